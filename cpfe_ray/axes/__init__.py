@@ -1,0 +1,1 @@
+"""The five axes: each file measures one and gives its verdict."""

@@ -1,0 +1,52 @@
+"""Axis 5: does the model lean on the same tokens as on the reference?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpfe_ray.axes.verdict import Check, Doubt, Pair, few_examples, judge, not_evaluated
+from cpfe_ray.report.schema import ClassAttribution, Verdict
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
+from cpfe_ray.stats.tokens import SPLITS, ClassTokens, permutation_p
+
+
+def measure(tokens: ClassTokens, is_reference: bool) -> ClassAttribution:
+    result = ClassAttribution(n_texts=tokens.n_texts, top_tokens=tokens.top_tokens)
+    if tokens.jaccard is not None and tokens.resplit_jaccards is not None:
+        result.jaccard = tokens.jaccard
+        result.baseline = float(tokens.resplit_jaccards.mean())
+        result.p_value = permutation_p(tokens.jaccard, tokens.resplit_jaccards)
+    elif not is_reference:
+        result.reason = "one side has no scored tokens for this class"
+    return result
+
+
+def verdict(pair: Pair, tokens: Sequence[ClassTokens] | None) -> Verdict:
+    limit = pair.settings.jaccard_min
+    source = pair.source("jaccard_min", "the study's reference band")
+    if tokens is None:
+        return not_evaluated("it needs a model, texts and attribution.enabled", limit, source)
+    jaccards = [each.jaccard for each in tokens if each.jaccard is not None]
+    if not jaccards:
+        return not_evaluated("no class has scored tokens on both sides", limit, source)
+    overlap = float(np.mean(jaccards))
+    resplit = np.mean([t.resplit_jaccards for t in tokens if t.resplit_jaccards is not None], 0)
+    doubts = few_examples(pair)
+    if not doubts and min(each.n_texts for each in tokens) < MIN_CLASS_EXAMPLES:
+        doubts.append(Doubt(f"attribution.max_texts is below {MIN_CLASS_EXAMPLES}"))
+    if missing := pair.names(c for c, each in enumerate(tokens) if each.jaccard is None):
+        doubts.append(Doubt(f"there is no overlap to measure for {missing}"))
+    p = permutation_p(overlap, resplit)
+    # However many platforms there are, an overlap below every re-split counts as distinct.
+    if overlap < limit and p > max(pair.settings.alpha / pair.n_compared, 1 / (1 + SPLITS)):
+        text = f"so low an overlap is not distinguishable from that baseline (p = {p:.2g})"
+        doubts.append(Doubt(f"{text}, which more texts would raise"))
+    return judge(
+        pair,
+        [Check(overlap >= limit, doubts)],
+        value=overlap,
+        threshold=limit,
+        source=source,
+        finding=f"The top tokens overlap by {overlap:.2f} (mean Jaccard), which should be at least "
+        f"{limit:g}; with no platform effect the baseline is {resplit.mean():.2f}.",
+    )

@@ -1,0 +1,46 @@
+"""Axis 2: can the model's confidence be taken at face value?"""
+
+import math
+
+from cpfe_ray.axes.verdict import Check, Doubt, Pair, judge, straddle
+from cpfe_ray.report.schema import ReliabilityBin, Verdict
+from cpfe_ray.stats.calibration import Bins
+
+MODERATE_ECE = 0.20
+
+
+def reliability(bins: Bins) -> list[ReliabilityBin]:
+    sums = zip(bins.rows.tolist(), bins.confidence.tolist(), bins.correct.tolist(), strict=True)
+    return [
+        ReliabilityBin(n=rows, confidence=confidence / rows, accuracy=correct / rows)
+        for rows, confidence, correct in sums
+        if rows
+    ]
+
+
+def verdict(pair: Pair) -> Verdict:
+    limit, bins = pair.settings.ece_max, pair.platform.bins
+    ece = bins.interval(pair.joint_z)
+    passed = ece.value < limit
+    unsure = f"the ECE could be anywhere from {ece.low:.3f} to {ece.high:.3f}"
+    doubts = straddle(ece, -math.inf, limit, unsure)
+    ceiling = bins.noise_ceiling(pair.joint_z)
+    if not passed and 0 < ece.value <= ceiling:
+        text = f"a perfectly calibrated model could show up to {ceiling:.3f} on {bins.n:,} rows"
+        doubts.insert(0, Doubt(text, (ceiling / ece.value) ** 2))
+    band = (
+        f", past the {MODERATE_ECE:.2f} that marks moderate miscalibration"
+        if ece.value > MODERATE_ECE
+        else ""
+    )
+    finding = f"ECE is {ece.value:.3f}{band}; it should be below {limit:g}."
+    if not passed and pair.reference.bins.ece >= limit:
+        finding += f" The reference misses that too, at {pair.reference.bins.ece:.3f}."
+    return judge(
+        pair,
+        [Check(passed, doubts)],
+        value=ece.value,
+        threshold=limit,
+        source=pair.source("ece_max", "the study's reference bands"),
+        finding=finding,
+    )

@@ -1,0 +1,50 @@
+"""Axis 3: is the change in AUC more than sampling noise? Reported, and gates nothing."""
+
+import math
+
+from cpfe_ray.axes.discrimination import shared_note, why_no_auc
+from cpfe_ray.axes.verdict import Check, Pair, few_examples, judge, not_evaluated
+from cpfe_ray.report.schema import Significance, Verdict
+from cpfe_ray.stats.summary import ClassAucs
+
+
+def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> Significance:
+    shared = reference.shared_with(platform)
+    if not len(shared):
+        return Significance(n_boot=n_boot)
+    a, b = reference.mean(shared), platform.mean(shared)
+    se = math.hypot(reference.error(shared), platform.error(shared))
+    result = Significance(auc_a=a, auc_b=b, delta=a - b, se=se, n_boot=n_boot)
+    if se == 0 and a != b:
+        result.reason = "the AUCs differ but no resample varies, so there is no z test"
+    else:
+        result.z = (a - b) / se if se else 0.0
+        result.p_value = math.erfc(abs(result.z) / math.sqrt(2))
+    return result
+
+
+def measure(pair: Pair) -> Significance:
+    result = z_test(pair.reference.aucs, pair.platform.aucs, pair.settings.n_boot)
+    result.reason = result.reason or why_no_auc(pair) or shared_note(pair)
+    if result.p_value is not None:
+        result.p_adjusted = min(1.0, result.p_value * pair.n_compared)
+        result.reject = result.p_adjusted <= pair.settings.alpha
+    return result
+
+
+def verdict(pair: Pair, result: Significance) -> Verdict:
+    alpha = pair.settings.alpha
+    source = pair.source("alpha", "alpha") + f", Bonferroni over {pair.n_compared:,} compared"
+    if result.p_adjusted is None or result.delta is None:
+        return not_evaluated(str(result.reason), alpha, source)
+    dropped = result.delta > 0
+    p = "p < 0.0001" if result.p_adjusted < 1e-4 else f"p = {result.p_adjusted:.2g}"
+    return judge(
+        pair,
+        [Check(not (result.reject and dropped), few_examples(pair))],
+        value=result.p_adjusted,
+        threshold=alpha,
+        source=source,
+        finding=f"The AUC {'drop' if dropped else 'rise'} of {abs(result.delta):.3f} is "
+        f"{'' if result.reject else 'not '}significant (adjusted {p}). This axis gates nothing.",
+    )

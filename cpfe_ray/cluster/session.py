@@ -1,0 +1,103 @@
+"""Starts a private Ray on this machine, or joins an existing cluster."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import site
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from cpfe_ray.config import Cluster
+from cpfe_ray.errors import InputError, first_line
+
+# Ray reads these when it is imported.
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
+
+
+def address(options: Cluster) -> str | None:
+    """The existing cluster to join, or None for embedded Ray."""
+    given = options.address or os.environ.get("RAY_ADDRESS")
+    return None if given in ("", "local") else given
+
+
+def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
+    """Loopback only, no telemetry, and a token of this run's own that is never put in a file."""
+    has_token = "RAY_AUTH_TOKEN" in current or "RAY_AUTH_TOKEN_PATH" in current
+    token = {} if has_token else {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    return {**_QUIET, **_LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", **token}
+
+
+def connect(options: Cluster) -> None:
+    """Does nothing once connected, so the runs of a sweep share one Ray."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return
+    if existing := address(options):
+        _join(existing)
+    else:
+        _start_embedded(options)
+
+
+def disconnect() -> None:
+    if "ray" in sys.modules:
+        sys.modules["ray"].shutdown()
+
+
+def _start_embedded(options: Cluster) -> None:
+    os.environ.update(embedded_environment(os.environ))
+    import ray
+
+    # Workers get the real home back, for its model cache and storage credentials.
+    worker_environment = {"HOME": str(Path.home())}
+    with _home_that_stops_metadata_requests():
+        ray.init(
+            address="local",
+            num_cpus=options.cpus,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": worker_environment},
+        )
+
+
+def _join(existing: str) -> None:
+    os.environ.update(_QUIET)
+    import ray
+
+    host, _, port = existing.rpartition("://")[2].rpartition(":")
+    try:
+        if port.isdecimal():  # Ray itself would retry a wrong address for minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=existing, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(
+            f"the Ray cluster at {existing} cannot be joined: {first_line(error).rstrip('.')}. "
+            "Check cluster.address or RAY_ADDRESS, and the cluster's token."
+        ) from None
+
+
+@contextmanager
+def _home_that_stops_metadata_requests() -> Iterator[None]:
+    """Ray asks cloud metadata addresses where it is, even with usage statistics off, unless
+    ~/ray_bootstrap_config.yaml exists. Its processes get a scratch home that has one.
+    """
+    home = Path(tempfile.mkdtemp(prefix="cpfe_ray-home-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    real_home = str(Path.home())
+    os.environ["HOME"] = str(home)
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = real_home

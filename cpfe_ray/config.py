@@ -1,0 +1,159 @@
+"""Validated settings, and the limits on what a run accepts."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cpfe_ray.errors import InputError, quoted
+
+MAX_CLASSES = 1_000
+MAX_PLATFORMS = 5_000
+MAX_PLATFORM_ROWS = 1_000_000_000  # a row number and two flag bits share 32 bits in the kernel
+MAX_SLICE_VALUES = 500
+MAX_TEXT_CHARACTERS = 1_000_000
+
+# YAML and Hydra turn a name such as 2024 or true into a number or a boolean.
+Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+Names = Annotated[
+    list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str | int | float) else v)
+]
+LabelMap = dict[Name, Name | None]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = ".".join(str(part) for part in fault["loc"])
+            if fault["type"] == "extra_forbidden":
+                raise InputError(unknown_key(key)) from None
+            given = "" if fault["type"] == "missing" else f" is {quoted(fault['input'])}"
+            raise InputError(f"{key}{given}: {fault['msg']}.") from None
+
+
+class Settings(Section):
+    """What turns predictions into a report, in the job and the library alike."""
+
+    n_boot: int = Field(2000, ge=2, le=1_000_000)
+    n_bins: int = Field(10, ge=1, le=1_000)
+    alpha: float = Field(0.05, ge=1e-6, lt=1)
+    seed: int = Field(0, ge=0, lt=2**63)
+    delta_auc_pct_max: float = Field(30.0, ge=0, le=100)
+    ece_max: Share = 0.10
+    disparate_impact_min: float = Field(0.80, gt=0, le=1)
+    jaccard_min: Share = 0.20
+    tpr_gap_max: Share | None = None
+    f1_drop_max: Share | None = None
+
+
+class Attribution(Section):
+    enabled: bool = True
+    top_k: int = Field(10, ge=1, le=1_000)
+    max_texts: int = Field(1000, ge=1, le=100_000)
+    aggregation: Literal["excess", "mean"] = "excess"
+
+
+class Inference(Section):
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    max_length: int | None = Field(None, ge=4)
+    trust_remote_code: bool = False
+    batch_tokens: int | None = Field(None, ge=1)
+
+
+class Cluster(Section):
+    """Where the work runs. Nothing here changes what is computed."""
+
+    address: str | None = None
+    cpus: int | None = Field(None, ge=1)
+    actors: int | None = Field(None, ge=1)
+    gpus_per_actor: float | None = Field(None, ge=0, le=1)
+    replicate_chunks: int | None = Field(None, ge=1)
+    wait_s: float = Field(0, ge=0)
+
+
+class Columns(Section):
+    text: Name = "text"
+    label: Name = "label"
+    platform: Literal[False] | Name = Field("platform", union_mode="left_to_right")
+
+
+class ReadOptions(Section):
+    format: Literal["csv", "jsonl", "json", "parquet", "xlsx"] | None = None
+    separator: str | None = Field(None, pattern=r"^([^\r\n]|tab|\\t)$")
+    quote: str | None = Field(None, pattern=r"^([^\r\n]|none|double)$")
+    escape: str | None = Field(None, pattern=r"^([^\r\n]|backslash)$")
+    names: Names | None = None
+    encoding: str = "utf-8-sig"
+    sheet: Name | None = None
+
+
+class FileOptions(Section):
+    """How to read a platform: set for a run, a suite or one platform."""
+
+    columns: Columns = Columns()
+    read: ReadOptions = ReadOptions()
+    label_map: LabelMap = {}
+
+    def overlaid(self, other: "FileOptions") -> "FileOptions":
+        return FileOptions(
+            columns=self.columns.model_copy(update=other.columns.model_dump(exclude_unset=True)),
+            read=self.read.model_copy(update=other.read.model_dump(exclude_unset=True)),
+            label_map=self.label_map | other.label_map,
+        )
+
+
+class SuitePlatform(FileOptions):
+    path: Name
+
+
+class Subject(FileOptions):
+    """What is audited. A suite sets these, and the command line overrides them."""
+
+    model: Name | None = None
+    classes: Names | None = None
+    reference: Name | None = None
+    slices: Names | None = None
+
+
+class Suite(Subject):
+    description: str | None = None
+    platforms: dict[
+        Name,
+        Annotated[
+            SuitePlatform, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v)
+        ],
+    ] = {}
+
+
+class JobConfig(Subject, Settings):
+    suite: Suite = Suite()
+    platform: Names | None = None
+    output: Name = "reports"
+    cache: Name | None = None
+    attribution: Attribution = Attribution()
+    inference: Inference = Inference()
+    cluster: Cluster = Cluster()
+    fail_on: Literal["never", "fail", "inconclusive"] = "never"
+    dry_run: bool = False
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{key: getattr(self, key) for key in Settings.model_fields})
+
+
+def unknown_key(key: str) -> str:
+    known = []
+    for name, field in JobConfig.model_fields.items():
+        inner = getattr(field.annotation, "model_fields", {})
+        known += [name, *(f"{name}.{part}" for part in inner)]
+    close = difflib.get_close_matches(key, known, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return f"{quoted(key, 80)} is not a setting.{hint} --help lists the settings."

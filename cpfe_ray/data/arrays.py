@@ -1,0 +1,101 @@
+"""The arrays that library callers pass, checked once at the door."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cpfe_ray.config import MAX_SLICE_VALUES
+from cpfe_ray.data.labels import LabelMatcher, check_classes
+from cpfe_ray.errors import InputError, RowError, first_line, quoted
+from cpfe_ray.stats.predictions import Predictions, ScoreKind, check_scores
+from cpfe_ray.stats.summary import Grouping
+
+NO_VALUE = "(empty)"
+
+
+def checked_scores(
+    place: str, given: ArrayLike, kind: ScoreKind, n_classes: int | None = None
+) -> np.ndarray:
+    try:
+        scores = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{place}: {kind} is not a table of numbers: {first_line(error)}"
+        ) from None
+    if scores.ndim not in (1, 2) or scores.size == 0:
+        raise InputError(
+            f"{place}: {kind} has shape {scores.shape}. Give a row for each example and a column "
+            "for each class."
+        )
+    scores = np.ascontiguousarray(scores.reshape(len(scores), -1))
+    if n_classes is not None and max(scores.shape[1], 2) != n_classes:
+        raise InputError(
+            f"{place}: {kind} has {scores.shape[1]} column(s), but n_classes is {n_classes}. Give "
+            "a column for each class, or for two classes the second's alone."
+        )
+    try:
+        check_scores(scores, kind)
+    except RowError as error:
+        raise InputError(f"{place}, row {error.row}: {error.problem}.") from None
+    return scores
+
+
+def checked_predictions(
+    place: str,
+    y_true: ArrayLike,
+    given: ArrayLike,
+    kind: ScoreKind = "probs",
+    classes: Sequence[str] | None = None,
+) -> Predictions:
+    scores = checked_scores(place, given, kind, len(classes) if classes else None)
+    classes = classes or numbered_classes(max(scores.shape[1], 2))
+    codes, distinct = pd.factorize(_column(place, "y_true", y_true, len(scores)))
+    matcher = LabelMatcher(classes, {})
+    labels = np.array([*map(matcher.match, distinct), -1], np.int16)[codes]  # code -1 is a null
+    if (labels < 0).any():
+        row = int((labels < 0).argmax())
+        label = distinct[codes[row]] if codes[row] >= 0 else None
+        raise InputError(
+            f"{place}, row {row}: {matcher.refusal([label])} Recode or remove such rows; for "
+            "labels given by name, pass classes to CPFEProtocol."
+        )
+    return Predictions.of(labels, scores, kind)
+
+
+def checked_groupings(
+    place: str, slices: Mapping[Any, ArrayLike], rows: int
+) -> dict[str, Grouping]:
+    groupings = {}
+    for name, given in slices.items():
+        values = pd.Series(_column(place, f"slice {quoted(name)}", given, rows), dtype=object)
+        codes, distinct = pd.factorize(values.fillna("").astype(str).str.strip())
+        if len(distinct) > MAX_SLICE_VALUES:
+            raise InputError(f"{place}: {too_many_values(name)}")
+        groupings[str(name)] = Grouping([value or NO_VALUE for value in distinct], codes)
+    return groupings
+
+
+def too_many_values(column: object) -> str:
+    return (
+        f"slice column {quoted(column)} has more than {MAX_SLICE_VALUES} distinct values. "
+        "Group them, or take it out of slices."
+    )
+
+
+def numbered_classes(n_classes: int) -> list[str]:
+    classes = [str(index) for index in range(n_classes)]
+    check_classes(classes)
+    return classes
+
+
+def _column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
+    values = np.asarray(given)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{place}: {name} has shape {values.shape}, but there are {rows:,} rows of scores. "
+            "Give one value for each row."
+        )
+    return values.reshape(rows)

@@ -1,0 +1,109 @@
+"""Which of a file's columns hold the labels, texts, scores, platforms and slices."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cpfe_ray.config import Columns
+from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.table import column_key, shown_columns
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.stats.predictions import ScoreKind
+
+_KINDS: dict[ScoreKind, str] = {"probs": "prob", "logits": "logit"}
+
+
+@dataclass(frozen=True)
+class ScoreColumns:
+    kind: ScoreKind
+    indices: list[int]
+    class_names: list[str] | None = None  # for a column a class
+    is_list: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    label: int
+    text: int | None
+    platform: int | None
+    scores: ScoreColumns | None
+    slices: dict[str, int]
+
+    @property
+    def wanted(self) -> list[int]:
+        scores = self.scores.indices if self.scores else []
+        roles = [self.label, self.text, self.platform, *scores, *self.slices.values()]
+        return list(dict.fromkeys(index for index in roles if index is not None))
+
+
+def find_layout(
+    names: Sequence[str], columns: Columns, slices: Sequence[str], has_model: bool
+) -> Layout:
+    def required(role: str, name: str, advice: str = "") -> int:
+        index = _find(names, name)
+        if index is None:
+            raise InputError(
+                f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
+                f"Set columns.{role} to the column that holds the {role}s{advice}."
+            )
+        return index
+
+    label = required("label", columns.label)
+    if has_model:
+        scores = None
+        text: int | None = required("text", columns.text, ", or leave model out to use scores")
+    else:
+        scores, text = _score_columns(names), _find(names, columns.text)
+    sliced = {name: index for name in slices if (index := _find(names, name)) is not None}
+    if text in sliced.values():
+        raise InputError("slices names the text column, and a report never holds whole texts.")
+    platform = _find(names, columns.platform) if columns.platform else None
+    return Layout(label, text, None if platform in sliced.values() else platform, scores, sliced)
+
+
+def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
+    """Where each class is in `found`, by name or else by number; None if they differ."""
+    keys = [column_key(spelling(name)) for name in found]
+    for wanted in ([column_key(spelling(c)) for c in classes], list(map(str, range(len(classes))))):
+        if sorted(keys) == sorted(wanted):
+            return [keys.index(key) for key in wanted]
+    return None
+
+
+def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:
+    if scores.class_names is None:
+        return scores.indices
+    order = class_order(scores.class_names, classes)
+    if order is None:
+        raise InputError(
+            f"its score columns are for {listed(scores.class_names)}, but the classes are "
+            f"{listed(classes)}. Give one {_KINDS[scores.kind]}_<class> column for each class, "
+            "and rename any other column that starts that way."
+        )
+    return [scores.indices[position] for position in order]
+
+
+def _find(names: Sequence[str], name: str) -> int | None:
+    matches = [index for index, each in enumerate(names) if column_key(each) == column_key(name)]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns are called {quoted(name)}. Rename all but one.")
+    return matches[0] if matches else None
+
+
+def _score_columns(names: Sequence[str]) -> ScoreColumns:
+    for kind, prefix in _KINDS.items():
+        pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
+        named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}
+        if len(named) > 1:
+            # PROB_JOY and Prob Joy are prob_joy restyled, while prob_Joy means its capital.
+            classes = [m[2] if m[1] == prefix else m[2].lower() for m in named.values()]
+            return ScoreColumns(kind, list(named), classes)
+        if (index := _find(names, kind)) is not None:
+            return ScoreColumns(kind, [index], is_list=True)
+        if (index := _find(names, prefix)) is not None:
+            return ScoreColumns(kind, [index])
+    raise InputError(
+        f"there are no scores, and no model is set; the file has: {shown_columns(names)}. Set "
+        "model= to score its texts, or add a prob_<class> or logit_<class> column for each class, "
+        'a list column "probs" or "logits", or one column "prob" for the second of two classes.'
+    )

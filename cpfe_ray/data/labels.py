@@ -1,0 +1,93 @@
+"""Labels as people write them, matched to classes by name or index."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from cpfe_ray.config import MAX_CLASSES
+from cpfe_ray.errors import InputError, listed, quoted
+
+# What a label gives in place of a class index.
+EMPTY, DROPPED, UNKNOWN = -1, -2, -3
+
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,2})?")
+_BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+
+def spelling(label: object) -> str:
+    """One form for ` Positive` and `positive`, and for `1.0` and `1`."""
+    text = unicodedata.normalize("NFKC", str(label)).replace("−", "-").strip().casefold()
+    if "." in text and _NUMBER.fullmatch(text) and float(text).is_integer():
+        return str(int(float(text)))
+    return text
+
+
+def check_classes(classes: Sequence[str]) -> None:
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(f"an audit needs from 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+    if len({spelling(name) for name in classes} - {""}) < len(classes):
+        raise InputError(f"the classes ({listed(classes)}) need distinct, non-empty names.")
+
+
+class LabelMatcher:
+    def __init__(self, classes: Sequence[str], label_map: Mapping[str, str | None]) -> None:
+        self.classes = classes
+        self._by_name = {spelling(name): index for index, name in enumerate(classes)}
+        # Where classes are called 1 and 2, label 0 must not be taken for an index.
+        numbered = any(_NUMBER.fullmatch(name) for name in self._by_name)
+        self._by_index = {} if numbered else {str(i): i for i in range(len(classes))}
+        self._mapped = {spelling(key): self._target(to) for key, to in label_map.items()}
+
+    def match(self, label: object) -> int:
+        text = "" if label is None else spelling(label)
+        if not text:
+            return EMPTY
+        # YAML turns the keys yes and no into booleans.
+        for key in (text, {"yes": "true", "no": "false"}.get(text)):
+            if key in self._mapped:
+                return self._mapped[key]
+        if "*" in self._mapped:
+            return self._by_name.get(text, self._mapped["*"])
+        return self._class(text)
+
+    def is_index(self, label: object) -> bool:
+        text = spelling(label)
+        return text in self._by_index and text not in self._mapped
+
+    def refusal(self, labels: Sequence[object]) -> str:
+        """What to tell the user about labels that matched nothing."""
+        k = len(self.classes)
+        others = f" Nor are {listed(map(quoted, labels[1:]), 5)}." if labels[1:] else ""
+        message = f"label {quoted(labels[0])} is not one of the classes ({listed(self.classes)})"
+        if self._class(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
+            message += f", whose indices run from 0 to {k - 1}"
+        return f"{message}.{others}"
+
+    def example_map(self, label: object) -> str:
+        """A label_map for the command line that would settle this label."""
+        text, k = spelling(label), len(self.classes)
+        targets = [
+            c if re.fullmatch(r"\w+", c, re.ASCII) else i for i, c in enumerate(self.classes)
+        ]
+        if text == str(k) and k <= 10:
+            pairs = [f"{index + 1}:{target}" for index, target in enumerate(targets)]
+            return f"'label_map={{{','.join(pairs)}}}' if the labels count from 1"
+        key = text if re.fullmatch(r"[\w.-]{1,30}", text, re.ASCII) else "LABEL"
+        return f"'label_map={{{key}:{targets[0]}}}' (null drops; the key * is all the others)"
+
+    def _class(self, text: str) -> int:
+        known = self._by_index | self._by_name
+        if text not in known and len(self.classes) == 2 and text in _BOOLEANS:
+            # Classes called yes and no decide what true means; otherwise it is the second class.
+            by_truth = {_BOOLEANS.get(name, name): index for name, index in known.items()}
+            return by_truth.get(_BOOLEANS[text], UNKNOWN)
+        return known.get(text, UNKNOWN)
+
+    def _target(self, target: str | None) -> int:
+        index = DROPPED if target is None else self._class(spelling(target))
+        if index == UNKNOWN:
+            raise InputError(
+                f"label_map maps to {quoted(target)}, which is not one of the classes "
+                f"({listed(self.classes)}). Map to a class, or to null to drop the rows."
+            )
+        return index

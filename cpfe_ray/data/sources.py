@@ -1,0 +1,77 @@
+"""From the paths, URIs and globs that users give to the files behind each platform."""
+
+import fnmatch
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from cpfe_ray.config import FileOptions
+from cpfe_ray.data.formats import split_name
+from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.storage.location import Location
+
+_WILDCARD = re.compile(r"[*?[]")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder. It is one platform, unless it has a platform column with several values."""
+
+    name: str
+    location: Location
+    options: FileOptions
+    named_by_suite: bool = False
+
+    def files(self) -> tuple[list[tuple[Location, int]], list[str]]:
+        """The data files with their sizes, and the names of a folder's other files."""
+        try:
+            if self.location.is_file():
+                return [(self.location, self.location.size())], []
+            if not self.location.is_folder():
+                raise InputError("there is no such file or folder. Check the path.")
+            everything = self.location.files()
+        except OSError as error:
+            raise InputError(f"it cannot be reached: {first_line(error)}") from None
+        files, others = [], []
+        for file, size in everything:
+            inner = file.path[len(self.location.path) :]
+            if re.search(r"/[._~]", inner):  # markers, checksums and editors' lock files
+                continue
+            if self.options.read.format or split_name(file.name)[1]:
+                files.append((file, size))
+            else:
+                others.append(inner.lstrip("/"))
+        if not files:
+            raise InputError("the folder holds no file of a known format. Set read.format.")
+        return files, others
+
+
+def looks_like_path(entry: str) -> bool:
+    return bool(re.search(r"[/\\.*?]", entry)) or Path(entry).exists()
+
+
+def platform_name(location: Location) -> str:
+    if split_name(location.name)[1] or location.is_file():
+        return split_name(location.name)[0]
+    return location.name
+
+
+def expand(entry: str) -> list[Location]:
+    """The entry itself, or each match if it is a glob."""
+    location = Location.parse(entry)
+    matches = _matches(location) if _WILDCARD.search(entry) else [location]
+    if not matches:
+        raise InputError(f"{location} matches no file. Check the pattern and the folder.")
+    return matches
+
+
+def _matches(pattern: Location) -> list[Location]:
+    if not _WILDCARD.search(pattern.path) or pattern.is_file() or pattern.is_folder():
+        return [pattern]
+    return [
+        child
+        for folder in _matches(pattern.parent)
+        if folder.is_folder()
+        for child in folder.children()
+        if fnmatch.fnmatchcase(child.name, pattern.name) and not child.name.startswith((".", "~$"))
+    ]

@@ -1,0 +1,55 @@
+"""What can go wrong, and the helpers that word it."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    BROKE = 1
+    BAD_INPUT = 2
+    GATED = 3
+    INCOMPLETE = 4
+    INTERRUPTED = 130
+
+
+class InputError(ValueError):
+    """Bad configuration or input. The message names the place and the fix."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.args))  # one argument for each problem
+
+
+class RowError(InputError):
+    """A fault in one row, raised by code that does not know which file the row came from."""
+
+    def __init__(self, problem: str, row: int) -> None:
+        super().__init__(problem, row)
+        self.problem = problem
+        self.row = row
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.problem}."
+
+
+class JobError(RuntimeError):
+    """The job broke for a reason other than its input."""
+
+
+def quoted(value: object, limit: int = 40) -> str:
+    text = str(value)
+    return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
+
+
+def listed(values: Iterable[object], limit: int = 12) -> str:
+    items = [str(value) for value in values]
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

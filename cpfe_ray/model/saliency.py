@@ -1,0 +1,124 @@
+"""Gradient saliency: the norm of dP(class)/dE for each token's input embedding E."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cpfe_ray.errors import InputError
+from cpfe_ray.model.batching import encode, padded
+from cpfe_ray.model.card import usable_length
+
+_GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
+
+
+@dataclass(frozen=True)
+class TextSaliency:
+    """A text's distinct tokens in sorted order, which keeps the text itself out of the cache."""
+
+    tokens: list[str]
+    occurrences: list[int]
+    relative: list[float]  # over a token's occurrences, the sum of saliency / the text's mean
+    mean: float
+
+
+def two_or_more(logits: torch.Tensor) -> torch.Tensor:
+    """A single logit is a sigmoid, which is the softmax of (0, logit)."""
+    logits = logits.float()
+    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+
+
+def logits_and_gradients(
+    model: Any, inputs: Mapping[str, torch.Tensor], targets: torch.Tensor | None
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """From one pass: the logits, the targets' log-odds, and each token's gradient norm of those.
+
+    The model is fed ids, with a hook on the embedding. Fed embeddings, a decoder cannot find its
+    last token and pools padding.
+    """
+    embedded: list[torch.Tensor] = []
+
+    def capture(_module: Any, _inputs: Any, output: torch.Tensor) -> torch.Tensor | None:
+        if embedded:
+            return None
+        embedded.append(output.detach().requires_grad_())
+        return embedded[0].clone()  # some models add to it in place
+
+    reader = model.base_model.get_encoder() if model.config.is_encoder_decoder else model
+    with torch.enable_grad(), reader.get_input_embeddings().register_forward_hook(capture):
+        logits = two_or_more(model(**inputs).logits)
+        chosen = (logits.argmax(1) if targets is None else targets)[:, None]
+        log_odds = logits.gather(1, chosen)[:, 0] - logits.scatter(1, chosen, -torch.inf).logsumexp(
+            1
+        )
+        if not embedded:
+            raise InputError(
+                "this model's input embeddings cannot be reached. Set attribution.enabled=false."
+            )
+        (gradient,) = torch.autograd.grad(log_odds.sum() * _GRADIENT_SCALE, embedded)
+    norms = gradient.float().norm(dim=-1) / _GRADIENT_SCALE
+    if model.config.model_type == "xlnet":  # embeds position by text
+        norms = norms.T
+    return logits.detach(), log_odds.detach(), norms
+
+
+def probability_slope(log_odds: float) -> float:
+    """P(1 - P), which turns a gradient of the log-odds into one of the probability."""
+    odds = np.exp(-abs(np.float64(log_odds)))
+    return float(odds / (1 + odds) ** 2)
+
+
+class TokenNames:
+    """Tokens as people read them: decoded, and without their word-boundary mark."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._names: dict[int, str | None] = dict.fromkeys(tokenizer.all_special_ids)
+
+    def __getitem__(self, token_id: int) -> str | None:
+        """None for a special token."""
+        if token_id not in self._names:
+            token = self._tokenizer.convert_ids_to_tokens(token_id)
+            decoded = self._tokenizer.convert_tokens_to_string([token]).strip()
+            is_fragment = token.startswith("##") or "\ufffd" in decoded  # of a word or a character
+            self._names[token_id] = token if is_fragment else decoded
+        return self._names[token_id]
+
+    def summarise(self, ids: Sequence[int], norms: np.ndarray, log_odds: float) -> TextSaliency:
+        named = [(self[i], norm) for i, norm in zip(ids, norms.tolist(), strict=False)]
+        scored = [(name, norm) for name, norm in named if name is not None]
+        mean = sum(norm for _, norm in scored) / max(len(scored), 1)
+        by_token: dict[str, list[float]] = {}
+        for name, norm in sorted(scored):
+            if name and mean:  # bare whitespace counts towards the mean but has nothing to show
+                by_token.setdefault(name, []).append(norm / mean)
+        return TextSaliency(
+            list(by_token),
+            [len(each) for each in by_token.values()],
+            [sum(each) for each in by_token.values()],
+            mean * probability_slope(log_odds),
+        )
+
+
+def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) -> dict[str, float]:
+    n_classes = max(model.config.num_labels, 2)
+    if target is not None and not 0 <= target < n_classes:
+        raise InputError(f"target is {target}; the model's classes run from 0 to {n_classes - 1}.")
+    if not isinstance(text, str) or not text.strip():
+        raise InputError("text must be one string that is not empty.")
+    (encoded,) = encode(tokenizer, [text], [0], usable_length(model, tokenizer) or 10**6)
+    inputs = {k: torch.from_numpy(v).to(model.device) for k, v in padded([encoded], 0).items()}
+    targets = None if target is None else torch.tensor([target], device=model.device)
+    was_training = model.training
+    try:
+        _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)
+    finally:
+        model.train(was_training)
+    names, slope = TokenNames(tokenizer), probability_slope(log_odds.item())
+    largest: dict[str, float] = {}
+    for token_id, norm in zip(encoded.ids, norms[0].tolist(), strict=False):
+        if name := names[token_id]:
+            largest[name] = max(largest.get(name, 0.0), norm * slope)
+    return largest

@@ -1,0 +1,116 @@
+"""The protocol in one process: the job's summarise and compare steps in a plain loop."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+from cpfe_ray.axes.compare import Evidence, compare
+from cpfe_ray.config import MAX_PLATFORMS, Settings
+from cpfe_ray.data.arrays import checked_groupings, checked_predictions, numbered_classes
+from cpfe_ray.data.labels import check_classes
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.predictions import Predictions, ScoreKind
+from cpfe_ray.stats.summary import Grouping, summarise
+
+
+class CPFEProtocol:
+    """Compare each platform's predictions with the reference's, on axes 1 to 4.
+
+    `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`,
+    with an optional `"slices": {column: values}`. Bad input raises `InputError`.
+    """
+
+    def __init__(
+        self,
+        platform_data: Mapping[str, Mapping[str, Any]],
+        reference: str,
+        n_classes: int,
+        *,
+        classes: Sequence[str] | None = None,
+        n_bins: int = 10,
+        alpha: float = 0.05,
+        n_boot: int = 2000,
+        delta_auc_pct_max: float = 30.0,
+        seed: int = 0,
+        ece_max: float = 0.10,
+        disparate_impact_min: float = 0.80,
+        tpr_gap_max: float | None = None,
+        f1_drop_max: float | None = None,
+    ) -> None:
+        self._settings = Settings.checked(
+            {
+                "n_bins": n_bins,
+                "alpha": alpha,
+                "n_boot": n_boot,
+                "delta_auc_pct_max": delta_auc_pct_max,
+                "seed": seed,
+                "ece_max": ece_max,
+                "disparate_impact_min": disparate_impact_min,
+                "tpr_gap_max": tpr_gap_max,
+                "f1_drop_max": f1_drop_max,
+            }
+        )
+        self._classes = _class_names(n_classes, classes)
+        _check_names(platform_data, reference)
+        self._reference = reference
+        reference_columns = _column_names(_scores(reference, platform_data[reference])[1])
+        self._platforms = {
+            name: self._checked(name, data, reference_columns)
+            for name, data in platform_data.items()
+        }
+
+    def run(self) -> CPFEReport:
+        settings, evidence = self._settings, {}
+        for name, (predictions, groupings) in self._platforms.items():
+            summary, ranking = summarise(predictions, groupings, settings)
+            replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
+            evidence[name] = Evidence(summary.with_replicates(replicates))
+        return CPFEReport(compare(evidence, self._reference, self._classes, settings))
+
+    def _checked(
+        self, name: str, data: Mapping[str, Any], reference_columns: list[Any]
+    ) -> tuple[Predictions, dict[str, Grouping]]:
+        place = f"platform {quoted(name)}"
+        kind, scores = _scores(name, data)
+        if reference_columns and set(_column_names(scores)) == set(reference_columns):
+            scores = scores[reference_columns]  # data frames are matched by name
+        predictions = checked_predictions(place, data["y_true"], scores, kind, self._classes)
+        return predictions, checked_groupings(place, data.get("slices", {}), len(predictions))
+
+
+def _class_names(n_classes: int, classes: Sequence[str] | None) -> list[str]:
+    if not isinstance(n_classes, Integral):
+        raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
+    names = numbered_classes(n_classes) if classes is None else [str(name) for name in classes]
+    if len(names) != n_classes:
+        raise InputError(f"classes has {len(names)} names, but n_classes is {n_classes}.")
+    check_classes(names)
+    return names
+
+
+def _check_names(platform_data: Mapping[str, Any], reference: str) -> None:
+    if not isinstance(platform_data, Mapping) or not all(isinstance(n, str) for n in platform_data):
+        raise InputError("platform_data must be a dict whose keys, the platforms' names, are str.")
+    if reference not in platform_data:
+        raise InputError(
+            f"reference {quoted(reference)} is not one of the platforms ({listed(platform_data)})."
+        )
+    if len(platform_data) < 2:
+        raise InputError("there is only the reference. Add a platform to compare with it.")
+    if len(platform_data) > MAX_PLATFORMS:
+        raise InputError(f"there are more than {MAX_PLATFORMS:,} platforms. Split the audit.")
+
+
+def _scores(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
+    kinds: tuple[ScoreKind, ...] = ("probs", "logits")
+    if isinstance(data, Mapping) and "y_true" in data:
+        for kind in kinds:
+            if data.get(kind) is not None:
+                return kind, data[kind]
+    raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')
+
+
+def _column_names(scores: Any) -> list[Any]:
+    return list(getattr(scores, "columns", ()))

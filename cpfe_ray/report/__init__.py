@@ -1,0 +1,1 @@
+"""The versioned report, its views and its renderings."""

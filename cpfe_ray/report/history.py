@@ -1,0 +1,120 @@
+"""Runs over time: which can be compared, and what changed between them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cpfe_ray.report.schema import AXES, Document
+from cpfe_ray.report.tables import headline_row, status_row
+from cpfe_ray.storage.runs import run_time
+
+PRECOMPUTED = "precomputed scores"
+_SAMPLING_SETTINGS = ("seed", "n_boot")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: str
+    run_id: str
+    model: str
+    revision: str | None
+    reference: str
+    reference_fingerprint: str | None
+    classes: list[str]
+    settings: dict[str, Any]
+    platforms: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Series:
+    """One platform under one model and one set of settings, oldest run first."""
+
+    model: str
+    variant: str
+    points: list[tuple[Run, dict[str, Any]]]
+
+    @property
+    def changes(self) -> list[tuple[str, str, str]]:
+        """Each status that differs from the previous run's, as (what, before, now)."""
+        if len(self.points) < 2:
+            return []
+        before, now = self.points[-2][1], self.points[-1][1]
+        keys = {"overall": "status"} | {axis: f"{axis}_status" for axis in AXES}
+        return [
+            (what, before[key], now[key])
+            for what, key in keys.items()
+            if key in before and key in now and before[key] != now[key]
+        ]
+
+
+@dataclass(frozen=True)
+class Family:
+    """Runs with the same classes and the same reference rows."""
+
+    runs: list[Run]
+    platforms: dict[str, list[Series]]
+
+
+def headline(document: Document) -> dict[str, Any]:
+    """What the index needs of a run. The manifest holds it, so the index reads no report."""
+    model, intake = document.provenance.model, document.platforms[0].intake
+    settings: dict[str, Any] = dict(document.settings)
+    if model and document.provenance.config:
+        attribution = document.provenance.config["attribution"]
+        settings |= {"precision": model.precision, "max_length": model.max_length}
+        settings |= {f"attribution.{key}": value for key, value in attribution.items()}
+    return {
+        "model": model.name if model else PRECOMPUTED,
+        "revision": model.revision if model else None,
+        "reference": document.reference,
+        "reference_fingerprint": intake.fingerprint if intake else None,
+        "classes": document.classes,
+        "settings": settings,
+        "platforms": [headline_row(p) | status_row(p) for p in document.platforms]
+        + [{"platform": failed.name, "status": "error"} for failed in document.failed],
+    }
+
+
+def families(newest_first: Sequence[Run]) -> list[Family]:
+    grouped = defaultdict(list)
+    for run in newest_first:
+        grouped[run.reference, run.reference_fingerprint, tuple(run.classes)].append(run)
+    return [_family(members) for members in grouped.values()]
+
+
+def index_rows(newest_first: Sequence[Run]) -> list[dict[str, Any]]:
+    return [
+        {
+            "run_id": run.run_id,
+            "time": run_time(run.run_id),
+            "model": run.model,
+            "revision": run.revision,
+            "reference": run.reference,
+            "reference_fingerprint": run.reference_fingerprint,
+            "classes": "|".join(run.classes),
+            **row,
+        }
+        for run in newest_first
+        for row in run.platforms
+    ]
+
+
+def _family(newest_first: list[Run]) -> Family:
+    varied = [
+        key
+        for key in dict.fromkeys(key for run in newest_first for key in run.settings)
+        if key not in _SAMPLING_SETTINGS and len({r.settings.get(key) for r in newest_first}) > 1
+    ]
+    points: dict[str, dict[tuple[str, str], list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for run in reversed(newest_first):
+        variant = ", ".join(f"{key}={run.settings.get(key)}" for key in varied)
+        for row in run.platforms:
+            points[row["platform"]][run.model, variant].append((run, row))
+    return Family(
+        newest_first,
+        {
+            platform: [Series(*key, series) for key, series in sorted(by_model.items())]
+            for platform, by_model in points.items()
+        },
+    )

@@ -1,0 +1,88 @@
+"""The report and the index as single HTML files: no script, and nothing fetched.
+
+Charts are inline SVG written by the templates, so autoescaping covers them and a page of hundreds
+of platforms stays small and quick to write.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from cpfe_ray.report import labels
+from cpfe_ray.report.history import Family
+from cpfe_ray.report.schema import AXES, NOTICE, Document, Platform
+from cpfe_ray.storage.runs import run_time
+
+_ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
+
+
+def render_report(document: Document) -> str:
+    row_limit = max(4, _ROW_BUDGET // len(document.platforms))
+    lows = (platform.performance.macro_auc.low for platform in document.platforms)
+    config = document.provenance.config
+    return _template("report").render(
+        report=document,
+        reference=document.platforms[0],
+        ranked=document.worst_first,
+        row_limit=row_limit,
+        shown_classes=lambda platform: _worst_classes(platform, row_limit),
+        worst_confusions=_worst_confusions,
+        auc_floor=_axis_floor(lows),
+        level=f"{100 * (1 - (document.settings['alpha'] or 0)):g}%",
+        config=json.dumps(config or document.settings, indent=1, ensure_ascii=False),
+    )
+
+
+def render_index(families: Sequence[Family]) -> str:
+    return _template("index").render(families=families, axis_floor=_axis_floor)
+
+
+def _axis_floor(lows: Iterable[float | None]) -> float:
+    """Where an AUC axis starts: a tenth below every interval, so that none is cut."""
+    return min(math.floor(10 * min((low for low in lows if low is not None), default=0)) / 10, 0.8)
+
+
+def _worst_classes(platform: Platform, limit: int) -> list[int]:
+    classes = range(len(platform.performance.class_auc))
+    if comparison := platform.comparison:
+        impacts = [each.disparate_impact.value for each in comparison.equity]
+        return sorted(sorted(classes, key=lambda c: (impacts[c] is None, impacts[c]))[:limit])
+    return list(classes[:limit])
+
+
+def _worst_confusions(confusion: list[list[int]]) -> list[tuple[int, int, int]]:
+    errors = (
+        (count, true, predicted)
+        for true, row in enumerate(confusion)
+        for predicted, count in enumerate(row)
+        if count and true != predicted
+    )
+    return sorted(errors, reverse=True)[:8]
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters: dict[str, Any] = {
+        "number": labels.number,
+        "p_value": labels.p_value,
+        "count": "{:,}".format,
+        "run_time": run_time,
+        "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",
+    }
+    environment.filters.update(filters)
+    environment.globals.update(
+        AXES=AXES, NOTICE=NOTICE, WORDS=labels.STATUS_WORDS, axis_figure=labels.axis_figure
+    )
+    return environment.get_template(f"{name}.html")

@@ -1,0 +1,80 @@
+"""A stage's progress: a live bar in a terminal, plain lines in a log, and its record afterwards."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich import progress as rich_progress
+
+from cpfe_ray.report import terminal
+from cpfe_ray.report.schema import Stage
+
+_LOG_EVERY_SECONDS = 10
+
+
+class Progress:
+    def __init__(self, name: str, unit: str) -> None:
+        self._name, self._unit = name, unit
+        self._started = self._logged = time.perf_counter()
+        self._seconds = 0.0
+        self._done = self._total = 0
+        self._nodes: set[str] = set()
+        console = terminal.console(stderr=True)
+        self._bar = rich_progress.Progress(
+            rich_progress.BarColumn(16),
+            rich_progress.TextColumn("{task.description}", markup=False),
+            rich_progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        self._task = self._bar.add_task(name, total=None)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self._seconds = time.perf_counter() - self._started
+        if not self._bar.disable:
+            self._bar.stop()
+        if error is None and self._done and self._total:
+            rate = f"{self._done / self._seconds:,.0f}/s"
+            terminal.say(
+                f"{self._name}: {self._done:,} {self._unit} in {self._seconds:.1f} s, {rate}"
+            )
+
+    def start(self, total: int, unit: str | None = None) -> None:
+        self._total = total
+        self._bar.update(self._task, description=f"{self._name}: {total:,} {unit or self._unit}")
+        if self._bar.disable and total:
+            terminal.say(f"{self._name}: {total:,} {unit or self._unit} to do")
+
+    def advance(self, count: int, node: str | None = None, steps: int | None = None) -> None:
+        """`steps` is the progress towards the total, where that has a unit of its own."""
+        self._done += count
+        self._nodes.update([node] if node else [])
+        self._bar.update(self._task, total=self._total, advance=count if steps is None else steps)
+        now, finished = time.perf_counter(), self._bar.tasks[0].completed
+        elapsed = now - self._started
+        left = timedelta(seconds=round(elapsed * max(self._total / max(finished, 1) - 1, 0)))
+        line = (
+            f"{self._name}: {self._done:,} {self._unit}, {self._done / elapsed:,.0f}/s, {left} left"
+        )
+        self._bar.update(self._task, description=line)
+        if self._bar.disable and now - self._logged > _LOG_EVERY_SECONDS:
+            self._logged = now
+            terminal.say(line)
+
+    def note(self, message: str) -> None:
+        terminal.say(message)
+
+    def record(self) -> Stage:
+        return Stage(
+            name=self._name.lower(),
+            seconds=self._seconds,
+            count=self._done,
+            unit=self._unit,
+            per_second=self._done / self._seconds,
+            nodes=sorted(self._nodes),
+        )

@@ -1,0 +1,39 @@
+"""Writes a report as a run, and refreshes the output's index."""
+
+from cpfe_ray.report import history
+from cpfe_ray.report.html import render_index, render_report
+from cpfe_ray.report.schema import Document
+from cpfe_ray.report.tables import metrics_csv, to_csv
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+
+_INDEX_ATTEMPTS = 5
+
+
+def publish(document: Document, output: Location) -> Location:
+    run_id = runs.new_run_id()
+    document = document.model_copy(update={"run_id": run_id})
+    files = {
+        "report.json": document.model_dump_json(indent=1).encode(),
+        "report.html": render_report(document).encode(),
+        "metrics.csv": metrics_csv(document),
+    }
+    run = runs.write_run(output, run_id, files, history.headline(document))
+    rebuild_index(output)
+    return run
+
+
+def rebuild_index(output: Location) -> None:
+    indexed = None
+    # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
+    for _ in range(_INDEX_ATTEMPTS):
+        found = [
+            history.Run(folder=run.name, run_id=manifest["run_id"], **manifest["headline"])
+            for run, manifest in runs.complete_runs(output)
+            if manifest["schema_version"] <= runs.MANIFEST_VERSION
+        ]
+        if found == indexed:
+            return
+        (output / "index.html").write(render_index(history.families(found)).encode())
+        (output / "index.csv").write(to_csv(history.index_rows(found)))
+        indexed = found

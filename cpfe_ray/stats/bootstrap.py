@@ -1,0 +1,57 @@
+"""The class-stratified bootstrap of the AUC, in which a replicate is a vector of row counts."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from cpfe_ray.stats.ranking import Ranking
+
+GROUP = 64  # replicates that share a seed; the kernel computes them together
+
+
+def split_replicates(n_boot: int, chunks: int) -> list[range]:
+    """Up to `chunks` ranges that cover the replicates and start on group boundaries."""
+    groups = -(-n_boot // GROUP)
+    chunks = min(chunks, groups)
+    edges = [min(groups * i // chunks * GROUP, n_boot) for i in range(chunks + 1)]
+    return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def replicate_aucs(ranking: Ranking, seed: int, replicates: range) -> np.ndarray:
+    """AUC by replicate and class, 0 for a class without one. Any split gives the same rows."""
+    from cpfe_ray.stats import kernel  # numba is slow to import, and the driver never needs it
+
+    sizes = ranking.class_sizes.tolist()
+    rows = sum(sizes)
+    counts = _cache_aligned(rows, kernel.LANES)
+    strata = [part for part in np.split(counts, np.cumsum(sizes)[:-1]) if len(part)]
+    block_weights = [
+        np.diff(np.arange(0, len(part), kernel.BLOCK_ROWS), append=len(part)) / len(part)
+        for part in strata
+    ]
+    groups = []
+    for first in replicates[::GROUP]:
+        rng = np.random.default_rng([seed, first // GROUP])
+        for stratum, weights in zip(strata, block_weights, strict=True):
+            shares = rng.multinomial(len(stratum), weights, size=GROUP)
+            kernel.draw_counts(stratum, shares, np.uint64(rng.bit_generator.random_raw()))
+        aucs = np.zeros((GROUP, len(sizes)))
+        for index, walk in ranking.walks.items():
+            pairs = sizes[index] * (rows - sizes[index])
+            aucs[:, index] = kernel.half_points(counts, walk) / (2 * pairs)
+        groups.append(aucs)
+    return np.concatenate(groups)[: len(replicates)]
+
+
+def auc_covariance(replicates: np.ndarray) -> np.ndarray:
+    """Covariance of the class AUCs, which gives the error of their mean over any set of classes."""
+    shifted = replicates - replicates[0]  # constant replicates then give exactly zero
+    centred = shifted - shifted.mean(axis=0)
+    # einsum, unlike BLAS, sums in an order that does not depend on the number of threads.
+    return np.einsum("ri,rj->ij", centred, centred) / (len(replicates) - 1)
+
+
+def _cache_aligned(rows: int, width: int) -> np.ndarray:
+    buffer = np.empty(rows * width + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + rows * width].reshape(rows, width)

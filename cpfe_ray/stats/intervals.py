@@ -1,0 +1,99 @@
+"""Confidence intervals, and how to combine those of two independent samples.
+
+`z` is always the two-sided normal critical value of the wanted level.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+    reference_share: float = 0.0  # of the variance: more platform rows do not shrink it
+
+
+def critical_value(alpha: float) -> float:
+    return -NormalDist().inv_cdf(alpha / 2)
+
+
+def jeffreys(hits: np.ndarray, trials: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
+    """Ends of the interval of a proportion; it holds in the far tails that joint levels reach."""
+    tail = special.ndtr(-z)
+    a, b = hits + 0.5, trials - hits + 0.5
+    low = np.where(hits == 0, 0.0, special.betaincinv(a, b, tail))
+    high = np.where(hits == trials, 1.0, 1 - special.betaincinv(b, a, tail))
+    return low, high
+
+
+def proportion(hits: int, trials: int, z: float) -> Interval:
+    low, high = jeffreys(np.asarray(hits), np.asarray(trials), z)
+    value = hits / trials
+    return Interval(value, min(float(low), value), max(float(high), value))
+
+
+def unseen_share(rows: float, z: float) -> float:
+    """How common a kind of row can be and still be absent from a sample of this size."""
+    return z * z / (rows + z * z)
+
+
+def bounded(value: float, se: float, rows: int, z: float) -> Interval:
+    """For a statistic between 0 and 1: Wilson's interval at the sample size that `se` implies."""
+    if se < 1e-12 or not 0 < value < 1:
+        unseen = unseen_share(rows, z)  # a sample without variation is not certainty
+        return Interval(value, value * (1 - unseen), value + (1 - value) * unseen)
+    pull = unseen_share(value * (1 - value) / se**2, z)
+    centre = value + (0.5 - value) * pull
+    half = math.hypot(z * se * (1 - pull), pull / 2)
+    return Interval(value, max(0.0, centre - half), min(1.0, centre + half))
+
+
+def difference(platform: Interval, reference: Interval) -> Interval:
+    """Platform minus reference, by recovering each side's variance from its interval (MOVER)."""
+    value = platform.value - reference.value
+    return Interval(
+        value,
+        value - math.hypot(platform.value - platform.low, reference.high - reference.value),
+        value + math.hypot(platform.high - platform.value, reference.value - reference.low),
+        _share(reference.high - reference.low, platform.high - platform.low),
+    )
+
+
+def log_ratio(platform: Interval, reference: Interval, shared_width: float = 0.0) -> Interval:
+    """The log of platform over reference. At most one of the two values may be zero."""
+    if platform.value == 0:
+        return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low))
+    if reference.value == 0:
+        return Interval(math.inf, _log(platform.low) - _log(reference.high), math.inf)
+    value, low, high, share = difference(_logged(platform), _logged(reference))
+    return Interval(
+        value,
+        value - math.hypot(value - low, shared_width),
+        value + math.hypot(high - value, shared_width),
+        share,
+    )
+
+
+def folded(signed: Interval) -> Interval:
+    """The interval of the absolute value. Folding last keeps it right near equality."""
+    ends = abs(signed.low), abs(signed.high)
+    low = 0.0 if signed.low <= 0 <= signed.high else min(ends)
+    return Interval(abs(signed.value), low, max(ends), signed.reference_share)
+
+
+def _log(value: float) -> float:
+    return math.log(value) if value > 0 else -math.inf
+
+
+def _logged(interval: Interval) -> Interval:
+    return Interval(_log(interval.value), _log(interval.low), _log(interval.high))
+
+
+def _share(part: float, other: float) -> float:
+    total = part**2 + other**2
+    return part**2 / total if 0 < total < math.inf else 0.5

@@ -1,0 +1,154 @@
+"""One platform's labels and scores, checked and put in an order that depends only on content."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from cpfe_ray.errors import RowError
+
+ScoreKind = Literal["probs", "logits"]
+
+_BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
+
+
+def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
+    """Raise RowError, with the row's index, at the first row that is not a set of scores."""
+    finite = np.isfinite(scores)
+    if not finite.all():
+        raise RowError(
+            "a score is missing, NaN or infinite. Fill it in or remove the row",
+            int(finite.all(axis=1).argmin()),
+        )
+    if kind == "logits":
+        return
+    outside = (scores < 0) | (scores > 1 + 1e-6)
+    if outside.any():
+        row = int(outside.any(axis=1).argmax())
+        raise RowError(
+            f"{scores[row][outside[row]][0]:g} is not a probability between 0 and 1. "
+            "If these are logits, give them as logits",
+            row,
+        )
+    # Rounding to two decimals moves each probability by up to 0.005.
+    off = _sum_error(scores) > min(0.005 * scores.shape[1], 0.1) + 1e-9
+    if off.any():
+        row = int(off.argmax())
+        raise RowError(
+            f"the probabilities sum to {scores[row].sum():.3g}, not 1. Give one for every class, "
+            "from a softmax; multi-label scores cannot be audited",
+            row,
+        )
+
+
+def _sum_error(probs: np.ndarray) -> np.ndarray:
+    return np.abs(probs.sum(axis=1) - 1) if probs.shape[1] > 1 else np.zeros(len(probs))
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Rows sorted by true class and then by score, so no result depends on the input's order."""
+
+    labels: np.ndarray
+    scores: np.ndarray
+    kind: ScoreKind
+    from_one_column: bool
+    input_rows: np.ndarray
+
+    @classmethod
+    def of(cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind) -> "Predictions":
+        from_one_column = scores.shape[1] == 1
+        if from_one_column:
+            scores = np.hstack([1 - scores if kind == "probs" else np.zeros_like(scores), scores])
+        labels = labels.astype(np.int16, copy=False)
+        order = _content_order(labels, scores)
+        return cls(labels[order], scores.take(order, axis=0), kind, from_one_column, order)
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        """The given rows, which must be in ascending order."""
+        return Predictions(
+            self.labels[rows],
+            self.scores.take(rows, axis=0),
+            self.kind,
+            self.from_one_column,
+            self.input_rows[rows],
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return self.scores.shape[1]
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=self.n_classes)
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        return self.scores.argmax(axis=1).astype(np.int16)
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Counts by true class (rows) and predicted class (columns)."""
+        k = self.n_classes
+        cells = self.labels.astype(np.int32) * k + self.predicted
+        return np.bincount(cells, minlength=k * k).reshape(k, k)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        top = (self.scores if self.kind == "probs" else self._log_odds)[
+            np.arange(len(self)), self.predicted
+        ]
+        return np.minimum(top, 1.0) if self.kind == "probs" else 1 / (1 + np.exp(-top))
+
+    @property
+    def logits(self) -> np.ndarray:
+        return self.scores if self.kind == "logits" else np.log(np.maximum(self.scores, 1e-12))
+
+    @property
+    def rounded_rows(self) -> int:
+        return int((_sum_error(self.scores) > 1e-5).sum()) if self.kind == "probs" else 0
+
+    def ranking_scores(self, class_index: int) -> np.ndarray:
+        if self.kind == "logits":
+            return self._log_odds[:, class_index]
+        if self.from_one_column and class_index == 0:
+            return -self.scores[:, 1]  # 1 - p would round small probabilities into ties
+        return self.scores[:, class_index]
+
+    @cached_property
+    def _log_odds(self) -> np.ndarray:
+        result = np.empty_like(self.scores)
+        step = max(1, _BLOCK_CELLS // self.n_classes)
+        for start in range(0, len(self), step):
+            result[start : start + step] = _log_odds(self.scores[start : start + step])
+        return result
+
+
+def _log_odds(logits: np.ndarray) -> np.ndarray:
+    """Each logit minus the log-sum-exp of the others, which does not saturate as a softmax does."""
+    if logits.shape[1] == 2:
+        return logits - logits[:, ::-1]
+    # Summing in sorted order makes rows with the same rival logits tie exactly.
+    ascending = np.sort(logits, axis=1)
+    top, second = ascending[:, -1:], ascending[:, -2:-1]
+    below_top = np.exp(ascending[:, :-1] - top).sum(axis=1, keepdims=True)
+    for_rest = logits - top - np.log1p(below_top - np.exp(np.minimum(logits, second) - top))
+    rivals = np.exp(ascending[:, :-2] - second).sum(axis=1, keepdims=True)
+    return np.where(logits == top, top - second - np.log1p(rivals), for_rest)
+
+
+def _content_order(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    own = scores[np.arange(len(labels)), labels]
+    order = np.argsort(own)
+    order = order[np.argsort(labels[order], kind="stable")]
+    # Only rows that tie on their own class's score pay for a sort on every column.
+    same = (np.diff(own[order]) == 0) & (np.diff(labels[order]) == 0)
+    tied = np.flatnonzero(np.append(same, False) | np.insert(same, 0, False))
+    if len(tied):
+        rows = order[tied]
+        order[tied] = rows[np.lexsort((*scores[rows].T, own[rows], labels[rows]))]
+    return order

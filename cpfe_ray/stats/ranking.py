@@ -1,0 +1,56 @@
+"""One-vs-rest AUC. Each class is sorted once, and the bootstrap reuses that order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpfe_ray.stats.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """For each class with an AUC, a walk over the rows from the lowest score to the highest.
+
+    A step is `row << 2 | credit`. Credit 0 marks a negative. A positive earns `credit` half-points
+    for each negative already passed: it has one step of credit 2 or, where it ties with negatives,
+    a step of credit 1 on each side of them.
+    """
+
+    class_sizes: np.ndarray
+    walks: dict[int, np.ndarray]
+
+
+def rank(predictions: Predictions) -> tuple[np.ndarray, Ranking]:
+    """Each class's AUC, NaN where it lacks positives or negatives, and the walks behind them."""
+    sizes = predictions.class_sizes
+    aucs = np.full(len(sizes), np.nan)
+    walks = {}
+    for index, size in enumerate(sizes.tolist()):
+        if 0 < size < len(predictions):
+            aucs[index], walks[index] = _walk(
+                np.ascontiguousarray(predictions.ranking_scores(index)), predictions.labels == index
+            )
+    return aucs, Ranking(sizes, walks)
+
+
+def _walk(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float, np.ndarray]:
+    order = np.argsort(scores).astype(np.uint32)
+    in_class = is_positive[order]
+    positives, negatives = order[in_class], order[~in_class]
+    positive_scores, negative_scores = scores[positives], scores[negatives]
+    below = np.searchsorted(negative_scores, positive_scores, side="left")
+    not_above = np.searchsorted(negative_scores, positive_scores, side="right")
+    auc = int(below.sum() + not_above.sum()) / (2 * len(positives) * len(negatives))
+    tied = below != not_above
+    steps = np.insert(
+        negatives << 2,
+        np.concatenate([below, not_above[tied]]),
+        np.concatenate([positives << 2 | (2 - tied).astype(np.uint32), positives[tied] << 2 | 1]),
+    )
+    return auc, steps
+
+
+def macro(values: np.ndarray) -> float | None:
+    """The mean over the classes that have a value."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if len(defined) else None

@@ -1,0 +1,88 @@
+"""Everything that depends only on confusion matrices (true class by predicted class).
+
+The intervals treat the label mix as sampled too, which a class-stratified bootstrap would not.
+"""
+
+import math
+
+import numpy as np
+
+from cpfe_ray.stats import intervals
+from cpfe_ray.stats.intervals import Interval
+
+
+def class_f1(confusion: np.ndarray) -> np.ndarray:
+    """NaN for a class that is neither present nor predicted."""
+    involved = confusion.sum(axis=0) + confusion.sum(axis=1)
+    return 2 * confusion.diagonal() / np.where(involved > 0, involved, np.nan)
+
+
+def f1_interval(confusion: np.ndarray, classes: np.ndarray, z: float) -> Interval:
+    """The mean F1 of `classes`, with the delta method's error over the multinomial cells."""
+    f1 = class_f1(confusion)[classes]
+    involved = (confusion.sum(axis=0) + confusion.sum(axis=1))[classes]
+    if len(classes) == 1:  # spares a pass over the whole matrix for each of many classes
+        hits = confusion[classes[0], classes[0]]
+        variance = ((2 - 2 * f1[0]) ** 2 * hits + f1[0] ** 2 * (involved[0] - 2 * hits)) / (
+            involved[0] ** 2
+        )
+    else:
+        cost = np.zeros(len(confusion))
+        cost[classes] = f1 / involved
+        slope = -np.add.outer(cost, cost)
+        slope[classes, classes] += 2 / involved
+        variance = (confusion * slope**2).sum() / len(classes) ** 2
+    return intervals.bounded(
+        float(f1.mean()), math.sqrt(variance), int(involved.sum()) // 2 or 1, z
+    )
+
+
+def disparate_impact(a: float, b: float) -> float | None:
+    return min(a, b) / max(a, b) if a or b else None
+
+
+def prediction_rates(confusion: np.ndarray, z: float) -> list[Interval]:
+    rows = int(confusion.sum())
+    return [intervals.proportion(hits, rows, z) for hits in confusion.sum(axis=0).tolist()]
+
+
+def true_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | None]:
+    return _proportions(confusion.diagonal(), confusion.sum(axis=1), z)
+
+
+def false_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | None]:
+    negatives = confusion.sum() - confusion.sum(axis=1)
+    return _proportions(confusion.sum(axis=0) - confusion.diagonal(), negatives, z)
+
+
+def _proportions(hits: np.ndarray, trials: np.ndarray, z: float) -> list[Interval | None]:
+    pairs = zip(hits.tolist(), trials.tolist(), strict=True)
+    return [intervals.proportion(k, n, z) if n else None for k, n in pairs]
+
+
+def rates_at_mix(confusion: np.ndarray, mix: np.ndarray, z: float) -> list[Interval]:
+    """Prediction rates if the true classes came in shares `mix`. Each of those needs examples."""
+    weights, counts = mix[mix > 0, None], confusion[mix > 0]
+    sizes = counts.sum(axis=1, keepdims=True)
+    given_class = counts / sizes
+    low, high = intervals.jeffreys(counts, sizes, z)
+    value = (weights * given_class).sum(axis=0)
+    down = np.sqrt(((weights * (given_class - low)) ** 2).sum(axis=0))
+    up = np.sqrt(((weights * (high - given_class)) ** 2).sum(axis=0))
+    ends = zip(value.tolist(), (value - down).tolist(), (value + up).tolist(), strict=True)
+    return [Interval(v, max(lo, 0.0), min(hi, 1.0)) for v, lo, hi in ends]
+
+
+def mix_error(platform: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """By class, the error that the reference's sampled mix adds to the adjusted log ratio."""
+    sizes = reference.sum(axis=1)
+    weights = (sizes / sizes.sum())[sizes > 0, None]
+
+    def relative_rates(confusion: np.ndarray) -> np.ndarray:
+        counts = confusion[sizes > 0]
+        given_class = counts / counts.sum(axis=1, keepdims=True)
+        overall = (weights * given_class).sum(axis=0)
+        return given_class / np.where(overall > 0, overall, 1)
+
+    slope = relative_rates(platform) - relative_rates(reference)
+    return np.sqrt((weights * slope**2).sum(axis=0) / sizes.sum())

@@ -1,0 +1,139 @@
+"""All that is kept of a platform's rows. Comparisons and verdicts are made from these."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cpfe_ray.config import Settings
+from cpfe_ray.stats import intervals
+from cpfe_ray.stats.bootstrap import auc_covariance
+from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.ranking import Ranking, macro, rank
+from cpfe_ray.stats.rates import class_f1
+from cpfe_ray.stats.temperature import Recalibration, try_temperature
+
+MIN_CLASS_EXAMPLES = 10  # below this, no interval for the class is trusted
+MIN_SLICE_ROWS = 100
+
+
+class Grouping(NamedTuple):
+    """A slice column: its distinct values, and each input row's index into them."""
+
+    values: Sequence[str]
+    codes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Slice:
+    column: str
+    value: str
+    n: int
+    macro_auc: float | None
+    macro_f1: float | None
+    ece: float
+    small: bool
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class ClassAucs:
+    class_sizes: np.ndarray
+    values: np.ndarray
+    covariance: np.ndarray | None = None
+
+    def with_replicates(self, replicates: np.ndarray) -> "ClassAucs":
+        return replace(self, covariance=auc_covariance(replicates))
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.flatnonzero(~np.isnan(self.values))
+
+    def shared_with(self, other: "ClassAucs") -> np.ndarray:
+        return np.intersect1d(self.classes, other.classes)
+
+    def mean(self, classes: np.ndarray) -> float:
+        return float(self.values[classes].mean())
+
+    def error(self, classes: np.ndarray) -> float:
+        assert self.covariance is not None, "the replicates come first"
+        return math.sqrt(max(self.covariance[np.ix_(classes, classes)].sum(), 0)) / len(classes)
+
+    def interval(self, classes: np.ndarray, z: float) -> intervals.Interval:
+        sizes = self.class_sizes[classes]
+        fewest = int(np.minimum(sizes, self.class_sizes.sum() - sizes).min())
+        return intervals.bounded(self.mean(classes), self.error(classes), fewest, z)
+
+
+@dataclass(frozen=True)
+class Summary:
+    confusion: np.ndarray
+    aucs: ClassAucs
+    bins: Bins
+    recalibration: Recalibration
+    slices: list[Slice]
+    rounded_rows: int
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        return self.aucs.class_sizes
+
+    @property
+    def n(self) -> int:
+        return int(self.class_sizes.sum())
+
+    def with_replicates(self, replicates: np.ndarray) -> "Summary":
+        return replace(self, aucs=self.aucs.with_replicates(replicates))
+
+
+def summarise(
+    predictions: Predictions, groupings: Mapping[str, Grouping], settings: Settings
+) -> tuple[Summary, Ranking]:
+    """The summary, still without its bootstrap, and the ranking that the replicates walk."""
+    aucs, ranking = rank(predictions)
+    summary = Summary(
+        predictions.confusion,
+        ClassAucs(predictions.class_sizes, aucs),
+        calibration_bins(predictions, settings.n_bins),
+        try_temperature(predictions, settings.n_bins, settings.seed),
+        [
+            _slice(column, value, predictions.take(rows), settings.n_bins)
+            for column, grouping in groupings.items()
+            for value, rows in _groups(predictions, grouping)
+        ],
+        predictions.rounded_rows,
+    )
+    return summary, ranking
+
+
+def calibration_bins(predictions: Predictions, n_bins: int) -> Bins:
+    return Bins.of(predictions.confidence, predictions.predicted == predictions.labels, n_bins)
+
+
+def _groups(predictions: Predictions, grouping: Grouping) -> list[tuple[str, np.ndarray]]:
+    codes = grouping.codes[predictions.input_rows]
+    ends = np.cumsum(np.bincount(codes, minlength=len(grouping.values)))
+    members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    groups = [group for group in zip(grouping.values, members, strict=True) if len(group[1])]
+    return sorted(groups, key=lambda group: (-len(group[1]), group[0]))
+
+
+def _slice(column: str, value: str, predictions: Predictions, n_bins: int) -> Slice:
+    auc = macro(rank(predictions)[0])
+    sizes = predictions.class_sizes
+    reason = None
+    if not sizes.all():
+        reason = "one true class, so no AUC" if auc is None else "AUC covers the classes present"
+    return Slice(
+        column,
+        value,
+        len(predictions),
+        auc,
+        macro(class_f1(predictions.confusion)),
+        calibration_bins(predictions, n_bins).ece,
+        len(predictions) < MIN_SLICE_ROWS or bool(sizes.min() < MIN_CLASS_EXAMPLES),
+        reason,
+    )

@@ -1,0 +1,76 @@
+"""Would temperature scaling help? It is fitted on some rows and judged on others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.predictions import Predictions
+
+_MIN_ROWS = 40
+_MAX_CELLS = 400_000  # scores in each half; one parameter needs no more
+_COLDEST, _HOTTEST = 0.01, 100.0
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    temperature: float | None = None
+    ece_before: float | None = None
+    ece_after: float | None = None
+    n_fitted: int = 0
+    n_judged: int = 0
+    reason: str | None = None
+
+
+def try_temperature(predictions: Predictions, n_bins: int, seed: int) -> Recalibration:
+    if len(predictions) < _MIN_ROWS:
+        return Recalibration(reason=f"fitting and judging a temperature needs {_MIN_ROWS} rows")
+    size = min(len(predictions), 2 * max(_MAX_CELLS // predictions.n_classes, 10_000))
+    rows = np.random.default_rng(seed).choice(len(predictions), size, replace=False)
+    fitted, judged = (predictions.take(np.sort(half)) for half in np.array_split(rows, 2))
+    temperature = _fit(_centred(fitted), fitted.labels)
+    if temperature is None:
+        return Recalibration(
+            reason=f"no temperature between {_COLDEST:g} and {_HOTTEST:g} fits: the fitted rows "
+            "are all right, or the scores say nothing about the labels"
+        )
+    correct = judged.predicted == judged.labels
+    scaled_confidence = 1 / np.exp(_centred(judged) / temperature).sum(axis=0)
+    return Recalibration(
+        temperature,
+        Bins.of(judged.confidence, correct, n_bins).ece,
+        Bins.of(scaled_confidence, correct, n_bins).ece,
+        len(fitted),
+        len(judged),
+    )
+
+
+def _centred(predictions: Predictions) -> np.ndarray:
+    """Logits less each row's largest, class by row, which NumPy reduces fastest."""
+    logits = np.ascontiguousarray(predictions.logits.T)
+    return logits - logits.max(axis=0)
+
+
+def _fit(logits: np.ndarray, labels: np.ndarray) -> float | None:
+    """Minimise the log loss, which is convex in 1/T, by Newton steps kept inside a bracket."""
+    true_logit = logits[labels, np.arange(len(labels))].mean()
+
+    def slope_and_curvature(scale: float) -> tuple[float, float]:
+        probs = np.exp(logits * scale)
+        weighted = probs * logits / probs.sum(axis=0)
+        expected = weighted.sum(axis=0)
+        curvature = ((weighted * logits).sum(axis=0) - expected**2).mean()
+        return float(expected.mean() - true_logit), float(curvature)
+
+    low, high = 1 / _HOTTEST, 1 / _COLDEST
+    if slope_and_curvature(low)[0] >= 0 or slope_and_curvature(high)[0] <= 0:
+        return None
+    scale = 0.5
+    for _ in range(100):
+        slope, curvature = slope_and_curvature(scale)
+        low, high = (scale, high) if slope < 0 else (low, scale)
+        step = slope / max(curvature, 1e-300)
+        if abs(step) < 1e-7 * scale:
+            break
+        scale = scale - step if low < scale - step < high else (low * high) ** 0.5
+    return 1 / scale

@@ -1,0 +1,138 @@
+"""Top tokens by saliency, their overlap, and the overlap that chance alone would give."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from cpfe_ray.config import Attribution
+
+SPLITS = 999
+_SPLITS_AT_ONCE = 37
+_MIN_OCCURRENCES = {"excess": 1, "mean": 3}
+
+
+@dataclass(frozen=True)
+class TokenSample:
+    """The sampled texts of one class, as matrices of texts by tokens."""
+
+    vocabulary: np.ndarray  # sorted, so that a tie between columns is broken by token
+    occurrences: sparse.csr_array
+    scores: sparse.csr_array
+
+    @classmethod
+    def of(
+        cls,
+        lengths: np.ndarray,
+        tokens: Sequence[str],
+        occurrences: np.ndarray,
+        relative: np.ndarray,
+        mean_saliency: np.ndarray,
+        aggregation: str,
+    ) -> "TokenSample":
+        """From each text's distinct tokens, laid end to end; `lengths` says how many a text has.
+
+        `relative` sums, over a token's occurrences in a text, its saliency over the text's mean.
+        """
+        vocabulary = sorted(set(tokens))
+        column = {token: index for index, token in enumerate(vocabulary)}
+        layout = np.array([column[t] for t in tokens], int), np.append(0, np.cumsum(lengths))
+        shape = len(lengths), len(vocabulary)
+        if aggregation == "excess":
+            scores = relative - occurrences
+        else:
+            scores = relative * np.repeat(mean_saliency, lengths)
+        return cls(
+            np.array(vocabulary, object),
+            sparse.csr_array((occurrences.astype(float), *layout), shape),
+            sparse.csr_array((scores, *layout), shape),
+        )
+
+    @property
+    def n_texts(self) -> int:
+        return self.scores.shape[0]
+
+
+@dataclass(frozen=True)
+class ClassTokens:
+    """One class of one platform. The last two fields compare it with the reference."""
+
+    n_texts: int
+    top_tokens: list[str]
+    jaccard: float | None = None
+    resplit_jaccards: np.ndarray | None = None
+
+
+def jaccard(a: Collection[str], b: Collection[str]) -> float | None:
+    union = len({*a, *b})
+    return (len(a) + len(b) - union) / union if union else None
+
+
+def describe(
+    sample: TokenSample, reference: TokenSample | None, options: Attribution, seed: Sequence[int]
+) -> ClassTokens:
+    tokens = top_tokens(sample, options)
+    theirs = top_tokens(reference, options) if reference else []
+    if reference is None or not tokens or not theirs:
+        return ClassTokens(sample.n_texts, tokens)
+    resplit = _resplit_jaccards(sample, reference, options, np.random.default_rng(seed))
+    return ClassTokens(sample.n_texts, tokens, jaccard(tokens, theirs), resplit)
+
+
+def top_tokens(sample: TokenSample, options: Attribution) -> list[str]:
+    merit = _merit(sample.scores.sum(axis=0), sample.occurrences.sum(axis=0), options)
+    best = np.argsort(-merit, kind="stable")[: options.top_k]
+    return sample.vocabulary[best[merit[best] > -np.inf]].tolist()
+
+
+def permutation_p(observed: float, resplit: np.ndarray) -> float:
+    return (1 + int((resplit <= observed + 1e-12).sum())) / (1 + len(resplit))
+
+
+def _merit(scores: np.ndarray, occurrences: np.ndarray, options: Attribution) -> np.ndarray:
+    if options.aggregation == "mean":
+        scores = scores / np.maximum(occurrences, 1)
+    return np.where(occurrences >= _MIN_OCCURRENCES[options.aggregation], scores, -np.inf)
+
+
+def _resplit_jaccards(
+    first: TokenSample, second: TokenSample, options: Attribution, rng: np.random.Generator
+) -> np.ndarray:
+    vocabulary = np.union1d(first.vocabulary, second.vocabulary)
+
+    def pooled(a: sparse.csr_array, b: sparse.csr_array) -> sparse.csr_array:
+        widened = [
+            sparse.csr_array(
+                (
+                    part.data,
+                    np.searchsorted(vocabulary, side.vocabulary)[part.indices],
+                    part.indptr,
+                ),
+                (side.n_texts, len(vocabulary)),
+            )
+            for side, part in ((first, a), (second, b))
+        ]
+        return sparse.vstack(widened).T.tocsr()
+
+    scores = pooled(first.scores, second.scores)
+    occurrences = pooled(first.occurrences, second.occurrences)
+    in_first = (np.arange(first.n_texts + second.n_texts) < first.n_texts).astype(float)
+    results = []
+    for _ in range(SPLITS // _SPLITS_AT_ONCE):
+        members = rng.permuted(np.tile(in_first, (_SPLITS_AT_ONCE, 1)), axis=1).T
+        a, b = (
+            _top_mask(_merit((scores @ side).T, (occurrences @ side).T, options), options.top_k)
+            for side in (members, 1 - members)
+        )
+        results.append((a & b).sum(axis=1) / np.maximum((a | b).sum(axis=1), 1))
+    return np.concatenate(results)
+
+
+def _top_mask(merit: np.ndarray, k: int) -> np.ndarray:
+    """Which columns are among each row's top k, the leftmost winning a tie."""
+    k = min(k, merit.shape[1])
+    cut = np.partition(merit, -k, axis=1)[:, -k, None]
+    above, at_cut = merit > cut, merit == cut
+    room = k - above.sum(axis=1, keepdims=True)
+    return (above | (at_cut & (at_cut.cumsum(axis=1) <= room))) & (merit > -np.inf)

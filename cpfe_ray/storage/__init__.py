@@ -1,0 +1,1 @@
+"""URIs, the layout of runs, and the score cache."""

@@ -1,0 +1,34 @@
+"""Finished model work, stored by shard under a hash of everything that determines it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpfe_ray.storage.location import Location
+
+_LAYOUT = 1  # raise it when a change to the model pass would alter what is stored
+
+
+@dataclass(frozen=True)
+class ScoreCache:
+    folder: Location
+
+    @classmethod
+    def for_model(
+        cls, root: Location, revision: str, max_length: int, precision: str, own_code: bool
+    ) -> "ScoreCache":
+        key = json.dumps([_LAYOUT, revision, max_length, precision, own_code])
+        return cls(root / "scores" / _digest(key.encode()))
+
+    def scores(self, texts_digest: str) -> Location:
+        return self.folder / f"{texts_digest}.parquet"
+
+    def saliency(self, texts_digest: str, rows: np.ndarray, outputs: np.ndarray) -> Location:
+        sample = np.concatenate([rows, outputs]).astype("<i8").tobytes()
+        return self.folder / f"{texts_digest}-saliency-{_digest(sample)}.parquet"
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,197 @@
+"""A file or folder, local or in object storage, with passing errors retried."""
+
+import contextlib
+import io
+import os
+import posixpath
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import IO, Any, TypeVar
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.storage.secrets import redact
+
+T = TypeVar("T")
+
+_URI = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9]+)://(?:(?P<user>[^/:@]+):(?P<password>[^@]+)@)?"
+    r"(?P<host>[^/?]*)(?P<path>.*?)(?P<query>\?\w+=.*)?",
+    re.DOTALL | re.IGNORECASE,
+)
+_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
+_RETRY_SECONDS = 45
+_FINAL = re.compile(r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS|SIGNATURE|status 40[0134]|denied")
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    path: str
+    store: str = ""  # the bucket's URI with any credentials and options; empty for the local disk
+
+    @classmethod
+    def parse(cls, given: str | os.PathLike[str]) -> "Location":
+        text = os.fspath(given)
+        uri = _URI.fullmatch(text)
+        if uri is None or uri["scheme"] == "file":
+            local = Path(unquote(uri["path"]) if uri else text).expanduser()
+            return cls(os.path.normpath(local.absolute()))
+        if uri["scheme"].lower() not in _SCHEMES or not uri["host"]:
+            raise InputError(f"{redact(text)} is not a folder, or an s3://, gs:// or abfs:// URI.")
+        login = f"{uri['user']}:{quote(unquote(uri['password']), safe='')}@" if uri["user"] else ""
+        store = f"{uri['scheme'].lower()}://{login}{uri['host']}{uri['query'] or ''}"
+        return cls("/" + uri["path"].strip("/"), store)
+
+    def __str__(self) -> str:
+        return _shown(self.store) + self.path
+
+    __repr__ = __str__
+
+    def __truediv__(self, name: str) -> "Location":
+        return replace(self, path=posixpath.join(self.path, name))
+
+    @property
+    def is_local(self) -> bool:
+        return not self.store
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return replace(self, path=posixpath.dirname(self.path))
+
+    def is_file(self) -> bool:
+        return self._info().type == fs.FileType.File
+
+    def is_folder(self) -> bool:
+        return self._info().type == fs.FileType.Directory
+
+    def size(self) -> int:
+        return self._info().size or 0
+
+    def children(self) -> list["Location"]:
+        """What is directly in this folder, by name; nothing if it does not exist."""
+        entries = self._call(
+            lambda system, path: system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        )
+        return [self / name for name in sorted({entry.base_name for entry in entries})]
+
+    def files(self) -> list[tuple["Location", int]]:
+        """Every file below this folder, by path, with its size."""
+
+        def walk(system: fs.FileSystem, path: str) -> list[tuple[str, int]]:
+            entries = system.get_file_info(fs.FileSelector(path, recursive=True))
+            return [(e.path[len(path) :].lstrip("/"), e.size) for e in entries if e.is_file]
+
+        return [(self / name, size) for name, size in sorted(self._call(walk))]
+
+    def read(self) -> bytes:
+        def whole(system: fs.FileSystem, path: str) -> bytes:
+            with system.open_input_stream(path, compression=None) as stream:
+                return stream.read()
+
+        return self._call(whole)
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """A seekable stream. Raises OSError at the end if the file was replaced meanwhile."""
+        before = self._info()
+        with (
+            self._call(lambda system, path: system.open_input_file(path)) as file,
+            io.BufferedReader(_RetryingFile(self, file), 1 << 22) as stream,
+        ):
+            yield stream
+        after = self._info()
+        if (before.size, before.mtime_ns) != (after.size, after.mtime_ns):
+            raise OSError("it changed while it was being read")
+
+    def write(self, data: bytes | pa.Buffer) -> None:
+        """Readers see all of it or none: a local file is renamed into place, an object is put."""
+        if not self.is_local:
+            return self._call(lambda system, path: _put(system, path, data))
+        target = Path(self.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(data)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+        return None
+
+    def delete(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if self.is_folder():
+                self._call(lambda system, path: system.delete_dir(path))
+            else:
+                self._call(lambda system, path: system.delete_file(path))
+
+    def _info(self) -> fs.FileInfo:
+        return self._call(lambda system, path: system.get_file_info(path))
+
+    def _call(self, action: Callable[[fs.FileSystem, str], T]) -> T:
+        deadline, pause = time.monotonic() + _RETRY_SECONDS, 0.5
+        while True:
+            try:
+                system, root = _filesystem(self.store)
+                return action(system, (root + self.path).rstrip("/") or "/")
+            except FileNotFoundError:
+                raise
+            except OSError as error:
+                if self.is_local or _FINAL.search(str(error)) or time.monotonic() > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, 8)
+
+
+class _RetryingFile(io.RawIOBase):
+    """Reads by position, so a read that failed can simply be made again."""
+
+    def __init__(self, location: Location, file: pa.NativeFile) -> None:
+        self._location, self._file, self._position = location, file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, (0, self._position, self._file.size())[whence] + offset)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._location._call(lambda *_: self._file.read_at(len(buffer), self._position))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def _put(system: fs.FileSystem, path: str, data: bytes | pa.Buffer) -> None:
+    with system.open_output_stream(path, compression=None) as stream:
+        stream.write(data)
+
+
+@cache
+def _shown(store: str) -> str:
+    return redact(store).partition("?")[0]
+
+
+@cache
+def _filesystem(store: str) -> tuple[fs.FileSystem, str]:
+    if not store:
+        return fs.LocalFileSystem(), ""
+    try:
+        return fs.FileSystem.from_uri(store)
+    except pa.ArrowException as error:
+        raise InputError(redact(f"{store} cannot be opened: {first_line(error)}")) from None

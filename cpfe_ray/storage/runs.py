@@ -1,0 +1,92 @@
+"""The layout of an output: `runs/<run id>/`, where a run exists once its manifest does."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.storage.location import Location
+
+MANIFEST = "manifest.json"
+MANIFEST_VERSION = 1
+
+
+def new_run_id() -> str:
+    """Sorts by time; the random end keeps simultaneous runs apart."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(3)}"
+
+
+def run_time(run_id: str) -> str:
+    return f"{datetime.strptime(run_id[:15], '%Y%m%dT%H%M%S'):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def check_writable(folder: Location, key: str) -> None:
+    """Fail now, and not after the work. A refused run leaves no new folder behind."""
+    try:
+        parent = folder
+        while parent.is_local and not Path(parent.path).exists():
+            parent = parent.parent
+        probe = parent / f".cpfe_ray-{secrets.token_hex(6)}"
+        probe.write(b"")
+        if probe.is_local:
+            Path(probe.path).unlink()
+        else:
+            probe.delete()
+    except OSError as error:
+        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(
+            f"{key} {folder} cannot be written: {cause or first_line(error)}. "
+            f"Set {key} to a folder or bucket that you can write to."
+        ) from None
+
+
+def write_run(
+    output: Location, run_id: str, files: Mapping[str, bytes], headline: Mapping[str, Any]
+) -> Location:
+    run = output / "runs" / run_id
+    for name, data in files.items():
+        (run / name).write(data)
+    manifest = {
+        "schema_version": MANIFEST_VERSION,
+        "run_id": run_id,
+        "files": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+        "headline": headline,
+    }
+    (run / MANIFEST).write(json.dumps(manifest, allow_nan=False).encode())
+    return run
+
+
+def read_manifest(run: Location) -> dict[str, Any] | None:
+    try:
+        manifest = json.loads((run / MANIFEST).read())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return manifest if isinstance(manifest, dict) and "files" in manifest else None
+
+
+def complete_runs(output: Location) -> Iterator[tuple[Location, dict[str, Any]]]:
+    """Newest first."""
+    for run in reversed((output / "runs").children()):
+        if manifest := read_manifest(run):
+            yield run, manifest
+
+
+def read_run_file(place: Location, name: str) -> tuple[bytes, Location]:
+    """A file of the run at `place`, or of the latest complete run if `place` is an output."""
+    run = place.parent if place.name == name else place
+    manifest = read_manifest(run)
+    if manifest is None:
+        run, manifest = next(complete_runs(run), (run, None))
+    if manifest is None:
+        raise InputError(
+            f"{place} holds no complete run. Give an output folder, or a run's folder with its "
+            f"{MANIFEST}."
+        )
+    data = (run / name).read()
+    if hashlib.sha256(data).hexdigest() != manifest["files"].get(name):
+        raise InputError(f"{run / name} has changed since it was written. Restore it or run again.")
+    return data, run / name

@@ -1,0 +1,3 @@
+from tests.isolation import keep_ray_on_loopback
+
+keep_ray_on_loopback()
