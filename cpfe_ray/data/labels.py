@@ -17,7 +17,7 @@ _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 def spelling(label: object) -> str:
     """One form for ` Positive` and `positive`, and for `1.0` and `1`."""
     text = unicodedata.normalize("NFKC", str(label)).replace("−", "-").strip().casefold()
-    if "." in text and _NUMBER.fullmatch(text) and float(text).is_integer():
+    if not text.isdecimal() and _NUMBER.fullmatch(text) and float(text).is_integer():
         return str(int(float(text)))
     return text
 

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RAY ?= $(BIN)/ray
+CLUSTER_PYTHON ?= python
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench submit s3
+
+demo: .venv/.nlp
+	$(BIN)/python -m cpfe_ray.run $(ARGS)
+
+test: .venv/.dev s3
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	for name in library model job scale verdicts; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# Ships this checkout to the cluster at RAY_API_SERVER_ADDRESS, whose nodes have the dependencies.
+submit: $(RAY)
+	$(RAY) job submit --working-dir . -- $(CLUSTER_PYTHON) -m cpfe_ray.run $(ARGS)
+
+# The S3 server for the tests, which skip with a reason if there is none.
+s3: | $(BIN)/python
+	@if [ ! -x .venv/s3/bin/weed ] && command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs; fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(BIN)/ray: | $(BIN)/python
+	$(INSTALL) .
+
+.venv/.nlp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[nlp]'
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[nlp,dev]'
+	touch $@ .venv/.nlp

@@ -1,0 +1,182 @@
+"""A multi-node cluster and S3, disturbed in every way that must not change a number."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from cpfe_ray import CPFEProtocol, CPFEReport
+from tests import support
+from tests.servers import S3_SECRET
+from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
+
+DRIVER_ONLY = "/proc/self/cwd"  # a path that is another folder for every other process
+
+
+def stage(report, name):
+    return next(s for s in report.to_dict()["provenance"]["stages"] if s["name"] == name)
+
+
+def busy_workers(title):
+    """Only among the processes that these tests started."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        try:
+            if " ".join(process.cmdline()).startswith(title):
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+class Audit:
+    def __init__(self, s3, ray_cluster, model, folder):
+        self.s3, self.cluster, self.model, self.folder = s3, ray_cluster, model, folder
+
+    def start(self, name, *arguments):
+        self.name = name
+        self.process = support.start_command(
+            self.folder,
+            f"model={self.model}",
+            "reference=s3://audits/texts/a.csv",
+            "platform=s3://audits/texts/*.csv",
+            f"output=s3://audits/{name}",
+            "attribution.max_texts=100",
+            *arguments,
+            RAY_ADDRESS=self.cluster.address,
+        )
+
+    def finished_shards(self):
+        names = self.s3.names(f"audits/{self.name}/cache/scores")
+        return sum("saliency" not in name for name in names)
+
+    def start_and_get_going(self, name):
+        self.start(name)
+        wait_for(lambda: self.finished_shards() >= 3)
+
+    def finish(self):
+        self.outcome = support.finish_command(self.process, self.folder)
+        assert self.outcome.code == 0, self.outcome.text
+        return CPFEReport.load(f"s3://audits/{self.name}")
+
+
+@pytest.fixture(scope="module")
+def audit(s3, ray_cluster, tiny_model, tmp_path_factory):
+    for seed, name in enumerate("abc"):
+        s3.put(f"audits/texts/{name}.csv", text_frame(5000, seed, 30).to_csv().encode())
+    return Audit(s3, ray_cluster, tiny_model(width=128), tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="module")
+def undisturbed(audit):
+    audit.start("undisturbed")
+    return audit.finish()
+
+
+def test_actors_land_on_gpu_nodes_and_replicates_spread(undisturbed, ray_cluster, s3):
+    assert set(stage(undisturbed, "score")["nodes"]) == {n.node_id for n in ray_cluster.gpu_nodes}
+    assert len(stage(undisturbed, "summarise")["nodes"]) > 1
+    assert [row["n"] for row in undisturbed.performance.values()] == [5000] * 3
+    assert not s3.names("audits/undisturbed/cache/staging")
+
+
+def test_killing_an_actor(audit, undisturbed):
+    audit.start_and_get_going("actor")
+    busy_workers("ray::MapWorker")[0].kill()
+    assert numbers(audit.finish()) == numbers(undisturbed)
+    assert "Scoring was interrupted" in audit.outcome.text
+
+
+def test_killing_a_node(audit, undisturbed, ray_cluster):
+    audit.start_and_get_going("node")
+    ray_cluster.remove_node(ray_cluster.gpu_nodes.pop(), allow_graceful=False)
+    try:
+        assert numbers(audit.finish()) == numbers(undisturbed)
+    finally:
+        ray_cluster.gpu_nodes.append(ray_cluster.add_gpu_node())
+
+
+def test_killing_the_driver_redoes_only_unfinished_shards(audit, undisturbed):
+    audit.start_and_get_going("driver")
+    audit.process.kill()
+    audit.process.wait()
+    wait_for(lambda: not busy_workers("ray::MapWorker"))
+    kept = audit.finished_shards()
+    total = undisturbed.to_dict()["provenance"]["model"]["shards_scored"]
+    assert kept < total
+    audit.start("driver")
+    report = audit.finish()
+    model = report.to_dict()["provenance"]["model"]
+    assert (model["shards_reused"], model["shards_scored"]) == (kept, total - kept)
+    assert numbers(report) == numbers(undisturbed)
+
+
+def test_stopping_s3_for_a_few_seconds(audit, undisturbed, s3):
+    audit.start_and_get_going("outage")
+    s3.stop()
+    time.sleep(4)
+    s3.start()
+    assert numbers(audit.finish()) == numbers(undisturbed)
+
+
+def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):
+    files = f"reference={DRIVER_ONLY}/a.csv", f"platform={DRIVER_ONLY}/b.csv", "n_boot=1000000"
+    places = f"output={DRIVER_ONLY}/reports", f"cluster.address={ray_cluster.address}"
+    refused = support.run_command(tmp_path, *files, *places)
+    assert refused.code == 2
+    assert "workers cannot reach" in refused.text
+    process = support.start_command(tmp_path, *files, *places, "cache=s3://audits/staged")
+    wait_for(lambda: busy_workers("ray::_replicate"))[0].kill()
+    del score_files["c"]
+    report = support.finish_command(process, tmp_path).report
+    expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES, n_boot=1_000_000).run()
+    assert numbers(report) == numbers(expected)
+
+
+def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
+    for name in score_files:
+        s3.put(f"audits/día 1/{name}.csv", (tmp_path / f"{name}.csv").read_bytes())
+    arguments = (
+        "\"reference='s3://audits/día 1/a.csv'\" \"platform='s3://audits/día 1/*.csv'\" "
+        "output=s3://audits/submitted"
+    )
+    result = subprocess.run(
+        ["make", "submit", f"RAY={Path(sys.executable).with_name('ray')}", f"ARGS={arguments}"],
+        cwd=ROOT,
+        env=os.environ
+        | {
+            "RAY_API_SERVER_ADDRESS": ray_cluster.jobs_url,
+            "CLUSTER_PYTHON": sys.executable,
+        },
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
+    assert numbers(CPFEReport.load("s3://audits/submitted")) == numbers(expected)
+
+
+def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):
+    s3.put("audits/secret/a.csv", (tmp_path / "a.csv").read_bytes())
+
+    def uri(path, secret=S3_SECRET):
+        return f"'s3://tests:{secret}@audits/{path}?endpoint_override={s3.endpoint}&scheme=http'"
+
+    arguments = f"reference={uri('secret/a.csv')}", f"platform=[b.csv,{uri('secret/gone.csv')}]"
+    environment = {"RAY_ADDRESS": ray_cluster.address, "CPFE_RAY_DEBUG": "1"}
+    outcome = support.run_command(
+        tmp_path, "-m", *arguments, f"output={uri('kept')}", **environment
+    )
+    assert outcome.code == 4, outcome.text
+    denied = support.run_command(tmp_path, *arguments, f"output={uri('x', 'wr0ng-s3cr3t')}")
+    denied.assert_refused("cannot be written")
+    unquoted = support.run_command(tmp_path, f"output={uri('x').strip(chr(39))}")
+    unquoted.assert_refused("needs quotes")
+    written = [s3.files.open_input_stream(name).read().decode() for name in s3.names("audits/kept")]
+    assert len(written) == 6
+    for text in (outcome.text, denied.text, unquoted.text, *written):
+        assert "s3cr3t" not in text

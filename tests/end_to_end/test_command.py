@@ -1,0 +1,211 @@
+"""The command on precomputed scores."""
+
+import os
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from cpfe_ray import CPFEProtocol
+from cpfe_ray.data import shards
+from tests import support
+from tests.support import CLASSES, numbers, score_frame, stored, warnings_of
+
+
+@pytest.mark.parametrize(("chunks", "shard_bytes"), [(1, 1 << 24), (3, 3000), (500, 700)])
+def test_the_job_gives_the_librarys_bits(cli, score_files, monkeypatch, chunks, shard_bytes):
+    monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", shard_bytes)
+    for name, platform in score_files.items():
+        platform["slices"] = {"half": np.arange(400) % 2}
+        frame = score_frame(platform).assign(**platform["slices"])
+        frame.sample(frac=1, random_state=chunks).to_csv(f"{name}.csv", index=False)
+    outcome = cli(
+        "reference=a.csv", "platform=*.csv", "slices=[half]", f"cluster.replicate_chunks={chunks}"
+    )
+    expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
+    assert numbers(outcome.report) == numbers(expected)
+
+
+def test_every_format_gives_identical_numbers(cli, score_files, tmp_path):
+    frame = score_frame(score_files["b"]).round(9)
+    for folder in ("in", "in/shards"):
+        (tmp_path / folder).mkdir()
+    frame.to_csv("in/csv.csv", index=False)
+    frame.to_csv("in/gzip.tsv.gz", sep="\t", index=False)
+    frame[frame.columns[::-1]].to_csv("in/european.csv", sep=";", decimal=",", index=False)
+    frame.to_json("in/lines.jsonl", orient="records", lines=True)
+    frame.to_json("in/array.json", orient="records")
+    frame.to_parquet("in/parquet.parquet")
+    frame.to_excel("in/excel.xlsx", index=False)
+    frame[:150].to_parquet("in/shards/1.parquet")
+    frame[150:].to_csv("in/shards/0.csv")
+    results = numbers(cli("reference=a.csv", "platform=in/*").report)
+    del results["a"]
+    assert len(results) == 8
+    assert all(result == results["csv"] for result in results.values())
+
+
+def test_one_table_of_many_platforms(cli, score_files):
+    frames = [score_frame(platform).assign(platform=name) for name, platform in score_files.items()]
+    pd.concat(frames).sample(frac=1, random_state=0).to_csv("all.csv", index=False)
+    cli("reference=all.csv", "platform=all.csv").assert_refused("(a, b, c)", "platform column")
+    expected = CPFEProtocol(score_files, "b", 3, classes=CLASSES).run()
+    assert numbers(cli("reference=b", "platform=all.csv").report) == numbers(expected)
+
+
+def test_a_suite_of_ones_own(cli, score_files, tmp_path):
+    frame = score_frame(score_files["b"]).rename(columns={"label": "mood"})
+    frame["mood"] = frame["mood"].map({"calm": "yes", "glad": "joy", "sad": "grief"})
+    frame.to_csv("b.csv", index=False, encoding="utf-16")
+    (tmp_path / "mine/suite").mkdir(parents=True)
+    (tmp_path / "mine/suite/weekly.yaml").write_text(
+        "reference: home\nplatforms:\n  home: a.csv\n  2024: c.csv\n  '[red]':\n    path: b.csv\n"
+        "    columns: {label: mood}\n    read: {encoding: utf-16}\n"
+        "    label_map: {yes: calm, joy: glad, grief: null}\n"
+    )
+    outcome = cli("--config-dir", "mine", "suite=weekly")
+    dropped = int((score_files["b"]["y_true"] == 2).sum())
+    account = f"400 rows read = {400 - dropped} evaluated + {dropped} left out"
+    assert f"[red]: {account}" in outcome.text
+    assert account in warnings_of(outcome.report, "[red]")["left_out"]
+    assert list(cli("--config-dir", "mine", "suite=weekly", "platform=2024").report.equity) == [
+        "2024"
+    ]
+    (tmp_path / "mine/suite/weekly.yaml").rename(tmp_path / "mine/suite/demo.yaml")
+    assert "Rename it" in cli("--config-dir", "mine", "suite=demo").text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrases"),
+    [
+        ("reference=a.csv platform=gone.csv", ['"gone"', "gone.csv", "no such file"]),
+        ("reference=gone.csv platform=b.csv", ["gone.csv", "no such file"]),
+        ("reference=a.csv platform=b.csv columns.label=mood", ["prob_calm", "columns.label"]),
+        ("reference=a.csv platform=b.csv label_map={sad:blue}", ['"blue"', "calm, glad, sad"]),
+        ("reference=a.csv platform=b.csv classes=[x,y,z]", ["score columns are for calm"]),
+        ("reference=a.csv platform=b.csv slices=[region]", ['"region"']),
+        ("reference=a.csv platform=b.csv read.encoding=martian", ["read.encoding"]),
+        ("reference=a.csv platform=b.csv output=a.csv/out", ["output", "cannot be written"]),
+        ("reference=a.csv platform=b.csv output=ftp://host/x", ["s3://"]),
+        ("reference=a.csv platform=b.csv n_boot=1e9", ["n_boot", "1000000"]),
+        ("reference=a.csv platform=b.csv nboot=5", ['"nboot"', "Did you mean n_boot?"]),
+        ("reference=a.csv platform=b.csv +attribution.topk=5", ["attribution.top_k"]),
+        ("reference=a.csv platform=a.csv", ["only the reference"]),
+        ("reference=a.csv", ["only the reference"]),
+        ("reference=a.csv platform=x*.csv", ["matches no file"]),
+        ("reference=a.csv platform=[b.csv,other/b.csv]", ['2 platforms are called "b"']),
+        ("reference=a.csv platform=b.csv,c.csv", ["multirun"]),
+        ("platform=b.csv", ["there is no reference"]),
+        ("platform=forum", ['"forum"', "films, products, chat, clinic"]),
+        ("suite=nightly", ["demo, demo_scores", "--config-dir"]),
+    ],
+)
+def test_bad_input_is_refused_clearly_with_no_report(cli, score_files, arguments, phrases):
+    cli(*arguments.split()).assert_refused(*phrases)
+
+
+def test_an_awkward_path_works_with_the_quotes_that_the_error_shows(cli, score_files, tmp_path):
+    (tmp_path / "données/date=1").mkdir(parents=True)
+    (tmp_path / "b.csv").rename(tmp_path / "données/date=1/b [2].csv")
+    advice = "platform='données/date=1/b [2].csv'"
+    cli("reference=a.csv", "platform=données/date=1/b [2].csv").assert_refused(f'"{advice}"')
+    assert list(cli("reference=a.csv", advice).report.equity) == ["b [2]"]
+
+
+def test_one_bad_platform_does_not_sink_the_rest(cli, score_files, tmp_path):
+    (tmp_path / "c.csv").write_text("label,prob_calm,prob_glad,prob_sad\n\x1b[2Jodd,1,0,0\n")
+    outcome = cli("reference=a.csv", "platform=[b.csv,c.csv]", "fail_on=inconclusive")
+    assert outcome.code == 4
+    assert "\x1b" not in outcome.text
+    (failed,) = outcome.report.to_dict()["failed"]
+    assert failed["name"] == "c"
+    assert "c.csv, row 2" in failed["cause"]
+    test = outcome.report.significance["b"]
+    assert test["p_adjusted"] == test["p_value"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "code"),
+    [
+        ("fail_on=never delta_auc_pct_max=1", "fail", 0),
+        ("fail_on=fail delta_auc_pct_max=1", "fail", 3),
+        ("fail_on=fail", "inconclusive", 0),
+        ("fail_on=inconclusive", "inconclusive", 3),
+    ],
+)
+def test_fail_on(cli, score_files, arguments, status, code):
+    outcome = cli("reference=a.csv", "platform=c.csv", *arguments.split())
+    assert (outcome.report.deployment_readiness()["c"]["status"], outcome.code) == (status, code)
+
+
+def test_a_dry_run_reports_every_problem_and_starts_no_ray(score_files, tmp_path):
+    (tmp_path / "d.csv").write_text("label,score\n1,2\n")
+    (tmp_path / "e.csv").write_text("")
+    (tmp_path / "ray.py").write_text("raise SystemExit('Ray was imported')")
+    outcome = support.run_command(tmp_path, "reference=a.csv", "platform=*.csv", "dry_run=true")
+    sizes = np.bincount(score_files["b"]["y_true"])
+    outcome.assert_refused('"d"', '"e"', "prob_glad", f"calm {sizes[0]}, glad {sizes[1]}")
+    assert (
+        support.run_command(tmp_path, "reference=a.csv", "platform=b.csv", "dry_run=true").code == 0
+    )
+
+
+def test_large_inputs_are_read_by_workers(cli, tmp_path):
+    data = {name: support.simulate(90_000, 3, 1, seed) for seed, name in enumerate("ab")}
+    for name, platform in data.items():
+        score_frame(platform).assign(text=np.arange(90_000) * len(name)).to_csv(f"{name}.csv")
+    report = cli("reference=a.csv", "platform=b.csv", "n_boot=64").report
+    assert numbers(report) == numbers(CPFEProtocol(data, "a", 3, classes=CLASSES, n_boot=64).run())
+    assert stored(report, "b")["intake"]["shared_with_reference"] == 90_000
+
+
+def test_on_one_core_it_is_quiet_and_leaves_only_the_report(score_files, tmp_path):
+    home = sorted(os.scandir(os.environ["HOME"]), key=str)
+    outcome = support.run_command(tmp_path, "reference=a.csv", "platform=*.csv", "cluster.cpus=1")
+    assert numbers(outcome.report) == numbers(
+        CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
+    )
+    assert not any(noise in outcome.text for noise in ("INFO", "Warning", "raylet", "\x1b"))
+    assert {path.name for path in tmp_path.iterdir()} - {"a.csv", "b.csv", "c.csv"} == {
+        "log.txt",
+        "reports",
+    }
+    assert str(sorted(os.scandir(os.environ["HOME"]), key=str)) == str(home)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' sockets")
+def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_path):
+    process = support.start_command(tmp_path, "reference=a.csv", "platform=*.csv", "n_boot=1000000")
+    support.wait_for(lambda: "Summarise" in (tmp_path / "log.txt").read_text())
+    time.sleep(1)
+    family = psutil.Process(process.pid).children(recursive=True)
+    try:
+        sockets = [c for member in family for c in member.net_connections("tcp")]
+        addresses = {end.ip for c in sockets for end in (c.laddr, c.raddr) if end}
+        assert addresses
+        assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+        (dashboard,) = (p.environ() for p in family if "dashboard.py" in " ".join(p.cmdline()[:3]))
+        assert dashboard["RAY_AUTH_MODE"] == "token"
+        assert dashboard["HOME"] != os.environ["HOME"]
+        assert "ray_bootstrap_config.yaml" in [
+            entry.name for entry in os.scandir(dashboard["HOME"])
+        ]
+    finally:
+        os.killpg(process.pid, 2)
+    outcome = support.finish_command(process, tmp_path)
+    assert outcome.code == 130
+    assert "Traceback" not in outcome.text
+    support.wait_for(lambda: not any(map(support.is_alive, family)), 15)
+    assert not outcome.output.exists()
+
+
+def test_the_products_own_guard_matches_the_tests():
+    from cpfe_ray.cluster.session import embedded_environment
+
+    guard = embedded_environment({})
+    assert guard["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == guard["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert guard["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
+    assert guard["RAY_AUTH_TOKEN"] != embedded_environment({})["RAY_AUTH_TOKEN"]

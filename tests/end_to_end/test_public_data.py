@@ -1,0 +1,62 @@
+"""The study's published tables, and values computed independently of this project."""
+
+import json
+
+import pytest
+
+from tests.support import DISTILBERT, axes_of
+
+
+def assert_matches(report, name, expected, tolerance, error_tolerance):
+    found = report.performance[name]
+    for key in {"n", "accuracy", "macro_auc", "macro_f1", "ece"} & set(expected):
+        assert found[key] == pytest.approx(expected[key], abs=tolerance), key
+    assert found["macro_auc_se"] == pytest.approx(expected["macro_auc_se"], rel=error_tolerance)
+
+
+def assert_equity(report, name, expected, tolerance):
+    for key, values in expected.items():
+        assert list(report.equity[name][key].values()) == pytest.approx(values, abs=tolerance)
+
+
+@pytest.mark.parametrize("model", ["bert", "roberta"])
+def test_the_study(cli, public_data, model):
+    folder = public_data / "study"
+    expected = json.loads((folder / "expected.json").read_text())["models"][model]
+    files = f"reference={folder}/{model}/reddit.csv", f"platform={folder}/{model}/twitter.csv"
+    report = cli(*files).report
+    for name in ("reddit", "twitter"):
+        assert_matches(report, name, expected["computed"][name], 1e-5, 0.06)
+        assert_matches(report, name, expected["published"][name], 5.1e-5, 0.08)
+        interval = [report.performance[name][end] for end in ("ece_low", "ece_high")]
+        assert interval == pytest.approx(expected["published"][name]["ece_interval"], abs=0.004)
+    assert_equity(report, "twitter", expected["computed"]["equity"], 1e-5)
+    assert report.significance["twitter"]["z"] == pytest.approx(
+        expected["published"]["z"], rel=0.08
+    )
+    statuses = [
+        axes_of(report, "twitter")[a]["status"] for a in ("discrimination", "calibration", "equity")
+    ]
+    assert statuses == ["pass", "fail", "fail"]
+    assert report.performance["twitter"]["ece_after_scaling"] < 0.06
+    if model == "bert":
+        assert report.performance["twitter"]["temperature"] == pytest.approx(8.0, rel=0.1)
+
+
+def test_a_pretrained_model_on_five_platforms(cli, public_data):
+    folder = public_data / "sentiment"
+    files = f"reference={folder}/movies.csv", f"platform={folder}/*.csv"
+    report = cli(f"model={DISTILBERT}", *files).report
+    for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
+        assert_matches(report, name, expected, 1e-4, 0.06)
+        for index, label in enumerate(report.classes):
+            tokens = report.attribution[name]["top_tokens"][index]
+            assert len(set(tokens) & set(expected["top_tokens"][label])) >= 9
+        if name != "movies":
+            assert_equity(report, name, expected["equity"], 1e-4)
+            jaccards = list(report.attribution[name]["jaccard"].values())
+            assert jaccards == pytest.approx(expected["jaccard"], abs=0.1)  # one swapped token
+    for name, effect in (("news", "causes the gap"), ("tweets", "hides a gap")):
+        assert axes_of(report, name)["equity"]["status"] == "inconclusive"
+        assert f"label mix {effect}" in axes_of(report, name)["equity"]["reason"]
+    assert report.attribution["amazon"]["baseline"] == pytest.approx({0: 0.36, 1: 0.42}, abs=0.06)

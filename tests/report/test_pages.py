@@ -1,0 +1,116 @@
+"""The report and the index in a real browser."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from cpfe_ray import CPFEProtocol
+from tests.support import ROOT, audit, simulate, unavailable
+
+AWKWARD = ["<script>alert(1)</script>", "=1+1", "../x", "[red]", "$x^$"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        unavailable("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file, and afterwards checks that it fetched nothing and logged nothing."""
+    page, trouble = browser.new_page(), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on("dialog", trouble.append)
+    page.on("request", lambda r: r.is_navigation_request() or trouble.append(r.url))
+
+    def open_file(path, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(Path(path).as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        return page
+
+    yield open_file
+    assert not trouble
+
+
+@pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (200, 4), (200, 30)])
+def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
+    skills = np.linspace(2, 0.3, platforms)
+    data = {f"site {i}": simulate(600, classes, skill, i) for i, skill in enumerate(skills)}
+    for each in data.values():
+        each["slices"] = {"region": np.arange(600) % 12}
+    run = CPFEProtocol(data, "site 0", classes, n_boot=64).run().save(tmp_path)
+    assert Path(run, "report.html").stat().st_size < 5_000_000
+    visit(f"{run}/report.html", width=375)
+    page = visit(f"{run}/report.html")
+    assert page.locator(".grid tbody tr").count() == platforms - 1
+    assert "FAIL" in page.locator(".grid tbody tr").first.inner_text()
+    assert page.locator("#forest circle").count() == platforms
+    notice = page.locator(".notice")
+    assert "not a deployment decision" in notice.inner_text()
+    assert notice.bounding_box()["y"] < 800
+
+
+def test_users_names_stay_text(visit, tmp_path):
+    data = {name: simulate(100, 5, 1, seed) for seed, name in enumerate(AWKWARD)}
+    report = CPFEProtocol(data, AWKWARD[0], 5, classes=AWKWARD, n_boot=64).run()
+    run = report.save(tmp_path / "out")
+    (tmp_path / "notebook.html").write_text(report._repr_html_())
+    assert visit(tmp_path / "notebook.html").frames[1].locator(".grid").count() == 1
+    for path in (f"{run}/report.html", tmp_path / "out/index.html"):
+        page = visit(path)
+        assert page.locator("script").count() == 0
+        assert all(name in page.inner_text("main") for name in AWKWARD)
+    for path in (Path(run, "metrics.csv"), tmp_path / "out/index.csv"):
+        with path.open() as file:
+            cells = [cell for row in csv.reader(file) for cell in row]
+        assert "'=1+1" in cells
+        assert not any(cell.startswith("=") for cell in cells)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["notebook.html", "out"]
+
+
+def test_a_model_runs_report_shows_tokens_and_provenance(visit, tmp_path):
+    from cpfe_ray import CPFEReport
+
+    run = CPFEReport.load(ROOT / "tests/samples/format-1").save(tmp_path)
+    text = visit(f"{run}/report.html", width=375).inner_text("main")
+    for part in (
+        "Top tokens",
+        "baseline",
+        "Reliability",
+        "Confusion",
+        "four-fifths",
+        "Fingerprint",
+    ):
+        assert part in text
+
+
+def test_the_index_draws_only_comparable_runs_as_a_series(visit, tmp_path):
+    reference = simulate(3000, 2, 2)
+    for skill in (2, 2, 0.2):
+        audit(reference, simulate(3000, 2, skill, seed=1)).save(tmp_path)
+    audit(reference, reference, classes=["no", "yes"]).save(tmp_path)
+    audit(simulate(3000, 2, 2, seed=5), reference).save(tmp_path)
+    page = visit(tmp_path / "index.html", width=375)
+    assert [svg.locator("circle").count() for svg in page.locator("svg").all()] == [
+        1,
+        1,
+        1,
+        1,
+        3,
+        3,
+    ]
+    changes = page.locator(".changes").all_inner_texts()
+    assert changes[:2] == ["None.", "None."]
+    assert "discrimination pass → FAIL" in changes[2]
+    page.locator("td a").first.click()
+    assert page.locator(".grid").count() == 1

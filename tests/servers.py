@@ -1,0 +1,134 @@
+"""A real S3 server and a real multi-node Ray cluster, on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pyarrow import fs
+
+from cpfe_ray.cluster import session
+from tests.support import unavailable, wait_for
+
+S3_SECRET = "s3cr3t-of/the+tests"
+
+
+def free_ports(count):
+    """Each with the port 10,000 above it free too, which SeaweedFS takes for gRPC."""
+
+    def is_free(port):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                return False
+            return True
+
+    candidates = range(20_000 + secrets.randbelow(1500), 22_500)
+    free = (port for port in candidates if is_free(port) and is_free(port + 10_000))
+    return [next(free) for _ in range(count)]
+
+
+class S3Server:
+    def __init__(self, program, folder):
+        self._program, self._folder, self._ports = program, folder, free_ports(4)
+        self.endpoint = f"127.0.0.1:{self._ports[3]}"
+        self.environment = {
+            "AWS_ACCESS_KEY_ID": "tests",
+            "AWS_SECRET_ACCESS_KEY": S3_SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_ENDPOINT_URL": f"http://{self.endpoint}",
+        }
+        self.files = fs.S3FileSystem(
+            access_key="tests",
+            secret_key=S3_SECRET,
+            region="us-east-1",
+            endpoint_override=self.endpoint,
+            scheme="http",
+            allow_bucket_creation=True,
+        )
+
+    def start(self):
+        names = ("master", "volume", "filer", "s3")
+        self._process = subprocess.Popen(
+            [
+                self._program,
+                "server",
+                f"-dir={self._folder}",
+                "-ip=127.0.0.1",
+                "-ip.bind=127.0.0.1",
+                "-master.peers=none",
+                "-master.telemetry=false",
+                "-master.volumeSizeLimitMB=64",
+                "-volume.max=50",
+                "-s3",
+                "-s3.port.iceberg=0",
+                *(f"-{name}.port={port}" for name, port in zip(names, self._ports, strict=True)),
+            ],
+            cwd=self._folder,
+            env=os.environ | self.environment,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        wait_for(self._accepts_writes, 90)
+
+    def stop(self):
+        self._process.send_signal(signal.SIGKILL)
+        self._process.wait()
+
+    def put(self, path, data):
+        with self.files.open_output_stream(path, compression=None) as stream:
+            stream.write(data)
+
+    def names(self, prefix):
+        entries = self.files.get_file_info(fs.FileSelector(prefix, True, recursive=True))
+        return [entry.path for entry in entries if entry.is_file]
+
+    def _accepts_writes(self):
+        try:
+            self.files.create_dir("audits")
+            self.put("audits/ready", b"1")
+        except OSError:
+            return False
+        return True
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    places = f"{Path(sys.prefix, 's3', 'bin')}{os.pathsep}{os.environ['PATH']}"
+    program = shutil.which("weed", path=places)
+    if program is None:
+        unavailable("no SeaweedFS; with micromamba on PATH, make test installs it")
+    server = S3Server(program, tmp_path_factory.mktemp("s3"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="module")
+def ray_cluster(s3):
+    """A head with the Jobs API and no CPUs, one plain worker, and two with a logical GPU each."""
+    from ray.cluster_utils import Cluster
+
+    session.disconnect()
+    small = {"object_store_memory": 100 << 20}
+    head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": free_ports(1)[0], **small}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
+    try:
+        cluster.jobs_url = f"http://127.0.0.1:{head['dashboard_port']}"
+        cluster.add_node(num_cpus=1, **small)
+        cluster.add_gpu_node = lambda: cluster.add_node(num_cpus=1, num_gpus=1, **small)
+        cluster.gpu_nodes = [cluster.add_gpu_node(), cluster.add_gpu_node()]
+        yield cluster
+    finally:
+        cluster.shutdown()

@@ -1,0 +1,96 @@
+import csv
+import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import pytest
+
+from cpfe_ray import CPFEReport, InputError
+from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.secrets import redact
+from tests.support import ROOT, audit, numbers, simulate
+
+SAMPLES = sorted((ROOT / "tests" / "samples").glob("format-*"))
+
+
+@pytest.fixture(scope="module")
+def report():
+    one_class = {"y_true": [0, 0], "probs": [[0.5, 0.3, 0.2]] * 2}  # many undefined values
+    return audit(simulate(200, 3, 1.5), one_class)
+
+
+def test_load_gives_back_what_was_written_as_strict_json(report, tmp_path):
+    run = Path(report.save(tmp_path / "données/date=1 x"))
+    json.loads((run / "report.json").read_text(), parse_constant=pytest.fail)
+    for place in (run, run / "report.json", run.parent.parent, run.as_uri()):
+        loaded = CPFEReport.load(place)
+        assert loaded.to_dict() == report.to_dict() | {"run_id": run.name}
+        assert loaded.to_dataframe().equals(report.to_dataframe())
+        assert loaded.deployment_readiness() == report.deployment_readiness()
+
+
+@pytest.mark.parametrize("survivors", range(4))
+def test_a_kill_during_publishing_leaves_no_run(report, tmp_path, survivors):
+    first = report.save(tmp_path)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert pool.submit(die_after_writes, report, tmp_path, survivors).exception()
+    assert CPFEReport.load(tmp_path).to_dict()["run_id"] == Path(first).name
+    report.save(tmp_path)
+    with (tmp_path / "index.csv").open() as index:
+        assert len({row["run_id"] for row in csv.DictReader(index)}) == 2
+
+
+def die_after_writes(report, output, survivors):
+    import os
+
+    write, writes = Location.write, iter(range(99))
+
+    def mortal_write(location, data):
+        if "/runs/" in location.path and next(writes) == survivors:
+            os.kill(os.getpid(), 9)
+        write(location, data)
+
+    Location.write = mortal_write
+    report.save(output)
+
+
+def test_simultaneous_runs_all_survive_whole(report, tmp_path):
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        runs = list(pool.map(report.save, [tmp_path] * 12))
+    assert all(numbers(CPFEReport.load(run)) == numbers(report) for run in runs)
+    with (tmp_path / "index.csv").open() as index:
+        assert len({row["run_id"] for row in csv.DictReader(index)}) == 12
+
+
+def test_an_altered_or_absent_report_is_refused(report, tmp_path):
+    with pytest.raises(InputError, match="no complete run"):
+        CPFEReport.load(tmp_path)
+    file = Path(report.save(tmp_path), "report.json")
+    file.write_text(file.read_text().replace('"n": 200', '"n": 2000'))
+    with pytest.raises(InputError, match="has changed"):
+        CPFEReport.load(tmp_path)
+
+
+def test_every_stored_format_opens_whole():
+    def holds(loaded, stored):
+        if isinstance(stored, dict):
+            return all(holds(loaded[key], value) for key, value in stored.items())
+        if isinstance(stored, list):
+            return len(loaded) == len(stored) and all(map(holds, loaded, stored))
+        return loaded == stored
+
+    assert SAMPLES
+    for sample in SAMPLES:
+        (file,) = sample.glob("runs/*/report.json")
+        report = CPFEReport.load(sample)
+        assert holds(report.to_dict(), json.loads(file.read_text()))
+        assert "Top tokens" in report._repr_html_()
+
+
+def test_secrets_are_hidden(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_0123456789")
+    uri = "s3://AKIA1:pass/word+1@bucket/a b?region=x&sas_token=sv%3D12345678"
+    assert redact(uri) == "s3://bucket/a b?region=x&sas_token=***"
+    assert redact("pass/word+1 and hf_0123456789 were refused") == "*** and *** were refused"
+    assert str(Location.parse(uri)) == "s3://bucket/a b"
