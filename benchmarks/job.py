@@ -41,7 +41,10 @@ def whole_command(folder: Path) -> None:
     theirs, z = timed(lambda: subprocess.check_output([sys.executable, "-c", PEER_SCRIPT, a, b]))
     np.testing.assert_allclose(runs[-1].report.significance["twitter"]["z"], float(z), rtol=0.06)
     show_ratio("whole command", np.median([run.seconds for run in runs]), theirs, "2x")
-    for name, arguments in (("--help", "-m cpfe_ray.run --help"), ("import", "-c import\tcpfe_ray")):
+    for name, arguments in (
+        ("--help", "-m cpfe_ray.run --help"),
+        ("import", "-c import\tcpfe_ray"),
+    ):
         command = [sys.executable, *arguments.split(" ")]
         print(f"{name}: {timed(lambda c=command: subprocess.check_output(c), 3)[0]:.2f} s")
 
@@ -94,7 +97,11 @@ def scoring(folder: Path) -> None:
     from cpfe_ray.cluster.scoring import score
 
     files = public_data() / "sentiment"
-    paths = {"reference": f"{files}/movies.csv", "platform": f"{files}/*.csv", "output": str(folder)}
+    paths = {
+        "reference": f"{files}/movies.csv",
+        "platform": f"{files}/*.csv",
+        "output": str(folder),
+    }
     config = JobConfig.checked({"model": MODEL, "attribution": {"enabled": False}, **paths})
     plan, place = make_plan(config), Location.parse(folder)
     platforms = [p for s in plan.sources for p in ingest(s, plan.rules, place / s.name)]

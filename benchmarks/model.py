@@ -26,7 +26,9 @@ def load_texts() -> tuple[list[str], np.ndarray]:
     if not folder.is_dir():
         folder = Path(__file__).parents[1] / "cpfe_ray" / "demo" / "texts"
     rows = [row for path in sorted(folder.glob("*.csv")) for row in read_rows(path)]
-    return [row["text"] for row in rows], np.array([row["label"] == "positive" for row in rows], int)
+    return [row["text"] for row in rows], np.array(
+        [row["label"] == "positive" for row in rows], int
+    )
 
 
 def matrix_rate(dtype: torch.dtype) -> float:
@@ -50,8 +52,14 @@ def positive(scored: Scored) -> np.ndarray:
 def pipeline_time(texts: list[str], expected: np.ndarray) -> float:
     pipeline = transformers.pipeline("text-classification", MODEL, device=0 if ON_GPU else -1)
     pipeline(texts[:32])
-    sample = texts if ON_GPU else [texts[i + j] for i in range(0, len(texts) - 64, 640) for j in range(64)]
-    trials = {size: timed(lambda s=size: pipeline(sample, batch_size=s))[0] for size in PEER_BATCH_SIZES}
+    sample = (
+        texts
+        if ON_GPU
+        else [texts[i + j] for i in range(0, len(texts) - 64, 640) for j in range(64)]
+    )
+    trials = {
+        size: timed(lambda s=size: pipeline(sample, batch_size=s))[0] for size in PEER_BATCH_SIZES
+    }
     best = min(trials, key=trials.get)
     seconds, answers = timed(lambda: pipeline(texts, batch_size=best))
     found = [a["score"] if a["label"] == "POSITIVE" else 1 - a["score"] for a in answers]
@@ -93,14 +101,18 @@ def quality(scored: Scored, labels: np.ndarray) -> tuple[float, float]:
     p = positive(scored)
     wins = np.sign(p[labels == 1, None] - p[labels == 0]).mean() / 2 + 0.5
     confidence = np.maximum(p, 1 - p)
-    gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), ((p > 0.5) == labels) - confidence)
+    gaps = np.bincount(
+        np.minimum(10 * confidence, 9).astype(int), ((p > 0.5) == labels) - confidence
+    )
     return wins, np.abs(gaps).sum() / len(p)
 
 
 def top_tokens(scored: Scored, labels: list[int]) -> set[tuple[int, str]]:
     excess = Counter(), Counter()
     for row, text in scored.saliency.items():
-        for token, count, relative in zip(text.tokens, text.occurrences, text.relative, strict=True):
+        for token, count, relative in zip(
+            text.tokens, text.occurrences, text.relative, strict=True
+        ):
             excess[labels[row]][token] += relative - count
     return {(label, token) for label in (0, 1) for token, _ in excess[label].most_common(10)}
 
@@ -121,7 +133,11 @@ def measure(precision: str, texts: list[str], labels: np.ndarray) -> dict:
         f"{2 * weights * tokens / seconds / rate:.0%} of the matrix-product rate "
         f"({rate / 1e9:,.0f} GFLOP/s); AUC {auc:.5f}, ECE {ece:.5f}"
     )
-    return {"inference": (seconds, scored), "saliency": salient, "top": top_tokens(salient[1], targets)}
+    return {
+        "inference": (seconds, scored),
+        "saliency": salient,
+        "top": top_tokens(salient[1], targets),
+    }
 
 
 def main() -> None:

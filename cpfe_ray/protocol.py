@@ -66,7 +66,7 @@ class CPFEProtocol:
         for name, (predictions, groupings) in self._platforms.items():
             summary, ranking = summarise(predictions, groupings, settings)
             replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
-            evidence[name] = Evidence(summary.with_replicates(replicates))
+            evidence[name] = Evidence(summary.with_replicates(replicates), predictions.fingerprint)
         return CPFEReport(compare(evidence, self._reference, self._classes, settings))
 
     def _checked(

@@ -23,6 +23,7 @@ _PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "ray", "torch", "transformers
 @dataclass(frozen=True)
 class Evidence:
     summary: Summary
+    fingerprint: str
     tokens: Sequence[ClassTokens] | None = None
     intake: schema.Intake | None = None
     warnings: Sequence[schema.Caution] = ()
@@ -107,6 +108,7 @@ def _platform(
     )
     return schema.Platform(
         name=name,
+        fingerprint=evidence.fingerprint,
         performance=performance,
         attribution=[attribution.measure(t, comparison is None) for t in tokens]
         if tokens

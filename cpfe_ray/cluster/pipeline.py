@@ -185,7 +185,6 @@ def _rows_read(results: list[StagedPlatform | Failure]) -> int:
 def _evidence(platform: StagedPlatform, summary: Summary, texts: TextFindings) -> Evidence:
     intake = schema.Intake(
         files=[schema.InputFile(uri=str(file), bytes=size) for file, size in platform.files],
-        fingerprint=platform.fingerprint,
         rows_read=platform.rows_read,
         left_out=platform.left_out,
         label_classes=platform.label_classes,
@@ -193,4 +192,4 @@ def _evidence(platform: StagedPlatform, summary: Summary, texts: TextFindings) -
         shared_with_reference=texts.shared_with_reference,
     )
     warnings = [schema.Caution(kind=kind, message=text) for kind, text in platform.warnings.items()]
-    return Evidence(summary, texts.tokens, intake, warnings)
+    return Evidence(summary, platform.fingerprint, texts.tokens, intake, warnings)

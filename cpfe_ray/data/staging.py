@@ -75,6 +75,8 @@ class PlatformStager:
     def add(self, layout: Layout, numbers: np.ndarray, columns: Mapping[int, pa.Array]) -> None:
         """Take a batch. A fault is a RowError with the row's number in the file."""
         self._require_same_form(layout)
+        if layout.scores:  # first, as the wrong classes would also make every label unknown
+            ordered_scores(layout.scores, self._rules.classes)
         labels = self._labels(layout, numbers, columns[layout.label])
         faults = {"with an empty label": labels == EMPTY, "dropped by label_map": labels == DROPPED}
         if self._rules.has_model and layout.text is not None:

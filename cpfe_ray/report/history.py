@@ -20,7 +20,7 @@ class Run:
     model: str
     revision: str | None
     reference: str
-    reference_fingerprint: str | None
+    reference_fingerprint: str
     classes: list[str]
     settings: dict[str, Any]
     platforms: list[dict[str, Any]]
@@ -58,7 +58,7 @@ class Family:
 
 def headline(document: Document) -> dict[str, Any]:
     """What the index needs of a run. The manifest holds it, so the index reads no report."""
-    model, intake = document.provenance.model, document.platforms[0].intake
+    model = document.provenance.model
     settings: dict[str, Any] = dict(document.settings)
     if model and document.provenance.config:
         attribution = document.provenance.config["attribution"]
@@ -68,7 +68,7 @@ def headline(document: Document) -> dict[str, Any]:
         "model": model.name if model else PRECOMPUTED,
         "revision": model.revision if model else None,
         "reference": document.reference,
-        "reference_fingerprint": intake.fingerprint if intake else None,
+        "reference_fingerprint": document.platforms[0].fingerprint,
         "classes": document.classes,
         "settings": settings,
         "platforms": [headline_row(p) | status_row(p) for p in document.platforms]

@@ -142,7 +142,6 @@ class Intake(Record):
     """What the job read for a platform: rows_read is the evaluated rows plus those left out."""
 
     files: list[InputFile]
-    fingerprint: str
     rows_read: int
     left_out: dict[str, int]
     label_classes: dict[str, str]
@@ -157,6 +156,7 @@ class Caution(Record):
 
 class Platform(Record):
     name: str
+    fingerprint: str  # of the evaluated rows: their labels, and their texts or given scores
     performance: Performance
     attribution: list[ClassAttribution] | None = None
     comparison: Comparison | None = None  # None for the reference

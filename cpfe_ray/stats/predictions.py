@@ -1,5 +1,6 @@
 """One platform's labels and scores, checked and put in an order that depends only on content."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -107,6 +108,12 @@ class Predictions:
     @property
     def logits(self) -> np.ndarray:
         return self.scores if self.kind == "logits" else np.log(np.maximum(self.scores, 1e-12))
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(self.labels.data)
+        digest.update(self.scores.data)
+        return digest.hexdigest()
 
     @property
     def rounded_rows(self) -> int:
