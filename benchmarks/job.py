@@ -29,8 +29,9 @@ from tests.isolation import keep_ray_on_loopback
 PEER_SCRIPT = """
 import sys, pandas
 from fairscope.nlp import CPFEProtocol
-frames = {name: pandas.read_csv(path) for name, path in zip("ab", sys.argv[1:])}
-data = {n: {"y_true": f.label.values, "probs": f.filter(like="prob_").values} for n, f in frames.items()}
+data = {}
+for name, frame in zip("ab", map(pandas.read_csv, sys.argv[1:])):
+    data[name] = {"y_true": frame.label.values, "probs": frame.filter(like="prob_").values}
 print(CPFEProtocol(data, "a", 4).run().significance["b"]["z"])
 """
 
