@@ -2,17 +2,25 @@
 
 import csv
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.csv
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.command import Measured, run_command
-from benchmarks.common import MODEL
+from benchmarks.command import Measured, peak_mb, run_command
+from benchmarks.common import timed
 from benchmarks.verdicts import Population
 from cpfe_ray.cluster.platform_rows import summary_memory
+from cpfe_ray.config import FileOptions
+from cpfe_ray.data.ingest import ingest
+from cpfe_ray.data.sources import Source
+from cpfe_ray.data.staging import Rules, StagedPlatform
+from cpfe_ray.storage.location import Location
 from tests.isolation import keep_ray_on_loopback
 
 
@@ -44,15 +52,24 @@ def large_text_file(megabytes: int) -> None:
     body = 'A line with a "quotation", and a comma.\nThen another line. ' * 16
     rows = megabytes * 10**6 // len(body)
     with tempfile.TemporaryDirectory() as folder:
-        for name, count in (("a", 10), ("b", rows)):
-            with Path(folder, f"{name}.csv").open("w", newline="") as file:
-                writer = csv.writer(file)
-                writer.writerow(["text", "label"])
-                writer.writerows((f"{body}{i}", i % 2) for i in range(count))
-        arguments = f"model={MODEL}", "reference=a.csv", "platform=b.csv", "dry_run=true"
-        run = run_command(Path(folder), *arguments)
-        assert Path(folder, "log.txt").read_text().count(f" {rows:,} ") == 2  # read and evaluated
-    print(f"{megabytes:,} MB of texts, dry run: {run.seconds:.1f} s, {run.driver_mb:,.0f} MB")
+        path = Path(folder, "texts.csv")
+        with path.open("w", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["text", "label"])
+            writer.writerows((f"{body}{i}", i % 2) for i in range(rows))
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            seconds, peak, platform = pool.submit(staged_alone, path).result()
+        texts = (text for shard in platform.shards for text in shard.read(["text"])[0].to_pylist())
+        assert all(text == f"{body}{i}" for i, text in zip(range(rows), texts, strict=True))
+    print(f"{megabytes:,} MB of texts into shards: {seconds:.1f} s, {peak:,.0f} MB")
+
+
+def staged_alone(path: Path) -> tuple[float, float, StagedPlatform]:
+    """What a worker does with a file, in a process whose memory can be told apart."""
+    source = Source("texts", Location.parse(path), FileOptions())
+    rules = Rules(["0", "1"], has_model=True, slices=[], saliency_texts=1000, seed=0)
+    seconds, (platform,) = timed(lambda: ingest(source, rules, source.location.parent / "shards"))
+    return seconds, peak_mb(psutil.Process()), platform
 
 
 def main() -> None:

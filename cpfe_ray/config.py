@@ -1,6 +1,7 @@
 """Validated settings, and the limits on what a run accepts."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -31,7 +32,8 @@ class Section(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
+            # A misspelt key also leaves the right one missing, which is the less useful news.
+            fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
             key = ".".join(str(part) for part in fault["loc"])
             if fault["type"] == "extra_forbidden":
                 raise InputError(unknown_key(key)) from None
@@ -128,7 +130,7 @@ class Suite(Subject):
     platforms: dict[
         Name,
         Annotated[
-            SuitePlatform, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v)
+            SuitePlatform, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v or {})
         ],
     ] = {}
 
@@ -150,10 +152,15 @@ class JobConfig(Subject, Settings):
 
 
 def unknown_key(key: str) -> str:
+    section: type[Section] = JobConfig
+    setting, guide = key, "--help"
+    if in_suite := re.fullmatch(r"suite\.(platforms\..+?\.)?((?:columns\.|read\.)?[^.]+)", key):
+        section = SuitePlatform if in_suite[1] else Suite
+        setting, guide = in_suite[2], "docs/inputs.md"
     known = []
-    for name, field in JobConfig.model_fields.items():
+    for name, field in section.model_fields.items():
         inner = getattr(field.annotation, "model_fields", {})
         known += [name, *(f"{name}.{part}" for part in inner)]
-    close = difflib.get_close_matches(key, known, n=1)
+    close = difflib.get_close_matches(setting, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
-    return f"{quoted(key, 80)} is not a setting.{hint} --help lists the settings."
+    return f"{quoted(key, 80)} is not a setting.{hint} {guide} lists the settings."

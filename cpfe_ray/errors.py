@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
+from cpfe_ray.redaction import redact
+
 
 class ExitCode(IntEnum):
     OK = 0
@@ -37,7 +39,7 @@ class JobError(RuntimeError):
 
 
 def quoted(value: object, limit: int = 40) -> str:
-    text = str(value)
+    text = redact(str(value))  # first: a secret that was cut would no longer be recognised
     return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
 
 

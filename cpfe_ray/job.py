@@ -6,12 +6,12 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.data.ingest import ingest
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import ExitCode, InputError, listed
-from cpfe_ray.plan import Plan, make_plan, sort_out
+from cpfe_ray.plan import Plan, make_plan, sort_out, unused_label_keys
+from cpfe_ray.redaction import redact, redact_values
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.report.publish import publish
 from cpfe_ray.report.schema import FailedPlatform
-from cpfe_ray.storage.secrets import redact, redact_values
 
 _GATES = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclusive")}
 
@@ -51,6 +51,8 @@ def _dry_run(plan: Plan) -> ExitCode:
     for platform in readable:
         for warning in platform.warnings.values():
             terminal.say(f"warning: {platform.name}: {warning}", "yellow", stderr=False)
+    for caution in unused_label_keys(readable):
+        terminal.say(f"warning: {caution.message}", "yellow", stderr=False)
     _, failures = sort_out(plan, results)
     if failures:
         raise InputError(*map(str, failures))

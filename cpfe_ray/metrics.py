@@ -3,6 +3,7 @@
 import math
 import secrets
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,13 @@ from numpy.typing import ArrayLike
 
 from cpfe_ray.axes.significance import z_test
 from cpfe_ray.config import Settings
-from cpfe_ray.data.arrays import checked_predictions, checked_scores, numbered_classes
+from cpfe_ray.data.arrays import (
+    checked_predictions,
+    checked_scores,
+    column_names,
+    in_order,
+    numbered_classes,
+)
 from cpfe_ray.errors import InputError
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
@@ -47,6 +54,8 @@ def per_class_disparate_impact(
         predicted = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0.5
         return (np.bincount(predicted, minlength=n_classes) / len(scores)).tolist()
 
+    numbered_classes(n_classes)
+    probs_b = _like(probs_a, probs_b)
     a, b = prediction_rates("probs_a", probs_a), prediction_rates("probs_b", probs_b)
     return dict(enumerate(map(rates.disparate_impact, a, b)))
 
@@ -95,8 +104,8 @@ def jaccard_topk(
     saliency_a: Mapping[str, float], saliency_b: Mapping[str, float], k: int
 ) -> float | None:
     """The overlap of the two sets of `k` most salient tokens, with ties broken by token."""
-    if k < 1:
-        raise InputError(f"k is {k}; it must be at least 1.")
+    if not isinstance(k, Integral) or k < 1:
+        raise InputError(f"k is {k}; it must be a whole number, at least 1.")
     if any(math.isnan(value) for side in (saliency_a, saliency_b) for value in side.values()):
         raise InputError("a saliency is NaN, so the tokens cannot be ranked. Remove it.")
 
@@ -127,4 +136,9 @@ def _sides(
     classes: list[str] | None,
 ) -> tuple[Predictions, Predictions]:
     a = checked_predictions("side a", y_a, probs_a, classes=classes)
+    probs_b = _like(probs_a, probs_b)
     return a, checked_predictions("side b", y_b, probs_b, classes=numbered_classes(a.n_classes))
+
+
+def _like(probs_a: ArrayLike, probs_b: ArrayLike) -> ArrayLike:
+    return in_order("side b", probs_b, column_names(probs_a))

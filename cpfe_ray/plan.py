@@ -1,8 +1,9 @@
 """From a configuration to what is to be read and scored, with every cheap check made first."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from cpfe_ray.data.sources import Source, expand, looks_like_path, platform_name
 from cpfe_ray.data.staging import Rules, StagedPlatform
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.model import require_nlp
+from cpfe_ray.report.schema import Caution
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable
 
@@ -69,6 +71,8 @@ def sort_out(
     failures = [result for result in results if isinstance(result, Failure)]
     usable = [result for result in results if isinstance(result, StagedPlatform)]
     usable.sort(key=lambda platform: platform.name != plan.reference)
+    if usable:
+        failures = [_pointed_to_suites(failure) for failure in failures]
     if not usable or usable[0].name != plan.reference or len(usable) < 2:
         if failures:
             raise InputError(*map(str, failures))
@@ -86,12 +90,36 @@ def sort_out(
     return usable, failures
 
 
+def unused_label_keys(platforms: Sequence[StagedPlatform]) -> list[Caution]:
+    """A misspelt key does nothing, and the labels that it meant may then match by themselves."""
+    used = {key for platform in platforms for key, met in platform.label_keys.items() if met}
+    unused = sorted({key for platform in platforms for key in platform.label_keys} - used)
+    message = f"No row has these labels of label_map: {listed(unused)}. Check their spelling."
+    return [Caution(kind="unused_label_map", message=message)] if unused else []
+
+
+def _pointed_to_suites(failure: Failure) -> Failure:
+    """An option that mends this file could spoil those that are read well without it."""
+    if not re.search(r"\b(read|columns)\.[a-z]", failure.problem):
+        return failure
+    advice = "To set an option for this file alone, use a suite; see docs/inputs.md."
+    return replace(failure, problem=f"{failure.problem} {advice}")
+
+
 def _sources(config: JobConfig) -> tuple[str, list[Source]]:
     suite = config.suite
     options = suite.overlaid(config)
+    places = {name: Location.parse(entry.path) for name, entry in suite.platforms.items()}
+    users = Counter(places.values())
     named = {
-        name: Source(name, Location.parse(entry.path), options.overlaid(entry), named_by_suite=True)
-        for name, entry in suite.platforms.items()
+        name: Source(
+            name,
+            place,
+            options.overlaid(suite.platforms[name]),
+            named_by_suite=True,
+            shares_table=users[place] > 1,
+        )
+        for name, place in places.items()
     }
     reference = config.reference or suite.reference
     if reference is None:

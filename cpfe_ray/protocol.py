@@ -1,12 +1,17 @@
 """The protocol in one process: the job's summarise and compare steps in a plain loop."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 from cpfe_ray.axes.compare import Evidence, compare
 from cpfe_ray.config import MAX_PLATFORMS, Settings
-from cpfe_ray.data.arrays import checked_groupings, checked_predictions, numbered_classes
+from cpfe_ray.data.arrays import (
+    checked_groupings,
+    checked_predictions,
+    column_names,
+    in_order,
+    numbered_classes,
+)
 from cpfe_ray.data.labels import check_classes
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.views import CPFEReport
@@ -55,7 +60,7 @@ class CPFEProtocol:
         self._classes = _class_names(n_classes, classes)
         _check_names(platform_data, reference)
         self._reference = reference
-        reference_columns = _column_names(_scores(reference, platform_data[reference])[1])
+        reference_columns = column_names(_scores(reference, platform_data[reference])[1])
         self._platforms = {
             name: self._checked(name, data, reference_columns)
             for name, data in platform_data.items()
@@ -70,20 +75,20 @@ class CPFEProtocol:
         return CPFEReport(compare(evidence, self._reference, self._classes, settings))
 
     def _checked(
-        self, name: str, data: Mapping[str, Any], reference_columns: list[Any]
+        self, name: str, data: Mapping[str, Any], reference_columns: list[str]
     ) -> tuple[Predictions, dict[str, Grouping]]:
         place = f"platform {quoted(name)}"
         kind, scores = _scores(name, data)
-        if reference_columns and set(_column_names(scores)) == set(reference_columns):
-            scores = scores[reference_columns]  # data frames are matched by name
+        scores = in_order(place, scores, self._classes, reference_columns)
+        if "slice" in data:
+            raise InputError(f'{place} has a key "slice". Call it "slices".')
         predictions = checked_predictions(place, data["y_true"], scores, kind, self._classes)
         return predictions, checked_groupings(place, data.get("slices", {}), len(predictions))
 
 
 def _class_names(n_classes: int, classes: Sequence[str] | None) -> list[str]:
-    if not isinstance(n_classes, Integral):
-        raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
-    names = numbered_classes(n_classes) if classes is None else [str(name) for name in classes]
+    numbered = numbered_classes(n_classes)
+    names = numbered if classes is None else [str(name) for name in classes]
     if len(names) != n_classes:
         raise InputError(f"classes has {len(names)} names, but n_classes is {n_classes}.")
     check_classes(names)
@@ -110,7 +115,3 @@ def _scores(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
             if data.get(kind) is not None:
                 return kind, data[kind]
     raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')
-
-
-def _column_names(scores: Any) -> list[Any]:
-    return list(getattr(scores, "columns", ()))

@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cpfe_ray.errors import ExitCode, InputError, JobError, first_line, listed
+from cpfe_ray.errors import ExitCode, InputError, JobError, first_line, listed, quoted
 
 _PACKAGE = Path(__file__).resolve().parent
 _CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -30,6 +30,7 @@ _WORST_FIRST = (
     ExitCode.OK,
 )
 _DEBUG = "CPFE_RAY_DEBUG"
+_AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
 
 OmegaConf.register_new_resolver("cpfe_ray_demo", lambda: str(_PACKAGE / "demo"), replace=True)
 
@@ -50,7 +51,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="cpfe_ray-sweep-") as scratch:
         OmegaConf.register_new_resolver("cpfe_ray_scratch", lambda: scratch, replace=True)
         try:
-            _check_quoting(sys.argv[1:])
+            _check_arguments(sys.argv[1:])
             run_once()
         except KeyboardInterrupt:
             print("Interrupted. Finished model work is kept for the next run.", file=sys.stderr)
@@ -66,8 +67,8 @@ def main() -> int:
 def _run(composed: DictConfig) -> ExitCode:
     from cpfe_ray import job  # here, so that --help needs none of it
     from cpfe_ray.config import JobConfig
+    from cpfe_ray.redaction import redact
     from cpfe_ray.report import terminal
-    from cpfe_ray.storage.secrets import redact
 
     run = HydraConfig.get()
     redact(" ".join(sys.argv))  # learns the credentials in URIs, in case a library echoes one
@@ -94,19 +95,15 @@ def _brings_data(values: dict[str, Any]) -> bool:
 
     platform = values["platform"]
     entries = [values["reference"], *(platform if isinstance(platform, list) else [platform])]
-    return any(
-        looks_like_path(str(entry))
-        for entry in entries
-        if entry is not None and str(entry) not in values["suite"]["platforms"]
-    )
+    return any(looks_like_path(str(entry)) for entry in entries if entry is not None)
 
 
-def _without_unset(values: dict[str, Any]) -> dict[str, Any]:
-    """Null means the default, or the suite's value; in a label_map it means drop."""
+def _without_unset(values: dict[str, Any], section: str = "") -> dict[str, Any]:
+    """Null means the default, except that it drops a label, and is no path for a platform."""
     return {
-        key: _without_unset(value) if isinstance(value, dict) and key != "label_map" else value
+        key: _without_unset(value, key) if isinstance(value, dict) else value
         for key, value in values.items()
-        if value is not None
+        if value is not None or section in ("label_map", "platforms")
     }
 
 
@@ -120,7 +117,9 @@ def _refuse_shadowed_files(run: Any) -> None:
                 raise InputError(f"{folder / name} has the name of a bundled {group}. Rename it.")
 
 
-def _check_quoting(arguments: list[str]) -> None:
+def _check_arguments(arguments: list[str]) -> None:
+    if sum(argument.startswith("platform=") for argument in set(arguments)) > 1:
+        raise InputError(f"platform is given twice, and only the last would count. {_AS_A_LIST}")
     parser = OverridesParser.create()
     for argument in arguments:
         key, equals, value = argument.partition("=")
@@ -129,12 +128,14 @@ def _check_quoting(arguments: list[str]) -> None:
         try:
             parser.parse_override(argument)
         except HydraException:
+            if value.startswith("{"):
+                raise InputError(
+                    f"Hydra cannot read {key}. Write it in one pair of quotes, as in "
+                    "'label_map={neg:negative,*:null}'. Keys that need quotes go in a suite."
+                ) from None
             shown = f"{key}={_hydra_quoted(value)}"
             for_shell = shlex.quote(shown) if re.search(r'["$`\\!]', shown) else f'"{shown}"'
-            hint = " Keys inside {...} cannot be quoted: put those in a suite." * ("{" in value)
-            raise InputError(
-                f"Hydra needs quotes around this value. Write {for_shell}.{hint}"
-            ) from None
+            raise InputError(f"Hydra needs quotes around this value. Write {for_shell}.") from None
 
 
 def _hydra_quoted(value: str) -> str:
@@ -151,12 +152,15 @@ def _config_problem(error: Exception) -> str:
         if key[1].startswith("label_map."):
             return "give label_map whole, as in 'label_map={neg:negative,spam:null}'."
         return unknown_key(key[1])
+    if stray := re.match(r"Error parsing override '([^=\n]*)'\n", text):
+        return f"{quoted(stray[1], 200)} is not a key=value setting. {_AS_A_LIST}"
     if missing := re.search(r"Could not find '(\w+)/([^']+)'", text):
         group, name = missing.groups()
         bundled = listed(sorted(path.stem for path in (_CONF / group).glob("*.yaml")))
         return (
             f'there is no {group} "{name}". Bundled: {bundled}. For your own, pass '
-            f"--config-dir DIR, where DIR holds {group}/{name}.yaml."
+            f"--config-dir DIR {group}={Path(name).stem}, where DIR holds "
+            f"{group}/{Path(name).stem}.yaml."
         )
     return " ".join(text.partition("Config search path")[0].split()) or first_line(error)
 

@@ -123,6 +123,9 @@ def test_labels_are_never_shifted_or_wrapped(shift):
     ("data", "options", "message"),
     [
         ({"a": THREE, "b": THREE}, {"n_classes": 4}, "n_classes is 4"),
+        ({"a": THREE, "b": THREE}, {"n_classes": 2.5}, "whole number"),
+        ({"a": THREE, "b": THREE | {"slices": [0] * 300}}, {}, "slices must be a dict"),
+        ({"a": THREE, "b": THREE | {"slice": {}}}, {}, 'Call it "slices"'),
         ({"a": THREE}, {}, "only the reference"),
         ({"b": THREE, "c": THREE}, {}, 'reference "a"'),
         ({"a": THREE, "b": {"y_true": [0]}}, {}, '"probs" or "logits"'),
@@ -141,6 +144,38 @@ def test_data_frames_are_matched_by_column_name():
     frame = pd.DataFrame(THREE["probs"], columns=["x", "y", "z"])
     report = audit(THREE | {"probs": frame}, THREE | {"probs": frame[["z", "x", "y"]]})
     assert report.performance["b"]["delta_auc_pct"] == 0
+    assert set(cpfe_ray.per_class_disparate_impact(frame, frame[["z", "x", "y"]], 3).values()) == {
+        1
+    }
+    turned = frame[["z", "x", "y"]].add_prefix("prob_")
+    named = audit(THREE, THREE | {"probs": turned}, classes=["x", "y", "z"])
+    assert named.performance["b"]["delta_auc_pct"] == 0
+    with pytest.raises(InputError, match="match only some"):
+        audit(THREE | {"probs": frame}, THREE | {"probs": frame.set_axis(["z", "x", "w"], axis=1)})
+
+
+def test_scores_that_look_like_another_kind_get_a_loud_warning():
+    as_logits = {"y_true": TWO["y_true"], "logits": TWO["probs"]}
+    confidences = TWO | {"probs": TWO["probs"].max(axis=1)}
+    for side, word in ((as_logits, "PROBABILITIES"), (confidences, "CONFIDENCES")):
+        report = audit(TWO | {"probs": TWO["probs"][:, 1]}, side)
+        assert word in warnings_of(report, "b")["misnamed_scores"]
+        assert not warnings_of(report, "a")
+        assert any("another kind" in finding for finding in report.to_dict()["findings"][:2])
+
+
+def test_labels_that_are_the_predictions_are_flagged():
+    assert "no_errors" in warnings_of(audit(TWO, TWO | {"y_true": TWO["probs"].argmax(1)}), "b")
+
+
+def test_two_classes_swapped_among_many():
+    counts = np.diag([40] * 20) + 1
+    swapped = counts[[1, 0, *range(2, 20)]]
+    warnings = warnings_of(audit(from_confusion(counts), from_confusion(swapped)), "b")
+    # 1 and 41 of a class's 60 rows
+    assert (
+        "0 as 1, 1 as 0 would take their mean recall from 2% to 68%" in warnings["swapped_labels"]
+    )
 
 
 def test_swapped_labels_are_evaluated_as_given_with_a_loud_warning():

@@ -3,10 +3,13 @@
 import math
 
 from cpfe_ray.axes.verdict import Check, Doubt, Pair, judge, straddle
+from cpfe_ray.errors import counted
 from cpfe_ray.report.schema import ReliabilityBin, Verdict
 from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
 MODERATE_ECE = 0.20
+_FEW_ROWS = 100
 
 
 def reliability(bins: Bins) -> list[ReliabilityBin]:
@@ -28,6 +31,11 @@ def verdict(pair: Pair) -> Verdict:
     if not passed and 0 < ece.value <= ceiling:
         text = f"a perfectly calibrated model could show up to {ceiling:.3f} on {bins.n:,} rows"
         doubts.insert(0, Doubt(text, (ceiling / ece.value) ** 2))
+    rarest = int(pair.platform.class_sizes.min())
+    # The ECE pools the classes, so a rare one is a reason for doubt only where all rows are few.
+    if bins.n < _FEW_ROWS and rarest < MIN_CLASS_EXAMPLES:
+        text = f"a class has {counted(rarest, 'example')} among only {counted(bins.n, 'row')}"
+        doubts.append(Doubt(text, _FEW_ROWS / bins.n))
     band = (
         f", past the {MODERATE_ECE:.2f} that marks moderate miscalibration"
         if ece.value > MODERATE_ECE

@@ -6,14 +6,25 @@ import numpy as np
 
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.report.schema import Caution, Intake
-from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary
 
 _SWAP_GAIN = 0.2  # in mean recall, from reading the labels another way
+_ROWS_TO_DOUBT_PERFECTION = 200
+_LOOKALIKES = {
+    "probabilities": "THE LOGITS LOOK LIKE PROBABILITIES: all lie between 0 and 1. They were "
+    "evaluated as logits; if that is wrong, give them as probabilities.",
+    "confidences": "THE SCORES LOOK LIKE CONFIDENCES in the predicted class: none is below 0.5. "
+    "They were evaluated as the second class's probability; if that is wrong, give that instead.",
+}
 
 
-def about_scores(summary: Summary, classes: Sequence[str]) -> Iterator[Caution]:
-    if swapped := _swapped_labels(summary, classes):
+def about_scores(
+    summary: Summary, classes: Sequence[str], intake: Intake | None
+) -> Iterator[Caution]:
+    if swapped := _swapped_labels(summary, classes, intake):
         yield swapped
+    if summary.lookalike:
+        yield Caution(kind="misnamed_scores", message=_LOOKALIKES[summary.lookalike])
     accuracy, majority = (
         summary.confusion.trace() / summary.n,
         summary.class_sizes.max() / summary.n,
@@ -23,6 +34,12 @@ def about_scores(summary: Summary, classes: Sequence[str]) -> Iterator[Caution]:
             kind="below_majority",
             message=f"Accuracy is {accuracy:.1%}, below the {majority:.1%} that always answering "
             f"{classes[int(summary.class_sizes.argmax())]} would get.",
+        )
+    if accuracy == 1 and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
+        yield Caution(
+            kind="no_errors",
+            message=f"All {summary.n:,} rows are predicted right. Check that the labels are not "
+            "the model's own predictions, and that it was not trained on these rows.",
         )
     if absent := listed(classes[c] for c in np.flatnonzero(summary.class_sizes == 0).tolist()):
         covered = listed(classes[c] for c in summary.aucs.classes)
@@ -59,27 +76,38 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Caution]:
         )
 
 
-def _swapped_labels(summary: Summary, classes: Sequence[str]) -> Caution | None:
+def _swapped_labels(
+    summary: Summary, classes: Sequence[str], intake: Intake | None
+) -> Caution | None:
     present = np.flatnonzero(summary.class_sizes)
+    sizes, rows = summary.class_sizes[present], np.arange(len(present))
     # Recall, not accuracy: a model that always gives one answer gains nothing from any mapping.
-    recall = summary.confusion[present] / summary.class_sizes[present, None]
-    as_given = recall[np.arange(len(present)), present].mean()
-    if len(present) < 2 or recall.max(axis=1).mean() - as_given < _SWAP_GAIN:
+    recall = summary.confusion[present] / sizes[:, None]
+    as_given = recall[rows, present]
+
+    def is_far_better(reading: np.ndarray) -> bool:
+        remapped = recall[rows, reading]
+        # Two classes swapped among many barely move the mean.
+        mostly_another = (reading != present) & (remapped > 0.5) & (sizes >= MIN_CLASS_EXAMPLES)
+        return bool((remapped - as_given).mean() >= _SWAP_GAIN or mostly_another.sum() >= 2)
+
+    if len(present) < 2 or not is_far_better(recall.argmax(axis=1)):
         return None
     from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
 
-    rows, best = linear_sum_assignment(recall, maximize=True)
-    remapped = recall[rows, best].mean()
-    if remapped - as_given < _SWAP_GAIN:
+    _, best = linear_sum_assignment(recall, maximize=True)
+    if not is_far_better(best):
         return None
-    moves = listed(
-        f"{classes[a]} as {classes[b]}"
-        for a, b in zip(present.tolist(), best, strict=True)
-        if a != b
-    )
+    moved = best != present
+    moves = {classes[a]: classes[b] for a, b in zip(present[moved], best[moved], strict=True)}
+    fix = "recode y_true"
+    if intake:
+        pairs = (f"{label}: {moves[c]}" for label, c in intake.label_classes.items() if c in moves)
+        fix = f"give this platform the label_map {{{listed(pairs)}}}"
     return Caution(
         kind="swapped_labels",
-        message=f"THE LABELS LOOK SWAPPED. Mean recall is {as_given:.0%} as given, and would be "
-        f"{remapped:.0%} reading {moves}. They were evaluated as given; if that is wrong, "
-        "set label_map.",
+        message="THE LABELS LOOK SWAPPED. Reading "
+        f"{listed(f'{a} as {b}' for a, b in moves.items())} would take their mean recall from "
+        f"{as_given[moved].mean():.0%} to {recall[rows, best][moved].mean():.0%}. They were "
+        f"evaluated as given; if that is wrong, {fix}.",
     )

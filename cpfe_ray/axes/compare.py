@@ -116,7 +116,7 @@ def _platform(
         comparison=comparison,
         intake=intake,
         warnings=[
-            *cautions.about_scores(summary, classes),
+            *cautions.about_scores(summary, classes, intake),
             *(cautions.about_intake(intake, summary.n) if intake else ()),
             *evidence.warnings,
         ],

@@ -1,6 +1,8 @@
 """The arrays that library callers pass, checked once at the door."""
 
+import re
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,37 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpfe_ray.config import MAX_SLICE_VALUES
-from cpfe_ray.data.labels import LabelMatcher, check_classes
-from cpfe_ray.errors import InputError, RowError, first_line, quoted
+from cpfe_ray.data.columns import class_order
+from cpfe_ray.data.labels import LabelMatcher, check_class_count
+from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.predictions import Predictions, ScoreKind, check_scores
 from cpfe_ray.stats.summary import Grouping
 
 NO_VALUE = "(empty)"
+
+
+def column_names(scores: Any) -> list[str]:
+    """The classes that a data frame's columns name; none for an array."""
+    columns = getattr(scores, "columns", ())
+    return [re.sub(r"(?i)^(prob|logit)[_ ]+", "", str(column)) for column in columns]
+
+
+def in_order(place: str, scores: Any, *orders: Sequence[str]) -> Any:
+    """A data frame's columns in the first of these orders that names them all."""
+    names = column_names(scores)
+    if len(names) < 2:
+        return scores
+    for wanted in orders:
+        if order := class_order(names, wanted):
+            return np.asarray(scores)[:, order]
+    for wanted in orders:
+        misplaced = (n for i, n in enumerate(names) if n in wanted and wanted.index(n) != i)
+        if not all(map(str.isdecimal, misplaced)):
+            raise InputError(
+                f"{place}: the score columns ({listed(names)}) match only some of "
+                f"{listed(wanted)}. Name one for each class."
+            )
+    return scores
 
 
 def checked_scores(
@@ -68,6 +95,8 @@ def checked_predictions(
 def checked_groupings(
     place: str, slices: Mapping[Any, ArrayLike], rows: int
 ) -> dict[str, Grouping]:
+    if not hasattr(slices, "items"):
+        raise InputError(f"{place}: slices must be a dict from a column's name to its values.")
     groupings = {}
     for name, given in slices.items():
         values = pd.Series(_column(place, f"slice {quoted(name)}", given, rows), dtype=object)
@@ -86,9 +115,10 @@ def too_many_values(column: object) -> str:
 
 
 def numbered_classes(n_classes: int) -> list[str]:
-    classes = [str(index) for index in range(n_classes)]
-    check_classes(classes)
-    return classes
+    if not isinstance(n_classes, Integral):
+        raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
+    check_class_count(n_classes)
+    return [str(index) for index in range(n_classes)]
 
 
 def _column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:

@@ -17,7 +17,10 @@ def as_text(column: pa.Array) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)  # how pandas stores a missing value
     if pa.types.is_nested(column.type):
         raise InputError(f"a column that must hold single values holds {column.type}.")
-    return column.cast(pa.large_string()).fill_null("")
+    try:
+        return column.cast(pa.large_string()).fill_null("")
+    except pa.ArrowException:
+        raise InputError(f"a column of {column.type} is not UTF-8 text. Save it as text.") from None
 
 
 def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:
@@ -52,7 +55,7 @@ def score_matrix(columns: Sequence[pa.Array], is_list: bool, n_classes: int) -> 
 
 def as_lists(column: pa.Array) -> pa.Array:
     """A list column as it is, or one written as `[0.1, 0.9]` or, by NumPy, `[0.1 0.9]`."""
-    if pa.types.is_nested(column.type):
+    if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         return column
     return pc.split_pattern_regex(pc.utf8_trim(as_text(column), "[]() \t\r\n"), r"[\s,;]+")
 
@@ -60,7 +63,7 @@ def as_lists(column: pa.Array) -> pa.Array:
 def _numbers(column: pa.Array) -> np.ndarray:
     try:
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
+    except pa.ArrowException:
         typed = as_text(column)
     # As spreadsheets write them. No score reaches a thousand, so a comma is a decimal mark.
     text = pc.utf8_trim_whitespace(pc.utf8_normalize(typed, "NFKC"))

@@ -91,6 +91,7 @@ def _find(names: Sequence[str], name: str) -> int | None:
 
 
 def _score_columns(names: Sequence[str]) -> ScoreColumns:
+    lone = ""
     for kind, prefix in _KINDS.items():
         pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
         named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}
@@ -102,8 +103,11 @@ def _score_columns(names: Sequence[str]) -> ScoreColumns:
             return ScoreColumns(kind, [index], is_list=True)
         if (index := _find(names, prefix)) is not None:
             return ScoreColumns(kind, [index])
+        for match in named.values():
+            lone = f' If {quoted(match[0])} is for the second of two classes, call it "{prefix}".'
     raise InputError(
         f"there are no scores, and no model is set; the file has: {shown_columns(names)}. Set "
         "model= to score its texts, or add a prob_<class> or logit_<class> column for each class, "
         'a list column "probs" or "logits", or one column "prob" for the second of two classes.'
+        + lone
     )

@@ -78,13 +78,16 @@ def _refuse_swallowed_rows(
         if "\n" not in joined and "\r" not in joined:
             continue
         lines = [line.split(separator) for line in re.split(r"[\r\n]+", joined)]
-        if all(len(line) >= len(row) for line in lines):
-            labels = labels or {each[label].strip() for each in rows}
-            # Counted from the nearer edge, since the text itself may hold separators.
-            position = label if label < len(row) / 2 else label - len(row)
-            if separator == "\t" or all(line[position].strip() in labels for line in lines):
-                raise RowError(
-                    f"a quoted text spans {len(lines)} lines that each look like a row. "
-                    f"{_QUOTE_ADVICE}; if it is one text, set read.quote=double",
-                    number,
-                )
+        labels = labels or {each[label].strip() for each in rows}
+        # Counted from the nearer edge, since the text itself may hold separators.
+        position = label if label < len(row) / 2 else label - len(row)
+        like_rows = sum(
+            len(line) >= len(row) and (separator == "\t" or line[position].strip() in labels)
+            for line in lines
+        )
+        if like_rows >= max(2, len(lines) / 2):
+            raise RowError(
+                f"a quoted text spans {like_rows} lines that each look like a row. "
+                f"{_QUOTE_ADVICE}; if it is one text, set read.quote=double",
+                number,
+            )

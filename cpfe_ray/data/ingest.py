@@ -16,8 +16,8 @@ from cpfe_ray.data.labels import LabelMatcher, check_classes, spelling
 from cpfe_ray.data.sources import Source
 from cpfe_ray.data.staging import PlatformStager, Rules, StagedPlatform
 from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
+from cpfe_ray.redaction import redact
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.secrets import redact
 
 _NO_ROWS = "it has a header but no rows."
 _KEEP_WHOLE = "or set columns.platform=false to read the file as one platform"
@@ -68,7 +68,7 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
     stagers: dict[str, PlatformStager] = {}
     failures: dict[str, Failure] = {}
     names: dict[str, str] = {}
-    file = source.location
+    file, unnamed = source.location, None
     try:
         matcher = LabelMatcher(rules.classes, source.options.label_map)
         files, ignored = source.files()
@@ -76,6 +76,8 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
             for layout, header, numbers, columns in _batches(file, source, rules):
                 for name, rows, part in _by_platform(layout, numbers, columns):
                     key = spelling(name)
+                    if not key and unnamed is None:
+                        unnamed = file, int(rows[0])
                     if key not in stagers:
                         if len(stagers) == MAX_PLATFORMS:
                             raise InputError(
@@ -94,13 +96,15 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
                         failures[key] = Failure.of(name, file, error)
         if not stagers:
             raise InputError(_NO_ROWS)
-        if "" in stagers and len(stagers) > 1:
-            raise InputError(f"some rows name no platform. Fill in that column, {_KEEP_WHOLE}.")
+        if unnamed and len(stagers) > 1:
+            file, row = unnamed
+            raise RowError(f"it names no platform. Fill in that column, {_KEEP_WHOLE}", row)
+        chosen, surprise = _chosen(source, names)
     except InputError as error:
         return [Failure.of(source.name, file, error)]
 
     results: list[StagedPlatform | Failure] = []
-    for key, name in _chosen(source, names).items():
+    for key, name in chosen.items():
         if failure := failures.get(key):
             results.append(Failure(name, failure.place, failure.problem))
             continue
@@ -108,6 +112,9 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
             results.append(_noted(stagers[key].finish(name, files, used), ignored, rules.slices))
         except InputError as error:
             results.append(Failure.of(name, source.location, error))
+    first = next((result for result in results if isinstance(result, StagedPlatform)), None)
+    if first and surprise:
+        first.warnings["other_name"] = surprise
     return results
 
 
@@ -133,13 +140,17 @@ def _by_platform(
         yield value.strip(), numbers[rows], {i: column.take(rows) for i, column in columns.items()}
 
 
-def _chosen(source: Source, names: dict[str, str]) -> dict[str, str]:
-    """Which of the platform column's values become platforms, and under what names."""
-    if len(names) == 1:
-        return dict.fromkeys(names, source.name)
-    if source.named_by_suite and spelling(source.name) in names:
-        return {spelling(source.name): source.name}
-    return dict(sorted(names.items()))
+def _chosen(source: Source, names: dict[str, str]) -> tuple[dict[str, str], str | None]:
+    """Which of the platform column's values become platforms, under what names, and any warning."""
+    chosen = dict.fromkeys(names, source.name) if len(names) == 1 else dict(sorted(names.items()))
+    if not source.named_by_suite or "" in names:
+        return chosen, None
+    if spelling(source.name) in names:
+        return {spelling(source.name): source.name}, None
+    absent = f"platform column has no {quoted(source.name)}, only {listed(sorted(names.values()))}"
+    if source.shares_table:
+        raise InputError(f"its {absent}. Rename the suite's entry, {_KEEP_WHOLE}.")
+    return chosen, f"The file's {absent}, so all its rows were taken for that entry of the suite."
 
 
 def _noted(platform: StagedPlatform, ignored: list[str], slices: Sequence[str]) -> StagedPlatform:

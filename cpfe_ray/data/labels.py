@@ -22,11 +22,20 @@ def spelling(label: object) -> str:
     return text
 
 
+def check_class_count(count: int) -> None:
+    if not 2 <= count <= MAX_CLASSES:
+        raise InputError(f"an audit needs from 2 to {MAX_CLASSES:,} classes, not {count:,}.")
+
+
 def check_classes(classes: Sequence[str]) -> None:
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise InputError(f"an audit needs from 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+    check_class_count(len(classes))
     if len({spelling(name) for name in classes} - {""}) < len(classes):
         raise InputError(f"the classes ({listed(classes)}) need distinct, non-empty names.")
+
+
+def _shown(label: object) -> str:
+    # A misplaced column or separator puts texts among the labels, and no report may hold those.
+    return quoted(label) if len(str(label).split()) <= 3 else "(a text)"
 
 
 class LabelMatcher:
@@ -37,28 +46,40 @@ class LabelMatcher:
         numbered = any(_NUMBER.fullmatch(name) for name in self._by_name)
         self._by_index = {} if numbered else {str(i): i for i in range(len(classes))}
         self._mapped = {spelling(key): self._target(to) for key, to in label_map.items()}
+        self.keys = [key for key in self._mapped if key != "*"]
 
     def match(self, label: object) -> int:
         text = "" if label is None else spelling(label)
         if not text:
             return EMPTY
+        key = self.key(text)
+        return self._class(text) if key is None else self._mapped[key]
+
+    def key(self, label: object) -> str | None:
+        """The key of label_map that decides this label, if any does."""
+        text = spelling(label)
         # YAML turns the keys yes and no into booleans.
         for key in (text, {"yes": "true", "no": "false"}.get(text)):
             if key in self._mapped:
-                return self._mapped[key]
-        if "*" in self._mapped:
-            return self._by_name.get(text, self._mapped["*"])
-        return self._class(text)
+                return key
+        return "*" if "*" in self._mapped and text not in self._by_name else None
 
     def is_index(self, label: object) -> bool:
-        text = spelling(label)
-        return text in self._by_index and text not in self._mapped
+        return spelling(label) in self._by_index and self.key(label) is None
+
+    def guesses_truth(self, label: object) -> bool:
+        """Whether a true or false is matched only by the order of the two classes."""
+        second = spelling(self.classes[-1])
+        is_plain = second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
+        return spelling(label) in _BOOLEANS.keys() - self._by_name and not (
+            is_plain or self.key(label) or len(self.classes) > 2
+        )
 
     def refusal(self, labels: Sequence[object]) -> str:
         """What to tell the user about labels that matched nothing."""
         k = len(self.classes)
-        others = f" Nor are {listed(map(quoted, labels[1:]), 5)}." if labels[1:] else ""
-        message = f"label {quoted(labels[0])} is not one of the classes ({listed(self.classes)})"
+        others = f" Nor are {listed(map(_shown, labels[1:]), 5)}." if labels[1:] else ""
+        message = f"label {_shown(labels[0])} is not one of the classes ({listed(self.classes)})"
         if self._class(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
             message += f", whose indices run from 0 to {k - 1}"
         return f"{message}.{others}"
@@ -73,7 +94,9 @@ class LabelMatcher:
             pairs = [f"{index + 1}:{target}" for index, target in enumerate(targets)]
             return f"'label_map={{{','.join(pairs)}}}' if the labels count from 1"
         key = text if re.fullmatch(r"[\w.-]{1,30}", text, re.ASCII) else "LABEL"
-        return f"'label_map={{{key}:{targets[0]}}}' (null drops; the key * is all the others)"
+        meant = [t for t in targets if isinstance(t, str) and spelling(t).startswith(text)]
+        target = meant[0] if len(meant) == 1 else "CLASS"
+        return f"'label_map={{{key}:{target}}}' (null drops; the key * is all the others)"
 
     def _class(self, text: str) -> int:
         known = self._by_index | self._by_name

@@ -21,6 +21,7 @@ class Source:
     location: Location
     options: FileOptions
     named_by_suite: bool = False
+    shares_table: bool = False  # with another entry of the suite
 
     def files(self) -> tuple[list[tuple[Location, int]], list[str]]:
         """The data files with their sizes, and the names of a folder's other files."""
@@ -47,7 +48,8 @@ class Source:
 
 
 def looks_like_path(entry: str) -> bool:
-    return bool(re.search(r"[/\\.*?]", entry)) or Path(entry).exists()
+    """Otherwise it is a platform's name, which may well have dots: example.org."""
+    return bool(re.search(r"[/\\*?]", entry) or split_name(entry)[1]) or Path(entry).exists()
 
 
 def platform_name(location: Location) -> str:
@@ -59,7 +61,10 @@ def platform_name(location: Location) -> str:
 def expand(entry: str) -> list[Location]:
     """The entry itself, or each match if it is a glob."""
     location = Location.parse(entry)
-    matches = _matches(location) if _WILDCARD.search(entry) else [location]
+    if location.name == "**":
+        matches = [match for match in _matches(location / "*") if match.is_file()]
+    else:
+        matches = _matches(location) if _WILDCARD.search(entry) else [location]
     if not matches:
         raise InputError(f"{location} matches no file. Check the pattern and the folder.")
     return matches
@@ -68,6 +73,11 @@ def expand(entry: str) -> list[Location]:
 def _matches(pattern: Location) -> list[Location]:
     if not _WILDCARD.search(pattern.path) or pattern.is_file() or pattern.is_folder():
         return [pattern]
+    if pattern.name == "**":
+        folders = [match for match in _matches(pattern.parent) if match.is_folder()]
+        for folder in folders:  # grows as it goes
+            folders += [c for c in folder.children() if c.is_folder() and c.name[0] != "."]
+        return folders
     return [
         child
         for folder in _matches(pattern.parent)

@@ -45,6 +45,7 @@ class StagedPlatform:
     class_sizes: list[int]
     left_out: dict[str, int]
     label_classes: dict[str, str]
+    label_keys: dict[str, bool]  # label_map's, and whether a row has each
     slice_values: dict[str, list[str]]
     fingerprint: str
     warnings: dict[str, str]
@@ -68,6 +69,7 @@ class PlatformStager:
         self._class_sizes = np.zeros(len(rules.classes), np.int64)
         self._left_out: Counter[str] = Counter()
         self._label_classes: dict[str, str] = {}
+        self._met_keys: set[str | None] = set()
         self._slice_codes: dict[str, dict[str, int]] = {}
         self._label_digest, self._content_digest = hashlib.sha256(), hashlib.sha256()
         self._warnings: dict[str, str] = {}
@@ -114,6 +116,7 @@ class PlatformStager:
             class_sizes=self._class_sizes.tolist(),
             left_out=dict(self._left_out),
             label_classes=dict(sorted(self._label_classes.items())),
+            label_keys={key: key in self._met_keys for key in self._matcher.keys},
             slice_values={column: list(codes) for column, codes in self._slice_codes.items()},
             fingerprint=hashlib.sha256(digests).hexdigest(),
             warnings=self._warnings,
@@ -145,10 +148,21 @@ class PlatformStager:
                 f"{self._matcher.example_map(unknown[0])}; see docs/inputs.md",
                 int(numbers[(labels == UNKNOWN).argmax()]),
             )
+        self._note_matches(layout, values, matched.tolist())
+        return labels
+
+    def _note_matches(self, layout: Layout, values: list[str], matched: list[int]) -> None:
         classes = self._rules.classes
-        for value, index in zip(values, matched.tolist(), strict=True):
+        for value, index in zip(values, matched, strict=True):
+            key = self._matcher.key(value)
+            self._met_keys.add(key)
             if index >= 0 and len(self._label_classes) < _RECORDED_LABELS:
-                self._label_classes[spelling(value)] = classes[index]
+                self._label_classes[key or spelling(value)] = classes[index]
+        if any(map(self._matcher.guesses_truth, values)):
+            self._warnings["booleans"] = (
+                f"True or yes was read as the second class, {classes[1]}, and false or no as "
+                f"{classes[0]}. Set label_map to confirm or change that."
+            )
         scores = layout.scores
         reordered = scores and ordered_scores(scores, classes) != scores.indices
         if reordered and any(map(self._matcher.is_index, values)):
@@ -157,7 +171,6 @@ class PlatformStager:
                 f"numbers. Label 0 was read as {classes[0]}, and so on in the classes' order; "
                 "set label_map if the numbers follow this file's columns."
             )
-        return labels
 
     def _stage(self, layout: Layout, labels: np.ndarray, columns: Mapping[int, pa.Array]) -> None:
         classes = self._rules.classes

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,15 @@ def column_key(name: str) -> str:
     """One form for `Prob Anxiety ` and `prob_anxiety`."""
     plain = unicodedata.normalize("NFKC", name).strip("\ufeff \t\r\n").casefold()
     return re.sub(r"[\s_]+", "_", plain)
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        # JSON can hold half an emoji, cut by whatever shortened the text.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def shown_columns(names: Sequence[str]) -> str:

@@ -76,7 +76,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
     folder = Path(name).expanduser()
     options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
     if folder.is_dir():
-        source, revision = str(folder.resolve()), _folder_hash(folder)
+        source, revision = str(folder.resolve()), folder_hash(folder)
     elif "://" in name or name.startswith((".", "/", "~")):
         raise InputError("there is no such folder. Give a local folder or a Hugging Face id.")
     else:
@@ -146,7 +146,7 @@ def _labels(config: Any) -> list[str]:
     return [label.lower() for label in labels] if all(map(str.isupper, labels)) else labels
 
 
-def _folder_hash(folder: Path) -> str:
+def folder_hash(folder: Path) -> str:
     files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
     if not any(path.suffix in _WEIGHTS for path in files):
         raise InputError("the folder holds no weights. Give the folder that save_pretrained wrote.")

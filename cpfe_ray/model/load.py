@@ -1,12 +1,13 @@
 """Loads a classifier's weights at the wanted precision."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
-from cpfe_ray.model.card import ModelCard, quieten
+from cpfe_ray.model.card import ModelCard, folder_hash, quieten
 
 
 def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, Any]:
@@ -21,6 +22,12 @@ def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, An
         raise InputError(
             f"model {quoted(card.name, 200)}: its weights cannot be loaded: {first_line(error)}"
         ) from None
+    # Otherwise other weights' scores would be reported, and cached, under this revision.
+    if card.is_folder and folder_hash(Path(card.source)) != card.revision:
+        raise InputError(
+            f"model {quoted(card.name, 200)}: a worker's files differ from those checked at the "
+            "start. Give every node the same folder, and leave it unchanged during a run."
+        )
     if missing := sorted(loading["missing_keys"]):
         raise InputError(
             f"model {quoted(card.name, 200)}: the checkpoint lacks {listed(missing, 4)}, so its "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cpfe_ray.errors import counted, listed
-from cpfe_ray.report.schema import GATING_AXES, WORST_FIRST, Document
+from cpfe_ray.report.schema import GATING_AXES, GRAVE_WARNINGS, WORST_FIRST, Comparison, Document
 
 _FAILURES = {
     "discrimination": "the model tells the classes apart much worse than on the reference",
@@ -26,13 +26,10 @@ def findings(document: Document) -> list[str]:
 
 
 def _distrust(document: Document) -> Iterator[str]:
-    if swapped := [
-        p.name for p in document.platforms if any(w.kind == "swapped_labels" for w in p.warnings)
-    ]:
-        yield (
-            f"The labels look swapped on {listed(swapped, _NAMED)}. "
-            "Check them before trusting anything else here."
-        )
+    for kind, trouble in GRAVE_WARNINGS.items():
+        names = [p.name for p in document.platforms if any(w.kind == kind for w in p.warnings)]
+        if names:
+            yield f"{trouble} on {listed(names, _NAMED)}. Check them before trusting anything here."
     if document.failed:
         yield f"Could not be evaluated: {listed((f.name for f in document.failed), _NAMED)}."
 
@@ -86,14 +83,25 @@ def _next_steps(document: Document) -> Iterator[str]:
         before, after = scaled.ece_before, scaled.ece_after
         if comparison.axes["calibration"].passed is False and before and after and after < limit:
             mended.append(f"{platform.name} ({before:.2f} to {after:.2f})")
-        verdicts = [comparison.axes[axis] for axis in GATING_AXES]
-        rows = [verdict.rows_needed for verdict in verdicts if verdict.rows_needed]
-        if rows and comparison.status == "inconclusive":
-            wanting.append(f"{platform.name} (from about {min(rows):,} rows)")
+        if comparison.status == "inconclusive" and (rows := _rows_to_settle(comparison)):
+            wanting.append(f"{platform.name} (about {rows:,})")
     if mended:
         yield (
             f"A temperature fitted per platform would bring the ECE under {limit:g} on "
-            f"{listed(mended, _NAMED)}. It would change no predicted class."
+            f"{listed(mended, _NAMED)}, judged on held-out rows. No predicted class changes."
         )
     if wanting:
-        yield f"More labelled rows would settle an open axis on {listed(wanting, _NAMED)}."
+        yield (
+            f"More labelled rows would settle {listed(wanting, _NAMED)}. The reasons say where the "
+            "reference needs more too."
+        )
+
+
+def _rows_to_settle(comparison: Comparison) -> int | None:
+    """One settled failure settles a platform; a pass needs every axis settled."""
+    verdicts = [comparison.axes[axis] for axis in GATING_AXES]
+    unsettled = [verdict for verdict in verdicts if verdict.status == "inconclusive"]
+    if failing := [verdict for verdict in unsettled if not verdict.passed]:
+        return min((v.rows_needed for v in failing if v.rows_needed), default=None)
+    rows = [verdict.rows_needed or 0 for verdict in unsettled]
+    return max(rows) if all(rows) else None

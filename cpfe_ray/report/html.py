@@ -15,7 +15,7 @@ import jinja2
 
 from cpfe_ray.report import labels
 from cpfe_ray.report.history import Family
-from cpfe_ray.report.schema import AXES, NOTICE, Document, Platform
+from cpfe_ray.report.schema import AXES, GRAVE_WARNINGS, NOTICE, Document, Platform
 from cpfe_ray.storage.runs import run_time
 
 _ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
@@ -29,6 +29,8 @@ def render_report(document: Document) -> str:
         report=document,
         reference=document.platforms[0],
         ranked=document.worst_first,
+        description=(config or {}).get("suite", {}).get("description"),
+        grave=GRAVE_WARNINGS,
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
         worst_confusions=_worst_confusions,

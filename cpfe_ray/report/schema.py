@@ -19,6 +19,11 @@ NOTICE = (
     "Degradation on a platform calls for validation there; alone it is not evidence of "
     "algorithmic bias."
 )
+# Kinds of warning that put every number in doubt, and what each says of the data.
+GRAVE_WARNINGS = {
+    "swapped_labels": "The labels look swapped",
+    "misnamed_scores": "The scores look like another kind than they were given as",
+}
 
 Status = Literal["fail", "inconclusive", "pass", "not_evaluated"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")

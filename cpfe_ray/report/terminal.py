@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cpfe_ray.redaction import redact
 from cpfe_ray.report.labels import STATUS_WORDS, axis_figure, number
-from cpfe_ray.report.schema import AXES, Document
-from cpfe_ray.storage.secrets import redact
+from cpfe_ray.report.schema import AXES, GRAVE_WARNINGS, Document
 
 _SHOWN_PLATFORMS = _SHOWN_WARNINGS = 30
 _STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "not_evaluated": "dim"}
@@ -73,7 +73,7 @@ def show_report(document: Document, run: str) -> None:
         say(line, stderr=False)
     named = [(f"{p.name}: ", warning) for p in document.platforms for warning in p.warnings]
     warnings = [("", warning) for warning in document.warnings] + named
-    warnings.sort(key=lambda entry: entry[1].kind != "swapped_labels")
+    warnings.sort(key=lambda entry: entry[1].kind not in GRAVE_WARNINGS)
     for prefix, warning in warnings[:_SHOWN_WARNINGS]:
         say(f"warning: {prefix}{warning.message}", "yellow", stderr=False)
     if len(warnings) > _SHOWN_WARNINGS:

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.redaction import redact
 from cpfe_ray.report import schema
 from cpfe_ray.report.html import render_report
 from cpfe_ray.report.publish import publish
 from cpfe_ray.report.tables import headline_row
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.secrets import redact
 
 
 class CPFEReport:

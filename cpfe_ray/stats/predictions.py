@@ -10,7 +10,9 @@ import numpy as np
 from cpfe_ray.errors import RowError
 
 ScoreKind = Literal["probs", "logits"]
+Lookalike = Literal["probabilities", "confidences"]
 
+_ROWS_TO_SUSPECT = 20
 _BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
 
 
@@ -29,7 +31,7 @@ def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
         row = int(outside.any(axis=1).argmax())
         raise RowError(
             f"{scores[row][outside[row]][0]:g} is not a probability between 0 and 1. "
-            "If these are logits, give them as logits",
+            "If these are logits, give them as logits; if percentages, divide them by 100",
             row,
         )
     # Rounding to two decimals moves each probability by up to 0.005.
@@ -118,6 +120,18 @@ class Predictions:
     @property
     def rounded_rows(self) -> int:
         return int((_sum_error(self.scores) > 1e-5).sum()) if self.kind == "probs" else 0
+
+    @property
+    def lookalike(self) -> Lookalike | None:
+        """What the scores seem to be, if not what they were given as."""
+        given = self.scores[:, 1:] if self.from_one_column else self.scores
+        if len(self) < _ROWS_TO_SUSPECT:
+            return None
+        if self.kind == "logits":
+            in_range = given.min() >= 0 and given.max() <= 1
+            return "probabilities" if in_range and _sum_error(given).max() < 0.05 else None
+        is_suspect = self.from_one_column and self.class_sizes.all() and given.min() >= 0.5
+        return "confidences" if is_suspect else None
 
     def ranking_scores(self, class_index: int) -> np.ndarray:
         if self.kind == "logits":

@@ -32,6 +32,9 @@ def f1_interval(confusion: np.ndarray, classes: np.ndarray, z: float) -> Interva
         slope = -np.add.outer(cost, cost)
         slope[classes, classes] += 2 / involved
         variance = (confusion * slope**2).sum() / len(classes) ** 2
+        # The delta method sees no error in an F1 of 0 or 1, however few rows it rests on.
+        for rows in involved[(f1 == 0) | (f1 == 1)].tolist():
+            variance += (intervals.unseen_share(rows / 2, z) / z / len(classes)) ** 2
     return intervals.bounded(
         float(f1.mean()), math.sqrt(variance), int(involved.sum()) // 2 or 1, z
     )

@@ -11,7 +11,7 @@ from cpfe_ray.config import Settings
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.bootstrap import auc_covariance
 from cpfe_ray.stats.calibration import Bins
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import Lookalike, Predictions
 from cpfe_ray.stats.ranking import Ranking, macro, rank
 from cpfe_ray.stats.rates import class_f1
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
@@ -76,6 +76,7 @@ class Summary:
     recalibration: Recalibration
     slices: list[Slice]
     rounded_rows: int
+    lookalike: Lookalike | None
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -105,6 +106,7 @@ def summarise(
             for value, rows in _groups(predictions, grouping)
         ],
         predictions.rounded_rows,
+        predictions.lookalike,
     )
     return summary, ranking
 

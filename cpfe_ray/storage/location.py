@@ -18,7 +18,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from cpfe_ray.errors import InputError, first_line
-from cpfe_ray.storage.secrets import redact
+from cpfe_ray.redaction import redact
 
 T = TypeVar("T")
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -65,14 +66,16 @@ def read_manifest(run: Location) -> dict[str, Any] | None:
         manifest = json.loads((run / MANIFEST).read())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-    return manifest if isinstance(manifest, dict) and "files" in manifest else None
+    match manifest:
+        case {"schema_version": int(), "run_id": str(run_id), "files": dict()}:
+            return manifest if re.match(r"\d{8}T\d{6}", run_id) else None
+    return None
 
 
 def complete_runs(output: Location) -> Iterator[tuple[Location, dict[str, Any]]]:
-    """Newest first."""
-    for run in reversed((output / "runs").children()):
-        if manifest := read_manifest(run):
-            yield run, manifest
+    """Newest first, by run id, since people rename folders."""
+    found = [(run, m) for run in (output / "runs").children() if (m := read_manifest(run))]
+    return iter(sorted(found, key=lambda entry: entry[1]["run_id"], reverse=True))
 
 
 def read_run_file(place: Location, name: str) -> tuple[bytes, Location]:

@@ -85,6 +85,26 @@ def test_an_ece_within_a_calibrated_models_noise_is_inconclusive():
     assert "perfectly calibrated" in calibration["reason"]
 
 
+def test_a_handful_of_rows_settles_no_calibration():
+    side = from_confusion([[0, 3], [3, 0]], confidence=0.999)
+    calibration = axes_of(audit(side, side))["calibration"]
+    assert (calibration["pass"], calibration["status"]) == (False, "inconclusive")
+
+
+def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():
+    side = from_confusion([[9000, 100, 0], [100, 9000, 0], [0, 0, 2]])
+    # Two examples allow a recall of a half, which would take over 0.1 from the mean.
+    assert audit(side, side).performance["b"]["macro_f1_low"] < 0.9
+
+
+def test_the_findings_ask_for_the_rows_that_settle_every_open_axis():
+    report = audit(simulate(20_000, 2, 1.5), simulate(150, 2, 1.5, seed=1))
+    assert report.deployment_readiness()["b"]["ready"]
+    needed = [axes_of(report)[axis]["rows_needed"] for axis in ("calibration", "equity")]
+    assert min(needed) < max(needed)
+    assert f"b (about {max(needed):,})" in report.to_dict()["findings"][-1]
+
+
 @pytest.mark.parametrize("rows", [100, 250, 1000, 3000])
 def test_a_platform_drawn_from_the_reference_rarely_fails(rows):
     assert verdicts.false_failures(verdicts.UNBALANCED.draw(6000, 0), rows, trials=30) <= 0.05

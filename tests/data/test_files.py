@@ -154,6 +154,7 @@ def test_every_row_is_accounted_for(saved):
         ('text\tlabel\n"Oh\t1\nso\t1\nno"\t0\n', "read.quote=none", {"quote": "none"}, 3),
         ('text,label\n"Oh,1\nno",0\nso,1\n', "read.quote=none", {"quote": "none"}, 3),
         ('text,label\n"a \\"b\\", c",1\n', "read.escape=backslash", {"escape": "backslash"}, 1),
+        ('text,label\n"Oh,1\nhm,7\nso,1\nno",0\nso,1\n', "3 lines", {"quote": "double"}, 2),
         ("text:label\nfine:1\n", "read.separator", {"separator": ":"}, 1),
     ],
 )
@@ -177,6 +178,10 @@ def test_another_encoding(saved, encoding):
         ("text,label\nfine,1\n\nwell, well,1\n", r"row 4.*3 fields where 2"),
         ("text,label\nfine,1\nmeh,neutral\n", r'row 3.*"neutral".*negative, positive.*label_map'),
         ("text,label\nfine,1\nbad,2\n", r"label_map={1:negative,2:positive}"),
+        ("text,label\nfine,pos\n", r"label_map={pos:positive}"),
+        ("text,label\nfine,joy\n", r"label_map={joy:CLASS}"),
+        ("text,label\n1,my own private words\n", r"row 2\): label \(a text\) is not"),
+        ("platform,text,label\nx,a,1\n,b,1\n", "row 3.*names no platform"),
         ("body,label\nfine,1\n", r"body, label.*columns\.text"),
         ("text,label,Label\nfine,1,0\n", '2 columns are called "label"'),
         ("text,label\n" + "x" * 1_000_001 + ",1\n", "1,000,000 characters"),
@@ -196,6 +201,42 @@ def test_damaged_files_are_refused(tmp_path):
     for name in ("p.csv.gz", "p.parquet", "p.xlsx"):
         (tmp_path / name).write_bytes(gzip.compress(b"text,label\n" + b"fine,1\n" * 9999)[:-20])
         assert "cannot be read" in refusal(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"text": "a", "label": 1}\n{"text": "b", "label": 1, "label": 0}', "row 2.*two values"),
+        ('{"text": "a", "label": 1, "Label": 0}', "row 1.*two values"),
+        ('{"text": {"0": "a"}, "label": {"0": 1}}', 'orient="records"'),
+        ('{"text": "a", "label": 1' + "0" * 5000 + "}", "line 1 is not valid JSON"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_json_that_is_not_one_value_for_each_row_and_column(saved, content, message):
+    assert re.search(message, refusal(saved(content, "p.json")))
+
+
+def test_columns_of_an_unusable_type_are_refused(tmp_path):
+    path = tmp_path / "p.parquet"
+    pd.DataFrame({"text": [b"\xff"], "label": [1]}).to_parquet(path)
+    assert "not UTF-8 text" in refusal(path)
+    for column, value in (("prob", pd.Timestamp(0)), ("probs", {"a": 0.5, "b": 0.5})):
+        pd.DataFrame({column: [value], "label": [1]}).to_parquet(path)
+        assert re.search("not a number|single values", refusal(path, has_model=False))
+
+
+def test_booleans_matched_only_by_the_order_of_the_classes_are_flagged(saved):
+    path = saved("text,label\nfine,true\n")
+    assert "second class, neg" in staged(path, ("pos", "neg"))[0].warnings["booleans"]
+    assert not staged(path, ("neg", "pos"))[0].warnings
+    assert not staged(path, ("pos", "neg"), label_map={"true": "pos"})[0].warnings
+
+
+def test_labels_caught_by_the_wildcard_are_not_recorded(saved):
+    path = saved("text,label\na,joy\nb,my own private words\n")
+    (platform,) = staged(path, label_map={"joy": 1, "*": 0})
+    assert platform.label_classes == {"*": "negative", "joy": "positive"}
 
 
 def test_two_sheets_need_a_choice(tmp_path):

@@ -79,6 +79,57 @@ def test_a_suite_of_ones_own(cli, score_files, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("entries", "code", "phrase"),
+    [
+        ("{a: all.csv, b.org: all.csv}", 0, "no problem"),
+        ("{a: all.csv, b.org: all.csv, c: all.csv}", 2, 'has no "c", only a, b.org'),
+        ("{a: a.csv, c: one.csv}", 0, 'has no "c", only b.org, so all its rows'),
+        ("{a: a.csv, b: b.csv, c: null}", 2, "suite.platforms.c.path"),
+        ("{a: a.csv, b: {path: b.csv, lable_map: {}}}", 2, "Did you mean label_map?"),
+        ("{a: a.csv, b: {pth: b.csv}}", 2, "Did you mean path?"),
+    ],
+)
+def test_a_suites_entries_are_never_mistaken(cli, score_files, tmp_path, entries, code, phrase):
+    a, b = (score_frame(score_files[name]) for name in "ab")
+    b.assign(platform="b.org").to_csv("one.csv")
+    pd.concat([a.assign(platform="a"), b.assign(platform="b.org")]).to_csv("all.csv")
+    (tmp_path / "suite").mkdir()
+    (tmp_path / "suite/own.yaml").write_text(f"reference: a\nplatforms: {entries}")
+    outcome = cli("--config-dir", ".", "suite=own", "dry_run=true")
+    assert (outcome.code, phrase in outcome.text) == (code, True), outcome.text
+    assert cli("reference=b.org", "platform=all.csv", "dry_run=true").code == 0
+
+
+def test_folders_named_like_the_demos_platforms_are_the_users(cli, score_files, tmp_path):
+    for name, folder in (("a", "films"), ("b", "chat")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / f"{name}.csv").rename(tmp_path / folder / "part.csv")
+    assert cli("reference=films", "platform=chat").report.classes == CLASSES
+
+
+@pytest.mark.parametrize("pattern", ["in/**/*.csv", "in/**"])
+def test_a_recursive_glob_finds_every_depth(cli, score_files, tmp_path, pattern):
+    (tmp_path / "in/x/y").mkdir(parents=True)
+    (tmp_path / "b.csv").rename(tmp_path / "in/b.csv")
+    (tmp_path / "c.csv").rename(tmp_path / "in/x/y/c.csv")
+    assert list(cli("reference=a.csv", f"platform={pattern}").report.equity) == ["b", "c"]
+
+
+def test_the_map_that_the_swap_warning_gives_mends_the_labels(cli, tmp_path):
+    side, classes = support.simulate(300, 2, 2), ["pos", "neg"]
+    score_frame(side, classes).to_csv("a.csv")
+    score_frame(side, classes).assign(label=side["y_true"] == 0).to_csv("b.csv")
+    warning = warnings_of(cli("reference=a.csv", "platform=b.csv").report, "b")["swapped_labels"]
+    advice = "label_map={false: neg, true: pos}"
+    assert advice.replace("=", " ") in warning
+    mended = cli("reference=a.csv", "platform=b.csv", advice)
+    assert mended.report.performance["b"]["delta_auc_pct"] == 0
+    assert "warning" not in mended.text
+    idle = cli("reference=a.csv", "platform=b.csv", "label_map={0:neg,1:pos}")
+    assert "No row has these labels of label_map: 0, 1" in idle.text
+
+
+@pytest.mark.parametrize(
     ("arguments", "phrases"),
     [
         ("reference=a.csv platform=gone.csv", ['"gone"', "gone.csv", "no such file"]),
@@ -98,6 +149,11 @@ def test_a_suite_of_ones_own(cli, score_files, tmp_path):
         ("reference=a.csv platform=x*.csv", ["matches no file"]),
         ("reference=a.csv platform=[b.csv,other/b.csv]", ['2 platforms are called "b"']),
         ("reference=a.csv platform=b.csv,c.csv", ["multirun"]),
+        ("reference=a.csv platform=b.csv platform=c.csv", ["twice", "one list"]),
+        ("reference=a.csv platform=b.csv c.csv", ['"c.csv" is not a key=value', "one list"]),
+        ("reference=a.csv platform=b.csv read.encoding=hex", ["read.encoding"]),
+        ('reference=a.csv platform=b.csv label_map={"*":null}', ["*:null}"]),
+        ("suite=mine/weekly.yaml", ["--config-dir DIR suite=weekly"]),
         ("platform=b.csv", ["there is no reference"]),
         ("platform=forum", ['"forum"', "films, products, chat, clinic"]),
         ("suite=nightly", ["demo, demo_scores", "--config-dir"]),
@@ -123,6 +179,7 @@ def test_one_bad_platform_does_not_sink_the_rest(cli, score_files, tmp_path):
     (failed,) = outcome.report.to_dict()["failed"]
     assert failed["name"] == "c"
     assert "c.csv, row 2" in failed["cause"]
+    assert "Could not be evaluated</td>" in next(outcome.output.glob("runs/*/*.html")).read_text()
     test = outcome.report.significance["b"]
     assert test["p_adjusted"] == test["p_value"]
 

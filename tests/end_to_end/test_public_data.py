@@ -51,11 +51,11 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data):
         assert_matches(report, name, expected, 1e-4, 0.06)
         for index, label in enumerate(report.classes):
             tokens = report.attribution[name]["top_tokens"][index]
-            assert len(set(tokens) & set(expected["top_tokens"][label])) >= 9
+            assert set(tokens) == set(expected["top_tokens"][label])
         if name != "movies":
             assert_equity(report, name, expected["equity"], 1e-4)
             jaccards = list(report.attribution[name]["jaccard"].values())
-            assert jaccards == pytest.approx(expected["jaccard"], abs=0.1)  # one swapped token
+            assert jaccards == pytest.approx(expected["jaccard"], abs=1e-5)
     for name, effect in (("news", "causes the gap"), ("tweets", "hides a gap")):
         assert axes_of(report, name)["equity"]["status"] == "inconclusive"
         assert f"label mix {effect}" in axes_of(report, name)["equity"]["reason"]

@@ -196,3 +196,11 @@ def test_the_model_pass_needs_only_torch_and_transformers():
         "'ray hydra pyarrow pandas pydantic numba scipy sklearn'.split())); import benchmarks.model"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_folder_that_changed_since_it_was_checked_is_refused(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model(), tmp_path / "model")
+    card = read_card(str(folder))
+    shutil.copy(tiny_model(seed=1) / "model.safetensors", folder)
+    with pytest.raises(InputError, match="files differ"):
+        Scorer(card)

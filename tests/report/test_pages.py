@@ -110,7 +110,7 @@ def test_the_index_draws_only_comparable_runs_as_a_series(visit, tmp_path):
         3,
     ]
     changes = page.locator(".changes").all_inner_texts()
-    assert changes[:2] == ["None.", "None."]
+    assert changes[:2] == ["There is no earlier run to compare with."] * 2
     assert "discrimination pass → FAIL" in changes[2]
     page.locator("td a").first.click()
     assert page.locator(".grid").count() == 1

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from cpfe_ray import CPFEReport, InputError
+from cpfe_ray.errors import quoted
+from cpfe_ray.redaction import redact
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.secrets import redact
 from tests.support import ROOT, audit, numbers, simulate
 
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("format-*"))
@@ -72,6 +73,14 @@ def test_an_altered_or_absent_report_is_refused(report, tmp_path):
         CPFEReport.load(tmp_path)
 
 
+def test_the_latest_run_is_found_among_renamed_and_foreign_folders(report, tmp_path):
+    Path(report.save(tmp_path)).rename(tmp_path / "runs/baseline")
+    (tmp_path / "runs/notes").mkdir()
+    (tmp_path / "runs/notes/manifest.json").write_text('{"files": ["a.txt"]}')
+    latest = Path(report.save(tmp_path)).name
+    assert CPFEReport.load(tmp_path).to_dict()["run_id"] == latest
+
+
 def test_every_stored_format_opens_whole():
     def holds(loaded, stored):
         if isinstance(stored, dict):
@@ -94,3 +103,4 @@ def test_secrets_are_hidden(monkeypatch):
     assert redact(uri) == "s3://bucket/a b?region=x&sas_token=***"
     assert redact("pass/word+1 and hf_0123456789 were refused") == "*** and *** were refused"
     assert str(Location.parse(uri)) == "s3://bucket/a b"
+    assert quoted("x" * 30 + " hf_0123456789") == f'"{"x" * 30} ***"'
