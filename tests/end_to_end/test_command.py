@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -240,11 +241,16 @@ def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_p
     time.sleep(1)
     family = psutil.Process(process.pid).children(recursive=True)
     try:
-        sockets = [c for member in family for c in member.net_connections("tcp")]
+        sockets, dashboards = [], []
+        for member in family:
+            with suppress(psutil.NoSuchProcess):  # Ray ends its spare workers at about this time
+                sockets += member.net_connections("tcp")
+                if "dashboard.py" in " ".join(member.cmdline()[:3]):
+                    dashboards.append(member.environ())
         addresses = {end.ip for c in sockets for end in (c.laddr, c.raddr) if end}
         assert addresses
         assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-        (dashboard,) = (p.environ() for p in family if "dashboard.py" in " ".join(p.cmdline()[:3]))
+        (dashboard,) = dashboards
         assert dashboard["RAY_AUTH_MODE"] == "token"
         assert dashboard["HOME"] != os.environ["HOME"]
         assert "ray_bootstrap_config.yaml" in [
