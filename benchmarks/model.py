@@ -14,6 +14,7 @@ import transformers
 
 from benchmarks.common import MODEL, public_data, read_rows, show_ratio, timed
 from cpfe_ray.model.card import read_card
+from cpfe_ray.model.precision import is_native
 from cpfe_ray.model.scorer import Scored, Scorer
 
 ON_GPU = torch.cuda.is_available()
@@ -126,11 +127,12 @@ def measure(precision: str, texts: list[str], labels: np.ndarray) -> dict:
     tokens = sum(map(len, scorer.tokenizer(texts)["input_ids"]))
     body = scorer.model.base_model.modules()
     weights = sum(part.weight.numel() for part in body if isinstance(part, torch.nn.Linear))
-    rate = matrix_rate(getattr(torch, precision))
+    multiplied_in = precision if is_native(precision, scorer.device) else "float32"
+    rate = matrix_rate(getattr(torch, multiplied_in))
     auc, ece = quality(scored, labels)
     print(
         f"{precision} on {scorer.device_name}: {tokens / seconds:,.0f} tokens/s, "
-        f"{2 * weights * tokens / seconds / rate:.0%} of the matrix-product rate "
+        f"{2 * weights * tokens / seconds / rate:.0%} of the {multiplied_in} matrix-product rate "
         f"({rate / 1e9:,.0f} GFLOP/s); AUC {auc:.5f}, ECE {ece:.5f}"
     )
     return {

@@ -8,6 +8,7 @@ import transformers
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.card import ModelCard, folder_hash, quieten
+from cpfe_ray.model.precision import halve_body
 
 
 def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, Any]:
@@ -36,18 +37,5 @@ def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, An
     model.eval().requires_grad_(False)
     model.config.use_cache = False
     if precision != "float32":
-        _halve_body(model, getattr(torch, precision))
+        halve_body(model, getattr(torch, precision))
     return model.to(device), tokenizer
-
-
-def _halve_body(model: Any, dtype: torch.dtype) -> None:
-    """The head stays in float32: half-precision logits would collapse many scores into ties."""
-    for parameter in model.base_model.parameters():
-        parameter.data = parameter.data.to(dtype)
-    for part in model.children():
-        if part is not model.base_model:
-            part.register_forward_pre_hook(_inputs_to_float32)
-
-
-def _inputs_to_float32(_module: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(x.float() if torch.is_tensor(x) and x.is_floating_point() else x for x in inputs)

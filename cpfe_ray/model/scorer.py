@@ -11,6 +11,7 @@ from cpfe_ray.errors import JobError
 from cpfe_ray.model.batching import Encoded, batches, encode, padded
 from cpfe_ray.model.card import ModelCard
 from cpfe_ray.model.load import load
+from cpfe_ray.model.precision import arithmetic
 from cpfe_ray.model.saliency import TextSaliency, TokenNames, logits_and_gradients, two_or_more
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
@@ -37,6 +38,7 @@ class Scorer:
         self.device = torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
         self.model, self.tokenizer = load(card, precision, self.device)
         self._card = card
+        self._arithmetic = arithmetic(precision, self.device)
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
         self._names = TokenNames(self.tokenizer)
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
@@ -99,10 +101,10 @@ class Scorer:
             pad_id = min(set(range(len(batch) + 1)) - {text.ids[-1] for text in batch})
             self.model.config.pad_token_id = pad_id
         inputs = {name: self._to_device(array) for name, array in padded(batch, pad_id).items()}
-        if batch[0].row in targets:
-            classes = self._to_device(np.array([targets[text.row] for text in batch], np.int64))
-            return logits_and_gradients(self.model, inputs, classes)
-        with torch.no_grad():
+        with self._arithmetic, torch.no_grad():
+            if batch[0].row in targets:
+                classes = self._to_device(np.array([targets[text.row] for text in batch], np.int64))
+                return logits_and_gradients(self.model, inputs, classes)
             return (two_or_more(self.model(**inputs).logits),)
 
     def _to_device(self, array: np.ndarray) -> torch.Tensor:

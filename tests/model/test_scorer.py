@@ -118,6 +118,22 @@ def test_half_precision_keeps_a_float32_head_and_saliency_at_extreme_logits(tiny
     assert half.saliency[2].relative == pytest.approx(full.saliency[2].relative, abs=0.2)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_cpu_without_half_precision_multiplies_in_float32(tiny_model, family, monkeypatch):
+    card, results, types = read_card(str(tiny_model(family))), [], []
+    for found in ({"avx512_fp16": True}, {}):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", found.copy)
+        scorer = Scorer(card, "float16")
+        with torch.profiler.profile(record_shapes=True) as profile:
+            results.append(scorer.score(TEXTS, {2: 1}))
+        products = (e for e in profile.events() if e.name in ("aten::mm", "aten::addmm"))
+        types.append({event.input_dtypes[0] for event in products})
+    assert types == [{"float", "c10::Half"}, {"float"}]
+    native, widened = results
+    assert widened.logits == pytest.approx(native.logits, abs=0.02)
+    assert widened.saliency[2].relative == pytest.approx(native.saliency[2].relative, abs=0.02)
+
+
 def test_a_one_logit_head_is_a_sigmoid(tiny_model):
     folder = tiny_model(labels=("toxic",))
     logits = Scorer(read_card(str(folder))).score(TEXTS, {0: 0}).logits
