@@ -14,6 +14,7 @@ import transformers
 
 from benchmarks.common import MODEL, public_data, read_rows, show_ratio, timed
 from cpfe_ray.model.card import read_card
+from cpfe_ray.model.first_token import first_token_parts
 from cpfe_ray.model.precision import is_native
 from cpfe_ray.model.scorer import Scored, Scorer
 
@@ -44,6 +45,10 @@ def matrix_rate(dtype: torch.dtype) -> float:
         return out[0, 0].item()
 
     return 5 * 2 * rows * 768 * 3072 / min(timed(products)[0] for _ in range(5))
+
+
+def linear_weights(module: torch.nn.Module) -> int:
+    return sum(m.weight.numel() for m in module.modules() if isinstance(m, torch.nn.Linear))
 
 
 def positive(scored: Scored) -> np.ndarray:
@@ -125,14 +130,14 @@ def measure(precision: str, texts: list[str], labels: np.ndarray) -> dict:
     targets = labels[::SALIENCY_STEP].tolist()
     salient = timed(lambda: scorer.score(texts[::SALIENCY_STEP], dict(enumerate(targets))))
     tokens = sum(map(len, scorer.tokenizer(texts)["input_ids"]))
-    body = scorer.model.base_model.modules()
-    weights = sum(part.weight.numel() for part in body if isinstance(part, torch.nn.Linear))
+    skipped = sum(map(linear_weights, first_token_parts(scorer.model))) * (tokens - len(texts))
+    operations = 2 * (linear_weights(scorer.model.base_model) * tokens - skipped)
     multiplied_in = precision if is_native(precision, scorer.device) else "float32"
     rate = matrix_rate(getattr(torch, multiplied_in))
     auc, ece = quality(scored, labels)
     print(
         f"{precision} on {scorer.device_name}: {tokens / seconds:,.0f} tokens/s, "
-        f"{2 * weights * tokens / seconds / rate:.0%} of the {multiplied_in} matrix-product rate "
+        f"{operations / seconds / rate:.0%} of the {multiplied_in} matrix-product rate "
         f"({rate / 1e9:,.0f} GFLOP/s); AUC {auc:.5f}, ECE {ece:.5f}"
     )
     return {

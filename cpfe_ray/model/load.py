@@ -8,6 +8,7 @@ import transformers
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.card import ModelCard, folder_hash, quieten
+from cpfe_ray.model.first_token import skip_unread_tokens
 from cpfe_ray.model.precision import halve_body
 
 
@@ -36,6 +37,7 @@ def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, An
         )
     model.eval().requires_grad_(False)
     model.config.use_cache = False
+    skip_unread_tokens(model)
     if precision != "float32":
         halve_body(model, getattr(torch, precision))
     return model.to(device), tokenizer

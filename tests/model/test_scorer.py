@@ -189,6 +189,23 @@ def test_own_code_runs_once_the_user_opts_in(tiny_model, tmp_path):
     assert type(Scorer(read_card(folder, trust_remote_code=True)).model).__name__ == "Own"
 
 
+def test_an_own_head_with_a_stock_name_still_gets_every_token(tiny_model, tmp_path):
+    name = "BertForSequenceClassification"
+    auto_map = {"AutoModelForSequenceClassification": f"last.{name}"}
+    folder = edited(tiny_model(), tmp_path, auto_map=auto_map)
+    (tmp_path / "last.py").write_text(
+        f"import transformers\nclass {name}(transformers.{name}):\n"
+        "    def forward(self, **inputs):\n"
+        "        output = self.bert(**inputs)\n"
+        "        output.logits = self.classifier(output.last_hidden_state[:, -1])\n"
+        "        return output\n"
+    )
+    model, tokenizer = plain(tiny_model())
+    last = model.bert(**tokenizer(TEXTS[1], return_tensors="pt")).last_hidden_state[:, -1]
+    found = Scorer(read_card(folder, trust_remote_code=True)).score([TEXTS[1]]).logits
+    assert found == pytest.approx(model.classifier(last).detach().numpy(), abs=1e-4)
+
+
 def test_a_missing_head_or_tokenizer_is_refused(tiny_model, tmp_path):
     plain(tiny_model())[0].bert.save_pretrained(tmp_path / "body")
     folder = edited(tiny_model(), tmp_path / "model")

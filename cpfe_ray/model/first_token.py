@@ -1,0 +1,28 @@
+"""Skips the part of an encoder's last layer that its head never reads."""
+
+from typing import Any
+
+# For classifiers whose head reads only the first token: the stack of layers, and the parts of a
+# layer that follow attention and treat each token alone.
+_BERT = "encoder.layer", ("attention.output.dense", "intermediate")
+_LAYOUTS = {
+    "BertForSequenceClassification": _BERT,
+    "RobertaForSequenceClassification": _BERT,
+    "XLMRobertaForSequenceClassification": _BERT,
+    "DistilBertForSequenceClassification": ("transformer.layer", ("attention.out_lin", "ffn")),
+}
+
+
+def first_token_parts(model: Any) -> list[Any]:
+    kind = type(model)
+    is_stock = kind.__module__.startswith("transformers.models.")  # a user's head may read more
+    if not is_stock or kind.__name__ not in _LAYOUTS:
+        return []
+    layers, names = _LAYOUTS[kind.__name__]
+    return [model.base_model.get_submodule(layers)[-1].get_submodule(name) for name in names]
+
+
+def skip_unread_tokens(model: Any) -> None:
+    """Logits and gradients stay the same. The residual sums broadcast the one token back out."""
+    for part in first_token_parts(model):
+        part.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1].contiguous())
