@@ -5,7 +5,10 @@ computation in plain autograd, one text at a time; without the public data, the 
 """
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +19,14 @@ from benchmarks.common import MODEL, public_data, read_rows, show_ratio, timed
 from cpfe_ray.model.card import read_card
 from cpfe_ray.model.first_token import first_token_parts
 from cpfe_ray.model.precision import is_native
+from cpfe_ray.model.saliency import TextSaliency
 from cpfe_ray.model.scorer import Scored, Scorer
 
 ON_GPU = torch.cuda.is_available()
 PEER_BATCH_SIZES = (32, 128, 512, 2048) if ON_GPU else (1, 4, 8, 16, 32, 64)
 SALIENCY_STEP = 1 if ON_GPU else 5  # the peer takes minutes on every text
+TURNS = 1 if ON_GPU else 5
+TARGETS = {"float32": ("1.4x", "2x"), "bfloat16": ("4x", "5x"), "float16": ("none", "none")}
 
 
 def load_texts() -> tuple[list[str], np.ndarray]:
@@ -51,27 +57,34 @@ def linear_weights(module: torch.nn.Module) -> int:
     return sum(m.weight.numel() for m in module.modules() if isinstance(m, torch.nn.Linear))
 
 
-def positive(scored: Scored) -> np.ndarray:
-    return torch.tensor(scored.logits).double().softmax(1)[:, 1].numpy()
+def positive(parts: list[Scored]) -> np.ndarray:
+    logits = np.concatenate([part.logits for part in parts])
+    return torch.tensor(logits).double().softmax(1)[:, 1].numpy()
 
 
-def pipeline_time(texts: list[str], expected: np.ndarray) -> float:
+def in_turns(contenders: dict, rows: int) -> tuple[Counter, dict]:
+    """Each does a part of the rows in turn, so that a machine's drifting speed slows all alike."""
+    seconds, results = Counter(), {name: [] for name in contenders}
+    for turn in range(TURNS):
+        part = slice(rows * turn // TURNS, rows * (turn + 1) // TURNS)
+        for name, work in contenders.items():
+            taken, result = timed(partial(work, part))
+            seconds[name] += taken
+            results[name].append(result)
+    return seconds, results
+
+
+def best_pipelines(texts: list[str]) -> dict[str, Callable]:
+    """The two batch sizes that are fastest on a sample, which is too small to choose one."""
     pipeline = transformers.pipeline("text-classification", MODEL, device=0 if ON_GPU else -1)
     pipeline(texts[:32])
-    sample = (
-        texts
-        if ON_GPU
-        else [texts[i + j] for i in range(0, len(texts) - 64, 640) for j in range(64)]
-    )
-    trials = {
-        size: timed(lambda s=size: pipeline(sample, batch_size=s))[0] for size in PEER_BATCH_SIZES
-    }
-    best = min(trials, key=trials.get)
-    seconds, answers = timed(lambda: pipeline(texts, batch_size=best))
-    found = [a["score"] if a["label"] == "POSITIVE" else 1 - a["score"] for a in answers]
-    np.testing.assert_allclose(found, expected, atol=1e-3)
-    print(f"the pipeline's best batch size is {best}")
-    return seconds
+    sample = texts if ON_GPU else [text for i, text in enumerate(texts) if i % 640 < 64]
+
+    def at(size: int, rows: list[str]) -> Callable:
+        return lambda part: pipeline(rows[part], batch_size=size)
+
+    seconds, _ = in_turns({size: at(size, sample) for size in PEER_BATCH_SIZES}, len(sample))
+    return {f"batch size {size}": at(size, texts) for size in sorted(seconds, key=seconds.get)[:2]}
 
 
 def plain_saliency(model, tokenizer, text: str, target: int) -> dict[str, float]:
@@ -82,7 +95,7 @@ def plain_saliency(model, tokenizer, text: str, target: int) -> dict[str, float]
     return dict(zip(tokenizer.convert_ids_to_tokens(ids[0]), norms, strict=True))
 
 
-def peer_saliency_time(texts: list[str], labels: list[int], ours: Scored) -> float:
+def peer_saliency(texts: list[str], labels: list[int]) -> Callable:
     peer = plain_saliency
     if find_spec("fairscope") and find_spec("captum") and not ON_GPU:  # it has no GPU path
         from fairscope.nlp import token_saliency as peer
@@ -90,21 +103,13 @@ def peer_saliency_time(texts: list[str], labels: list[int], ours: Scored) -> flo
     model.to("cuda" if ON_GPU else "cpu")
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     pairs = list(zip(texts, labels, strict=True))
-    seconds, answers = timed(lambda: [peer(model, tokenizer, *pair) for pair in pairs])
-    ratios = [
-        answers[row][token] / (relative * text.mean)
-        for row, text in ours.saliency.items()
-        for token, count, relative in zip(text.tokens, text.occurrences, text.relative, strict=True)
-        if count == 1
-    ]
-    np.testing.assert_allclose(np.quantile(ratios, [0.001, 0.999]), 1, rtol=0.01)
+    peer(model, tokenizer, *pairs[0])
     print(f"the saliency peer is {peer.__module__}.{peer.__name__}, on {len(texts):,} texts")
-    return seconds
+    return lambda part: [peer(model, tokenizer, *pair) for pair in pairs[part]]
 
 
-def quality(scored: Scored, labels: np.ndarray) -> tuple[float, float]:
+def quality(p: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """AUC and ECE."""
-    p = positive(scored)
     wins = np.sign(p[labels == 1, None] - p[labels == 0]).mean() / 2 + 0.5
     confidence = np.maximum(p, 1 - p)
     gaps = np.bincount(
@@ -113,9 +118,9 @@ def quality(scored: Scored, labels: np.ndarray) -> tuple[float, float]:
     return wins, np.abs(gaps).sum() / len(p)
 
 
-def top_tokens(scored: Scored, labels: list[int]) -> set[tuple[int, str]]:
+def top_tokens(texts: list[TextSaliency], labels: list[int]) -> set[tuple[int, str]]:
     excess = Counter(), Counter()
-    for row, text in scored.saliency.items():
+    for row, text in enumerate(texts):
         for token, count, relative in zip(
             text.tokens, text.occurrences, text.relative, strict=True
         ):
@@ -123,48 +128,65 @@ def top_tokens(scored: Scored, labels: list[int]) -> set[tuple[int, str]]:
     return {(label, token) for label in (0, 1) for token, _ in excess[label].most_common(10)}
 
 
-def measure(precision: str, texts: list[str], labels: np.ndarray) -> dict:
-    scorer = Scorer(read_card(MODEL), precision, use_gpu=ON_GPU)
-    scorer.score(texts[:64], {0: 0})
-    seconds, scored = timed(lambda: scorer.score(texts))
-    targets = labels[::SALIENCY_STEP].tolist()
-    salient = timed(lambda: scorer.score(texts[::SALIENCY_STEP], dict(enumerate(targets))))
+def show_rate(precision: str, scorer: Scorer, texts: list[str], seconds: float) -> None:
     tokens = sum(map(len, scorer.tokenizer(texts)["input_ids"]))
     skipped = sum(map(linear_weights, first_token_parts(scorer.model))) * (tokens - len(texts))
     operations = 2 * (linear_weights(scorer.model.base_model) * tokens - skipped)
     multiplied_in = precision if is_native(precision, scorer.device) else "float32"
     rate = matrix_rate(getattr(torch, multiplied_in))
-    auc, ece = quality(scored, labels)
     print(
-        f"{precision} on {scorer.device_name}: {tokens / seconds:,.0f} tokens/s, "
+        f"  {tokens / seconds:,.0f} tokens/s on {scorer.device_name}, "
         f"{operations / seconds / rate:.0%} of the {multiplied_in} matrix-product rate "
-        f"({rate / 1e9:,.0f} GFLOP/s); AUC {auc:.5f}, ECE {ece:.5f}"
+        f"({rate / 1e9:,.0f} GFLOP/s)"
     )
-    return {
-        "inference": (seconds, scored),
-        "saliency": salient,
-        "top": top_tokens(salient[1], targets),
-    }
+
+
+def inference(scorers: dict[str, Scorer], texts: list[str], labels: np.ndarray) -> None:
+    ours = {name: lambda part, s=scorer: s.score(texts[part]) for name, scorer in scorers.items()}
+    peers = best_pipelines(texts)
+    seconds, results = in_turns(peers | ours, len(texts))
+    peer = min(peers, key=seconds.get)
+    print("the pipeline: " + ", ".join(f"{seconds[name]:.1f} s at {name}" for name in peers))
+    exact, answers = positive(results["float32"]), chain(*results[peer])
+    found = [a["score"] if a["label"] == "POSITIVE" else 1 - a["score"] for a in answers]
+    np.testing.assert_allclose(found, exact, atol=1e-3)
+    for name, scorer in scorers.items():
+        show_ratio(f"inference, {name}", seconds[name], seconds[peer], TARGETS[name][0])
+        show_rate(name, scorer, texts, seconds[name])
+        p = positive(results[name])
+        auc, ece = quality(p, labels)
+        print(f"  AUC {auc:.5f}, ECE {ece:.5f}; probabilities move {np.abs(p - exact).max():.4f}")
+
+
+def saliency(scorers: dict[str, Scorer], texts: list[str], labels: list[int]) -> None:
+    def score(scorer: Scorer, part: slice) -> list[TextSaliency]:
+        by_row = scorer.score(texts[part], dict(enumerate(labels[part]))).saliency
+        return [by_row[row] for row in sorted(by_row)]
+
+    ours = {name: partial(score, scorer) for name, scorer in scorers.items()}
+    seconds, parts = in_turns({"peer": peer_saliency(texts, labels), **ours}, len(texts))
+    results = {name: list(chain(*each)) for name, each in parts.items()}
+    ratios = [
+        answer[token] / (relative * text.mean)
+        for answer, text in zip(results["peer"], results["float32"], strict=True)
+        for token, count, relative in zip(text.tokens, text.occurrences, text.relative, strict=True)
+        if count == 1
+    ]
+    np.testing.assert_allclose(np.quantile(ratios, [0.001, 0.999]), 1, rtol=0.01)
+    for name in scorers:
+        show_ratio(f"saliency, {name}", seconds[name], seconds["peer"], TARGETS[name][1])
+        kept = top_tokens(results[name], labels) & top_tokens(results["float32"], labels)
+        print(f"  {len(kept)} of 20 top tokens stay")
 
 
 def main() -> None:
     texts, labels = load_texts()
     print(f"{len(texts):,} texts, {torch.get_num_threads()} threads")
-    full = measure("float32", texts, labels)
-    exact = positive(full["inference"][1])
-    peers = {
-        "inference": pipeline_time(texts, exact),
-        "saliency": peer_saliency_time(
-            texts[::SALIENCY_STEP], labels[::SALIENCY_STEP].tolist(), full["saliency"][1]
-        ),
-    }
-    for precision, targets in (("float32", "1.4x 2x"), ("bfloat16", "4x 5x"), ("float16", "- -")):
-        result = full if precision == "float32" else measure(precision, texts, labels)
-        for (work, theirs), target in zip(peers.items(), targets.split(), strict=True):
-            show_ratio(f"{work}, {precision}", result[work][0], theirs, target)
-        moved = np.abs(positive(result["inference"][1]) - exact).max()
-        kept = len(result["top"] & full["top"])
-        print(f"{precision}: probabilities move by up to {moved:.4f}; {kept} of 20 top tokens stay")
+    scorers = {name: Scorer(read_card(MODEL), name, use_gpu=ON_GPU) for name in TARGETS}
+    for scorer in scorers.values():
+        scorer.score(texts[:64], {0: 0})
+    inference(scorers, texts, labels)
+    saliency(scorers, texts[::SALIENCY_STEP], labels[::SALIENCY_STEP].tolist())
 
 
 if __name__ == "__main__":
