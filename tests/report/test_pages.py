@@ -60,6 +60,21 @@ def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
     assert notice.bounding_box()["y"] < 800
 
 
+@pytest.mark.parametrize("width", [320, 375, 870, 1280])
+def test_no_status_or_count_is_clipped(visit, tmp_path, width):
+    classes = ["normal", "depression", "anxiety", "stress"]
+    data = {name: simulate(200, 4, 2, seed) for seed, name in enumerate("ab")}
+    run = CPFEProtocol(data, "a", 4, classes=classes, n_boot=64).run().save(tmp_path)
+    page = visit(f"{run}/report.html", width)
+    assert "inconclusive" in page.inner_text(".grid")
+    # On a phone, a matrix scrolls sideways.
+    boxes = ".grid td" + (", .scroll:has(.confusion)" if width > 400 else "")
+    clipped = (
+        "all => all.filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText)"
+    )
+    assert page.locator(boxes).evaluate_all(clipped) == []
+
+
 def test_users_names_stay_text(visit, tmp_path):
     data = {name: simulate(100, 5, 1, seed) for seed, name in enumerate(AWKWARD)}
     report = CPFEProtocol(data, AWKWARD[0], 5, classes=AWKWARD, n_boot=64).run()
