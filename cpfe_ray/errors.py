@@ -40,6 +40,7 @@ class JobError(RuntimeError):
 
 def quoted(value: object, limit: int = 40) -> str:
     text = redact(str(value))  # first: a secret that was cut would no longer be recognised
+    text = text.replace("\n", r"\n")
     return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
 
 

@@ -81,10 +81,11 @@ def _next_steps(document: Document) -> Iterator[str]:
     for platform, comparison in document.worst_first:
         scaled = platform.performance.recalibration
         before, after = scaled.ece_before, scaled.ece_after
-        if comparison.axes["calibration"].passed is False and before and after and after < limit:
+        missed = comparison.axes["calibration"].passed is False
+        if missed and before and after and after < limit <= before:
             mended.append(f"{platform.name} ({before:.2f} to {after:.2f})")
         if comparison.status == "inconclusive" and (rows := _rows_to_settle(comparison)):
-            wanting.append(f"{platform.name} (about {rows:,})")
+            wanting.append(f"{platform.name} (about {rows:,} in all)")
     if mended:
         yield (
             f"A temperature fitted per platform would bring the ECE under {limit:g} on "

@@ -102,7 +102,7 @@ def test_the_findings_ask_for_the_rows_that_settle_every_open_axis():
     assert report.deployment_readiness()["b"]["ready"]
     needed = [axes_of(report)[axis]["rows_needed"] for axis in ("calibration", "equity")]
     assert min(needed) < max(needed)
-    assert f"b (about {max(needed):,})" in report.to_dict()["findings"][-1]
+    assert f"b (about {max(needed):,} in all)" in report.to_dict()["findings"][-1]
 
 
 @pytest.mark.parametrize("rows", [100, 250, 1000, 3000])
