@@ -22,7 +22,7 @@ def tiny_model(tmp_path_factory):
 
     @cache
     def build(family="wordpiece", labels=("negative", "positive"), seed=0, width=16, **extra):
-        architecture, tokenizer_id = FAMILIES[family]
+        architecture, tokenizer_id = FAMILIES.get(family, (family, DISTILBERT))
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             tokenizer_id,
             model_max_length=int(1e30),

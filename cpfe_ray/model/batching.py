@@ -59,6 +59,6 @@ def padded(batch: list[Encoded], pad_id: int) -> dict[str, np.ndarray]:
         return array
 
     inputs = {"input_ids": filled([text.ids for text in batch], pad_id)}
-    if batch[0].type_ids and any(batch[0].type_ids):
+    if batch[0].type_ids:  # even when all are zero: some decoders embed them only if given
         inputs["token_type_ids"] = filled([text.type_ids for text in batch], 0)
     return inputs | {"attention_mask": mask.astype(np.int64)}

@@ -16,7 +16,7 @@ _LAYOUTS = {
 def first_token_parts(model: Any) -> list[Any]:
     kind = type(model)
     is_stock = kind.__module__.startswith("transformers.models.")  # a user's head may read more
-    if not is_stock or kind.__name__ not in _LAYOUTS:
+    if not is_stock or kind.__name__ not in _LAYOUTS or model.config.chunk_size_feed_forward:
         return []
     layers, names = _LAYOUTS[kind.__name__]
     return [model.base_model.get_submodule(layers)[-1].get_submodule(name) for name in names]

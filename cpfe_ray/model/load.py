@@ -1,4 +1,4 @@
-"""Loads a classifier's weights at the wanted precision."""
+"""Loads a classifier's weights in float32, on the CPU."""
 
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,9 @@ import transformers
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.card import ModelCard, folder_hash, quieten
 from cpfe_ray.model.first_token import skip_unread_tokens
-from cpfe_ray.model.precision import halve_body
 
 
-def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, Any]:
+def load(card: ModelCard) -> tuple[Any, Any]:
     quieten()
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(card.source, **card.load_options)
@@ -38,6 +37,4 @@ def load(card: ModelCard, precision: str, device: torch.device) -> tuple[Any, An
     model.eval().requires_grad_(False)
     model.config.use_cache = False
     skip_unread_tokens(model)
-    if precision != "float32":
-        halve_body(model, getattr(torch, precision))
-    return model.to(device), tokenizer
+    return model, tokenizer

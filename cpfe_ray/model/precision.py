@@ -7,20 +7,29 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from cpfe_ray.errors import InputError
+
 _CPU_INSTRUCTIONS = {
     "bfloat16": ("avx512_bf16", "amx_bf16", "bf16"),
     "float16": ("avx512_fp16", "amx_fp16"),
 }
-_PRODUCTS = (torch.nn.functional.linear, torch.addmm)
+_PRODUCTS = {torch.nn.functional.linear, torch.einsum} | {
+    getattr(owner, name)
+    for owner in (torch, torch.Tensor)
+    for name in ("addmm", "baddbmm", "bmm", "matmul")
+}
 
 
 def halve_body(model: Any, dtype: torch.dtype) -> None:
     """The head stays in float32: half-precision logits would collapse many scores into ties."""
+    if model.base_model is model:
+        raise InputError(
+            "this model's code sets no base_model_prefix, so its head cannot be kept in float32. "
+            "Set inference.precision=float32."
+        )
     for parameter in model.base_model.parameters():
         parameter.data = parameter.data.to(dtype)
-    for part in model.children():
-        if part is not model.base_model:
-            part.register_forward_pre_hook(lambda _, inputs: tuple(map(_widened, inputs)))
+    model.base_model.register_forward_hook(lambda _module, _inputs, output: _widened(output))
 
 
 def is_native(precision: str, device: torch.device) -> bool:
@@ -46,10 +55,17 @@ class _Float32Products(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if function in _PRODUCTS and not kwargs:
-            return function(*map(_widened, args)).to(args[0].dtype)
-        return function(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        if function in _PRODUCTS and "out" not in kwargs:
+            dtypes = {value.dtype for value in (*args, *kwargs.values()) if torch.is_tensor(value)}
+            if len(dtypes) == 1:  # a mix must fail here as it does on other hardware
+                return function(*_widened(tuple(args)), **_widened(kwargs)).to(dtypes.pop())
+        return function(*args, **kwargs)
 
 
 def _widened(value: Any) -> Any:
+    if isinstance(value, dict):  # a model's output is one
+        return type(value)(**{name: _widened(each) for name, each in value.items()})
+    if type(value) is tuple:
+        return tuple(map(_widened, value))
     return value.float() if torch.is_tensor(value) and value.is_floating_point() else value

@@ -11,7 +11,7 @@ from cpfe_ray.errors import JobError
 from cpfe_ray.model.batching import Encoded, batches, encode, padded
 from cpfe_ray.model.card import ModelCard
 from cpfe_ray.model.load import load
-from cpfe_ray.model.precision import arithmetic
+from cpfe_ray.model.precision import arithmetic, halve_body
 from cpfe_ray.model.saliency import TextSaliency, TokenNames, logits_and_gradients, two_or_more
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
@@ -36,13 +36,16 @@ class Scorer:
         batch_tokens: int | None = None,
     ) -> None:
         self.device = torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
-        self.model, self.tokenizer = load(card, precision, self.device)
+        self.model, self.tokenizer = load(card)
         self._card = card
         self._arithmetic = arithmetic(precision, self.device)
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
         self._names = TokenNames(self.tokenizer)
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
-        self._may_pad = self._padding_is_harmless(1e-3 if precision == "float32" else 0.05)
+        self._may_pad = self._padding_is_harmless()  # before rounding can hide the harm
+        if precision != "float32":
+            halve_body(self.model, getattr(torch, precision))
+        self.model.to(self.device)
 
     @property
     def device_name(self) -> str:
@@ -94,13 +97,16 @@ class Scorer:
         halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
         return [output for half in halves for output in self._run_or_split(half, targets)]
 
-    def _run(self, batch: list[Encoded], targets: Mapping[int, int]) -> tuple[torch.Tensor, ...]:
+    def _padded(self, batch: list[Encoded]) -> dict[str, np.ndarray]:
         pad_id = self._pad_id
         if pad_id is None:
             # A decoder pools its last token that is not padding, so pad with one that ends no text.
             pad_id = min(set(range(len(batch) + 1)) - {text.ids[-1] for text in batch})
             self.model.config.pad_token_id = pad_id
-        inputs = {name: self._to_device(array) for name, array in padded(batch, pad_id).items()}
+        return padded(batch, pad_id)
+
+    def _run(self, batch: list[Encoded], targets: Mapping[int, int]) -> tuple[torch.Tensor, ...]:
+        inputs = {name: self._to_device(array) for name, array in self._padded(batch).items()}
         with self._arithmetic, torch.no_grad():
             if batch[0].row in targets:
                 classes = self._to_device(np.array([targets[text.row] for text in batch], np.int64))
@@ -121,8 +127,13 @@ class Scorer:
             for text, log_odds, norms in zip(batch, arrays[1], arrays[2], strict=True):
                 scored.saliency[text.row] = self._names.summarise(text.ids, norms, log_odds)
 
-    def _padding_is_harmless(self, tolerance: float) -> bool:
+    def _padding_is_harmless(self) -> bool:
         """Some heads pool the last position, or all of them. Those get batches of equal lengths."""
         probe = encode(self.tokenizer, ["so it is", "so it is " * 8], [0, 1], self._card.max_length)
-        (together,), (alone,) = self._run(probe, {}), self._run(probe[1:], {})
-        return bool((together[1] - alone[0]).abs().max() <= tolerance * alone.abs().max())
+
+        def last_logits(batch: list[Encoded]) -> torch.Tensor:
+            inputs = {name: torch.from_numpy(array) for name, array in self._padded(batch).items()}
+            return self.model(**inputs).logits[-1]
+
+        together, alone = last_logits(probe), last_logits(probe[1:])
+        return bool((together - alone).abs().max() <= 1e-3 * alone.abs().max())

@@ -14,6 +14,7 @@ from fairscope import nlp as fairscope
 import cpfe_ray
 from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.model.card import read_card
+from cpfe_ray.model.precision import halve_body
 from cpfe_ray.model.scorer import Scorer
 from tests.models import FAMILIES
 from tests.support import DISTILBERT
@@ -134,6 +135,39 @@ def test_a_cpu_without_half_precision_multiplies_in_float32(tiny_model, family, 
     assert widened.saliency[2].relative == pytest.approx(native.saliency[2].relative, abs=0.02)
 
 
+@pytest.mark.parametrize("family", ["bloom", "deberta-v2", "gpt_neo"])
+def test_that_holds_however_a_model_writes_its_products(tiny_model, family, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    extra = {"attention_types": ((("global",), 2),)} if family == "gpt_neo" else {}
+    folder = tiny_model(family, **extra)
+    scorer = Scorer(read_card(str(folder)), "float16")
+    with torch.profiler.profile(record_shapes=True) as profile:
+        logits = scorer.score(TEXTS, {2: 1}).logits
+    products = [event for event in profile.events() if event.name.endswith("mm")]
+    assert {event.input_dtypes[0] for event in products} == {"float"}
+    assert logits == pytest.approx(one_at_a_time(folder, TEXTS), abs=0.05)
+
+
+def test_a_decoder_gets_the_token_types_that_its_tokenizer_gives(tiny_model):
+    folder = tiny_model("gpt2")  # with BERT's tokenizer, as many Chinese GPT-2 models have
+    expected = one_at_a_time(folder, TEXTS)
+    assert abs(expected - one_at_a_time(folder, TEXTS, return_token_type_ids=False)).max() > 0.1
+    assert Scorer(read_card(str(folder))).score(TEXTS).logits == pytest.approx(expected, abs=1e-4)
+
+
+def test_half_precision_does_not_hide_that_padding_changes_a_model(tiny_model):
+    folder = tiny_model("convbert", embedding_size=16)  # its convolutions read the padding
+    logits = Scorer(read_card(str(folder)), "float16").score(TEXTS).logits
+    assert logits == pytest.approx(one_at_a_time(folder, TEXTS), abs=0.01)
+
+
+def test_a_chunked_feed_forward_is_left_whole(tiny_model):
+    folder = tiny_model("distilbert", chunk_size_feed_forward=2)
+    scorer = Scorer(read_card(str(folder), max_length=4))
+    expected = one_at_a_time(folder, TEXTS[1:], truncation=True, max_length=4)
+    assert scorer.score(TEXTS[1:]).logits == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_one_logit_head_is_a_sigmoid(tiny_model):
     folder = tiny_model(labels=("toxic",))
     logits = Scorer(read_card(str(folder))).score(TEXTS, {0: 0}).logits
@@ -204,6 +238,24 @@ def test_an_own_head_with_a_stock_name_still_gets_every_token(tiny_model, tmp_pa
     last = model.bert(**tokenizer(TEXTS[1], return_tensors="pt")).last_hidden_state[:, -1]
     found = Scorer(read_card(folder, trust_remote_code=True)).score([TEXTS[1]]).logits
     assert found == pytest.approx(model.classifier(last).detach().numpy(), abs=1e-4)
+
+
+def test_an_own_head_stays_in_float32_or_is_refused(tiny_model, tmp_path):
+    auto_map = {"AutoModelForSequenceClassification": "bare.Own"}
+    folder = edited(tiny_model(), tmp_path, auto_map=auto_map)
+    (tmp_path / "bare.py").write_text(
+        "import torch, transformers\nclass Own(transformers.BertForSequenceClassification):\n"
+        "    def forward(self, **inputs):\n"
+        "        output = self.bert(**inputs)\n"
+        "        output.logits = torch.nn.functional.linear(output[1], self.classifier.weight)\n"
+        "        return output\n"
+    )
+    scorer = Scorer(read_card(folder, trust_remote_code=True), "bfloat16")
+    logits = torch.tensor(scorer.score(TEXTS).logits)
+    assert (logits.bfloat16().float() != logits).any()
+    scorer.model.base_model_prefix = ""
+    with pytest.raises(InputError, match="precision=float32"):
+        halve_body(scorer.model, torch.bfloat16)
 
 
 def test_a_missing_head_or_tokenizer_is_refused(tiny_model, tmp_path):
