@@ -2,8 +2,10 @@
 
 import logging
 import pickle
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -127,7 +129,8 @@ def _execute(
     cluster: Cluster,
 ) -> Iterator[dict[str, Any]]:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no heir
+    # Nothing else sets max_restarts or names the actors.
+    warnings.filterwarnings("ignore", "`ray_remote_args(_fn)?` is deprecated")
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.raise_original_map_exception = True
@@ -135,6 +138,7 @@ def _execute(
     # A row stands for a shard, which the actor reads itself: batches then depend on the shard
     # alone, and no read task competes with the actors for a core.
     rows = [{"index": index, "work": pickle.dumps(work)} for index, work in enumerate(todo)]
+    actors = _NamedActors()
     scored: Any = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
         ModelActor,
         fn_constructor_args=(card, inference, bool(pool.gpus)),
@@ -146,6 +150,29 @@ def _execute(
         num_gpus=pool.gpus,
         # Ray Data would retry a crash for ever, and wait for ever for a node that is gone.
         max_restarts=0,
+        ray_remote_args_fn=actors.options,
     )
-    for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-        yield from batch.to_pylist()
+    batches = scored.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    try:
+        for batch in batches:
+            yield from batch.to_pylist()
+    finally:
+        actors.kill()
+
+
+class _NamedActors:
+    """Ray Data leaves its actors to reference counting. After a node's death one can live on and
+    hold the device that the next pool waits for.
+    """
+
+    def __init__(self) -> None:
+        self._prefix = f"cpfe_ray-{uuid.uuid4().hex}-"
+
+    def options(self) -> dict[str, Any]:
+        return {"name": self._prefix + uuid.uuid4().hex}
+
+    def kill(self) -> None:
+        for name in ray.util.list_named_actors():
+            if name.startswith(self._prefix):
+                with suppress(ValueError):  # it has just ended by itself
+                    ray.kill(ray.get_actor(name))

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from cpfe_ray import CPFEReport
+from cpfe_ray.cluster import session
+from cpfe_ray.config import Cluster
 from tests import support
 from tests.support import ROOT, numbers, stored, text_frame, warnings_of
 
@@ -130,6 +132,26 @@ def test_a_crash_that_repeats_ends_the_job_with_its_cause(text_files, tiny_model
     assert outcome.code == 1
     assert "failed 3 times in a row: The actor died" in outcome.text
     assert "Traceback" not in outcome.text
+
+
+def test_an_actor_ends_with_its_pool_though_a_reference_to_it_lingers(
+    cli, text_files, tiny_model, monkeypatch
+):
+    session.connect(Cluster())  # first, because Ray reads its settings on import
+    import ray
+
+    handles, create = [], ray.actor.ActorHandle.__init__
+
+    def hold_on(handle, *arguments, **named):
+        create(handle, *arguments, **named)
+        handles.append(handle)
+
+    monkeypatch.setattr(ray.actor.ActorHandle, "__init__", hold_on)
+    outcome = cli(*text_files, f"model={tiny_model()}", "cluster.actors=1")
+    assert outcome.code == 0, outcome.text
+    actor = next(handle for handle in handles if "ModelActor" in repr(handle))
+    with pytest.raises(ray.exceptions.RayActorError):
+        ray.get(actor.__ray_ready__.remote())
 
 
 def test_a_sweep_scores_the_reference_once_a_model(cli, text_files, tiny_model):
