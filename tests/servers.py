@@ -115,19 +115,27 @@ def s3(tmp_path_factory):
             server.stop()
 
 
+def node_settings(**settings):
+    """Each node unpacks submitted code into a folder of its own, as separate machines do.
+
+    In a shared folder, a node would delete the code from under the running driver to unpack it.
+    """
+    code_folder = f"runtime_resources_{secrets.token_hex(4)}"
+    return {"object_store_memory": 100 << 20, "runtime_env_dir_name": code_folder, **settings}
+
+
 @pytest.fixture(scope="module")
 def ray_cluster(s3):
     """A head with the Jobs API and no CPUs, one plain worker, and two with a logical GPU each."""
     from ray.cluster_utils import Cluster
 
     session.disconnect()
-    small = {"object_store_memory": 100 << 20}
-    head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": free_ports(1)[0], **small}
+    head = node_settings(num_cpus=0, include_dashboard=True, dashboard_port=free_ports(1)[0])
     cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
         cluster.jobs_url = f"http://127.0.0.1:{head['dashboard_port']}"
-        cluster.add_node(num_cpus=1, **small)
-        cluster.add_gpu_node = lambda: cluster.add_node(num_cpus=1, num_gpus=1, **small)
+        cluster.add_node(**node_settings(num_cpus=1))
+        cluster.add_gpu_node = lambda: cluster.add_node(**node_settings(num_cpus=1, num_gpus=1))
         cluster.gpu_nodes = [cluster.add_gpu_node(), cluster.add_gpu_node()]
         yield cluster
     finally:

@@ -158,6 +158,10 @@ def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
     assert numbers(CPFEReport.load("s3://audits/submitted")) == numbers(expected)
+    nodes = ray_cluster.list_all_nodes()
+    folders = [Path(node.get_runtime_env_dir_path()) for node in nodes]
+    copies = {code for folder in folders for code in folder.glob("working_dir_files/*/cpfe_ray")}
+    assert len(copies) == len(nodes)
 
 
 def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):
