@@ -1,5 +1,6 @@
 """Texts to padded batches: longest first, filled to a budget of tokens."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +49,13 @@ def batches(longest_first: list[Encoded], budget: int, may_pad: bool) -> Iterato
         yield longest_first[start:]
 
 
-def padded(batch: list[Encoded], pad_id: int) -> dict[str, np.ndarray]:
+def takes_token_types(model: Any) -> bool:
+    """A model's own code may leave them out, though its tokenizer gives them."""
+    arguments = inspect.signature(model.forward).parameters.values()
+    return any(each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in arguments)
+
+
+def padded(batch: list[Encoded], pad_id: int, token_types: bool) -> dict[str, np.ndarray]:
     """Always on the right, where padding moves no token's position."""
     lengths = np.array([len(text.ids) for text in batch])
     mask = np.arange(lengths.max()) < lengths[:, None]
@@ -59,6 +66,6 @@ def padded(batch: list[Encoded], pad_id: int) -> dict[str, np.ndarray]:
         return array
 
     inputs = {"input_ids": filled([text.ids for text in batch], pad_id)}
-    if batch[0].type_ids:  # even when all are zero: some decoders embed them only if given
+    if token_types and batch[0].type_ids:  # even all zeros: some decoders embed them only if given
         inputs["token_type_ids"] = filled([text.type_ids for text in batch], 0)
     return inputs | {"attention_mask": mask.astype(np.int64)}

@@ -22,10 +22,10 @@ _PRODUCTS = {torch.nn.functional.linear, torch.einsum} | {
 
 def halve_body(model: Any, dtype: torch.dtype) -> None:
     """The head stays in float32: half-precision logits would collapse many scores into ties."""
-    if model.base_model is model:
+    if set(model.parameters()) <= set(model.base_model.parameters()):
         raise InputError(
-            "this model's code sets no base_model_prefix, so its head cannot be kept in float32. "
-            "Set inference.precision=float32."
+            "this model's head is not separate from its base_model, so it cannot be kept in "
+            "float32. Set inference.precision=float32."
         )
     for parameter in model.base_model.parameters():
         parameter.data = parameter.data.to(dtype)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.batching import encode, padded
+from cpfe_ray.model.batching import encode, padded, takes_token_types
 from cpfe_ray.model.card import usable_length
 
 _GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
@@ -109,7 +109,8 @@ def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) 
     if not isinstance(text, str) or not text.strip():
         raise InputError("text must be one string that is not empty.")
     (encoded,) = encode(tokenizer, [text], [0], usable_length(model, tokenizer) or 10**6)
-    inputs = {k: torch.from_numpy(v).to(model.device) for k, v in padded([encoded], 0).items()}
+    arrays = padded([encoded], 0, takes_token_types(model))
+    inputs = {name: torch.from_numpy(array).to(model.device) for name, array in arrays.items()}
     targets = None if target is None else torch.tensor([target], device=model.device)
     was_training = model.training
     try:

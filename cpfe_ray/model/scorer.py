@@ -7,15 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from cpfe_ray.errors import JobError
-from cpfe_ray.model.batching import Encoded, batches, encode, padded
+from cpfe_ray.errors import InputError, JobError, first_line
+from cpfe_ray.model.batching import Encoded, batches, encode, padded, takes_token_types
 from cpfe_ray.model.card import ModelCard
 from cpfe_ray.model.load import load
 from cpfe_ray.model.precision import arithmetic, halve_body
 from cpfe_ray.model.saliency import TextSaliency, TokenNames, logits_and_gradients, two_or_more
+from cpfe_ray.model.sparse_attention import is_sparse, restore_sparse
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
 _CHUNK_TEXTS = 4096  # the next chunk is tokenised while this one is computed
+_PROBE = "so it is"
 
 _Output = tuple[list[Encoded], tuple[torch.Tensor, ...]]
 
@@ -42,10 +44,15 @@ class Scorer:
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
         self._names = TokenNames(self.tokenizer)
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
-        self._may_pad = self._padding_is_harmless()  # before rounding can hide the harm
+        self._token_types = takes_token_types(self.model)
+        self._is_sparse = is_sparse(self.model)
+        # Tried before rounding can hide the harm.
+        self._may_pad = not self._is_sparse and self._padding_is_harmless()
         if precision != "float32":
             halve_body(self.model, getattr(torch, precision))
         self.model.to(self.device)
+        if precision != "float32":
+            self._check_it_runs(precision)
 
     @property
     def device_name(self) -> str:
@@ -60,6 +67,8 @@ class Scorer:
             {},
         )
         for chunk in self._encoded_chunks(texts, targets):
+            if self._is_sparse:
+                restore_sparse(self.model)  # once is enough, since a chunk's texts only get shorter
             usable = [text for text in chunk if text.ids]
             outputs = [
                 output
@@ -103,7 +112,7 @@ class Scorer:
             # A decoder pools its last token that is not padding, so pad with one that ends no text.
             pad_id = min(set(range(len(batch) + 1)) - {text.ids[-1] for text in batch})
             self.model.config.pad_token_id = pad_id
-        return padded(batch, pad_id)
+        return padded(batch, pad_id, self._token_types)
 
     def _run(self, batch: list[Encoded], targets: Mapping[int, int]) -> tuple[torch.Tensor, ...]:
         inputs = {name: self._to_device(array) for name, array in self._padded(batch).items()}
@@ -127,9 +136,22 @@ class Scorer:
             for text, log_odds, norms in zip(batch, arrays[1], arrays[2], strict=True):
                 scored.saliency[text.row] = self._names.summarise(text.ids, norms, log_odds)
 
+    def _check_it_runs(self, precision: str) -> None:
+        try:
+            self.score([_PROBE])
+        except JobError:
+            raise
+        except RuntimeError as error:
+            raise InputError(
+                f"this model cannot run in {precision}: {first_line(error).rstrip('.')}. "
+                "Set inference.precision=float32."
+            ) from None
+
     def _padding_is_harmless(self) -> bool:
         """Some heads pool the last position, or all of them. Those get batches of equal lengths."""
-        probe = encode(self.tokenizer, ["so it is", "so it is " * 8], [0, 1], self._card.max_length)
+        probe = encode(self.tokenizer, [_PROBE, f"{_PROBE} " * 8], [0, 1], self._card.max_length)
+        if len(probe[0].ids) == len(probe[1].ids):  # both were cut, so neither would be padded
+            return False
 
         def last_logits(batch: list[Encoded]) -> torch.Tensor:
             inputs = {name: torch.from_numpy(array) for name, array in self._padded(batch).items()}

@@ -161,6 +161,22 @@ def test_half_precision_does_not_hide_that_padding_changes_a_model(tiny_model):
     assert logits == pytest.approx(one_at_a_time(folder, TEXTS), abs=0.01)
 
 
+def test_a_limit_too_short_to_try_padding_does_not_hide_it_either(tiny_model):
+    folder, texts = tiny_model("convbert", embedding_size=16), ["good", "so so", "a good film"]
+    logits = Scorer(read_card(str(folder), max_length=5)).score(texts).logits
+    assert logits == pytest.approx(one_at_a_time(folder, texts), abs=1e-4)
+
+
+def test_sparse_attention_does_not_depend_on_the_texts_scored_before(tiny_model):
+    folder = tiny_model("big_bird", block_size=2, num_random_blocks=1)  # sparse from 15 tokens
+    texts = ["good", TEXTS[2] * 3, "so so", TEXTS[1] * 6, TEXTS[1] * 5]
+    fresh = np.concatenate([one_at_a_time(folder, [text]) for text in texts])
+    assert abs(fresh - one_at_a_time(folder, texts)).max() > 0.01
+    scorer = Scorer(read_card(str(folder)))
+    for targets in ({}, {0: 0, 1: 1}):
+        assert scorer.score(texts, targets).logits == pytest.approx(fresh, abs=1e-4)
+
+
 def test_a_chunked_feed_forward_is_left_whole(tiny_model):
     folder = tiny_model("distilbert", chunk_size_feed_forward=2)
     scorer = Scorer(read_card(str(folder), max_length=4))
@@ -256,6 +272,34 @@ def test_an_own_head_stays_in_float32_or_is_refused(tiny_model, tmp_path):
     scorer.model.base_model_prefix = ""
     with pytest.raises(InputError, match="precision=float32"):
         halve_body(scorer.model, torch.bfloat16)
+
+
+def test_an_own_head_may_take_no_token_types_and_call_parts_of_its_body(tiny_model, tmp_path):
+    auto_map = {"AutoModelForSequenceClassification": "parts.Own"}
+    folder = edited(tiny_model(), tmp_path, auto_map=auto_map)
+    (tmp_path / "parts.py").write_text(
+        "import transformers\nclass Own(transformers.BertForSequenceClassification):\n"
+        "    def forward(self, input_ids, attention_mask):\n"
+        "        output = self.bert(input_ids, attention_mask)\n"
+        "        output.logits = self.classifier(self.bert.pooler(output[0]))\n"
+        "        return output\n"
+    )
+    card = read_card(folder, trust_remote_code=True)
+    scorer = Scorer(card)
+    assert scorer.score(TEXTS).logits == pytest.approx(one_at_a_time(tiny_model(), TEXTS), abs=1e-4)
+    expected = cpfe_ray.token_saliency(*plain(tiny_model()), TEXTS[1])
+    found = cpfe_ray.token_saliency(scorer.model, scorer.tokenizer, TEXTS[1])
+    assert found == pytest.approx(expected, rel=1e-3)
+    with pytest.raises(InputError, match=r"cannot run in bfloat16.*precision=float32"):
+        Scorer(card, "bfloat16")
+
+
+def test_a_head_inside_the_body_is_never_halved():
+    config = transformers.PerceiverConfig(
+        num_latents=4, d_latents=8, d_model=8, num_self_attends_per_block=1
+    )
+    with pytest.raises(InputError, match="precision=float32"):
+        halve_body(transformers.PerceiverForSequenceClassification(config), torch.bfloat16)
 
 
 def test_a_missing_head_or_tokenizer_is_refused(tiny_model, tmp_path):
