@@ -7,8 +7,6 @@ from cpfe_ray.report.tables import metrics_csv, to_csv
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
-_INDEX_ATTEMPTS = 5
-
 
 def publish(document: Document, output: Location) -> Location:
     run_id = runs.new_run_id()
@@ -26,7 +24,7 @@ def publish(document: Document, output: Location) -> Location:
 def rebuild_index(output: Location) -> None:
     indexed = None
     # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
-    for _ in range(_INDEX_ATTEMPTS):
+    while True:
         found = [
             history.Run(folder=run.name, run_id=manifest["run_id"], **manifest["headline"])
             for run, manifest in runs.complete_runs(output)

@@ -64,6 +64,25 @@ def test_simultaneous_runs_all_survive_whole(report, tmp_path):
         assert len({row["run_id"] for row in csv.DictReader(index)}) == 12
 
 
+def test_the_index_misses_no_run_however_often_others_finish_meanwhile(
+    report, tmp_path, monkeypatch
+):
+    write, others = Location.write, list(range(8))
+
+    def overtaken_write(location, data):
+        if location.name == "index.csv" and others:
+            others.pop()
+            with monkeypatch.context() as patch:
+                patch.setattr(Location, "write", write)
+                report.save(tmp_path)
+        write(location, data)
+
+    monkeypatch.setattr(Location, "write", overtaken_write)
+    report.save(tmp_path)
+    with (tmp_path / "index.csv").open() as index:
+        assert len({row["run_id"] for row in csv.DictReader(index)}) == 9
+
+
 def test_an_altered_or_absent_report_is_refused(report, tmp_path):
     with pytest.raises(InputError, match="no complete run"):
         CPFEReport.load(tmp_path)
