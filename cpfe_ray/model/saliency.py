@@ -1,6 +1,7 @@
 """Gradient saliency: the norm of dP(class)/dE for each token's input embedding E."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from cpfe_ray.model.batching import encode, padded, takes_token_types
 from cpfe_ray.model.card import usable_length
 
 _GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
+_NO_EMBEDDINGS = "this model's input embeddings cannot be reached. Set attribution.enabled=false."
 
 
 @dataclass(frozen=True)
@@ -46,22 +48,27 @@ def logits_and_gradients(
         embedded.append(output.detach().requires_grad_())
         return embedded[0].clone()  # some models add to it in place
 
-    reader = model.base_model.get_encoder() if model.config.is_encoder_decoder else model
-    with torch.enable_grad(), reader.get_input_embeddings().register_forward_hook(capture):
+    with torch.enable_grad(), _input_embeddings(model).register_forward_hook(capture):
         logits = two_or_more(model(**inputs).logits)
         chosen = (logits.argmax(1) if targets is None else targets)[:, None]
         log_odds = logits.gather(1, chosen)[:, 0] - logits.scatter(1, chosen, -torch.inf).logsumexp(
             1
         )
         if not embedded:
-            raise InputError(
-                "this model's input embeddings cannot be reached. Set attribution.enabled=false."
-            )
+            raise InputError(_NO_EMBEDDINGS)
         (gradient,) = torch.autograd.grad(log_odds.sum() * _GRADIENT_SCALE, embedded)
     norms = gradient.float().norm(dim=-1) / _GRADIENT_SCALE
     if model.config.model_type == "xlnet":  # embeds position by text
         norms = norms.T
     return logits.detach(), log_odds.detach(), norms
+
+
+def _input_embeddings(model: Any) -> torch.nn.Module:
+    reader = model.base_model.get_encoder() if model.config.is_encoder_decoder else model
+    with suppress(NotImplementedError):
+        if isinstance(embeddings := reader.get_input_embeddings(), torch.nn.Module):
+            return embeddings
+    raise InputError(_NO_EMBEDDINGS)
 
 
 def probability_slope(log_odds: float) -> float:

@@ -294,12 +294,22 @@ def test_an_own_head_may_take_no_token_types_and_call_parts_of_its_body(tiny_mod
         Scorer(card, "bfloat16")
 
 
+def tiny_perceiver():
+    sizes = {"num_latents": 4, "d_latents": 8, "d_model": 8, "num_self_attends_per_block": 1}
+    return transformers.PerceiverForSequenceClassification(transformers.PerceiverConfig(**sizes))
+
+
 def test_a_head_inside_the_body_is_never_halved():
-    config = transformers.PerceiverConfig(
-        num_latents=4, d_latents=8, d_model=8, num_self_attends_per_block=1
-    )
     with pytest.raises(InputError, match="precision=float32"):
-        halve_body(transformers.PerceiverForSequenceClassification(config), torch.bfloat16)
+        halve_body(tiny_perceiver(), torch.bfloat16)
+
+
+def test_saliency_without_token_embeddings_is_refused_with_the_fix():
+    config = transformers.CanineConfig(hidden_size=24, num_hidden_layers=1, intermediate_size=8)
+    canine = transformers.CanineForSequenceClassification(config), transformers.CanineTokenizer()
+    for model, tokenizer in (canine, (tiny_perceiver(), transformers.PerceiverTokenizer())):
+        with pytest.raises(InputError, match=r"attribution\.enabled=false"):
+            cpfe_ray.token_saliency(model, tokenizer, "a good film")
 
 
 def test_a_missing_head_or_tokenizer_is_refused(tiny_model, tmp_path):
