@@ -130,10 +130,12 @@ def ray_cluster(s3):
     from ray.cluster_utils import Cluster
 
     session.disconnect()
-    head = node_settings(num_cpus=0, include_dashboard=True, dashboard_port=free_ports(1)[0])
+    jobs_port, agent_port = free_ports(2)
+    ports = {"dashboard_port": jobs_port, "dashboard_agent_listen_port": agent_port}
+    head = node_settings(num_cpus=0, include_dashboard=True, **ports)
     cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
-        cluster.jobs_url = f"http://127.0.0.1:{head['dashboard_port']}"
+        cluster.jobs_url = f"http://127.0.0.1:{jobs_port}"
         cluster.add_node(**node_settings(num_cpus=1))
         cluster.add_gpu_node = lambda: cluster.add_node(**node_settings(num_cpus=1, num_gpus=1))
         cluster.gpu_nodes = [cluster.add_gpu_node(), cluster.add_gpu_node()]

@@ -33,6 +33,10 @@ def busy_workers(title):
     return found
 
 
+def shard_count(report):
+    return report.to_dict()["provenance"]["model"]["shards_scored"]
+
+
 class Audit:
     def __init__(self, s3, ray_cluster, model, folder):
         self.s3, self.cluster, self.model, self.folder = s3, ray_cluster, model, folder
@@ -68,7 +72,7 @@ class Audit:
 def audit(s3, ray_cluster, tiny_model, tmp_path_factory):
     for seed, name in enumerate("abc"):
         s3.put(f"audits/texts/{name}.csv", text_frame(5000, seed, 30).to_csv().encode())
-    return Audit(s3, ray_cluster, tiny_model(width=128), tmp_path_factory.mktemp("driver"))
+    return Audit(s3, ray_cluster, tiny_model(width=256), tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +99,7 @@ def test_killing_a_node(audit, undisturbed, ray_cluster):
     audit.start_and_get_going("node")
     ray_cluster.remove_node(ray_cluster.gpu_nodes.pop(), allow_graceful=False)
     try:
+        assert audit.finished_shards() < shard_count(undisturbed)
         assert numbers(audit.finish()) == numbers(undisturbed)
     finally:
         ray_cluster.gpu_nodes.append(ray_cluster.add_gpu_node())
@@ -106,7 +111,7 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, undisturbed):
     audit.process.wait()
     wait_for(lambda: not busy_workers("ray::MapWorker"))
     kept = audit.finished_shards()
-    total = undisturbed.to_dict()["provenance"]["model"]["shards_scored"]
+    total = shard_count(undisturbed)
     assert kept < total
     audit.start("driver")
     report = audit.finish()
@@ -117,6 +122,7 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, undisturbed):
 
 def test_stopping_s3_for_a_few_seconds(audit, undisturbed, s3):
     audit.start_and_get_going("outage")
+    assert audit.finished_shards() < shard_count(undisturbed)
     s3.stop()
     time.sleep(4)
     s3.start()

@@ -1,6 +1,7 @@
 """The command on precomputed scores."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -236,6 +237,7 @@ def test_on_one_core_it_is_quiet_and_leaves_only_the_report(score_files, tmp_pat
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' sockets")
 def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     process = support.start_command(tmp_path, "reference=a.csv", "platform=*.csv", "n_boot=1000000")
     support.wait_for(lambda: "Summarise" in (tmp_path / "log.txt").read_text())
     time.sleep(1)
@@ -257,7 +259,7 @@ def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_p
             entry.name for entry in os.scandir(dashboard["HOME"])
         ]
     finally:
-        os.killpg(process.pid, 2)
+        os.killpg(process.pid, signal.SIGINT)
     outcome = support.finish_command(process, tmp_path)
     assert outcome.code == 130
     assert "Traceback" not in outcome.text

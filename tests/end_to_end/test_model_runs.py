@@ -111,8 +111,8 @@ def test_refusals_before_any_scoring(cli, text_files, tiny_model, score_files):
 
 
 def test_a_gpu_that_cannot_be_had_is_an_error_within_seconds(text_files, tiny_model, tmp_path):
-    start = time.monotonic()
     arguments = (*text_files, f"model={tiny_model()}", "cluster.gpus_per_actor=1")
+    start = time.monotonic()
     support.run_command(tmp_path, *arguments, CUDA_VISIBLE_DEVICES="").assert_refused("has no GPU")
     assert time.monotonic() - start < 60
 
@@ -130,7 +130,7 @@ def test_a_crash_that_repeats_ends_the_job_with_its_cause(text_files, tiny_model
     arguments = (*text_files, "model=model", "inference.trust_remote_code=true", "cluster.actors=1")
     outcome = support.run_command(tmp_path, *arguments)
     assert outcome.code == 1
-    assert "failed 3 times in a row: The actor died" in outcome.text
+    assert "failed 3 times in a row: The actor" in outcome.text  # died, or is unavailable
     assert "Traceback" not in outcome.text
 
 

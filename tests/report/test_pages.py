@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from cpfe_ray import CPFEProtocol
 from tests.support import ROOT, audit, simulate, unavailable
@@ -128,4 +128,4 @@ def test_the_index_draws_only_comparable_runs_as_a_series(visit, tmp_path):
     assert changes[:2] == ["There is no earlier run to compare with."] * 2
     assert "discrimination pass → FAIL" in changes[2]
     page.locator("td a").first.click()
-    assert page.locator(".grid").count() == 1
+    expect(page.locator(".grid")).to_have_count(1, timeout=30_000)
