@@ -13,6 +13,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.utils import disable_progress_bars
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.model.sparse_attention import is_sparse
 
 _LENGTH_WHEN_UNSTATED = 512
 _WEIGHTS = (".safetensors", ".bin")
@@ -118,6 +119,8 @@ def usable_length(model: Any, tokenizer: Any) -> int | None:
     reserved = getattr(table, "padding_idx", None)
     if positions and reserved is not None:  # RoBERTa counts positions from after its padding id
         positions -= reserved + 1
+    if positions and is_sparse(model):  # it pads a text to whole blocks
+        positions -= positions % getattr(model.config, "block_size", 1)
     return min(
         (n for n in (positions, tokenizer.model_max_length) if n and 0 < n < 1e9), default=None
     )

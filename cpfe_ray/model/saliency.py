@@ -11,6 +11,7 @@ import torch
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.batching import encode, padded, takes_token_types
 from cpfe_ray.model.card import usable_length
+from cpfe_ray.model.sparse_attention import attention_restored
 
 _GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
 _NO_EMBEDDINGS = "this model's input embeddings cannot be reached. Set attribution.enabled=false."
@@ -121,7 +122,8 @@ def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) 
     targets = None if target is None else torch.tensor([target], device=model.device)
     was_training = model.training
     try:
-        _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)
+        with attention_restored(model):
+            _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)
     finally:
         model.train(was_training)
     names, slope = TokenNames(tokenizer), probability_slope(log_odds.item())

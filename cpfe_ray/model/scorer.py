@@ -1,5 +1,6 @@
 """Scores texts in batches, with gradients in the same pass for those sampled for saliency."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from cpfe_ray.model.card import ModelCard
 from cpfe_ray.model.load import load
 from cpfe_ray.model.precision import arithmetic, halve_body
 from cpfe_ray.model.saliency import TextSaliency, TokenNames, logits_and_gradients, two_or_more
-from cpfe_ray.model.sparse_attention import is_sparse, restore_sparse
+from cpfe_ray.model.sparse_attention import attention_restored, is_sparse
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
 _CHUNK_TEXTS = 4096  # the next chunk is tokenised while this one is computed
@@ -45,9 +46,8 @@ class Scorer:
         self._names = TokenNames(self.tokenizer)
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
         self._token_types = takes_token_types(self.model)
-        self._is_sparse = is_sparse(self.model)
         # Tried before rounding can hide the harm.
-        self._may_pad = not self._is_sparse and self._padding_is_harmless()
+        self._may_pad = not is_sparse(self.model) and self._padding_is_harmless()
         if precision != "float32":
             halve_body(self.model, getattr(torch, precision))
         self.model.to(self.device)
@@ -67,14 +67,13 @@ class Scorer:
             {},
         )
         for chunk in self._encoded_chunks(texts, targets):
-            if self._is_sparse:
-                restore_sparse(self.model)  # once is enough, since a chunk's texts only get shorter
             usable = [text for text in chunk if text.ids]
-            outputs = [
-                output
-                for batch in batches(usable, self._budget, self._may_pad)
-                for output in self._run_or_split(batch, targets)
-            ]
+            with attention_restored(self.model):  # once is enough: a chunk's texts only get shorter
+                outputs = [
+                    output
+                    for batch in batches(usable, self._budget, self._may_pad)
+                    for output in self._run_or_split(batch, targets)
+                ]
             # Results are fetched only now, so the device never waits for the host between batches.
             for batch, tensors in outputs:
                 self._collect(scored, batch, [tensor.cpu().numpy() for tensor in tensors])
@@ -139,9 +138,9 @@ class Scorer:
     def _check_it_runs(self, precision: str) -> None:
         try:
             self.score([_PROBE])
-        except JobError:
-            raise
         except RuntimeError as error:
+            if not re.search("dtype|Half|BFloat16", str(error)):
+                raise  # a device's fault may pass, so the job tries again
             raise InputError(
                 f"this model cannot run in {precision}: {first_line(error).rstrip('.')}. "
                 "Set inference.precision=float32."

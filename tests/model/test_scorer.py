@@ -177,6 +177,30 @@ def test_sparse_attention_does_not_depend_on_the_texts_scored_before(tiny_model)
         assert scorer.score(texts, targets).logits == pytest.approx(fresh, abs=1e-4)
 
 
+def test_token_saliency_leaves_sparse_attention_as_it_was(tiny_model):
+    folder, text = tiny_model("big_bird", block_size=2, num_random_blocks=1), TEXTS[2] * 3
+    model, tokenizer = plain(folder)
+    cpfe_ray.token_saliency(model, tokenizer, "good")
+    inputs = tokenizer(text, return_tensors="pt")
+    assert model(**inputs).logits.detach().numpy() == pytest.approx(one_at_a_time(folder, [text]))
+
+
+def test_sparse_attention_reads_whole_blocks_only(tiny_model):
+    folder = tiny_model("big_bird", block_size=3, num_random_blocks=1)  # 40 positions: 13 blocks
+    texts = [TEXTS[2] * 9]
+    expected = one_at_a_time(folder, texts, truncation=True, max_length=39)
+    assert Scorer(read_card(str(folder))).score(texts).logits == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_device_fault_is_not_blamed_on_the_precision(tiny_model, monkeypatch):
+    def busy_device(*_arguments):
+        raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
+
+    monkeypatch.setattr(Scorer, "_to_device", busy_device)
+    with pytest.raises(RuntimeError, match="CUBLAS"):
+        Scorer(read_card(str(tiny_model())), "bfloat16")
+
+
 def test_a_chunked_feed_forward_is_left_whole(tiny_model):
     folder = tiny_model("distilbert", chunk_size_feed_forward=2)
     scorer = Scorer(read_card(str(folder), max_length=4))
