@@ -112,6 +112,12 @@ class Pipeline:
         if result.gpu_unused:
             message = "Ray assigned GPUs that torch cannot use, so the model ran on their CPUs."
             self.warnings.append(schema.Caution(kind="gpu_unused", message=message))
+        if inference.precision != "float32":
+            message = (
+                f"Texts were scored in {inference.precision}, which moves some models' scores far. "
+                "Unless you deploy it so, confirm the result with inference.precision=float32."
+            )
+            self.warnings.append(schema.Caution(kind="half_precision", message=message))
 
     def summarise(self) -> dict[str, Evidence]:
         from cpfe_ray.cluster.summaries import summarise_all
