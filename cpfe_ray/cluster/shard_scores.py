@@ -56,7 +56,7 @@ class ModelOutputs:
         sampled = len(shard.saliency_rows)
         scores = stored_rows(self.scores_file(shard)) != shard.rows
         saliency = bool(sampled) and stored_rows(self.saliency_file(shard)) != sampled
-        return Work(platform, shard, self, scores, saliency) if scores or saliency else None
+        return Work(platform, shard, self, scores) if scores or saliency else None
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,6 @@ class Work:
     shard: Shard
     outputs: ModelOutputs
     needs_scores: bool
-    needs_saliency: bool
 
     @property
     def texts(self) -> int:
@@ -73,7 +72,7 @@ class Work:
 
     @property
     def cost(self) -> float:
-        sampled = len(self.shard.saliency_rows) * self.needs_saliency
+        sampled = len(self.shard.saliency_rows)
         return self.shard.size / self.shard.rows * (self.texts + (_GRADIENT_COST - 1) * sampled)
 
     def do(self, scorer: "Scorer") -> None:
@@ -83,7 +82,8 @@ class Work:
         if not self.needs_scores:
             texts, sampled = [texts[row] for row in sampled], list(range(len(sampled)))
         targets = dict(zip(sampled, outputs.targets(shard).tolist(), strict=True))
-        scored = scorer.score(texts, targets if self.needs_saliency else None)
+        # Even if its saliency is cached: without the sample, batches and so last bits would differ.
+        scored = scorer.score(texts, targets)
         finite = np.isfinite(scored.logits).all(axis=1)
         for row, text in scored.saliency.items():
             finite[row] &= np.isfinite(text.mean)
@@ -94,7 +94,7 @@ class Work:
                 f"the model gives no finite result for text {shard.first_row + row + 1:,}. Use "
                 "inference.precision=float32, and check that the tokenizer can read that text."
             )
-        if self.needs_saliency:
+        if sampled:
             rows = [vars(scored.saliency[row]) for row in sampled]
             write_parquet(outputs.saliency_file(shard), pa.Table.from_pylist(rows, _SALIENCY))
         if self.needs_scores:

@@ -69,6 +69,34 @@ def test_only_what_is_new_is_scored(cli, text_files, tiny_model, tmp_path):
     assert work(cli(*command).report) == (3, 440)
 
 
+@pytest.mark.parametrize("lost_saliency", [False, True], ids=["scores", "saliency"])
+def test_half_a_shards_files_give_the_same_bits(cli, tiny_model, tmp_path, lost_saliency):
+    for seed, name in enumerate("ab"):
+        text_frame(600, seed, 30).to_csv(f"{name}.csv", index=False)
+    model = tiny_model(width=256)
+    command = "reference=a.csv", "platform=b.csv", f"model={model}", "attribution.max_texts=50"
+    whole = cli(*command).report
+    cached = tmp_path.glob("reports/cache/scores/*/*.parquet")
+    lost = {
+        path: path.read_bytes() for path in cached if ("saliency" in path.name) == lost_saliency
+    }
+    assert lost
+    for path in lost:
+        path.unlink()
+    assert numbers(cli(*command).report) == numbers(whole)
+    assert all(path.read_bytes() == before for path, before in lost.items())
+
+
+def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_model):
+    command = (*text_files, f"model={tiny_model()}")
+    assert "inference.precision" not in cli(*command).text
+    for _ in ("scored", "cached"):
+        outcome = cli(*command, "inference.precision=bfloat16")
+        (warning,) = outcome.report.to_dict()["warnings"]
+        assert "scored in bfloat16" in warning["message"]
+        assert warning["message"] in outcome.text
+
+
 def test_the_number_of_actors_changes_no_bit(cli, tiny_model, tmp_path):
     for seed, name in enumerate("ab"):
         text_frame(4000, seed).to_csv(f"{name}.csv", index=False)
