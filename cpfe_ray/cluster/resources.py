@@ -52,15 +52,16 @@ def check_capacity(options: Cluster, has_model: bool) -> None:
         raise InputError(f"the cluster has no CPU for tasks. Add a worker node {advice}")
 
 
-def next_done(tasks: list[Any], options: Cluster) -> Any:
-    """Waits for as long as the work takes, but not for ever on a cluster without workers."""
+def next_done(tasks: list[Any], options: Cluster, memory: int = 0) -> Any:
+    """Waits for as long as the work takes, but not for ever without a worker of `memory` bytes."""
     alone_s = 0
     while alone_s <= options.wait_s + _POLL_SECONDS:
         done, _ = ray.wait(tasks, timeout=_POLL_SECONDS)
         if done:
             return done[0]
-        alone_s = 0 if worker_nodes() else alone_s + _POLL_SECONDS
-    raise JobError("the cluster has no worker node. Add one, or raise cluster.wait_s.")
+        alone_s = 0 if worker_nodes() and largest_memory() >= memory else alone_s + _POLL_SECONDS
+    size = f" with {memory / 2**30:.1f} GiB" if worker_nodes() else ""
+    raise JobError(f"the cluster has no worker node{size}. Add one, or raise cluster.wait_s.")
 
 
 def largest_memory() -> float:

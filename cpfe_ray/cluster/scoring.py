@@ -13,7 +13,7 @@ import ray
 import ray.data
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.shard_scores import ModelOutputs, Work
+from cpfe_ray.cluster.shard_scores import ModelOutputs, Work, mark_twins
 from cpfe_ray.config import Cluster, Inference
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import InputError, JobError
@@ -69,9 +69,11 @@ def score(
 ) -> Scoring:
     """Fill the cache. After a crash a new pool, sized to the nodes left, does what is missing."""
     result = Scoring()
+    shards = [shard for platform in platforms for shard in platform.shards]
+    mark_twins(shards)
     todo = _missing(platforms, outputs, cluster)
     result.shards_scored = len(todo)
-    result.shards_reused = sum(len(platform.shards) for platform in platforms) - len(todo)
+    result.shards_reused = len(shards) - len(todo)
     progress.start(sum(work.texts for work in todo))
     fruitless = 0
     while todo:

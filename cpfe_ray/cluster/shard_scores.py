@@ -1,5 +1,7 @@
 """One shard through the model and into the cache, and back out again."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -26,6 +28,14 @@ _SALIENCY = pa.schema(
 )
 
 
+def mark_twins(shards: Sequence[Shard]) -> None:
+    """A sample decides the batches and so the last bits. Twins must not race for one file."""
+    samples = {(shard.texts_digest, shard.saliency_rows.tobytes()) for shard in shards}
+    count = Counter(digest for digest, _ in samples)
+    for shard in shards:
+        shard.has_twin = count[shard.texts_digest] > 1
+
+
 @dataclass(frozen=True)
 class ModelOutputs:
     """Where a model's work is kept, and which of its outputs is each class."""
@@ -34,6 +44,8 @@ class ModelOutputs:
     output_of_class: list[int]
 
     def scores_file(self, shard: Shard) -> Location:
+        if shard.has_twin:
+            return self.cache.scores_beside_sample(str(shard.texts_digest), shard.saliency_rows)
         return self.cache.scores(str(shard.texts_digest))
 
     def saliency_file(self, shard: Shard) -> Location:

@@ -11,7 +11,7 @@ import ray
 from cpfe_ray.cluster import platform_rows, resources
 from cpfe_ray.cluster.platform_rows import TextFindings
 from cpfe_ray.cluster.shard_scores import ModelOutputs
-from cpfe_ray.config import JobConfig
+from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import JobError, quoted
 from cpfe_ray.report.progress import Progress
@@ -36,6 +36,7 @@ class _Tasks:
     summary: Any
     chunks: list[Any]
     texts: Any | None
+    memory: int
 
 
 def too_large(platform: StagedPlatform, config: JobConfig) -> str | None:
@@ -74,13 +75,14 @@ def summarise_all(
             share = math.ceil(2 * cpus * platform.rows / total_rows)
             running[platform.name] = tasks = _submit(platform, outputs, theirs, config, share)
             unfinished |= dict.fromkeys(tasks.chunks, platform.name)
-        done = resources.next_done(list(unfinished), config.cluster)
+        memory = max(tasks.memory for tasks in running.values())
+        done = resources.next_done(list(unfinished), config.cluster, memory)
         name = unfinished.pop(done)
         try:
             aucs, node = ray.get(done)
             progress.advance(len(aucs), node)
             if name not in unfinished.values():
-                results[name] = _reduce(running.pop(name))
+                results[name] = _reduce(running.pop(name), config.cluster)
         except ray.exceptions.RayError as error:
             cause = resources.cause_of(error)
             raise JobError(f"summarising platform {quoted(name)} broke: {cause}.") from None
@@ -95,9 +97,8 @@ def _submit(
     least_chunks: int,
 ) -> _Tasks:
     size = platform.rows, len(platform.class_sizes)
-    summary, ranking = _summarise.options(memory=platform_rows.summary_memory(*size)).remote(
-        platform, outputs, config.settings
-    )
+    memory = platform_rows.summary_memory(*size)
+    summary, ranking = _summarise.options(memory=memory).remote(platform, outputs, config.settings)
     chunks = config.cluster.replicate_chunks or max(
         least_chunks, math.ceil(math.prod(size) * config.n_boot / _CELLS_PER_CHUNK)
     )
@@ -108,11 +109,14 @@ def _submit(
             platform, outputs, reference_texts, config.attribution, config.seed
         )
     parts = split_replicates(config.n_boot, chunks)
-    return _Tasks(summary, [replicate.remote(ranking, config.seed, part) for part in parts], texts)
+    replicates = [replicate.remote(ranking, config.seed, part) for part in parts]
+    return _Tasks(summary, replicates, texts, memory)
 
 
-def _reduce(tasks: _Tasks) -> tuple[Summary, TextFindings]:
+def _reduce(tasks: _Tasks, options: Cluster) -> tuple[Summary, TextFindings]:
     replicates = np.concatenate([aucs for aucs, _ in ray.get(tasks.chunks)])
     summary: Any = ray.get(tasks.summary)
-    texts: Any = ray.get(tasks.texts) if tasks.texts else TextFindings()
+    texts: Any = TextFindings()
+    if tasks.texts:
+        texts = ray.get(resources.next_done([tasks.texts], options))
     return summary.with_replicates(replicates), texts

@@ -30,6 +30,7 @@ class Shard:
     texts_digest: str | None
     saliency_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
     saliency_labels: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
+    has_twin: bool = False  # another shard of this run has the same texts and another sample
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         assert self.location, "a dry run stages nothing"

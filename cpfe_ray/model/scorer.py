@@ -61,6 +61,7 @@ class Scorer:
     def score(self, texts: Sequence[str], targets: Mapping[int, int] | None = None) -> Scored:
         """Logits for every text, and for each row in `targets` its saliency for that class."""
         targets = targets or {}
+        torch.manual_seed(0)  # Reformer's attention draws random numbers even in evaluation
         scored = Scored(
             np.full((len(texts), len(self._card.labels)), np.nan, np.float32),
             np.zeros(len(texts), bool),

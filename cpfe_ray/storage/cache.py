@@ -25,6 +25,9 @@ class ScoreCache:
     def scores(self, texts_digest: str) -> Location:
         return self.folder / f"{texts_digest}.parquet"
 
+    def scores_beside_sample(self, texts_digest: str, rows: np.ndarray) -> Location:
+        return self.scores(f"{texts_digest}-{_digest(rows.astype('<i8').tobytes())}")
+
     def saliency(self, texts_digest: str, rows: np.ndarray, outputs: np.ndarray) -> Location:
         sample = np.concatenate([rows, outputs]).astype("<i8").tobytes()
         return self.folder / f"{texts_digest}-saliency-{_digest(sample)}.parquet"

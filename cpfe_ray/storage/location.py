@@ -148,7 +148,8 @@ class Location:
             except FileNotFoundError:
                 raise
             except OSError as error:
-                if self.is_local or _FINAL.search(str(error)) or time.monotonic() > deadline:
+                cause = re.sub(r"(key|bucket) '.*?'", "", str(error))  # a name may say "denied"
+                if self.is_local or _FINAL.search(cause) or time.monotonic() > deadline:
                     raise
             time.sleep(pause)
             pause = min(2 * pause, 8)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.storage.location import Location
 from tests import support
 from tests.servers import S3_SECRET
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
@@ -110,6 +112,7 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, undisturbed):
     audit.process.kill()
     audit.process.wait()
     wait_for(lambda: not busy_workers("ray::MapWorker"))
+    time.sleep(2)  # a write that was already sent may still land
     kept = audit.finished_shards()
     total = shard_count(undisturbed)
     assert kept < total
@@ -127,6 +130,17 @@ def test_stopping_s3_for_a_few_seconds(audit, undisturbed, s3):
     time.sleep(4)
     s3.start()
     assert numbers(audit.finish()) == numbers(undisturbed)
+
+
+def test_a_files_name_is_not_taken_for_a_refusal(s3):
+    s3.put("audits/denied-claims.csv", b"kept")
+    s3.stop()
+    restart = threading.Timer(10, s3.start)  # outlasts the S3 client's own retries
+    restart.start()
+    try:
+        assert Location.parse("s3://audits/denied-claims.csv").read() == b"kept"
+    finally:
+        restart.join()
 
 
 def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):

@@ -12,6 +12,8 @@ import psutil
 import pytest
 
 from cpfe_ray import CPFEProtocol
+from cpfe_ray.cluster import session
+from cpfe_ray.config import Cluster
 from cpfe_ray.data import shards
 from tests import support
 from tests.support import CLASSES, numbers, score_frame, stored, warnings_of
@@ -274,3 +276,16 @@ def test_the_products_own_guard_matches_the_tests():
     assert guard["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == guard["RAY_USAGE_STATS_ENABLED"] == "0"
     assert guard["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
     assert guard["RAY_AUTH_TOKEN"] != embedded_environment({})["RAY_AUTH_TOKEN"]
+
+
+@pytest.mark.timeout(120)
+def test_losing_the_only_node_large_enough_is_no_hang(cli, score_files, monkeypatch):
+    session.connect(Cluster())  # first, because Ray reads its settings on import
+    from cpfe_ray.cluster import platform_rows, resources, summaries
+
+    monkeypatch.setattr(summaries, "too_large", lambda *_: None)  # the node was there at ingest
+    monkeypatch.setattr(platform_rows, "summary_memory", lambda *_: 1 << 45)
+    monkeypatch.setattr(resources, "_POLL_SECONDS", 1)
+    outcome = cli("reference=a.csv", "platform=b.csv")
+    assert outcome.code == 1
+    assert "no worker node with 32768.0 GiB" in outcome.text

@@ -87,6 +87,18 @@ def test_half_a_shards_files_give_the_same_bits(cli, tiny_model, tmp_path, lost_
     assert all(path.read_bytes() == before for path, before in lost.items())
 
 
+def test_platforms_with_the_same_texts_change_no_bit_of_each_other(cli, tiny_model):
+    texts = text_frame(600, 0, 30)
+    texts.to_csv("a.csv", index=False)
+    texts.assign(label=text_frame(600, 1)["label"]).to_csv("relabelled.csv", index=False)
+    text_frame(100, 2).to_csv("other.csv", index=False)
+    command = f"model={tiny_model(width=256)}", "attribution.max_texts=50", "cluster.actors=1"
+    both = cli(*command, "reference=a.csv", "platform=relabelled.csv").report
+    for name in ("a", "relabelled"):
+        files = f"reference={name}.csv", "platform=other.csv", f"cache={name}-cache"
+        assert cli(*command, *files).report.performance[name] == both.performance[name]
+
+
 def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_model):
     command = (*text_files, f"model={tiny_model()}")
     assert "inference.precision" not in cli(*command).text

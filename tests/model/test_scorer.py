@@ -192,6 +192,13 @@ def test_sparse_attention_reads_whole_blocks_only(tiny_model):
     assert Scorer(read_card(str(folder))).score(texts).logits == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_model_that_draws_random_numbers_repeats_its_scores(tiny_model):
+    hashing = {"attn_layers": ("lsh", "lsh"), "lsh_attn_chunk_length": 4, "num_buckets": 4}
+    folder = tiny_model("reformer", axial_pos_embds=False, **hashing)
+    scorer = Scorer(read_card(str(folder)))
+    assert (scorer.score(TEXTS).logits == scorer.score(TEXTS).logits).all()
+
+
 def test_a_device_fault_is_not_blamed_on_the_precision(tiny_model, monkeypatch):
     def busy_device(*_arguments):
         raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
