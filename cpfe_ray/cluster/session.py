@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import socket
 import sys
@@ -42,10 +43,12 @@ def connect(options: Cluster) -> None:
     """Does nothing once connected, so the runs of a sweep share one Ray."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     if existing := address(options):
         _join(existing)
     else:
         _start_embedded(options)
+    signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would exit with code 15
 
 
 def disconnect() -> None:
@@ -59,7 +62,7 @@ def _start_embedded(options: Cluster) -> None:
 
     # Workers get the real home back, for its model cache and storage credentials.
     worker_environment = {"HOME": str(Path.home())}
-    with _home_that_stops_metadata_requests():
+    with _ctrl_c_deferred(), _home_that_stops_metadata_requests():
         ray.init(
             address="local",
             num_cpus=options.cpus,
@@ -84,6 +87,21 @@ def _join(existing: str) -> None:
             f"the Ray cluster at {existing} cannot be joined: {first_line(error).rstrip('.')}. "
             "Check cluster.address or RAY_ADDRESS, and the cluster's token."
         ) from None
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Ray forks as it starts. Python drops an interrupt that lands in a fork's hooks, and can
+    leave logging's lock held, which later hangs the job.
+    """
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _frame: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
