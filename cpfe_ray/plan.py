@@ -98,6 +98,20 @@ def unused_label_keys(platforms: Sequence[StagedPlatform]) -> list[Caution]:
     return [Caution(kind="unused_label_map", message=message)] if unused else []
 
 
+def folders_with_the_reference(plan: Plan) -> list[Caution]:
+    """Forgetting /*.csv pools a folder's files, the reference's among them."""
+    places = [source.location for source in plan.sources if source.name == plan.reference]
+    return [
+        Caution(
+            kind="holds_reference",
+            message=f"Platform {quoted(source.name)} is a folder that holds the reference, so the "
+            "two share rows. For one platform a file, end its path with /*.",
+        )
+        for source in plan.sources
+        if any(str(place).startswith(f"{source.location}/") for place in places)
+    ]
+
+
 def _pointed_to_suites(failure: Failure) -> Failure:
     """An option that mends this file could spoil those that are read well without it."""
     if not re.search(r"\b(read|columns)\.[a-z]", failure.problem):

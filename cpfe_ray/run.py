@@ -133,6 +133,11 @@ def _check_arguments(arguments: list[str]) -> None:
                     f"Hydra cannot read {key}. Write it in one pair of quotes, as in "
                     "'label_map={neg:negative,*:null}'. Keys that need quotes go in a suite."
                 ) from None
+            if value.startswith("[") and "]" not in value:
+                raise InputError(
+                    f"the list in {key} is not closed. If it has a space, put the whole list in "
+                    "quotes, as in 'platform=[b.csv, c.csv]'."
+                ) from None
             shown = f"{key}={_hydra_quoted(value)}"
             for_shell = shlex.quote(shown) if re.search(r'["$`\\!]', shown) else f'"{shown}"'
             raise InputError(f"Hydra needs quotes around this value. Write {for_shell}.") from None

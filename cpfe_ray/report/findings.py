@@ -85,7 +85,8 @@ def _next_steps(document: Document) -> Iterator[str]:
         if missed and before and after and after < limit <= before:
             mended.append(f"{platform.name} ({before:.2f} to {after:.2f})")
         if comparison.status == "inconclusive" and (rows := _rows_to_settle(comparison)):
-            wanting.append(f"{platform.name} (about {rows:,} in all)")
+            likely = "pass" if all(_is_met(comparison, axis) for axis in GATING_AXES) else "fail"
+            wanting.append(f"{platform.name} (about {rows:,} in all, likely as a {likely})")
     if mended:
         yield (
             f"A temperature fitted per platform would bring the ECE under {limit:g} on "
@@ -93,9 +94,14 @@ def _next_steps(document: Document) -> Iterator[str]:
         )
     if wanting:
         yield (
-            f"More labelled rows would settle {listed(wanting, _NAMED)}. The reasons say where the "
-            "reference needs more too."
+            f"More labelled rows would settle {listed(wanting, _NAMED)}. Each axis's reason says "
+            "what it needs, of the reference too."
         )
+
+
+def _is_met(comparison: Comparison, axis: str) -> bool:
+    verdict = comparison.axes[axis]
+    return verdict.status != "inconclusive" or bool(verdict.passed)
 
 
 def _rows_to_settle(comparison: Comparison) -> int | None:

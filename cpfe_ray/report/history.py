@@ -90,6 +90,7 @@ def index_rows(newest_first: Sequence[Run]) -> list[dict[str, Any]]:
             "time": run_time(run.run_id),
             "model": run.model,
             "revision": run.revision,
+            "precision": run.settings.get("precision"),
             "reference": run.reference,
             "reference_fingerprint": run.reference_fingerprint,
             "classes": "|".join(run.classes),

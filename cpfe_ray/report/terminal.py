@@ -11,7 +11,7 @@ from rich.text import Text
 
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.labels import STATUS_WORDS, axis_figure, number
-from cpfe_ray.report.schema import AXES, GRAVE_WARNINGS, Document
+from cpfe_ray.report.schema import AXES, GATING_AXES, GRAVE_WARNINGS, Document
 
 _SHOWN_PLATFORMS = _SHOWN_WARNINGS = 30
 _STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "not_evaluated": "dim"}
@@ -65,7 +65,8 @@ def show_report(document: Document, run: str) -> None:
         ]
         name = plain(f"{platform.name} ({platform.performance.n:,} rows)")
         rows.append([Text("\n").join([name, _status(comparison.status)]), *cells])
-    show_table(["platform", *AXES], rows)
+    headings = [axis if axis in GATING_AXES else f"{axis}\n(gates nothing)" for axis in AXES]
+    show_table(["platform", *headings], rows)
     lines = [f"- {finding}" for finding in document.findings]
     if len(ranked) > _SHOWN_PLATFORMS:
         lines.insert(0, f"These are the worst {_SHOWN_PLATFORMS}; the report has all.")

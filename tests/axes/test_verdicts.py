@@ -97,12 +97,17 @@ def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():
     assert audit(side, side).performance["b"]["macro_f1_low"] < 0.9
 
 
+def test_the_findings_say_when_more_rows_would_settle_a_failure():
+    side = from_confusion([[39, 11], [11, 39]], confidence=0.9)  # ECE 0.12, just over the limit
+    assert "likely as a fail" in audit(side, side).to_dict()["findings"][-1]
+
+
 def test_the_findings_ask_for_the_rows_that_settle_every_open_axis():
     report = audit(simulate(20_000, 2, 1.5), simulate(150, 2, 1.5, seed=1))
     assert report.deployment_readiness()["b"]["ready"]
     needed = [axes_of(report)[axis]["rows_needed"] for axis in ("calibration", "equity")]
     assert min(needed) < max(needed)
-    assert f"b (about {max(needed):,} in all)" in report.to_dict()["findings"][-1]
+    assert f"b (about {max(needed):,} in all, likely as a pass)" in report.to_dict()["findings"][-1]
 
 
 @pytest.mark.parametrize("rows", [100, 250, 1000, 3000])

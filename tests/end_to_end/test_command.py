@@ -154,6 +154,7 @@ def test_the_map_that_the_swap_warning_gives_mends_the_labels(cli, tmp_path):
         ("reference=a.csv platform=[b.csv,other/b.csv]", ['2 platforms are called "b"']),
         ("reference=a.csv platform=b.csv,c.csv", ["multirun"]),
         ("reference=a.csv platform=b.csv platform=c.csv", ["twice", "one list"]),
+        ("reference=a.csv platform=[b.csv, c.csv]", ["space", "whole list"]),
         ("reference=a.csv platform=b.csv c.csv", ['"c.csv" is not a key=value', "one list"]),
         ("reference=a.csv platform=b.csv read.encoding=hex", ["read.encoding"]),
         ('reference=a.csv platform=b.csv label_map={"*":null}', ["*:null}"]),
@@ -267,6 +268,36 @@ def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_p
     assert "Traceback" not in outcome.text
     support.wait_for(lambda: not any(map(support.is_alive, family)), 15)
     assert not outcome.output.exists()
+
+
+def test_ctrl_c_while_ray_forks_is_not_lost(score_files, tmp_path, monkeypatch):
+    program = (
+        "import os, signal, sys\n"
+        "from cpfe_ray import run\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))\n"
+        "sys.exit(run.main())"
+    )
+    monkeypatch.setattr(support, "COMMAND", [sys.executable, "-c", program])
+    outcome = support.run_command(tmp_path, "reference=a.csv", "platform=b.csv")
+    assert outcome.code == 130, outcome.text
+    assert "Traceback" not in outcome.text
+
+
+def test_sigterm_is_an_interruption(score_files, tmp_path):
+    process = support.start_command(tmp_path, "reference=a.csv", "platform=*.csv", "n_boot=1000000")
+    support.wait_for(lambda: "Summarise" in (tmp_path / "log.txt").read_text())
+    process.terminate()
+    assert support.finish_command(process, tmp_path).code == 130
+
+
+def test_a_folder_that_holds_the_reference_is_warned_of(cli, score_files, tmp_path):
+    (tmp_path / "all").mkdir()
+    for name in score_files:
+        (tmp_path / f"{name}.csv").rename(tmp_path / "all" / f"{name}.csv")
+    for dry_run in ("dry_run=true", "dry_run=false"):
+        assert "holds the reference" in cli("reference=all/a.csv", "platform=all", dry_run).text
+    assert "holds the reference" not in cli("reference=all/a.csv", "platform=all/*.csv").text
 
 
 def test_the_products_own_guard_matches_the_tests():

@@ -96,7 +96,8 @@ def test_platforms_with_the_same_texts_change_no_bit_of_each_other(cli, tiny_mod
     both = cli(*command, "reference=a.csv", "platform=relabelled.csv").report
     for name in ("a", "relabelled"):
         files = f"reference={name}.csv", "platform=other.csv", f"cache={name}-cache"
-        assert cli(*command, *files).report.performance[name] == both.performance[name]
+        apart = cli(*command, *files).report
+        assert stored(apart, name)["performance"] == stored(both, name)["performance"]
 
 
 def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_model):
@@ -107,6 +108,7 @@ def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_mo
         (warning,) = outcome.report.to_dict()["warnings"]
         assert "scored in bfloat16" in warning["message"]
         assert warning["message"] in outcome.text
+    assert set(pd.read_csv(outcome.output / "index.csv")["precision"]) == {"float32", "bfloat16"}
 
 
 def test_the_number_of_actors_changes_no_bit(cli, tiny_model, tmp_path):
