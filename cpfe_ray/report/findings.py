@@ -84,8 +84,10 @@ def _next_steps(document: Document) -> Iterator[str]:
         missed = comparison.axes["calibration"].passed is False
         if missed and before and after and after < limit <= before:
             mended.append(f"{platform.name} ({before:.2f} to {after:.2f})")
-        if comparison.status == "inconclusive" and (rows := _rows_to_settle(comparison)):
-            likely = "pass" if all(_is_met(comparison, axis) for axis in GATING_AXES) else "fail"
+        if comparison.status != "inconclusive":
+            continue
+        rows, likely = _rows_to_settle(comparison)
+        if rows:
             wanting.append(f"{platform.name} (about {rows:,} in all, likely as a {likely})")
     if mended:
         yield (
@@ -99,16 +101,11 @@ def _next_steps(document: Document) -> Iterator[str]:
         )
 
 
-def _is_met(comparison: Comparison, axis: str) -> bool:
-    verdict = comparison.axes[axis]
-    return verdict.status != "inconclusive" or bool(verdict.passed)
-
-
-def _rows_to_settle(comparison: Comparison) -> int | None:
-    """One settled failure settles a platform; a pass needs every axis settled."""
+def _rows_to_settle(comparison: Comparison) -> tuple[int | None, str]:
+    """The rows and the likely status. One failure settles a platform; a pass needs every axis."""
     verdicts = [comparison.axes[axis] for axis in GATING_AXES]
     unsettled = [verdict for verdict in verdicts if verdict.status == "inconclusive"]
     if failing := [verdict for verdict in unsettled if not verdict.passed]:
-        return min((v.rows_needed for v in failing if v.rows_needed), default=None)
+        return min((v.rows_needed for v in failing if v.rows_needed), default=None), "fail"
     rows = [verdict.rows_needed or 0 for verdict in unsettled]
-    return max(rows) if all(rows) else None
+    return (max(rows) if all(rows) else None), "pass"
