@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 RAY ?= $(BIN)/ray
 CLUSTER_PYTHON ?= python
+# After a restart, 4.12 to 4.20 can spin on two cores and starve Ray's workers.
+SEAWEEDFS := 4.09
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint bench submit s3
@@ -27,8 +29,8 @@ submit: $(RAY)
 
 # The S3 server for the tests, which skip with a reason if there is none.
 s3: | $(BIN)/python
-	@if [ ! -x .venv/s3/bin/weed ] && command -v micromamba >/dev/null; then \
-		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs; fi
+	@if ! .venv/s3/bin/weed version 2>/dev/null | grep -qF ' $(SEAWEEDFS) ' && command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs=$(SEAWEEDFS); fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

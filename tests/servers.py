@@ -58,6 +58,7 @@ class S3Server:
         self._process = subprocess.Popen(
             [
                 self._program,
+                f"-logdir={self._folder}",
                 "server",
                 f"-dir={self._folder}",
                 "-ip=127.0.0.1",
@@ -98,7 +99,7 @@ class S3Server:
         return True
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3(tmp_path_factory):
     places = f"{Path(sys.prefix, 's3', 'bin')}{os.pathsep}{os.environ['PATH']}"
     program = shutil.which("weed", path=places)

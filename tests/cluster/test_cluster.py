@@ -17,6 +17,7 @@ from tests.servers import S3_SECRET
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
 
 DRIVER_ONLY = "/proc/self/cwd"  # a path that is another folder for every other process
+OUTAGE_SECONDS = 10  # outlasts the S3 client's own retries
 
 
 def stage(report, name):
@@ -127,7 +128,7 @@ def test_stopping_s3_for_a_few_seconds(audit, undisturbed, s3):
     audit.start_and_get_going("outage")
     assert audit.finished_shards() < shard_count(undisturbed)
     s3.stop()
-    time.sleep(4)
+    time.sleep(OUTAGE_SECONDS)
     s3.start()
     assert numbers(audit.finish()) == numbers(undisturbed)
 
@@ -135,7 +136,7 @@ def test_stopping_s3_for_a_few_seconds(audit, undisturbed, s3):
 def test_a_files_name_is_not_taken_for_a_refusal(s3):
     s3.put("audits/denied-claims.csv", b"kept")
     s3.stop()
-    restart = threading.Timer(10, s3.start)  # outlasts the S3 client's own retries
+    restart = threading.Timer(OUTAGE_SECONDS, s3.start)
     restart.start()
     try:
         assert Location.parse("s3://audits/denied-claims.csv").read() == b"kept"
