@@ -36,7 +36,9 @@ def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
     """Loopback only, no telemetry, and a token of this run's own that is never put in a file."""
     has_token = "RAY_AUTH_TOKEN" in current or "RAY_AUTH_TOKEN_PATH" in current
     token = {} if has_token else {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    return {**_QUIET, **_LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", **token}
+    # At Ray's default of 15, any other busy program starves the workers.
+    priority = {"RAY_worker_niceness": current.get("RAY_worker_niceness", "0")}
+    return {**_QUIET, **_LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", **token, **priority}
 
 
 def connect(options: Cluster) -> None:

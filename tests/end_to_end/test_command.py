@@ -270,6 +270,14 @@ def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_p
     assert not outcome.output.exists()
 
 
+def test_embedded_workers_keep_the_commands_priority():
+    session.connect(Cluster())  # first, because Ray reads its settings on import
+    import ray
+
+    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
+    assert session.embedded_environment({"RAY_worker_niceness": "7"})["RAY_worker_niceness"] == "7"
+
+
 def test_ctrl_c_while_ray_forks_is_not_lost(score_files, tmp_path, monkeypatch):
     program = (
         "import os, signal, sys\n"
