@@ -46,11 +46,17 @@ def connect(options: Cluster) -> None:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    if existing := address(options):
-        _join(existing)
-    else:
-        _start_embedded(options)
-    signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would exit with code 15
+    try:
+        if existing := address(options):
+            _join(existing)
+        else:
+            _start_embedded(options)
+    except SystemExit as stop:
+        if stop.code == signal.SIGTERM:  # from the handler that Ray installs as it starts
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def disconnect() -> None:

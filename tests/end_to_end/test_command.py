@@ -278,12 +278,21 @@ def test_embedded_workers_keep_the_commands_priority():
     assert session.embedded_environment({"RAY_worker_niceness": "7"})["RAY_worker_niceness"] == "7"
 
 
-def test_ctrl_c_while_ray_forks_is_not_lost(score_files, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        "os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))",
+        "sys.addaudithook(lambda event, details: event == 'subprocess.Popen'"
+        " and 'gcs_server' in str(details[0]) and signal.raise_signal(signal.SIGTERM))",
+    ],
+    ids=["ctrl_c", "sigterm"],
+)
+def test_an_interruption_while_ray_starts_is_not_lost(score_files, tmp_path, monkeypatch, trigger):
     program = (
         "import os, signal, sys\n"
         "from cpfe_ray import run\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))\n"
+        f"{trigger}\n"
         "sys.exit(run.main())"
     )
     monkeypatch.setattr(support, "COMMAND", [sys.executable, "-c", program])
