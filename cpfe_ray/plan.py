@@ -98,18 +98,21 @@ def unused_label_keys(platforms: Sequence[StagedPlatform]) -> list[Caution]:
     return [Caution(kind="unused_label_map", message=message)] if unused else []
 
 
-def folders_with_the_reference(plan: Plan) -> list[Caution]:
-    """Forgetting /*.csv pools a folder's files, the reference's among them."""
-    places = [source.location for source in plan.sources if source.name == plan.reference]
-    return [
-        Caution(
-            kind="holds_reference",
-            message=f"Platform {quoted(source.name)} is a folder that holds the reference, so the "
-            "two share rows. For one platform a file, end its path with /*.",
-        )
+def overlapping_folders(plan: Plan) -> list[Caution]:
+    """Forgetting /*.csv pools a folder's files, the other side's among them."""
+    references = [source for source in plan.sources if source.name == plan.reference]
+    messages = [
+        f"Platform {quoted(source.name)} is a folder that holds the reference, so the two share "
+        "rows. For one platform a file, end its path with /*."
         for source in plan.sources
-        if any(str(place).startswith(f"{source.location}/") for place in places)
+        if any(source.holds(reference) for reference in references)
     ]
+    if held := [s.name for s in plan.sources if any(each.holds(s) for each in references)]:
+        messages.append(
+            f"The reference is a folder that holds platform {listed(map(quoted, held))}, so they "
+            "share rows and the gaps look smaller. Give the reference's own file or folder."
+        )
+    return [Caution(kind="overlapping_folders", message=message) for message in messages]
 
 
 def _pointed_to_suites(failure: Failure) -> Failure:

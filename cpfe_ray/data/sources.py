@@ -11,6 +11,7 @@ from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.storage.location import Location
 
 _WILDCARD = re.compile(r"[*?[]")
+_SKIPPED = re.compile(r"/[._~]")  # markers, checksums and editors' lock files
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Source:
         files, others = [], []
         for file, size in everything:
             inner = file.path[len(self.location.path) :]
-            if re.search(r"/[._~]", inner):  # markers, checksums and editors' lock files
+            if _SKIPPED.search(inner):
                 continue
             if self.options.read.format or split_name(file.name)[1]:
                 files.append((file, size))
@@ -45,6 +46,11 @@ class Source:
         if not files:
             raise InputError("the folder holds no file of a known format. Set read.format.")
         return files, others
+
+    def holds(self, other: "Source") -> bool:
+        """Whether this is a folder whose rows include the other's."""
+        folder, place = str(self.location), str(other.location)
+        return place.startswith(f"{folder}/") and not _SKIPPED.search(place[len(folder) :])
 
 
 def looks_like_path(entry: str) -> bool:
