@@ -134,6 +134,8 @@ def ray_cluster(s3):
     jobs_port, agent_port = free_ports(2)
     ports = {"dashboard_port": jobs_port, "dashboard_agent_listen_port": agent_port}
     head = node_settings(num_cpus=0, include_dashboard=True, **ports)
+    patch = pytest.MonkeyPatch()
+    patch.setenv("RAY_worker_niceness", "0")  # so that a busy machine does not starve the workers
     cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
         cluster.jobs_url = f"http://127.0.0.1:{jobs_port}"
@@ -143,3 +145,4 @@ def ray_cluster(s3):
         yield cluster
     finally:
         cluster.shutdown()
+        patch.undo()
