@@ -11,7 +11,7 @@ from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.storage.location import Location
 
 _WILDCARD = re.compile(r"[*?[]")
-_SKIPPED = re.compile(r"/[._~]")  # markers, checksums and editors' lock files
+_SKIPPED = re.compile(r"(^|/)[._~]")  # markers, checksums and editors' lock files
 
 
 @dataclass(frozen=True)
