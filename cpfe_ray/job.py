@@ -6,7 +6,7 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.data.ingest import ingest
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import ExitCode, InputError, listed
-from cpfe_ray.plan import Plan, make_plan, overlapping_folders, sort_out, unused_label_keys
+from cpfe_ray.plan import Plan, make_plan, shared_rows, sort_out, unused_label_keys
 from cpfe_ray.redaction import redact, redact_values
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
@@ -29,7 +29,7 @@ def run(config: JobConfig) -> ExitCode:
     with Progress("Compare", "platforms") as comparing:
         document = compare(evidence, plan.reference, plan.rules.classes, config.settings, failed)
         comparing.advance(len(evidence) - 1)
-    document.warnings = overlapping_folders(plan) + pipeline.warnings
+    document.warnings = pipeline.warnings
     document.provenance.config = redact_values(config.model_dump(mode="json"))
     document.provenance.model = pipeline.model
     document.provenance.stages = [*pipeline.stages, comparing.record()]
@@ -51,7 +51,7 @@ def _dry_run(plan: Plan) -> ExitCode:
     for platform in readable:
         for warning in platform.warnings.values():
             terminal.say(f"warning: {platform.name}: {warning}", "yellow", stderr=False)
-    for caution in overlapping_folders(plan) + unused_label_keys(readable):
+    for caution in shared_rows(readable, plan.reference) + unused_label_keys(readable):
         terminal.say(f"warning: {caution.message}", "yellow", stderr=False)
     _, failures = sort_out(plan, results)
     if failures:

@@ -98,21 +98,24 @@ def unused_label_keys(platforms: Sequence[StagedPlatform]) -> list[Caution]:
     return [Caution(kind="unused_label_map", message=message)] if unused else []
 
 
-def overlapping_folders(plan: Plan) -> list[Caution]:
+def shared_rows(platforms: Sequence[StagedPlatform], reference: str) -> list[Caution]:
     """Forgetting /*.csv pools a folder's files, the other side's among them."""
-    references = [source for source in plan.sources if source.name == plan.reference]
-    messages = [
-        f"Platform {quoted(source.name)} is a folder that holds the reference, so the two share "
-        "rows. For one platform a file, end its path with /*."
-        for source in plan.sources
-        if any(source.holds(reference) for reference in references)
+    own = next((platform for platform in platforms if platform.name == reference), None)
+    if own is None:
+        return []
+    files, value = {_identity(file) for file, _ in own.files}, own.platform_value
+    sharing = [
+        quoted(other.name)
+        for other in platforms
+        if other is not own
+        and (not value or other.platform_value in ("", value))
+        and any(_identity(file) in files for file, _ in other.files)
     ]
-    if held := [s.name for s in plan.sources if any(each.holds(s) for each in references)]:
-        messages.append(
-            f"The reference is a folder that holds platform {listed(map(quoted, held))}, so they "
-            "share rows and the gaps look smaller. Give the reference's own file or folder."
-        )
-    return [Caution(kind="overlapping_folders", message=message) for message in messages]
+    message = (
+        f"Rows of the reference are also evaluated on {listed(sharing)}, so the gaps look smaller. "
+        "Give each side its own files. For one platform a file, end a folder's path with /*."
+    )
+    return [Caution(kind="shared_rows", message=message)] if sharing else []
 
 
 def _pointed_to_suites(failure: Failure) -> Failure:
@@ -154,7 +157,7 @@ def _sources(config: JobConfig) -> tuple[str, list[Source]]:
             known = f"the suite's platforms ({listed(named)})" if named else "any suite's platforms"
             raise InputError(f"platform {quoted(entry)} is not a file, a folder or one of {known}.")
         found += matches
-    sources = list({(source.name, _identity(source)): source for source in found}.values())
+    sources = list({(source.name, _identity(source.location)): source for source in found}.values())
     if not sources:
         raise _only_reference()
     _check_names([source.name for source in sources])
@@ -172,8 +175,8 @@ def _resolve(entry: str, named: dict[str, Source], options: FileOptions) -> list
     return [in_suite.get(at) or Source(platform_name(at), at, options) for at in expand(entry)]
 
 
-def _identity(source: Source) -> object:
-    return Path(source.location.path).resolve() if source.location.is_local else source.location
+def _identity(location: Location) -> object:
+    return Path(location.path).resolve() if location.is_local else location
 
 
 def _check_names(names: Sequence[str]) -> None:

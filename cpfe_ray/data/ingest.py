@@ -109,7 +109,8 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
             results.append(Failure(name, failure.place, failure.problem))
             continue
         try:
-            results.append(_noted(stagers[key].finish(name, files, used), ignored, rules.slices))
+            platform = stagers[key].finish(name, files, key, used)
+            results.append(_noted(platform, ignored, rules.slices))
         except InputError as error:
             results.append(Failure.of(name, source.location, error))
     first = next((result for result in results if isinstance(result, StagedPlatform)), None)

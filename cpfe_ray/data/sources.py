@@ -47,11 +47,6 @@ class Source:
             raise InputError("the folder holds no file of a known format. Set read.format.")
         return files, others
 
-    def holds(self, other: "Source") -> bool:
-        """Whether this is a folder whose rows include the other's."""
-        folder, place = str(self.location), str(other.location)
-        return place.startswith(f"{folder}/") and not _SKIPPED.search(place[len(folder) :])
-
 
 def looks_like_path(entry: str) -> bool:
     """Otherwise it is a platform's name, which may well have dots: example.org."""

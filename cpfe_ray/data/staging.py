@@ -37,6 +37,7 @@ class Rules:
 class StagedPlatform:
     name: str
     files: list[tuple[Location, int]]
+    platform_value: str  # of the platform column, which picked its rows; empty for whole files
     columns: list[str]
     shards: list[Shard]
     score_kind: ScoreKind | None  # None where the model is to score the texts
@@ -95,7 +96,7 @@ class PlatformStager:
                 raise RowError(error.problem, int(numbers[error.row])) from None
 
     def finish(
-        self, name: str, files: list[tuple[Location, int]], columns: list[str]
+        self, name: str, files: list[tuple[Location, int]], platform_value: str, columns: list[str]
     ) -> StagedPlatform:
         if not self._writer.rows or self._layout is None:
             reasons = ", ".join(f"{n:,} {reason}" for reason, n in self._left_out.items())
@@ -108,6 +109,7 @@ class PlatformStager:
         return StagedPlatform(
             name=name,
             files=files,
+            platform_value=platform_value,
             columns=columns,
             shards=self._writer.shards,
             score_kind=self._layout.scores.kind if self._layout.scores else None,

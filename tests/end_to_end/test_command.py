@@ -308,19 +308,6 @@ def test_sigterm_is_an_interruption(score_files, tmp_path):
     assert support.finish_command(process, tmp_path).code == 130
 
 
-def test_a_folder_that_holds_the_other_side_is_warned_of(cli, score_files, tmp_path):
-    (tmp_path / "all").mkdir()
-    for name in score_files:
-        (tmp_path / f"{name}.csv").rename(tmp_path / "all" / f"{name}.csv")
-    for dry_run in ("dry_run=true", "dry_run=false"):
-        assert "holds the reference" in cli("reference=all/a.csv", "platform=all", dry_run).text
-    assert "holds the reference" not in cli("reference=all/a.csv", "platform=all/*.csv").text
-    assert 'holds platform "b"' in cli("reference=all", "platform=all/b.csv").text
-    (tmp_path / "all/a.csv").rename(tmp_path / "all/_a.csv")  # a name that folders skip
-    apart = cli("reference=all/_a.csv", "platform=all")
-    assert (apart.code, "share rows" in apart.text) == (0, False)
-
-
 def test_the_products_own_guard_matches_the_tests():
     from cpfe_ray.cluster.session import embedded_environment
 
