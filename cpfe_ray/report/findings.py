@@ -70,8 +70,8 @@ def _label_mix(document: Document) -> Iterator[str]:
     parts = [f"{effect} on {listed(names, _NAMED)}" for effect, names in effects.items() if names]
     if parts:
         yield (
-            f"Label mix {' and '.join(parts)}, so equity is inconclusive there: "
-            "read the adjusted disparate impact and the recall gaps."
+            f"In prediction rates, label mix {' and '.join(parts)}, so equity is inconclusive "
+            "there: read the adjusted disparate impact and the recall gaps."
         )
 
 
