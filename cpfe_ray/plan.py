@@ -103,17 +103,18 @@ def shared_rows(platforms: Sequence[StagedPlatform], reference: str) -> list[Cau
     own = next((platform for platform in platforms if platform.name == reference), None)
     if own is None:
         return []
-    files, value = {_identity(file) for file, _ in own.files}, own.platform_value
-    sharing = [
-        quoted(other.name)
-        for other in platforms
-        if other is not own
-        and (not value or other.platform_value in ("", value))
-        and any(_identity(file) in files for file, _ in other.files)
-    ]
+    files = {_identity(file) for file, _ in own.files}
+
+    def shares(other: StagedPlatform) -> bool:
+        if other.fingerprint == own.fingerprint:
+            return True
+        apart = any(other.picked_by.get(by, ours) != ours for by, ours in own.picked_by.items())
+        return not apart and any(_identity(file) in files for file, _ in other.files)
+
+    sharing = [quoted(other.name) for other in platforms if other is not own and shares(other)]
     message = (
         f"Rows of the reference are also evaluated on {listed(sharing)}, so the gaps look smaller. "
-        "Give each side its own files. For one platform a file, end a folder's path with /*."
+        "Give each side its own rows. For one platform a file, use a pattern such as folder/*.csv."
     )
     return [Caution(kind="shared_rows", message=message)] if sharing else []
 

@@ -13,8 +13,9 @@ from cpfe_ray.data.arrays import numbered_classes
 from cpfe_ray.data.columns import Layout, find_layout
 from cpfe_ray.data.formats import open_table
 from cpfe_ray.data.labels import LabelMatcher, check_classes, spelling
-from cpfe_ray.data.sources import Source
+from cpfe_ray.data.sources import Source, namesakes
 from cpfe_ray.data.staging import PlatformStager, Rules, StagedPlatform
+from cpfe_ray.data.table import column_key
 from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
 from cpfe_ray.redaction import redact
 from cpfe_ray.storage.location import Location
@@ -109,8 +110,10 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
             results.append(Failure(name, failure.place, failure.problem))
             continue
         try:
-            platform = stagers[key].finish(name, files, key, used)
-            results.append(_noted(platform, ignored, rules.slices))
+            platform = stagers[key].finish(name, files, _picked_by(source, key), used)
+            _note_files(platform, ignored)
+            _note_columns(platform, source, key, rules.slices)
+            results.append(platform)
         except InputError as error:
             results.append(Failure.of(name, source.location, error))
     first = next((result for result in results if isinstance(result, StagedPlatform)), None)
@@ -151,15 +154,37 @@ def _chosen(source: Source, names: dict[str, str]) -> tuple[dict[str, str], str 
     absent = f"platform column has no {quoted(source.name)}, only {listed(sorted(names.values()))}"
     if source.shares_table:
         raise InputError(f"its {absent}. Rename the suite's entry, {_KEEP_WHOLE}.")
+    if len(names) > 1:
+        return chosen, f"The file's {absent}, so each of those is a platform in that entry's place."
     return chosen, f"The file's {absent}, so all its rows were taken for that entry of the suite."
 
 
-def _noted(platform: StagedPlatform, ignored: list[str], slices: Sequence[str]) -> StagedPlatform:
+def _picked_by(source: Source, key: str) -> dict[str, str]:
+    column = column_key(source.options.columns.platform or "")
+    choices = {"sheet": source.options.read.sheet, f"column {column}": key}
+    return {means: choice for means, choice in choices.items() if choice}
+
+
+def _note_files(platform: StagedPlatform, ignored: list[str]) -> None:
     if ignored:
         platform.warnings["ignored_files"] = (
             f"{counted(len(ignored), 'file')} of no known format in the folder went unread: "
             f"{listed(ignored, 5)}. Set read.format to read every file."
         )
+    if copies := namesakes([file for file, _ in platform.files]):
+        platform.warnings["copied_files"] = (
+            f"Files in the folder differ only in their ending: {listed(copies, 6)}. If they hold "
+            "the same rows, those count twice and the intervals are too narrow: keep one."
+        )
+
+
+def _note_columns(
+    platform: StagedPlatform, source: Source, key: str, slices: Sequence[str]
+) -> None:
+    column = source.options.columns.platform
+    if column and column != "platform" and not key:
+        platform.warnings["absent_platform"] = (
+            f"No {quoted(column)} column splits its rows, so they are one platform."
+        )
     if absent := [name for name in slices if name not in platform.slice_values]:
         platform.warnings["absent_slice"] = f"There is no column to slice by for {listed(absent)}."
-    return platform

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +49,16 @@ class Source:
         return files, others
 
 
+def namesakes(files: Sequence[Location]) -> list[str]:
+    """The names that differ from a neighbour's only in their format: posts.csv and posts.xlsx."""
+    names: dict[tuple[Location, str], list[str]] = {}
+    for file in files:
+        stem, known_format = split_name(file.name)
+        if known_format:
+            names.setdefault((file.parent, stem), []).append(file.name)
+    return [name for alike in names.values() if len(alike) > 1 for name in alike]
+
+
 def looks_like_path(entry: str) -> bool:
     """Otherwise it is a platform's name, which may well have dots: example.org."""
     return bool(re.search(r"[/\\*?]", entry) or split_name(entry)[1]) or Path(entry).exists()
@@ -56,7 +67,7 @@ def looks_like_path(entry: str) -> bool:
 def platform_name(location: Location) -> str:
     if split_name(location.name)[1] or location.is_file():
         return split_name(location.name)[0]
-    return location.name
+    return location.name or str(location).split("/")[-2]  # a whole bucket
 
 
 def expand(entry: str) -> list[Location]:

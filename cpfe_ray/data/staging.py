@@ -37,7 +37,7 @@ class Rules:
 class StagedPlatform:
     name: str
     files: list[tuple[Location, int]]
-    platform_value: str  # of the platform column, which picked its rows; empty for whole files
+    picked_by: dict[str, str]  # the sheet and platform column that pick its rows from the files
     columns: list[str]
     shards: list[Shard]
     score_kind: ScoreKind | None  # None where the model is to score the texts
@@ -96,7 +96,11 @@ class PlatformStager:
                 raise RowError(error.problem, int(numbers[error.row])) from None
 
     def finish(
-        self, name: str, files: list[tuple[Location, int]], platform_value: str, columns: list[str]
+        self,
+        name: str,
+        files: list[tuple[Location, int]],
+        picked_by: dict[str, str],
+        columns: list[str],
     ) -> StagedPlatform:
         if not self._writer.rows or self._layout is None:
             reasons = ", ".join(f"{n:,} {reason}" for reason, n in self._left_out.items())
@@ -109,7 +113,7 @@ class PlatformStager:
         return StagedPlatform(
             name=name,
             files=files,
-            platform_value=platform_value,
+            picked_by=picked_by,
             columns=columns,
             shards=self._writer.shards,
             score_kind=self._layout.scores.kind if self._layout.scores else None,

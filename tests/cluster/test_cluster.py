@@ -12,7 +12,7 @@ import pytest
 
 from cpfe_ray import CPFEProtocol, CPFEReport
 from cpfe_ray.config import FileOptions
-from cpfe_ray.data.sources import Source
+from cpfe_ray.data.sources import Source, platform_name
 from cpfe_ray.storage.location import Location
 from tests import support
 from tests.servers import S3_SECRET
@@ -150,8 +150,10 @@ def test_a_whole_bucket_is_read_as_any_folder(s3):
     s3.files.create_dir("whole")
     for name in ("part.csv", "_temporary/part.csv", ".part.csv"):
         s3.put(f"whole/{name}", b"label,prob\n1,0.5\n")
-    files, _ = Source("p", Location.parse("s3://whole"), FileOptions.checked({})).files()
+    bucket = Location.parse("s3://whole")
+    files, _ = Source("p", bucket, FileOptions.checked({})).files()
     assert [str(file) for file, _ in files] == ["s3://whole/part.csv"]
+    assert platform_name(bucket) == "whole"
 
 
 def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):

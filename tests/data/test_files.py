@@ -257,6 +257,30 @@ def test_a_folder_of_shards(tmp_path, saved):
     assert "part-0" in staged(tmp_path / "p")[0].warnings["ignored_files"]
 
 
+def test_a_file_saved_twice_in_a_folder_is_warned_of(tmp_path, saved):
+    for day in ("1", "2"):
+        (tmp_path / "p" / day).mkdir(parents=True)
+        saved("text,label\none,0\n", f"p/{day}/posts.csv")
+    assert not staged(tmp_path / "p")[0].warnings
+    saved("text\tlabel\none\t0\n", "p/1/posts.tsv")
+    assert "posts.csv, posts.tsv" in staged(tmp_path / "p")[0].warnings["copied_files"]
+
+
+def test_a_named_platform_column_that_is_absent_is_warned_of(saved):
+    path = saved("source,text,label\nx,a,1\ny,b,0\n")
+    assert '"sorce"' in staged(path, columns={"platform": "sorce"})[0].warnings["absent_platform"]
+    assert [p.warnings for p in staged(path, columns={"platform": "source"})] == [{}, {}]
+    assert not staged(path)[0].warnings
+
+
+def test_a_suites_entry_that_a_table_lacks_says_what_is_evaluated(saved):
+    path = saved("platform,text,label\nx,a,1\ny,b,0\n")
+    source = Source("z", Location.parse(path), FileOptions.checked({}), named_by_suite=True)
+    x, y = ingest(source, Rules(["negative", "positive"], True, [], 0, 0), None)
+    assert (x.name, y.name) == ("x", "y")
+    assert "only x, y, so each of those is a platform" in x.warnings["other_name"]
+
+
 def test_a_platform_column_supplies_many_and_one_bad_one_fails_alone(saved):
     path = saved("platform,text,label\nx,a,1\ny,b,0\nX ,c,0\nz,d,maybe\n")
     x, y, z = staged(path)

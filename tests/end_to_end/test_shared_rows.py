@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support import score_frame
@@ -9,13 +10,16 @@ from tests.support import score_frame
 
 @pytest.fixture(autouse=True)
 def files(score_files, tmp_path):
-    """The same three files twice: in plain/ as they are, and in named/ with a platform column."""
+    """The same three files in plain/, in named/ with a platform column, and as sheets."""
     for folder in ("plain", "named", "mine/suite"):
         (tmp_path / folder).mkdir(parents=True)
     for name, platform in score_files.items():
         frame = score_frame(platform)
         frame.to_csv(tmp_path / f"plain/{name}.csv", index=False)
-        frame.assign(platform=name).to_csv(tmp_path / f"named/{name}.csv", index=False)
+        frame.assign(platform=name, lang="es").to_csv(tmp_path / f"named/{name}.csv", index=False)
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for name, platform in score_files.items():
+            score_frame(platform).to_excel(book, sheet_name=name, index=False)
     (tmp_path / "plain/_skipped.csv").write_bytes((tmp_path / "a.csv").read_bytes())
     (tmp_path / "link").symlink_to(tmp_path / "plain")
 
@@ -26,7 +30,8 @@ def files(score_files, tmp_path):
         ("plain/a.csv", "plain", "plain"),
         ("plain", "[plain/b.csv,c.csv]", "b"),
         ("link", "plain/b.csv", "b"),
-        ("plain/a.csv", "plain/*.csv", None),
+        ("a.csv", "[plain/_skipped.csv,b.csv]", "_skipped"),
+        ("plain/a.csv", "plain/?.csv", None),
         ("plain/_skipped.csv", "plain", None),
         ("a", "named", None),
     ],
@@ -42,6 +47,9 @@ def test_paths(cli, reference, platforms, sharing):
     [
         ("{a: plain, b: plain}", True),
         ("{a: named, whole: {path: named, columns: {platform: false}}}", True),
+        ("{a: {path: named, columns: {platform: false}}, b: named}", True),
+        ("{a: named, es: {path: named, columns: {platform: lang}}}", True),
+        ("{a: {path: book.xlsx, read: {sheet: a}}, b: {path: book.xlsx, read: {sheet: b}}}", False),
         ("{a: named, b: named}", False),
         ("{a: named, b: named/b.csv}", False),
     ],
