@@ -4,7 +4,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -50,21 +53,35 @@ def whole_command(folder: Path) -> None:
         print(f"{name}: {timed(lambda c=command: subprocess.check_output(c), 3)[0]:.2f} s")
 
 
+def keep_bare(ranking) -> None:
+    global bare_ranking
+    bare_ranking = ranking
+
+
+def replicate_bare(chunk: range) -> np.ndarray:
+    return replicate_aucs(bare_ranking, 0, chunk)
+
+
 def replicates() -> None:
+    """Bare processes show what a second core gives on this machine. Turns even out its drift."""
     import ray
 
     side = BALANCED.draw(300_000, 0)
-    ranking = ray.put(rank(Predictions.of(side["y_true"], side["probs"], "probs"))[1])
-    task = ray.remote(replicate_aucs)
-
-    def on(workers: int) -> np.ndarray:
-        chunks = split_replicates(2048, workers)
-        return np.concatenate(ray.get([task.remote(ranking, 0, chunk) for chunk in chunks]))
-
-    on(2)
-    (one, a), (two, b) = (timed(lambda n=n: on(n), 5) for n in (1, 2))
-    np.testing.assert_array_equal(a, b)
-    show_ratio("replicates, two workers beside one", two, one, "1.7x")
+    ranking = rank(Predictions.of(side["y_true"], side["probs"], "probs"))[1]
+    stored, task = ray.put(ranking), ray.remote(replicate_aucs)
+    expected, seconds = replicate_aucs(ranking, 0, range(2048)), defaultdict(list)
+    with ProcessPoolExecutor(2, get_context("spawn"), keep_bare, (ranking,)) as pool:
+        runners = {
+            "Ray": lambda chunks: ray.get([task.remote(stored, 0, chunk) for chunk in chunks]),
+            "bare": lambda chunks: list(pool.map(replicate_bare, chunks)),
+        }
+        for _, name, workers in product(range(13), runners, (2, 1)):
+            took, parts = timed(partial(runners[name], split_replicates(2048, workers)))
+            np.testing.assert_array_equal(np.concatenate(parts), expected)
+            seconds[name, workers].append(took)
+    for name in runners:
+        two, one = (np.median(seconds[name, workers][1:]) for workers in (2, 1))  # once warm
+        show_ratio(f"replicates, two {name} workers beside one", two, one, "1.7x")
 
 
 def load_bare(card) -> None:
