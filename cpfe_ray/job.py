@@ -6,7 +6,8 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.data.ingest import ingest
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import ExitCode, InputError, listed
-from cpfe_ray.plan import Plan, make_plan, shared_rows, sort_out, unused_label_keys
+from cpfe_ray.oversights import oversights
+from cpfe_ray.plan import Plan, make_plan, sort_out
 from cpfe_ray.redaction import redact, redact_values
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
@@ -51,7 +52,7 @@ def _dry_run(plan: Plan) -> ExitCode:
     for platform in readable:
         for warning in platform.warnings.values():
             terminal.say(f"warning: {platform.name}: {warning}", "yellow", stderr=False)
-    for caution in shared_rows(readable, plan.reference) + unused_label_keys(readable):
+    for caution in oversights(plan, readable):
         terminal.say(f"warning: {caution.message}", "yellow", stderr=False)
     _, failures = sort_out(plan, results)
     if failures:

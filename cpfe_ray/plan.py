@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cpfe_ray.config import MAX_PLATFORMS, FileOptions, JobConfig
@@ -12,11 +11,10 @@ from cpfe_ray.data.columns import class_order
 from cpfe_ray.data.formats import check_encoding
 from cpfe_ray.data.ingest import Failure, classes_in
 from cpfe_ray.data.labels import check_classes
-from cpfe_ray.data.sources import Source, expand, looks_like_path, platform_name
+from cpfe_ray.data.sources import Source, expand, identity, looks_like_path, platform_name
 from cpfe_ray.data.staging import Rules, StagedPlatform
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.model import require_nlp
-from cpfe_ray.report.schema import Caution
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable
 
@@ -90,35 +88,6 @@ def sort_out(
     return usable, failures
 
 
-def unused_label_keys(platforms: Sequence[StagedPlatform]) -> list[Caution]:
-    """A misspelt key does nothing, and the labels that it meant may then match by themselves."""
-    used = {key for platform in platforms for key, met in platform.label_keys.items() if met}
-    unused = sorted({key for platform in platforms for key in platform.label_keys} - used)
-    message = f"No row has these labels of label_map: {listed(unused)}. Check their spelling."
-    return [Caution(kind="unused_label_map", message=message)] if unused else []
-
-
-def shared_rows(platforms: Sequence[StagedPlatform], reference: str) -> list[Caution]:
-    """Forgetting /*.csv pools a folder's files, the other side's among them."""
-    own = next((platform for platform in platforms if platform.name == reference), None)
-    if own is None:
-        return []
-    files = {_identity(file) for file, _ in own.files}
-
-    def shares(other: StagedPlatform) -> bool:
-        if other.fingerprint == own.fingerprint:
-            return True
-        apart = any(other.picked_by.get(by, ours) != ours for by, ours in own.picked_by.items())
-        return not apart and any(_identity(file) in files for file, _ in other.files)
-
-    sharing = [quoted(other.name) for other in platforms if other is not own and shares(other)]
-    message = (
-        f"Rows of the reference are also evaluated on {listed(sharing)}, so the gaps look smaller. "
-        "Give each side its own rows. For one platform a file, use a pattern such as folder/*.csv."
-    )
-    return [Caution(kind="shared_rows", message=message)] if sharing else []
-
-
 def _pointed_to_suites(failure: Failure) -> Failure:
     """An option that mends this file could spoil those that are read well without it."""
     if not re.search(r"\b(read|columns)\.[a-z]", failure.problem):
@@ -158,7 +127,7 @@ def _sources(config: JobConfig) -> tuple[str, list[Source]]:
             known = f"the suite's platforms ({listed(named)})" if named else "any suite's platforms"
             raise InputError(f"platform {quoted(entry)} is not a file, a folder or one of {known}.")
         found += matches
-    sources = list({(source.name, _identity(source.location)): source for source in found}.values())
+    sources = list({(source.name, identity(source.location)): source for source in found}.values())
     if not sources:
         raise _only_reference()
     _check_names([source.name for source in sources])
@@ -174,10 +143,6 @@ def _resolve(entry: str, named: dict[str, Source], options: FileOptions) -> list
         return []
     in_suite = {source.location: source for source in named.values()}
     return [in_suite.get(at) or Source(platform_name(at), at, options) for at in expand(entry)]
-
-
-def _identity(location: Location) -> object:
-    return Path(location.path).resolve() if location.is_local else location
 
 
 def _check_names(names: Sequence[str]) -> None:

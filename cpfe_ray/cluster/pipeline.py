@@ -16,7 +16,8 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.data.ingest import Failure, ingest
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import InputError
-from cpfe_ray.plan import Plan, shared_rows, sort_out, unused_label_keys
+from cpfe_ray.oversights import oversights
+from cpfe_ray.plan import Plan, sort_out
 from cpfe_ray.report import schema, terminal
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.stats.summary import Summary
@@ -72,8 +73,7 @@ class Pipeline:
                     results[index] = staged
                     progress.advance(_rows_read(staged), steps=1)
             self._keep([result for index in sources for result in results[index]])
-        self.warnings += shared_rows(self._platforms, self._plan.reference)
-        self.warnings += unused_label_keys(self._platforms)
+        self.warnings += oversights(self._plan, self._platforms)
         self._connect()
         from cpfe_ray.cluster.summaries import too_large
 

@@ -111,8 +111,8 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
             continue
         try:
             platform = stagers[key].finish(name, files, _picked_by(source, key), used)
-            _note_files(platform, ignored)
-            _note_columns(platform, source, key, rules.slices)
+            _note_files(platform, source.location, ignored)
+            _note_slices(platform, rules.slices)
             results.append(platform)
         except InputError as error:
             results.append(Failure.of(name, source.location, error))
@@ -120,6 +120,11 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
     if first and surprise:
         first.warnings["other_name"] = surprise
     return results
+
+
+def column_pick(column: str) -> str:
+    """A platform column's key in `StagedPlatform.picked_by`."""
+    return f"column {column_key(column)}"
 
 
 def _batches(
@@ -160,31 +165,24 @@ def _chosen(source: Source, names: dict[str, str]) -> tuple[dict[str, str], str 
 
 
 def _picked_by(source: Source, key: str) -> dict[str, str]:
-    column = column_key(source.options.columns.platform or "")
-    choices = {"sheet": source.options.read.sheet, f"column {column}": key}
+    column = source.options.columns.platform or ""
+    choices = {"sheet": source.options.read.sheet, column_pick(column): key}
     return {means: choice for means, choice in choices.items() if choice}
 
 
-def _note_files(platform: StagedPlatform, ignored: list[str]) -> None:
+def _note_files(platform: StagedPlatform, folder: Location, ignored: list[str]) -> None:
     if ignored:
         platform.warnings["ignored_files"] = (
             f"{counted(len(ignored), 'file')} of no known format in the folder went unread: "
             f"{listed(ignored, 5)}. Set read.format to read every file."
         )
-    if copies := namesakes([file for file, _ in platform.files]):
+    if copies := namesakes([file for file, _ in platform.files], folder):
         platform.warnings["copied_files"] = (
             f"Files in the folder differ only in their ending: {listed(copies, 6)}. If they hold "
             "the same rows, those count twice and the intervals are too narrow: keep one."
         )
 
 
-def _note_columns(
-    platform: StagedPlatform, source: Source, key: str, slices: Sequence[str]
-) -> None:
-    column = source.options.columns.platform
-    if column and column != "platform" and not key:
-        platform.warnings["absent_platform"] = (
-            f"No {quoted(column)} column splits its rows, so they are one platform."
-        )
+def _note_slices(platform: StagedPlatform, slices: Sequence[str]) -> None:
     if absent := [name for name in slices if name not in platform.slice_values]:
         platform.warnings["absent_slice"] = f"There is no column to slice by for {listed(absent)}."

@@ -49,14 +49,20 @@ class Source:
         return files, others
 
 
-def namesakes(files: Sequence[Location]) -> list[str]:
+def namesakes(files: Sequence[Location], folder: Location) -> list[str]:
     """The names that differ from a neighbour's only in their format: posts.csv and posts.xlsx."""
     names: dict[tuple[Location, str], list[str]] = {}
     for file in files:
         stem, known_format = split_name(file.name)
         if known_format:
-            names.setdefault((file.parent, stem), []).append(file.name)
+            inner = file.path[len(folder.path) :].lstrip("/")
+            names.setdefault((file.parent, stem), []).append(inner)
     return [name for alike in names.values() if len(alike) > 1 for name in alike]
+
+
+def identity(location: Location) -> object:
+    """The same for every path that leads to one file."""
+    return Path(location.path).resolve() if location.is_local else location
 
 
 def looks_like_path(entry: str) -> bool:

@@ -34,6 +34,7 @@ def test_label_mix_that_causes_a_gap():
     )
     assert equity["value"] == {"violations": [0, 1], "severe": [1]}
     assert "label mix causes the gap" in equity["reason"]
+    assert "In prediction rates, label mix causes the gap on b," in report._repr_html_()
 
 
 def test_label_mix_that_hides_a_gap():

@@ -263,14 +263,7 @@ def test_a_file_saved_twice_in_a_folder_is_warned_of(tmp_path, saved):
         saved("text,label\none,0\n", f"p/{day}/posts.csv")
     assert not staged(tmp_path / "p")[0].warnings
     saved("text\tlabel\none\t0\n", "p/1/posts.tsv")
-    assert "posts.csv, posts.tsv" in staged(tmp_path / "p")[0].warnings["copied_files"]
-
-
-def test_a_named_platform_column_that_is_absent_is_warned_of(saved):
-    path = saved("source,text,label\nx,a,1\ny,b,0\n")
-    assert '"sorce"' in staged(path, columns={"platform": "sorce"})[0].warnings["absent_platform"]
-    assert [p.warnings for p in staged(path, columns={"platform": "source"})] == [{}, {}]
-    assert not staged(path)[0].warnings
+    assert "1/posts.csv, 1/posts.tsv" in staged(tmp_path / "p")[0].warnings["copied_files"]
 
 
 def test_a_suites_entry_that_a_table_lacks_says_what_is_evaluated(saved):

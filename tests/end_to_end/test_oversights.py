@@ -1,4 +1,4 @@
-"""A platform that is read from the reference's own rows is warned of, and no other is."""
+"""Settings that put rows on both sides or pool platforms are warned of, and no others are."""
 
 from pathlib import Path
 
@@ -27,10 +27,10 @@ def files(score_files, tmp_path):
 @pytest.mark.parametrize(
     ("reference", "platforms", "sharing"),
     [
-        ("plain/a.csv", "plain", "plain"),
-        ("plain", "[plain/b.csv,c.csv]", "b"),
-        ("link", "plain/b.csv", "b"),
-        ("a.csv", "[plain/_skipped.csv,b.csv]", "_skipped"),
+        ("plain/a.csv", "plain", 'also read for "plain",'),
+        ("plain", "[plain/b.csv,c.csv]", 'also read for "b",'),
+        ("link", "plain/b.csv", 'also read for "b",'),
+        ("a.csv", "[plain/_skipped.csv,b.csv]", 'again as "_skipped",'),
         ("plain/a.csv", "plain/?.csv", None),
         ("plain/_skipped.csv", "plain", None),
         ("a", "named", None),
@@ -39,7 +39,7 @@ def files(score_files, tmp_path):
 def test_paths(cli, reference, platforms, sharing):
     report = cli(f"reference={reference}", f"platform={platforms}").report.to_dict()
     found = [each["message"] for each in report["warnings"] if each["kind"] == "shared_rows"]
-    assert [f'on "{sharing}",' in message for message in found] == ([True] if sharing else [])
+    assert [sharing in message for message in found] == ([True] if sharing else [])
 
 
 @pytest.mark.parametrize(
@@ -57,4 +57,13 @@ def test_paths(cli, reference, platforms, sharing):
 def test_suites_in_a_dry_run(cli, entries, is_shared):
     Path("mine/suite/s.yaml").write_text(f"reference: a\nplatforms: {entries}\n")
     outcome = cli("--config-dir", "mine", "suite=s", "dry_run=true")
-    assert (outcome.code, "are also evaluated" in outcome.text) == (0, is_shared), outcome.text
+    assert (outcome.code, "its own rows" in outcome.text) == (0, is_shared), outcome.text
+
+
+@pytest.mark.parametrize(("column", "warnings"), [("Source", 0), ("sorce", 1)])
+def test_a_platform_column_that_splits_no_file_is_warned_of_once(cli, column, warnings):
+    table = pd.concat(pd.read_csv(f"{name}.csv").assign(source=name) for name in "bc")
+    table.to_csv("all.csv", index=False)
+    report = cli("reference=a.csv", "platform=all.csv", f"columns.platform={column}").report
+    found = [each for each in report.to_dict()["warnings"] if each["kind"] == "absent_platform"]
+    assert [f'"{column}"' in each["message"] for each in found] == [True] * warnings
