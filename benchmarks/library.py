@@ -10,6 +10,7 @@ from benchmarks.common import show_ratio, study, timed
 from benchmarks.verdicts import BALANCED
 
 PEER_REPLICATES = 10
+REPEATS = 500  # about half a minute, like the peer's one call, so that both meet the same drift
 
 
 def main() -> None:
@@ -18,13 +19,13 @@ def main() -> None:
     sides = [values for platform in data.values() for values in platform.values()]
     cpfe_ray.CPFEProtocol(data, "reddit", 4).run()
 
-    ours, a = timed(lambda: cpfe_ray.bootstrap_macro_auc_test(*sides, random_state=0), 9)
+    ours, a = timed(lambda: cpfe_ray.bootstrap_macro_auc_test(*sides, random_state=0), REPEATS)
     theirs, b = timed(lambda: fairscope.bootstrap_macro_auc_test(*sides, random_state=0))
     np.testing.assert_allclose(a["delta"], b["delta"])
     np.testing.assert_allclose(a["se"], b["se"], rtol=0.06)
     show_ratio("bootstrap, study data", ours, theirs, "300x")
 
-    ours, report = timed(lambda: cpfe_ray.CPFEProtocol(data, "reddit", 4).run(), 9)
+    ours, report = timed(lambda: cpfe_ray.CPFEProtocol(data, "reddit", 4).run(), REPEATS)
     theirs, peer = timed(lambda: fairscope.CPFEProtocol(data, "reddit", 4).run())
     for key, value in peer.performance["twitter"].items():
         np.testing.assert_allclose(report.performance["twitter"][key], value)
