@@ -129,7 +129,7 @@ def test_the_map_that_the_swap_warning_gives_mends_the_labels(cli, tmp_path):
     mended = cli("reference=a.csv", "platform=b.csv", advice)
     assert mended.report.performance["b"]["delta_auc_pct"] == 0
     assert mended.text.count("warning") == 1
-    assert "Rows of the reference are also evaluated" in mended.text  # b is now a copy of a
+    assert 'own rows are evaluated again as "b"' in mended.text  # b is now a copy of a
     idle = cli("reference=a.csv", "platform=b.csv", "label_map={0:neg,1:pos}")
     assert "No row has these labels of label_map: 0, 1" in idle.text
 
