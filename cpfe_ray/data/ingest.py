@@ -104,6 +104,7 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
     except InputError as error:
         return [Failure.of(source.name, file, error)]
 
+    folder_warnings = _folder_warnings(source.location, [file for file, _ in files], ignored)
     results: list[StagedPlatform | Failure] = []
     for key, name in chosen.items():
         if failure := failures.get(key):
@@ -111,7 +112,7 @@ def ingest(source: Source, rules: Rules, folder: Location | None) -> list[Staged
             continue
         try:
             platform = stagers[key].finish(name, files, _picked_by(source, key), used)
-            _note_files(platform, source.location, ignored)
+            platform.warnings |= folder_warnings
             _note_slices(platform, rules.slices)
             results.append(platform)
         except InputError as error:
@@ -170,17 +171,19 @@ def _picked_by(source: Source, key: str) -> dict[str, str]:
     return {means: choice for means, choice in choices.items() if choice}
 
 
-def _note_files(platform: StagedPlatform, folder: Location, ignored: list[str]) -> None:
+def _folder_warnings(folder: Location, files: list[Location], ignored: list[str]) -> dict[str, str]:
+    warnings = {}
     if ignored:
-        platform.warnings["ignored_files"] = (
+        warnings["ignored_files"] = (
             f"{counted(len(ignored), 'file')} of no known format in the folder went unread: "
             f"{listed(ignored, 5)}. Set read.format to read every file."
         )
-    if copies := namesakes([file for file, _ in platform.files], folder):
-        platform.warnings["copied_files"] = (
+    if copies := namesakes(files, folder):
+        warnings["copied_files"] = (
             f"Files in the folder differ only in their ending: {listed(copies, 6)}. If they hold "
             "the same rows, those count twice and the intervals are too narrow: keep one."
         )
+    return warnings
 
 
 def _note_slices(platform: StagedPlatform, slices: Sequence[str]) -> None:

@@ -37,13 +37,13 @@ class Source:
             raise InputError(f"it cannot be reached: {first_line(error)}") from None
         files, others = [], []
         for file, size in everything:
-            inner = file.path[len(self.location.path) :]
+            inner = _path_within(self.location, file)
             if _SKIPPED.search(inner):
                 continue
             if self.options.read.format or split_name(file.name)[1]:
                 files.append((file, size))
             else:
-                others.append(inner.lstrip("/"))
+                others.append(inner)
         if not files:
             raise InputError("the folder holds no file of a known format. Set read.format.")
         return files, others
@@ -55,8 +55,7 @@ def namesakes(files: Sequence[Location], folder: Location) -> list[str]:
     for file in files:
         stem, known_format = split_name(file.name)
         if known_format:
-            inner = file.path[len(folder.path) :].lstrip("/")
-            names.setdefault((file.parent, stem), []).append(inner)
+            names.setdefault((file.parent, stem), []).append(_path_within(folder, file))
     return [name for alike in names.values() if len(alike) > 1 for name in alike]
 
 
@@ -86,6 +85,10 @@ def expand(entry: str) -> list[Location]:
     if not matches:
         raise InputError(f"{location} matches no file. Check the pattern and the folder.")
     return matches
+
+
+def _path_within(folder: Location, file: Location) -> str:
+    return file.path[len(folder.path) :].lstrip("/")
 
 
 def _matches(pattern: Location) -> list[Location]:
