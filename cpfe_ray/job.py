@@ -12,7 +12,7 @@ from cpfe_ray.redaction import redact, redact_values
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.report.publish import publish
-from cpfe_ray.report.schema import FailedPlatform
+from cpfe_ray.result.schema import FailedPlatform
 
 _GATES = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclusive")}
 

@@ -1,1 +1,43 @@
-"""The five axes: each file measures one and gives its verdict."""
+"""The axes, one to a file. `AXES` is the only list of them."""
+
+from collections.abc import Mapping
+
+from cpfe_ray.axes.attribution import Attribution
+from cpfe_ray.axes.axis import Axis, Ranked
+from cpfe_ray.axes.calibration import Calibration
+from cpfe_ray.axes.discrimination import Discrimination
+from cpfe_ray.axes.equity import Equity
+from cpfe_ray.axes.significance import Significance
+from cpfe_ray.result.schema import Comparison, Document, Platform, Verdict
+
+AXES: tuple[Axis, ...] = (Discrimination(), Calibration(), Significance(), Equity(), Attribution())
+
+
+class _Unknown(Axis):
+    """An axis that only a stored report knows."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def named(name: str) -> Axis:
+    return next((axis for axis in AXES if axis.name == name), None) or _Unknown(name)
+
+
+def held_by(document: Document) -> list[Axis]:
+    """A stored report has the axes of the release that made it, whatever AXES is today."""
+    return [named(name) for name in document.compared[0][1].axes]
+
+
+def gating(verdicts: Mapping[str, Verdict]) -> list[Verdict]:
+    return [verdict for name, verdict in verdicts.items() if named(name).gates]
+
+
+def worst_first(document: Document) -> Ranked:
+    def badness(entry: tuple[Platform, Comparison]) -> tuple[float, ...]:
+        comparison = entry[1]
+        statuses = [verdict.status for verdict in gating(comparison.axes)]
+        change = comparison.delta_auc_pct.value or 0
+        return -statuses.count("fail"), -statuses.count("inconclusive"), change
+
+    return sorted(document.compared, key=badness)

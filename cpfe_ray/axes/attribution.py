@@ -1,16 +1,27 @@
 """Axis 5: does the model lean on the same tokens as on the reference?"""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from cpfe_ray.axes.axis import Assessment, Axis
 from cpfe_ray.axes.verdict import Check, Doubt, Pair, few_examples, judge, not_evaluated
-from cpfe_ray.report.schema import ClassAttribution, Verdict
+from cpfe_ray.result.schema import ClassAttribution, Comparison, Verdict
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.tokens import SPLITS, ClassTokens, permutation_p
 
 
-def measure(tokens: ClassTokens, is_reference: bool) -> ClassAttribution:
+class Attribution(Axis):
+    name = "attribution"
+    rule = "the top tokens' mean Jaccard overlap is at least {:g}"
+    failure = "the model leans on different words than on the reference"
+
+    def assess(self, pair: Pair) -> Assessment:
+        return Assessment(_verdict(pair))
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"Jaccard {value:.2f}"
+
+
+def class_attribution(tokens: ClassTokens, is_reference: bool) -> ClassAttribution:
     result = ClassAttribution(n_texts=tokens.n_texts, top_tokens=tokens.top_tokens)
     if tokens.jaccard is not None and tokens.resplit_jaccards is not None:
         result.jaccard = tokens.jaccard
@@ -21,8 +32,8 @@ def measure(tokens: ClassTokens, is_reference: bool) -> ClassAttribution:
     return result
 
 
-def verdict(pair: Pair, tokens: Sequence[ClassTokens] | None) -> Verdict:
-    limit = pair.settings.jaccard_min
+def _verdict(pair: Pair) -> Verdict:
+    limit, tokens = pair.settings.jaccard_min, pair.tokens
     source = pair.source("jaccard_min", "the study's reference band")
     if tokens is None:
         return not_evaluated("it needs a model, texts and attribution.enabled", limit, source)

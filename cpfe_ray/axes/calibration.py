@@ -1,15 +1,48 @@
 """Axis 2: can the model's confidence be taken at face value?"""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+from cpfe_ray.axes.axis import NAMED, Assessment, Axis, Ranked
 from cpfe_ray.axes.verdict import Check, Doubt, Pair, judge, straddle
-from cpfe_ray.errors import counted
-from cpfe_ray.report.schema import ReliabilityBin, Verdict
+from cpfe_ray.config import Settings
+from cpfe_ray.errors import counted, listed
+from cpfe_ray.result.schema import Comparison, ReliabilityBin, Verdict
 from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
 MODERATE_ECE = 0.20
 _FEW_ROWS = 100
+
+
+class Calibration(Axis):
+    name = "calibration"
+    rule = "expected calibration error (ECE) is below {:g}"
+    failure = "the model's confidence cannot be taken at face value"
+
+    def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
+        return ["ECE"]
+
+    def assess(self, pair: Pair) -> Assessment:
+        return Assessment(_verdict(pair))
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"ECE {value:.3f}"
+
+    def remedies(self, ranked: Ranked, settings: Mapping[str, Any]) -> Iterator[str]:
+        limit, mended = settings["ece_max"], []
+        for platform, comparison in ranked:
+            scaled = platform.performance.recalibration
+            before, after = scaled.ece_before, scaled.ece_after
+            missed = comparison.axes[self.name].passed is False
+            if missed and before and after and after < limit <= before:
+                mended.append(f"{platform.name} ({before:.2f} to {after:.2f})")
+        if mended:
+            yield (
+                f"A temperature fitted per platform would bring the ECE under {limit:g} on "
+                f"{listed(mended, NAMED)}, judged on held-out rows. No predicted class changes."
+            )
 
 
 def reliability(bins: Bins) -> list[ReliabilityBin]:
@@ -21,7 +54,7 @@ def reliability(bins: Bins) -> list[ReliabilityBin]:
     ]
 
 
-def verdict(pair: Pair) -> Verdict:
+def _verdict(pair: Pair) -> Verdict:
     limit, bins = pair.settings.ece_max, pair.platform.bins
     ece = bins.interval(pair.joint_z)
     passed = ece.value < limit

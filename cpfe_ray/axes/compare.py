@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from importlib import metadata
 
-from cpfe_ray import __version__
-from cpfe_ray.axes import attribution, calibration, cautions, discrimination, equity, significance
+from cpfe_ray import __version__, axes
+from cpfe_ray.axes import attribution, calibration, discrimination, suspicions
+from cpfe_ray.axes.findings import findings
 from cpfe_ray.axes.verdict import Pair, estimate
 from cpfe_ray.config import Settings
-from cpfe_ray.report import schema
-from cpfe_ray.report.findings import findings
+from cpfe_ray.notice import Notice
+from cpfe_ray.result import schema
 from cpfe_ray.stats.intervals import critical_value
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
@@ -26,7 +27,7 @@ class Evidence:
     fingerprint: str
     tokens: Sequence[ClassTokens] | None = None
     intake: schema.Intake | None = None
-    warnings: Sequence[schema.Caution] = ()
+    notices: Sequence[Notice] = ()
 
 
 def compare(
@@ -37,17 +38,12 @@ def compare(
     failed: Sequence[schema.FailedPlatform] = (),
 ) -> schema.Document:
     results = [_platform(reference, platforms[reference], classes, settings, None)]
+    n_checks = sum(len(axis.checks(classes, settings)) for axis in axes.AXES)
     for name, evidence in platforms.items():
         if name != reference:
-            pair = Pair(
-                evidence.summary,
-                platforms[reference].summary,
-                classes,
-                settings,
-                len(platforms) - 1,
-            )
-            comparison = _comparison(pair, evidence.tokens)
-            results.append(_platform(name, evidence, classes, settings, comparison))
+            sides = evidence.summary, platforms[reference].summary
+            pair = Pair(*sides, classes, settings, len(platforms) - 1, n_checks, evidence.tokens)
+            results.append(_platform(name, evidence, classes, settings, _comparison(pair)))
     document = schema.Document(
         reference=reference,
         classes=list(classes),
@@ -60,24 +56,14 @@ def compare(
     return document
 
 
-def _comparison(pair: Pair, tokens: Sequence[ClassTokens] | None) -> schema.Comparison:
-    test = significance.measure(pair)
-    joint_gaps = equity.gaps(pair, pair.joint_z)
-    axes = {
-        "discrimination": discrimination.verdict(pair),
-        "calibration": calibration.verdict(pair),
-        "significance": significance.verdict(pair, test),
-        "equity": equity.verdict(pair, joint_gaps),
-        "attribution": attribution.verdict(pair, tokens),
-    }
-    gating = [axes[axis] for axis in schema.GATING_AXES]
+def _comparison(pair: Pair) -> schema.Comparison:
+    assessed = {axis.name: axis.assess(pair) for axis in axes.AXES}
+    verdicts = {name: each.verdict for name, each in assessed.items()}
+    gating = axes.gating(verdicts)
     return schema.Comparison(
-        delta_auc_pct=discrimination.delta_auc_pct(pair),
-        f1_drop=discrimination.f1_drop(pair),
-        significance=test,
-        equity=equity.measure(pair),
-        large_gaps=discrimination.large_gaps(pair) + equity.large_gaps(pair, joint_gaps),
-        axes=axes,
+        **{key: value for each in assessed.values() for key, value in each.measurements.items()},
+        large_gaps=[gap for each in assessed.values() for gap in each.large_gaps],
+        axes=verdicts,
         ready=all(verdict.passed is not False for verdict in gating),
         status=min((verdict.status for verdict in gating), key=schema.WORST_FIRST.index),
     )
@@ -106,20 +92,20 @@ def _platform(
         recalibration=schema.Recalibration(**asdict(summary.recalibration)),
         slices=[schema.Slice(**asdict(each)) for each in summary.slices],
     )
+    notices = [
+        *suspicions.about_scores(summary, classes, intake),
+        *(suspicions.about_intake(intake, summary.n) if intake else ()),
+        *evidence.notices,
+    ]
+    by_class = [attribution.class_attribution(each, comparison is None) for each in tokens or ()]
     return schema.Platform(
         name=name,
         fingerprint=evidence.fingerprint,
         performance=performance,
-        attribution=[attribution.measure(t, comparison is None) for t in tokens]
-        if tokens
-        else None,
+        attribution=by_class or None,
         comparison=comparison,
         intake=intake,
-        warnings=[
-            *cautions.about_scores(summary, classes, intake),
-            *(cautions.about_intake(intake, summary.n) if intake else ()),
-            *evidence.warnings,
-        ],
+        warnings=[notice.about(name) for notice in notices],
     )
 
 

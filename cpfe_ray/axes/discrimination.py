@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cpfe_ray.axes.axis import Assessment, Axis
 from cpfe_ray.axes.verdict import (
     LARGE_GAP,
     Check,
@@ -15,13 +16,30 @@ from cpfe_ray.axes.verdict import (
     not_evaluated,
     straddle,
 )
+from cpfe_ray.config import Settings
 from cpfe_ray.errors import listed
-from cpfe_ray.report.schema import Estimate, Verdict
+from cpfe_ray.result.schema import Comparison, Estimate, Verdict
 from cpfe_ray.stats import intervals, rates
 from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.summary import Summary
 
 ONE_CLASS = "all rows have one true class, so there is nothing to rank"
+
+
+class Discrimination(Axis):
+    name = "discrimination"
+    rule = "macro AUC drops by at most {:g}% of the reference's"
+    failure = "the model tells the classes apart much worse than on the reference"
+
+    def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
+        return ["AUC change"] if settings.f1_drop_max is None else ["AUC change", "F1 drop"]
+
+    def assess(self, pair: Pair) -> Assessment:
+        measurements = {"delta_auc_pct": _shown_auc_change(pair), "f1_drop": _shown_f1_drop(pair)}
+        return Assessment(_verdict(pair), measurements, _large_gaps(pair))
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"AUC {0.0 - value:+.1f}%"
 
 
 def macro_auc(summary: Summary, classes: Sequence[str], z: float) -> Estimate:
@@ -74,26 +92,26 @@ def shared_note(pair: Pair) -> str | None:
     return f"compared on the classes that both sides have: {pair.names(shared)}"
 
 
-def delta_auc_pct(pair: Pair) -> Estimate:
+def _shown_auc_change(pair: Pair) -> Estimate:
     change = _auc_change(pair, pair.z)
     if isinstance(change, str):
         return Estimate(n=pair.platform.n, reason=change)
     return estimate(change, pair.platform.n, shared_note(pair))
 
 
-def f1_drop(pair: Pair) -> Estimate:
+def _shown_f1_drop(pair: Pair) -> Estimate:
     drop = _f1_drop(pair, pair.z)
     if drop is None:
         return Estimate(n=pair.platform.n, reason="no class has examples on both sides")
     return estimate(drop, pair.platform.n)
 
 
-def large_gaps(pair: Pair) -> list[str]:
+def _large_gaps(pair: Pair) -> list[str]:
     drop = _f1_drop(pair, pair.joint_z)
     return [f"macro F1 falls by {drop.value:.2f}"] if drop and drop.low > LARGE_GAP else []
 
 
-def verdict(pair: Pair) -> Verdict:
+def _verdict(pair: Pair) -> Verdict:
     limit = pair.settings.delta_auc_pct_max
     source = pair.source("delta_auc_pct_max", "illustrative: the study declines to set a limit")
     change = _auc_change(pair, pair.joint_z)

@@ -1,10 +1,13 @@
 """Axis 4: is each class predicted as often, and as well, as on the reference?"""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from cpfe_ray.axes.axis import NAMED, Assessment, Axis, Ranked
 from cpfe_ray.axes.verdict import (
     LARGE_GAP,
     Check,
@@ -15,11 +18,55 @@ from cpfe_ray.axes.verdict import (
     judge,
     straddle,
 )
-from cpfe_ray.report.schema import ClassEquity, Estimate, Verdict
+from cpfe_ray.config import Settings
+from cpfe_ray.errors import listed
+from cpfe_ray.result.schema import ClassEquity, Comparison, Estimate, Verdict
 from cpfe_ray.stats import intervals, rates
 from cpfe_ray.stats.intervals import Interval
 
 SEVERE_DI = 0.50
+
+
+class Equity(Axis):
+    name = "equity"
+    rule = "no class's disparate impact (DI) is below {:g}"
+    failure = "some class is predicted differently, and label mix does not explain it"
+
+    def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
+        values = ["DI", "adjusted DI"] + ([] if settings.tpr_gap_max is None else ["TPR gap"])
+        return [f"{value} of {name}" for value in values for name in classes]
+
+    def assess(self, pair: Pair) -> Assessment:
+        joint = _gaps(pair, pair.joint_z)
+        return Assessment(
+            _verdict(pair, joint), {"equity": _measure(pair)}, _large_gaps(pair, joint)
+        )
+
+    def figure(self, value: object, comparison: Comparison) -> str:
+        return f"DI {_lowest(comparison, 'disparate_impact'):.2f}"
+
+    def causes(self, ranked: Ranked, settings: Mapping[str, Any]) -> Iterator[str]:
+        limit = settings["disparate_impact_min"]
+        effects: dict[str, list[str]] = {"causes the gap": [], "hides a gap": []}
+        for platform, comparison in ranked:
+            raw = _lowest(comparison, "disparate_impact")
+            adjusted = _lowest(comparison, "disparate_impact_adjusted")
+            is_open = comparison.axes[self.name].status == "inconclusive"
+            if raw is None or adjusted is None or not is_open:
+                continue
+            if (raw < limit) != (adjusted < limit):
+                effects["causes the gap" if raw < limit else "hides a gap"].append(platform.name)
+        parts = [f"{what} on {listed(names, NAMED)}" for what, names in effects.items() if names]
+        if parts:
+            yield (
+                f"In prediction rates, label mix {' and '.join(parts)}, so equity is inconclusive "
+                "there: read the adjusted disparate impact and the recall gaps."
+            )
+
+
+def _lowest(comparison: Comparison, impact: str) -> float | None:
+    values = (getattr(each, impact).value for each in comparison.equity)
+    return min((value for value in values if value is not None), default=None)
 
 
 @dataclass(frozen=True)
@@ -45,7 +92,7 @@ class ClassGaps:
     fpr: Interval | str
 
 
-def gaps(pair: Pair, z: float) -> list[ClassGaps]:
+def _gaps(pair: Pair, z: float) -> list[ClassGaps]:
     here, there = pair.platform.confusion, pair.reference.confusion
     raw = map(_impact, rates.prediction_rates(here, z), rates.prediction_rates(there, z))
     tpr, fpr = (
@@ -61,7 +108,7 @@ def gaps(pair: Pair, z: float) -> list[ClassGaps]:
     return list(map(ClassGaps, raw, _adjusted(pair, z), tpr, fpr))
 
 
-def measure(pair: Pair) -> list[ClassEquity]:
+def _measure(pair: Pair) -> list[ClassEquity]:
     def shown(gap: Impact | Interval | str, n: int) -> Estimate:
         if isinstance(gap, str):
             return Estimate(n=n, reason=gap)
@@ -75,11 +122,11 @@ def measure(pair: Pair) -> list[ClassEquity]:
             fpr_gap=shown(gap.fpr, n - size),
             disparate_impact_adjusted=shown(gap.adjusted, n),
         )
-        for gap, size in zip(gaps(pair, pair.z), pair.platform.class_sizes.tolist(), strict=True)
+        for gap, size in zip(_gaps(pair, pair.z), pair.platform.class_sizes.tolist(), strict=True)
     ]
 
 
-def large_gaps(pair: Pair, joint: list[ClassGaps]) -> list[str]:
+def _large_gaps(pair: Pair, joint: list[ClassGaps]) -> list[str]:
     clear = [
         (gap.tpr.value, name)
         for name, gap in zip(pair.classes, joint, strict=True)
@@ -91,7 +138,7 @@ def large_gaps(pair: Pair, joint: list[ClassGaps]) -> list[str]:
     ]
 
 
-def verdict(pair: Pair, joint: list[ClassGaps]) -> Verdict:
+def _verdict(pair: Pair, joint: list[ClassGaps]) -> Verdict:
     limit = pair.settings.disparate_impact_min
     source = pair.source("disparate_impact_min", "the four-fifths rule")
     impacts = {c: gap.raw.value for c, gap in enumerate(joint) if isinstance(gap.raw, Impact)}

@@ -2,19 +2,37 @@
 
 import math
 
+from cpfe_ray.axes.axis import Assessment, Axis
 from cpfe_ray.axes.discrimination import shared_note, why_no_auc
 from cpfe_ray.axes.verdict import Check, Pair, few_examples, judge, not_evaluated
-from cpfe_ray.report.schema import Significance, Verdict
+from cpfe_ray.result.schema import Comparison, Verdict, ZTest
 from cpfe_ray.stats.summary import ClassAucs
 
 
-def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> Significance:
+class Significance(Axis):
+    name = "significance"
+    gates = False
+    rule = "no AUC drop is significant at {:g}"
+
+    def assess(self, pair: Pair) -> Assessment:
+        test = _measure(pair)
+        return Assessment(_verdict(pair, test), {"significance": test})
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return p_value(value)
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> ZTest:
     shared = reference.shared_with(platform)
     if not len(shared):
-        return Significance(n_boot=n_boot)
+        return ZTest(n_boot=n_boot)
     a, b = reference.mean(shared), platform.mean(shared)
     se = math.hypot(reference.error(shared), platform.error(shared))
-    result = Significance(auc_a=a, auc_b=b, delta=a - b, se=se, n_boot=n_boot)
+    result = ZTest(auc_a=a, auc_b=b, delta=a - b, se=se, n_boot=n_boot)
     if se == 0 and a != b:
         result.reason = "the AUCs differ but no resample varies, so there is no z test"
     else:
@@ -23,7 +41,7 @@ def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> Significan
     return result
 
 
-def measure(pair: Pair) -> Significance:
+def _measure(pair: Pair) -> ZTest:
     result = z_test(pair.reference.aucs, pair.platform.aucs, pair.settings.n_boot)
     result.reason = result.reason or why_no_auc(pair) or shared_note(pair)
     if result.p_value is not None:
@@ -32,7 +50,7 @@ def measure(pair: Pair) -> Significance:
     return result
 
 
-def verdict(pair: Pair, result: Significance) -> Verdict:
+def _verdict(pair: Pair, result: ZTest) -> Verdict:
     alpha = pair.settings.alpha
     source = pair.source("alpha", "alpha") + f", Bonferroni over {pair.n_compared:,} compared"
     if result.p_adjusted is None or result.delta is None:

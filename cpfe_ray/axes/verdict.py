@@ -7,9 +7,10 @@ from functools import cached_property
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted, listed
-from cpfe_ray.report.schema import Estimate, Status, Verdict
+from cpfe_ray.result.schema import Estimate, Status, Verdict
 from cpfe_ray.stats.intervals import Interval, critical_value
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary
+from cpfe_ray.stats.tokens import ClassTokens
 
 LARGE_GAP = 0.10  # a gap whose whole joint interval is past this is named even without a limit
 _HOPELESS_ROWS = 10**8
@@ -22,6 +23,8 @@ class Pair:
     classes: Sequence[str]
     settings: Settings
     n_compared: int
+    n_checks: int  # on each platform, over all axes
+    tokens: Sequence[ClassTokens] | None
 
     @cached_property
     def z(self) -> float:
@@ -31,9 +34,7 @@ class Pair:
     @cached_property
     def joint_z(self) -> float:
         """For the intervals behind a status: Bonferroni over all that the report judges."""
-        k, settings = len(self.classes), self.settings
-        optional = k * (settings.tpr_gap_max is not None) + (settings.f1_drop_max is not None)
-        return critical_value(settings.alpha / (self.n_compared * (2 + 2 * k + optional)))
+        return critical_value(self.settings.alpha / (self.n_compared * self.n_checks))
 
     def names(self, classes: Iterable[int]) -> str:
         return listed((self.classes[index] for index in classes), 6)

@@ -16,10 +16,12 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.data.ingest import Failure, ingest
 from cpfe_ray.data.staging import StagedPlatform
 from cpfe_ray.errors import InputError
+from cpfe_ray.notice import Notice
 from cpfe_ray.oversights import oversights
 from cpfe_ray.plan import Plan, sort_out
-from cpfe_ray.report import schema, terminal
+from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
+from cpfe_ray.result import schema
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
@@ -45,8 +47,8 @@ def open_pipeline(config: JobConfig, plan: Plan) -> Iterator["Pipeline"]:
 class Pipeline:
     def __init__(self, config: JobConfig, plan: Plan, staging: Location) -> None:
         self.failures: list[Failure] = []
-        self.warnings: list[schema.Caution] = []
-        self.stages: list[schema.Stage] = []
+        self.warnings: list[Notice] = []
+        self.stages: list[schema.Timing] = []
         self.model: schema.ModelUsed | None = None
         self._config, self._plan, self._staging = config, plan, staging
         self._platforms: list[StagedPlatform] = []
@@ -112,13 +114,13 @@ class Pipeline:
         )
         if result.gpu_unused:
             message = "Ray assigned GPUs that torch cannot use, so the model ran on their CPUs."
-            self.warnings.append(schema.Caution(kind="gpu_unused", message=message))
+            self.warnings.append(Notice(kind="gpu_unused", message=message))
         if inference.precision != "float32":
             message = (
                 f"Texts were scored in {inference.precision}, which moves some models' scores far. "
                 "Unless you deploy it so, confirm the result with inference.precision=float32."
             )
-            self.warnings.append(schema.Caution(kind="half_precision", message=message))
+            self.warnings.append(Notice(kind="half_precision", message=message))
 
     def summarise(self) -> dict[str, Evidence]:
         from cpfe_ray.cluster.summaries import summarise_all
@@ -199,5 +201,5 @@ def _evidence(platform: StagedPlatform, summary: Summary, texts: TextFindings) -
         truncated=texts.truncated,
         shared_with_reference=texts.shared_with_reference,
     )
-    warnings = [schema.Caution(kind=kind, message=text) for kind, text in platform.warnings.items()]
+    warnings = [Notice(kind=kind, message=text) for kind, text in platform.warnings.items()]
     return Evidence(summary, platform.fingerprint, texts.tokens, intake, warnings)

@@ -1,1 +1,1 @@
-"""The versioned report, its views and its renderings."""
+"""What people see of a result: HTML, CSV, the terminal and the index."""

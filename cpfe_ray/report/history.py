@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cpfe_ray.report.schema import AXES, Document
-from cpfe_ray.report.tables import headline_row, status_row
+from cpfe_ray import axes
+from cpfe_ray.result.accessors import headline_row, status_row
+from cpfe_ray.result.schema import Document
 from cpfe_ray.storage.runs import run_time
 
 PRECOMPUTED = "precomputed scores"
@@ -39,12 +40,13 @@ class Series:
         """Each status that differs from the previous run's, as (what, before, now)."""
         if len(self.points) < 2:
             return []
-        before, now = self.points[-2][1], self.points[-1][1]
-        keys = {"overall": "status"} | {axis: f"{axis}_status" for axis in AXES}
+        before, now = (
+            {"overall": row["status"]} | _axis_statuses(row) for _, row in self.points[-2:]
+        )
         return [
-            (what, before[key], now[key])
-            for what, key in keys.items()
-            if key in before and key in now and before[key] != now[key]
+            (what, before[what], status)
+            for what, status in now.items()
+            if before.get(what, status) != status
         ]
 
 
@@ -99,6 +101,19 @@ def index_rows(newest_first: Sequence[Run]) -> list[dict[str, Any]]:
         for run in newest_first
         for row in run.platforms
     ]
+
+
+def axes_to_blame(row: dict[str, Any]) -> list[str]:
+    """The axes that gave a platform its status, unless it passed."""
+    return [
+        name
+        for name, status in _axis_statuses(row).items()
+        if axes.named(name).gates and status == row["status"] != "pass"
+    ]
+
+
+def _axis_statuses(row: dict[str, Any]) -> dict[str, str]:
+    return {key.removesuffix("_status"): row[key] for key in row if key.endswith("_status")}
 
 
 def _family(newest_first: list[Run]) -> Family:

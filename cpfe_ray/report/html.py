@@ -13,9 +13,11 @@ from typing import Any
 
 import jinja2
 
-from cpfe_ray.report import labels
-from cpfe_ray.report.history import Family
-from cpfe_ray.report.schema import AXES, GRAVE_WARNINGS, NOTICE, Document, Platform
+from cpfe_ray import axes
+from cpfe_ray.axes.significance import p_value
+from cpfe_ray.report import words
+from cpfe_ray.report.history import Family, axes_to_blame
+from cpfe_ray.result.schema import DISCLAIMER, Document, Platform
 from cpfe_ray.storage.runs import run_time
 
 _ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
@@ -28,9 +30,9 @@ def render_report(document: Document) -> str:
     return _template("report").render(
         report=document,
         reference=document.platforms[0],
-        ranked=document.worst_first,
+        axes=axes.held_by(document),
+        ranked=axes.worst_first(document),
         description=(config or {}).get("suite", {}).get("description"),
-        grave=GRAVE_WARNINGS,
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
         worst_confusions=_worst_confusions,
@@ -41,7 +43,9 @@ def render_report(document: Document) -> str:
 
 
 def render_index(families: Sequence[Family]) -> str:
-    return _template("index").render(families=families, axis_floor=_axis_floor)
+    return _template("index").render(
+        families=families, axis_floor=_axis_floor, to_blame=axes_to_blame
+    )
 
 
 def _axis_floor(lows: Iterable[float | None]) -> float:
@@ -77,14 +81,14 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {
-        "number": labels.number,
-        "p_value": labels.p_value,
+        "number": words.number,
+        "p_value": p_value,
         "count": "{:,}".format,
         "run_time": run_time,
         "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",
     }
     environment.filters.update(filters)
     environment.globals.update(
-        AXES=AXES, NOTICE=NOTICE, WORDS=labels.STATUS_WORDS, axis_figure=labels.axis_figure
+        DISCLAIMER=DISCLAIMER, WORDS=words.STATUS_WORDS, axis_figure=words.axis_figure
     )
     return environment.get_template(f"{name}.html")

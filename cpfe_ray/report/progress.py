@@ -7,7 +7,7 @@ from typing import Self
 from rich import progress as rich_progress
 
 from cpfe_ray.report import terminal
-from cpfe_ray.report.schema import Stage
+from cpfe_ray.result.schema import Timing
 
 _LOG_EVERY_SECONDS = 10
 
@@ -69,8 +69,8 @@ class Progress:
     def note(self, message: str) -> None:
         terminal.say(message)
 
-    def record(self) -> Stage:
-        return Stage(
+    def record(self) -> Timing:
+        return Timing(
             name=self._name.lower(),
             seconds=self._seconds,
             count=self._done,

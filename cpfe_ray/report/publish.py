@@ -2,8 +2,8 @@
 
 from cpfe_ray.report import history
 from cpfe_ray.report.html import render_index, render_report
-from cpfe_ray.report.schema import Document
 from cpfe_ray.report.tables import metrics_csv, to_csv
+from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 

@@ -5,40 +5,8 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cpfe_ray.report.schema import AXES, ClassEquity, Document, Estimate, Platform
-
-
-def headline_row(platform: Platform) -> dict[str, Any]:
-    performance, comparison = platform.performance, platform.comparison
-    no_change = None if performance.macro_auc.value is None else 0.0
-    estimates = {
-        "macro_auc": performance.macro_auc,
-        "macro_f1": performance.macro_f1,
-        "ece": performance.ece,
-        "delta_auc_pct": comparison.delta_auc_pct if comparison else Estimate(value=no_change, n=0),
-    }
-    return {
-        "platform": platform.name,
-        **{name: each.value for name, each in estimates.items()},
-        "n": performance.n,
-        "accuracy": performance.accuracy,
-        "macro_auc_se": performance.macro_auc_se,
-        **{
-            f"{name}_{end}": getattr(each, end)
-            for name, each in estimates.items()
-            for end in ("low", "high")
-        },
-        "temperature": performance.recalibration.temperature,
-        "ece_before_scaling": performance.recalibration.ece_before,
-        "ece_after_scaling": performance.recalibration.ece_after,
-    }
-
-
-def status_row(platform: Platform) -> dict[str, Any]:
-    if not (comparison := platform.comparison):
-        return {"status": "reference"}
-    statuses = {f"{axis}_status": comparison.axes[axis].status for axis in AXES}
-    return {"status": comparison.status, "ready": comparison.ready, **statuses}
+from cpfe_ray.result.accessors import headline_row, status_row
+from cpfe_ray.result.schema import ClassEquity, Document, Platform
 
 
 def metrics_csv(document: Document) -> bytes:
@@ -73,6 +41,8 @@ def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
         if comparison and platform.attribution:
             row[f"jaccard[{name}]"] = platform.attribution[index].jaccard
             row[f"jaccard_baseline[{name}]"] = platform.attribution[index].baseline
+    if comparison:
+        row |= {name: each.value for name, each in comparison.further_estimates.items()}
     return row
 
 

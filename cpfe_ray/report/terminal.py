@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cpfe_ray import axes
+from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.labels import STATUS_WORDS, axis_figure, number
-from cpfe_ray.report.schema import AXES, GATING_AXES, GRAVE_WARNINGS, Document
+from cpfe_ray.report.words import STATUS_WORDS, axis_figure, number
+from cpfe_ray.result.schema import Document
 
 _SHOWN_PLATFORMS = _SHOWN_WARNINGS = 30
 _STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "not_evaluated": "dim"}
@@ -40,6 +42,11 @@ def show_error(message: str) -> None:
     say(f"error: {message}", "red")
 
 
+def show_notices(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        say(f"warning: {notice}", "yellow", stderr=False)
+
+
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in headings:
@@ -50,7 +57,8 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
 
 
 def show_report(document: Document, run: str) -> None:
-    reference, ranked = document.platforms[0], document.worst_first
+    reference, ranked = document.platforms[0], axes.worst_first(document)
+    held = axes.held_by(document)
     auc, ece = reference.performance.macro_auc.value, reference.performance.ece.value
     rows: list[Sequence[str | Text]] = [
         [
@@ -61,24 +69,22 @@ def show_report(document: Document, run: str) -> None:
     ]
     for platform, comparison in ranked[:_SHOWN_PLATFORMS]:
         cells = [
-            _status(comparison.axes[axis].status, axis_figure(comparison, axis)) for axis in AXES
+            _status(comparison.axes[axis.name].status, axis_figure(comparison, axis))
+            for axis in held
         ]
         name = plain(f"{platform.name} ({platform.performance.n:,} rows)")
         rows.append([Text("\n").join([name, _status(comparison.status)]), *cells])
-    headings = [axis if axis in GATING_AXES else f"{axis}\n(gates nothing)" for axis in AXES]
+    headings = [axis.name + ("" if axis.gates else "\n(gates nothing)") for axis in held]
     show_table(["platform", *headings], rows)
     lines = [f"- {finding}" for finding in document.findings]
     if len(ranked) > _SHOWN_PLATFORMS:
         lines.insert(0, f"These are the worst {_SHOWN_PLATFORMS}; the report has all.")
     for line in lines:
         say(line, stderr=False)
-    named = [(f"{p.name}: ", warning) for p in document.platforms for warning in p.warnings]
-    warnings = [("", warning) for warning in document.warnings] + named
-    warnings.sort(key=lambda entry: entry[1].kind not in GRAVE_WARNINGS)
-    for prefix, warning in warnings[:_SHOWN_WARNINGS]:
-        say(f"warning: {prefix}{warning.message}", "yellow", stderr=False)
-    if len(warnings) > _SHOWN_WARNINGS:
-        say(f"{len(warnings) - _SHOWN_WARNINGS:,} more warnings are in the report.", stderr=False)
+    notices = sorted(document.notices, key=lambda notice: notice.severity != "grave")
+    show_notices(notices[:_SHOWN_WARNINGS])
+    if len(notices) > _SHOWN_WARNINGS:
+        say(f"{len(notices) - _SHOWN_WARNINGS:,} more warnings are in the report.", stderr=False)
     say(document.notice, "dim", stderr=False)
     say(f"Report: {run}/report.html", "bold", stderr=False)
 

@@ -1,29 +1,21 @@
 """The stored form of a report. Per-class lists are in the order of `Document.classes`.
 
 Released reports must open for good: add fields with defaults, and for any other change raise
-SCHEMA_VERSION, migrate in `parse`, and store a sample under tests/samples.
+SCHEMA_VERSION, migrate in migrations.py, and store a sample under tests/samples.
 """
 
-import json
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.notice import Notice
 
 SCHEMA_VERSION = 1
-AXES = ("discrimination", "calibration", "significance", "equity", "attribution")
-GATING_AXES = tuple(axis for axis in AXES if axis != "significance")
-NOTICE = (
+DISCLAIMER = (
     "This is a screening diagnostic, not a deployment decision or a compliance verdict. "
     "Degradation on a platform calls for validation there; alone it is not evidence of "
     "algorithmic bias."
 )
-# Kinds of warning that put every number in doubt, and what each says of the data.
-GRAVE_WARNINGS = {
-    "swapped_labels": "The labels look swapped",
-    "misnamed_scores": "The scores look like another kind than they were given as",
-}
 
 Status = Literal["fail", "inconclusive", "pass", "not_evaluated"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")
@@ -84,7 +76,7 @@ class Performance(Record):
     slices: list[Slice]
 
 
-class Significance(Record):
+class ZTest(Record):
     auc_a: float | None = None
     auc_b: float | None = None
     delta: float | None = None
@@ -126,16 +118,23 @@ class Verdict(Record):
 
 
 class Comparison(Record):
-    """A platform against the reference."""
+    """A platform against the reference. An axis may add any Estimate under a name of its own."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Estimate] = Field(init=False)
 
     delta_auc_pct: Estimate
     f1_drop: Estimate
-    significance: Significance
+    significance: ZTest
     equity: list[ClassEquity]
     large_gaps: list[str]
     axes: dict[str, Verdict]
     ready: bool
     status: Status
+
+    @property
+    def further_estimates(self) -> dict[str, Estimate]:
+        return self.__pydantic_extra__
 
 
 class InputFile(Record):
@@ -154,11 +153,6 @@ class Intake(Record):
     shared_with_reference: int | None = None
 
 
-class Caution(Record):
-    kind: str
-    message: str
-
-
 class Platform(Record):
     name: str
     fingerprint: str  # of the evaluated rows: their labels, and their texts or given scores
@@ -166,7 +160,7 @@ class Platform(Record):
     attribution: list[ClassAttribution] | None = None
     comparison: Comparison | None = None  # None for the reference
     intake: Intake | None = None
-    warnings: list[Caution] = []
+    warnings: list[Notice] = []
 
 
 class FailedPlatform(Record):
@@ -174,7 +168,7 @@ class FailedPlatform(Record):
     cause: str
 
 
-class Stage(Record):
+class Timing(Record):
     name: str
     seconds: float
     count: int
@@ -197,18 +191,18 @@ class Provenance(Record):
     versions: dict[str, str]
     config: dict[str, Any] | None = None
     model: ModelUsed | None = None
-    stages: list[Stage] = []
+    stages: list[Timing] = []
 
 
 class Document(Record):
     schema_version: int = SCHEMA_VERSION
     run_id: str | None = None
-    notice: str = NOTICE
+    notice: str = DISCLAIMER
     reference: str
     classes: list[str]
     settings: dict[str, int | float | None]
     findings: list[str] = []
-    warnings: list[Caution] = []
+    warnings: list[Notice] = []
     platforms: list[Platform]  # the reference first
     failed: list[FailedPlatform] = []
     provenance: Provenance
@@ -218,22 +212,5 @@ class Document(Record):
         return [(p, p.comparison) for p in self.platforms if p.comparison]
 
     @property
-    def worst_first(self) -> list[tuple[Platform, Comparison]]:
-        def badness(entry: tuple[Platform, Comparison]) -> tuple[Any, ...]:
-            comparison = entry[1]
-            statuses = [comparison.axes[axis].status for axis in GATING_AXES]
-            change = comparison.delta_auc_pct.value or 0
-            return -statuses.count("fail"), -statuses.count("inconclusive"), change
-
-        return sorted(self.compared, key=badness)
-
-
-def parse(data: bytes, place: str) -> Document:
-    try:
-        stored = json.loads(data)
-        version = stored["schema_version"]
-        if version <= SCHEMA_VERSION:
-            return Document.model_validate(stored)
-    except (ValidationError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{place} is not a cpfe_ray report: {first_line(error)}") from None
-    raise InputError(f"{place} has format {version}, which is newer than this cpfe_ray. Upgrade.")
+    def notices(self) -> list[Notice]:
+        return [*self.warnings, *(each for p in self.platforms for each in p.warnings)]

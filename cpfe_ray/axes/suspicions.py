@@ -1,11 +1,12 @@
-"""Warnings about data that would make the conclusions misleading."""
+"""Notices about rows that would make the conclusions misleading."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cpfe_ray.errors import counted, listed
-from cpfe_ray.report.schema import Caution, Intake
+from cpfe_ray.notice import Notice
+from cpfe_ray.result.schema import Intake
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary
 
 _SWAP_GAIN = 0.2  # in mean recall, from reading the labels another way
@@ -20,23 +21,25 @@ _LOOKALIKES = {
 
 def about_scores(
     summary: Summary, classes: Sequence[str], intake: Intake | None
-) -> Iterator[Caution]:
+) -> Iterator[Notice]:
     if swapped := _swapped_labels(summary, classes, intake):
         yield swapped
     if summary.lookalike:
-        yield Caution(kind="misnamed_scores", message=_LOOKALIKES[summary.lookalike])
+        yield Notice(
+            kind="misnamed_scores", severity="grave", message=_LOOKALIKES[summary.lookalike]
+        )
     accuracy, majority = (
         summary.confusion.trace() / summary.n,
         summary.class_sizes.max() / summary.n,
     )
     if accuracy < majority < 1:
-        yield Caution(
+        yield Notice(
             kind="below_majority",
             message=f"Accuracy is {accuracy:.1%}, below the {majority:.1%} that always answering "
             f"{classes[int(summary.class_sizes.argmax())]} would get.",
         )
     if accuracy == 1 and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
-        yield Caution(
+        yield Notice(
             kind="no_errors",
             message=f"All {summary.n:,} rows are predicted right. Check that the labels are not "
             "the model's own predictions, and that it was not trained on these rows.",
@@ -44,32 +47,32 @@ def about_scores(
     if absent := listed(classes[c] for c in np.flatnonzero(summary.class_sizes == 0).tolist()):
         covered = listed(classes[c] for c in summary.aucs.classes)
         effect = f"macro AUC covers only {covered}" if covered else "one class alone has no AUC"
-        yield Caution(kind="absent_class", message=f"No examples of {absent}: {effect}.")
+        yield Notice(kind="absent_class", message=f"No examples of {absent}: {effect}.")
     if summary.rounded_rows:
-        yield Caution(
+        yield Notice(
             kind="rounded",
             message=f"The probabilities in {counted(summary.rounded_rows, 'row')} look rounded: "
             "they sum to 1 only roughly. They are used as given; rounding adds ties to the AUC.",
         )
 
 
-def about_intake(intake: Intake, evaluated: int) -> Iterator[Caution]:
+def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
     if intake.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
-        yield Caution(
+        yield Notice(
             kind="left_out",
             message=f"{intake.rows_read:,} rows read = {evaluated:,} evaluated + "
             f"{intake.rows_read - evaluated:,} left out ({reasons}).",
         )
     if intake.truncated:
-        yield Caution(
+        yield Notice(
             kind="truncated",
             message=f"{intake.truncated:,} of {evaluated:,} texts "
             f"({intake.truncated / evaluated:.1%}) were cut to the model's length limit, "
             "so the model saw only their start.",
         )
     if shared := intake.shared_with_reference:
-        yield Caution(
+        yield Notice(
             kind="shared_texts",
             message=f"{shared:,} of {evaluated:,} texts ({shared / evaluated:.1%}) are also in the "
             "reference. The z test and the intervals assume independent sets.",
@@ -78,7 +81,7 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Caution]:
 
 def _swapped_labels(
     summary: Summary, classes: Sequence[str], intake: Intake | None
-) -> Caution | None:
+) -> Notice | None:
     present = np.flatnonzero(summary.class_sizes)
     sizes, rows = summary.class_sizes[present], np.arange(len(present))
     # Recall, not accuracy: a model that always gives one answer gains nothing from any mapping.
@@ -104,8 +107,9 @@ def _swapped_labels(
     if intake:
         pairs = (f"{label}: {moves[c]}" for label, c in intake.label_classes.items() if c in moves)
         fix = f"give this platform the label_map {{{listed(pairs)}}}"
-    return Caution(
+    return Notice(
         kind="swapped_labels",
+        severity="grave",
         message="THE LABELS LOOK SWAPPED. Reading "
         f"{listed(f'{a} as {b}' for a, b in moves.items())} would take their mean recall from "
         f"{as_given[moved].mean():.0%} to {recall[rows, best][moved].mean():.0%}. They were "

@@ -1,0 +1,111 @@
+"""A document as plain dicts and rows."""
+
+from typing import TYPE_CHECKING, Any
+
+from cpfe_ray.result.schema import ClassEquity, Document, Estimate, Platform
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result:
+    def __init__(self, _document: Document) -> None:
+        self._document = _document
+
+    @property
+    def reference(self) -> str:
+        return self._document.reference
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._document.classes)
+
+    @property
+    def performance(self) -> dict[str, dict[str, Any]]:
+        return {
+            p.name: {key: value for key, value in headline_row(p).items() if key != "platform"}
+            | {
+                "class_auc": dict(enumerate(each.value for each in p.performance.class_auc)),
+                "class_f1": dict(enumerate(each.value for each in p.performance.class_f1)),
+            }
+            for p in self._document.platforms
+        }
+
+    @property
+    def significance(self) -> dict[str, dict[str, Any]]:
+        return {
+            platform.name: comparison.significance.model_dump(exclude={"reason"})
+            for platform, comparison in self._document.compared
+        }
+
+    @property
+    def equity(self) -> dict[str, dict[str, dict[int, float | None]]]:
+        return {
+            platform.name: {
+                metric: dict(enumerate(getattr(each, metric).value for each in comparison.equity))
+                for metric in ClassEquity.model_fields
+            }
+            for platform, comparison in self._document.compared
+        }
+
+    @property
+    def attribution(self) -> dict[str, dict[str, dict[int, Any]]]:
+        """Empty unless a model was run."""
+        keys = ("top_tokens", "jaccard", "baseline", "p_value")
+        return {
+            p.name: {
+                key: dict(enumerate(each.model_dump()[key] for each in p.attribution))
+                for key in (keys if p.comparison else keys[:1])
+            }
+            for p in self._document.platforms
+            if p.attribution
+        }
+
+    def deployment_readiness(self) -> dict[str, dict[str, Any]]:
+        """Each platform's verdicts: a screening diagnostic, not a deployment decision."""
+        return {
+            platform.name: comparison.model_dump(include={"ready", "status", "axes"})
+            for platform, comparison in self._document.compared
+        }
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        import pandas as pd  # slow to import, and the command has no use for it
+
+        return pd.DataFrame([{"platform": name} | row for name, row in self.performance.items()])
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of report.json: intervals, reasons, slices, warnings, findings and provenance."""
+        return self._document.model_dump(mode="json")
+
+
+def headline_row(platform: Platform) -> dict[str, Any]:
+    performance, comparison = platform.performance, platform.comparison
+    no_change = None if performance.macro_auc.value is None else 0.0
+    estimates = {
+        "macro_auc": performance.macro_auc,
+        "macro_f1": performance.macro_f1,
+        "ece": performance.ece,
+        "delta_auc_pct": comparison.delta_auc_pct if comparison else Estimate(value=no_change, n=0),
+    }
+    return {
+        "platform": platform.name,
+        **{name: each.value for name, each in estimates.items()},
+        "n": performance.n,
+        "accuracy": performance.accuracy,
+        "macro_auc_se": performance.macro_auc_se,
+        **{
+            f"{name}_{end}": getattr(each, end)
+            for name, each in estimates.items()
+            for end in ("low", "high")
+        },
+        "temperature": performance.recalibration.temperature,
+        "ece_before_scaling": performance.recalibration.ece_before,
+        "ece_after_scaling": performance.recalibration.ece_after,
+    }
+
+
+def status_row(platform: Platform) -> dict[str, Any]:
+    if not (comparison := platform.comparison):
+        return {"status": "reference"}
+    statuses = {f"{axis}_status": verdict.status for axis, verdict in comparison.axes.items()}
+    return {"status": comparison.status, "ready": comparison.ready, **statuses}
