@@ -12,7 +12,7 @@ from cpfe_ray.data.shards import Shard
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.parquet import read_parquet, stored_rows, write_parquet
+from cpfe_ray.storage.parquet import is_whole, read_parquet, write_parquet
 
 if TYPE_CHECKING:
     from cpfe_ray.model.scorer import Scorer
@@ -66,8 +66,8 @@ class ModelOutputs:
 
     def missing(self, platform: str, shard: Shard) -> "Work | None":
         sampled = len(shard.saliency_rows)
-        scores = stored_rows(self.scores_file(shard)) != shard.rows
-        saliency = bool(sampled) and stored_rows(self.saliency_file(shard)) != sampled
+        scores = not is_whole(self.scores_file(shard))
+        saliency = bool(sampled) and not is_whole(self.saliency_file(shard))
         return Work(platform, shard, self, scores) if scores or saliency else None
 
 

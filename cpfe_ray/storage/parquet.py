@@ -1,37 +1,58 @@
-"""The job's own Parquet files: written whole, and checked by their checksums when read."""
+"""The job's own Parquet files, each with a checksum of its name and of every byte.
 
+Parquet's own checksums leave out the footer, where one flipped bit can turn a column into other
+numbers. This one is kept in the footer's metadata, and is checked before anything is parsed.
+"""
+
+import hashlib
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cpfe_ray.errors import JobError
 from cpfe_ray.storage.location import Location
+
+_MARK, _DIGITS = b"sha256:", 64
 
 
 def write_parquet(location: Location, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(
-        table, sink, use_dictionary=False, write_statistics=False, write_page_checksum=True
-    )
-    location.write(sink.getvalue())
+    with pq.ParquetWriter(
+        sink, table.schema, use_dictionary=False, write_statistics=False
+    ) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"checksum": _MARK + b"0" * _DIGITS})
+    data = bytearray(sink.getvalue())
+    place, checksum = _checksum(location, data)
+    data[place] = checksum
+    location.write(pa.py_buffer(data))
 
 
 def read_parquet(location: Location, columns: Sequence[str] | None = None) -> pa.Table:
-    return _decoded(location.read(), columns)
+    data = _verified(location)
+    if data is None:
+        raise JobError(f"{location} was removed or damaged during the run. Run it again.")
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
 
-def stored_rows(location: Location) -> int | None:
-    """How many rows the file holds, or None if it is missing or damaged."""
+def is_whole(location: Location) -> bool:
+    return _verified(location) is not None
+
+
+def _verified(location: Location) -> bytes | None:
     try:
         data = location.read()
     except FileNotFoundError:
         return None
-    try:
-        return len(_decoded(data, None))
-    except (OSError, pa.ArrowException):
-        return None
+    place, checksum = _checksum(location, data)
+    return data if data[place] == checksum else None
 
 
-def _decoded(data: bytes, columns: Sequence[str] | None) -> pa.Table:
-    file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
-    return file.read(columns, use_threads=False)
+def _checksum(location: Location, data: bytes | bytearray) -> tuple[slice, bytes]:
+    """Where the checksum stands, and what it should be."""
+    start = data.rfind(_MARK) + len(_MARK)
+    digest = hashlib.sha256(location.name.encode())
+    digest.update(memoryview(data)[:start])
+    digest.update(memoryview(data)[start + _DIGITS :])
+    return slice(start, start + _DIGITS), digest.hexdigest().encode()
