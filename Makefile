@@ -6,10 +6,13 @@ CLUSTER_PYTHON ?= python
 SEAWEEDFS := 4.09
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench submit s3
+.PHONY: demo quick test lint bench submit s3
 
 demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
+
+quick: .venv/.dev
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m "not slow" $(ARGS)
 
 test: .venv/.dev s3
 	$(BIN)/python -m pytest $(ARGS)
@@ -27,10 +30,11 @@ bench: .venv/.dev
 submit: $(RAY)
 	$(RAY) job submit --working-dir . -- $(CLUSTER_PYTHON) -m cpfe_ray.run $(ARGS)
 
-# The S3 server for the tests, which skip with a reason if there is none.
+# The S3 server for the tests, which skip with a reason if there is none, and fail in CI.
 s3: | $(BIN)/python
 	@if ! .venv/s3/bin/weed version 2>/dev/null | grep -qF ' $(SEAWEEDFS) ' && command -v micromamba >/dev/null; then \
-		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs=$(SEAWEEDFS); fi
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs=$(SEAWEEDFS) \
+			|| echo "SeaweedFS could not be installed."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -16,11 +16,11 @@ import torch
 import transformers
 
 from benchmarks.common import MODEL, public_data, read_rows, show_ratio, timed
+from benchmarks.started import Scored, Started
 from cpfe_ray.model.card import read_card
 from cpfe_ray.model.first_token import first_token_parts
+from cpfe_ray.model.outputs import TextSaliency
 from cpfe_ray.model.precision import is_native
-from cpfe_ray.model.saliency import TextSaliency
-from cpfe_ray.model.scorer import Scored, Scorer
 
 ON_GPU = torch.cuda.is_available()
 PEER_BATCH_SIZES = (32, 128, 512, 2048) if ON_GPU else (1, 4, 8, 16, 32, 64)
@@ -128,7 +128,7 @@ def top_tokens(texts: list[TextSaliency], labels: list[int]) -> set[tuple[int, s
     return {(label, token) for label in (0, 1) for token, _ in excess[label].most_common(10)}
 
 
-def show_rate(precision: str, scorer: Scorer, texts: list[str], seconds: float) -> None:
+def show_rate(precision: str, scorer: Started, texts: list[str], seconds: float) -> None:
     tokens = sum(map(len, scorer.tokenizer(texts)["input_ids"]))
     skipped = sum(map(linear_weights, first_token_parts(scorer.model))) * (tokens - len(texts))
     operations = 2 * (linear_weights(scorer.model.base_model) * tokens - skipped)
@@ -141,7 +141,7 @@ def show_rate(precision: str, scorer: Scorer, texts: list[str], seconds: float) 
     )
 
 
-def inference(scorers: dict[str, Scorer], texts: list[str], labels: np.ndarray) -> None:
+def inference(scorers: dict[str, Started], texts: list[str], labels: np.ndarray) -> None:
     ours = {name: lambda part, s=scorer: s.score(texts[part]) for name, scorer in scorers.items()}
     peers = best_pipelines(texts)
     seconds, results = in_turns(peers | ours, len(texts))
@@ -158,8 +158,8 @@ def inference(scorers: dict[str, Scorer], texts: list[str], labels: np.ndarray) 
         print(f"  AUC {auc:.5f}, ECE {ece:.5f}; probabilities move {np.abs(p - exact).max():.4f}")
 
 
-def saliency(scorers: dict[str, Scorer], texts: list[str], labels: list[int]) -> None:
-    def score(scorer: Scorer, part: slice) -> list[TextSaliency]:
+def saliency(scorers: dict[str, Started], texts: list[str], labels: list[int]) -> None:
+    def score(scorer: Started, part: slice) -> list[TextSaliency]:
         by_row = scorer.score(texts[part], dict(enumerate(labels[part]))).saliency
         return [by_row[row] for row in sorted(by_row)]
 
@@ -182,7 +182,7 @@ def saliency(scorers: dict[str, Scorer], texts: list[str], labels: list[int]) ->
 def main() -> None:
     texts, labels = load_texts()
     print(f"{len(texts):,} texts, {torch.get_num_threads()} threads")
-    scorers = {name: Scorer(read_card(MODEL), name, use_gpu=ON_GPU) for name in TARGETS}
+    scorers = {name: Started(read_card(MODEL), name, use_gpu=ON_GPU) for name in TARGETS}
     for scorer in scorers.values():
         scorer.score(texts[:64], {0: 0})
     inference(scorers, texts, labels)

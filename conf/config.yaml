@@ -1,6 +1,6 @@
 defaults:
   - suite: demo # set aside when reference or platform names data of your own
-  - cluster: embedded
+  - cluster: auto
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -16,6 +16,7 @@ columns:
   text: null
   label: null
   platform: null
+  id: null
 read:
   format: null
   separator: null

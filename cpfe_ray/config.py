@@ -73,6 +73,7 @@ class Inference(Section):
 class Cluster(Section):
     """Where the work runs. Nothing here changes what is computed."""
 
+    mode: Literal["auto", "in_process", "ray"] = "ray"
     address: str | None = None
     cpus: int | None = Field(None, ge=1)
     actors: int | None = Field(None, ge=1)
@@ -85,6 +86,7 @@ class Columns(Section):
     text: Name = "text"
     label: Name = "label"
     platform: Literal[False] | Name = Field("platform", union_mode="left_to_right")
+    id: Name | None = None
 
 
 class ReadOptions(Section):

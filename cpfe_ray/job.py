@@ -1,73 +1,30 @@
-"""One run of the job: check, ingest, score, summarise, compare, publish."""
+"""One run of the job. docs/development.md walks through it."""
 
-from cpfe_ray.axes.compare import compare
-from cpfe_ray.cluster.pipeline import open_pipeline
+from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.config import JobConfig
-from cpfe_ray.data.ingest import ingest
-from cpfe_ray.data.staging import StagedPlatform
-from cpfe_ray.errors import ExitCode, InputError, listed
-from cpfe_ray.oversights import oversights
-from cpfe_ray.plan import Plan, make_plan, sort_out
-from cpfe_ray.redaction import redact, redact_values
+from cpfe_ray.errors import ExitCode
+from cpfe_ray.model.protocol import Model
 from cpfe_ray.report import terminal
-from cpfe_ray.report.progress import Progress
-from cpfe_ray.report.publish import publish
-from cpfe_ray.result.schema import FailedPlatform
+from cpfe_ray.report.publish import publish, render
+from cpfe_ray.steps.conclude import conclude, exit_code
+from cpfe_ray.steps.dry_run import dry_run
+from cpfe_ray.steps.plan import make_plan
+from cpfe_ray.steps.read import read
+from cpfe_ray.steps.score import score
+from cpfe_ray.steps.summarise import summarise
 
-_GATES = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclusive")}
 
-
-def run(config: JobConfig) -> ExitCode:
-    """Raises InputError or JobError where there is no report."""
-    plan = make_plan(config)
+def run(config: JobConfig, model: Model | None = None) -> ExitCode:
+    """`model` stands in for the configured one. Raises where there is no report."""
+    plan = make_plan(config, model)
     if config.dry_run:
-        return _dry_run(plan)
-    with open_pipeline(config, plan) as pipeline:
-        pipeline.ingest()
-        pipeline.score()
-        evidence = pipeline.summarise()
-    failed = [FailedPlatform(name=f.name, cause=redact(str(f))) for f in pipeline.failures]
-    with Progress("Compare", "platforms") as comparing:
-        document = compare(evidence, plan.reference, plan.rules.classes, config.settings, failed)
-        comparing.advance(len(evidence) - 1)
-    document.warnings = pipeline.warnings
-    document.provenance.config = redact_values(config.model_dump(mode="json"))
-    document.provenance.model = pipeline.model
-    document.provenance.stages = [*pipeline.stages, comparing.record()]
-    terminal.show_report(document, str(publish(document, plan.output)))
-    if failed:
-        return ExitCode.INCOMPLETE
-    gated = any(comparison.status in _GATES[config.fail_on] for _, comparison in document.compared)
-    return ExitCode.GATED if gated else ExitCode.OK
-
-
-def _dry_run(plan: Plan) -> ExitCode:
-    results = [result for source in plan.sources for result in ingest(source, plan.rules, None)]
-    readable = [result for result in results if isinstance(result, StagedPlatform)]
-    if readable:
-        terminal.show_table(
-            ["platform", "read", "evaluated", "left out", "columns", "classes"],
-            (_account(platform, plan) for platform in readable),
-        )
-    for platform in readable:
-        for warning in platform.warnings.values():
-            terminal.say(f"warning: {platform.name}: {warning}", "yellow", stderr=False)
-    for caution in oversights(plan, readable):
-        terminal.say(f"warning: {caution.message}", "yellow", stderr=False)
-    _, failures = sort_out(plan, results)
-    if failures:
-        raise InputError(*map(str, failures))
-    terminal.say("Dry run: no problem found in reading, and no report written.", stderr=False)
-    return ExitCode.OK
-
-
-def _account(platform: StagedPlatform, plan: Plan) -> list[str]:
-    sizes = zip(plan.rules.classes, platform.class_sizes, strict=True)
-    return [
-        platform.name + (" (reference)" if platform.name == plan.reference else ""),
-        f"{platform.rows_read:,}",
-        f"{platform.rows:,}",
-        listed(f"{rows:,} {reason}" for reason, rows in platform.left_out.items()) or "0",
-        listed(platform.columns),
-        listed((f"{name} {size:,}" for name, size in sizes), 100),
-    ]
+        return dry_run(plan.inputs)
+    with open_executor(config.cluster, plan.demand) as executor:
+        terminal.show_executor(executor.name)
+        rows = read(plan.inputs, executor)
+        scored = score(rows.roster, plan.model, plan.outputs, executor)  # tokenise, score, store
+        summarised = summarise(scored.roster.platforms, plan.outputs, plan.statistics, executor)
+    document = conclude(plan, rows, scored, summarised, executor)  # compare
+    folder = publish(render(document), plan.output)
+    terminal.show_report(document, str(folder))
+    return exit_code(document, config.fail_on)

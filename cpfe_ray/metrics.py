@@ -16,8 +16,8 @@ from cpfe_ray.data.arrays import (
     checked_scores,
     column_names,
     in_order,
-    numbered_classes,
 )
+from cpfe_ray.data.labels import numbered_classes
 from cpfe_ray.errors import InputError
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens

@@ -10,12 +10,14 @@ from cpfe_ray.data.arrays import (
     checked_predictions,
     column_names,
     in_order,
-    numbered_classes,
 )
-from cpfe_ray.data.labels import check_classes
+from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.result.schema import Provenance
+from cpfe_ray.result.versions import versions
 from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.fingerprint import former_of_arrays
 from cpfe_ray.stats.predictions import Predictions, ScoreKind
 from cpfe_ray.stats.summary import Grouping, summarise
 
@@ -72,7 +74,10 @@ class CPFEProtocol:
             summary, ranking = summarise(predictions, groupings, settings)
             replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
             evidence[name] = Evidence(summary.with_replicates(replicates), predictions.fingerprint)
-        return CPFEReport(compare(evidence, self._reference, self._classes, settings))
+        reference, _ = self._platforms[self._reference]
+        former = former_of_arrays(reference.labels, reference.scores)
+        provenance = Provenance(versions=versions(), former_fingerprint=former)
+        return CPFEReport(compare(evidence, self._reference, self._classes, settings, provenance))
 
     def _checked(
         self, name: str, data: Mapping[str, Any], reference_columns: list[str]

@@ -8,9 +8,10 @@ keep_ray_on_loopback()
 
 from hypothesis import HealthCheck, settings  # noqa: E402
 
-from cpfe_ray import run  # noqa: E402
+from cpfe_ray import CPFEReport, job, run  # noqa: E402
 from cpfe_ray.cluster import session  # noqa: E402
-from tests import support  # noqa: E402
+from cpfe_ray.config import Cluster, JobConfig  # noqa: E402
+from tests import support, word_models  # noqa: E402
 
 pytest_plugins = ["tests.models", "tests.servers"]
 
@@ -24,6 +25,31 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+SLOW_FIXTURES = {"shared_ray", "s3", "browser", "tiny_model"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def _quick_tests_start_no_ray(request, monkeypatch):
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(session, "connect", lambda _: pytest.fail("use shared_ray"))
+
+
+@pytest.fixture
+def shared_ray():
+    """One embedded Ray for all the tests in this process."""
+    session.connect(Cluster())  # first, because Ray reads its settings on import
+    import ray
+
+    ray.cloudpickle.register_pickle_by_value(word_models)  # workers cannot import the tests
+    return ray
+
 
 @pytest.fixture(scope="session")
 def public_data():
@@ -35,7 +61,7 @@ def public_data():
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
-    """The command line, in this process and in an empty folder, on one Ray shared by all tests."""
+    """The command line, in this process and in an empty folder."""
     monkeypatch.chdir(tmp_path)
 
     def invoke(*arguments):
@@ -47,6 +73,27 @@ def cli(tmp_path, monkeypatch, capsys):
         return support.Outcome(code, captured.out + captured.err, tmp_path / "reports")
 
     return invoke
+
+
+@pytest.fixture
+def run_job(tmp_path, monkeypatch):
+    """The job on a.csv and b.csv with a model object, in this process unless `cluster` says."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(model, **given):
+        defaults = {"reference": "a.csv", "platform": "b.csv", "cluster": {"mode": "in_process"}}
+        config = JobConfig.checked(defaults | {"n_boot": 64} | given)
+        job.run(config, model)
+        return CPFEReport.load(config.output)
+
+    return invoke
+
+
+@pytest.fixture
+def text_files(tmp_path):
+    for seed, name in enumerate("abc"):
+        support.text_frame(150, seed).to_csv(tmp_path / f"{name}.csv", index=False)
+    return "reference=a.csv", "platform=*.csv"
 
 
 @pytest.fixture

@@ -104,7 +104,9 @@ def s3(tmp_path_factory):
     places = f"{Path(sys.prefix, 's3', 'bin')}{os.pathsep}{os.environ['PATH']}"
     program = shutil.which("weed", path=places)
     if program is None:
-        unavailable("no SeaweedFS; with micromamba on PATH, make test installs it")
+        unavailable(
+            "no SeaweedFS; make test installs it with micromamba, which is missing or failed"
+        )
     server = S3Server(program, tmp_path_factory.mktemp("s3"))
     with pytest.MonkeyPatch.context() as patch:
         for name, value in server.environment.items():

@@ -91,6 +91,24 @@ def numbers(report):
     return {p["name"]: [p[key] for key in keys] for p in report.to_dict()["platforms"]}
 
 
+def work(report):
+    """The shards and the texts that the model was given."""
+    provenance = report.to_dict()["provenance"]
+    (stage,) = (stage for stage in provenance["stages"] if stage["name"] == "score")
+    return provenance["model"]["shards_scored"], stage["count"]
+
+
+def executor_of(report):
+    return report.to_dict()["provenance"]["executor"]
+
+
+def assert_agree_to_rounding(report, other):
+    for name, row in report.performance.items():
+        for key in ("macro_auc", "macro_f1", "ece"):
+            assert row[key] == pytest.approx(other.performance[name][key], abs=1e-5)
+        assert report.attribution[name]["top_tokens"] == other.attribution[name]["top_tokens"]
+
+
 def score_frame(platform, classes=CLASSES):
     frame = pd.DataFrame(platform["probs"], columns=[f"prob_{name}" for name in classes])
     frame.insert(0, "label", np.array(classes)[platform["y_true"]])

@@ -1,4 +1,5 @@
 # A private Ray on this machine, or the cluster that RAY_ADDRESS names.
+mode: ray
 address: null
 cpus: null
 actors: null

@@ -1,13 +1,9 @@
 """From the platforms' summaries to a report. The job and the library both end here."""
 
-import contextlib
-import platform as host
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
-from importlib import metadata
 
-from cpfe_ray import __version__, axes
+from cpfe_ray import axes
 from cpfe_ray.axes import attribution, calibration, discrimination, suspicions
 from cpfe_ray.axes.findings import findings
 from cpfe_ray.axes.verdict import Pair, estimate
@@ -17,8 +13,6 @@ from cpfe_ray.result import schema
 from cpfe_ray.stats.intervals import critical_value
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
-
-_PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "ray", "torch", "transformers")
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,9 @@ def compare(
     reference: str,
     classes: Sequence[str],
     settings: Settings,
+    provenance: schema.Provenance,
     failed: Sequence[schema.FailedPlatform] = (),
+    notices: Sequence[Notice] = (),
 ) -> schema.Document:
     results = [_platform(reference, platforms[reference], classes, settings, None)]
     n_checks = sum(len(axis.checks(classes, settings)) for axis in axes.AXES)
@@ -50,7 +46,8 @@ def compare(
         settings=settings.model_dump(),
         platforms=results,
         failed=list(failed),
-        provenance=schema.Provenance(versions=_versions()),
+        warnings=list(notices),
+        provenance=provenance,
     )
     document.findings = findings(document)
     return document
@@ -107,12 +104,3 @@ def _platform(
         intake=intake,
         warnings=[notice.about(name) for notice in notices],
     )
-
-
-@cache
-def _versions() -> dict[str, str]:
-    versions = {"cpfe_ray": __version__, "python": host.python_version()}
-    for package in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    return versions

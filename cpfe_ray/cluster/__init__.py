@@ -1,1 +1,1 @@
-"""The job on Ray. `session` must set Ray's environment before anything imports it."""
+"""The executors. `session` must set Ray's environment before anything imports it."""

@@ -1,27 +1,20 @@
 """What the cluster has, and whether its nodes can reach what the job needs."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cpfe_ray.cluster.executor import Crash
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.storage.location import Location
 
 _PROBE_SECONDS = 120
-_POLL_SECONDS = 15
-_ACTOR_BASE_BYTES = 1 << 30
-
-
-@dataclass(frozen=True)
-class ActorPool:
-    size: int
-    cpus: int
-    gpus: float
+POLL_SECONDS = 2
+_GRACE_SECONDS = 30  # for a node to come back
 
 
 def worker_nodes() -> dict[str, dict[str, float]]:
@@ -52,41 +45,36 @@ def check_capacity(options: Cluster, has_model: bool) -> None:
         raise InputError(f"the cluster has no CPU for tasks. Add a worker node {advice}")
 
 
-def next_done(tasks: list[Any], options: Cluster, memory: int = 0) -> Any:
-    """Waits for as long as the work takes, but not for ever without a worker of `memory` bytes."""
-    alone_s = 0
-    while alone_s <= options.wait_s + _POLL_SECONDS:
-        done, _ = ray.wait(tasks, timeout=_POLL_SECONDS)
-        if done:
-            return done[0]
-        alone_s = 0 if worker_nodes() and largest_memory() >= memory else alone_s + _POLL_SECONDS
-    size = f" with {memory / 2**30:.1f} GiB" if worker_nodes() else ""
-    raise JobError(f"the cluster has no worker node{size}. Add one, or raise cluster.wait_s.")
+class Patience:
+    """Work may take as long as it takes, but not for ever without a worker of `memory` bytes."""
+
+    def __init__(self, options: Cluster, memory: int = 0) -> None:
+        self._limit, self._memory, self._alone_s = options.wait_s + _GRACE_SECONDS, memory, 0
+
+    def check(self) -> None:
+        """To be called after each POLL_SECONDS in which nothing finished."""
+        has_worker = worker_nodes() and largest_memory() >= self._memory
+        self._alone_s = 0 if has_worker else self._alone_s + POLL_SECONDS
+        if self._alone_s > self._limit:
+            size = f" with {self._memory / 2**30:.1f} GiB" if worker_nodes() else ""
+            raise JobError(
+                f"the cluster has no worker node{size}. Add one, or raise cluster.wait_s."
+            )
 
 
 def largest_memory() -> float:
     return max((has.get("memory", 0) for has in worker_nodes().values()), default=0)
 
 
-def actor_pool(options: Cluster, parameters: int) -> ActorPool:
-    nodes = worker_nodes().values()
-    gpus = options.gpus_per_actor
-    if gpus is None:
-        gpus = 1 if any(has.get("GPU") for has in nodes) else 0
-    if gpus:
-        cpus, room = 0, sum(int(has.get("GPU", 0)) * int(1 / gpus + 1e-9) for has in nodes)
-    else:
-        # One core each, unless memory holds fewer copies of the model than there are cores.
-        need = _ACTOR_BASE_BYTES + 8 * parameters
-        cores = [(has.get("CPU", 0), max(1, has.get("memory", 0) // need)) for has in nodes]
-        cpus = min((math.ceil(count / copies) for count, copies in cores if count), default=1)
-        room = sum(int(count // cpus) for count, _ in cores)
-    size = options.actors or room
-    return ActorPool(max(1, size if options.wait_s else min(size, room)), cpus, gpus)
-
-
-def check_reachable(needs: Mapping[Location, str]) -> None:
-    """`needs` maps each file to what to tell the user if some node cannot see it."""
+def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
+    """`others` maps each file to what to tell the user if some node cannot see it."""
+    marker = staging / "reachable"
+    marker.write(b"1")
+    needs = {
+        marker: f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache "
+        "to object storage, or a shared folder, that every node can use.",
+        **others,
+    }
     probes = [
         _first_unreachable.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)
@@ -97,7 +85,7 @@ def check_reachable(needs: Mapping[Location, str]) -> None:
         answers: list[Any] = ray.get(probes, timeout=_PROBE_SECONDS)
     except ray.exceptions.RayError as error:
         raise JobError(
-            f"a node cannot run cpfe_ray: {cause_of(error)}. Install this version on every node, "
+            f"a node cannot run cpfe_ray: {_cause_of(error)}. Install this version on every node, "
             "or submit the job with its code; see docs/operations.md."
         ) from None
     for answer in answers:
@@ -105,12 +93,23 @@ def check_reachable(needs: Mapping[Location, str]) -> None:
             raise InputError(needs[answer])
 
 
-def cause_of(error: BaseException) -> str:
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Our own errors arrive as they were raised, and any other of a worker's as a Crash."""
+    try:
+        yield
+    except ray.exceptions.RayError as error:
+        cause = getattr(error, "cause", None)
+        if isinstance(cause, InputError | JobError):
+            raise cause from None
+        raise Crash(_cause_of(error)) from error
+
+
+def _cause_of(error: BaseException) -> str:
     """Ray's account of a failure, without the remote traceback."""
     cause = getattr(error, "cause", None)
     if isinstance(cause, BaseException):
-        named = "" if isinstance(cause, JobError | InputError) else f"{type(cause).__name__}: "
-        return named + first_line(cause).rstrip(".")
+        return f"{type(cause).__name__}: {first_line(cause).rstrip('.')}"
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     details = [line for line in lines[1:] if "exit" in line.lower() or "memory" in line]
     return " ".join([*lines[:1], *details[:1]])[:600].rstrip(".") or type(error).__name__

@@ -1,1 +1,1 @@
-"""Users' files and arrays, checked and turned into labels and scores or texts."""
+"""Users' files and arrays, checked and turned into the row table."""

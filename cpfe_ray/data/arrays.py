@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cpfe_ray.config import MAX_SLICE_VALUES
+from cpfe_ray.data.cells import NO_VALUE
 from cpfe_ray.data.columns import class_order
-from cpfe_ray.data.labels import LabelMatcher, check_class_count
+from cpfe_ray.data.labels import LabelMatcher, numbered_classes
+from cpfe_ray.data.tally import too_many_values
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.predictions import Predictions, ScoreKind, check_scores
 from cpfe_ray.stats.summary import Grouping
-
-NO_VALUE = "(empty)"
 
 
 def column_names(scores: Any) -> list[str]:
@@ -105,20 +104,6 @@ def checked_groupings(
             raise InputError(f"{place}: {too_many_values(name)}")
         groupings[str(name)] = Grouping([value or NO_VALUE for value in distinct], codes)
     return groupings
-
-
-def too_many_values(column: object) -> str:
-    return (
-        f"slice column {quoted(column)} has more than {MAX_SLICE_VALUES} distinct values. "
-        "Group them, or take it out of slices."
-    )
-
-
-def numbered_classes(n_classes: int) -> list[str]:
-    if not isinstance(n_classes, Integral):
-        raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
-    check_class_count(n_classes)
-    return [str(index) for index in range(n_classes)]
 
 
 def _column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:

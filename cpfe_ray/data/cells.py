@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from cpfe_ray.errors import InputError, RowError, quoted
 
+NO_VALUE = "(empty)"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 
 
@@ -27,6 +28,11 @@ def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:
     """The column's values, and each row's index into them."""
     encoded = as_text(column).dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def slice_values(column: pa.Array) -> pa.Array:
+    values, codes = distinct(column)
+    return pa.array([value.strip() or NO_VALUE for value in values], pa.large_string()).take(codes)
 
 
 def text_hashes(texts: pa.Array) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cpfe_ray.config import Columns
 from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.table import column_key, shown_columns
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.stats.predictions import ScoreKind
@@ -22,18 +23,43 @@ class ScoreColumns:
 
 
 @dataclass(frozen=True)
+class Form:
+    """What all the files of a platform must have in common."""
+
+    score_kind: ScoreKind | None  # None where a model is to score the texts
+    has_one_score: bool
+    has_texts: bool
+    slices: list[str]
+    columns: list[str] = field(compare=False)  # their names in the file
+
+
+@dataclass(frozen=True)
 class Layout:
+    names: Sequence[str]
     label: int
     text: int | None
     platform: int | None
     scores: ScoreColumns | None
     slices: dict[str, int]
+    optional: dict[str, int]
 
     @property
     def wanted(self) -> list[int]:
         scores = self.scores.indices if self.scores else []
         roles = [self.label, self.text, self.platform, *scores, *self.slices.values()]
+        roles += self.optional.values()
         return list(dict.fromkeys(index for index in roles if index is not None))
+
+    @property
+    def form(self) -> Form:
+        scores = self.scores
+        return Form(
+            scores.kind if scores else None,
+            bool(scores and not scores.is_list and len(scores.indices) == 1),
+            self.text is not None,
+            list(self.slices),
+            [self.names[index].strip() for index in self.wanted],
+        )
 
 
 def find_layout(
@@ -58,7 +84,13 @@ def find_layout(
     if text in sliced.values():
         raise InputError("slices names the text column, and a report never holds whole texts.")
     platform = _find(names, columns.platform) if columns.platform else None
-    return Layout(label, text, None if platform in sliced.values() else platform, scores, sliced)
+    if platform in sliced.values():
+        platform = None
+    optional = {role: required(role, name) for role in OPTIONAL if (name := getattr(columns, role))}
+    for role, index in optional.items():
+        if index == text:
+            raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
+    return Layout(names, label, text, platform, scores, sliced, optional)
 
 
 def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:

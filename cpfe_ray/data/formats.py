@@ -43,6 +43,13 @@ def split_name(name: str) -> tuple[str, str | None]:
     return path.stem, FORMAT_OF_SUFFIX.get(path.suffix.lower())
 
 
+def plain_size(file: Location, size: int, options: FileOptions) -> int:
+    """Roughly, the bytes of plain text that would take as long to read and summarise."""
+    kind = options.read.format or split_name(file.name)[1]
+    is_packed = kind in ("parquet", "xlsx") or file.name.lower().endswith(".gz")
+    return 3 * size if is_packed else size
+
+
 @contextmanager
 def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
     """Whatever goes wrong with the file while the table is open is raised as an InputError."""

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 
 from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.errors import InputError, listed, quoted
@@ -27,6 +28,13 @@ def check_class_count(count: int) -> None:
         raise InputError(f"an audit needs from 2 to {MAX_CLASSES:,} classes, not {count:,}.")
 
 
+def numbered_classes(n_classes: int) -> list[str]:
+    if not isinstance(n_classes, Integral):
+        raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
+    check_class_count(n_classes)
+    return [str(index) for index in range(n_classes)]
+
+
 def check_classes(classes: Sequence[str]) -> None:
     check_class_count(len(classes))
     if len({spelling(name) for name in classes} - {""}) < len(classes):
@@ -40,13 +48,12 @@ def _shown(label: object) -> str:
 
 class LabelMatcher:
     def __init__(self, classes: Sequence[str], label_map: Mapping[str, str | None]) -> None:
-        self.classes = classes
+        self.classes = list(classes)
         self._by_name = {spelling(name): index for index, name in enumerate(classes)}
         # Where classes are called 1 and 2, label 0 must not be taken for an index.
         numbered = any(_NUMBER.fullmatch(name) for name in self._by_name)
         self._by_index = {} if numbered else {str(i): i for i in range(len(classes))}
         self._mapped = {spelling(key): self._target(to) for key, to in label_map.items()}
-        self.keys = [key for key in self._mapped if key != "*"]
 
     def match(self, label: object) -> int:
         text = "" if label is None else spelling(label)

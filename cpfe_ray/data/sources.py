@@ -2,13 +2,15 @@
 
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.formats import split_name
-from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.errors import InputError, counted, first_line, listed
+from cpfe_ray.notice import Notice
 from cpfe_ray.storage.location import Location
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -22,14 +24,17 @@ class Source:
     name: str
     location: Location
     options: FileOptions
-    named_by_suite: bool = False
-    shares_table: bool = False  # with another entry of the suite
+    # Whether it takes only the rows that have its name in the platform column. A suite's entry
+    # does if there are any, and must where other entries name the same file.
+    picks: Literal["never", "if_present", "always"] = "never"
 
-    def files(self) -> tuple[list[tuple[Location, int]], list[str]]:
-        """The data files with their sizes, and the names of a folder's other files."""
+    def path_of(self, file: Location) -> str:
+        return file.path[len(self.location.path) :].lstrip("/") or file.name
+
+    def listing(self) -> "Listing":
         try:
             if self.location.is_file():
-                return [(self.location, self.location.size())], []
+                return Listing(self, [(self.location, self.location.size())], [])
             if not self.location.is_folder():
                 raise InputError("there is no such file or folder. Check the path.")
             everything = self.location.files()
@@ -37,26 +42,45 @@ class Source:
             raise InputError(f"it cannot be reached: {first_line(error)}") from None
         files, others = [], []
         for file, size in everything:
-            inner = _path_within(self.location, file)
-            if _SKIPPED.search(inner):
+            if _SKIPPED.search(self.path_of(file)):
                 continue
             if self.options.read.format or split_name(file.name)[1]:
                 files.append((file, size))
             else:
-                others.append(inner)
+                others.append(self.path_of(file))
         if not files:
             raise InputError("the folder holds no file of a known format. Set read.format.")
-        return files, others
+        return Listing(self, files, [*_unread(others), *self._namesakes(files)])
+
+    def _namesakes(self, files: Sequence[tuple[Location, int]]) -> Iterator[Notice]:
+        names: dict[tuple[Location, str], list[str]] = {}
+        for file, _ in files:
+            stem, known_format = split_name(file.name)
+            if known_format:
+                names.setdefault((file.parent, stem), []).append(self.path_of(file))
+        if copies := [name for alike in names.values() if len(alike) > 1 for name in alike]:
+            yield Notice(
+                kind="copied_files",
+                message=f"Files in the folder differ only in their ending: {listed(copies, 6)}. If "
+                "they hold the same rows, those count twice and the intervals are too narrow: "
+                "keep one.",
+            )
 
 
-def namesakes(files: Sequence[Location], folder: Location) -> list[str]:
-    """The names that differ from a neighbour's only in their format: posts.csv and posts.xlsx."""
-    names: dict[tuple[Location, str], list[str]] = {}
-    for file in files:
-        stem, known_format = split_name(file.name)
-        if known_format:
-            names.setdefault((file.parent, stem), []).append(_path_within(folder, file))
-    return [name for alike in names.values() if len(alike) > 1 for name in alike]
+@dataclass(frozen=True)
+class Listing:
+    source: Source
+    files: list[tuple[Location, int]]  # with their sizes
+    notices: list[Notice]
+
+
+def _unread(names: Sequence[str]) -> Iterator[Notice]:
+    if names:
+        yield Notice(
+            kind="ignored_files",
+            message=f"{counted(len(names), 'file')} of no known format in the folder went unread: "
+            f"{listed(names, 5)}. Set read.format to read every file.",
+        )
 
 
 def identity(location: Location) -> object:
@@ -85,10 +109,6 @@ def expand(entry: str) -> list[Location]:
     if not matches:
         raise InputError(f"{location} matches no file. Check the pattern and the folder.")
     return matches
-
-
-def _path_within(folder: Location, file: Location) -> str:
-    return file.path[len(folder.path) :].lstrip("/")
 
 
 def _matches(pattern: Location) -> list[Location]:

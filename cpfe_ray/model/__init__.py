@@ -1,4 +1,4 @@
-"""The model pass. It needs torch and transformers, and nothing of Ray, Hydra or Arrow."""
+"""The model protocol and its kinds. Nothing here needs Ray, Hydra or Arrow."""
 
 from importlib.util import find_spec
 

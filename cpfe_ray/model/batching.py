@@ -1,52 +1,31 @@
-"""Texts to padded batches: longest first, filled to a budget of tokens."""
+"""Token ids to padded batches: longest first, filled to a budget of tokens."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from cpfe_ray.model.protocol import Inputs
+
 _MAX_PADDING = 0.08  # of a batch's tokens, once it is large enough to run at full speed
 
 
-@dataclass(frozen=True)
-class Encoded:
-    row: int
-    ids: list[int]
-    type_ids: list[int] | None
-    truncated: bool
-
-
-def encode(tokenizer: Any, texts: Sequence[str], rows: Sequence[int], limit: int) -> list[Encoded]:
-    def tokenised(chosen: Sequence[int], length: int) -> Any:
-        batch = [texts[row] for row in chosen]
-        return tokenizer(batch, truncation=True, max_length=length, return_attention_mask=False)
-
-    tokens = tokenised(rows, limit)
-    full = [row for row, ids in zip(rows, tokens["input_ids"], strict=True) if len(ids) == limit]
-    longer = tokenised(full, limit + 1)["input_ids"] if full else []
-    cut = {row for row, ids in zip(full, longer, strict=True) if len(ids) > limit}
-    type_ids = tokens.get("token_type_ids") or [None] * len(rows)
-    encoded = [
-        Encoded(row, ids, types, row in cut)
-        for row, ids, types in zip(rows, tokens["input_ids"], type_ids, strict=True)
-    ]
-    return sorted(encoded, key=lambda text: -len(text.ids))
-
-
-def batches(longest_first: list[Encoded], budget: int, may_pad: bool) -> Iterator[list[Encoded]]:
+def batches(lengths: np.ndarray, budget: int, may_pad: bool) -> Iterator[np.ndarray]:
+    """Each batch's rows. A text without tokens is in none."""
+    rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    longest_first = lengths[rows].tolist()
     start, padding = 0, 0
-    for index, text in enumerate(longest_first):
-        width = len(longest_first[start].ids)
+    for index, length in enumerate(longest_first):
+        width = longest_first[start]
         size = width * (index - start + 1)
-        padding += width - len(text.ids)
+        padding += width - length
         wasteful = padding > (_MAX_PADDING * size if may_pad else 0)
         if index > start and (size > budget or (wasteful and (size > budget // 4 or not may_pad))):
-            yield longest_first[start:index]
+            yield rows[start:index]
             start, padding = index, 0
     if longest_first:
-        yield longest_first[start:]
+        yield rows[start:]
 
 
 def takes_token_types(model: Any) -> bool:
@@ -55,17 +34,23 @@ def takes_token_types(model: Any) -> bool:
     return any(each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in arguments)
 
 
-def padded(batch: list[Encoded], pad_id: int, token_types: bool) -> dict[str, np.ndarray]:
+def places(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells of a padded batch hold a token, and where in a Ragged each such token is."""
+    starts, ends = offsets[rows, None], offsets[rows + 1, None]
+    cells = starts + np.arange((ends - starts).max())
+    mask = cells < ends
+    return mask, cells[mask]
+
+
+def padded(
+    inputs: Inputs, rows: np.ndarray, pad_id: int, token_types: bool
+) -> dict[str, np.ndarray]:
     """Always on the right, where padding moves no token's position."""
-    lengths = np.array([len(text.ids) for text in batch])
-    mask = np.arange(lengths.max()) < lengths[:, None]
-
-    def filled(rows: Sequence[Any], filler: int) -> np.ndarray:
-        array = np.full(mask.shape, filler, np.int64)
-        array[mask] = np.concatenate(rows)
-        return array
-
-    inputs = {"input_ids": filled([text.ids for text in batch], pad_id)}
-    if token_types and batch[0].type_ids:  # even all zeros: some decoders embed them only if given
-        inputs["token_type_ids"] = filled([text.type_ids for text in batch], 0)
-    return inputs | {"attention_mask": mask.astype(np.int64)}
+    mask, tokens = places(inputs["input_ids"].offsets, rows)
+    fillers = {"input_ids": pad_id}
+    if token_types and "token_type_ids" in inputs:  # some decoders embed zeros only if given them
+        fillers["token_type_ids"] = 0
+    arrays = {name: np.full(mask.shape, filler, np.int64) for name, filler in fillers.items()}
+    for name, array in arrays.items():
+        array[mask] = inputs[name].values[tokens]
+    return arrays | {"attention_mask": mask.astype(np.int64)}

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.utils import disable_progress_bars
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
-from cpfe_ray.model.sparse_attention import is_sparse
 
 _LENGTH_WHEN_UNSTATED = 512
 _WEIGHTS = (".safetensors", ".bin")
@@ -26,7 +25,7 @@ class ModelCard:
     source: str  # a hub id or an absolute folder
     is_folder: bool
     revision: str  # the hub's commit, or a hash of the folder's files
-    labels: list[str]
+    classes: list[str] = field(hash=False)
     max_length: int
     parameters: int
     trust_remote_code: bool
@@ -35,10 +34,6 @@ class ModelCard:
     def load_options(self) -> dict[str, Any]:
         pinned = {} if self.is_folder else {"revision": self.revision}
         return {"trust_remote_code": self.trust_remote_code, **pinned}
-
-    @property
-    def has_named_labels(self) -> bool:
-        return self.labels != [str(index) for index in range(len(self.labels))]
 
 
 def quieten() -> None:
@@ -106,7 +101,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         source=source,
         is_folder=folder.is_dir(),
         revision=revision,
-        labels=_labels(config),
+        classes=_classes(config),
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
@@ -119,8 +114,8 @@ def usable_length(model: Any, tokenizer: Any) -> int | None:
     reserved = getattr(table, "padding_idx", None)
     if positions and reserved is not None:  # RoBERTa counts positions from after its padding id
         positions -= reserved + 1
-    if positions and is_sparse(model):  # it pads a text to whole blocks
-        positions -= positions % getattr(model.config, "block_size", 1)
+    if positions and getattr(model.config, "attention_type", None) == "block_sparse":
+        positions -= positions % getattr(model.config, "block_size", 1)  # it pads to whole blocks
     return min(
         (n for n in (positions, tokenizer.model_max_length) if n and 0 < n < 1e9), default=None
     )
@@ -141,7 +136,7 @@ def _check_head(config: Any, own_code: bool) -> None:
         )
 
 
-def _labels(config: Any) -> list[str]:
+def _classes(config: Any) -> list[str]:
     """The classes in the order of the logits; numbers where the model does not name them."""
     labels = [str(config.id2label[index]) for index in range(config.num_labels)]
     if len(labels) == 1 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels):

@@ -1,5 +1,6 @@
-"""Loads a classifier's weights in float32, on the CPU."""
+"""Loads a classifier's tokenizer, and its weights in float32 on the CPU."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,15 @@ from cpfe_ray.model.card import ModelCard, folder_hash, quieten
 from cpfe_ray.model.first_token import skip_unread_tokens
 
 
-def load(card: ModelCard) -> tuple[Any, Any]:
-    quieten()
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(card.source, **card.load_options)
-        # transformers picks fused attention by itself wherever the architecture has it.
-        model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
-            card.source, dtype=torch.float32, output_loading_info=True, **card.load_options
-        )
-    except Exception as error:  # each weight format raises its own type
-        raise InputError(
-            f"model {quoted(card.name, 200)}: its weights cannot be loaded: {first_line(error)}"
-        ) from None
-    # Otherwise other weights' scores would be reported, and cached, under this revision.
-    if card.is_folder and folder_hash(Path(card.source)) != card.revision:
-        raise InputError(
-            f"model {quoted(card.name, 200)}: a worker's files differ from those checked at the "
-            "start. Give every node the same folder, and leave it unchanged during a run."
-        )
+@lru_cache(maxsize=1)  # a worker gets the card anew with every shard
+def load_tokenizer(card: ModelCard) -> Any:
+    return _loaded(card, "tokenizer", transformers.AutoTokenizer)
+
+
+def load_weights(card: ModelCard) -> Any:
+    # transformers picks fused attention by itself wherever the architecture has it.
+    loader = transformers.AutoModelForSequenceClassification
+    model, loading = _loaded(card, "weights", loader, dtype=torch.float32, output_loading_info=True)
     if missing := sorted(loading["missing_keys"]):
         raise InputError(
             f"model {quoted(card.name, 200)}: the checkpoint lacks {listed(missing, 4)}, so its "
@@ -37,4 +29,21 @@ def load(card: ModelCard) -> tuple[Any, Any]:
     model.eval().requires_grad_(False)
     model.config.use_cache = False
     skip_unread_tokens(model)
-    return model, tokenizer
+    return model
+
+
+def _loaded(card: ModelCard, part: str, loader: Any, **options: Any) -> Any:
+    quieten()
+    try:
+        loaded = loader.from_pretrained(card.source, **options, **card.load_options)
+    except Exception as error:  # each format raises its own type
+        raise InputError(
+            f"model {quoted(card.name, 200)}: its {part} cannot be loaded: {first_line(error)}"
+        ) from None
+    # Otherwise other files' scores would be reported, and cached, under this revision.
+    if card.is_folder and folder_hash(Path(card.source)) != card.revision:
+        raise InputError(
+            f"model {quoted(card.name, 200)}: a worker's files differ from those checked at the "
+            "start. Give every node the same folder, and leave it unchanged during a run."
+        )
+    return loaded

@@ -1,30 +1,20 @@
 """Gradient saliency: the norm of dP(class)/dE for each token's input embedding E."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.batching import encode, padded, takes_token_types
+from cpfe_ray.model.batching import padded, takes_token_types
 from cpfe_ray.model.card import usable_length
-from cpfe_ray.model.sparse_attention import attention_restored
+from cpfe_ray.model.state import restored
+from cpfe_ray.model.tokenising import encode, token_names
 
 _GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
 _NO_EMBEDDINGS = "this model's input embeddings cannot be reached. Set attribution.enabled=false."
-
-
-@dataclass(frozen=True)
-class TextSaliency:
-    """A text's distinct tokens in sorted order, which keeps the text itself out of the cache."""
-
-    tokens: list[str]
-    occurrences: list[int]
-    relative: list[float]  # over a token's occurrences, the sum of saliency / the text's mean
-    mean: float
 
 
 def two_or_more(logits: torch.Tensor) -> torch.Tensor:
@@ -72,42 +62,10 @@ def _input_embeddings(model: Any) -> torch.nn.Module:
     raise InputError(_NO_EMBEDDINGS)
 
 
-def probability_slope(log_odds: float) -> float:
+def probability_slope(log_odds: np.ndarray) -> np.ndarray:
     """P(1 - P), which turns a gradient of the log-odds into one of the probability."""
-    odds = np.exp(-abs(np.float64(log_odds)))
-    return float(odds / (1 + odds) ** 2)
-
-
-class TokenNames:
-    """Tokens as people read them: decoded, and without their word-boundary mark."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
-        self._names: dict[int, str | None] = dict.fromkeys(tokenizer.all_special_ids)
-
-    def __getitem__(self, token_id: int) -> str | None:
-        """None for a special token."""
-        if token_id not in self._names:
-            token = self._tokenizer.convert_ids_to_tokens(token_id)
-            decoded = self._tokenizer.convert_tokens_to_string([token]).strip()
-            is_fragment = token.startswith("##") or "\ufffd" in decoded  # of a word or a character
-            self._names[token_id] = token if is_fragment else decoded
-        return self._names[token_id]
-
-    def summarise(self, ids: Sequence[int], norms: np.ndarray, log_odds: float) -> TextSaliency:
-        named = [(self[i], norm) for i, norm in zip(ids, norms.tolist(), strict=False)]
-        scored = [(name, norm) for name, norm in named if name is not None]
-        mean = sum(norm for _, norm in scored) / max(len(scored), 1)
-        by_token: dict[str, list[float]] = {}
-        for name, norm in sorted(scored):
-            if name and mean:  # bare whitespace counts towards the mean but has nothing to show
-                by_token.setdefault(name, []).append(norm / mean)
-        return TextSaliency(
-            list(by_token),
-            [len(each) for each in by_token.values()],
-            [sum(each) for each in by_token.values()],
-            mean * probability_slope(log_odds),
-        )
+    odds = np.exp(-np.abs(log_odds))
+    return odds / (1 + odds) ** 2
 
 
 def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) -> dict[str, float]:
@@ -116,19 +74,16 @@ def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) 
         raise InputError(f"target is {target}; the model's classes run from 0 to {n_classes - 1}.")
     if not isinstance(text, str) or not text.strip():
         raise InputError("text must be one string that is not empty.")
-    (encoded,) = encode(tokenizer, [text], [0], usable_length(model, tokenizer) or 10**6)
-    arrays = padded([encoded], 0, takes_token_types(model))
+    encoded = encode(tokenizer, [text], usable_length(model, tokenizer) or 10**6)
+    arrays = padded(encoded, np.array([0]), 0, takes_token_types(model))
     inputs = {name: torch.from_numpy(array).to(model.device) for name, array in arrays.items()}
     targets = None if target is None else torch.tensor([target], device=model.device)
-    was_training = model.training
-    try:
-        with attention_restored(model):
-            _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)
-    finally:
-        model.train(was_training)
-    names, slope = TokenNames(tokenizer), probability_slope(log_odds.item())
+    with restored(model):
+        _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)
+    (names,) = token_names(tokenizer, encoded["input_ids"])
+    slope = float(probability_slope(np.array(log_odds.item())))
     largest: dict[str, float] = {}
-    for token_id, norm in zip(encoded.ids, norms[0].tolist(), strict=False):
-        if name := names[token_id]:
+    for name, norm in zip(names, norms[0].tolist(), strict=False):
+        if name:
             largest[name] = max(largest.get(name, 0.0), norm * slope)
     return largest

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cpfe_ray import axes
@@ -58,8 +58,29 @@ class Family:
     platforms: dict[str, list[Series]]
 
 
-def headline(document: Document) -> dict[str, Any]:
+def for_index(document: Document) -> dict[str, Any]:
     """What the index needs of a run. The manifest holds it, so the index reads no report."""
+    former = document.provenance.former_fingerprint
+    return {"headline": _headline(document), "former_fingerprint": former}
+
+
+def runs_of(manifests: Sequence[tuple[str, dict[str, Any]]]) -> list[Run]:
+    """From folders' names and manifests. Version 0.1's runs get the fingerprint that a later run
+    found for the same reference rows, so that their history goes on.
+    """
+    runs = [Run(folder, each["run_id"], **each["headline"]) for folder, each in manifests]
+    current = {
+        manifest.get("former_fingerprint"): run.reference_fingerprint
+        for (_, manifest), run in zip(manifests, runs, strict=True)
+    }
+    return [
+        replace(run, reference_fingerprint=current.get(stored, stored))
+        for run in runs
+        if (stored := run.reference_fingerprint)
+    ]
+
+
+def _headline(document: Document) -> dict[str, Any]:
     model = document.provenance.model
     settings: dict[str, Any] = dict(document.settings)
     if model and document.provenance.config:

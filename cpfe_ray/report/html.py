@@ -89,6 +89,9 @@ def _template(name: str) -> jinja2.Template:
     }
     environment.filters.update(filters)
     environment.globals.update(
-        DISCLAIMER=DISCLAIMER, WORDS=words.STATUS_WORDS, axis_figure=words.axis_figure
+        DISCLAIMER=DISCLAIMER,
+        PLACES=words.PLACES,
+        WORDS=words.STATUS_WORDS,
+        axis_figure=words.axis_figure,
     )
     return environment.get_template(f"{name}.html")

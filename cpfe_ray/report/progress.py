@@ -66,9 +66,6 @@ class Progress:
             self._logged = now
             terminal.say(line)
 
-    def note(self, message: str) -> None:
-        terminal.say(message)
-
     def record(self) -> Timing:
         return Timing(
             name=self._name.lower(),

@@ -1,5 +1,7 @@
 """Writes a report as a run, and refreshes the output's index."""
 
+from typing import Any, NamedTuple
+
 from cpfe_ray.report import history
 from cpfe_ray.report.html import render_index, render_report
 from cpfe_ray.report.tables import metrics_csv, to_csv
@@ -8,7 +10,13 @@ from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
 
-def publish(document: Document, output: Location) -> Location:
+class Rendered(NamedTuple):
+    run_id: str
+    files: dict[str, bytes]
+    for_index: dict[str, Any]
+
+
+def render(document: Document) -> Rendered:
     run_id = runs.new_run_id()
     document = document.model_copy(update={"run_id": run_id})
     files = {
@@ -16,7 +24,11 @@ def publish(document: Document, output: Location) -> Location:
         "report.html": render_report(document).encode(),
         "metrics.csv": metrics_csv(document),
     }
-    run = runs.write_run(output, run_id, files, history.headline(document))
+    return Rendered(run_id, files, history.for_index(document))
+
+
+def publish(rendered: Rendered, output: Location) -> Location:
+    run = runs.write_run(output, *rendered)
     rebuild_index(output)
     return run
 
@@ -25,11 +37,13 @@ def rebuild_index(output: Location) -> None:
     indexed = None
     # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
     while True:
-        found = [
-            history.Run(folder=run.name, run_id=manifest["run_id"], **manifest["headline"])
-            for run, manifest in runs.complete_runs(output)
-            if manifest["schema_version"] <= runs.MANIFEST_VERSION
-        ]
+        found = history.runs_of(
+            [
+                (run.name, manifest)
+                for run, manifest in runs.complete_runs(output)
+                if manifest["schema_version"] <= runs.MANIFEST_VERSION
+            ]
+        )
         if found == indexed:
             return
         (output / "index.html").write(render_index(history.families(found)).encode())

@@ -12,7 +12,7 @@ from rich.text import Text
 from cpfe_ray import axes
 from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.words import STATUS_WORDS, axis_figure, number
+from cpfe_ray.report.words import PLACES, STATUS_WORDS, axis_figure, number
 from cpfe_ray.result.schema import Document
 
 _SHOWN_PLATFORMS = _SHOWN_WARNINGS = 30
@@ -40,6 +40,15 @@ def say(message: str, style: str = "", stderr: bool = True) -> None:
 
 def show_error(message: str) -> None:
     say(f"error: {message}", "red")
+
+
+def show_executor(name: str) -> None:
+    say(f"Running {PLACES[name]}.")
+
+
+def show_left_out(failures: Iterable[object]) -> None:
+    for failure in failures:
+        show_error(f"{failure} The audit goes on without it.")
 
 
 def show_notices(notices: Iterable[Notice]) -> None:

@@ -6,7 +6,7 @@ import os
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.html import render_report
-from cpfe_ray.report.publish import publish
+from cpfe_ray.report.publish import publish, render
 from cpfe_ray.result import migrations
 from cpfe_ray.result.accessors import Result
 from cpfe_ray.storage import runs
@@ -33,7 +33,7 @@ class CPFEReport(Result):
         """Write a new run under `output`, as the job does, and return the run's folder."""
         folder = Location.parse(output)
         runs.check_writable(folder, "output")
-        return str(publish(self._document, folder))
+        return str(publish(render(self._document), folder))
 
     def __repr__(self) -> str:
         return "\n".join(["CPFEReport", *self._document.findings, self._document.notice])

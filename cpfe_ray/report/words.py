@@ -11,6 +11,11 @@ STATUS_WORDS = {
     "reference": "reference",
     "error": "ERROR",
 }
+PLACES = {
+    "in_process": "in one process, without Ray (in_process)",
+    "embedded": "on a private Ray on one machine (embedded)",
+    "existing": "on a Ray cluster (existing)",
+}
 
 
 def number(value: float | None, spec: str = ".3f") -> str:

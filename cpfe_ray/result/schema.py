@@ -180,8 +180,8 @@ class Timing(Record):
 class ModelUsed(Record):
     name: str
     revision: str
-    max_length: int
-    precision: str
+    max_length: int | None = None
+    precision: str | None = None
     devices: list[str] = []
     shards_scored: int = 0
     shards_reused: int = 0
@@ -192,6 +192,8 @@ class Provenance(Record):
     config: dict[str, Any] | None = None
     model: ModelUsed | None = None
     stages: list[Timing] = []
+    executor: Literal["in_process", "embedded", "existing"] | None = None  # None in the library
+    former_fingerprint: str | None = None  # the reference's, as version 0.1 defined it
 
 
 class Document(Record):

@@ -1,6 +1,5 @@
 """One platform's labels and scores, checked and put in an order that depends only on content."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from cpfe_ray.errors import RowError
+from cpfe_ray.stats.fingerprint import fingerprint, row_sum
 
 ScoreKind = Literal["probs", "logits"]
 Lookalike = Literal["probabilities", "confidences"]
@@ -113,9 +113,8 @@ class Predictions:
 
     @property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.labels.data)
-        digest.update(self.scores.data)
-        return digest.hexdigest()
+        given = self.scores[:, 1:] if self.from_one_column else self.scores
+        return fingerprint(len(self), row_sum(self.labels, given))
 
     @property
     def rounded_rows(self) -> int:

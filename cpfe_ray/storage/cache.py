@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +18,12 @@ class ScoreCache:
     folder: Location
 
     @classmethod
-    def for_model(
-        cls, root: Location, revision: str, max_length: int, precision: str, own_code: bool
-    ) -> "ScoreCache":
-        key = json.dumps([_LAYOUT, revision, max_length, precision, own_code])
+    def for_model(cls, root: Location, revision: str, options: Mapping[str, Any]) -> "ScoreCache":
+        key = json.dumps([_LAYOUT, revision, options], sort_keys=True)
         return cls(root / "scores" / _digest(key.encode()))
 
     def scores(self, texts_digest: str) -> Location:
         return self.folder / f"{texts_digest}.parquet"
-
-    def scores_beside_sample(self, texts_digest: str, rows: np.ndarray) -> Location:
-        return self.scores(f"{texts_digest}-{_digest(rows.astype('<i8').tobytes())}")
 
     def saliency(self, texts_digest: str, rows: np.ndarray, outputs: np.ndarray) -> Location:
         sample = np.concatenate([rows, outputs]).astype("<i8").tobytes()

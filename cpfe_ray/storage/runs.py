@@ -46,7 +46,7 @@ def check_writable(folder: Location, key: str) -> None:
 
 
 def write_run(
-    output: Location, run_id: str, files: Mapping[str, bytes], headline: Mapping[str, Any]
+    output: Location, run_id: str, files: Mapping[str, bytes], for_index: Mapping[str, Any]
 ) -> Location:
     run = output / "runs" / run_id
     for name, data in files.items():
@@ -55,7 +55,7 @@ def write_run(
         "schema_version": MANIFEST_VERSION,
         "run_id": run_id,
         "files": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
-        "headline": headline,
+        **for_index,
     }
     (run / MANIFEST).write(json.dumps(manifest, allow_nan=False).encode())
     return run

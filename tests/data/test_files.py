@@ -11,44 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpfe_ray.config import FileOptions
-from cpfe_ray.data.ingest import Failure, classes_in, ingest
-from cpfe_ray.data.sources import Source
-from cpfe_ray.data.staging import Rules
-from cpfe_ray.storage.location import Location
+from cpfe_ray.data.failure import Failure
+from tests.data.support import refusal, rows_of, staged, warned
 from tests.support import CLASSES
 
 TEXTS = ['He said "no"; twice', "NA", "null", "None", "007", "one,\ntwo", "café, thé", " padded "]
 LABELS = [0, 1, 0, 1, 1, 0, 1, 0]
 SCORES = "label,prob_calm,prob_glad,prob_sad\ncalm,0.7,0.2,0.1\nsad,0.125,0.375,0.5\n"
-
-
-def staged(path, classes=("negative", "positive"), has_model=True, **options):
-    source = Source("p", Location.parse(path), FileOptions.checked(options))
-    rules = Rules(list(classes or classes_in(source)), has_model, [], 0, 0)
-    return ingest(source, rules, Location.parse(path.parent / ".staged"))
-
-
-def rows_of(path, *arguments, **options):
-    (platform,) = staged(path, *arguments, **options)
-    assert not isinstance(platform, Failure), str(platform)
-    columns = ["label", *(platform.score_columns or ["text"])]
-    return [tuple(r.values()) for s in platform.shards for r in s.read(columns).to_pylist()]
-
-
-def refusal(path, *arguments, **options):
-    (failure,) = staged(path, *arguments, **options)
-    assert isinstance(failure, Failure)
-    return str(failure)
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="p.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(content.encode(encoding))
-        return tmp_path / name
-
-    return save
 
 
 def delimited(rows, **dialect):
@@ -130,15 +99,15 @@ def test_scores_as_a_list_or_one_column(saved, tmp_path):
 def test_score_columns_are_matched_by_name_and_numbered_labels_are_flagged(saved):
     path = saved("prob_sad,prob_calm,prob_glad,label\n0.1,0.7,0.2,0\n")
     assert rows_of(path, CLASSES, False) == [(0, 0.7, 0.2, 0.1)]
-    assert "column_order" in staged(path, CLASSES, False)[0].warnings
+    assert "column_order" in warned(staged(path, CLASSES, False)[0])
 
 
 def test_every_row_is_accounted_for(saved):
     path = saved("text,label\nfine,joy\n,joy\nok,\n  ,anger\nspam,other\nugh,ANGER\nyay,1\n")
     label_map = {"joy": "positive", "anger": 0, "other": None}
     (platform,) = staged(path, label_map=label_map)
-    assert (platform.rows_read, platform.class_sizes) == (7, [1, 2])
-    assert platform.left_out == {
+    assert (platform.tally.rows_read, platform.tally.class_sizes) == (7, {0: 1, 1: 2})
+    assert platform.tally.left_out == {
         "with an empty label": 1,
         "dropped by label_map": 1,
         "with an empty text": 2,
@@ -228,15 +197,15 @@ def test_columns_of_an_unusable_type_are_refused(tmp_path):
 
 def test_booleans_matched_only_by_the_order_of_the_classes_are_flagged(saved):
     path = saved("text,label\nfine,true\n")
-    assert "second class, neg" in staged(path, ("pos", "neg"))[0].warnings["booleans"]
-    assert not staged(path, ("neg", "pos"))[0].warnings
-    assert not staged(path, ("pos", "neg"), label_map={"true": "pos"})[0].warnings
+    assert "second class, neg" in warned(staged(path, ("pos", "neg"))[0])["booleans"]
+    assert not warned(staged(path, ("neg", "pos"))[0])
+    assert not warned(staged(path, ("pos", "neg"), label_map={"true": "pos"})[0])
 
 
 def test_labels_caught_by_the_wildcard_are_not_recorded(saved):
     path = saved("text,label\na,joy\nb,my own private words\n")
     (platform,) = staged(path, label_map={"joy": 1, "*": 0})
-    assert platform.label_classes == {"*": "negative", "joy": "positive"}
+    assert platform.tally.label_classes == {"*": "negative", "joy": "positive"}
 
 
 def test_two_sheets_need_a_choice(tmp_path):
@@ -254,30 +223,29 @@ def test_a_folder_of_shards(tmp_path, saved):
     saved("", "p/_SUCCESS")
     saved("text,label\nthree,0\n", "p/part-0")
     assert rows_of(tmp_path / "p") == [(0, "one"), (1, "two")]
-    assert "part-0" in staged(tmp_path / "p")[0].warnings["ignored_files"]
+    assert "part-0" in warned(staged(tmp_path / "p")[0])["ignored_files"]
 
 
 def test_a_file_saved_twice_in_a_folder_is_warned_of(tmp_path, saved):
     for day in ("1", "2"):
         (tmp_path / "p" / day).mkdir(parents=True)
         saved("text,label\none,0\n", f"p/{day}/posts.csv")
-    assert not staged(tmp_path / "p")[0].warnings
+    assert not warned(staged(tmp_path / "p")[0])
     saved("text\tlabel\none\t0\n", "p/1/posts.tsv")
-    assert "1/posts.csv, 1/posts.tsv" in staged(tmp_path / "p")[0].warnings["copied_files"]
+    assert "1/posts.csv, 1/posts.tsv" in warned(staged(tmp_path / "p")[0])["copied_files"]
 
 
 def test_a_suites_entry_that_a_table_lacks_says_what_is_evaluated(saved):
     path = saved("platform,text,label\nx,a,1\ny,b,0\n")
-    source = Source("z", Location.parse(path), FileOptions.checked({}), named_by_suite=True)
-    x, y = ingest(source, Rules(["negative", "positive"], True, [], 0, 0), None)
+    x, y = staged(path, picks="if_present")
     assert (x.name, y.name) == ("x", "y")
-    assert "only x, y, so each of those is a platform" in x.warnings["other_name"]
+    assert "only x, y, so all its rows were read, as x, y" in warned(x)["other_name"]
 
 
 def test_a_platform_column_supplies_many_and_one_bad_one_fails_alone(saved):
     path = saved("platform,text,label\nx,a,1\ny,b,0\nX ,c,0\nz,d,maybe\n")
     x, y, z = staged(path)
-    assert (x.name, x.class_sizes, y.name, y.class_sizes) == ("x", [1, 1], "y", [1, 0])
+    assert [(p.name, p.tally.class_sizes) for p in (x, y)] == [("x", {0: 1, 1: 1}), ("y", {0: 1})]
     assert re.match(r'platform "z" .*row 5', str(z))
     assert len(rows_of(path, columns={"platform": False}, label_map={"maybe": 1})) == 4
 

@@ -6,6 +6,9 @@ import shutil
 import torch
 import transformers
 
+from benchmarks.started import Started
+from cpfe_ray.model.card import read_card
+
 TEXTS = ["good", "a very very good film", "not bad at all , she said , and left early", "so so"]
 TEXTS += [f"day {index} was {'quite ' * (index % 5)}fine" for index in range(12)]
 
@@ -13,6 +16,10 @@ TEXTS += [f"day {index} was {'quite ' * (index % 5)}fine" for index in range(12)
 def plain(folder, dtype=torch.float32):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=dtype)
     return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def started(folder, precision="float32", **options):
+    return Started(read_card(str(folder), **options), precision)
 
 
 def one_at_a_time(folder, texts, **options):

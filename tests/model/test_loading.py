@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from benchmarks.started import Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.card import read_card
-from cpfe_ray.model.scorer import Scorer
-from tests.model.support import edited, plain
+from tests.model.support import edited, plain, started
 from tests.support import DISTILBERT
 
 
@@ -30,16 +30,21 @@ def test_a_missing_head_or_tokenizer_is_refused(tiny_model, tmp_path):
     folder = edited(tiny_model(), tmp_path / "model")
     shutil.copy(tmp_path / "body" / "model.safetensors", folder)
     with pytest.raises(InputError, match="lacks classifier"):
-        Scorer(read_card(folder))
+        started(folder)
     for file in (tmp_path / "model").glob("tokenizer*"):
         file.unlink()
     with pytest.raises(InputError, match="tokenizer"):
         read_card(folder)
 
 
+@pytest.mark.slow
 def test_a_hub_model_is_pinned_to_its_commit():
     card = read_card(f"{DISTILBERT}@main")
-    assert (card.labels, card.max_length, len(card.revision)) == (["negative", "positive"], 512, 40)
+    assert (card.classes, card.max_length, len(card.revision)) == (
+        ["negative", "positive"],
+        512,
+        40,
+    )
 
 
 def test_a_folder_that_changed_since_it_was_checked_is_refused(tiny_model, tmp_path):
@@ -47,4 +52,4 @@ def test_a_folder_that_changed_since_it_was_checked_is_refused(tiny_model, tmp_p
     card = read_card(str(folder))
     shutil.copy(tiny_model(seed=1) / "model.safetensors", folder)
     with pytest.raises(InputError, match="files differ"):
-        Scorer(card)
+        Started(card)

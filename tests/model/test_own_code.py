@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import cpfe_ray
+from benchmarks.started import Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.card import read_card
 from cpfe_ray.model.precision import halve_body
-from cpfe_ray.model.scorer import Scorer
-from tests.model.support import TEXTS, edited, one_at_a_time, plain
+from tests.model.support import TEXTS, edited, one_at_a_time, plain, started
 
 
 def test_own_code_runs_once_the_user_opts_in(tiny_model, tmp_path):
@@ -19,7 +19,7 @@ def test_own_code_runs_once_the_user_opts_in(tiny_model, tmp_path):
         "from transformers import BertForSequenceClassification\n"
         "class Own(BertForSequenceClassification):\n    pass\n"
     )
-    assert type(Scorer(read_card(folder, trust_remote_code=True)).model).__name__ == "Own"
+    assert type(started(folder, trust_remote_code=True).model).__name__ == "Own"
 
 
 def test_an_own_head_with_a_stock_name_still_gets_every_token(tiny_model, tmp_path):
@@ -35,7 +35,7 @@ def test_an_own_head_with_a_stock_name_still_gets_every_token(tiny_model, tmp_pa
     )
     model, tokenizer = plain(tiny_model())
     last = model.bert(**tokenizer(TEXTS[1], return_tensors="pt")).last_hidden_state[:, -1]
-    found = Scorer(read_card(folder, trust_remote_code=True)).score([TEXTS[1]]).logits
+    found = started(folder, trust_remote_code=True).score([TEXTS[1]]).logits
     assert found == pytest.approx(model.classifier(last).detach().numpy(), abs=1e-4)
 
 
@@ -49,7 +49,7 @@ def test_an_own_head_stays_in_float32_or_is_refused(tiny_model, tmp_path):
         "        output.logits = torch.nn.functional.linear(output[1], self.classifier.weight)\n"
         "        return output\n"
     )
-    scorer = Scorer(read_card(folder, trust_remote_code=True), "bfloat16")
+    scorer = started(folder, "bfloat16", trust_remote_code=True)
     logits = torch.tensor(scorer.score(TEXTS).logits)
     assert (logits.bfloat16().float() != logits).any()
     scorer.model.base_model_prefix = ""
@@ -68,10 +68,10 @@ def test_an_own_head_may_take_no_token_types_and_call_parts_of_its_body(tiny_mod
         "        return output\n"
     )
     card = read_card(folder, trust_remote_code=True)
-    scorer = Scorer(card)
+    scorer = Started(card)
     assert scorer.score(TEXTS).logits == pytest.approx(one_at_a_time(tiny_model(), TEXTS), abs=1e-4)
     expected = cpfe_ray.token_saliency(*plain(tiny_model()), TEXTS[1])
     found = cpfe_ray.token_saliency(scorer.model, scorer.tokenizer, TEXTS[1])
     assert found == pytest.approx(expected, rel=1e-3)
     with pytest.raises(InputError, match=r"cannot run in bfloat16.*precision=float32"):
-        Scorer(card, "bfloat16")
+        Started(card, "bfloat16")

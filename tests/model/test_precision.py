@@ -3,11 +3,12 @@
 import pytest
 import torch
 
+from benchmarks.started import Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.card import read_card
 from cpfe_ray.model.precision import halve_body
 from cpfe_ray.model.scorer import Scorer
-from tests.model.support import TEXTS, one_at_a_time, tiny_perceiver
+from tests.model.support import TEXTS, one_at_a_time, started, tiny_perceiver
 from tests.models import FAMILIES
 
 
@@ -15,7 +16,7 @@ from tests.models import FAMILIES
 def test_half_precision_keeps_a_float32_head_and_saliency_at_extreme_logits(tiny_model, precision):
     card = read_card(str(tiny_model()))
     results = []
-    for scorer in (Scorer(card), Scorer(card, precision)):
+    for scorer in (Started(card), Started(card, precision)):
         scorer.model.classifier.bias += torch.tensor([-10.0, 10.0])
         results.append(scorer.score(TEXTS, {2: 1}))
     full, half = results
@@ -32,7 +33,7 @@ def test_a_cpu_without_half_precision_multiplies_in_float32(tiny_model, family, 
     card, results, types = read_card(str(tiny_model(family))), [], []
     for found in ({"avx512_fp16": True}, {}):
         monkeypatch.setattr(torch.cpu, "get_capabilities", found.copy)
-        scorer = Scorer(card, "float16")
+        scorer = Started(card, "float16")
         with torch.profiler.profile(record_shapes=True) as profile:
             results.append(scorer.score(TEXTS, {2: 1}))
         products = (e for e in profile.events() if e.name in ("aten::mm", "aten::addmm"))
@@ -48,7 +49,7 @@ def test_that_holds_however_a_model_writes_its_products(tiny_model, family, monk
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     extra = {"attention_types": ((("global",), 2),)} if family == "gpt_neo" else {}
     folder = tiny_model(family, **extra)
-    scorer = Scorer(read_card(str(folder)), "float16")
+    scorer = started(folder, "float16")
     with torch.profiler.profile(record_shapes=True) as profile:
         logits = scorer.score(TEXTS, {2: 1}).logits
     products = [event for event in profile.events() if event.name.endswith("mm")]
@@ -58,7 +59,7 @@ def test_that_holds_however_a_model_writes_its_products(tiny_model, family, monk
 
 def test_half_precision_does_not_hide_that_padding_changes_a_model(tiny_model):
     folder = tiny_model("convbert", embedding_size=16)  # its convolutions read the padding
-    logits = Scorer(read_card(str(folder)), "float16").score(TEXTS).logits
+    logits = started(folder, "float16").score(TEXTS).logits
     assert logits == pytest.approx(one_at_a_time(folder, TEXTS), abs=0.01)
 
 
@@ -68,7 +69,7 @@ def test_a_device_fault_is_not_blamed_on_the_precision(tiny_model, monkeypatch):
 
     monkeypatch.setattr(Scorer, "_to_device", busy_device)
     with pytest.raises(RuntimeError, match="CUBLAS"):
-        Scorer(read_card(str(tiny_model())), "bfloat16")
+        started(tiny_model(), "bfloat16")
 
 
 def test_a_head_inside_the_body_is_never_halved():

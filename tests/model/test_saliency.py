@@ -8,9 +8,7 @@ from fairscope import nlp as fairscope
 
 import cpfe_ray
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.card import read_card
-from cpfe_ray.model.scorer import Scorer
-from tests.model.support import TEXTS, one_at_a_time, plain, tiny_perceiver
+from tests.model.support import TEXTS, one_at_a_time, plain, started, tiny_perceiver
 from tests.support import DISTILBERT
 
 
@@ -32,12 +30,13 @@ def test_saliency_agrees_with_finite_differences(tiny_model, family):
             slopes.append((ends[0] - ends[1]) / 2e-5)
         expected[tokenizer.decode(token).strip()] = np.linalg.norm(slopes)
     assert cpfe_ray.token_saliency(*plain(folder), text, 2) == pytest.approx(expected, rel=1e-3)
-    result = Scorer(read_card(str(folder))).score([*TEXTS, text], {0: 0, len(TEXTS): 2})
+    result = started(folder).score([*TEXTS, text], {0: 0, len(TEXTS): 2})
     found = result.saliency[len(TEXTS)]
     absolute = {t: r * found.mean for t, r in zip(found.tokens, found.relative, strict=True)}
     assert absolute == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_token_saliency_is_fairscopes_on_a_pretrained_model_and_leaves_it_as_it_was():
     model, tokenizer = plain(DISTILBERT)
     text = "It is long , and it is not quite boring"

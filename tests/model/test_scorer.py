@@ -9,15 +9,14 @@ import torch
 
 from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.model.card import read_card
-from cpfe_ray.model.scorer import Scorer
-from tests.model.support import TEXTS, one_at_a_time
+from tests.model.support import TEXTS, one_at_a_time, started
 from tests.models import FAMILIES
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_scores_and_saliency_do_not_depend_on_the_batch(tiny_model, family):
     folder = tiny_model(family)
-    scorer, expected = Scorer(read_card(str(folder))), one_at_a_time(folder, TEXTS)
+    scorer, expected = started(folder), one_at_a_time(folder, TEXTS)
     assert np.ptp(expected[:, 0]) > 0.01
     assert scorer.score(TEXTS).logits == pytest.approx(expected, abs=1e-4)
     scored = scorer.score(TEXTS, {row: row % 2 for row in range(10)})
@@ -39,7 +38,7 @@ def test_long_texts_are_cut_to_the_usable_positions_and_counted(tiny_model, fami
     folder = tiny_model(family)
     fitting = "a" + " a" * (usable - (1 if family == "decoder" else 3))
     texts = [fitting, fitting + " a", "word " * 500]
-    scored = Scorer(read_card(str(folder))).score(texts)
+    scored = started(folder).score(texts)
     assert scored.truncated.tolist() == [False, True, True]
     expected = one_at_a_time(folder, texts, truncation=True, max_length=usable)
     assert scored.logits == pytest.approx(expected, abs=1e-4)
@@ -51,12 +50,12 @@ def test_a_decoder_gets_the_token_types_that_its_tokenizer_gives(tiny_model):
     folder = tiny_model("gpt2")  # with BERT's tokenizer, as many Chinese GPT-2 models have
     expected = one_at_a_time(folder, TEXTS)
     assert abs(expected - one_at_a_time(folder, TEXTS, return_token_type_ids=False)).max() > 0.1
-    assert Scorer(read_card(str(folder))).score(TEXTS).logits == pytest.approx(expected, abs=1e-4)
+    assert started(folder).score(TEXTS).logits == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_limit_too_short_to_try_padding_does_not_hide_its_effect(tiny_model):
     folder, texts = tiny_model("convbert", embedding_size=16), ["good", "so so", "a good film"]
-    logits = Scorer(read_card(str(folder), max_length=5)).score(texts).logits
+    logits = started(folder, max_length=5).score(texts).logits
     assert logits == pytest.approx(one_at_a_time(folder, texts), abs=1e-4)
 
 
@@ -65,7 +64,7 @@ def test_sparse_attention_does_not_depend_on_the_texts_scored_before(tiny_model)
     texts = ["good", TEXTS[2] * 3, "so so", TEXTS[1] * 6, TEXTS[1] * 5]
     fresh = np.concatenate([one_at_a_time(folder, [text]) for text in texts])
     assert abs(fresh - one_at_a_time(folder, texts)).max() > 0.01
-    scorer = Scorer(read_card(str(folder)))
+    scorer = started(folder)
     for targets in ({}, {0: 0, 1: 1}):
         assert scorer.score(texts, targets).logits == pytest.approx(fresh, abs=1e-4)
 
@@ -74,32 +73,32 @@ def test_sparse_attention_reads_whole_blocks_only(tiny_model):
     folder = tiny_model("big_bird", block_size=3, num_random_blocks=1)  # 40 positions: 13 blocks
     texts = [TEXTS[2] * 9]
     expected = one_at_a_time(folder, texts, truncation=True, max_length=39)
-    assert Scorer(read_card(str(folder))).score(texts).logits == pytest.approx(expected, abs=1e-4)
+    assert started(folder).score(texts).logits == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_model_that_draws_random_numbers_repeats_its_scores(tiny_model):
     hashing = {"attn_layers": ("lsh", "lsh"), "lsh_attn_chunk_length": 4, "num_buckets": 4}
     folder = tiny_model("reformer", axial_pos_embds=False, **hashing)
-    scorer = Scorer(read_card(str(folder)))
+    scorer = started(folder)
     assert (scorer.score(TEXTS).logits == scorer.score(TEXTS).logits).all()
 
 
 def test_a_chunked_feed_forward_is_left_whole(tiny_model):
     folder = tiny_model("distilbert", chunk_size_feed_forward=2)
-    scorer = Scorer(read_card(str(folder), max_length=4))
+    scorer = started(folder, max_length=4)
     expected = one_at_a_time(folder, TEXTS[1:], truncation=True, max_length=4)
     assert scorer.score(TEXTS[1:]).logits == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_one_logit_head_is_a_sigmoid(tiny_model):
     folder = tiny_model(labels=("toxic",))
-    logits = Scorer(read_card(str(folder))).score(TEXTS, {0: 0}).logits
+    logits = started(folder).score(TEXTS, {0: 0}).logits
     expected = torch.sigmoid(torch.tensor(one_at_a_time(folder, TEXTS)))[:, 0]
     assert torch.tensor(logits).softmax(1)[:, 1] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_batch_that_runs_out_of_memory_is_split(tiny_model):
-    scorer = Scorer(read_card(str(tiny_model())))
+    scorer = started(tiny_model())
     room = 30
 
     def small_device(_module, _arguments, inputs):

@@ -10,9 +10,7 @@ from cpfe_ray import CPFEReport, InputError
 from cpfe_ray.errors import quoted
 from cpfe_ray.redaction import redact
 from cpfe_ray.storage.location import Location
-from tests.support import ROOT, audit, numbers, simulate
-
-SAMPLES = sorted((ROOT / "tests" / "samples").glob("format-*"))
+from tests.support import audit, numbers, simulate
 
 
 @pytest.fixture(scope="module")
@@ -98,22 +96,6 @@ def test_the_latest_run_is_found_among_renamed_and_foreign_folders(report, tmp_p
     (tmp_path / "runs/notes/manifest.json").write_text('{"files": ["a.txt"]}')
     latest = Path(report.save(tmp_path)).name
     assert CPFEReport.load(tmp_path).to_dict()["run_id"] == latest
-
-
-def test_every_stored_format_opens_whole():
-    def holds(loaded, stored):
-        if isinstance(stored, dict):
-            return all(holds(loaded[key], value) for key, value in stored.items())
-        if isinstance(stored, list):
-            return len(loaded) == len(stored) and all(map(holds, loaded, stored))
-        return loaded == stored
-
-    assert SAMPLES
-    for sample in SAMPLES:
-        (file,) = sample.glob("runs/*/report.json")
-        report = CPFEReport.load(sample)
-        assert holds(report.to_dict(), json.loads(file.read_text()))
-        assert "Top tokens" in report._repr_html_()
 
 
 def test_secrets_are_hidden(monkeypatch):

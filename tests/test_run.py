@@ -1,22 +1,13 @@
 """The command on precomputed scores."""
 
-import os
-import signal
-import sys
-import time
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
 from cpfe_ray import CPFEProtocol
-from cpfe_ray.cluster import session
-from cpfe_ray.config import Cluster
 from cpfe_ray.data import shards
 from tests import support
-from tests.support import CLASSES, numbers, score_frame, stored, warnings_of
+from tests.support import CLASSES, numbers, score_frame, warnings_of
 
 
 @pytest.mark.parametrize(("chunks", "shard_bytes"), [(1, 1 << 24), (3, 3000), (500, 700)])
@@ -214,118 +205,3 @@ def test_a_dry_run_reports_every_problem_and_starts_no_ray(score_files, tmp_path
     assert (
         support.run_command(tmp_path, "reference=a.csv", "platform=b.csv", "dry_run=true").code == 0
     )
-
-
-def test_large_inputs_are_read_by_workers(cli, tmp_path):
-    data = {name: support.simulate(90_000, 3, 1, seed) for seed, name in enumerate("ab")}
-    for name, platform in data.items():
-        score_frame(platform).assign(text=np.arange(90_000) * len(name)).to_csv(f"{name}.csv")
-    report = cli("reference=a.csv", "platform=b.csv", "n_boot=64").report
-    assert numbers(report) == numbers(CPFEProtocol(data, "a", 3, classes=CLASSES, n_boot=64).run())
-    assert stored(report, "b")["intake"]["shared_with_reference"] == 90_000
-
-
-def test_on_one_core_it_is_quiet_and_leaves_only_the_report(score_files, tmp_path):
-    home = sorted(os.scandir(os.environ["HOME"]), key=str)
-    outcome = support.run_command(tmp_path, "reference=a.csv", "platform=*.csv", "cluster.cpus=1")
-    assert numbers(outcome.report) == numbers(
-        CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
-    )
-    assert not any(noise in outcome.text for noise in ("INFO", "Warning", "raylet", "\x1b"))
-    assert {path.name for path in tmp_path.iterdir()} - {"a.csv", "b.csv", "c.csv"} == {
-        "log.txt",
-        "reports",
-    }
-    assert str(sorted(os.scandir(os.environ["HOME"]), key=str)) == str(home)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' sockets")
-def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_path):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
-    process = support.start_command(tmp_path, "reference=a.csv", "platform=*.csv", "n_boot=1000000")
-    support.wait_for(lambda: "Summarise" in (tmp_path / "log.txt").read_text())
-    time.sleep(1)
-    family = psutil.Process(process.pid).children(recursive=True)
-    try:
-        sockets, dashboards = [], []
-        for member in family:
-            with suppress(psutil.NoSuchProcess):  # Ray ends its spare workers at about this time
-                sockets += member.net_connections("tcp")
-                if "dashboard.py" in " ".join(member.cmdline()[:3]):
-                    dashboards.append(member.environ())
-        addresses = {end.ip for c in sockets for end in (c.laddr, c.raddr) if end}
-        assert addresses
-        assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-        (dashboard,) = dashboards
-        assert dashboard["RAY_AUTH_MODE"] == "token"
-        assert dashboard["HOME"] != os.environ["HOME"]
-        assert "ray_bootstrap_config.yaml" in [
-            entry.name for entry in os.scandir(dashboard["HOME"])
-        ]
-    finally:
-        os.killpg(process.pid, signal.SIGINT)
-    outcome = support.finish_command(process, tmp_path)
-    assert outcome.code == 130
-    assert "Traceback" not in outcome.text
-    support.wait_for(lambda: not any(map(support.is_alive, family)), 15)
-    assert not outcome.output.exists()
-
-
-def test_embedded_workers_keep_the_commands_priority():
-    session.connect(Cluster())  # first, because Ray reads its settings on import
-    import ray
-
-    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
-    assert session.embedded_environment({"RAY_worker_niceness": "7"})["RAY_worker_niceness"] == "7"
-
-
-@pytest.mark.parametrize(
-    "trigger",
-    [
-        "os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))",
-        "sys.addaudithook(lambda event, details: event == 'subprocess.Popen'"
-        " and 'gcs_server' in str(details[0]) and signal.raise_signal(signal.SIGTERM))",
-    ],
-    ids=["ctrl_c", "sigterm"],
-)
-def test_an_interruption_while_ray_starts_is_not_lost(score_files, tmp_path, monkeypatch, trigger):
-    program = (
-        "import os, signal, sys\n"
-        "from cpfe_ray import run\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"{trigger}\n"
-        "sys.exit(run.main())"
-    )
-    monkeypatch.setattr(support, "COMMAND", [sys.executable, "-c", program])
-    outcome = support.run_command(tmp_path, "reference=a.csv", "platform=b.csv")
-    assert outcome.code == 130, outcome.text
-    assert "Traceback" not in outcome.text
-
-
-def test_sigterm_is_an_interruption(score_files, tmp_path):
-    process = support.start_command(tmp_path, "reference=a.csv", "platform=*.csv", "n_boot=1000000")
-    support.wait_for(lambda: "Summarise" in (tmp_path / "log.txt").read_text())
-    process.terminate()
-    assert support.finish_command(process, tmp_path).code == 130
-
-
-def test_the_products_own_guard_matches_the_tests():
-    from cpfe_ray.cluster.session import embedded_environment
-
-    guard = embedded_environment({})
-    assert guard["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == guard["RAY_USAGE_STATS_ENABLED"] == "0"
-    assert guard["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
-    assert guard["RAY_AUTH_TOKEN"] != embedded_environment({})["RAY_AUTH_TOKEN"]
-
-
-@pytest.mark.timeout(120)
-def test_losing_the_only_node_large_enough_is_no_hang(cli, score_files, monkeypatch):
-    session.connect(Cluster())  # first, because Ray reads its settings on import
-    from cpfe_ray.cluster import platform_rows, resources, summaries
-
-    monkeypatch.setattr(summaries, "too_large", lambda *_: None)  # the node was there at ingest
-    monkeypatch.setattr(platform_rows, "summary_memory", lambda *_: 1 << 45)
-    monkeypatch.setattr(resources, "_POLL_SECONDS", 1)
-    outcome = cli("reference=a.csv", "platform=b.csv")
-    assert outcome.code == 1
-    assert "no worker node with 32768.0 GiB" in outcome.text

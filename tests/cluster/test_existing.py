@@ -95,7 +95,7 @@ def test_actors_land_on_gpu_nodes_and_replicates_spread(undisturbed, ray_cluster
 
 def test_killing_an_actor(audit, undisturbed):
     audit.start_and_get_going("actor")
-    busy_workers("ray::MapWorker")[0].kill()
+    wait_for(lambda: busy_workers("ray::MapWorker"))[0].kill()
     assert numbers(audit.finish()) == numbers(undisturbed)
     assert "Scoring was interrupted" in audit.outcome.text
 
@@ -151,7 +151,7 @@ def test_a_whole_bucket_is_read_as_any_folder(s3):
     for name in ("part.csv", "_temporary/part.csv", ".part.csv"):
         s3.put(f"whole/{name}", b"label,prob\n1,0.5\n")
     bucket = Location.parse("s3://whole")
-    files, _ = Source("p", bucket, FileOptions.checked({})).files()
+    files = Source("p", bucket, FileOptions.checked({})).listing().files
     assert [str(file) for file, _ in files] == ["s3://whole/part.csv"]
     assert platform_name(bucket) == "whole"
 
@@ -163,7 +163,7 @@ def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_fi
     assert refused.code == 2
     assert "workers cannot reach" in refused.text
     process = support.start_command(tmp_path, *files, *places, "cache=s3://audits/staged")
-    wait_for(lambda: busy_workers("ray::_replicate"))[0].kill()
+    wait_for(lambda: busy_workers("ray::replicate_aucs"))[0].kill()
     del score_files["c"]
     report = support.finish_command(process, tmp_path).report
     expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES, n_boot=1_000_000).run()
@@ -190,7 +190,8 @@ def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
-    assert numbers(CPFEReport.load("s3://audits/submitted")) == numbers(expected)
+    report = CPFEReport.load("s3://audits/submitted")
+    assert (numbers(report), support.executor_of(report)) == (numbers(expected), "existing")
     nodes = ray_cluster.list_all_nodes()
     folders = [Path(node.get_runtime_env_dir_path()) for node in nodes]
     copies = {code for folder in folders for code in folder.glob("working_dir_files/*/cpfe_ray")}

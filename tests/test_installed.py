@@ -11,6 +11,8 @@ import pytest
 from cpfe_ray import CPFEReport
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow  # pip downloads the build back end
+
 
 def environment_without(folder, *hidden):
     """A new environment that borrows this one's packages, to spare downloading them again."""
@@ -48,6 +50,6 @@ def test_a_git_url_with_the_model(tmp_path):
         pytest.skip("not a git checkout")
     python = environment_without(tmp_path / "env")
     assert run(python, "pip", "install", "--no-deps", f"git+{ROOT.as_uri()}").returncode == 0
-    result = run(python, "cpfe_ray.run", "platform=chat")
+    result = run(python, "cpfe_ray.run", "platform=chat", "cluster=in_process")
     assert result.returncode == 0, result.stderr
     assert list(CPFEReport.load(tmp_path / "reports").attribution) == ["films", "chat"]

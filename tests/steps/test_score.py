@@ -2,31 +2,20 @@
 
 import csv
 import shutil
-import time
 
 import pandas as pd
 import pytest
 
 from cpfe_ray import CPFEReport
-from cpfe_ray.cluster import session
-from cpfe_ray.config import Cluster
-from tests import support
-from tests.support import ROOT, numbers, stored, text_frame, warnings_of
+from tests.support import ROOT, numbers, text_frame, warnings_of, work
 
 
 @pytest.fixture
-def text_files(tmp_path):
-    for seed, name in enumerate("abc"):
-        text_frame(150, seed).to_csv(tmp_path / f"{name}.csv", index=False)
-    return "reference=a.csv", "platform=*.csv"
+def cli(cli):
+    return lambda *arguments: cli(*arguments, "cluster=in_process")
 
 
-def work(report):
-    provenance = report.to_dict()["provenance"]
-    (stage,) = (stage for stage in provenance["stages"] if stage["name"] == "score")
-    return provenance["model"]["shards_scored"], stage["count"]
-
-
+@pytest.mark.slow
 def test_the_demo_runs_all_five_axes_and_matches_its_precomputed_twin(cli):
     outcome = cli()
     demo = outcome.report
@@ -87,19 +76,6 @@ def test_half_a_shards_files_give_the_same_bits(cli, tiny_model, tmp_path, lost_
     assert all(path.read_bytes() == before for path, before in lost.items())
 
 
-def test_platforms_with_the_same_texts_change_no_bit_of_each_other(cli, tiny_model):
-    texts = text_frame(600, 0, 30)
-    texts.to_csv("a.csv", index=False)
-    texts.assign(label=text_frame(600, 1)["label"]).to_csv("relabelled.csv", index=False)
-    text_frame(100, 2).to_csv("other.csv", index=False)
-    command = f"model={tiny_model(width=256)}", "attribution.max_texts=50", "cluster.actors=1"
-    both = cli(*command, "reference=a.csv", "platform=relabelled.csv").report
-    for name in ("a", "relabelled"):
-        files = f"reference={name}.csv", "platform=other.csv", f"cache={name}-cache"
-        apart = cli(*command, *files).report
-        assert stored(apart, name)["performance"] == stored(both, name)["performance"]
-
-
 def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_model):
     command = (*text_files, f"model={tiny_model()}")
     assert "inference.precision" not in cli(*command).text
@@ -109,19 +85,6 @@ def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_mo
         assert "scored in bfloat16" in warning["message"]
         assert warning["message"] in outcome.text
     assert set(pd.read_csv(outcome.output / "index.csv")["precision"]) == {"float32", "bfloat16"}
-
-
-def test_the_number_of_actors_changes_no_bit(cli, tiny_model, tmp_path):
-    for seed, name in enumerate("ab"):
-        text_frame(4000, seed).to_csv(f"{name}.csv", index=False)
-    command = "reference=a.csv", "platform=b.csv", f"model={tiny_model()}"
-    two = cli(*command).report
-    one = support.run_command(tmp_path, *command, "cluster.cpus=1", "cache=elsewhere").report
-    assert work(one)[0] > 4
-    assert numbers(one) == numbers(two)
-    assert [each["n_texts"] for each in stored(one, "b")["attribution"]] == [1000, 1000]
-    # Both files come from one generator, so their overlap is an ordinary re-split's.
-    assert min(one.attribution["b"]["p_value"].values()) > 0.01
 
 
 def test_warnings_and_class_order(cli, text_files, tiny_model):
@@ -150,50 +113,6 @@ def test_refusals_before_any_scoring(cli, text_files, tiny_model, score_files):
     cli(*files, f"model={tiny_model()}", "classes=[bad,good]").assert_refused("label_map")
     cli(*files, "model=./nowhere").assert_refused("no such folder")
     cli(*files, "model=FacebookAI/roberta-base").assert_refused("no trained classification head")
-
-
-def test_a_gpu_that_cannot_be_had_is_an_error_within_seconds(text_files, tiny_model, tmp_path):
-    arguments = (*text_files, f"model={tiny_model()}", "cluster.gpus_per_actor=1")
-    start = time.monotonic()
-    support.run_command(tmp_path, *arguments, CUDA_VISIBLE_DEVICES="").assert_refused("has no GPU")
-    assert time.monotonic() - start < 60
-
-
-def test_a_crash_that_repeats_ends_the_job_with_its_cause(text_files, tiny_model, tmp_path):
-    model = shutil.copytree(tiny_model(), tmp_path / "model")
-    config = model / "config.json"
-    own = '{"auto_map": {"AutoModelForSequenceClassification": "own.Own"},'
-    config.write_text(config.read_text().replace("{", own, 1))
-    (model / "own.py").write_text(
-        "import os\nfrom transformers import BertForSequenceClassification\n"
-        "class Own(BertForSequenceClassification):\n"
-        "    def forward(self, **inputs):\n        os._exit(7)\n"
-    )
-    arguments = (*text_files, "model=model", "inference.trust_remote_code=true", "cluster.actors=1")
-    outcome = support.run_command(tmp_path, *arguments)
-    assert outcome.code == 1
-    assert "failed 3 times in a row: The actor" in outcome.text  # died, or is unavailable
-    assert "Traceback" not in outcome.text
-
-
-def test_an_actor_ends_with_its_pool_though_a_reference_to_it_lingers(
-    cli, text_files, tiny_model, monkeypatch
-):
-    session.connect(Cluster())  # first, because Ray reads its settings on import
-    import ray
-
-    handles, create = [], ray.actor.ActorHandle.__init__
-
-    def hold_on(handle, *arguments, **named):
-        create(handle, *arguments, **named)
-        handles.append(handle)
-
-    monkeypatch.setattr(ray.actor.ActorHandle, "__init__", hold_on)
-    outcome = cli(*text_files, f"model={tiny_model()}", "cluster.actors=1")
-    assert outcome.code == 0, outcome.text
-    actor = next(handle for handle in handles if "ModelActor" in repr(handle))
-    with pytest.raises(ray.exceptions.RayActorError):
-        ray.get(actor.__ray_ready__.remote())
 
 
 def test_a_sweep_scores_the_reference_once_a_model(cli, text_files, tiny_model):

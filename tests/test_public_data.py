@@ -43,7 +43,7 @@ def test_the_study(cli, public_data, model):
         assert report.performance["twitter"]["temperature"] == pytest.approx(8.0, rel=0.1)
 
 
-def test_a_pretrained_model_on_five_platforms(cli, public_data):
+def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
     folder = public_data / "sentiment"
     files = f"reference={folder}/movies.csv", f"platform={folder}/*.csv"
     report = cli(f"model={DISTILBERT}", *files).report

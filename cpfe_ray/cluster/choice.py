@@ -1,0 +1,59 @@
+"""Which executor a run gets."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from cpfe_ray.cluster import session
+from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.cluster.in_process import InProcess
+from cpfe_ray.cluster.on_ray import OnRay
+from cpfe_ray.config import Cluster
+from cpfe_ray.errors import InputError
+from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.runs import new_run_id
+
+# Where two cores win back Ray's start, at 2,000 replicates; benchmarks.executors measures it.
+RAY_PAYS_FROM_BYTES = 160 << 20
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What is known of a run's work before any row is read."""
+
+    has_model: bool
+    plain_bytes: float  # of plain text that would take as long, at 2,000 replicates
+    cache: Location
+    needs: Mapping[Location, str]  # what to tell the user if some node cannot see each file
+
+
+def runs_in_process(options: Cluster, demand: Demand) -> bool:
+    if options.mode == "in_process":
+        for key in ("address", "cpus", "actors", "wait_s"):
+            if getattr(options, key):
+                raise InputError(
+                    f"cluster.{key} is a setting of Ray, which cluster=in_process does not start. "
+                    "Leave it out, or set cluster=embedded."
+                )
+        return True
+    is_small = not demand.has_model and demand.plain_bytes < RAY_PAYS_FROM_BYTES
+    return options.mode == "auto" and is_small and not session.address(options)
+
+
+@contextmanager
+def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
+    """Staged shards hold users' texts, so they last only as long as the executor."""
+    in_process = runs_in_process(options, demand)
+    if session.address(options) and not in_process:
+        staging = demand.cache / "staging" / new_run_id()
+    else:
+        staging = Location.parse(tempfile.mkdtemp(prefix="cpfe_ray-staging-"))
+    try:
+        if in_process:
+            yield InProcess(staging, options.gpus_per_actor)
+        else:
+            yield OnRay(options, staging, demand.has_model, demand.needs)
+    finally:
+        with suppress(OSError):
+            staging.delete()

@@ -1,0 +1,130 @@
+"""The steps that carry rows, as Ray Datasets."""
+
+import logging
+import math
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.data.exceptions import ExecutionTimeoutError
+
+from cpfe_ray.cluster import resources
+from cpfe_ray.cluster.executor import Crash, Done, Flow
+from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool
+from cpfe_ray.cluster.supervisor import Supervisor, supervised
+from cpfe_ray.config import Cluster
+from cpfe_ray.errors import JobError
+
+_STALL_SECONDS = 1800  # room to download and load a large model
+_BLOCKS_PER_CPU = 32  # beyond that, a task takes several files
+_WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
+
+
+def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+    with supervised() as supervisor:
+
+        def apply(block: pa.Table) -> pa.Table:
+            supervisor.count_attempt()
+            results = [pickle.dumps(step(pickle.loads(item.as_py()))) for item in block["item"]]
+            return block.select(["index"]).append_column("result", pa.array(results))
+
+        blocks = len(items) if options.wait_s else _BLOCKS_PER_CPU * resources.total_cpus()
+        # No limit on a stall, as one large file takes as long as it takes.
+        dataset = _dataset(items, blocks, -1).map_batches(apply, **_WHOLE_BLOCKS)
+        for row in supervisor.rows(dataset, options):
+            yield Done(row["index"], pickle.loads(row["result"]))
+
+
+def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+    resources.check_capacity(options, has_model=True)
+    pool = actor_pool(options, flow.parameters, resources.worker_nodes().values())
+    size = min(pool.size, len(items))
+    with supervised() as supervisor:
+        # One tokeniser feeds many models on CPUs, and each costs a process that imports torch.
+        loaders = ray.data.TaskPoolStrategy(size=None if pool.gpus else math.ceil(size / 8))
+        dataset = (
+            _dataset(items, len(items), _STALL_SECONDS + options.wait_s)
+            .map_batches(
+                _load,
+                fn_args=(flow.load, supervisor),
+                compute=loaders,
+                num_cpus=TASK_CPUS,
+                **_WHOLE_BLOCKS,
+            )
+            .map_batches(
+                ModelActor,
+                fn_constructor_args=(flow, bool(pool.gpus), supervisor),
+                batch_size=1,
+                batch_format="pyarrow",
+                compute=ray.data.ActorPoolStrategy(
+                    size=size, max_tasks_in_flight_per_actor=2 if pool.gpus else 1
+                ),
+                num_cpus=pool.reserved_cpus,
+                num_gpus=pool.gpus,
+                runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(pool.cores, 1))}},
+            )
+            .map_batches(
+                _store, fn_args=(flow.store, supervisor), num_cpus=TASK_CPUS, **_WHOLE_BLOCKS
+            )
+        )
+        try:
+            for row in supervisor.rows(dataset, options):
+                result = pickle.loads(row["result"])
+                yield Done(row["index"], result, row["node"], row["device"], bool(pool.gpus))
+        except ExecutionTimeoutError:
+            minutes = (_STALL_SECONDS + options.wait_s) / 60
+            raise JobError(f"scoring finished no shard in {minutes:.0f} minutes.") from None
+
+
+def _load(block: pa.Table, load: Callable[[Any], pa.Table], supervisor: Supervisor) -> pa.Table:
+    supervisor.count_attempt()
+    return with_rows(block, load(pickle.loads(block["item"][0].as_py())))
+
+
+def _store(block: pa.Table, store: Callable[..., Any], supervisor: Supervisor) -> pa.Table:
+    supervisor.count_attempt()
+    result = store(pickle.loads(block["item"][0].as_py()), rows_of(block))
+    return block.drop_columns(["item", "rows"]).append_column("result", [[pickle.dumps(result)]])
+
+
+class ModelActor:
+    def __init__(self, flow: Flow, use_gpu: bool, supervisor: Supervisor) -> None:
+        supervisor.enrol()
+        self._flow, self._use_gpu, self._node = flow, use_gpu, resources.this_node()
+        self._is_restarted = ray.get_runtime_context().was_current_actor_reconstructed
+        self._device: str | None = None
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        # Neither of these is in __init__, from where Ray loses an error's cause.
+        if self._is_restarted:
+            raise Crash("The actor that ran the model died, as when memory runs out")
+        self._device = self._device or self._flow.start(self._use_gpu)
+        block = block.append_column("node", [[self._node]]).append_column(
+            "device", [[self._device]]
+        )
+        return with_rows(block.drop_columns("rows"), self._flow.run(rows_of(block)))
+
+
+def with_rows(block: pa.Table, rows: pa.Table) -> pa.Table:
+    """A shard's rows travel nested in one row of the Dataset, without a copy. An actor with a GPU
+    must have a fixed batch size, which would otherwise cut across shards and so move last bits.
+    """
+    nested = pa.LargeListArray.from_arrays([0, len(rows)], rows.to_struct_array().combine_chunks())
+    return block.append_column("rows", nested)
+
+
+def rows_of(block: pa.Table) -> pa.Table:
+    return pa.Table.from_struct_array(block["rows"][0].values)
+
+
+def _dataset(items: Sequence[Any], blocks: int, stall_seconds: float) -> Any:
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.raise_original_map_exception = True
+    context.execution_no_progress_timeout_s = stall_seconds
+    rows = [{"index": index, "item": pickle.dumps(item)} for index, item in enumerate(items)]
+    return ray.data.from_items(rows, override_num_blocks=min(blocks, len(rows)))

@@ -1,0 +1,67 @@
+"""Runs the steps one after another in this process."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
+
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
+from cpfe_ray.errors import InputError
+from cpfe_ray.storage.location import Location
+
+
+class _Deferred:
+    """Computed when first asked for, so that progress shows as the work is done."""
+
+    def __init__(self, step: Callable[..., Any], *arguments: Any) -> None:
+        self._step, self._arguments = step, arguments
+
+    @cached_property
+    def value(self) -> Any:
+        arguments, self._arguments = self._arguments, ()  # they may be large
+        return self._step(*(a.value if isinstance(a, _Deferred) else a for a in arguments))
+
+
+class InProcess(Executor):
+    name = "in_process"
+
+    def __init__(self, staging: Location, gpus: float | None = None) -> None:
+        """With `gpus` None, a model uses a GPU if there is one."""
+        self.staging, self.timings, self._gpus = staging, [], gpus
+
+    def start(self) -> None:
+        pass
+
+    def cpus(self) -> int:
+        return 1
+
+    def largest_memory(self) -> float:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
+        return (Done(index, step(item)) for index, item in enumerate(items))
+
+    def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
+        device = flow.start(self._gpus != 0)
+        if self._gpus and device == "cpu":
+            raise InputError(
+                f"cluster.gpus_per_actor is {self._gpus:g}, but this machine has no GPU that the "
+                "model can use. Set it to 0 to use CPUs."
+            )
+        for index, item in enumerate(items):
+            yield Done(index, flow.store(item, flow.run(flow.load(item))), device=device)
+
+    def submit(
+        self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
+    ) -> Task:
+        return _Deferred(step, *arguments)
+
+    def submit_pair(
+        self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
+    ) -> tuple[Task, Task]:
+        both = _Deferred(step, *arguments)
+        return _Deferred(itemgetter(0), both), _Deferred(itemgetter(1), both)
+
+    def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
+        return Done(0, tasks[0].value)

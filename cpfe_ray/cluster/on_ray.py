@@ -1,0 +1,71 @@
+"""Runs the steps on Ray. The modules that import Ray are imported only after `start`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from cpfe_ray.cluster import session
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
+from cpfe_ray.config import Cluster
+from cpfe_ray.report.progress import Progress
+from cpfe_ray.storage.location import Location
+
+
+class OnRay(Executor):
+    def __init__(
+        self, options: Cluster, staging: Location, has_model: bool, needs: Mapping[Location, str]
+    ) -> None:
+        """`needs` maps each file to what to tell the user if some node cannot see it."""
+        self.name = "existing" if session.address(options) else "embedded"
+        self.staging, self.timings = staging, []
+        self._options, self._has_model, self._needs = options, has_model, needs
+
+    def start(self) -> None:
+        if self.timings:
+            return
+        with Progress("Connect", "nodes") as progress:
+            session.connect(self._options)
+            from cpfe_ray.cluster import resources
+
+            resources.check_capacity(self._options, self._has_model)
+            if self.name == "existing":
+                resources.check_reachable(self.staging, self._needs)
+        self.timings = [progress.record()]
+
+    def cpus(self) -> int:
+        from cpfe_ray.cluster import resources
+
+        return resources.total_cpus()
+
+    def largest_memory(self) -> float:
+        from cpfe_ray.cluster import resources
+
+        return float("inf") if self._options.wait_s else resources.largest_memory()
+
+    def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
+        from cpfe_ray.cluster import datasets
+
+        return datasets.mapped(step, items, self._options)
+
+    def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
+        from cpfe_ray.cluster import datasets
+
+        return datasets.streamed(flow, items, self._options)
+
+    def submit(
+        self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
+    ) -> Task:
+        from cpfe_ray.cluster import tasks
+
+        return tasks.submit(step, arguments, memory, spread)
+
+    def submit_pair(
+        self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
+    ) -> tuple[Task, Task]:
+        from cpfe_ray.cluster import tasks
+
+        return tasks.submit_pair(step, arguments, memory)
+
+    def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
+        from cpfe_ray.cluster.tasks import next_done
+
+        return next_done(tasks, self._options, memory)

@@ -1,0 +1,40 @@
+"""How many copies of the model a cluster runs, and what each is given."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from cpfe_ray.config import Cluster
+
+TASK_CPUS = 0.5  # for the tasks on either side of the actors
+_ACTOR_BASE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class ActorPool:
+    size: int
+    cores: int
+    gpus: float
+
+    @property
+    def reserved_cpus(self) -> float:
+        """Less than it uses: actors that held every CPU would wait for ever for their input."""
+        return max(self.cores - 1, 1 - TASK_CPUS) if self.cores else 0
+
+
+def actor_pool(
+    options: Cluster, parameters: int, nodes: Collection[Mapping[str, float]]
+) -> ActorPool:
+    gpus = options.gpus_per_actor
+    if gpus is None:
+        gpus = 1 if any(has.get("GPU") for has in nodes) else 0
+    if gpus:
+        cores, room = 0, sum(int(has.get("GPU", 0)) * int(1 / gpus + 1e-9) for has in nodes)
+    else:
+        # One core each, unless memory holds fewer copies of the model than there are cores.
+        need = _ACTOR_BASE_BYTES + 8 * parameters
+        sizes = [(has.get("CPU", 0), max(1, has.get("memory", 0) // need)) for has in nodes]
+        cores = min((math.ceil(count / copies) for count, copies in sizes if count), default=1)
+        room = sum(int(count // cores) for count, _ in sizes)
+    size = options.actors or room
+    return ActorPool(max(1, size if options.wait_s else min(size, room)), cores, gpus)

@@ -1,0 +1,123 @@
+"""Ends a Dataset's execution where Ray Data would go on for ever.
+
+Ray Data retries a crashing task without limit, waits for an actor whose node is gone, and leaves
+its actors to reference counting, so that one can live on and hold a device.
+"""
+
+import os
+import queue
+import threading
+from collections import Counter
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from cpfe_ray.cluster import resources
+from cpfe_ray.cluster.executor import Crash
+from cpfe_ray.config import Cluster
+
+_ATTEMPTS = 4  # as Ray gives a plain task
+
+
+@ray.remote(num_cpus=0)
+class _Register:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._attempts: Counter[str] = Counter()
+        self._actors: list[tuple[Any, str]] = []
+
+    def may_attempt(self, task: str) -> bool:
+        self._attempts[task] += 1
+        return self._attempts[task] <= self._limit
+
+    def enrol(self, actor: Any, node: str) -> None:
+        self._actors.append((actor, node))
+
+    def actors(self) -> list[tuple[Any, str]]:
+        return self._actors
+
+
+class Supervisor:
+    """Goes to the workers with their functions."""
+
+    def __init__(self, register: Any) -> None:
+        self._register = register
+
+    def count_attempt(self) -> None:
+        """In a task."""
+        task = ray.get_runtime_context().get_task_id()
+        if not ray.get(self._register.may_attempt.remote(task)):
+            raise Crash(f"a task's worker died {_ATTEMPTS} times, as when memory runs out")
+
+    def enrol(self) -> None:
+        """In an actor."""
+        actor = ray.get_runtime_context().current_actor
+        ray.get(self._register.enrol.remote(actor, resources.this_node()))
+
+    def kill_actors(self, spared_nodes: Container[str] = ()) -> None:
+        for actor, node in ray.get(self._register.actors.remote()):
+            if node not in spared_nodes:
+                ray.kill(actor)
+
+    def rows(self, dataset: Any, options: Cluster) -> Iterator[dict[str, Any]]:
+        """The Dataset runs in a thread, so that this one can watch the nodes."""
+        arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=_drain, args=(dataset, arrivals), daemon=True).start()
+        patience = resources.Patience(options)
+        while True:
+            try:
+                arrival = arrivals.get(timeout=resources.POLL_SECONDS)
+            except queue.Empty:
+                self.kill_actors(spared_nodes=resources.worker_nodes())
+                patience.check()
+                continue
+            if arrival is None:
+                return
+            if isinstance(arrival, Exception):
+                raise arrival
+            yield from arrival.to_pylist()
+
+
+@contextmanager
+def supervised() -> Iterator[Supervisor]:
+    beside_driver = NodeAffinitySchedulingStrategy(resources.this_node(), soft=True)
+    # Ray prints an error, once in a process, at the first restartable actor with an argument in the
+    # object store. Every actor pool has one, harmlessly, so this actor takes that message unheard.
+    with _native_stderr_muted():
+        actor: Any = _Register
+        register = actor.options(scheduling_strategy=beside_driver, max_restarts=1).remote(
+            ray.put(_ATTEMPTS)
+        )
+    supervisor = Supervisor(register)
+    with resources.plain_errors():
+        try:
+            yield supervisor
+        finally:
+            supervisor.kill_actors()
+            ray.kill(register)  # whatever starts later then fails at once
+
+
+@contextmanager
+def _native_stderr_muted() -> Iterator[None]:
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _drain(dataset: Any, arrivals: queue.SimpleQueue[Any]) -> None:
+    try:
+        options = {"batch_size": None, "batch_format": "pyarrow", "prefetch_batches": 0}
+        for batch in dataset.iter_batches(**options):
+            arrivals.put(batch)
+        arrivals.put(None)
+    except Exception as error:
+        arrivals.put(error)

@@ -1,0 +1,48 @@
+"""Steps as plain Ray tasks, which Ray tries four times if their worker dies."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import ray
+
+from cpfe_ray.cluster import resources
+from cpfe_ray.cluster.executor import Done, Task
+from cpfe_ray.config import Cluster
+
+
+class _Result(NamedTuple):
+    value: Any
+    node: str
+
+
+def _call(step: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    return step(*(each.value if isinstance(each, _Result) else each for each in arguments))
+
+
+@ray.remote
+def _one(step: Callable[..., Any], *arguments: Any) -> _Result:
+    return _Result(_call(step, arguments), resources.this_node())
+
+
+@ray.remote(num_returns=2)
+def _pair(step: Callable[..., Any], *arguments: Any) -> list[_Result]:
+    return [_Result(value, resources.this_node()) for value in _call(step, arguments)]
+
+
+def submit(step: Callable[..., Any], arguments: Sequence[Any], memory: int, spread: bool) -> Task:
+    strategy = "SPREAD" if spread else "DEFAULT"
+    task: Any = _one.options(name=step.__name__, memory=memory, scheduling_strategy=strategy)
+    return task.remote(step, *arguments)
+
+
+def submit_pair(step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> Any:
+    task: Any = _pair.options(name=step.__name__, memory=memory)
+    return task.remote(step, *arguments)
+
+
+def next_done(tasks: Sequence[Task], options: Cluster, memory: int) -> Done:
+    patience = resources.Patience(options, memory)
+    while not (done := ray.wait(list(tasks), timeout=resources.POLL_SECONDS)[0]):
+        patience.check()
+    with resources.plain_errors():
+        return Done(tasks.index(done[0]), *ray.get(done[0]))

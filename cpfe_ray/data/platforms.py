@@ -1,0 +1,137 @@
+"""From the parts of a source's files to its platforms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.data.columns import Form
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.reading import KEEP_WHOLE, Part
+from cpfe_ray.data.shards import Shard
+from cpfe_ray.data.sources import Listing, Source
+from cpfe_ray.data.tally import Tally
+from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
+from cpfe_ray.notice import Notice
+
+
+@dataclass(frozen=True)
+class PlatformRows:
+    """Where a platform's rows are staged, and what is known of them without reading them."""
+
+    name: str
+    listing: Listing
+    value: str  # the spelling of its value in the platform column, if there is one
+    form: Form
+    shards: list[Shard]
+    tally: Tally
+    notices: list[Notice]
+
+    @property
+    def source(self) -> Source:
+        return self.listing.source
+
+    def failure(self, problem: str) -> Failure:
+        return Failure(self.name, str(self.source.location), problem)
+
+
+def platforms_of(
+    listing: Listing, files: Sequence[Mapping[str, Part] | Failure], slices: Sequence[str]
+) -> list[PlatformRows | Failure]:
+    """`files` is what was read of each of the listing's, in order."""
+    source = listing.source
+    parts: dict[str, list[Part]] = {}
+    for file in files:
+        if isinstance(file, Failure):
+            return [file]
+        for key, part in file.items():
+            parts.setdefault(key, []).append(part)
+    if "" in parts and len(parts) > 1:
+        unnamed = parts[""][0]
+        problem = f"it names no platform. Fill in that column, {KEEP_WHOLE}"
+        return [Failure.of(source.name, unnamed.file, RowError(problem, unnamed.first_row))]
+    try:
+        names, notices = _names(source, {key: each[0].value for key, each in parts.items()})
+    except InputError as error:
+        return [Failure.of(source.name, source.location, error)]
+    platforms = []
+    for key, name in names.items():
+        platforms.append(_joined(name, listing, key, parts[key], slices, notices))
+        if isinstance(platforms[-1], PlatformRows):
+            notices = []  # once is enough
+    return platforms
+
+
+def _names(source: Source, values: dict[str, str]) -> tuple[dict[str, str], list[Notice]]:
+    """Each value of the platform column is a platform, unless a suite's entry picks its own."""
+    if not values:
+        raise InputError("it has a header but no rows.")
+    names = dict.fromkeys(values, source.name) if len(values) == 1 else dict(sorted(values.items()))
+    if source.picks == "never" or "" in values:
+        return names, []
+    if spelling(source.name) in values:
+        return {spelling(source.name): source.name}, []
+    absent = f"platform column has no {quoted(source.name)}, only {listed(sorted(values.values()))}"
+    if source.picks == "always":
+        raise InputError(f"its {absent}. Rename the suite's entry, {KEEP_WHOLE}.")
+    message = f"The file's {absent}, so all its rows were read, as {listed(names.values())}."
+    return names, [Notice(kind="other_name", message=message)]
+
+
+def _joined(
+    name: str,
+    listing: Listing,
+    value: str,
+    parts: Sequence[Part],
+    slices: Sequence[str],
+    notices: Sequence[Notice],
+) -> PlatformRows | Failure:
+    form, tally = parts[0].form, Tally()
+    for part in parts:
+        if part.failure:
+            return replace(part.failure, name=name)
+        try:
+            if part.form != form:
+                raise InputError(
+                    "its score, text or slice columns differ from those of the folder's earlier "
+                    "files. Give all the files the same columns."
+                )
+            tally.add(part.tally)
+        except InputError as error:
+            return Failure.of(name, part.file, error)
+    if not tally.rows:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.left_out.items())
+        problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
+        return Failure(name, str(listing.source.location), problem)
+    found = [*tally.notices.values(), *listing.notices, *_absent_slices(form, slices), *notices]
+    shards = [shard for part in parts for shard in part.shards]
+    return PlatformRows(name, listing, value, form, shards, tally, [n.about(name) for n in found])
+
+
+def _absent_slices(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
+    if absent := [name for name in slices if name not in form.slices]:
+        message = f"There is no column to slice by for {listed(absent)}."
+        yield Notice(kind="absent_slice", message=message)
+
+
+def repeated_id(platform: PlatformRows) -> Failure | None:
+    """Reads all the platform's ids, so it is a worker's job."""
+    table = pa.concat_tables(shard.read(["id", "row"]) for shard in platform.shards)
+    # Codes count up from 0 until the first repeat, whose code is the place of its original.
+    codes = table["id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    repeats = np.flatnonzero(codes != np.arange(len(codes)))
+    if not len(repeats):
+        return None
+    ends = np.cumsum([shard.rows for shard in platform.shards])
+    here, there = (
+        f"{platform.shards[np.searchsorted(ends, at, 'right')].file}, row {table['row'][at]}"
+        for at in (int(repeats[0]), int(codes[repeats[0]]))
+    )
+    return Failure(
+        platform.name,
+        here,
+        f"its id {quoted(table['id'][int(repeats[0])])} is also that of {there}. Give each row "
+        "of a platform an id of its own, or leave columns.id out.",
+    )

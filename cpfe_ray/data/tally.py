@@ -1,0 +1,56 @@
+"""The account of some rows. The tallies of a platform's files add up to the platform's."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from cpfe_ray.config import MAX_PLATFORM_ROWS, MAX_SLICE_VALUES
+from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.notice import Notice
+from cpfe_ray.stats.fingerprint import fingerprint
+
+_RECORDED_LABELS = 2_000
+
+
+@dataclass
+class Tally:
+    class_sizes: Counter[int] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+    label_classes: dict[str, str] = field(default_factory=dict)
+    met_keys: set[str | None] = field(default_factory=set)  # of label_map
+    slice_values: dict[str, set[str]] = field(default_factory=dict)
+    row_sum: int = 0
+    notices: dict[str, Notice] = field(default_factory=dict)  # one of each kind
+
+    @property
+    def rows(self) -> int:
+        return self.class_sizes.total()
+
+    @property
+    def rows_read(self) -> int:
+        return self.rows + self.left_out.total()
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.rows, self.row_sum)
+
+    def add(self, other: "Tally") -> None:
+        self.class_sizes += other.class_sizes
+        self.left_out += other.left_out
+        if len(self.label_classes) < _RECORDED_LABELS:
+            self.label_classes |= other.label_classes
+        self.met_keys |= other.met_keys
+        self.row_sum += other.row_sum
+        self.notices |= other.notices
+        for name, values in other.slice_values.items():
+            self.slice_values.setdefault(name, set()).update(values)
+            if len(self.slice_values[name]) > MAX_SLICE_VALUES:
+                raise InputError(too_many_values(name))
+        if self.rows > MAX_PLATFORM_ROWS:
+            raise InputError(f"it has over {MAX_PLATFORM_ROWS:,} rows, the limit. Sample it.")
+
+
+def too_many_values(column: object) -> str:
+    return (
+        f"slice column {quoted(column)} has more than {MAX_SLICE_VALUES} distinct values. "
+        "Group them, or take it out of slices."
+    )

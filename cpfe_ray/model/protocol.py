@@ -1,0 +1,79 @@
+"""What the job asks of a model, whatever its kind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """A list of numbers for each text, laid end to end."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, lists: Sequence[Sequence[Any]], dtype: type) -> "Ragged":
+        offsets = np.cumsum([0, *map(len, lists)])
+        return cls(np.fromiter(chain.from_iterable(lists), dtype, offsets[-1]), offsets)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def row(self, index: int) -> np.ndarray:
+        return self.values[self.offsets[index] : self.offsets[index + 1]]
+
+    def __getitem__(self, rows: np.ndarray) -> "Ragged":
+        lengths = self.lengths[rows]
+        offsets = np.append(0, np.cumsum(lengths))
+        shift = np.repeat(self.offsets[:-1][rows] - offsets[:-1], lengths)
+        return Ragged(self.values[shift + np.arange(len(shift))], offsets)
+
+
+Inputs = Mapping[str, Any]  # each an array or a Ragged, with a row for each text
+
+
+class Model(Protocol):
+    """Small until `start`, as it is pickled for every worker. A subclass inherits the defaults."""
+
+    name: str
+    classes: list[str]  # in the order of the scores
+    revision: str  # changes whenever the scores would
+    options: Mapping[str, Any] = {}  # settings that change the scores too
+    score_kind: Literal["probs", "logits"] = "logits"
+    parameters: int = 0  # decides how many copies a node's memory holds
+    needed_file: str | None = None  # a path that every node must have
+
+    def prepare(self, texts: Sequence[str]) -> Inputs:
+        """In a CPU task. An input called `truncated` is counted in the report."""
+        return {"text": np.array(texts, object)}
+
+    def start(self, use_gpu: bool) -> str:
+        """Once in each actor, before it scores: load the weights, and name the device."""
+        return "cpu"
+
+    def score(self, inputs: Inputs) -> np.ndarray:
+        """A row for each text and a column for each class."""
+
+
+class Saliency(NamedTuple):
+    """A token's saliency is its weight times its text's scale, kept apart against underflow."""
+
+    scores: np.ndarray
+    weights: Ragged
+    scale: np.ndarray
+
+
+@runtime_checkable
+class Explainable(Protocol):
+    """What a model adds to be judged on attribution."""
+
+    def tokens(self, inputs: Inputs) -> list[list[str | None]]:
+        """In a CPU task: what each weight is for. None is left out, as a special token is."""
+
+    def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
+        """For each text's target class, with the scores from the same pass."""

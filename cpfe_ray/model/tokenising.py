@@ -1,0 +1,34 @@
+"""Texts to token ids, and ids to the tokens that people read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cpfe_ray.model.protocol import Inputs, Ragged
+
+
+def encode(tokenizer: Any, texts: Sequence[str], limit: int) -> Inputs:
+    def tokenised(batch: Sequence[str], length: int) -> Any:
+        return tokenizer(
+            list(batch), truncation=True, max_length=length, return_attention_mask=False
+        )
+
+    tokens = tokenised(texts, limit)
+    names = [name for name in ("input_ids", "token_type_ids") if name in tokens]
+    inputs = {name: Ragged.of(tokens[name], np.int32) for name in names}
+    truncated = inputs["input_ids"].lengths == limit
+    if full := [texts[row] for row in np.flatnonzero(truncated).tolist()]:
+        truncated[truncated] = [len(ids) > limit for ids in tokenised(full, limit + 1)["input_ids"]]
+    return {**inputs, "truncated": truncated}
+
+
+def token_names(tokenizer: Any, ids: Ragged) -> list[list[str | None]]:
+    """Decoded, and without their word-boundary mark. None for a special token."""
+    names: dict[int, str | None] = dict.fromkeys(tokenizer.all_special_ids)
+    for token_id in set(ids.values.tolist()) - set(names):
+        token = tokenizer.convert_ids_to_tokens(token_id)
+        decoded = tokenizer.convert_tokens_to_string([token]).strip()
+        is_fragment = token.startswith("##") or "\ufffd" in decoded  # of a word or a character
+        names[token_id] = token if is_fragment else decoded
+    return [[names[i] for i in ids.row(row).tolist()] for row in range(len(ids.lengths))]

@@ -1,0 +1,50 @@
+"""A platform's fingerprint: the sum of its rows' hashes, which no order of rows or files changes.
+
+A row is its label and its content: the text's hash where a model scores it, or else its scores.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+_BLOCK_CELLS = 1 << 16
+
+
+def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
+    """The sums of parts add up to the sum of the whole."""
+    content = content.reshape(len(labels), -1)
+    salts = _mixed(np.arange(1, content.shape[1] + 1, dtype=np.uint64))
+    total, step = 0, max(1, _BLOCK_CELLS // content.shape[1])
+    for start in range(0, len(labels), step):
+        cells = (content[start : start + step] + 0).view(np.uint64)  # + 0 makes -0.0 plain zero
+        hashes = _mixed(cells + salts).sum(axis=1)
+        total += int(_mixed(hashes + labels[start : start + step].astype(np.uint64)).sum())
+    return total
+
+
+def fingerprint(rows: int, total: int) -> str:
+    return hashlib.sha256(f"{rows} {total % 2**64}".encode()).hexdigest()
+
+
+def _mixed(state: np.ndarray) -> np.ndarray:
+    """The output function of the SplitMix64 generator."""
+    state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> 31)
+
+
+def former_of_files(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> str:
+    """What version 0.1's job stored for these labels and contents. The index joins runs by it."""
+    labels, contents = hashlib.sha256(), hashlib.sha256()
+    for label, content in parts:
+        labels.update(label.tobytes())
+        contents.update(content.tobytes())
+    return hashlib.sha256(labels.digest() + contents.digest()).hexdigest()
+
+
+def former_of_arrays(sorted_labels: np.ndarray, sorted_scores: np.ndarray) -> str:
+    """The same for its library."""
+    digest = hashlib.sha256(sorted_labels.data)
+    digest.update(sorted_scores.data)
+    return digest.hexdigest()

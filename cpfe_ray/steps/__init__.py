@@ -1,0 +1,1 @@
+"""The job's steps. Each takes values, and an executor for its heavy work, and returns values."""

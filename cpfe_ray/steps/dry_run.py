@@ -1,0 +1,40 @@
+"""Reads and checks every row, with neither Ray nor the model, and says what it found."""
+
+import tempfile
+
+from cpfe_ray.cluster.in_process import InProcess
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.errors import ExitCode, InputError, listed
+from cpfe_ray.report import terminal
+from cpfe_ray.steps.oversights import oversights
+from cpfe_ray.steps.read import Inputs, read_all, sort_out
+from cpfe_ray.storage.location import Location
+
+
+def dry_run(inputs: Inputs) -> ExitCode:
+    with tempfile.TemporaryDirectory(prefix="cpfe_ray-staging-") as folder:
+        results, _ = read_all(inputs, InProcess(Location.parse(folder)))
+    readable = [result for result in results if isinstance(result, PlatformRows)]
+    if readable:
+        terminal.show_table(
+            ["platform", "read", "evaluated", "left out", "columns", "classes"],
+            (_account(platform, inputs) for platform in readable),
+        )
+    terminal.show_notices(notice for platform in readable for notice in platform.notices)
+    terminal.show_notices(oversights(readable, inputs.reference))
+    if failures := sort_out(inputs, results).failures:
+        raise InputError(*map(str, failures))
+    terminal.say("Dry run: no problem found in reading, and no report written.", stderr=False)
+    return ExitCode.OK
+
+
+def _account(platform: PlatformRows, inputs: Inputs) -> list[str]:
+    tally, classes = platform.tally, inputs.rules.classes
+    return [
+        platform.name + (" (reference)" if platform.name == inputs.reference else ""),
+        f"{tally.rows_read:,}",
+        f"{tally.rows:,}",
+        listed(f"{rows:,} {reason}" for reason, rows in tally.left_out.items()) or "0",
+        listed(platform.form.columns),
+        listed((f"{name} {tally.class_sizes[i]:,}" for i, name in enumerate(classes)), 100),
+    ]

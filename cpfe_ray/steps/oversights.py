@@ -1,0 +1,83 @@
+"""Notices about a run's settings that only all its platforms together can show."""
+
+from collections.abc import Iterator, Sequence
+
+from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.sources import identity
+from cpfe_ray.data.table import column_key
+from cpfe_ray.errors import listed, quoted
+from cpfe_ray.notice import Notice
+
+
+def oversights(platforms: Sequence[PlatformRows], reference: str) -> list[Notice]:
+    return [
+        *_shared_rows(platforms, reference),
+        *_unused_label_keys(platforms),
+        *_unused_platform_columns(platforms),
+    ]
+
+
+def _shared_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[Notice]:
+    """Forgetting /*.csv pools a folder's files, the other side's among them."""
+    own = next((platform for platform in platforms if platform.name == reference), None)
+    if own is None:
+        return
+    files = {identity(file) for file, _ in own.listing.files}
+    copies, readers = [], []
+    for other in platforms:
+        if other is own:
+            continue
+        if other.tally.fingerprint == own.tally.fingerprint:
+            copies.append(quoted(other.name))
+        elif not _are_apart(own, other) and any(
+            identity(file) in files for file, _ in other.listing.files
+        ):
+            readers.append(quoted(other.name))
+    if copies:
+        yield Notice(
+            kind="shared_rows",
+            message=f"The reference's own rows are evaluated again as {listed(copies)}, so no gap "
+            "can show there. Give each side its own rows.",
+        )
+    if readers:
+        yield Notice(
+            kind="shared_rows",
+            message=f"A file of the reference is also read for {listed(readers)}, so rows may be "
+            "on both sides and the gaps look smaller. Give each side its own rows. For one "
+            "platform a file, use a pattern such as folder/*.csv.",
+        )
+
+
+def _are_apart(a: PlatformRows, b: PlatformRows) -> bool:
+    """Whether they take different sheets of a file, or different values of one column."""
+    sheets = {a.source.options.read.sheet, b.source.options.read.sheet}
+    by_value = _platform_column(a) == _platform_column(b) and len({a.value, b.value} - {""}) == 2
+    return by_value or len(sheets - {None}) == 2
+
+
+def _platform_column(platform: PlatformRows) -> str:
+    return column_key(platform.source.options.columns.platform or "platform")
+
+
+def _unused_label_keys(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
+    """A misspelt key does nothing, and the labels that it meant may then match by themselves."""
+    keys = {spelling(key) for platform in platforms for key in platform.source.options.label_map}
+    met = {key for platform in platforms for key in platform.tally.met_keys}
+    if unused := sorted(keys - met - {"*"}):
+        message = f"No row has these labels of label_map: {listed(unused)}. Check their spelling."
+        yield Notice(kind="unused_label_map", message=message)
+
+
+def _unused_platform_columns(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
+    """A misspelt name pools a table's platforms. A reference in its own file needs no column."""
+    fine = {_platform_column(platform) for platform in platforms if platform.value} | {"platform"}
+    unused = {
+        p.source.options.columns.platform for p in platforms if _platform_column(p) not in fine
+    }
+    for column in sorted(unused):
+        yield Notice(
+            kind="absent_platform",
+            message=f"No file that was read is split by a {quoted(column)} column. Check the "
+            "spelling of columns.platform, and that slices does not name it too.",
+        )

@@ -1,0 +1,127 @@
+"""Every file of every source, read in parallel into staged platforms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
+from cpfe_ray.data.reading import Part, Rules, read_file
+from cpfe_ray.data.sources import Listing, Source
+from cpfe_ray.errors import InputError, JobError, quoted
+from cpfe_ray.notice import Notice
+from cpfe_ray.report import terminal
+from cpfe_ray.report.progress import Progress
+from cpfe_ray.result.schema import Timing
+from cpfe_ray.steps.one_platform import too_large
+from cpfe_ray.steps.oversights import oversights
+from cpfe_ray.steps.roster import Roster
+from cpfe_ray.storage.location import Location
+
+_SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is reported at once
+
+
+@dataclass(frozen=True)
+class Inputs:
+    listings: list[Listing | Failure]
+    reference: str
+    rules: Rules
+
+
+@dataclass(frozen=True)
+class Read:
+    roster: Roster
+    notices: list[Notice]
+    timing: Timing
+
+
+class _File(NamedTuple):
+    source: Source
+    location: Location
+    size: int
+    folder: Location  # for its shards
+
+
+def read(inputs: Inputs, executor: Executor) -> Read:
+    results, timing = read_all(inputs, executor)
+    roster = sort_out(inputs, results)
+    notices = oversights(roster.platforms, inputs.reference)
+    executor.start()
+    memory, n_classes = executor.largest_memory(), len(inputs.rules.classes)
+    roster = roster.without(f for p in roster.platforms if (f := too_large(p, n_classes, memory)))
+    terminal.show_left_out(roster.failures)
+    return Read(roster, notices, timing)
+
+
+def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Failure], Timing]:
+    listings = [each for each in inputs.listings if isinstance(each, Listing)]
+    found = [(each.source, *file) for each in listings for file in each.files]
+    files = [_File(*file, executor.staging / str(index)) for index, file in enumerate(found)]
+    parts, timing = _read_files(files, inputs.rules, executor)
+    results: list[PlatformRows | Failure] = []
+    for listing in inputs.listings:
+        if isinstance(listing, Failure):
+            results.append(listing)
+        else:
+            own = [next(parts) for _ in listing.files]
+            results += platforms_of(listing, own, inputs.rules.slices)
+    return _with_distinct_ids(results, executor), timing
+
+
+def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
+    roster = Roster.of(results, inputs.reference)
+    for column in inputs.rules.slices:
+        if not any(column in platform.form.slices for platform in roster.platforms):
+            raise InputError(f"slices names {quoted(column)}, but no platform has that column.")
+    return roster
+
+
+def _read_files(
+    files: list[_File], rules: Rules, executor: Executor
+) -> tuple[Iterator[dict[str, Part] | Failure], Timing]:
+    is_small = sum(file.size for file in files if file.location.is_local) <= _SMALL_INPUT_BYTES
+    here: list[_File] = []
+    there: list[_File] = []
+    for file in sorted(files, key=lambda file: -file.size):
+        # Another machine's worker cannot see the driver's disk.
+        by_driver = file.location.is_local and (is_small or executor.name == "existing")
+        (here if by_driver else there).append(file)
+    if there or not is_small:
+        executor.start()
+    step, parts = partial(_read_file, rules), {}
+    with Progress("Ingest", "rows") as progress:
+        progress.start(len(files), "files")
+
+        def note(file: _File, result: dict[str, Part] | Failure) -> None:
+            parts[file.folder] = result
+            read = () if isinstance(result, Failure) else result.values()
+            progress.advance(sum(part.tally.rows_read for part in read), steps=1)
+
+        for file in here:
+            note(file, step(file))
+        try:
+            for done in executor.map(step, there) if there else ():
+                note(there[done.item], done.result)
+        except Crash as crash:
+            unread = next(file for file in there if file.folder not in parts)
+            raise JobError(f"reading broke, at or near {unread.location}: {crash}.") from None
+    return (parts[file.folder] for file in files), progress.record()
+
+
+def _read_file(rules: Rules, file: _File) -> dict[str, Part] | Failure:
+    return read_file(file.source, file.location, rules, file.folder)
+
+
+def _with_distinct_ids(
+    results: list[PlatformRows | Failure], executor: Executor
+) -> list[PlatformRows | Failure]:
+    """Default ids are distinct by their making."""
+    searches = {}
+    for index, result in enumerate(results):
+        if isinstance(result, PlatformRows) and result.source.options.columns.id:
+            executor.start()
+            searches[index] = executor.submit(repeated_id, result)
+    repeats = {index: executor.result(task) for index, task in searches.items()}
+    return [repeats.get(index) or result for index, result in enumerate(results)]

@@ -1,0 +1,64 @@
+"""Which platforms are still in the audit, and why the others are not."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from cpfe_ray.config import MAX_PLATFORMS
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.errors import InputError, listed, quoted
+
+ONLY_REFERENCE = "there is only the reference. Add platform=PATH to compare with it."
+
+
+@dataclass(frozen=True)
+class Roster:
+    platforms: list[PlatformRows]  # the reference first
+    failures: list[Failure]
+
+    @classmethod
+    def of(cls, results: Sequence[PlatformRows | Failure], reference: str) -> "Roster":
+        """Raises where no audit is left."""
+        check_names([result.name for result in results])
+        failures = [result for result in results if isinstance(result, Failure)]
+        usable = [result for result in results if isinstance(result, PlatformRows)]
+        usable.sort(key=lambda platform: platform.name != reference)
+        if usable:
+            failures = [_pointed_to_suites(failure) for failure in failures]
+        if len(usable) > 1 and usable[0].name == reference:
+            return cls(usable, failures)
+        if failures:
+            raise InputError(*map(str, failures))
+        if usable[0].name == reference:
+            raise InputError(ONLY_REFERENCE)
+        raise InputError(
+            f"reference {quoted(reference)} is not one of the platforms "
+            f"({listed(platform.name for platform in usable)}). Give one of those names or the "
+            "path of one platform. A file with a platform column holds several: pass it as "
+            "platform= and name the reference, or set columns.platform=false."
+        )
+
+    def without(self, failures: Iterable[Failure]) -> "Roster":
+        failed = {failure.name: failure for failure in failures}
+        results = [failed.get(platform.name, platform) for platform in self.platforms]
+        return Roster.of([*self.failures, *results], self.platforms[0].name)
+
+
+def check_names(names: Sequence[str]) -> None:
+    if len(names) > MAX_PLATFORMS:
+        raise InputError(f"{len(names):,} platforms is over the limit of {MAX_PLATFORMS:,} a run.")
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"{count} platforms are called {quoted(name)}. Rename a file, or name the "
+                "platforms in a suite; see docs/inputs.md."
+            )
+
+
+def _pointed_to_suites(failure: Failure) -> Failure:
+    """An option that mends this file could spoil those that are read well without it."""
+    if not failure.is_about_form:
+        return failure
+    advice = "To set an option for this file alone, use a suite; see docs/inputs.md."
+    return replace(failure, problem=f"{failure.problem} {advice}", is_about_form=False)

@@ -1,0 +1,119 @@
+"""Fills the cache with the model's outputs for every shard that it lacks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from cpfe_ray.cluster.executor import Crash, Done, Executor
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.errors import JobError
+from cpfe_ray.model.protocol import Model
+from cpfe_ray.notice import Notice
+from cpfe_ray.report import terminal
+from cpfe_ray.report.progress import Progress
+from cpfe_ray.result.schema import ModelUsed, Timing
+from cpfe_ray.steps.cached import Outputs, Work, missing_work
+from cpfe_ray.steps.model_flow import flow_of
+from cpfe_ray.steps.roster import Roster
+from cpfe_ray.storage.location import Location
+
+_FRUITLESS_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Scored:
+    roster: Roster
+    model: ModelUsed | None = None
+    notices: Sequence[Notice] = ()
+    timings: Sequence[Timing] = ()
+
+
+def score(
+    roster: Roster, model: Model | None, outputs: Outputs | None, executor: Executor
+) -> Scored:
+    if model is None or outputs is None:
+        return Scored(roster)
+    with Progress("Score", "texts") as progress:
+        todo = _missing(roster.platforms, outputs, executor)
+        progress.start(sum(work.texts for work in todo))
+        finished = _fill(todo, roster.platforms, model, outputs, executor, progress)
+    total = sum(len(platform.shards) for platform in roster.platforms)
+    if reused := total - len(todo):
+        terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
+    left = roster.without(done.result for done in finished if done.result)
+    terminal.show_left_out(failure for failure in left.failures if failure not in roster.failures)
+    used = ModelUsed(
+        name=model.name,
+        revision=model.revision,
+        max_length=model.options.get("max_length"),
+        precision=model.options.get("precision"),
+        devices=sorted({str(done.device) for done in finished}),
+        shards_scored=len(todo),
+        shards_reused=reused,
+    )
+    return Scored(left, used, list(_notices(used, finished)), [progress.record()])
+
+
+def _fill(
+    todo: list[Work],
+    platforms: Sequence[PlatformRows],
+    model: Model,
+    outputs: Outputs,
+    executor: Executor,
+    progress: Progress,
+) -> list[Done]:
+    """After a crash a new pool, sized to the nodes left, does what is missing."""
+    finished: list[Done] = []
+    fruitless = 0
+    while todo:
+        cause = "finished shards are missing from the cache, which every node must share"
+        try:
+            for done in executor.stream(flow_of(model), todo):
+                finished.append(done)
+                progress.advance(todo[done.item].texts, done.node)
+        except Crash as crash:
+            cause = str(crash)
+        failed = {done.result.name for done in finished if isinstance(done.result, Failure)}
+        left = _missing([p for p in platforms if p.name not in failed], outputs, executor)
+        fruitless = 0 if len(left) < len(todo) else fruitless + 1
+        if fruitless == _FRUITLESS_ATTEMPTS:
+            raise JobError(
+                f"scoring failed {fruitless} times in a row: {cause}. Finished shards are kept "
+                "for the next run."
+            )
+        if todo := left:
+            terminal.say(f"Scoring was interrupted ({cause}); retrying {len(todo):,} shards.")
+    return finished
+
+
+def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> list[Work]:
+    """Costliest first, so that no actor is left with a large shard at the end."""
+    tasks = [executor.submit(missing_work, platform, outputs) for platform in platforms]
+    try:
+        found = [work for task in tasks for work in executor.result(task)]
+    except Crash as crash:
+        raise JobError(f"the cache cannot be read: {crash}.") from None
+    return sorted(_each_file_once(found), key=lambda work: -work.cost)
+
+
+def _each_file_once(found: Sequence[Work]) -> Iterator[Work]:
+    """Shards with the same texts share their files, and the first that needs one makes it."""
+    claimed: set[Location | None] = set()
+    for work in found:
+        files = work.scores_file, work.saliency_file
+        scores, saliency = (None if file in claimed else file for file in files)
+        claimed.update(files)
+        if scores or saliency:
+            yield replace(work, scores_file=scores, saliency_file=saliency)
+
+
+def _notices(used: ModelUsed, finished: Sequence[Done]) -> Iterator[Notice]:
+    if any(done.was_given_gpu and done.device == "cpu" for done in finished):
+        message = "Ray assigned GPUs that torch cannot use, so the model ran on their CPUs."
+        yield Notice(kind="gpu_unused", message=message)
+    if used.precision not in (None, "float32"):
+        yield Notice(
+            kind="half_precision",
+            message=f"Texts were scored in {used.precision}, which moves some models' scores far. "
+            "Unless you deploy it so, confirm the result with inference.precision=float32.",
+        )

@@ -1,0 +1,87 @@
+"""Where a run executes, and that it makes no difference."""
+
+import json
+
+import pytest
+
+from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.cluster.choice import Demand, runs_in_process
+from cpfe_ray.cluster.session import embedded_environment
+from cpfe_ray.config import Cluster
+from cpfe_ray.steps import one_platform
+from tests import support
+from tests.release import run_in, unpack_release
+from tests.support import CLASSES, executor_of, numbers
+
+FILES = "reference=a.csv", "platform=*.csv"
+
+
+@pytest.mark.parametrize(
+    ("mode", "address", "has_model", "size", "expected"),
+    [
+        ("auto", "", False, 1e6, True),
+        ("auto", "local", False, 1e6, True),
+        ("auto", "", False, 1e10, False),
+        ("auto", "", True, 1, False),
+        ("auto", "127.0.0.1:6379", False, 1, False),
+        ("in_process", "127.0.0.1:6379", True, 1e10, True),
+        ("ray", "", False, 1, False),
+    ],
+)
+def test_what_runs_in_process(monkeypatch, mode, address, has_model, size, expected):
+    monkeypatch.setenv("RAY_ADDRESS", address)
+    assert runs_in_process(Cluster(mode=mode), Demand(has_model, size, None, {})) is expected
+
+
+def test_a_small_run_imports_no_ray_and_says_where_it_ran(score_files, tmp_path):
+    for heavy in ("ray", "torch"):
+        (tmp_path / f"{heavy}.py").write_text(f"raise SystemExit('{heavy} was imported')")
+    outcome = support.run_command(tmp_path, *FILES)
+    assert executor_of(outcome.report) == "in_process"
+    for text in (outcome.text, outcome.report._repr_html_()):
+        assert "in one process, without Ray" in text
+
+
+@pytest.mark.parametrize("setting", ["address=127.0.0.1:1", "actors=2", "cpus=2", "wait_s=5"])
+def test_rays_settings_are_refused_in_process(cli, score_files, setting):
+    key = f"cluster.{setting.partition('=')[0]}"
+    cli(*FILES, "cluster=in_process", f"cluster.{setting}").assert_refused(key, "cluster=embedded")
+
+
+def test_a_platform_too_large_for_memory_is_refused(cli, score_files, monkeypatch):
+    monkeypatch.setattr(one_platform, "summary_memory", lambda *_: 1 << 45)
+    cli(*FILES).assert_refused("400 rows need 32768.0 GiB", "Sample the platform")
+
+
+def test_the_products_own_guard_matches_the_tests():
+    guard = embedded_environment({})
+    assert guard["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == guard["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert guard["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
+    assert guard["RAY_AUTH_TOKEN"] != embedded_environment({})["RAY_AUTH_TOKEN"]
+
+
+def test_every_executor_gives_the_releases_bits_and_goes_on_with_its_history(
+    cli, score_files, shared_ray, tmp_path, tmp_path_factory
+):
+    """test_existing.py compares a multi-node cluster with the library."""
+    release = unpack_release(tmp_path_factory.mktemp("release"))
+    if release is None:
+        pytest.skip("this checkout has no history")
+    run_in(release, tmp_path, "-m", "cpfe_ray.run", *FILES)
+    released = CPFEReport.load("reports")
+    assert executor_of(released) is None
+    data = {name: {k: v.tolist() for k, v in each.items()} for name, each in score_files.items()}
+    (tmp_path / "data.json").write_text(json.dumps(data))
+    library = f"CPFEProtocol(json.load(open('data.json')), 'a', 3, classes={CLASSES})"
+    run_in(
+        release,
+        tmp_path,
+        "-c",
+        f"import json; from cpfe_ray import *; {library}.run().save('reports')",
+    )
+    CPFEProtocol(score_files, "a", 3, classes=CLASSES).run().save("reports")
+    assert numbers(CPFEReport.load("reports")) == numbers(released)
+    for name in ("in_process", "embedded"):
+        report = cli(*FILES, f"cluster={name}").report
+        assert (executor_of(report), numbers(report)) == (name, numbers(released))
+    assert (tmp_path / "reports/index.html").read_text().count("<h2>Against") == 1

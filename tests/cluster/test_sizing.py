@@ -1,0 +1,35 @@
+import pytest
+
+from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool
+from cpfe_ray.config import Cluster
+
+GIB = 2**30
+SMALL, LARGE = 0, 7 * GIB // 8  # parameters, for copies of 1 GiB and 8 GiB
+
+
+def node(cpus, memory=64, gpus=0):
+    return {"CPU": cpus, "memory": memory * GIB, "GPU": gpus}
+
+
+@pytest.mark.parametrize(
+    ("options", "parameters", "nodes", "expected"),
+    [
+        ({}, SMALL, [node(1)], (1, 1, 0)),
+        ({}, SMALL, [node(2), node(8)], (10, 1, 0)),
+        ({}, LARGE, [node(16, memory=33)], (4, 4, 0)),
+        ({}, LARGE, [node(4, memory=2)], (1, 4, 0)),
+        ({"actors": 3}, SMALL, [node(8)], (3, 1, 0)),
+        ({"actors": 30}, SMALL, [node(8)], (8, 1, 0)),
+        ({}, SMALL, [node(8), node(4, gpus=2), node(4, gpus=1)], (3, 0, 1)),
+        ({"gpus_per_actor": 0}, SMALL, [node(4, gpus=2)], (4, 1, 0)),
+        ({"gpus_per_actor": 0.1}, SMALL, [node(4, gpus=2)], (20, 0, 0.1)),
+        ({"gpus_per_actor": 0.4}, SMALL, [node(4, gpus=2)], (4, 0, 0.4)),
+        ({"gpus_per_actor": 1, "actors": 4, "wait_s": 60}, SMALL, [], (4, 0, 1)),
+        ({"wait_s": 60}, SMALL, [], (1, 1, 0)),
+    ],
+)
+def test_size_cores_and_gpus(options, parameters, nodes, expected):
+    pool = actor_pool(Cluster(**options), parameters, nodes)
+    assert (pool.size, pool.cores, pool.gpus) == expected
+    if nodes:
+        assert pool.size * pool.reserved_cpus + TASK_CPUS <= sum(has["CPU"] for has in nodes)

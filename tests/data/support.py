@@ -1,0 +1,41 @@
+"""A file or folder through the job's read step."""
+
+import tempfile
+
+import pyarrow as pa
+
+from cpfe_ray.cluster.in_process import InProcess
+from cpfe_ray.config import FileOptions
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.reading import Rules, classes_in
+from cpfe_ray.data.sources import Source
+from cpfe_ray.steps.read import Inputs, read_all
+from cpfe_ray.storage.location import Location
+
+
+def staged(path, classes=("negative", "positive"), has_model=True, picks="never", **options):
+    listing = Source("p", Location.parse(path), FileOptions.checked(options), picks).listing()
+    rules = Rules(list(classes or classes_in(listing)), has_model, [])
+    folder = Location.parse(tempfile.mkdtemp(prefix=".staged", dir=path.parent))
+    return read_all(Inputs([listing], "p", rules), InProcess(folder))[0]
+
+
+def table_of(path, *arguments, **options):
+    (platform,) = staged(path, *arguments, **options)
+    assert not isinstance(platform, Failure), str(platform)
+    return pa.concat_tables(shard.read(None) for shard in platform.shards)
+
+
+def rows_of(path, *arguments, **options):
+    rows = table_of(path, *arguments, **options).to_pylist()
+    return [(row["label"], *(row.get("scores") or [row["text"]])) for row in rows]
+
+
+def refusal(path, *arguments, **options):
+    (failure,) = staged(path, *arguments, **options)
+    assert isinstance(failure, Failure)
+    return str(failure)
+
+
+def warned(platform):
+    return {notice.kind: notice.message for notice in platform.notices}
