@@ -44,5 +44,16 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return float(np.median(times)), result
 
 
+def in_turns(contenders: dict[Any, Callable[[], Any]], turns: int) -> dict[Any, list[Any]]:
+    """Each one's results. They alternate, so that a machine's drifting speed slows all alike."""
+    results = [[work() for work in contenders.values()] for _ in range(turns)]
+    return dict(zip(contenders, map(list, zip(*results, strict=True)), strict=True))
+
+
+def median_seconds(contenders: dict[Any, Callable[[], Any]], turns: int) -> dict[Any, float]:
+    timers = {name: lambda work=work: timed(work)[0] for name, work in contenders.items()}
+    return {name: float(np.median(times)) for name, times in in_turns(timers, turns).items()}
+
+
 def show_ratio(work: str, ours: float, theirs: float, target: str) -> None:
     print(f"{work}: {ours:.3f} s beside {theirs:.3f} s = {theirs / ours:.2f}x (target {target})")

@@ -1,7 +1,6 @@
-"""What Ray costs and gives: the whole command, scoring, and the replicates."""
+"""What Ray costs and gives: reading, the actors' overhead, scoring and the replicates."""
 
-import subprocess
-import sys
+import csv
 import tempfile
 import time
 from collections import defaultdict
@@ -10,47 +9,105 @@ from functools import partial
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 
-from benchmarks.command import run_command
-from benchmarks.common import MODEL, public_data, show_ratio, timed
+from benchmarks.common import (
+    MODEL,
+    in_turns,
+    median_seconds,
+    public_data,
+    read_rows,
+    show_ratio,
+    timed,
+)
 from benchmarks.verdicts import BALANCED
 from cpfe_ray.cluster import session
-from cpfe_ray.cluster.shard_scores import ModelOutputs
+from cpfe_ray.cluster.in_process import InProcess
+from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.config import Cluster, JobConfig
-from cpfe_ray.data.ingest import ingest
-from cpfe_ray.plan import make_plan
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.data.rows import scores_of
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import rank
-from cpfe_ray.storage.cache import ScoreCache
+from cpfe_ray.steps.cached import missing_work
+from cpfe_ray.steps.model_flow import flow_of
+from cpfe_ray.steps.plan import make_plan
+from cpfe_ray.steps.read import read_all
 from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.parquet import read_parquet
 from tests.isolation import keep_ray_on_loopback
 
-PEER_SCRIPT = """
-import sys, pandas
-from fairscope.nlp import CPFEProtocol
-data = {}
-for name, frame in zip("ab", map(pandas.read_csv, sys.argv[1:])):
-    data[name] = {"y_true": frame.label.values, "probs": frame.filter(like="prob_").values}
-print(CPFEProtocol(data, "a", 4).run().significance["b"]["z"])
-"""
+TWO_CORES = Cluster(cpus=2)
 
 
-def whole_command(folder: Path) -> None:
-    a, b = (public_data() / "study" / "bert" / f"{name}.csv" for name in ("reddit", "twitter"))
-    runs = [run_command(folder, f"reference={a}", f"platform={b}") for _ in range(3)]
-    theirs, z = timed(lambda: subprocess.check_output([sys.executable, "-c", PEER_SCRIPT, a, b]))
-    np.testing.assert_allclose(runs[-1].report.significance["twitter"]["z"], float(z), rtol=0.06)
-    show_ratio("whole command", np.median([run.seconds for run in runs]), theirs, "2x")
-    for name, arguments in (
-        ("--help", "-m cpfe_ray.run --help"),
-        ("import", "-c import\tcpfe_ray"),
-    ):
-        command = [sys.executable, *arguments.split(" ")]
-        print(f"{name}: {timed(lambda c=command: subprocess.check_output(c), 3)[0]:.2f} s")
+def sentiment_texts() -> list[str]:
+    paths = sorted((public_data() / "sentiment").glob("*.csv"))
+    return [row["text"] for path in paths for row in read_rows(path)]
+
+
+def write_texts(path: Path, texts) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *((t, len(t) % 2) for t in texts)])
+
+
+def planned(folder: Path, path: Path):
+    settings = {"model": MODEL, "reference": str(path), "output": str(folder)}
+    return make_plan(JobConfig.checked(settings | {"attribution": {"enabled": False}}))
+
+
+def shards_to_score(folder: Path, texts: list[str]):
+    write_texts(folder / "texts.csv", texts)
+    plan = planned(folder, folder / "texts.csv")
+    (platform,), _ = read_all(plan.inputs, InProcess(Location.parse(folder / "shards")))
+    return plan.model, missing_work(platform, plan.outputs)
+
+
+def reading(folder: Path) -> None:
+    texts = [f"{text} {copy}" for copy in range(42) for text in sentiment_texts()]
+    for part in range(20):
+        write_texts(folder / "many" / f"{part}.csv", texts)
+    write_texts(folder / "one.csv", texts * 20)
+    executor = OnRay(TWO_CORES, Location.parse(folder / "staging"), False, {})
+
+    def read(inputs) -> None:
+        (platform,), _ = read_all(inputs, executor)
+        assert platform.tally.rows == 20 * len(texts)
+
+    inputs = {name: planned(folder, folder / name).inputs for name in ("many", "one.csv")}
+    read(inputs["many"])  # starts the workers
+    seconds = median_seconds({name: partial(read, each) for name, each in inputs.items()}, 3)
+    size = (folder / "one.csv").stat().st_size / 1e6
+    show_ratio(f"reading {size:.0f} MB in 20 files beside one", *seconds.values(), "1.5x")
+
+
+def actor_overhead(folder: Path) -> None:
+    """All that an actor does from block to block, with a network that returns at once."""
+    import torch
+
+    from cpfe_ray.cluster.datasets import ModelActor, with_rows
+
+    model, todo = shards_to_score(folder, sentiment_texts() * 8)
+    flow = flow_of(model)
+    blocks = [with_rows(pa.table({"index": [0]}), flow.load(work)) for work in todo]
+    tokens = sum(len(model.prepare([text])["input_ids"].values) for text in sentiment_texts()) * 8
+    actor = ModelActor.__new__(ModelActor)
+    vars(actor).update(_flow=flow, _is_restarted=False, _node="", _device=model.start(False))
+    logits = torch.zeros(1024, 2)
+    model.scorer.model.forward = lambda input_ids, **_: SimpleNamespace(
+        logits=logits[: len(input_ids)]
+    )
+    seconds = []
+    for _ in range(15):
+        start = time.process_time()
+        for block in blocks:
+            actor(block)
+        seconds.append(time.process_time() - start)
+    rate = tokens / np.median(seconds) / 1e6
+    print(f"an actor without its model: {rate:.1f}M tokens a CPU-second (target 5M)")
 
 
 def keep_bare(ranking) -> None:
@@ -84,72 +141,51 @@ def replicates() -> None:
         show_ratio(f"replicates, two {name} workers beside one", two, one, "1.7x")
 
 
-def load_bare(card) -> None:
+def load_bare(model) -> None:
     import torch
 
-    from cpfe_ray.model.scorer import Scorer
-
-    global bare_scorer
+    global bare_model
     torch.set_num_threads(1)
-    bare_scorer = Scorer(card)
+    bare_model = model
+    model.start(False)
 
 
-def score_bare(texts: list[str]) -> np.ndarray:
-    return bare_scorer.score(texts).logits
-
-
-class WarmClock(Progress):
-    """Notes when each shard ends."""
-
-    def __init__(self) -> None:
-        super().__init__("Score", "texts")
-        self.ends: list[float] = []
-
-    def advance(self, *_: object) -> None:
-        self.ends.append(time.perf_counter())
+def score_bare(texts: list[str]) -> tuple[float, np.ndarray]:
+    return timed(lambda: bare_model.score(bare_model.prepare(texts)))
 
 
 def scoring(folder: Path) -> None:
-    """Both sides get the same shards in the same order, and are timed from the end of the second,
-    by when both of their workers have loaded the model."""
-    from cpfe_ray.cluster.scoring import score
+    """Both sides get four copies of one shard, and are timed between the ends of the first two and
+    of the last two, so that loading the model is left out.
+    """
+    model, todo = shards_to_score(folder, sentiment_texts()[::12])
+    (work,), executor = todo, OnRay(TWO_CORES, Location.parse(folder), True, {})
+    texts = work.shard.read(["text"])[0].to_pylist()
 
-    files = public_data() / "sentiment"
-    paths = {
-        "reference": f"{files}/movies.csv",
-        "platform": f"{files}/*.csv",
-        "output": str(folder),
-    }
-    config = JobConfig.checked({"model": MODEL, "attribution": {"enabled": False}, **paths})
-    plan, place = make_plan(config), Location.parse(folder)
-    platforms = [p for s in plan.sources for p in ingest(s, plan.rules, place / s.name)]
-    outputs = ModelOutputs(ScoreCache(place / "scores"), [0, 1])
-    shards = sorted((s for p in platforms for s in p.shards), key=lambda shard: -shard.size)
-    texts = [shard.read(["text"])[0].to_pylist() for shard in shards]
+    def through_ray() -> float:
+        ends = [time.perf_counter() for _ in executor.stream(flow_of(model), [work] * 4)]
+        return np.mean(ends[2:]) - np.mean(ends[:2])
 
-    clock = WarmClock()
-    score(platforms, outputs, plan.card, config.inference, config.cluster, clock)
-    ends = []
-    with ProcessPoolExecutor(2, get_context("spawn"), load_bare, (plan.card,)) as pool:
-        futures = [pool.submit(score_bare, each) for each in texts]
-        for future in futures:
-            future.add_done_callback(lambda _: ends.append(time.perf_counter()))
-    for shard, future in zip(shards, futures, strict=True):
-        np.testing.assert_allclose(outputs.logits(shard), future.result(), atol=1e-4)
-    ours, theirs = (times[-1] - times[1] for times in (clock.ends, ends))
+    def bare() -> float:
+        with ProcessPoolExecutor(2, get_context("spawn"), load_bare, (model,)) as pool:
+            times, logits = zip(*pool.map(score_bare, [texts] * 4), strict=True)
+        np.testing.assert_allclose(scores_of(read_parquet(work.scores_file)), logits[0], atol=1e-4)
+        return np.mean(times[2:])
+
+    ours, theirs = map(np.median, in_turns({"ray": through_ray, "bare": bare}, 3).values())
     show_ratio("scoring through Ray beside two bare processes, warm", ours, theirs, "0.85x")
 
 
 def main() -> None:
     keep_ray_on_loopback()
-    with tempfile.TemporaryDirectory() as folder:
-        whole_command(Path(folder))
-        session.connect(Cluster(cpus=2))
-        try:
-            replicates()
-            scoring(Path(folder))
-        finally:
-            session.disconnect()
+    session.connect(TWO_CORES)
+    try:
+        for benchmark in (actor_overhead, reading, scoring):
+            with tempfile.TemporaryDirectory() as folder:
+                benchmark(Path(folder))
+        replicates()
+    finally:
+        session.disconnect()
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def main() -> None:
     show_ratio("whole protocol, study data", ours, theirs, "100x")
 
     sides = [values for seed in (0, 1) for values in BALANCED.draw(1_000_000, seed).values()]
-    ours, a = timed(lambda: cpfe_ray.bootstrap_macro_auc_test(*sides, random_state=0))
+    ours, a = timed(lambda: cpfe_ray.bootstrap_macro_auc_test(*sides, random_state=0), 3)
     # Two run lengths separate the peer's fixed cost from its cost a replicate.
     fixed, _ = timed(lambda: fairscope.bootstrap_macro_auc_test(*sides, 2, 0))
     longer, b = timed(lambda: fairscope.bootstrap_macro_auc_test(*sides, 2 + PEER_REPLICATES, 0))

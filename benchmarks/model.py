@@ -25,6 +25,7 @@ from cpfe_ray.model.precision import is_native
 ON_GPU = torch.cuda.is_available()
 PEER_BATCH_SIZES = (32, 128, 512, 2048) if ON_GPU else (1, 4, 8, 16, 32, 64)
 SALIENCY_STEP = 1 if ON_GPU else 5  # the peer takes minutes on every text
+MAX_TEXTS = None if ON_GPU else 2500
 TURNS = 1 if ON_GPU else 5
 TARGETS = {"float32": ("1.4x", "2x"), "bfloat16": ("4x", "5x"), "float16": ("none", "none")}
 
@@ -34,6 +35,7 @@ def load_texts() -> tuple[list[str], np.ndarray]:
     if not folder.is_dir():
         folder = Path(__file__).parents[1] / "cpfe_ray" / "demo" / "texts"
     rows = [row for path in sorted(folder.glob("*.csv")) for row in read_rows(path)]
+    rows = np.random.default_rng(0).permutation(rows)[:MAX_TEXTS]  # so that the turns are alike
     return [row["text"] for row in rows], np.array(
         [row["label"] == "positive" for row in rows], int
     )
@@ -62,16 +64,18 @@ def positive(parts: list[Scored]) -> np.ndarray:
     return torch.tensor(logits).double().softmax(1)[:, 1].numpy()
 
 
-def in_turns(contenders: dict, rows: int) -> tuple[Counter, dict]:
-    """Each does a part of the rows in turn, so that a machine's drifting speed slows all alike."""
-    seconds, results = Counter(), {name: [] for name in contenders}
+def in_parts(contenders: dict, rows: int) -> tuple[dict, dict]:
+    """Each does a part of the rows in turn, so that a machine's drifting speed slows all alike.
+    The time for all the rows is that of the median turn, scaled up.
+    """
+    seconds, results = ({name: [] for name in contenders} for _ in range(2))
     for turn in range(TURNS):
         part = slice(rows * turn // TURNS, rows * (turn + 1) // TURNS)
         for name, work in contenders.items():
             taken, result = timed(partial(work, part))
-            seconds[name] += taken
+            seconds[name].append(taken)
             results[name].append(result)
-    return seconds, results
+    return {name: TURNS * np.median(each) for name, each in seconds.items()}, results
 
 
 def best_pipelines(texts: list[str]) -> dict[str, Callable]:
@@ -83,7 +87,7 @@ def best_pipelines(texts: list[str]) -> dict[str, Callable]:
     def at(size: int, rows: list[str]) -> Callable:
         return lambda part: pipeline(rows[part], batch_size=size)
 
-    seconds, _ = in_turns({size: at(size, sample) for size in PEER_BATCH_SIZES}, len(sample))
+    seconds, _ = in_parts({size: at(size, sample) for size in PEER_BATCH_SIZES}, len(sample))
     return {f"batch size {size}": at(size, texts) for size in sorted(seconds, key=seconds.get)[:2]}
 
 
@@ -144,7 +148,7 @@ def show_rate(precision: str, scorer: Started, texts: list[str], seconds: float)
 def inference(scorers: dict[str, Started], texts: list[str], labels: np.ndarray) -> None:
     ours = {name: lambda part, s=scorer: s.score(texts[part]) for name, scorer in scorers.items()}
     peers = best_pipelines(texts)
-    seconds, results = in_turns(peers | ours, len(texts))
+    seconds, results = in_parts(peers | ours, len(texts))
     peer = min(peers, key=seconds.get)
     print("the pipeline: " + ", ".join(f"{seconds[name]:.1f} s at {name}" for name in peers))
     exact, answers = positive(results["float32"]), chain(*results[peer])
@@ -164,7 +168,7 @@ def saliency(scorers: dict[str, Started], texts: list[str], labels: list[int]) -
         return [by_row[row] for row in sorted(by_row)]
 
     ours = {name: partial(score, scorer) for name, scorer in scorers.items()}
-    seconds, parts = in_turns({"peer": peer_saliency(texts, labels), **ours}, len(texts))
+    seconds, parts = in_parts({"peer": peer_saliency(texts, labels), **ours}, len(texts))
     results = {name: list(chain(*each)) for name, each in parts.items()}
     ratios = [
         answer[token] / (relative * text.mean)

@@ -1,4 +1,4 @@
-# From the project's root: docker build -f jobs/Dockerfile -t cpfe-ray:0.1.0 .
+# From the project's root: docker build -f jobs/Dockerfile -t cpfe-ray:0.2.0 .
 # torch's Linux wheel brings its own CUDA libraries; the node supplies the driver.
 FROM python:3.11-slim
 

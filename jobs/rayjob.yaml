@@ -26,7 +26,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: registry.example.com/cpfe-ray:0.1.0
+              image: registry.example.com/cpfe-ray:0.2.0
               envFrom:
                 - secretRef: { name: cpfe-ray-storage }
               resources:
@@ -41,7 +41,7 @@ spec:
           spec:
             containers:
               - name: worker
-                image: registry.example.com/cpfe-ray:0.1.0
+                image: registry.example.com/cpfe-ray:0.2.0
                 envFrom:
                   - secretRef: { name: cpfe-ray-storage }
                 resources:
@@ -56,7 +56,7 @@ spec:
               - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
             containers:
               - name: worker
-                image: registry.example.com/cpfe-ray:0.1.0
+                image: registry.example.com/cpfe-ray:0.2.0
                 envFrom:
                   - secretRef: { name: cpfe-ray-storage }
                 resources:

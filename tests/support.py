@@ -123,10 +123,10 @@ def text_frame(n, seed=0, words_each=12):
     return pd.DataFrame({"text": texts, "label": rng.choice(["negative", "positive"], n)})
 
 
-def start_command(folder, *arguments, **environment):
+def start_command(folder, *arguments, command=None, **environment):
     with (folder / "log.txt").open("w") as log:
         return subprocess.Popen(
-            [*COMMAND, *map(str, arguments)],
+            [*(command or COMMAND), *map(str, arguments)],
             cwd=folder,
             env=os.environ | environment,
             stdout=log,

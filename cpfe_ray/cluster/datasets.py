@@ -1,7 +1,6 @@
 """The steps that carry rows, as Ray Datasets."""
 
 import logging
-import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from ray.data.exceptions import ExecutionTimeoutError
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow
-from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool
+from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.cluster.supervisor import Supervisor, supervised
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import JobError
@@ -43,15 +42,14 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
     pool = actor_pool(options, flow.parameters, resources.worker_nodes().values())
     size = min(pool.size, len(items))
     with supervised() as supervisor:
-        # One tokeniser feeds many models on CPUs, and each costs a process that imports torch.
-        loaders = ray.data.TaskPoolStrategy(size=None if pool.gpus else math.ceil(size / 8))
+        loaders = ray.data.TaskPoolStrategy(size=pool.loaders(len(items)))
         dataset = (
             _dataset(items, len(items), _STALL_SECONDS + options.wait_s)
             .map_batches(
                 _load,
                 fn_args=(flow.load, supervisor),
                 compute=loaders,
-                num_cpus=TASK_CPUS,
+                num_cpus=pool.task_cpus,
                 **_WHOLE_BLOCKS,
             )
             .map_batches(
@@ -67,7 +65,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(pool.cores, 1))}},
             )
             .map_batches(
-                _store, fn_args=(flow.store, supervisor), num_cpus=TASK_CPUS, **_WHOLE_BLOCKS
+                _store, fn_args=(flow.store, supervisor), num_cpus=pool.task_cpus, **_WHOLE_BLOCKS
             )
         )
         try:

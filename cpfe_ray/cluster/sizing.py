@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from cpfe_ray.config import Cluster
 
-TASK_CPUS = 0.5  # for the tasks on either side of the actors
+_SHARDS_PER_LOADER = 50  # about as long to tokenise as a new process takes to import torch
+_LOADERS_PER_ACTOR = {"cpu": 1 / 8, "gpu": 8}
 _ACTOR_BASE_BYTES = 1 << 30
 
 
@@ -19,7 +20,17 @@ class ActorPool:
     @property
     def reserved_cpus(self) -> float:
         """Less than it uses: actors that held every CPU would wait for ever for their input."""
-        return max(self.cores - 1, 1 - TASK_CPUS) if self.cores else 0
+        return max(self.cores - 1, 1 - self.task_cpus) if self.cores else 0
+
+    @property
+    def task_cpus(self) -> float:
+        """For each task on either side of the actors."""
+        return 0.5 if self.cores == 1 else 1
+
+    def loaders(self, shards: int) -> int:
+        """The most tasks that tokenise at once."""
+        wanted = self.size * _LOADERS_PER_ACTOR["gpu" if self.gpus else "cpu"]
+        return math.ceil(min(wanted, shards / _SHARDS_PER_LOADER))
 
 
 def actor_pool(

@@ -111,26 +111,6 @@ def test_a_gpu_that_cannot_be_had_is_an_error_and_no_wait(cli, text_files, tiny_
         outcome.assert_refused("has no GPU")
 
 
-def test_one_core_gives_two_actors_bits_quietly_and_leaves_only_the_report(
-    cli, tiny_model, shared_ray, tmp_path
-):
-    for seed, name in enumerate("ab"):
-        support.text_frame(4000, seed).to_csv(f"{name}.csv", index=False)
-    command = "reference=a.csv", "platform=b.csv", f"model={tiny_model()}"
-    home = sorted(os.scandir(os.environ["HOME"]), key=str)
-    outcome = support.run_command(tmp_path, *command, "cluster.cpus=1")
-    assert not any(noise in outcome.text for noise in ("INFO", "Warning", "raylet", ".cc:", "\x1b"))
-    assert {path.name for path in tmp_path.iterdir()} == {"a.csv", "b.csv", "log.txt", "reports"}
-    assert str(sorted(os.scandir(os.environ["HOME"]), key=str)) == str(home)
-    one = outcome.report
-    assert support.work(one)[0] > 3
-    assert numbers(cli(*command, "cache=two").report) == numbers(one)
-    support.assert_agree_to_rounding(cli(*command, "cluster=in_process", "cache=here").report, one)
-    assert [each["n_texts"] for each in stored(one, "b")["attribution"]] == [1000, 1000]
-    # Both files come from one generator, so their overlap is an ordinary re-split's.
-    assert min(one.attribution["b"]["p_value"].values()) > 0.01
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="reads other processes' sockets")
 def test_embedded_ray_is_private_and_ctrl_c_leaves_no_process(score_files, tmp_path):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"

@@ -17,6 +17,7 @@ from cpfe_ray.storage.location import Location
 from tests import support
 from tests.servers import S3_SECRET
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
+from tests.word_models import ExplainedWords
 
 DRIVER_ONLY = "/proc/self/cwd"  # a path that is another folder for every other process
 OUTAGE_SECONDS = 10  # outlasts the S3 client's own retries
@@ -38,33 +39,36 @@ def busy_workers(title):
     return found
 
 
+TEXTS = {"reference": "s3://audits/texts/a.csv", "platform": "s3://audits/texts/*.csv"}
+ON_TEXTS = [*(f"{key}={uri}" for key, uri in TEXTS.items()), "attribution.max_texts=100"]
+
+
 def shard_count(report):
     return report.to_dict()["provenance"]["model"]["shards_scored"]
 
 
 class Audit:
-    def __init__(self, s3, ray_cluster, model, folder):
-        self.s3, self.cluster, self.model, self.folder = s3, ray_cluster, model, folder
+    def __init__(self, s3, ray_cluster, folder):
+        self.s3, self.cluster, self.folder = s3, ray_cluster, folder
 
-    def start(self, name, *arguments):
+    def start(self, name, model=None):
         self.name = name
         self.process = support.start_command(
             self.folder,
-            f"model={self.model}",
-            "reference=s3://audits/texts/a.csv",
-            "platform=s3://audits/texts/*.csv",
+            f"model={model or 'words'}",
+            *ON_TEXTS,
             f"output=s3://audits/{name}",
-            "attribution.max_texts=100",
-            *arguments,
+            command=None if model else [sys.executable, "-m", "tests.cluster.slow_words"],
             RAY_ADDRESS=self.cluster.address,
+            PYTHONPATH=str(ROOT),
         )
 
     def finished_shards(self):
         names = self.s3.names(f"audits/{self.name}/cache/scores")
         return sum("saliency" not in name for name in names)
 
-    def start_and_get_going(self, name):
-        self.start(name)
+    def start_and_get_going(self, name, model=None):
+        self.start(name, model)
         wait_for(lambda: self.finished_shards() >= 3)
 
     def finish(self):
@@ -74,16 +78,26 @@ class Audit:
 
 
 @pytest.fixture(scope="module")
-def audit(s3, ray_cluster, tiny_model, tmp_path_factory):
+def audit(s3, ray_cluster, tmp_path_factory):
     for seed, name in enumerate("abc"):
         s3.put(f"audits/texts/{name}.csv", text_frame(5000, seed, 30).to_csv().encode())
-    return Audit(s3, ray_cluster, tiny_model(width=256), tmp_path_factory.mktemp("driver"))
+    return Audit(s3, ray_cluster, tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture(scope="module")
-def undisturbed(audit):
-    audit.start("undisturbed")
+def transformer(tiny_model):
+    return tiny_model(width=128)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(audit, transformer):
+    audit.start("undisturbed", transformer)
     return audit.finish()
+
+
+@pytest.fixture
+def by_words(audit, run_job):
+    return run_job(ExplainedWords(), **TEXTS, attribution={"max_texts": 100}, n_boot=2000)
 
 
 def test_actors_land_on_gpu_nodes_and_replicates_spread(undisturbed, ray_cluster, s3):
@@ -93,46 +107,63 @@ def test_actors_land_on_gpu_nodes_and_replicates_spread(undisturbed, ray_cluster
     assert not s3.names("audits/undisturbed/cache/staging")
 
 
-def test_killing_an_actor(audit, undisturbed):
-    audit.start_and_get_going("actor")
+def test_one_core_gives_the_clusters_bits_quietly_and_leaves_only_the_report(
+    undisturbed, transformer, tmp_path
+):
+    home = sorted(os.scandir(os.environ["HOME"]), key=str)
+    outcome = support.run_command(tmp_path, f"model={transformer}", *ON_TEXTS, "cluster.cpus=1")
+    assert support.executor_of(outcome.report) == "embedded"
+    assert numbers(outcome.report) == numbers(undisturbed)
+    assert not any(noise in outcome.text for noise in ("INFO", "Warning", "raylet", ".cc:", "\x1b"))
+    assert {path.name for path in tmp_path.iterdir()} == {"log.txt", "reports"}
+    assert str(sorted(os.scandir(os.environ["HOME"]), key=str)) == str(home)
+
+
+def test_in_process_agrees_to_rounding(undisturbed, transformer, cli):
+    report = cli(f"model={transformer}", *ON_TEXTS, "cluster=in_process").report
+    support.assert_agree_to_rounding(report, undisturbed)
+
+
+def test_killing_an_actor(audit, undisturbed, transformer):
+    audit.start_and_get_going("actor", transformer)
     wait_for(lambda: busy_workers("ray::MapWorker"))[0].kill()
     assert numbers(audit.finish()) == numbers(undisturbed)
     assert "Scoring was interrupted" in audit.outcome.text
 
 
-def test_killing_a_node(audit, undisturbed, ray_cluster):
+def test_killing_a_node(audit, by_words, ray_cluster):
     audit.start_and_get_going("node")
     ray_cluster.remove_node(ray_cluster.gpu_nodes.pop(), allow_graceful=False)
     try:
-        assert audit.finished_shards() < shard_count(undisturbed)
-        assert numbers(audit.finish()) == numbers(undisturbed)
+        assert audit.finished_shards() < shard_count(by_words)
+        assert numbers(audit.finish()) == numbers(by_words)
     finally:
         ray_cluster.gpu_nodes.append(ray_cluster.add_gpu_node())
 
 
-def test_killing_the_driver_redoes_only_unfinished_shards(audit, undisturbed):
+def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words):
     audit.start_and_get_going("driver")
     audit.process.kill()
     audit.process.wait()
     wait_for(lambda: not busy_workers("ray::MapWorker"))
     time.sleep(2)  # a write that was already sent may still land
     kept = audit.finished_shards()
-    total = shard_count(undisturbed)
+    total = shard_count(by_words)
     assert kept < total
     audit.start("driver")
     report = audit.finish()
     model = report.to_dict()["provenance"]["model"]
     assert (model["shards_reused"], model["shards_scored"]) == (kept, total - kept)
-    assert numbers(report) == numbers(undisturbed)
+    assert numbers(report) == numbers(by_words)
 
 
-def test_stopping_s3_for_a_few_seconds(audit, undisturbed, s3):
+def test_stopping_s3_for_a_few_seconds(audit, by_words, s3):
     audit.start_and_get_going("outage")
-    assert audit.finished_shards() < shard_count(undisturbed)
+    assert audit.finished_shards() < shard_count(by_words)
     s3.stop()
     time.sleep(OUTAGE_SECONDS)
     s3.start()
-    assert numbers(audit.finish()) == numbers(undisturbed)
+    assert numbers(audit.finish()) == numbers(by_words)
 
 
 def test_a_files_name_is_not_taken_for_a_refusal(s3):

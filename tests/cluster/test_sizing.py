@@ -1,6 +1,6 @@
 import pytest
 
-from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool
+from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.config import Cluster
 
 GIB = 2**30
@@ -32,4 +32,13 @@ def test_size_cores_and_gpus(options, parameters, nodes, expected):
     pool = actor_pool(Cluster(**options), parameters, nodes)
     assert (pool.size, pool.cores, pool.gpus) == expected
     if nodes:
-        assert pool.size * pool.reserved_cpus + TASK_CPUS <= sum(has["CPU"] for has in nodes)
+        assert pool.size * pool.reserved_cpus + pool.task_cpus <= sum(has["CPU"] for has in nodes)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "shards", "loaders"),
+    [([node(2)], 10_000, 1), ([node(64)], 10_000, 8), ([node(8, gpus=2)], 10_000, 16)],
+)
+def test_loaders_suit_the_actors_and_are_few_for_little_work(nodes, shards, loaders):
+    pool = actor_pool(Cluster(), SMALL, nodes)
+    assert (pool.loaders(shards), pool.loaders(1)) == (loaders, 1)

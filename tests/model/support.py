@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 
 import torch
 import transformers
@@ -13,9 +14,12 @@ TEXTS = ["good", "a very very good film", "not bad at all , she said , and left 
 TEXTS += [f"day {index} was {'quite ' * (index % 5)}fine" for index in range(12)]
 
 
+tokenizer_of = cache(transformers.AutoTokenizer.from_pretrained)
+
+
 def plain(folder, dtype=torch.float32):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=dtype)
-    return model.eval(), transformers.AutoTokenizer.from_pretrained(folder)
+    return model.eval(), tokenizer_of(folder)
 
 
 def started(folder, precision="float32", **options):

@@ -24,6 +24,14 @@ def test_one_with_saliency_is_judged_on_attribution(run_job, text_files):
     assert axes_of(report)["attribution"]["status"] == "pass"
 
 
+def test_two_samples_of_one_source_overlap_as_a_resplit_does(run_job):
+    for seed, name in enumerate("ab"):
+        text_frame(4000, seed).to_csv(f"{name}.csv")
+    report = run_job(ExplainedWords())
+    assert [each["n_texts"] for each in stored(report, "b")["attribution"]] == [1000, 1000]
+    assert min(report.attribution["b"]["p_value"].values()) > 0.01
+
+
 def test_a_text_without_a_finite_score_fails_its_platform_alone(run_job, text_files):
     class Stumped(Words):
         def score(self, inputs):

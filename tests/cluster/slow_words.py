@@ -1,0 +1,22 @@
+"""The command with a model that starts at once and scores slowly, which leaves time for a fault."""
+
+import sys
+import time
+
+from ray import cloudpickle
+
+from cpfe_ray import run
+from cpfe_ray.steps import plan
+from tests import word_models
+
+
+class SlowWords(word_models.ExplainedWords):
+    def score(self, inputs):
+        time.sleep(len(inputs["text"]) / 1500)
+        return super().score(inputs)
+
+
+if __name__ == "__main__":
+    cloudpickle.register_pickle_by_value(word_models)  # workers cannot import the tests
+    plan._model_named = lambda *_: SlowWords()
+    sys.exit(run.main())
