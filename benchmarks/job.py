@@ -67,14 +67,14 @@ def shards_to_score(folder: Path, texts: list[str]):
 
 
 def reading(folder: Path) -> None:
-    texts = [f"{text} {copy}" for copy in range(42) for text in sentiment_texts()]
+    texts = [f"{text} {copy}" for copy in range(47) for text in sentiment_texts()]
     for part in range(20):
         write_texts(folder / "many" / f"{part}.csv", texts)
     write_texts(folder / "one.csv", texts * 20)
-    executor = OnRay(TWO_CORES, Location.parse(folder / "staging"), False, {})
 
     def read(inputs) -> None:
-        (platform,), _ = read_all(inputs, executor)
+        staging = Location.parse(tempfile.mkdtemp(dir=folder))  # a new one, as each run has
+        (platform,), _ = read_all(inputs, OnRay(TWO_CORES, staging, False, {}))
         assert platform.tally.rows == 20 * len(texts)
 
     inputs = {name: planned(folder, folder / name).inputs for name in ("many", "one.csv")}

@@ -1,5 +1,6 @@
 """The command line: `python -m cpfe_ray.run key=value ...`."""
 
+import gc
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cpfe_ray.errors import ExitCode, InputError, JobError, first_line, listed, quoted
+from cpfe_ray.garbage import rarely_collected
 
 _PACKAGE = Path(__file__).resolve().parent
 _CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -35,6 +37,7 @@ _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
 OmegaConf.register_new_resolver("cpfe_ray_demo", lambda: str(_PACKAGE / "demo"), replace=True)
 
 
+@rarely_collected()
 def main() -> int:
     codes: list[ExitCode] = []
 
@@ -189,4 +192,6 @@ def _explain(error: Exception) -> ExitCode:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    exit_code = main()
+    gc.freeze()  # spares a last search through every imported module
+    sys.exit(exit_code)

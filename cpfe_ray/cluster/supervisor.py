@@ -7,7 +7,6 @@ its actors to reference counting, so that one can live on and hold a device.
 import os
 import queue
 import threading
-from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,27 +17,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash
+from cpfe_ray.cluster.register import Register
 from cpfe_ray.config import Cluster
 
 _ATTEMPTS = 4  # as Ray gives a plain task
-
-
-@ray.remote(num_cpus=0)
-class _Register:
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._attempts: Counter[str] = Counter()
-        self._actors: list[tuple[Any, str]] = []
-
-    def may_attempt(self, task: str) -> bool:
-        self._attempts[task] += 1
-        return self._attempts[task] <= self._limit
-
-    def enrol(self, actor: Any, node: str) -> None:
-        self._actors.append((actor, node))
-
-    def actors(self) -> list[tuple[Any, str]]:
-        return self._actors
 
 
 class Supervisor:
@@ -88,7 +70,7 @@ def supervised() -> Iterator[Supervisor]:
     # Ray prints an error, once in a process, at the first restartable actor with an argument in the
     # object store. Every actor pool has one, harmlessly, so this actor takes that message unheard.
     with _native_stderr_muted():
-        actor: Any = _Register
+        actor: Any = Register
         register = actor.options(scheduling_strategy=beside_driver, max_restarts=1).remote(
             ray.put(_ATTEMPTS)
         )

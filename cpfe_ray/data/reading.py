@@ -17,6 +17,7 @@ from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.sources import Listing, Source
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.errors import InputError
+from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.location import Location
 
 KEEP_WHOLE = "or set columns.platform=false to read the file as one platform"
@@ -45,6 +46,7 @@ class Part:
     failure: Failure | None = None
 
 
+@rarely_collected()
 def read_file(
     source: Source, file: Location, rules: Rules, folder: Location
 ) -> dict[str, Part] | Failure:
