@@ -73,7 +73,7 @@ class Inference(Section):
 class Cluster(Section):
     """Where the work runs. Nothing here changes what is computed."""
 
-    mode: Literal["auto", "in_process", "ray"] = "ray"
+    mode: Literal["auto", "in_process", "ray"] = "auto"
     address: str | None = None
     cpus: int | None = Field(None, ge=1)
     actors: int | None = Field(None, ge=1)

@@ -19,6 +19,7 @@ def keep_ray_on_loopback():
     os.environ.update(
         HOME=str(home),
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_ENABLE_AUTO_CONNECT="0",
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="disabled",
         AWS_EC2_METADATA_DISABLED="true",

@@ -62,10 +62,15 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 ),
                 num_cpus=pool.reserved_cpus,
                 num_gpus=pool.gpus,
+                memory=pool.memory or None,
                 runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(pool.cores, 1))}},
             )
             .map_batches(
-                _store, fn_args=(flow.store, supervisor), num_cpus=pool.task_cpus, **_WHOLE_BLOCKS
+                _store,
+                fn_args=(flow.store, supervisor),
+                compute=ray.data.TaskPoolStrategy(size=size),
+                num_cpus=pool.task_cpus,
+                **_WHOLE_BLOCKS,
             )
         )
         try:
@@ -124,5 +129,8 @@ def _dataset(items: Sequence[Any], blocks: int, stall_seconds: float) -> Any:
     context.enable_progress_bars = False
     context.raise_original_map_exception = True
     context.execution_no_progress_timeout_s = stall_seconds
-    rows = [{"index": index, "item": pickle.dumps(item)} for index, item in enumerate(items)]
+    rows: list[dict[str, Any]] = [
+        {"index": index, "item": pickle.dumps(item)} for index, item in enumerate(items)
+    ]
+    rows.sort(key=lambda row: row["index"] % blocks)  # dealt out, as the largest come first
     return ray.data.from_items(rows, override_num_blocks=min(blocks, len(rows)))

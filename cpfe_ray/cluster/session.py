@@ -22,6 +22,8 @@ _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Or a Dataset's thread that outlives an interrupted run would start or join a Ray, unguarded.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
 }
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
 

@@ -16,15 +16,19 @@ class ActorPool:
     size: int
     cores: int
     gpus: float
+    memory: float  # bytes for each
+    exceeds_cluster: bool  # which is for an autoscaler to mend
 
     @property
     def reserved_cpus(self) -> float:
         """Less than it uses: actors that held every CPU would wait for ever for their input."""
-        return max(self.cores - 1, 1 - self.task_cpus) if self.cores else 0
+        return max(self.cores - 1, 0.5) if self.cores else 0
 
     @property
     def task_cpus(self) -> float:
         """For each task on either side of the actors."""
+        if self.cores and self.exceeds_cluster:  # the actors may take every CPU that there is
+            return 0
         return 0.5 if self.cores == 1 else 1
 
     def loaders(self, shards: int) -> int:
@@ -39,6 +43,7 @@ def actor_pool(
     gpus = options.gpus_per_actor
     if gpus is None:
         gpus = 1 if any(has.get("GPU") for has in nodes) else 0
+    memory = 0.0
     if gpus:
         cores, room = 0, sum(int(has.get("GPU", 0)) * int(1 / gpus + 1e-9) for has in nodes)
     else:
@@ -47,5 +52,7 @@ def actor_pool(
         sizes = [(has.get("CPU", 0), max(1, has.get("memory", 0) // need)) for has in nodes]
         cores = min((math.ceil(count / copies) for count, copies in sizes if count), default=1)
         room = sum(int(count // cores) for count, _ in sizes)
-    size = options.actors or room
-    return ActorPool(max(1, size if options.wait_s else min(size, room)), cores, gpus)
+        memory = min([need, *(has.get("memory", 0) for has in nodes if has.get("CPU"))])
+    wanted = options.actors or room
+    size = max(1, wanted if options.wait_s else min(wanted, room))
+    return ActorPool(size, cores, gpus, memory, size > room)

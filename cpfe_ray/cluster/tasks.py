@@ -1,6 +1,6 @@
 """Steps as plain Ray tasks, which Ray tries four times if their worker dies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import ray
@@ -38,6 +38,12 @@ def submit(step: Callable[..., Any], arguments: Sequence[Any], memory: int, spre
 def submit_pair(step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> Any:
     task: Any = _pair.options(name=step.__name__, memory=memory)
     return task.remote(step, *arguments)
+
+
+def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+    task: Any = _one
+    for index, pending in enumerate([task.remote(step, item) for item in items]):
+        yield next_done([pending], options, 0)._replace(item=index)
 
 
 def next_done(tasks: Sequence[Task], options: Cluster, memory: int) -> Done:

@@ -132,6 +132,7 @@ def repeated_id(platform: PlatformRows) -> Failure | None:
     return Failure(
         platform.name,
         here,
-        f"its id {quoted(table['id'][int(repeats[0])])} is also that of {there}. Give each row "
-        "of a platform an id of its own, or leave columns.id out.",
+        f"its id {quoted(table['id'][int(repeats[0])])} is also that of {there}; in all, "
+        f"{counted(len(codes) - int(codes.max()) - 1, 'row')} with an earlier row's id. Remove "
+        "rows that were exported twice, and give the others ids of their own.",
     )

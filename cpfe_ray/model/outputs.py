@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.model.protocol import Explainable, Inputs, Model, Ragged, Saliency
 
 NO_TARGET = -1
@@ -53,8 +54,19 @@ def outputs_of(model: Model, inputs: Inputs, targets: np.ndarray) -> Saliency:
     if len(sampled):
         assert isinstance(model, Explainable)
         found = model.saliency(taken(inputs, sampled), targets[sampled])
-        scores[sampled], scale[sampled] = found.scores, found.scale
+        scores[sampled], scale[sampled] = _shaped(model, found.scores, len(sampled)), found.scale
         weights, lengths[sampled] = found.weights.values.astype(float), found.weights.lengths
     if len(plain):
-        scores[plain] = model.score(taken(inputs, plain) if len(sampled) else inputs)
+        given = model.score(taken(inputs, plain) if len(sampled) else inputs)
+        scores[plain] = _shaped(model, given, len(plain))
     return Saliency(scores, Ragged(weights, np.append(0, np.cumsum(lengths))), scale)
+
+
+def _shaped(model: Model, scores: np.ndarray, texts: int) -> np.ndarray:
+    """NumPy would spread one row or column over all the others in silence."""
+    if np.shape(scores) != (texts, len(model.classes)):
+        raise InputError(
+            f"model {quoted(model.name, 200)} gave scores of shape {np.shape(scores)} for "
+            f"{texts:,} texts. Give a row for each text and a column for each class."
+        )
+    return scores

@@ -6,6 +6,7 @@ from typing import Self
 
 from rich import progress as rich_progress
 
+from cpfe_ray.errors import counted
 from cpfe_ray.report import terminal
 from cpfe_ray.result.schema import Timing
 
@@ -46,9 +47,10 @@ class Progress:
 
     def start(self, total: int, unit: str | None = None) -> None:
         self._total = total
-        self._bar.update(self._task, description=f"{self._name}: {total:,} {unit or self._unit}")
+        line = f"{self._name}: {counted(total, (unit or self._unit).removesuffix('s'))}"
+        self._bar.update(self._task, description=line)
         if self._bar.disable and total:
-            terminal.say(f"{self._name}: {total:,} {unit or self._unit} to do")
+            terminal.say(f"{line} to do")
 
     def advance(self, count: int, node: str | None = None, steps: int | None = None) -> None:
         """`steps` is the progress towards the total, where that has a unit of its own."""

@@ -34,11 +34,12 @@ def score(
     if model is None or outputs is None:
         return Scored(roster)
     with Progress("Score", "texts") as progress:
-        todo = _missing(roster.platforms, outputs, executor)
+        missing = _missing(roster.platforms, outputs, executor)
+        todo = _to_do(missing)
         progress.start(sum(work.texts for work in todo))
         finished = _fill(todo, roster.platforms, model, outputs, executor, progress)
     total = sum(len(platform.shards) for platform in roster.platforms)
-    if reused := total - len(todo):
+    if reused := total - len(missing):
         terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
     left = roster.without(done.result for done in finished if done.result)
     terminal.show_left_out(failure for failure in left.failures if failure not in roster.failures)
@@ -66,7 +67,7 @@ def _fill(
     finished: list[Done] = []
     fruitless = 0
     while todo:
-        cause = "finished shards are missing from the cache, which every node must share"
+        cause = None
         try:
             for done in executor.stream(flow_of(model), todo):
                 finished.append(done)
@@ -74,7 +75,12 @@ def _fill(
         except Crash as crash:
             cause = str(crash)
         failed = {done.result.name for done in finished if isinstance(done.result, Failure)}
-        left = _missing([p for p in platforms if p.name not in failed], outputs, executor)
+        usable = [platform for platform in platforms if platform.name not in failed]
+        left = _to_do(_missing(usable, outputs, executor))
+        if len(usable) < len(platforms) and not cause:  # what a failed one claimed falls to others
+            platforms, todo = usable, left
+            continue
+        cause = cause or "finished shards are missing from the cache, which every node must share"
         fruitless = 0 if len(left) < len(todo) else fruitless + 1
         if fruitless == _FRUITLESS_ATTEMPTS:
             raise JobError(
@@ -87,13 +93,16 @@ def _fill(
 
 
 def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> list[Work]:
-    """Costliest first, so that no actor is left with a large shard at the end."""
     tasks = [executor.submit(missing_work, platform, outputs) for platform in platforms]
     try:
-        found = [work for task in tasks for work in executor.result(task)]
+        return [work for task in tasks for work in executor.result(task)]
     except Crash as crash:
         raise JobError(f"the cache cannot be read: {crash}.") from None
-    return sorted(_each_file_once(found), key=lambda work: -work.cost)
+
+
+def _to_do(missing: Sequence[Work]) -> list[Work]:
+    """Costliest first, so that no actor is left with a large shard at the end."""
+    return sorted(_each_file_once(missing), key=lambda work: -work.cost)
 
 
 def _each_file_once(found: Sequence[Work]) -> Iterator[Work]:

@@ -56,6 +56,7 @@ def test_a_platform_too_large_for_memory_is_refused(cli, score_files, monkeypatc
 def test_the_products_own_guard_matches_the_tests():
     guard = embedded_environment({})
     assert guard["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == guard["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert guard["RAY_ENABLE_AUTO_CONNECT"] == "0"
     assert guard["RAY_USAGE_STATS_REPORT_URL"] == "disabled"
     assert guard["RAY_AUTH_TOKEN"] != embedded_environment({})["RAY_AUTH_TOKEN"]
 

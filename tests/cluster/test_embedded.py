@@ -45,9 +45,11 @@ def test_a_folders_files_are_read_by_several_workers(cli, shared_ray, tmp_path):
 
 
 def test_a_model_that_is_not_torch_runs_in_actors(run_job, text_files, shared_ray):
-    on_ray = run_job(ExplainedWords(), cluster=ON_RAY)
+    on_ray = run_job(
+        ExplainedWords(), cluster=ON_RAY | {"actors": 99, "wait_s": 5}, platform="*.csv"
+    )
     assert support.executor_of(on_ray) == "embedded"
-    assert numbers(on_ray) == numbers(run_job(ExplainedWords(), cache="another"))
+    assert numbers(on_ray) == numbers(run_job(ExplainedWords(), cache="another", platform="*.csv"))
 
 
 def test_an_actor_gets_no_texts_and_does_nothing_but_run_the_model(

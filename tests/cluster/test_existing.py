@@ -1,6 +1,7 @@
 """A multi-node cluster and S3, disturbed in every way that must not change a number."""
 
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from cpfe_ray.config import FileOptions
 from cpfe_ray.data.sources import Source, platform_name
 from cpfe_ray.storage.location import Location
 from tests import support
-from tests.servers import S3_SECRET
+from tests.servers import S3_SECRET, free_ports
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
 from tests.word_models import ExplainedWords
 
@@ -227,6 +228,28 @@ def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
     folders = [Path(node.get_runtime_env_dir_path()) for node in nodes]
     copies = {code for folder in folders for code in folder.glob("working_dir_files/*/cpfe_ray")}
     assert len(copies) == len(nodes)
+
+
+def test_scores_in_a_bucket_are_audited_through_a_ray_client(
+    ray_cluster, s3, score_files, tmp_path
+):
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    for name in score_files:
+        s3.put(f"audits/client/{name}.csv", (tmp_path / f"{name}.csv").read_bytes())
+    (port,) = free_ports(1)
+    where = f"--address={ray_cluster.address} --host=127.0.0.1 --port={port} --mode=legacy"
+    server = subprocess.Popen([sys.executable, "-m", "ray.util.client.server", *where.split()])
+    try:
+        wait_for(is_listening)
+        files = "reference=s3://audits/client/a.csv", "platform=s3://audits/client/*.csv"
+        places = "cache=s3://audits/client-cache", f"cluster.address=ray://127.0.0.1:{port}"
+        report = support.run_command(tmp_path, *files, *places).report
+    finally:
+        server.kill()
+    assert numbers(report) == numbers(CPFEProtocol(score_files, "a", 3, classes=CLASSES).run())
 
 
 def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):

@@ -42,3 +42,12 @@ def test_size_cores_and_gpus(options, parameters, nodes, expected):
 def test_loaders_suit_the_actors_and_are_few_for_little_work(nodes, shards, loaders):
     pool = actor_pool(Cluster(), SMALL, nodes)
     assert (pool.loaders(shards), pool.loaders(1)) == (loaders, 1)
+
+
+def test_a_pool_larger_than_the_cluster_cannot_starve_its_tasks():
+    assert actor_pool(Cluster(actors=4, wait_s=5), SMALL, [node(1)]).task_cpus == 0
+
+
+def test_a_cpu_actor_reserves_its_memory_or_all_that_a_node_has():
+    pools = (actor_pool(Cluster(), LARGE, [node(4, memory)]) for memory in (64, 2))
+    assert [pool.memory / GIB for pool in pools] == [8, 2]

@@ -34,7 +34,11 @@ def test_given_ids_are_kept_as_typed_and_may_repeat_between_platforms(saved):
 @pytest.mark.parametrize(
     ("content", "column", "message"),
     [
-        ("key,text,label\n1,a,0\n2,b,0\n2,c,1\n", "key", r'row 4\): its id "2" .*p.csv, row 3'),
+        (
+            "key,text,label\n1,a,0\n2,b,0\n2,c,1\n",
+            "key",
+            r'row 4\): its id "2" .*row 3; in all, 1 ',
+        ),
         ("key,text,label\n1,a,0\n ,b,0\n", "key", r"row 3\): its id is empty"),
         ("text,label\na,0\n", "key", r'no "key" column.*columns\.id'),
         ("text,label\na,0\n", "text", "columns.id names the text column"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from cpfe_ray import InputError
 from tests.support import axes_of, numbers, stored, text_frame, work
 from tests.word_models import ExplainedWords, Words, log_odds
 
@@ -37,11 +38,22 @@ def test_a_text_without_a_finite_score_fails_its_platform_alone(run_job, text_fi
         def score(self, inputs):
             return np.where((inputs["text"] == "?")[:, None], np.nan, super().score(inputs))
 
-    pd.DataFrame({"text": ["", "good", "?"], "label": 1}).to_csv("c.csv")
-    report = run_job(Stumped(), platform="*.csv")
-    (failed,) = report.to_dict()["failed"]
-    assert "c.csv, row 4): the model gives no finite result" in failed["cause"]
-    assert list(report.equity) == ["b"]
+    for name in "cdefg":
+        pd.DataFrame({"text": ["", "good", "?"], "label": 1}).to_csv(f"{name}.csv")
+    for _ in ("cold", "warm"):
+        report = run_job(Stumped(), platform="*.csv")
+        for name, failed in zip("cdefg", report.to_dict()["failed"], strict=True):
+            assert f"{name}.csv, row 4): the model gives no finite result" in failed["cause"]
+        assert list(report.equity) == ["b"]
+
+
+def test_scores_of_the_wrong_shape_are_refused(run_job, text_files):
+    class Narrow(Words):
+        def score(self, inputs):
+            return super().score(inputs)[:, 1:]
+
+    with pytest.raises(InputError, match=r"shape \(150, 1\) for 150 texts"):
+        run_job(Narrow())
 
 
 def test_texts_that_two_platforms_share_are_scored_once(run_job):
@@ -51,6 +63,7 @@ def test_texts_that_two_platforms_share_are_scored_once(run_job):
     text_frame(50, 2).to_csv("c.csv")
     both = run_job(ExplainedWords(), attribution={"max_texts": 50})
     assert work(both) == (2, 600 + 100)
+    assert both.to_dict()["provenance"]["model"]["shards_reused"] == 0
     for name in "ab":
         files = {"reference": f"{name}.csv", "platform": "c.csv", "cache": name}
         apart = run_job(ExplainedWords(), attribution={"max_texts": 50}, **files)
