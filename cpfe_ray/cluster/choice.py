@@ -15,7 +15,7 @@ from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import new_run_id
 
 # Where two cores win back Ray's start, at 2,000 replicates; benchmarks.executors measures it.
-RAY_PAYS_FROM_BYTES = 130_000_000
+RAY_PAYS_FROM_BYTES = 170_000_000
 
 
 @dataclass(frozen=True)
