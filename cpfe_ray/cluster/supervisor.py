@@ -66,7 +66,8 @@ class Supervisor:
 
 @contextmanager
 def supervised() -> Iterator[Supervisor]:
-    beside_driver = NodeAffinitySchedulingStrategy(resources.this_node(), soft=True)
+    # Given a soft affinity, Ray puts an actor that needs no resources on any node, at random.
+    beside_driver = NodeAffinitySchedulingStrategy(resources.this_node(), soft=False)
     # Ray prints an error, once in a process, at the first restartable actor with an argument in the
     # object store. Every actor pool has one, harmlessly, so this actor takes that message unheard.
     with _native_stderr_muted():

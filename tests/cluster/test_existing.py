@@ -71,6 +71,9 @@ class Audit:
     def start_and_get_going(self, name, model=None):
         self.start(name, model)
         wait_for(lambda: self.finished_shards() >= 3)
+        # On any node but the driver's, the list of actors to end could be lost with that node.
+        raylet = self.cluster.head_node.all_processes["raylet"][0].process
+        assert {register.ppid() for register in busy_workers("ray::Register")} == {raylet.pid}
 
     def finish(self):
         self.outcome = support.finish_command(self.process, self.folder)
