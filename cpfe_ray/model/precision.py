@@ -1,10 +1,11 @@
-"""Half precision: which parts of a model are halved, and how a CPU without it multiplies."""
+"""Half precision: which parts of a model are halved, and how each device computes in it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from cpfe_ray.errors import InputError
@@ -40,6 +41,11 @@ def is_native(precision: str, device: torch.device) -> bool:
 
 
 def arithmetic(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+    if device.type == "cuda":
+        # Not cuDNN's attention: it plans anew for each shape, which takes longer than the batch.
+        return sdpa_kernel(
+            [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+        )
     return nullcontext() if is_native(precision, device) else _Float32Products()
 
 

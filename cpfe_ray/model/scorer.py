@@ -29,7 +29,7 @@ class Scorer:
         self.device = torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
         self.model = load_weights(card)
         self._n_classes = len(card.classes)
-        self._arithmetic = arithmetic(precision, self.device)
+        self._precision = precision
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
         self._token_types = takes_token_types(self.model)
@@ -50,7 +50,7 @@ class Scorer:
         ids = inputs["input_ids"]
         lengths = ids.lengths
         torch.manual_seed(0)  # some models draw random numbers even in evaluation
-        with restored(self.model), self._arithmetic, torch.no_grad():
+        with restored(self.model), arithmetic(self._precision, self.device), torch.no_grad():
             outputs = [
                 output
                 for rows in batches(lengths, self._budget, self._may_pad)
