@@ -88,7 +88,11 @@ def best_pipelines(texts: list[str]) -> dict[str, Callable]:
     """The two batch sizes that are fastest on a sample, which is too small to choose one."""
     pipeline = transformers.pipeline("text-classification", MODEL, device=0 if ON_GPU else -1)
     pipeline(texts[:32])
-    sample = texts[: len(texts) // 2] if ON_GPU else [text for i, text in enumerate(texts) if i % 640 < 64]
+    sample = (
+        texts[: len(texts) // 2]
+        if ON_GPU
+        else [text for i, text in enumerate(texts) if i % 640 < 64]
+    )
 
     def at(size: int, rows: list[str]) -> Callable:
         return lambda part: pipeline(rows[part], batch_size=size)

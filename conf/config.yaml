@@ -30,17 +30,27 @@ output: reports
 cache: null
 fail_on: never
 dry_run: false
+rows: true
+examples: 0
 
 n_boot: 2000
 n_bins: 10
 alpha: 0.05
 seed: 0
+threshold: null
+
+gates: null # discrimination, calibration and equity
 delta_auc_pct_max: 30.0
+auc_min: 0.55 # null turns it off
+adjusted_f1_drop_max: 0.10 # null turns it off
+f1_drop_max: null
+recall_min: null
+precision_min: null
 ece_max: 0.10
 disparate_impact_min: 0.80
-jaccard_min: 0.20
+equity_on: adjusted
 tpr_gap_max: null
-f1_drop_max: null
+jaccard_min: null # 0.20, as information; any value makes attribution a gate
 
 attribution:
   enabled: true

@@ -5,7 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+)
 
 from cpfe_ray.errors import InputError, quoted
 
@@ -22,6 +30,11 @@ Names = Annotated[
 ]
 LabelMap = dict[Name, Name | None]
 Share = Annotated[float, Field(ge=0, le=1)]
+ByClass = Annotated[
+    Annotated[Share, Tag("number")] | Annotated[dict[Name, Share | None], Tag("map")],
+    Discriminator(lambda value: "map" if isinstance(value, Mapping) else "number"),
+]
+NULL_TURNS_OFF = ("auc_min", "adjusted_f1_drop_max")
 
 
 class Section(BaseModel):
@@ -34,7 +47,7 @@ class Section(BaseModel):
         except ValidationError as error:
             # A misspelt key also leaves the right one missing, which is the less useful news.
             fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-            key = ".".join(str(part) for part in fault["loc"])
+            key = ".".join(str(part) for part in fault["loc"] if part not in ("number", "map"))
             if fault["type"] == "extra_forbidden":
                 raise InputError(unknown_key(key)) from None
             given = "" if fault["type"] == "missing" else f" is {quoted(fault['input'])}"
@@ -54,6 +67,13 @@ class Settings(Section):
     jaccard_min: Share = 0.20
     tpr_gap_max: Share | None = None
     f1_drop_max: Share | None = None
+    auc_min: Share | None = 0.55
+    adjusted_f1_drop_max: Share | None = 0.10
+    recall_min: ByClass | None = None
+    precision_min: ByClass | None = None
+    equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
+    gates: Names | None = Field(None, min_length=1)
+    threshold: float | None = Field(None, gt=0, lt=1)
 
 
 class Attribution(Section):
@@ -147,10 +167,12 @@ class JobConfig(Subject, Settings):
     cluster: Cluster = Cluster()
     fail_on: Literal["never", "fail", "inconclusive"] = "never"
     dry_run: bool = False
+    rows: bool = True
+    examples: int = Field(0, ge=0, le=100)
 
     @property
     def settings(self) -> Settings:
-        return Settings(**{key: getattr(self, key) for key in Settings.model_fields})
+        return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
 
 
 def unknown_key(key: str) -> str:

@@ -44,10 +44,10 @@ def quoted(value: object, limit: int = 40) -> str:
     return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
 
 
-def listed(values: Iterable[object], limit: int = 12) -> str:
+def listed(values: Iterable[object], limit: int = 12, separator: str = ", ") -> str:
     items = [str(value) for value in values]
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + rest
+    return separator.join(items[:limit]) + rest
 
 
 def counted(count: int, noun: str) -> str:

@@ -21,10 +21,10 @@ from cpfe_ray.data.labels import numbered_classes
 from cpfe_ray.errors import InputError
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
+from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro, rank
-from cpfe_ray.stats.summary import ClassAucs, calibration_bins
 
 
 def macro_auc(y_true: ArrayLike, probs: ArrayLike) -> float | None:
@@ -41,7 +41,7 @@ def macro_f1(y_true: ArrayLike, probs: ArrayLike) -> float:
 def multiclass_ece(y_true: ArrayLike, probs: ArrayLike, n_bins: int = 10) -> float:
     """Expected calibration error over equal-width bins of the top probability."""
     n_bins = Settings.checked({"n_bins": n_bins}).n_bins
-    return calibration_bins(checked_predictions("multiclass_ece", y_true, probs), n_bins).ece
+    return checked_predictions("multiclass_ece", y_true, probs).bins(n_bins).ece
 
 
 def per_class_disparate_impact(

@@ -1,9 +1,12 @@
 """The protocol in one process: the job's summarise and compare steps in a plain loop."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 
 from cpfe_ray.axes.compare import Evidence, compare
+from cpfe_ray.axes.gates import settled
 from cpfe_ray.config import MAX_PLATFORMS, Settings
 from cpfe_ray.data.arrays import (
     checked_groupings,
@@ -14,6 +17,7 @@ from cpfe_ray.data.arrays import (
 from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.result.rows import in_input_order
 from cpfe_ray.result.schema import Provenance
 from cpfe_ray.result.versions import versions
 from cpfe_ray.stats.bootstrap import replicate_aucs
@@ -45,21 +49,24 @@ class CPFEProtocol:
         disparate_impact_min: float = 0.80,
         tpr_gap_max: float | None = None,
         f1_drop_max: float | None = None,
+        auc_min: float | None = 0.55,
+        adjusted_f1_drop_max: float | None = 0.10,
+        recall_min: float | Mapping[Any, float] | None = None,
+        precision_min: float | Mapping[Any, float] | None = None,
+        equity_on: Literal["adjusted", "raw", "both"] = "adjusted",
+        jaccard_min: float | None = None,
+        gates: Sequence[str] | None = None,
+        threshold: float | None = None,
+        rows: bool = True,
+        examples: int = 0,
     ) -> None:
-        self._settings = Settings.checked(
-            {
-                "n_bins": n_bins,
-                "alpha": alpha,
-                "n_boot": n_boot,
-                "delta_auc_pct_max": delta_auc_pct_max,
-                "seed": seed,
-                "ece_max": ece_max,
-                "disparate_impact_min": disparate_impact_min,
-                "tpr_gap_max": tpr_gap_max,
-                "f1_drop_max": f1_drop_max,
-            }
-        )
-        self._classes = _class_names(n_classes, classes)
+        given = {key: value for key, value in locals().items() if key in Settings.model_fields}
+        if jaccard_min is None:
+            del given["jaccard_min"]
+        if examples:
+            raise InputError("examples shows texts, and CPFEProtocol has none. Use the command.")
+        self._classes, self._keeps_rows = _class_names(n_classes, classes), rows
+        self._settings = settled(Settings.checked(given), self._classes, has_saliency=False)
         _check_names(platform_data, reference)
         self._reference = reference
         reference_columns = column_names(_scores(reference, platform_data[reference])[1])
@@ -77,7 +84,12 @@ class CPFEProtocol:
         reference, _ = self._platforms[self._reference]
         former = former_of_arrays(reference.labels, reference.scores)
         provenance = Provenance(versions=versions(), former_fingerprint=former)
-        return CPFEReport(compare(evidence, self._reference, self._classes, settings, provenance))
+        document = compare(evidence, self._reference, self._classes, settings, provenance)
+        row_files = [
+            partial(in_input_order, each.name, self._platforms[each.name][0], self._classes)
+            for each in document.platforms
+        ]
+        return CPFEReport(document, row_files if self._keeps_rows else ())
 
     def _checked(
         self, name: str, data: Mapping[str, Any], reference_columns: list[str]
@@ -88,7 +100,8 @@ class CPFEProtocol:
         if "slice" in data:
             raise InputError(f'{place} has a key "slice". Call it "slices".')
         predictions = checked_predictions(place, data["y_true"], scores, kind, self._classes)
-        return predictions, checked_groupings(place, data.get("slices", {}), len(predictions))
+        groupings = checked_groupings(place, data.get("slices", {}), len(predictions))
+        return replace(predictions, threshold=self._settings.threshold), groupings
 
 
 def _class_names(n_classes: int, classes: Sequence[str] | None) -> list[str]:

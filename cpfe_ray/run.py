@@ -90,7 +90,8 @@ def _run(composed: DictConfig) -> ExitCode:
     chose_suite = any(re.match(r"\+*suite=", override) for override in run.overrides.task)
     if run.runtime.choices.get("suite") == "demo" and not chose_suite and _brings_data(values):
         del values["suite"]
-    return job.run(JobConfig.checked(_without_unset(values)))
+    with terminal.heartbeat():
+        return job.run(JobConfig.checked(_without_unset(values)))
 
 
 def _brings_data(values: dict[str, Any]) -> bool:
@@ -102,11 +103,15 @@ def _brings_data(values: dict[str, Any]) -> bool:
 
 
 def _without_unset(values: dict[str, Any], section: str = "") -> dict[str, Any]:
-    """Null means the default, except that it drops a label, and is no path for a platform."""
+    """Null means the default, except that it drops a label, is no path for a platform, and turns
+    off a check that is on by default.
+    """
+    from cpfe_ray.config import NULL_TURNS_OFF
+
     return {
         key: _without_unset(value, key) if isinstance(value, dict) else value
         for key, value in values.items()
-        if value is not None or section in ("label_map", "platforms")
+        if value is not None or section in ("label_map", "platforms") or key in NULL_TURNS_OFF
     }
 
 
@@ -157,6 +162,8 @@ def _config_problem(error: Exception) -> str:
 
     text = str(error)
     if key := re.match(r"Could not override '([^']+)'\.\s+To append", text):
+        if (section := key[1].partition(".")[0]) in ("recall_min", "precision_min"):
+            return f"give {section} whole, as in '{section}={{positive:0.8}}'."
         if key[1].startswith("label_map."):
             return "give label_map whole, as in 'label_map={neg:negative,spam:null}'."
         return unknown_key(key[1])

@@ -1,14 +1,12 @@
 """The axes, one to a file. `AXES` is the only list of them."""
 
-from collections.abc import Mapping
-
 from cpfe_ray.axes.attribution import Attribution
-from cpfe_ray.axes.axis import Axis, Ranked
+from cpfe_ray.axes.axis import Axis
 from cpfe_ray.axes.calibration import Calibration
 from cpfe_ray.axes.discrimination import Discrimination
 from cpfe_ray.axes.equity import Equity
 from cpfe_ray.axes.significance import Significance
-from cpfe_ray.result.schema import Comparison, Document, Platform, Verdict
+from cpfe_ray.result.schema import WORST_FIRST, Comparison, Document, Platform
 
 AXES: tuple[Axis, ...] = (Discrimination(), Calibration(), Significance(), Equity(), Attribution())
 
@@ -29,15 +27,8 @@ def held_by(document: Document) -> list[Axis]:
     return [named(name) for name in document.compared[0][1].axes]
 
 
-def gating(verdicts: Mapping[str, Verdict]) -> list[Verdict]:
-    return [verdict for name, verdict in verdicts.items() if named(name).gates]
-
-
-def worst_first(document: Document) -> Ranked:
-    def badness(entry: tuple[Platform, Comparison]) -> tuple[float, ...]:
-        comparison = entry[1]
-        statuses = [verdict.status for verdict in gating(comparison.axes)]
-        change = comparison.delta_auc_pct.value or 0
-        return -statuses.count("fail"), -statuses.count("inconclusive"), change
+def worst_first(document: Document) -> list[tuple[Platform, Comparison]]:
+    def badness(entry: tuple[Platform, Comparison]) -> tuple[int, float]:
+        return WORST_FIRST.index(entry[1].status), entry[0].performance.accuracy
 
     return sorted(document.compared, key=badness)

@@ -1,15 +1,13 @@
 """What an axis is: a name, its checks, its measurements and its words."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cpfe_ray.axes.verdict import Pair
+from cpfe_ray.axes.checks import Check
+from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.result.schema import Comparison, Platform, Verdict
-
-NAMED = 4  # platforms in one finding
-Ranked = Sequence[tuple[Platform, Comparison]]
+from cpfe_ray.result.schema import Comparison, Verdict
 
 
 @dataclass(frozen=True)
@@ -17,15 +15,21 @@ class Assessment:
     """`measurements` become fields of the Comparison. One that it does not name is an Estimate."""
 
     verdict: Verdict
+    checks: Sequence[Check] = ()
     measurements: Mapping[str, Any] = field(default_factory=dict)
     large_gaps: Sequence[str] = ()
+    # Plain words for what a reader should know whatever the status: before all else, and last.
+    harms: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 class Axis:
     name: str
-    gates = True  # whether it counts towards a platform's status
-    rule = "its value is within the limit of {:g}"
-    failure = "its value is past the limit"
+    counts_for_ready = True
+    outside, inside = "past its limit", "within its limit"  # its words where it is not a gate
+
+    def gates_by_default(self, settings: Settings) -> bool:
+        return True
 
     def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
         """The values that it judges by `Pair.joint_z`. Each widens every joint interval."""
@@ -34,14 +38,10 @@ class Axis:
     def assess(self, pair: Pair) -> Assessment:
         raise NotImplementedError
 
+    def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
+        """When it passes, by a stored report's settings."""
+        return [f"its value is within the limit of {threshold:g}"]
+
     def figure(self, value: Any, comparison: Comparison) -> str:
         """The few characters that stand for a verdict's value in a grid."""
         return f"{value:.3g}" if isinstance(value, float) else ""
-
-    def causes(self, ranked: Ranked, settings: Mapping[str, Any]) -> Iterable[str]:
-        """Findings that explain its statuses."""
-        return ()
-
-    def remedies(self, ranked: Ranked, settings: Mapping[str, Any]) -> Iterable[str]:
-        """Findings that say what would mend them."""
-        return ()

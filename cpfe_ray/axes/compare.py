@@ -1,12 +1,15 @@
 """From the platforms' summaries to a report. The job and the library both end here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 
 from cpfe_ray import axes
-from cpfe_ray.axes import attribution, calibration, discrimination, suspicions
+from cpfe_ray.axes import attribution, suspicions
+from cpfe_ray.axes.advice import advise
+from cpfe_ray.axes.checks import Outlook
 from cpfe_ray.axes.findings import findings
-from cpfe_ray.axes.verdict import Pair, estimate
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.axes.performance import performance
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice
 from cpfe_ray.result import schema
@@ -33,13 +36,20 @@ def compare(
     failed: Sequence[schema.FailedPlatform] = (),
     notices: Sequence[Notice] = (),
 ) -> schema.Document:
-    results = [_platform(reference, platforms[reference], classes, settings, None)]
-    n_checks = sum(len(axis.checks(classes, settings)) for axis in axes.AXES)
+    """`settings` are those that `gates.settled` gives."""
+    base = platforms[reference].summary
+    results = [_platform(reference, platforms[reference], classes, settings, is_reference=True)]
+    counts = len(platforms) - 1, sum(len(axis.checks(classes, settings)) for axis in axes.AXES)
+    on_reference: list[str] = []
     for name, evidence in platforms.items():
         if name != reference:
-            sides = evidence.summary, platforms[reference].summary
-            pair = Pair(*sides, classes, settings, len(platforms) - 1, n_checks, evidence.tokens)
-            results.append(_platform(name, evidence, classes, settings, _comparison(pair)))
+            result = _platform(name, evidence, classes, settings, is_reference=False)
+            pair = Pair(
+                evidence.summary, base, classes, settings, *counts, evidence.tokens, reference
+            )
+            result.comparison, outlook = _comparison(pair, [*result.warnings, *results[0].warnings])
+            on_reference += [check.on_reference for check in outlook.outside]
+            results.append(result)
     document = schema.Document(
         reference=reference,
         classes=list(classes),
@@ -49,58 +59,58 @@ def compare(
         warnings=list(notices),
         provenance=provenance,
     )
-    document.findings = findings(document)
+    document.findings = findings(document, on_reference)
     return document
 
 
-def _comparison(pair: Pair) -> schema.Comparison:
+def _comparison(pair: Pair, notices: Sequence[Notice]) -> tuple[schema.Comparison, Outlook]:
     assessed = {axis.name: axis.assess(pair) for axis in axes.AXES}
-    verdicts = {name: each.verdict for name, each in assessed.items()}
-    gating = axes.gating(verdicts)
-    return schema.Comparison(
+    gating = [check for name in pair.settings.gates or () for check in assessed[name].checks]
+    outlook, fix = Outlook.of(pair, gating), _fix(pair)
+    for_ready = (assessed[axis.name].verdict for axis in axes.AXES if axis.counts_for_ready)
+    comparison = schema.Comparison(
         **{key: value for each in assessed.values() for key, value in each.measurements.items()},
         large_gaps=[gap for each in assessed.values() for gap in each.large_gaps],
-        axes=verdicts,
-        ready=all(verdict.passed is not False for verdict in gating),
-        status=min((verdict.status for verdict in gating), key=schema.WORST_FIRST.index),
+        axes={name: each.verdict for name, each in assessed.items()},
+        ready=all(verdict.passed is not False for verdict in for_ready),
+        status=outlook.status,
+        fix=fix,
+        advice=advise(pair, outlook, assessed, fix, notices),
+    )
+    return comparison, outlook
+
+
+def _fix(pair: Pair) -> schema.Fix:
+    refit = pair.platform.refit
+    if isinstance(refit, str):
+        return schema.Fix(reason=refit)
+    mended = replace(pair.platform, confusion=refit.confusion, aucs=refit.aucs, bins=refit.bins)
+    pair = replace(pair, platform=mended)
+    gates = map(axes.named, pair.settings.gates or ())
+    return schema.Fix(
+        temperature=refit.temperature,
+        bias=refit.bias,
+        accuracy=mended.accuracy,
+        ece=mended.bins.ece,
+        status=Outlook.of(pair, [c for axis in gates for c in axis.assess(pair).checks]).status,
     )
 
 
 def _platform(
-    name: str,
-    evidence: Evidence,
-    classes: Sequence[str],
-    settings: Settings,
-    comparison: schema.Comparison | None,
+    name: str, evidence: Evidence, classes: Sequence[str], settings: Settings, is_reference: bool
 ) -> schema.Platform:
     summary, tokens, intake = evidence.summary, evidence.tokens, evidence.intake
-    z, ranked = critical_value(settings.alpha), summary.aucs.classes
-    performance = schema.Performance(
-        n=summary.n,
-        accuracy=summary.confusion.trace() / summary.n,
-        macro_auc=discrimination.macro_auc(summary, classes, z),
-        macro_auc_se=summary.aucs.error(ranked) if len(ranked) else None,
-        macro_f1=discrimination.macro_f1(summary, z),
-        ece=estimate(summary.bins.interval(z), summary.n),
-        class_auc=discrimination.class_aucs(summary, z),
-        class_f1=discrimination.class_f1s(summary, z),
-        confusion=summary.confusion.tolist(),
-        reliability=calibration.reliability(summary.bins),
-        recalibration=schema.Recalibration(**asdict(summary.recalibration)),
-        slices=[schema.Slice(**asdict(each)) for each in summary.slices],
-    )
     notices = [
         *suspicions.about_scores(summary, classes, intake),
         *(suspicions.about_intake(intake, summary.n) if intake else ()),
         *evidence.notices,
     ]
-    by_class = [attribution.class_attribution(each, comparison is None) for each in tokens or ()]
+    by_class = [attribution.class_attribution(each, is_reference) for each in tokens or ()]
     return schema.Platform(
         name=name,
         fingerprint=evidence.fingerprint,
-        performance=performance,
+        performance=performance(summary, classes, critical_value(settings.alpha)),
         attribution=by_class or None,
-        comparison=comparison,
         intake=intake,
         warnings=[notice.about(name) for notice in notices],
     )

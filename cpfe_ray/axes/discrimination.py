@@ -1,79 +1,73 @@
 """Axis 1: does the model still tell the classes apart?"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from cpfe_ray.axes import class_limits, plain
 from cpfe_ray.axes.axis import Assessment, Axis
-from cpfe_ray.axes.verdict import (
-    LARGE_GAP,
-    Check,
-    Pair,
-    estimate,
-    few_examples,
-    judge,
-    not_evaluated,
-    straddle,
-)
+from cpfe_ray.axes.checks import Check, few_examples, held, undefined
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.axes.verdict import LARGE_GAP, judge, not_evaluated
 from cpfe_ray.config import Settings
-from cpfe_ray.errors import listed
-from cpfe_ray.result.schema import Comparison, Estimate, Verdict
-from cpfe_ray.stats import intervals, rates
+from cpfe_ray.result.estimates import estimate
+from cpfe_ray.result.schema import Comparison, Verdict
+from cpfe_ray.stats import at_mix, intervals, rates
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.summary import Summary
 
-ONE_CLASS = "all rows have one true class, so there is nothing to rank"
+_LIMITS = {
+    "delta_auc_pct_max": "macro AUC drops by at most {:g}% of the reference's",
+    "auc_min": "macro AUC is at least {:g}",
+    "adjusted_f1_drop_max": "macro F1 at the reference's label mix drops by at most {:g}",
+    "f1_drop_max": "macro F1 drops by at most {:g}",
+}
+_Finding = tuple[Check, str]
 
 
 class Discrimination(Axis):
     name = "discrimination"
-    rule = "macro AUC drops by at most {:g}% of the reference's"
-    failure = "the model tells the classes apart much worse than on the reference"
 
     def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
-        return ["AUC change"] if settings.f1_drop_max is None else ["AUC change", "F1 drop"]
+        in_force = [key for key in _LIMITS if getattr(settings, key) is not None]
+        return in_force + class_limits.names(classes, settings)
 
     def assess(self, pair: Pair) -> Assessment:
-        measurements = {"delta_auc_pct": _shown_auc_change(pair), "f1_drop": _shown_f1_drop(pair)}
-        return Assessment(_verdict(pair), measurements, _large_gaps(pair))
+        n, z = pair.platform.n, pair.z
+        measurements = {
+            "delta_auc_pct": estimate(_auc_change(pair, z), n, shared_note(pair)),
+            "f1_drop": estimate(_f1_drop(pair, z), n),
+            "adjusted_f1_drop": estimate(_adjusted_f1_drop(pair, z), n),
+        }
+        study = [*_auc_findings(pair), *_f1_findings(pair, "f1_drop_max", _f1_drop)]
+        further = [
+            *_chance_findings(pair),
+            *_f1_findings(pair, "adjusted_f1_drop_max", _adjusted_f1_drop),
+        ]
+        few = few_examples(pair)
+        findings = [(check.doubting(few), text) for check, text in study + further]
+        findings += class_limits.findings(pair)
+        checks = [check for check, _ in findings]
+        drop = _f1_drop(pair, pair.joint_z)
+        is_large = not isinstance(drop, str) and drop.low > LARGE_GAP
+        return Assessment(
+            _verdict(pair, findings, all(check.inside for check, _ in study)),
+            checks or [Check(True, few)],
+            measurements,
+            [f"macro F1 falls by {measurements['f1_drop'].value:.2f}"] if is_large else [],
+            notes=class_limits.lost_precision(pair),
+        )
+
+    def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
+        limits = (
+            rule.format(settings[k]) for k, rule in _LIMITS.items() if settings[k] is not None
+        )
+        return [*limits, *class_limits.rules(settings)]
 
     def figure(self, value: float, comparison: Comparison) -> str:
         return f"AUC {0.0 - value:+.1f}%"
-
-
-def macro_auc(summary: Summary, classes: Sequence[str], z: float) -> Estimate:
-    covered = summary.aucs.classes
-    if not len(covered):
-        return Estimate(n=summary.n, reason=ONE_CLASS)
-    note = None
-    if len(covered) < len(classes):
-        note = f"covers only the classes with examples: {listed(classes[c] for c in covered)}"
-    return estimate(summary.aucs.interval(covered, z), summary.n, note)
-
-
-def class_aucs(summary: Summary, z: float) -> list[Estimate]:
-    return [
-        estimate(summary.aucs.interval(np.array([index]), z), size)
-        if 0 < size < summary.n
-        else Estimate(n=size, reason=ONE_CLASS if size else "the class has no examples")
-        for index, size in enumerate(summary.class_sizes.tolist())
-    ]
-
-
-def macro_f1(summary: Summary, z: float) -> Estimate:
-    involved = np.flatnonzero(~np.isnan(rates.class_f1(summary.confusion)))
-    return estimate(rates.f1_interval(summary.confusion, involved, z), summary.n)
-
-
-def class_f1s(summary: Summary, z: float) -> list[Estimate]:
-    undefined = np.isnan(rates.class_f1(summary.confusion))
-    return [
-        Estimate(n=0, reason="the class is neither present nor predicted")
-        if undefined[index]
-        else estimate(rates.f1_interval(summary.confusion, np.array([index]), z), size)
-        for index, size in enumerate(summary.class_sizes.tolist())
-    ]
 
 
 def why_no_auc(pair: Pair) -> str | None:
@@ -92,48 +86,78 @@ def shared_note(pair: Pair) -> str | None:
     return f"compared on the classes that both sides have: {pair.names(shared)}"
 
 
-def _shown_auc_change(pair: Pair) -> Estimate:
-    change = _auc_change(pair, pair.z)
-    if isinstance(change, str):
-        return Estimate(n=pair.platform.n, reason=change)
-    return estimate(change, pair.platform.n, shared_note(pair))
-
-
-def _shown_f1_drop(pair: Pair) -> Estimate:
-    drop = _f1_drop(pair, pair.z)
-    if drop is None:
-        return Estimate(n=pair.platform.n, reason="no class has examples on both sides")
-    return estimate(drop, pair.platform.n)
-
-
-def _large_gaps(pair: Pair) -> list[str]:
-    drop = _f1_drop(pair, pair.joint_z)
-    return [f"macro F1 falls by {drop.value:.2f}"] if drop and drop.low > LARGE_GAP else []
-
-
-def _verdict(pair: Pair) -> Verdict:
-    limit = pair.settings.delta_auc_pct_max
+def _verdict(pair: Pair, findings: Sequence[_Finding], passed: bool) -> Verdict:
+    limit, f1_limit = pair.settings.delta_auc_pct_max, pair.settings.f1_drop_max
     source = pair.source("delta_auc_pct_max", "illustrative: the study declines to set a limit")
-    change = _auc_change(pair, pair.joint_z)
+    change = _auc_change(pair, pair.z)
+    checks, finding = [check for check, _ in findings], " ".join(t for _, t in findings if t)
     if isinstance(change, str):
-        return not_evaluated(change, limit, source)
-    few = few_examples(pair)
-    drop = 0.0 - change.value
-    unsure = f"the AUC change could be anywhere from {change.low:+.1f}% to {change.high:+.1f}%"
-    checks = [Check(drop <= limit, few + straddle(change, -limit, math.inf, unsure))]
-    finding = (
-        f"Macro AUC is {abs(drop):.1f}% {'below' if drop >= 0 else 'above'} the reference's; "
-        f"the limit is a drop of {limit:g}%."
-    )
-    if note := shared_note(pair):
-        finding += f" It is {note}."
-    f1_limit = pair.settings.f1_drop_max
-    if f1_limit is not None and (f1 := _f1_drop(pair, pair.joint_z)):
-        unsure = f"the F1 drop could be anywhere from {f1.low:.2f} to {f1.high:.2f}"
-        checks.append(Check(f1.value <= f1_limit, few + straddle(f1, -math.inf, f1_limit, unsure)))
-        finding += f" The macro F1 drop is {f1.value:.3f}; the user's limit is {f1_limit:g}."
+        verdict = judge(
+            pair, checks, passed=None, value=None, threshold=limit, source=source, finding=finding
+        )
+        return verdict if verdict.status == "fail" else not_evaluated(change, limit, source)
+    if f1_limit is not None:
         source += f"; F1 drop of at most {f1_limit:g} set by the user (f1_drop_max)"
-    return judge(pair, checks, value=drop, threshold=limit, source=source, finding=finding)
+    drop = 0.0 - change.value
+    return judge(
+        pair, checks, passed=passed, value=drop, threshold=limit, source=source, finding=finding
+    )
+
+
+def _auc_findings(pair: Pair) -> Iterator[_Finding]:
+    change, limit = _auc_change(pair, pair.z), pair.settings.delta_auc_pct_max
+    if isinstance(change, str):
+        return
+    measure: Any = partial(_auc_change, pair)
+    check = held(pair, "the AUC change", measure, lower=-limit, show="{:+.1f}%".format)
+    side, note = "above" if change.value > 0 else "below", shared_note(pair)
+    yield (
+        check.meaning(_ranks(pair)),
+        f"Macro AUC is {abs(change.value):.1f}% {side} the reference's; the limit is a drop of "
+        f"{limit:g}%." + (f" It is {note}." if note else ""),
+    )
+
+
+def _chance_findings(pair: Pair) -> Iterator[_Finding]:
+    limit, here, there = pair.settings.auc_min, pair.platform.aucs, pair.reference.aucs
+    if limit is None or not len(here.classes) or not len(there.classes):
+        return
+    check = held(pair, "the AUC", partial(here.interval, here.classes), lower=limit)
+    ours, theirs = here.mean(here.classes), there.mean(there.classes)
+    if theirs < limit:
+        check = check.meaning(
+            f"It tells the classes apart {ours:.0%} of the time, as on the reference.",
+            f"it tells the classes apart only {theirs:.0%} of the time, where a coin gets 50% and "
+            f"{limit:.0%} is asked",
+        )
+    else:
+        check = check.meaning(_ranks(pair))
+    yield check, f"Macro AUC is {ours:.3f}; it should be at least {limit:g}."
+
+
+def _ranks(pair: Pair) -> str:
+    here, there = (side.aucs.mean(side.aucs.classes) for side in (pair.platform, pair.reference))
+    return (
+        f"It tells the classes apart only {here:.0%} of the time "
+        f"{plain.beside(pair, f'{there:.0%}')}, where a coin gets 50%."
+    )
+
+
+def _f1_findings(
+    pair: Pair, setting: str, drop_at: Callable[[Pair, float], Any]
+) -> Iterator[_Finding]:
+    limit, is_raw = getattr(pair.settings, setting), drop_at is _f1_drop
+    if limit is None or (is_raw and why_no_auc(pair)):
+        return
+    what, drop = "macro F1 drop" if is_raw else "adjusted F1 drop", drop_at(pair, pair.z)
+    if isinstance(drop, str):
+        yield undefined(f"the {what}", drop), ""
+        return
+    check = held(pair, f"the {what}", partial(drop_at, pair), upper=limit)
+    yield (
+        check.meaning(plain.worst_class(pair, by_precision_too=is_raw)),
+        f"The {what} is {drop.value:.3f}; the limit is {limit:g}.",
+    )
 
 
 def _auc_change(pair: Pair, z: float) -> Interval | str:
@@ -149,12 +173,15 @@ def _auc_change(pair: Pair, z: float) -> Interval | str:
     return Interval(value, 100 * math.expm1(low), 100 * math.expm1(min(high, 50)), share)
 
 
-def _f1_drop(pair: Pair, z: float) -> Interval | None:
+def _f1_drop(pair: Pair, z: float) -> Interval | str:
     shared = np.flatnonzero((pair.platform.class_sizes > 0) & (pair.reference.class_sizes > 0))
     if not len(shared):
-        return None
-    value, low, high, share = intervals.difference(
-        rates.f1_interval(pair.platform.confusion, shared, z),
-        rates.f1_interval(pair.reference.confusion, shared, z),
+        return "no class has examples on both sides"
+    sides = (
+        rates.f1_interval(side.confusion, shared, z) for side in (pair.platform, pair.reference)
     )
-    return Interval(0.0 - value, -high, -low, share)
+    return intervals.negated(intervals.difference(*sides))
+
+
+def _adjusted_f1_drop(pair: Pair, z: float) -> Interval | str:
+    return pair.unadjustable or at_mix.f1_drop(pair.platform.confusion, pair.reference.confusion, z)

@@ -5,213 +5,200 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from cpfe_ray.axes.axis import NAMED, Assessment, Axis, Ranked
-from cpfe_ray.axes.verdict import (
-    LARGE_GAP,
-    Check,
-    Doubt,
-    Pair,
-    estimate,
-    few_examples,
-    judge,
-    straddle,
-)
+from cpfe_ray.axes import plain
+from cpfe_ray.axes.axis import Assessment, Axis
+from cpfe_ray.axes.checks import Check, Doubt, Todo, either, few_examples, held, undefined
+from cpfe_ray.axes.class_limits import never_predicted
+from cpfe_ray.axes.gaps import ClassGaps, Impact, adjusted_rate, class_equity, gaps
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.axes.verdict import LARGE_GAP, judge
 from cpfe_ray.config import Settings
-from cpfe_ray.errors import listed
-from cpfe_ray.result.schema import ClassEquity, Comparison, Estimate, Verdict
-from cpfe_ray.stats import intervals, rates
-from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.result.schema import Comparison, Verdict
+from cpfe_ray.stats import intervals
 
 SEVERE_DI = 0.50
+_RULES = {
+    "adjusted": "at the reference's label mix, no class is predicted less than {0:g} times, or "
+    "over 1 / {0:g} times, as often as both the reference's rate and its true share",
+    "raw": "no class's disparate impact (DI) is below {0:g}",
+    "both": "no class's disparate impact (DI) is below {0:g}, raw or adjusted for label mix",
+}
 
 
 class Equity(Axis):
     name = "equity"
-    rule = "no class's disparate impact (DI) is below {:g}"
-    failure = "some class is predicted differently, and label mix does not explain it"
 
     def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
         values = ["DI", "adjusted DI"] + ([] if settings.tpr_gap_max is None else ["TPR gap"])
         return [f"{value} of {name}" for value in values for name in classes]
 
     def assess(self, pair: Pair) -> Assessment:
-        joint = _gaps(pair, pair.joint_z)
+        both = zip(gaps(pair, pair.z), gaps(pair, pair.joint_z), strict=True)
+        classes = [_Class(pair, index, *each) for index, each in enumerate(both)]
+        tpr_checks = [check for each in classes for check in each.tpr_checks()]
+        # Missed texts first, as a reader can act on those.
+        in_order = sorted(classes, key=lambda each: each.recall_change)
+        checks = [check for each in in_order for check in each.impact_checks()] + tpr_checks
+        n, sizes = pair.platform.n, pair.platform.class_sizes.tolist()
+        clear = [each for each in in_order if each.has_clear_recall_gap]
         return Assessment(
-            _verdict(pair, joint), {"equity": _measure(pair)}, _large_gaps(pair, joint)
+            _verdict(pair, classes, checks, tpr_checks),
+            checks,
+            {
+                "equity": [class_equity(each.shown, sizes[each.index], n) for each in classes],
+                "adjusted_rates": [adjusted_rate(each.shown, n) for each in classes],
+            },
+            [
+                f"recall of {each.name} {'rises' if each.recall_change > 0 else 'falls'} by "
+                f"{abs(each.recall_change):.2f}"
+                for each in clear
+            ],
+            [plain.finds(pair, each.index) for each in clear[:1] if each.recall_change < 0],
         )
+
+    def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
+        gap = settings["tpr_gap_max"]
+        further = [] if gap is None else [f"no class's recall differs by more than {gap:g}"]
+        return [_RULES[settings["equity_on"]].format(threshold), *further]
 
     def figure(self, value: object, comparison: Comparison) -> str:
-        return f"DI {_lowest(comparison, 'disparate_impact'):.2f}"
-
-    def causes(self, ranked: Ranked, settings: Mapping[str, Any]) -> Iterator[str]:
-        limit = settings["disparate_impact_min"]
-        effects: dict[str, list[str]] = {"causes the gap": [], "hides a gap": []}
-        for platform, comparison in ranked:
-            raw = _lowest(comparison, "disparate_impact")
-            adjusted = _lowest(comparison, "disparate_impact_adjusted")
-            is_open = comparison.axes[self.name].status == "inconclusive"
-            if raw is None or adjusted is None or not is_open:
-                continue
-            if (raw < limit) != (adjusted < limit):
-                effects["causes the gap" if raw < limit else "hides a gap"].append(platform.name)
-        parts = [f"{what} on {listed(names, NAMED)}" for what, names in effects.items() if names]
-        if parts:
-            yield (
-                f"In prediction rates, label mix {' and '.join(parts)}, so equity is inconclusive "
-                "there: read the adjusted disparate impact and the recall gaps."
-            )
-
-
-def _lowest(comparison: Comparison, impact: str) -> float | None:
-    values = (getattr(each, impact).value for each in comparison.equity)
-    return min((value for value in values if value is not None), default=None)
+        figures = []
+        for word, key in (("DI", "disparate_impact"), ("adjusted", "disparate_impact_adjusted")):
+            values = [getattr(each, key).value for each in comparison.equity]
+            if defined := [value for value in values if value is not None]:
+                figures.append(f"{word} {min(defined):.2f}")
+        return ", ".join(figures)
 
 
 @dataclass(frozen=True)
-class Impact:
-    """A disparate impact, and the signed log of the ratio of rates that it folds."""
-
-    value: float
-    signed: Interval
+class _Class:
+    pair: Pair
+    index: int
+    shown: ClassGaps
+    joint: ClassGaps
 
     @property
-    def interval(self) -> Interval:
-        size = intervals.folded(self.signed)
-        return Interval(self.value, math.exp(-size.high), math.exp(-size.low))
+    def name(self) -> str:
+        return self.pair.classes[self.index]
 
+    @property
+    def recall_change(self) -> float:
+        return 0.0 if isinstance(self.shown.tpr, str) else self.shown.tpr.value
 
-@dataclass(frozen=True)
-class ClassGaps:
-    """Platform against reference for one class. A string says why a value is undefined."""
+    @property
+    def has_clear_recall_gap(self) -> bool:
+        tpr = self.joint.tpr
+        return not isinstance(tpr, str) and intervals.folded(tpr).low > LARGE_GAP
 
-    raw: Impact | str
-    adjusted: Impact | str
-    tpr: Interval | str
-    fpr: Interval | str
+    def impact_checks(self) -> list[Check]:
+        rule, few = self.pair.settings.equity_on, few_examples(self.pair, [self.index])
+        if rule == "adjusted":
+            checks = [
+                either(self._held("adjusted", way), self._held("truthful", way)) for way in (-1, 1)
+            ]
+        else:
+            checks = [self._held("raw") if rule == "raw" else self._agreed()]
+        trouble = self._trouble(self.shown.adjusted if rule == "adjusted" else self.shown.raw)
+        return [check.doubting(few).meaning(trouble) for check in checks]
 
+    def tpr_checks(self) -> Iterator[Check]:
+        limit, what = self.pair.settings.tpr_gap_max, f"the TPR gap of {self.name}"
+        if limit is None:
+            return
+        if isinstance(self.shown.tpr, str):
+            check = undefined(what, self.shown.tpr)
+        else:
+            check = held(self.pair, what, lambda z: self._at(z, "tpr"), -limit, limit)
+        few = few_examples(self.pair, [self.index])
+        yield check.doubting(few).meaning(plain.finds(self.pair, self.index))
 
-def _gaps(pair: Pair, z: float) -> list[ClassGaps]:
-    here, there = pair.platform.confusion, pair.reference.confusion
-    raw = map(_impact, rates.prediction_rates(here, z), rates.prediction_rates(there, z))
-    tpr, fpr = (
-        [
-            intervals.difference(a, b) if a and b else f"one side has no {rows} of this class"
-            for a, b in zip(rate(here, z), rate(there, z), strict=True)
-        ]
-        for rate, rows in (
-            (rates.true_positive_rates, "examples"),
-            (rates.false_positive_rates, "rows that are not"),
+    def label_mix_effect(self) -> str | None:
+        """Only where the intervals put the raw and the adjusted DI on either side of the limit."""
+        raw, adjusted = self._held("raw"), self._held("adjusted")
+        if raw.doubts or adjusted.doubts or raw.inside == adjusted.inside:
+            return None
+        return "hides a gap" if raw.inside else "causes the gap"
+
+    def _at(self, z: float, key: str) -> Any:
+        return getattr(self.shown if z == self.pair.z else self.joint, key)
+
+    def _held(self, key: str, way: int = 0) -> Check:
+        """`way` is -1 to ask only whether the rate is too low, and 1 whether it is too high."""
+        beside = "its true share" if key == "truthful" else "the reference's"
+        what = f"the {'' if key == 'raw' else 'adjusted '}rate of {self.name} over {beside}"
+        if isinstance(reason := getattr(self.shown, key), str):
+            is_unused = isinstance(self.shown.raw, str)
+            return undefined(what, reason, never_predicted(self.name) if is_unused else None)
+        limit = math.log(self.pair.settings.disparate_impact_min)
+        return held(
+            self.pair,
+            what,
+            lambda z: self._at(z, key).signed,
+            limit if way <= 0 else -math.inf,
+            -limit if way >= 0 else math.inf,
+            lambda log: f"{math.exp(log):.2f}",
         )
-    )
-    return list(map(ClassGaps, raw, _adjusted(pair, z), tpr, fpr))
 
+    def _agreed(self) -> Check:
+        raw, adjusted = self._held("raw"), self._held("adjusted")
+        if raw.inside == adjusted.inside or isinstance(self.shown.adjusted, str):
+            return Check(raw.inside, [*raw.doubts, *adjusted.doubts])
+        todo = "Set equity_on=adjusted: the two readings of its rates disagree, whatever the rows."
+        text = f"the raw and adjusted DI of {self.name} disagree"
+        doubts = [*raw.doubts, *adjusted.doubts]
+        doubts.insert(0, Doubt(text, 1.0) if doubts else Doubt(text, todo=Todo("check", todo)))
+        return Check(raw.inside, doubts)
 
-def _measure(pair: Pair) -> list[ClassEquity]:
-    def shown(gap: Impact | Interval | str, n: int) -> Estimate:
-        if isinstance(gap, str):
-            return Estimate(n=n, reason=gap)
-        return estimate(gap.interval if isinstance(gap, Impact) else intervals.folded(gap), n)
-
-    n = pair.platform.n
-    return [
-        ClassEquity(
-            disparate_impact=shown(gap.raw, n),
-            equalized_odds=shown(gap.tpr, size),
-            fpr_gap=shown(gap.fpr, n - size),
-            disparate_impact_adjusted=shown(gap.adjusted, n),
+    def _trouble(self, impact: Impact | str) -> str:
+        if isinstance(impact, str):
+            return ""
+        if impact.rate < impact.other and self.recall_change < -0.01:
+            return plain.finds(self.pair, self.index)
+        way = "often" if impact.rate > impact.other else "rarely"
+        mix = ", at the same mix of classes" if impact is self.shown.adjusted else ""
+        return (
+            f"It answers {self.name} too {way}: for {plain.percent(impact.rate)} of texts "
+            f"{plain.beside(self.pair, plain.percent(impact.other))}{mix}."
         )
-        for gap, size in zip(_gaps(pair, pair.z), pair.platform.class_sizes.tolist(), strict=True)
-    ]
 
 
-def _large_gaps(pair: Pair, joint: list[ClassGaps]) -> list[str]:
-    clear = [
-        (gap.tpr.value, name)
-        for name, gap in zip(pair.classes, joint, strict=True)
-        if not isinstance(gap.tpr, str) and intervals.folded(gap.tpr).low > LARGE_GAP
-    ]
-    return [
-        f"recall of {name} {'rises' if change > 0 else 'falls'} by {abs(change):.2f}"
-        for change, name in sorted(clear)
-    ]
-
-
-def _verdict(pair: Pair, joint: list[ClassGaps]) -> Verdict:
-    limit = pair.settings.disparate_impact_min
+def _verdict(
+    pair: Pair, classes: Sequence[_Class], checks: Sequence[Check], tpr_checks: Sequence[Check]
+) -> Verdict:
+    limit, tpr_limit = pair.settings.disparate_impact_min, pair.settings.tpr_gap_max
     source = pair.source("disparate_impact_min", "the four-fifths rule")
-    impacts = {c: gap.raw.value for c, gap in enumerate(joint) if isinstance(gap.raw, Impact)}
-    violations = [c for c, value in impacts.items() if value < limit]
-    severe = [c for c in violations if impacts[c] < SEVERE_DI]
-    lowest = min(impacts, key=lambda c: impacts[c])
-    finding = f"The lowest disparate impact is {impacts[lowest]:.2f}, for {pair.classes[lowest]}"
-    if violations:
-        finding += f". Below {limit:g}: {pair.names(violations)}"
-        finding += f"; below {SEVERE_DI:g} (severe): {pair.names(severe)}." if severe else "."
-    else:
-        finding += f"; no class is below {limit:g}."
-    checks = [_impact_check(pair, c, gap) for c, gap in enumerate(joint)]
-    tpr_limit = pair.settings.tpr_gap_max
-    if tpr_limit is not None:
-        tpr_checks = [_tpr_check(pair, c, gap.tpr, tpr_limit) for c, gap in enumerate(joint)]
-        over = pair.names(c for c, check in enumerate(tpr_checks) if not check.passed)
-        finding += f" Over the user's TPR gap limit of {tpr_limit:g}: {over or 'no class'}."
-        source += f"; TPR gap of at most {tpr_limit:g} set by the user (tpr_gap_max)"
-        checks += tpr_checks
-    value = {"violations": violations, "severe": severe}
-    return judge(pair, checks, value=value, threshold=limit, source=source, finding=finding)
-
-
-def _impact(platform: Interval, reference: Interval, shared_width: float = 0.0) -> Impact | str:
-    value = rates.disparate_impact(platform.value, reference.value)
-    if value is None:
-        return "the class is predicted on neither side"
-    return Impact(value, intervals.log_ratio(platform, reference, shared_width))
-
-
-def _adjusted(pair: Pair, z: float) -> list[Impact | str]:
-    here, there = pair.platform.confusion, pair.reference.confusion
-    mix = pair.reference.class_sizes / pair.reference.n
-    missing = np.flatnonzero((mix > 0) & (pair.platform.class_sizes == 0))
-    if len(missing):
-        reason = f"adjusting to the reference's classes needs examples of {pair.names(missing)}"
-        return [reason] * len(mix)
-    widths = (z * rates.mix_error(here, there)).tolist()
-    return list(
-        map(_impact, rates.rates_at_mix(here, mix, z), rates.rates_at_mix(there, mix, z), widths)
+    raw, adjusted = (
+        {c.index: i.value for c in classes if isinstance(i := getattr(c.shown, key), Impact)}
+        for key in ("raw", "adjusted")
     )
-
-
-def _impact_check(pair: Pair, index: int, gap: ClassGaps) -> Check:
-    limit, name = pair.settings.disparate_impact_min, pair.classes[index]
-    raw, adjusted = gap.raw, gap.adjusted
-    if isinstance(raw, str):
-        return Check(True, [Doubt(f"{name} has no disparate impact, as {raw}")])
-    passed = raw.value >= limit
-    doubts = few_examples(pair, [index])
-    if isinstance(adjusted, str):
-        doubts.append(Doubt(f"the adjusted disparate impact is undefined, as {adjusted}"))
-    elif passed != (adjusted.value >= limit):
-        effect = "hides a gap" if passed else "causes the gap"
-        values = f"raw {raw.value:.2f}, adjusted {adjusted.value:.2f}"
-        doubts.append(Doubt(f"label mix {effect} for {name} ({values})"))
-    else:
-        for kind, impact in (("", raw), ("adjusted ", adjusted)):
-            _, low, high, _ = impact.interval
-            text = f"{name}'s {kind}disparate impact could be anywhere from {low:.2f} to {high:.2f}"
-            if impact.value > 0:
-                doubts += straddle(impact.signed, math.log(limit), -math.log(limit), text)
-            elif high > limit:  # a rate of zero: its upper end shrinks with the rows themselves
-                doubts.append(Doubt(text, 2 * high / limit))
-    return Check(passed, doubts)
-
-
-def _tpr_check(pair: Pair, index: int, gap: Interval | str, limit: float) -> Check:
-    name = pair.classes[index]
-    if isinstance(gap, str):
-        return Check(True, [Doubt(f"{name} has no TPR gap, as {gap}")])
-    size = intervals.folded(gap)
-    text = f"{name}'s TPR gap could be anywhere from {size.low:.2f} to {size.high:.2f}"
-    doubts = few_examples(pair, [index]) + straddle(gap, -limit, limit, text)
-    return Check(size.value <= limit, doubts)
+    violations = [index for index, value in raw.items() if value < limit]
+    severe = [index for index in violations if raw[index] < SEVERE_DI]
+    lowest = [
+        f"{min(values.values()):.2f} {kind} ({pair.classes[min(values, key=values.__getitem__)]})"
+        for kind, values in (("raw", raw), ("adjusted for label mix", adjusted))
+        if values
+    ]
+    finding = f"The lowest disparate impact is {' and '.join(lowest)}; the limit is {limit:g}."
+    if severe:
+        finding += f" Raw, it is below {SEVERE_DI:g} (severe) for {pair.names(severe)}."
+    effects = {each.index: each.label_mix_effect() for each in classes}
+    for effect in sorted(filter(None, set(effects.values()))):
+        finding += (
+            f" Label mix {effect} for {pair.names(c for c in effects if effects[c] == effect)}."
+        )
+    is_low = any(value < limit for value in adjusted.values())
+    if is_low and pair.settings.equity_on == "adjusted" and all(check.inside for check in checks):
+        finding += " Those rates are near the classes' true shares, which is no fault."
+    over = [index for index, check in enumerate(tpr_checks) if not check.inside]
+    if tpr_limit is not None:
+        finding += f" Over the user's TPR gap limit of {tpr_limit:g}: {pair.names(over) or 'none'}."
+        source += f"; TPR gap of at most {tpr_limit:g} set by the user (tpr_gap_max)"
+    return judge(
+        pair,
+        checks,
+        passed=not (violations or over),
+        value={"violations": violations, "severe": severe},
+        threshold=limit,
+        source=source,
+        finding=finding,
+    )

@@ -1,22 +1,32 @@
-"""Axis 3: is the change in AUC more than sampling noise? Reported, and gates nothing."""
+"""Axis 3: is the change in AUC more than sampling noise? By default it is no gate."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from cpfe_ray.axes.axis import Assessment, Axis
+from cpfe_ray.axes.checks import Check, few_examples
 from cpfe_ray.axes.discrimination import shared_note, why_no_auc
-from cpfe_ray.axes.verdict import Check, Pair, few_examples, judge, not_evaluated
-from cpfe_ray.result.schema import Comparison, Verdict, ZTest
-from cpfe_ray.stats.summary import ClassAucs
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.axes.verdict import judge, not_evaluated
+from cpfe_ray.config import Settings
+from cpfe_ray.result.schema import Comparison, ZTest
+from cpfe_ray.stats.aucs import ClassAucs
 
 
 class Significance(Axis):
     name = "significance"
-    gates = False
-    rule = "no AUC drop is significant at {:g}"
+    counts_for_ready = False
+    outside, inside = "a real drop", "no clear drop"
+
+    def gates_by_default(self, settings: Settings) -> bool:
+        return False
 
     def assess(self, pair: Pair) -> Assessment:
-        test = _measure(pair)
-        return Assessment(_verdict(pair, test), {"significance": test})
+        return _assess(pair, _measure(pair))
+
+    def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
+        return [f"no AUC drop is significant at {threshold:g}"]
 
     def figure(self, value: float, comparison: Comparison) -> str:
         return p_value(value)
@@ -50,19 +60,24 @@ def _measure(pair: Pair) -> ZTest:
     return result
 
 
-def _verdict(pair: Pair, result: ZTest) -> Verdict:
-    alpha = pair.settings.alpha
+def _assess(pair: Pair, result: ZTest) -> Assessment:
+    alpha, measurements = pair.settings.alpha, {"significance": result}
     source = pair.source("alpha", "alpha") + f", Bonferroni over {pair.n_compared:,} compared"
     if result.p_adjusted is None or result.delta is None:
-        return not_evaluated(str(result.reason), alpha, source)
+        return Assessment(not_evaluated(str(result.reason), alpha, source), [], measurements)
     dropped = result.delta > 0
     p = "p < 0.0001" if result.p_adjusted < 1e-4 else f"p = {result.p_adjusted:.2g}"
-    return judge(
+    check = Check(not (result.reject and dropped), few_examples(pair))
+    if Significance.name in (pair.settings.gates or ()):  # or any slight drop would be news
+        check = check.meaning("It tells the classes apart less well, by more than chance.")
+    verdict = judge(
         pair,
-        [Check(not (result.reject and dropped), few_examples(pair))],
+        [check],
+        passed=check.inside,
         value=result.p_adjusted,
         threshold=alpha,
         source=source,
         finding=f"The AUC {'drop' if dropped else 'rise'} of {abs(result.delta):.3f} is "
-        f"{'' if result.reject else 'not '}significant (adjusted {p}). This axis gates nothing.",
+        f"{'' if result.reject else 'not '}significant (adjusted {p}).",
     )
+    return Assessment(verdict, [check], measurements)

@@ -28,10 +28,7 @@ def about_scores(
         yield Notice(
             kind="misnamed_scores", severity="grave", message=_LOOKALIKES[summary.lookalike]
         )
-    accuracy, majority = (
-        summary.confusion.trace() / summary.n,
-        summary.class_sizes.max() / summary.n,
-    )
+    accuracy, majority = summary.accuracy, summary.class_sizes.max() / summary.n
     if accuracy < majority < 1:
         yield Notice(
             kind="below_majority",

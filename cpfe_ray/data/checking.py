@@ -34,7 +34,9 @@ class Cells:
         return replace(self, numbers=self.numbers[chosen], columns=columns)
 
 
-def checked_rows(batch: Cells, matcher: LabelMatcher) -> tuple[pa.Table | None, Tally]:
+def checked_rows(
+    batch: Cells, matcher: LabelMatcher, keeps_texts: bool
+) -> tuple[pa.Table | None, Tally]:
     """A fault in a row is a RowError with the row's number in the file."""
     layout = batch.layout
     if layout.scores:  # first, as the wrong classes would also make every label unknown
@@ -52,7 +54,7 @@ def checked_rows(batch: Cells, matcher: LabelMatcher) -> tuple[pa.Table | None, 
     if len(kept) < len(labels):
         batch, labels = batch.take(kept), labels[kept]
     try:
-        table, evaluated = _evaluated(batch, labels, matcher.classes)
+        table, evaluated = _evaluated(batch, labels, matcher.classes, keeps_texts)
     except RowError as error:
         raise RowError(error.problem, int(batch.numbers[error.row])) from None
     tally.add(evaluated)
@@ -101,7 +103,9 @@ def _guesses(values: list[str], matcher: LabelMatcher, scores: ScoreColumns | No
     return [Notice(kind=kind, message=message) for kind, message in messages.items()]
 
 
-def _evaluated(batch: Cells, labels: np.ndarray, classes: list[str]) -> tuple[pa.Table, Tally]:
+def _evaluated(
+    batch: Cells, labels: np.ndarray, classes: list[str], keeps_texts: bool
+) -> tuple[pa.Table, Tally]:
     layout, given = batch.layout, batch.columns
     columns: dict[str, Any] = {"row": batch.numbers, "label": labels}
     columns |= {name: rows.OPTIONAL[name](given[index]) for name, index in layout.optional.items()}
@@ -110,10 +114,10 @@ def _evaluated(batch: Cells, labels: np.ndarray, classes: list[str]) -> tuple[pa
     if layout.text is not None:
         texts = cells.as_text(given[layout.text])
         columns["text_hash"] = content = cells.text_hashes(texts)
+        if keeps_texts or not layout.scores:
+            columns["text"] = texts
     if layout.scores:
         columns["scores"] = content = _scores(layout.scores, given, classes)
-    else:
-        columns["text"] = texts
     slices = {name: cells.slice_values(given[index]) for name, index in layout.slices.items()}
     return rows.row_table(columns, slices), Tally(
         class_sizes=Counter(dict(enumerate(np.bincount(labels).tolist()))),

@@ -31,6 +31,7 @@ class Rules:
     has_model: bool
     slices: list[str]
     only_checks: bool = False
+    keeps_texts: bool = False  # even beside scores
 
 
 @dataclass
@@ -75,7 +76,7 @@ def read_file(
             if part.failure:
                 continue
             try:
-                table, tally = checked_rows(batch, matcher)
+                table, tally = checked_rows(batch, matcher, rules.keeps_texts)
                 part.tally.add(tally)
             except InputError as error:
                 part.failure = Failure.of(source.name, file, error)

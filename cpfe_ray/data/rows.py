@@ -16,7 +16,7 @@ SCHEMA = pa.schema(
         "id": pa.large_string(),
         "row": pa.int64(),  # in its file, as messages number it
         "label": pa.int16(),
-        "text": pa.large_string(),  # only where a model is to score it
+        "text": pa.large_string(),  # only for a model to score, or for examples
         "text_hash": pa.uint64(),
         "scores": pa.list_(pa.float64()),  # as given or by the model; all lists are equally long
     }

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cpfe_ray import axes
 from cpfe_ray.result.accessors import headline_row, status_row
+from cpfe_ray.result.migrations import FORMAT_1_RULES
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage.runs import run_time
 
 PRECOMPUTED = "precomputed scores"
-_SAMPLING_SETTINGS = ("seed", "n_boot")
+_WITHIN_A_SERIES = ("seed", "n_boot", *FORMAT_1_RULES)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class Run:
     classes: list[str]
     settings: dict[str, Any]
     platforms: list[dict[str, Any]]
+    format: int = 1
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """What decides a status, beyond the settings that start a series of their own."""
+        given = {key: self.settings.get(key, old) for key, old in FORMAT_1_RULES.items()}
+        return given | {"format_1": self.format == 1}
 
 
 @dataclass(frozen=True)
@@ -36,12 +43,20 @@ class Series:
     points: list[tuple[Run, dict[str, Any]]]
 
     @property
+    def has_new_rules(self) -> bool:
+        return len(self.points) > 1 and self.points[-1][0].rules != self.points[-2][0].rules
+
+    @property
+    def comparable(self) -> list[dict[str, Any]]:
+        """The last two rows that were judged by today's rules."""
+        return [row for run, row in self.points if run.rules == self.points[-1][0].rules][-2:]
+
+    @property
     def changes(self) -> list[tuple[str, str, str]]:
-        """Each status that differs from the previous run's, as (what, before, now)."""
-        if len(self.points) < 2:
-            return []
+        """Each status that differs between those, as (what, before, now)."""
+        run, rows = self.points[-1][0], self.comparable
         before, now = (
-            {"overall": row["status"]} | _axis_statuses(row) for _, row in self.points[-2:]
+            {"overall": r["status"]} | _gate_statuses(run, r) for r in (rows[0], rows[-1])
         )
         return [
             (what, before[what], status)
@@ -94,6 +109,7 @@ def _headline(document: Document) -> dict[str, Any]:
         "reference_fingerprint": document.platforms[0].fingerprint,
         "classes": document.classes,
         "settings": settings,
+        "format": document.schema_version,
         "platforms": [headline_row(p) | status_row(p) for p in document.platforms]
         + [{"platform": failed.name, "status": "error"} for failed in document.failed],
     }
@@ -124,24 +140,20 @@ def index_rows(newest_first: Sequence[Run]) -> list[dict[str, Any]]:
     ]
 
 
-def axes_to_blame(row: dict[str, Any]) -> list[str]:
-    """The axes that gave a platform its status, unless it passed."""
-    return [
-        name
-        for name, status in _axis_statuses(row).items()
-        if axes.named(name).gates and status == row["status"] != "pass"
-    ]
+def axes_to_blame(run: Run, row: dict[str, Any]) -> list[str]:
+    """The gates that gave a platform its status, unless it passed."""
+    return [name for name, s in _gate_statuses(run, row).items() if s == row["status"] != "pass"]
 
 
-def _axis_statuses(row: dict[str, Any]) -> dict[str, str]:
-    return {key.removesuffix("_status"): row[key] for key in row if key.endswith("_status")}
+def _gate_statuses(run: Run, row: dict[str, Any]) -> dict[str, str]:
+    return {name: row[key] for name in run.rules["gates"] if (key := f"{name}_status") in row}
 
 
 def _family(newest_first: list[Run]) -> Family:
     varied = [
         key
         for key in dict.fromkeys(key for run in newest_first for key in run.settings)
-        if key not in _SAMPLING_SETTINGS and len({r.settings.get(key) for r in newest_first}) > 1
+        if key not in _WITHIN_A_SERIES and len({r.settings.get(key) for r in newest_first}) > 1
     ]
     points: dict[str, dict[tuple[str, str], list[Any]]] = defaultdict(lambda: defaultdict(list))
     for run in reversed(newest_first):

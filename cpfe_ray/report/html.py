@@ -4,18 +4,21 @@ Charts are inline SVG written by the templates, so autoescaping covers them and 
 of platforms stays small and quick to write.
 """
 
-import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
 from cpfe_ray import axes
+from cpfe_ray.axes.plain import percent
 from cpfe_ray.axes.significance import p_value
+from cpfe_ray.config import NULL_TURNS_OFF
+from cpfe_ray.errors import listed
 from cpfe_ray.report import words
+from cpfe_ray.report.first_screen import FITTING, FirstScreen
 from cpfe_ray.report.history import Family, axes_to_blame
 from cpfe_ray.result.schema import DISCLAIMER, Document, Platform
 from cpfe_ray.storage.runs import run_time
@@ -23,12 +26,26 @@ from cpfe_ray.storage.runs import run_time
 _ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
 
 
-def render_report(document: Document) -> str:
+class Example(NamedTuple):
+    """A row that the model got wrong."""
+
+    confidence: float
+    id: str
+    label: str
+    predicted: str
+    text: str | None
+
+
+def render_report(
+    document: Document, examples: Mapping[str, Sequence[Example]] | None = None
+) -> str:
     row_limit = max(4, _ROW_BUDGET // len(document.platforms))
     lows = (platform.performance.macro_auc.low for platform in document.platforms)
     config = document.provenance.config
     return _template("report").render(
         report=document,
+        screen=FirstScreen.of(document),
+        examples=examples or {},
         reference=document.platforms[0],
         axes=axes.held_by(document),
         ranked=axes.worst_first(document),
@@ -37,8 +54,8 @@ def render_report(document: Document) -> str:
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
         worst_confusions=_worst_confusions,
         auc_floor=_axis_floor(lows),
-        level=f"{100 * (1 - (document.settings['alpha'] or 0)):g}%",
-        config=json.dumps(config or document.settings, indent=1, ensure_ascii=False),
+        level=f"{100 * (1 - document.settings['alpha']):g}%",
+        settings=list(_flat((config or {}) | document.settings)),
     )
 
 
@@ -46,6 +63,17 @@ def render_index(families: Sequence[Family]) -> str:
     return _template("index").render(
         families=families, axis_floor=_axis_floor, to_blame=axes_to_blame
     )
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """As on the command line. The inputs' table has a suite's platforms."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.") if key != "platforms" else ()
+        elif isinstance(value, list):
+            yield f"{prefix}{key}=[{listed(value)}]"
+        elif value is not None or key in NULL_TURNS_OFF or prefix.endswith("label_map."):
+            yield f"{prefix}{key}={'null' if value is None else value}"
 
 
 def _axis_floor(lows: Iterable[float | None]) -> float:
@@ -56,7 +84,14 @@ def _axis_floor(lows: Iterable[float | None]) -> float:
 def _worst_classes(platform: Platform, limit: int) -> list[int]:
     classes = range(len(platform.performance.class_auc))
     if comparison := platform.comparison:
-        impacts = [each.disparate_impact.value for each in comparison.equity]
+        impacts = [
+            (
+                each.disparate_impact
+                if each.disparate_impact_adjusted.value is None
+                else each.disparate_impact_adjusted
+            ).value
+            for each in comparison.equity
+        ]
         return sorted(sorted(classes, key=lambda c: (impacts[c] is None, impacts[c]))[:limit])
     return list(classes[:limit])
 
@@ -82,6 +117,8 @@ def _template(name: str) -> jinja2.Template:
     )
     filters: dict[str, Any] = {
         "number": words.number,
+        "percent": lambda share: "n/a" if share is None else percent(share),
+        "listed": listed,
         "p_value": p_value,
         "count": "{:,}".format,
         "run_time": run_time,
@@ -92,6 +129,8 @@ def _template(name: str) -> jinja2.Template:
         DISCLAIMER=DISCLAIMER,
         PLACES=words.PLACES,
         WORDS=words.STATUS_WORDS,
+        FITTING=FITTING,
         axis_figure=words.axis_figure,
+        axis_status=words.axis_status,
     )
     return environment.get_template(f"{name}.html")

@@ -10,15 +10,17 @@ from cpfe_ray.errors import counted
 from cpfe_ray.report import terminal
 from cpfe_ray.result.schema import Timing
 
-_LOG_EVERY_SECONDS = 10
+# A rate is trusted after this many steps and seconds, from the first step, which starts things up.
+_TRUSTED_STEPS, _TRUSTED_SECONDS = 4, 10.0
 
 
 class Progress:
     def __init__(self, name: str, unit: str) -> None:
         self._name, self._unit = name, unit
-        self._started = self._logged = time.perf_counter()
+        self._started = time.perf_counter()
+        self._first = self._started, 0.0  # when the first step ended, and what it had finished
         self._seconds = 0.0
-        self._done = self._total = 0
+        self._done = self._total = self._steps = 0
         self._nodes: set[str] = set()
         console = terminal.console(stderr=True)
         self._bar = rich_progress.Progress(
@@ -33,10 +35,12 @@ class Progress:
 
     def __enter__(self) -> Self:
         self._bar.start()
+        terminal.activity.doing, terminal.activity.is_animated = self._name, not self._bar.disable
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         self._seconds = time.perf_counter() - self._started
+        terminal.activity.doing, terminal.activity.is_animated = "Working", False
         if not self._bar.disable:
             self._bar.stop()
         if error is None and self._done and self._total:
@@ -48,7 +52,7 @@ class Progress:
     def start(self, total: int, unit: str | None = None) -> None:
         self._total = total
         line = f"{self._name}: {counted(total, (unit or self._unit).removesuffix('s'))}"
-        self._bar.update(self._task, description=line)
+        self._show(f"{line} to do")
         if self._bar.disable and total:
             terminal.say(f"{line} to do")
 
@@ -58,15 +62,19 @@ class Progress:
         self._nodes.update([node] if node else [])
         self._bar.update(self._task, total=self._total, advance=count if steps is None else steps)
         now, finished = time.perf_counter(), self._bar.tasks[0].completed
-        elapsed = now - self._started
-        left = timedelta(seconds=round(elapsed * max(self._total / max(finished, 1) - 1, 0)))
-        line = (
-            f"{self._name}: {self._done:,} {self._unit}, {self._done / elapsed:,.0f}/s, {left} left"
-        )
+        if not self._steps:
+            self._first = now, finished
+        line = f"{self._name}: {self._done:,} {self._unit}"
+        seconds, gained = now - self._first[0], finished - self._first[1]
+        if self._steps >= _TRUSTED_STEPS and seconds >= _TRUSTED_SECONDS and gained:
+            left = seconds * max(self._total - finished, 0) / gained
+            line += f", about {timedelta(seconds=round(left))} left"
+        self._steps += 1
+        self._show(line)
+
+    def _show(self, line: str) -> None:
+        terminal.activity.doing = line
         self._bar.update(self._task, description=line)
-        if self._bar.disable and now - self._logged > _LOG_EVERY_SECONDS:
-            self._logged = now
-            terminal.say(line)
 
     def record(self) -> Timing:
         return Timing(

@@ -1,36 +1,33 @@
 """Writes a report as a run, and refreshes the output's index."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
 from cpfe_ray.report import history
-from cpfe_ray.report.html import render_index, render_report
+from cpfe_ray.report.html import Example, render_index, render_report
+from cpfe_ray.report.markdown import render_markdown
 from cpfe_ray.report.tables import metrics_csv, to_csv
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
 
-class Rendered(NamedTuple):
-    run_id: str
-    files: dict[str, bytes]
-    for_index: dict[str, Any]
-
-
-def render(document: Document) -> Rendered:
-    run_id = runs.new_run_id()
-    document = document.model_copy(update={"run_id": run_id})
+def publish(
+    document: Document,
+    run: Location,
+    written: Mapping[str, str],
+    examples: Mapping[str, Sequence[Example]] | None = None,
+) -> None:
+    """`written` has the checksums of the files that are in the run's folder already."""
+    document = document.model_copy(update={"run_id": run.name})
     files = {
         "report.json": document.model_dump_json(indent=1).encode(),
-        "report.html": render_report(document).encode(),
+        "report.html": render_report(document, examples).encode(),
+        "report.md": render_markdown(document).encode(),
         "metrics.csv": metrics_csv(document),
     }
-    return Rendered(run_id, files, history.for_index(document))
-
-
-def publish(rendered: Rendered, output: Location) -> Location:
-    run = runs.write_run(output, *rendered)
-    rebuild_index(output)
-    return run
+    checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
+    runs.finish_run(run, {**checksums, **written}, history.for_index(document))
+    rebuild_index(run.parent.parent)
 
 
 def rebuild_index(output: Location) -> None:

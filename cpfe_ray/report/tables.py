@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cpfe_ray.result.accessors import headline_row, status_row
+from cpfe_ray.result.accessors import class_rates, headline_row, status_row
 from cpfe_ray.result.schema import ClassEquity, Document, Platform
 
 
@@ -15,16 +15,24 @@ def metrics_csv(document: Document) -> bytes:
         for platform in document.platforms
     ]
     rows += [{"platform": f.name, "status": "error", "cause": f.cause} for f in document.failed]
-    return to_csv([row | {"notice": document.notice} for row in rows])
+    rows = [row | {"notice": document.notice} for row in rows]
+    later = [_later_details(platform, document.classes) for platform in document.platforms]
+    later += [{}] * len(document.failed)
+    merged = [row | more for row, more in zip(rows, later, strict=True)]
+    return to_csv(merged, _columns(rows) + _columns(later))
 
 
-def to_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
-    columns = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+def to_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
+    columns = columns or _columns(rows)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_inert(row.get(name)) for name in columns] for row in rows)
     return text.getvalue().encode()
+
+
+def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
 
 
 def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
@@ -41,8 +49,17 @@ def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
         if comparison and platform.attribution:
             row[f"jaccard[{name}]"] = platform.attribution[index].jaccard
             row[f"jaccard_baseline[{name}]"] = platform.attribution[index].baseline
-    if comparison:
+    return row
+
+
+def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
+    """What the first release lacked comes last, so that its columns keep their places."""
+    row: dict[str, Any] = {}
+    for metric, values in class_rates(platform).items():
+        row |= {f"{metric}[{name}]": value for name, value in zip(classes, values, strict=True)}
+    if comparison := platform.comparison:
         row |= {name: each.value for name, each in comparison.further_estimates.items()}
+        row["action"] = comparison.advice and comparison.advice.action
     return row
 
 

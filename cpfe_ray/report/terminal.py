@@ -1,7 +1,11 @@
 """What the command prints. Users' text is never markup, a control sequence or a credential."""
 
-import re
-from collections.abc import Iterable, Sequence
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import cache
 
 from rich import box
@@ -9,15 +13,25 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cpfe_ray import axes
 from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.words import PLACES, STATUS_WORDS, axis_figure, number
+from cpfe_ray.report.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.words import PLACES, STATUS_WORDS, visible
 from cpfe_ray.result.schema import Document
 
-_SHOWN_PLATFORMS = _SHOWN_WARNINGS = 30
-_STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "not_evaluated": "dim"}
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SHOWN_WARNINGS = 30
+_QUIET_SECONDS = 7.0
+_STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "error": "bold magenta"}
+
+
+@dataclass
+class _Activity:
+    doing: str = "Starting"
+    is_animated: bool = False  # a live bar shows that the job is alive
+    last_spoke: float = 0.0
+
+
+activity = _Activity()
 
 
 @cache
@@ -29,17 +43,38 @@ def console(stderr: bool = False) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    visible = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], redact(text))
     encoding = console().encoding
-    return Text(visible.encode(encoding, "backslashreplace").decode(encoding), style)
+    return Text(visible(redact(text)).encode(encoding, "backslashreplace").decode(encoding), style)
 
 
 def say(message: str, style: str = "", stderr: bool = True) -> None:
+    activity.last_spoke = time.monotonic()
     console(stderr=stderr).print(plain(message, style), soft_wrap=True)
 
 
+@contextmanager
+def heartbeat() -> Iterator[None]:
+    """Says what the job is doing whenever it has been quiet for a while."""
+    stopped, started = threading.Event(), time.monotonic()
+    activity.doing, activity.last_spoke = "Starting", started
+
+    def beat() -> None:
+        while not stopped.wait(_QUIET_SECONDS / 20):
+            now = time.monotonic()
+            if now - activity.last_spoke > _QUIET_SECONDS and not activity.is_animated:
+                say(f"{activity.doing} ({timedelta(seconds=round(now - started))} in all)")
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+
+
 def show_error(message: str) -> None:
-    say(f"error: {message}", "red")
+    say(f"error: {message}", _STYLES["error"])
 
 
 def show_executor(name: str) -> None:
@@ -66,30 +101,20 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
 
 
 def show_report(document: Document, run: str) -> None:
-    reference, ranked = document.platforms[0], axes.worst_first(document)
-    held = axes.held_by(document)
-    auc, ece = reference.performance.macro_auc.value, reference.performance.ece.value
-    rows: list[Sequence[str | Text]] = [
-        [
-            f"{reference.name} ({reference.performance.n:,} rows)",
-            f"reference, AUC {number(auc)}",
-            f"ECE {number(ece)}",
-        ]
-    ]
-    for platform, comparison in ranked[:_SHOWN_PLATFORMS]:
-        cells = [
-            _status(comparison.axes[axis.name].status, axis_figure(comparison, axis))
-            for axis in held
-        ]
-        name = plain(f"{platform.name} ({platform.performance.n:,} rows)")
-        rows.append([Text("\n").join([name, _status(comparison.status)]), *cells])
-    headings = [axis.name + ("" if axis.gates else "\n(gates nothing)") for axis in held]
-    show_table(["platform", *headings], rows)
-    lines = [f"- {finding}" for finding in document.findings]
-    if len(ranked) > _SHOWN_PLATFORMS:
-        lines.insert(0, f"These are the worst {_SHOWN_PLATFORMS}; the report has all.")
-    for line in lines:
-        say(line, stderr=False)
+    screen = FirstScreen.of(document)
+    say("")
+    say(screen.answer, "bold", stderr=False)
+    for finding in screen.findings:
+        say(finding, stderr=False)
+    for group in screen.groups:
+        _show_line(_status(group.status), plain(describe(group)))
+    for entry in screen.entries[:MOST_IN_TEXT]:
+        _show_line(Text("\n") + plain(entry.name, "bold"), _status(entry.status))
+        say(f"  {entry.says}", stderr=False)
+        say(f"  To do: {entry.todo}", stderr=False)
+    if len(screen.entries) > MOST_IN_TEXT:
+        say(f"These are the worst {MOST_IN_TEXT}; the report has all.", stderr=False)
+    say("", stderr=False)
     notices = sorted(document.notices, key=lambda notice: notice.severity != "grave")
     show_notices(notices[:_SHOWN_WARNINGS])
     if len(notices) > _SHOWN_WARNINGS:
@@ -98,6 +123,9 @@ def show_report(document: Document, run: str) -> None:
     say(f"Report: {run}/report.html", "bold", stderr=False)
 
 
-def _status(status: str, figure: str = "") -> Text:
-    word = Text(STATUS_WORDS[status], _STYLES[status])
-    return Text("\n").join([word, plain(figure)]) if figure else word
+def _show_line(*parts: Text) -> None:
+    console().print(Text("  ").join(parts), soft_wrap=True)
+
+
+def _status(status: str) -> Text:
+    return Text(STATUS_WORDS[status], _STYLES[status])

@@ -2,15 +2,23 @@
 
 import html
 import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
+from cpfe_ray.report.first_screen import FirstScreen
 from cpfe_ray.report.html import render_report
-from cpfe_ray.report.publish import publish, render
-from cpfe_ray.result import migrations
+from cpfe_ray.report.publish import publish
+from cpfe_ray.result import migrations, rows
 from cpfe_ray.result.accessors import Result
+from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class CPFEReport(Result):
@@ -19,24 +27,42 @@ class CPFEReport(Result):
     Per-class values are dicts keyed by class index; `classes` has the names.
     """
 
+    def __init__(self, _document: Document, _row_files: Sequence[Callable[[], bytes]] = ()) -> None:
+        super().__init__(_document)
+        self._row_files = _row_files
+
     @classmethod
     def load(cls, uri: str | os.PathLike[str]) -> "CPFEReport":
         """Open one run's folder, or an output's latest complete run."""
         place = Location.parse(uri)
         try:
-            data, file = runs.read_run_file(place, "report.json")
+            run, checksums = runs.find_run(place)
         except OSError as error:
             raise InputError(redact(f"{place} cannot be read: {first_line(error)}")) from None
-        return cls(migrations.parse(data, str(file)))
+        data = runs.read_file(run, "report.json", checksums.get("report.json"))
+        names = sorted(name for name in checksums if name.startswith(rows.FOLDER))
+        row_files = [partial(runs.read_file, run, name, checksums[name]) for name in names]
+        return cls(migrations.parse(data, str(run / "report.json")), row_files)
+
+    def rows(self) -> "pd.DataFrame":
+        """Every evaluated row's platform, id, label, predicted class and scores."""
+        if not self._row_files:
+            raise InputError("this run was stored without rows. Run it again with rows=true.")
+        return rows.to_frame(read() for read in self._row_files)
 
     def save(self, output: str | os.PathLike[str]) -> str:
         """Write a new run under `output`, as the job does, and return the run's folder."""
         folder = Location.parse(output)
         runs.check_writable(folder, "output")
-        return str(publish(render(self._document), folder))
+        run = runs.new_run(folder)
+        files = ((rows.file_name(index), read) for index, read in enumerate(self._row_files))
+        publish(self._document, run, {n: runs.write_file(run, n, read()) for n, read in files})
+        return str(run)
 
     def __repr__(self) -> str:
-        return "\n".join(["CPFEReport", *self._document.findings, self._document.notice])
+        return "\n".join(
+            ["CPFEReport", *FirstScreen.of(self._document).lines, self._document.notice]
+        )
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.

@@ -1,5 +1,7 @@
 """A document as plain dicts and rows."""
 
+import hashlib
+import re
 from typing import TYPE_CHECKING, Any
 
 from cpfe_ray.result.schema import ClassEquity, Document, Estimate, Platform
@@ -61,6 +63,26 @@ class Result:
             if p.attribution
         }
 
+    @property
+    def fixes(self) -> dict[str, dict[str, Any]]:
+        """For softmax(log p / temperature + bias), with what it gives on held-out folds."""
+        return {p.name: comparison.fix.model_dump() for p, comparison in self._document.compared}
+
+    def metrics(self) -> dict[str, float]:
+        """Every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
+        found: dict[str, float] = {}
+        for platform in self._document.platforms:
+            row = headline_row(platform)
+            name = _metric_key(row.pop("platform"))
+            for metric, values in class_rates(platform).items():
+                keys = (f"{metric}/{_metric_key(each)}" for each in self.classes)
+                row |= zip(keys, values, strict=True)
+            if comparison := platform.comparison:
+                row |= {key: each.value for key, each in comparison.further_estimates.items()}
+                row |= {f"status_{s}": comparison.status == s for s in ("pass", "fail")}
+            found |= {f"{name}/{key}": float(v) for key, v in row.items() if v is not None}
+        return found
+
     def deployment_readiness(self) -> dict[str, dict[str, Any]]:
         """Each platform's verdicts: a screening diagnostic, not a deployment decision."""
         return {
@@ -71,7 +93,9 @@ class Result:
     def to_dataframe(self) -> "pd.DataFrame":
         import pandas as pd  # slow to import, and the command has no use for it
 
-        return pd.DataFrame([{"platform": name} | row for name, row in self.performance.items()])
+        rows = zip(self._document.platforms, self.performance.values(), strict=True)
+        frame = pd.DataFrame([{"platform": p.name} | row | status_row(p) for p, row in rows])
+        return frame.drop(columns="ready")
 
     def to_dict(self) -> dict[str, Any]:
         """All of report.json: intervals, reasons, slices, warnings, findings and provenance."""
@@ -109,3 +133,18 @@ def status_row(platform: Platform) -> dict[str, Any]:
         return {"status": "reference"}
     statuses = {f"{axis}_status": verdict.status for axis, verdict in comparison.axes.items()}
     return {"status": comparison.status, "ready": comparison.ready, **statuses}
+
+
+def class_rates(platform: Platform) -> dict[str, list[float | None]]:
+    return {
+        "recall": [each.value for each in platform.performance.class_recall],
+        "precision": [each.value for each in platform.performance.class_precision],
+    }
+
+
+def _metric_key(name: str) -> str:
+    """A name that MLflow would refuse ends in its hash, so that no two become one."""
+    safe = re.sub(r"[^\w -]", "_", name, flags=re.ASCII)[:80]
+    if name and safe == name:
+        return name
+    return f"{safe}.{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cpfe_ray.notice import Notice
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 DISCLAIMER = (
     "This is a screening diagnostic, not a deployment decision or a compliance verdict. "
     "Degradation on a platform calls for validation there; alone it is not evidence of "
@@ -18,6 +18,7 @@ DISCLAIMER = (
 )
 
 Status = Literal["fail", "inconclusive", "pass", "not_evaluated"]
+Action = Literal["check", "retrain", "refit", "label", "nothing"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")
 
 
@@ -70,6 +71,8 @@ class Performance(Record):
     ece: Estimate
     class_auc: list[Estimate]
     class_f1: list[Estimate]
+    class_recall: list[Estimate]
+    class_precision: list[Estimate]
     confusion: list[list[int]]
     reliability: list[ReliabilityBin]
     recalibration: Recalibration
@@ -117,6 +120,32 @@ class Verdict(Record):
     rows_needed: int | None = None
 
 
+class AdjustedRate(Record):
+    """A class's rate of prediction at the reference's label mix, as a multiple of two others."""
+
+    of_reference: Estimate
+    of_truth: Estimate
+
+
+class Fix(Record):
+    """softmax(log p / temperature + bias), and what that gives on held-out folds."""
+
+    temperature: float | None = None
+    bias: list[float] | None = None
+    accuracy: float | None = None
+    ece: float | None = None
+    status: Status | None = None
+    reason: str | None = None
+
+
+class Advice(Record):
+    """What goes wrong on a platform, and what to do, in plain words."""
+
+    observed: list[str]
+    action: Action
+    todo: str
+
+
 class Comparison(Record):
     """A platform against the reference. An axis may add any Estimate under a name of its own."""
 
@@ -131,6 +160,9 @@ class Comparison(Record):
     axes: dict[str, Verdict]
     ready: bool
     status: Status
+    adjusted_rates: list[AdjustedRate] = []
+    fix: Fix = Fix(reason="the run was stored before there were fixes")
+    advice: Advice | None = None
 
     @property
     def further_estimates(self) -> dict[str, Estimate]:
@@ -202,7 +234,7 @@ class Document(Record):
     notice: str = DISCLAIMER
     reference: str
     classes: list[str]
-    settings: dict[str, int | float | None]
+    settings: dict[str, Any]
     findings: list[str] = []
     warnings: list[Notice] = []
     platforms: list[Platform]  # the reference first
@@ -212,6 +244,10 @@ class Document(Record):
     @property
     def compared(self) -> list[tuple[Platform, Comparison]]:
         return [(p, p.comparison) for p in self.platforms if p.comparison]
+
+    @property
+    def gates(self) -> list[str]:
+        return self.settings["gates"]
 
     @property
     def notices(self) -> list[Notice]:

@@ -1,7 +1,7 @@
 """Expected calibration error from per-bin sums, with its bias and noise in closed form."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy import special
@@ -32,6 +32,9 @@ class Bins:
             np.bincount(index, confidence * (1 - confidence), n_bins),
         )
 
+    def __add__(self, other: "Bins") -> "Bins":
+        return Bins(*map(np.add, astuple(self), astuple(other)))
+
     @property
     def n(self) -> int:
         return int(self.rows.sum())
@@ -39,6 +42,10 @@ class Bins:
     @property
     def ece(self) -> float:
         return float(np.abs(self.correct - self.confidence).sum() / self.n)
+
+    @property
+    def overconfidence(self) -> float:
+        return float((self.confidence - self.correct).sum() / self.n)
 
     def interval(self, z: float) -> Interval:
         """Noise in a bin only ever adds to the ECE, so the lower end also gives up that bias."""

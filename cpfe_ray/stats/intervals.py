@@ -70,13 +70,22 @@ def log_ratio(platform: Interval, reference: Interval, shared_width: float = 0.0
         return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low))
     if reference.value == 0:
         return Interval(math.inf, _log(platform.low) - _log(reference.high), math.inf)
-    value, low, high, share = difference(_logged(platform), _logged(reference))
+    return widened(difference(_logged(platform), _logged(reference)), shared_width)
+
+
+def widened(interval: Interval, width: float) -> Interval:
+    """With a further error that comes from the reference's rows."""
+    value, low, high, share = interval
     return Interval(
         value,
-        value - math.hypot(value - low, shared_width),
-        value + math.hypot(high - value, shared_width),
-        share,
+        value - math.hypot(value - low, width),
+        value + math.hypot(high - value, width),
+        share + (1 - share) * _share(width, (high - low) / 2) if width else share,
     )
+
+
+def negated(interval: Interval) -> Interval:
+    return Interval(0.0 - interval.value, -interval.high, -interval.low, interval.reference_share)
 
 
 def folded(signed: Interval) -> Interval:

@@ -1,19 +1,22 @@
 """One platform's labels and scores, checked and put in an order that depends only on content."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.special import softmax
 
 from cpfe_ray.errors import RowError
+from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.fingerprint import fingerprint, row_sum
 
 ScoreKind = Literal["probs", "logits"]
 Lookalike = Literal["probabilities", "confidences"]
 
 _ROWS_TO_SUSPECT = 20
-_BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
+_FINE_ROUNDING = 5.01e-5  # of a probability given to four decimals
+BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
 
 
 def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
@@ -51,31 +54,38 @@ def _sum_error(probs: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Predictions:
-    """Rows sorted by true class and then by score, so no result depends on the input's order."""
-
     labels: np.ndarray
     scores: np.ndarray
     kind: ScoreKind
     from_one_column: bool
     input_rows: np.ndarray
+    threshold: float | None = None  # the second class's probability from which it is predicted
 
     @classmethod
-    def of(cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind) -> "Predictions":
+    def as_given(
+        cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind, threshold: float | None = None
+    ) -> "Predictions":
         from_one_column = scores.shape[1] == 1
         if from_one_column:
             scores = np.hstack([1 - scores if kind == "probs" else np.zeros_like(scores), scores])
         labels = labels.astype(np.int16, copy=False)
-        order = _content_order(labels, scores)
-        return cls(labels[order], scores.take(order, axis=0), kind, from_one_column, order)
+        return cls(labels, scores, kind, from_one_column, np.arange(len(labels)), threshold)
+
+    @classmethod
+    def of(
+        cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind, threshold: float | None = None
+    ) -> "Predictions":
+        """Sorted by true class and then by score, so no result depends on the input's order."""
+        given = cls.as_given(labels, scores, kind, threshold)
+        return given.take(_content_order(given.labels, given.scores))
 
     def take(self, rows: np.ndarray) -> "Predictions":
-        """The given rows, which must be in ascending order."""
-        return Predictions(
-            self.labels[rows],
-            self.scores.take(rows, axis=0),
-            self.kind,
-            self.from_one_column,
-            self.input_rows[rows],
+        """Ascending rows keep the order that the bootstrap needs."""
+        return replace(
+            self,
+            labels=self.labels[rows],
+            scores=self.scores.take(rows, axis=0),
+            input_rows=self.input_rows[rows],
         )
 
     def __len__(self) -> int:
@@ -90,8 +100,14 @@ class Predictions:
         return np.bincount(self.labels, minlength=self.n_classes)
 
     @cached_property
-    def predicted(self) -> np.ndarray:
+    def likeliest(self) -> np.ndarray:
         return self.scores.argmax(axis=1).astype(np.int16)
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        if self.threshold is None:
+            return self.likeliest
+        return (self.probs[:, 1] >= self.threshold).astype(np.int16)
 
     @property
     def confusion(self) -> np.ndarray:
@@ -103,9 +119,16 @@ class Predictions:
     @property
     def confidence(self) -> np.ndarray:
         top = (self.scores if self.kind == "probs" else self._log_odds)[
-            np.arange(len(self)), self.predicted
+            np.arange(len(self)), self.likeliest
         ]
         return np.minimum(top, 1.0) if self.kind == "probs" else 1 / (1 + np.exp(-top))
+
+    def bins(self, n_bins: int) -> Bins:
+        return Bins.of(self.confidence, self.likeliest == self.labels, n_bins)
+
+    @property
+    def probs(self) -> np.ndarray:
+        return self.scores if self.kind == "probs" else softmax(self.scores, axis=1)
 
     @property
     def logits(self) -> np.ndarray:
@@ -118,7 +141,9 @@ class Predictions:
 
     @property
     def rounded_rows(self) -> int:
-        return int((_sum_error(self.scores) > 1e-5).sum()) if self.kind == "probs" else 0
+        if self.kind == "logits":
+            return 0
+        return int((_sum_error(self.scores) > _FINE_ROUNDING * self.n_classes).sum())
 
     @property
     def lookalike(self) -> Lookalike | None:
@@ -142,7 +167,7 @@ class Predictions:
     @cached_property
     def _log_odds(self) -> np.ndarray:
         result = np.empty_like(self.scores)
-        step = max(1, _BLOCK_CELLS // self.n_classes)
+        step = max(1, BLOCK_CELLS // self.n_classes)
         for start in range(0, len(self), step):
             result[start : start + step] = _log_odds(self.scores[start : start + step])
         return result

@@ -53,6 +53,10 @@ def true_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | None
     return _proportions(confusion.diagonal(), confusion.sum(axis=1), z)
 
 
+def precisions(confusion: np.ndarray, z: float) -> list[Interval | None]:
+    return true_positive_rates(confusion.T, z)
+
+
 def false_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | None]:
     negatives = confusion.sum() - confusion.sum(axis=1)
     return _proportions(confusion.sum(axis=0) - confusion.diagonal(), negatives, z)
@@ -61,31 +65,3 @@ def false_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | Non
 def _proportions(hits: np.ndarray, trials: np.ndarray, z: float) -> list[Interval | None]:
     pairs = zip(hits.tolist(), trials.tolist(), strict=True)
     return [intervals.proportion(k, n, z) if n else None for k, n in pairs]
-
-
-def rates_at_mix(confusion: np.ndarray, mix: np.ndarray, z: float) -> list[Interval]:
-    """Prediction rates if the true classes came in shares `mix`. Each of those needs examples."""
-    weights, counts = mix[mix > 0, None], confusion[mix > 0]
-    sizes = counts.sum(axis=1, keepdims=True)
-    given_class = counts / sizes
-    low, high = intervals.jeffreys(counts, sizes, z)
-    value = (weights * given_class).sum(axis=0)
-    down = np.sqrt(((weights * (given_class - low)) ** 2).sum(axis=0))
-    up = np.sqrt(((weights * (high - given_class)) ** 2).sum(axis=0))
-    ends = zip(value.tolist(), (value - down).tolist(), (value + up).tolist(), strict=True)
-    return [Interval(v, max(lo, 0.0), min(hi, 1.0)) for v, lo, hi in ends]
-
-
-def mix_error(platform: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """By class, the error that the reference's sampled mix adds to the adjusted log ratio."""
-    sizes = reference.sum(axis=1)
-    weights = (sizes / sizes.sum())[sizes > 0, None]
-
-    def relative_rates(confusion: np.ndarray) -> np.ndarray:
-        counts = confusion[sizes > 0]
-        given_class = counts / counts.sum(axis=1, keepdims=True)
-        overall = (weights * given_class).sum(axis=0)
-        return given_class / np.where(overall > 0, overall, 1)
-
-    slope = relative_rates(platform) - relative_rates(reference)
-    return np.sqrt((weights * slope**2).sum(axis=0) / sizes.sum())

@@ -1,6 +1,5 @@
 """All that is kept of a platform's rows. Comparisons and verdicts are made from these."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cpfe_ray.config import Settings
-from cpfe_ray.stats import intervals
-from cpfe_ray.stats.bootstrap import auc_covariance
+from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.predictions import Lookalike, Predictions
 from cpfe_ray.stats.ranking import Ranking, macro, rank
 from cpfe_ray.stats.rates import class_f1
+from cpfe_ray.stats.refit import Refit, refit
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
 
 MIN_CLASS_EXAMPLES = 10  # below this, no interval for the class is trusted
@@ -40,40 +39,12 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class ClassAucs:
-    class_sizes: np.ndarray
-    values: np.ndarray
-    covariance: np.ndarray | None = None
-
-    def with_replicates(self, replicates: np.ndarray) -> "ClassAucs":
-        return replace(self, covariance=auc_covariance(replicates))
-
-    @property
-    def classes(self) -> np.ndarray:
-        return np.flatnonzero(~np.isnan(self.values))
-
-    def shared_with(self, other: "ClassAucs") -> np.ndarray:
-        return np.intersect1d(self.classes, other.classes)
-
-    def mean(self, classes: np.ndarray) -> float:
-        return float(self.values[classes].mean())
-
-    def error(self, classes: np.ndarray) -> float:
-        assert self.covariance is not None, "the replicates come first"
-        return math.sqrt(max(self.covariance[np.ix_(classes, classes)].sum(), 0)) / len(classes)
-
-    def interval(self, classes: np.ndarray, z: float) -> intervals.Interval:
-        sizes = self.class_sizes[classes]
-        fewest = int(np.minimum(sizes, self.class_sizes.sum() - sizes).min())
-        return intervals.bounded(self.mean(classes), self.error(classes), fewest, z)
-
-
-@dataclass(frozen=True)
 class Summary:
     confusion: np.ndarray
     aucs: ClassAucs
     bins: Bins
     recalibration: Recalibration
+    refit: Refit | str  # or why there is none
     slices: list[Slice]
     rounded_rows: int
     lookalike: Lookalike | None
@@ -85,6 +56,10 @@ class Summary:
     @property
     def n(self) -> int:
         return int(self.class_sizes.sum())
+
+    @property
+    def accuracy(self) -> float:
+        return self.confusion.trace() / self.n
 
     def with_replicates(self, replicates: np.ndarray) -> "Summary":
         return replace(self, aucs=self.aucs.with_replicates(replicates))
@@ -98,8 +73,9 @@ def summarise(
     summary = Summary(
         predictions.confusion,
         ClassAucs(predictions.class_sizes, aucs),
-        calibration_bins(predictions, settings.n_bins),
+        predictions.bins(settings.n_bins),
         try_temperature(predictions, settings.n_bins, settings.seed),
+        refit(predictions, settings),
         [
             _slice(column, value, predictions.take(rows), settings.n_bins)
             for column, grouping in groupings.items()
@@ -109,10 +85,6 @@ def summarise(
         predictions.lookalike,
     )
     return summary, ranking
-
-
-def calibration_bins(predictions: Predictions, n_bins: int) -> Bins:
-    return Bins.of(predictions.confidence, predictions.predicted == predictions.labels, n_bins)
 
 
 def _groups(predictions: Predictions, grouping: Grouping) -> list[tuple[str, np.ndarray]]:
@@ -135,7 +107,7 @@ def _slice(column: str, value: str, predictions: Predictions, n_bins: int) -> Sl
         len(predictions),
         auc,
         macro(class_f1(predictions.confusion)),
-        calibration_bins(predictions, n_bins).ece,
+        predictions.bins(n_bins).ece,
         len(predictions) < MIN_SLICE_ROWS or bool(sizes.min() < MIN_CLASS_EXAMPLES),
         reason,
     )

@@ -7,9 +7,9 @@ import numpy as np
 from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.predictions import Predictions
 
-_MIN_ROWS = 40
+MIN_ROWS = 40
 _MAX_CELLS = 400_000  # scores in each half; one parameter needs no more
-_COLDEST, _HOTTEST = 0.01, 100.0
+COLDEST, HOTTEST = 0.01, 100.0
 
 
 @dataclass(frozen=True)
@@ -22,20 +22,24 @@ class Recalibration:
     reason: str | None = None
 
 
+def most_fitted(n_classes: int) -> int:
+    return max(_MAX_CELLS // n_classes, 10_000)
+
+
 def try_temperature(predictions: Predictions, n_bins: int, seed: int) -> Recalibration:
-    if len(predictions) < _MIN_ROWS:
-        return Recalibration(reason=f"fitting and judging a temperature needs {_MIN_ROWS} rows")
-    size = min(len(predictions), 2 * max(_MAX_CELLS // predictions.n_classes, 10_000))
+    if len(predictions) < MIN_ROWS:
+        return Recalibration(reason=f"fitting and judging a temperature needs {MIN_ROWS} rows")
+    size = min(len(predictions), 2 * most_fitted(predictions.n_classes))
     rows = np.random.default_rng(seed).choice(len(predictions), size, replace=False)
     fitted, judged = (predictions.take(np.sort(half)) for half in np.array_split(rows, 2))
-    temperature = _fit(_centred(fitted), fitted.labels)
+    temperature = _fit(centred(fitted), fitted.labels)
     if temperature is None:
         return Recalibration(
-            reason=f"no temperature between {_COLDEST:g} and {_HOTTEST:g} fits: the fitted rows "
+            reason=f"no temperature between {COLDEST:g} and {HOTTEST:g} fits: the fitted rows "
             "are all right, or the scores say nothing about the labels"
         )
-    correct = judged.predicted == judged.labels
-    scaled_confidence = 1 / np.exp(_centred(judged) / temperature).sum(axis=0)
+    correct = judged.likeliest == judged.labels
+    scaled_confidence = 1 / np.exp(centred(judged) / temperature).sum(axis=0)
     return Recalibration(
         temperature,
         Bins.of(judged.confidence, correct, n_bins).ece,
@@ -45,7 +49,7 @@ def try_temperature(predictions: Predictions, n_bins: int, seed: int) -> Recalib
     )
 
 
-def _centred(predictions: Predictions) -> np.ndarray:
+def centred(predictions: Predictions) -> np.ndarray:
     """Logits less each row's largest, class by row, which NumPy reduces fastest."""
     logits = np.ascontiguousarray(predictions.logits.T)
     return logits - logits.max(axis=0)
@@ -62,7 +66,7 @@ def _fit(logits: np.ndarray, labels: np.ndarray) -> float | None:
         curvature = ((weighted * logits).sum(axis=0) - expected**2).mean()
         return float(expected.mean() - true_logit), float(curvature)
 
-    low, high = 1 / _HOTTEST, 1 / _COLDEST
+    low, high = 1 / HOTTEST, 1 / COLDEST
     if slope_and_curvature(low)[0] >= 0 or slope_and_curvature(high)[0] <= 0:
         return None
     scale = 0.5

@@ -7,6 +7,7 @@ from cpfe_ray.redaction import redact
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result.schema import Document, FailedPlatform, Provenance
 from cpfe_ray.result.versions import versions
+from cpfe_ray.steps.keep import Kept
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import Read
 from cpfe_ray.steps.score import Scored
@@ -16,13 +17,13 @@ _GATED_BY = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclus
 
 
 def conclude(
-    plan: Plan, read: Read, scored: Scored, summarised: Summarised, executor: Executor
+    plan: Plan, read: Read, scored: Scored, summarised: Summarised, kept: Kept, executor: Executor
 ) -> Document:
     provenance = Provenance(
         versions=versions(),
         config=plan.shown_config,
         model=scored.model,
-        stages=[*executor.timings, read.timing, *scored.timings, summarised.timing],
+        stages=[*executor.timings, read.timing, *scored.timings, summarised.timing, *kept.timings],
         executor=executor.name,
         former_fingerprint=summarised.former_fingerprint,
     )

@@ -1,13 +1,15 @@
 """What a worker does with one platform's scores: gather its shards and summarise them."""
 
 import numpy as np
+import pyarrow as pa
 
 from cpfe_ray.config import Settings
 from cpfe_ray.data import cells, rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.shards import Shard
 from cpfe_ray.stats.fingerprint import former_of_files
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import Predictions, ScoreKind
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.summary import Grouping, Summary, summarise
 from cpfe_ray.steps.cached import Outputs
@@ -56,19 +58,27 @@ def summarise_platform(
         part, end = slice(end, end + shard.rows), end + shard.rows
         table = shard.read(wanted)
         labels[part] = table["label"].to_numpy()
-        if outputs:
-            given = rows.scores_of(read_parquet(outputs.scores_file(shard), ["scores"]))
-            scores[part] = given[:, outputs.output_of_class]
-        else:
-            scores[part] = rows.scores_of(table)
+        scores[part] = scores_of(shard, table, outputs)
         for name, grouping in groupings.items():
             values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
-    kind = outputs.score_kind if outputs else form.score_kind
-    assert kind, "a platform has scores or a model"
-    predictions = Predictions.of(labels, scores, kind)
+    predictions = Predictions.of(labels, scores, score_kind(platform, outputs), settings.threshold)
     del scores
     return summarise(predictions, groupings, settings)
+
+
+def scores_of(shard: Shard, table: pa.Table, outputs: Outputs | None) -> np.ndarray:
+    """The model's, or else those in `table`, which was read from the shard."""
+    if outputs is None:
+        return rows.scores_of(table)
+    given = rows.scores_of(read_parquet(outputs.scores_file(shard), ["scores"]))
+    return given[:, outputs.output_of_class]
+
+
+def score_kind(platform: PlatformRows, outputs: Outputs | None) -> ScoreKind:
+    kind = outputs.score_kind if outputs else platform.form.score_kind
+    assert kind, "a platform has scores or a model"
+    return kind
 
 
 def former_fingerprint(platform: PlatformRows) -> str:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from cpfe_ray.axes.gates import settled
 from cpfe_ray.cluster.choice import Demand
 from cpfe_ray.config import Inference, JobConfig
 from cpfe_ray.data.columns import class_order
@@ -18,6 +19,7 @@ from cpfe_ray.model import require_nlp
 from cpfe_ray.model.protocol import Explainable, Model
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.steps.cached import Outputs
+from cpfe_ray.steps.keep import Keeping
 from cpfe_ray.steps.read import Inputs
 from cpfe_ray.steps.selection import choose_sources
 from cpfe_ray.steps.summarise import Statistics
@@ -32,6 +34,7 @@ class Plan:
     model: Model | None
     outputs: Outputs | None
     statistics: Statistics
+    keeping: Keeping
     demand: Demand
     output: Location
     shown_config: dict[str, Any]
@@ -53,13 +56,15 @@ def make_plan(config: JobConfig, model: Model | None = None) -> Plan:
     classes = classes or (model.classes if model else _classes_of_scores(listings))
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
+    outputs = _outputs(model, classes, cache, config) if model else None
+    settings = settled(config.settings, classes, bool(outputs and outputs.saliency_texts))
+    rules = Rules(classes, model is not None, slices, config.dry_run, config.examples > 0)
     return Plan(
-        Inputs(listings, reference, Rules(classes, model is not None, slices, config.dry_run)),
+        Inputs(listings, reference, rules),
         model,
-        _outputs(model, classes, cache, config) if model else None,
-        Statistics(
-            len(classes), config.settings, config.attribution, config.cluster.replicate_chunks
-        ),
+        outputs,
+        Statistics(len(classes), settings, config.attribution, config.cluster.replicate_chunks),
+        Keeping(classes, settings.threshold, config.rows, config.examples, bool(config.cache)),
         _demand(listings, model, cache, config.n_boot),
         output,
         redact_values(config.model_dump(mode="json")),

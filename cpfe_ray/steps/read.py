@@ -75,6 +75,10 @@ def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roste
     for column in inputs.rules.slices:
         if not any(column in platform.form.slices for platform in roster.platforms):
             raise InputError(f"slices names {quoted(column)}, but no platform has that column.")
+    if inputs.rules.keeps_texts and not any(p.form.has_texts for p in roster.platforms):
+        raise InputError(
+            "examples shows texts, but no file has any. Set columns.text, or leave examples out."
+        )
     return roster
 
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.redaction import redact
 from cpfe_ray.storage.location import Location
 
 MANIFEST = "manifest.json"
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 
 
 def new_run_id() -> str:
@@ -45,20 +46,19 @@ def check_writable(folder: Location, key: str) -> None:
         ) from None
 
 
-def write_run(
-    output: Location, run_id: str, files: Mapping[str, bytes], for_index: Mapping[str, Any]
-) -> Location:
-    run = output / "runs" / run_id
-    for name, data in files.items():
-        (run / name).write(data)
-    manifest = {
-        "schema_version": MANIFEST_VERSION,
-        "run_id": run_id,
-        "files": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
-        **for_index,
-    }
-    (run / MANIFEST).write(json.dumps(manifest, allow_nan=False).encode())
-    return run
+def new_run(output: Location) -> Location:
+    return output / "runs" / new_run_id()
+
+
+def write_file(run: Location, name: str, data: bytes) -> str:
+    """Gives the checksum for the manifest."""
+    (run / name).write(data)
+    return hashlib.sha256(data).hexdigest()
+
+
+def finish_run(run: Location, checksums: Mapping[str, str], for_index: Mapping[str, Any]) -> None:
+    manifest = {"schema_version": MANIFEST_VERSION, "run_id": run.name, "files": checksums}
+    (run / MANIFEST).write(json.dumps({**manifest, **for_index}, allow_nan=False).encode())
 
 
 def read_manifest(run: Location) -> dict[str, Any] | None:
@@ -78,9 +78,9 @@ def complete_runs(output: Location) -> Iterator[tuple[Location, dict[str, Any]]]
     return iter(sorted(found, key=lambda entry: entry[1]["run_id"], reverse=True))
 
 
-def read_run_file(place: Location, name: str) -> tuple[bytes, Location]:
-    """A file of the run at `place`, or of the latest complete run if `place` is an output."""
-    run = place.parent if place.name == name else place
+def find_run(place: Location) -> tuple[Location, dict[str, str]]:
+    """The run at `place`, or an output's latest complete run, with its files' checksums."""
+    run = place.parent if place.name == "report.json" else place
     manifest = read_manifest(run)
     if manifest is None:
         run, manifest = next(complete_runs(run), (run, None))
@@ -89,7 +89,14 @@ def read_run_file(place: Location, name: str) -> tuple[bytes, Location]:
             f"{place} holds no complete run. Give an output folder, or a run's folder with its "
             f"{MANIFEST}."
         )
-    data = (run / name).read()
-    if hashlib.sha256(data).hexdigest() != manifest["files"].get(name):
+    return run, manifest["files"]
+
+
+def read_file(run: Location, name: str, checksum: str | None) -> bytes:
+    try:
+        data = (run / name).read()
+    except OSError as error:
+        raise InputError(redact(f"{run / name} cannot be read: {first_line(error)}")) from None
+    if hashlib.sha256(data).hexdigest() != checksum:
         raise InputError(f"{run / name} has changed since it was written. Restore it or run again.")
-    return data, run / name
+    return data

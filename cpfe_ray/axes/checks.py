@@ -1,0 +1,155 @@
+"""How a value, its intervals and a limit become a status, and how many rows would settle it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.errors import counted
+from cpfe_ray.result.schema import Action, Status
+from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
+
+_HOPELESS_ROWS = 10**6
+
+
+class Todo(NamedTuple):
+    action: Action
+    text: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a check is unsettled, and how many times each side's rows would settle it."""
+
+    text: str
+    growth: float = math.inf
+    reference_growth: float = 1.0
+    todo: Todo | None = None  # where more of the same rows would not
+
+
+@dataclass(frozen=True)
+class Check:
+    """Without doubts it is settled: a pass if its estimate is inside the limit, or a failure."""
+
+    inside: bool
+    doubts: Sequence[Doubt] = ()
+    trouble: str = ""  # what being outside means, in plain words
+    on_reference: str = ""  # the same of the reference, where that misses the limit too
+
+    @property
+    def growth(self) -> tuple[float, float]:
+        return (
+            max((doubt.growth for doubt in self.doubts), default=0),
+            max((doubt.reference_growth for doubt in self.doubts), default=0),
+        )
+
+    def doubting(self, doubts: Sequence[Doubt]) -> "Check":
+        return replace(self, doubts=[*doubts, *self.doubts])
+
+    def meaning(self, trouble: str, on_reference: str = "") -> "Check":
+        return replace(self, trouble=trouble, on_reference=on_reference)
+
+
+def held(
+    pair: Pair,
+    what: str,
+    measure: Callable[[float], Interval],
+    lower: float = -math.inf,
+    upper: float = math.inf,
+    show: Callable[[float], str] = "{:.3f}".format,
+) -> Check:
+    """`measure` gives the interval at a z. The shown one settles a pass, the joint a failure."""
+    interval = measure(pair.z)
+    inside = lower <= interval.value <= upper
+    if not inside:
+        interval = measure(pair.joint_z)
+    crossed = [limit for limit in (lower, upper) if interval.low < limit < interval.high]
+    if not crossed:
+        return Check(inside)
+    text = f"{what} could be anywhere from {show(interval.low)} to {show(interval.high)}"
+    return Check(inside, [Doubt(text, *_growth(pair, interval, limit)) for limit in crossed])
+
+
+def either(*checks: Check) -> Check:
+    """Inside if any of them is."""
+    if inside := [check for check in checks if check.inside]:
+        return min(inside, key=lambda check: sum(check.growth))
+    return Check(False, [doubt for check in checks for doubt in check.doubts])
+
+
+def undefined(what: str, reason: str, todo: Todo | None = None) -> Check:
+    return Check(True, [Doubt(f"{what} is undefined, as {reason}", todo=todo)])
+
+
+def few_examples(pair: Pair, classes: Sequence[int] | None = None) -> list[Doubt]:
+    doubts = []
+    for side, summary in (("here", pair.platform), ("on the reference", pair.reference)):
+        sizes = summary.class_sizes
+        rarest = int(sizes.argmin()) if classes is None else min(classes, key=lambda c: sizes[c])
+        size, name = int(sizes[rarest]), pair.classes[rarest]
+        if size >= MIN_CLASS_EXAMPLES:
+            continue
+        text = (
+            f"class {name} has {counted(size, 'example')} {side}, "
+            f"where {MIN_CLASS_EXAMPLES} are needed"
+        )
+        if size == 0:
+            todo = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {side}: it has none."
+            doubts.append(Doubt(text, todo=Todo("label", todo)))
+        elif side == "here":
+            doubts.append(Doubt(text, MIN_CLASS_EXAMPLES / size))
+        else:
+            doubts.append(Doubt(text, 1.0, MIN_CLASS_EXAMPLES / size))
+    return doubts
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What some checks say together. One failure settles them; a pass needs every one settled."""
+
+    status: Status
+    outside: list[Check]  # the settled failures or, without any, the checks that lean that way
+    doubts: list[Doubt]
+    rows: tuple[float, float] | None = None  # here and on the reference, where rows would settle it
+
+    @classmethod
+    def of(cls, pair: Pair, checks: Sequence[Check]) -> "Outlook":
+        outside = [check for check in checks if not check.inside]
+        if failed := [check for check in outside if not check.doubts]:
+            return cls("fail", failed, [])
+        doubts = [doubt for check in outside or checks for doubt in check.doubts]
+        if not doubts:
+            return cls("pass" if checks else "inconclusive", [], [])
+        sizes = pair.platform.n, pair.reference.n
+        needs = [check.growth for check in outside] or [Check(True, doubts).growth]
+        here, there = min(((sizes[0] * g, sizes[1] * h) for g, h in needs), key=sum)
+        is_hopeless = here + there > max(_HOPELESS_ROWS, 100 * sum(sizes))
+        return cls("inconclusive", outside, doubts, None if is_hopeless else (here, there))
+
+
+def round_up(rows: float) -> int:
+    """To two significant figures."""
+    unit = 10 ** max(0, int(math.log10(max(rows, 1))) - 1)
+    return math.ceil(rows / unit) * unit
+
+
+def _growth(pair: Pair, interval: Interval, limit: float) -> tuple[float, float]:
+    """The fewest rows in all. Each side's part of the variance shrinks with its own rows."""
+    value, low, high, share = interval
+    end = high if limit > value else low
+    if math.isinf(value):  # the log of a rate of zero, whose interval shrinks with the rows
+        growth = 2 * math.exp(min(abs(end - limit), 50))
+        return (growth, 1.0) if value < 0 else (1.0, growth)
+    if math.isinf(end) or limit == value:
+        return math.inf, 1.0
+    factor = ((end - value) / (limit - value)) ** 2
+    sizes = pair.platform.n, pair.reference.n
+    cost = factor * (math.sqrt((1 - share) * sizes[0]) + math.sqrt(share * sizes[1]))
+    here, there = cost * math.sqrt((1 - share) / sizes[0]), cost * math.sqrt(share / sizes[1])
+    if there <= 1:
+        return factor * (1 - share) / (1 - share * factor), 1.0
+    if here <= 1:
+        return 1.0, factor * share / (1 - (1 - share) * factor)
+    return here, there

@@ -1,0 +1,48 @@
+"""Settings that can be checked only once the classes and the model are known."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cpfe_ray import axes
+from cpfe_ray.axes.attribution import NEEDS, Attribution
+from cpfe_ray.config import Settings
+from cpfe_ray.data.labels import LabelMatcher
+from cpfe_ray.errors import InputError, listed, quoted
+
+
+def settled(settings: Settings, classes: Sequence[str], has_saliency: bool) -> Settings:
+    """With the gates listed, and any limits by class under the classes' own names."""
+    if settings.threshold is not None and len(classes) > 2:
+        raise InputError(
+            f"threshold needs two classes, and there are {len(classes)}. Leave it out, and the "
+            "likeliest class is predicted."
+        )
+    changes: dict[str, Any] = {"gates": _gates(settings, has_saliency)}
+    for key in ("recall_min", "precision_min"):
+        if isinstance(limits := getattr(settings, key), dict):
+            changes[key] = _by_class(key, limits, classes) or None
+    return settings.model_copy(update=changes)
+
+
+def _gates(settings: Settings, has_saliency: bool) -> list[str]:
+    if settings.gates is None:
+        return [axis.name for axis in axes.AXES if axis.gates_by_default(settings)]
+    names = [axis.name for axis in axes.AXES]
+    for name in settings.gates:
+        if name not in names:
+            raise InputError(f"gates names {quoted(name)}, which is not an axis ({listed(names)}).")
+        if name == Attribution.name and not has_saliency:
+            raise InputError(f"gates names attribution, but {NEEDS}. Leave it out of gates.")
+    return [name for name in names if name in settings.gates]
+
+
+def _by_class(key: str, limits: Mapping[str, Any], classes: Sequence[str]) -> dict[str, float]:
+    matcher, found = LabelMatcher(classes, {}), {}
+    for name, limit in limits.items():
+        if (index := matcher.match(name)) < 0:
+            raise InputError(
+                f"{key} names {quoted(name)}, which is not one of the classes ({listed(classes)})."
+            )
+        if limit is not None:
+            found[classes[index]] = limit
+    return found

@@ -1,0 +1,53 @@
+"""Sentences for a reader who knows no statistics, each with the reference's figure beside it."""
+
+import numpy as np
+
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.stats.summary import Summary
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% unless it is."""
+    if share in (0, 1) or 0.01 <= share <= 0.99:
+        return f"{share:.0%}"
+    return f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def beside(pair: Pair, figure: str) -> str:
+    return f"({pair.reference_name}: {figure})"
+
+
+def texts_of(name: str) -> str:
+    return f"class {name} texts" if name.isdecimal() else f"{name} texts"
+
+
+def recall(summary: Summary, index: int) -> float:
+    return summary.confusion[index, index] / max(summary.class_sizes[index], 1)
+
+
+def precision(summary: Summary, index: int) -> float:
+    return summary.confusion[index, index] / max(summary.confusion[:, index].sum(), 1)
+
+
+def finds(pair: Pair, index: int) -> str:
+    here, there = (percent(recall(side, index)) for side in (pair.platform, pair.reference))
+    return f"It finds {here} of {texts_of(pair.classes[index])} {beside(pair, there)}."
+
+
+def is_trusted(pair: Pair, index: int) -> str:
+    here, there = (percent(precision(side, index)) for side in (pair.platform, pair.reference))
+    name = pair.classes[index]
+    return f"When it answers {name}, it is right {here} of the time {beside(pair, there)}."
+
+
+def worst_class(pair: Pair, by_precision_too: bool) -> str:
+    """The sentence for the class that loses most."""
+    shared = np.flatnonzero((pair.platform.class_sizes > 0) & (pair.reference.class_sizes > 0))
+    kinds = [(recall, finds), (precision, is_trusted)] if by_precision_too else [(recall, finds)]
+    losses = [
+        (measure(pair.reference, index) - measure(pair.platform, index), sentence, index)
+        for measure, sentence in kinds
+        for index in shared.tolist()
+    ]
+    _, sentence, index = max(losses, key=lambda loss: loss[0])
+    return sentence(pair, index)

@@ -1,0 +1,55 @@
+"""The first screen as Markdown, for a pull request or a chat message."""
+
+import re
+
+from cpfe_ray.errors import counted
+from cpfe_ray.report.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.words import STATUS_WORDS, visible
+from cpfe_ray.result.schema import Document
+
+_MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️"}
+_ORDINARY = re.compile(r"[^\W_]+([ _-][^\W_]+)*")
+_MARKUP = re.compile(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)")
+
+
+def render_markdown(document: Document) -> str:
+    screen, model = FirstScreen.of(document), document.provenance.model
+    names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
+    odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
+    splitter = re.compile(f"({'|'.join(map(re.escape, filter(None, odd))) or '(?!)'})")
+
+    def text(sentence: str) -> str:
+        """Odd names go in code spans, as GitHub finds links and mentions even in escaped text."""
+        parts = enumerate(splitter.split(sentence))
+        return "".join(_code(p) if i % 2 else _MARKUP.sub(r"\\\g<0>", visible(p)) for i, p in parts)
+
+    def status(name: str) -> str:
+        return f"{_MARKS[name]} **{STATUS_WORDS[name]}**"
+
+    blocks = [f"### {text(screen.answer)}", *map(text, screen.findings)]
+    blocks += [f"{status(group.status)}: {text(describe(group))}" for group in screen.groups]
+    for entry in screen.entries[:MOST_IN_TEXT]:
+        todo = _code(entry.todo) if entry.status == "error" else text(entry.todo)
+        line = f"- {status(entry.status)} on {text(entry.name)}. {text(entry.says)}"
+        blocks.append(line + (todo and f"  \n  **To do:** {todo}"))
+    rest = [
+        counted(count, noun)
+        for count, noun in (
+            (len(screen.entries) - MOST_IN_TEXT, "more platform"),
+            (len(document.notices), "data warning"),
+        )
+        if count > 0
+    ]
+    source = f"Model {_code(model.name)}" if model else "Precomputed scores"
+    blocks.append(
+        f"{source}, against {text(document.reference)}. `report.html` has "
+        f"{' and '.join([*rest, 'the details'])}. {document.notice}"
+    )
+    return "\n\n".join(blocks) + "\n"
+
+
+def _code(text: str) -> str:
+    shown = visible(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    pad = " " if shown.strip() and shown.strip("` ") != shown else ""
+    return f"{fence}{pad}{shown}{pad}{fence}"

@@ -1,0 +1,61 @@
+"""The evaluated rows that a run keeps: labels and scores, never a text."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cpfe_ray.stats.predictions import Predictions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FOLDER = "rows/"
+
+
+def file_name(index: int) -> str:
+    return f"{FOLDER}{index:06}.parquet"
+
+
+def to_parquet(
+    platform: str,
+    ids: Any,
+    predictions: Predictions,
+    classes: Sequence[str],
+    further: Mapping[str, Any],
+) -> bytes:
+    named = {
+        "platform": pa.DictionaryArray.from_arrays(np.zeros(len(ids), np.int8), [platform]),
+        "label": pa.DictionaryArray.from_arrays(predictions.labels, classes),
+        "predicted": pa.DictionaryArray.from_arrays(predictions.predicted, classes),
+    }
+    scores = {"prob": predictions.probs}
+    if predictions.kind == "logits":
+        scores["logit"] = predictions.scores
+    by_class = {
+        f"{kind}_{name}": values[:, index]
+        for kind, values in scores.items()
+        for index, name in enumerate(classes)
+    }
+    table = pa.table({"platform": named["platform"], "id": ids} | named | by_class | dict(further))
+    sink = pa.BufferOutputStream()
+    # Without Arrow's own schema, the names read back as plain text.
+    pq.write_table(table, sink, use_dictionary=list(named), store_schema=False)
+    return sink.getvalue().to_pybytes()
+
+
+def in_input_order(platform: str, predictions: Predictions, classes: Sequence[str]) -> bytes:
+    """The library's rows, whose ids are their positions."""
+    given = predictions.take(np.argsort(predictions.input_rows))
+    return to_parquet(platform, given.input_rows, given, classes, {})
+
+
+def to_frame(files: Iterable[bytes]) -> "pd.DataFrame":
+    import pandas as pd
+
+    tables = [pq.read_table(pa.BufferReader(data)) for data in files]
+    table = pa.concat_tables(tables, promote_options="default")
+    # Where only some platforms have texts, pandas would round the others' hashes to floats.
+    return table.to_pandas(types_mapper={pa.uint64(): pd.UInt64Dtype()}.get)
