@@ -24,7 +24,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	for name in library model gpu executors beside_release job scale verdicts; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in library model gpu executors beside_release job scale checks verdicts; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Ships this checkout to the cluster at RAY_API_SERVER_ADDRESS, whose nodes have the dependencies.
 submit: $(RAY)

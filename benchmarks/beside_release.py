@@ -15,7 +15,7 @@ from benchmarks.command import PLATFORMS, ROOT, median_of, run_command, write_pl
 from benchmarks.common import in_turns, public_data, show_ratio, timed
 from tests.isolation import keep_ray_on_loopback
 from tests.release import unpack_release
-from tests.support import numbers
+from tests.support import first_releases_numbers
 
 NO_WORSE = "0.91x"
 PEER_SCRIPT = """
@@ -81,7 +81,7 @@ def ten_million_rows(folder: Path, trees: list[Path]) -> None:
 
     def run(tree: Path):
         measured = run_command(folder, *PLATFORMS, tree=tree)
-        results.append(numbers(measured.report))
+        results.append(first_releases_numbers(measured.report))
         return measured
 
     ours, theirs = in_turns({tree: partial(run, tree) for tree in trees}, 3).values()

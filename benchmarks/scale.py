@@ -35,6 +35,25 @@ def many_platforms(folder: Path) -> None:
     print(f"200 platforms: {many:.1f} s beside {few:.1f} s for 2 = {many / few:.2f}x (target 2x)")
 
 
+def kept_rows(folder: Path) -> None:
+    for name, rows in (("small", 1_000_000), ("large", 10_000_000)):
+        write_platforms(folder / name, [rows // 10] * 10)
+    on_ray = *PLATFORMS, "cluster=embedded"
+    small = run_command(folder / "small", *on_ray)
+    large = partial(run_command, folder / "large", *on_ray)
+    runs = in_turns({rows: partial(large, f"rows={rows}") for rows in ("false", "true")}, 3)
+    without, kept = map(median_of, runs.values())
+    frame, report = runs["true"][-1].report.rows(), runs["true"][-1].report
+    for name, right in (frame.label == frame.predicted).groupby(frame.platform).mean().items():
+        np.testing.assert_allclose(right, report.performance[name]["accuracy"])
+    memory = [median_of(each, "driver_mb") for each in runs.values()]
+    print(
+        f"ten million rows kept: {kept:.1f} s beside {without:.1f} s = {kept / without:.2f}x the "
+        f"time (target 1.2x); the driver takes {memory[1]:.0f} MB beside {memory[0]:.0f} MB, and "
+        f"{small.driver_mb:.0f} MB for one million"
+    )
+
+
 def worker_memory(folder: Path, rows: int, classes: int) -> None:
     side = write_platforms(folder, [10_000, rows], classes, "logit")
     run = run_command(folder, *PLATFORMS, "cluster=embedded")
@@ -91,6 +110,7 @@ def main() -> None:
     for benchmark in (
         rolling_window,
         many_platforms,
+        kept_rows,
         partial(worker_memory, rows=10_000_000, classes=4),
         partial(worker_memory, rows=200_000, classes=100),
     ):

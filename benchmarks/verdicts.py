@@ -1,4 +1,4 @@
-"""A seeded simulation of how often the verdicts and intervals are wrong.
+"""A seeded simulation of how often a whole report and its intervals are wrong.
 
 Run as `python -m benchmarks.verdicts`.
 """
@@ -35,52 +35,44 @@ class Population:
 
 
 UNBALANCED = Population((0.8, 0.1, 0.06, 0.04), 1.0)
-BALANCED = Population((0.25,) * 4, 1.0)
 
 
-def statuses(reference: Platform, platforms: list[Platform], *axes: str) -> np.ndarray:
-    """By platform and axis."""
+def statuses(reference: Platform, platforms: list[Platform], **settings: object) -> np.ndarray:
     data = {"reference": reference} | {str(i): each for i, each in enumerate(platforms)}
-    report = CPFEProtocol(data, "reference", reference["probs"].shape[1], n_boot=N_BOOT).run()
-    verdicts = report.deployment_readiness().values()
-    return np.array([[verdict["axes"][axis]["status"] for axis in axes] for verdict in verdicts])
+    k = reference["probs"].shape[1]
+    report = CPFEProtocol(data, "reference", k, n_boot=N_BOOT, **settings).run()
+    return np.array([verdict["status"] for verdict in report.deployment_readiness().values()])
 
 
-def resampled_statuses(reference: Platform, rows: int, trial: int) -> np.ndarray:
-    draws = np.random.default_rng([rows, trial]).choice(len(reference["y_true"]), (PLATFORMS, rows))
-    platforms = [{key: values[draw] for key, values in reference.items()} for draw in draws]
-    return statuses(reference, platforms, "discrimination", "equity")
+def false_failures(rows: int, trials: int) -> float:
+    """The share of reports with any fail, where all are drawn from one calibrated population."""
+
+    def fails(trial: int) -> bool:
+        sides = [UNBALANCED.draw(rows, [rows, trial, index]) for index in range(PLATFORMS + 1)]
+        return "fail" in statuses(sides[0], sides[1:])
+
+    return float(np.mean([fails(trial) for trial in range(trials)]))
 
 
-def false_failures(reference: Platform, rows: int, trials: int) -> float:
-    """The share of reports with any fail, where every platform is drawn from the reference."""
-    reports = (resampled_statuses(reference, rows, trial) for trial in range(trials))
-    return float(np.mean([(report == "fail").any() for report in reports]))
+def passes(population: Platform, rows: int, trials: int) -> float:
+    """The share of samples that pass discrimination and equity against another sample."""
 
+    def passed(trial: int) -> bool:
+        draws = np.random.default_rng([rows, trial]).choice(len(population["y_true"]), (2, rows))
+        a, b = ({key: values[draw] for key, values in population.items()} for draw in draws)
+        return "pass" in statuses(a, [b], gates=["discrimination", "equity"])
 
-def passes(reference: Platform, rows: int, trials: int) -> float:
-    """The share of such platforms that pass both axes."""
-    reports = (resampled_statuses(reference, rows, trial) for trial in range(trials))
-    return float(np.mean([(report == "pass").all(axis=1) for report in reports]))
-
-
-def false_miscalibration(rows: int, trials: int) -> float:
-    """The share of reports, of one platform or ten, that fail a perfectly calibrated model."""
-    failed = []
-    for trial in range(trials):
-        count = PLATFORMS if trial % 2 else 1
-        sides = [BALANCED.draw(rows, [trial, index]) for index in range(count + 1)]
-        failed.append((statuses(sides[0], sides[1:], "calibration") == "fail").any())
-    return float(np.mean(failed))
+    return float(np.mean([passed(trial) for trial in range(trials)]))
 
 
 def estimates(reference: Platform, platform: Platform, n_boot: int) -> dict[str, dict]:
     report = CPFEProtocol({"a": reference, "b": platform}, "a", 3, n_boot=n_boot).run()
     result = report.to_dict()["platforms"][1]
     found = {name: result["performance"][name] for name in ("macro_auc", "macro_f1", "ece")}
-    found["delta_auc_pct"] = result["comparison"]["delta_auc_pct"]
+    found |= {name: result["comparison"][name] for name in ("delta_auc_pct", "adjusted_f1_drop")}
     for index in (0, 2):
-        found |= {f"{k}[{index}]": v for k, v in result["comparison"]["equity"][index].items()}
+        for part in ("equity", "adjusted_rates"):
+            found |= {f"{k}[{index}]": v for k, v in result["comparison"][part][index].items()}
     return found
 
 
@@ -96,28 +88,14 @@ def coverage(trials: int, rows: int = 1000) -> dict[str, float]:
     return {name: float(np.mean(hits)) for name, hits in held.items()}
 
 
-def balanced(platform: Platform, rows: int) -> Platform:
-    rng, y = np.random.default_rng(0), platform["y_true"]
-    members = [np.flatnonzero(y == c) for c in np.unique(y)]
-    chosen = np.concatenate([rng.choice(each, rows // len(members)) for each in members])
-    return {key: values[chosen] for key, values in platform.items()}
-
-
 def main() -> None:
-    references = {"synthetic": (UNBALANCED.draw(6000, 0), BALANCED.draw(20_000, 0))}
-    if public_data().is_dir():
-        reddit = study()["reddit"]
-        references["study"] = reddit, balanced(reddit, 20_000)
-    for name, (natural, even) in references.items():
-        for rows in (100, 250, 1000, 3000):
-            share = false_failures(natural, rows, 300)
-            print(f"{name}, {rows} rows: {share:.1%} of 300 reports hold a false fail")
-        print(f"{name}, 20,000 balanced rows: {passes(even, 20_000, 30):.1%} of 300 platforms pass")
-    for rows in (50, 100):
-        share = false_miscalibration(rows, 600)
-        print(f"calibrated model, {rows} rows: {share:.1%} of 600 reports fail calibration")
-    for name, share in coverage(3000).items():
-        print(f"coverage of {name} in 3,000 trials: {share:.1%}")
+    for rows in (50, 100, 250, 1000, 3000):
+        print(f"{rows} rows: {false_failures(rows, 200):.1%} of 200 reports hold a false fail")
+    for rows in (10_000, 20_000, 50_000) if public_data().is_dir() else ():
+        share = passes(study()["twitter"], rows, 100)
+        print(f"the study's BERT on Twitter, {rows:,} rows a side: {share:.0%} of 100 pass")
+    for name, share in coverage(2000).items():
+        print(f"coverage of {name} in 2,000 trials: {share:.1%}")
 
 
 if __name__ == "__main__":

@@ -24,4 +24,5 @@ def keep_ray_on_loopback():
         RAY_USAGE_STATS_REPORT_URL="disabled",
         AWS_EC2_METADATA_DISABLED="true",
         HF_HUB_DISABLE_TELEMETRY="1",
+        MLFLOW_DISABLE_TELEMETRY="true",
     )

@@ -18,6 +18,12 @@ from cpfe_ray import CPFEProtocol, CPFEReport
 ROOT = Path(__file__).resolve().parent.parent
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 CLASSES = ["calm", "glad", "sad"]
+RELEASED_GATES = {
+    "jaccard_min": 0.2,
+    "equity_on": "both",
+    "auc_min": None,
+    "adjusted_f1_drop_max": None,
+}
 COMMAND = [sys.executable, "-m", "cpfe_ray.run"]
 
 
@@ -89,6 +95,26 @@ def numbers(report):
     """Every result, without where it came from."""
     keys = ("performance", "attribution", "comparison")
     return {p["name"]: [p[key] for key in keys] for p in report.to_dict()["platforms"]}
+
+
+def first_releases_numbers(report):
+    """Those that version 0.1 has too, and that no later rule may change."""
+    found = numbers(report)
+    for _, _, comparison in list(found.values())[1:]:
+        for key in ("status", "large_gaps", "adjusted_f1_drop", "adjusted_rates", "fix", "advice"):
+            comparison.pop(key, None)
+        for verdict in comparison["axes"].values():
+            del verdict["status"], verdict["reason"], verdict["rows_needed"]
+    return found
+
+
+def status_of(report, name="b"):
+    return report.deployment_readiness()[name]["status"]
+
+
+def advice_of(report, name="b"):
+    advice = stored(report, name)["comparison"]["advice"]
+    return advice | {"observed": " ".join(advice["observed"])}
 
 
 def work(report):

@@ -38,6 +38,10 @@ def test_rounded_probabilities_are_accepted_and_noted(coarsen):
     assert "rounded" in warnings_of(report, "b")
 
 
+def test_four_decimals_are_not_called_rounded():
+    assert not warnings_of(audit(THREE, THREE | {"probs": THREE["probs"].round(4)}), "b")
+
+
 @pytest.mark.parametrize(
     "row", [(0.9, 0.9, 0.9), (-0.1, 0.6, 0.5), (np.nan, 0.5, 0.5), (2.0, -1.5, 0.5)]
 )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import DISTILBERT, axes_of
+from tests.support import DISTILBERT, advice_of, axes_of, status_of
 
 
 def assert_matches(report, name, expected, tolerance, error_tolerance):
@@ -56,7 +56,15 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
             assert_equity(report, name, expected["equity"], 1e-4)
             jaccards = list(report.attribution[name]["jaccard"].values())
             assert jaccards == pytest.approx(expected["jaccard"], abs=1e-5)
-    for name, effect in (("news", "causes the gap"), ("tweets", "hides a gap")):
-        assert axes_of(report, name)["equity"]["status"] == "inconclusive"
-        assert f"label mix {effect}" in axes_of(report, name)["equity"]["reason"]
+    statuses = [status_of(report, name) for name in ("amazon", "yelp", "tweets", "news")]
+    assert statuses == ["pass", "pass", "fail", "inconclusive"]
+    tweets = advice_of(report, "tweets")
+    assert tweets["observed"].startswith("It finds 69% of positive texts (movies: 93%).")
+    assert tweets["action"] == "refit"
+    assert report.fixes["tweets"]["accuracy"] == pytest.approx(0.858, abs=0.005)
+    assert report.fixes["tweets"]["ece"] == pytest.approx(0.031, abs=0.01)
+    assert axes_of(report, "amazon")["attribution"]["status"] == "fail"
+    assert (
+        status_of(cli(f"model={DISTILBERT}", *files, "jaccard_min=0.2").report, "amazon") == "fail"
+    )
     assert report.attribution["amazon"]["baseline"] == pytest.approx({0: 0.36, 1: 0.42}, abs=0.06)

@@ -195,6 +195,30 @@ def test_fail_on(cli, score_files, arguments, status, code):
     assert (outcome.report.deployment_readiness()["c"]["status"], outcome.code) == (status, code)
 
 
+@pytest.mark.parametrize(
+    ("setting", "phrase"),
+    [
+        ("gates=[equality]", "not an axis (discrimination, "),
+        ("gates=[]", "gates is"),
+        ("gates=[attribution]", "it needs a model"),
+        ("recall_min={angry:0.5}", "not one of the classes (calm, glad, sad)"),
+        ("recall_min=80", 'recall_min is "80"'),
+        ("precision_min.sad=0.5", "give precision_min whole"),
+        ("threshold=0.4", "threshold needs two classes"),
+        ("equity_on=null_", "'adjusted', 'raw' or 'both'"),
+    ],
+)
+def test_limits_that_cannot_apply_are_refused(cli, score_files, setting, phrase):
+    cli("reference=a.csv", "platform=b.csv", setting).assert_refused(phrase)
+
+
+def test_the_released_gates_as_typed(cli, score_files):
+    typed = ["jaccard_min=0.2", "equity_on=both", "auc_min=null", "adjusted_f1_drop_max=null"]
+    settings = cli("reference=a.csv", "platform=b.csv", *typed).report.to_dict()["settings"]
+    assert settings.items() >= support.RELEASED_GATES.items()
+    assert settings["gates"] == ["discrimination", "calibration", "equity", "attribution"]
+
+
 def test_a_dry_run_reports_every_problem_and_starts_no_ray(score_files, tmp_path):
     (tmp_path / "d.csv").write_text("label,score\n1,2\n")
     (tmp_path / "e.csv").write_text("")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray.axes.attribution import Attribution
-from cpfe_ray.axes.verdict import Pair
+from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.summary import summarise

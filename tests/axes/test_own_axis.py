@@ -1,7 +1,7 @@
 """A sixth axis, from this file alone."""
 
 import csv
-import math
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,7 +9,9 @@ from scipy import stats
 
 from cpfe_ray import CPFEReport, axes
 from cpfe_ray.axes.axis import Assessment, Axis
-from cpfe_ray.axes.verdict import Check, estimate, judge, straddle
+from cpfe_ray.axes.checks import held
+from cpfe_ray.axes.verdict import judge
+from cpfe_ray.result.estimates import estimate
 from cpfe_ray.stats import intervals
 from tests.support import ROOT, audit, axes_of, from_confusion, score_frame, stored
 
@@ -18,8 +20,6 @@ GOOD, POOR = from_confusion([[475, 25], [25, 475]]), from_confusion([[450, 50], 
 
 class Accuracy(Axis):
     name = "correctness"
-    rule = "accuracy is at least {:g}"
-    failure = "too many texts are wrong"
 
     def __init__(self, limit):
         self.limit = limit
@@ -29,18 +29,22 @@ class Accuracy(Axis):
 
     def assess(self, pair):
         right, rows = int(pair.platform.confusion.trace()), pair.platform.n
-        shown, joint = (intervals.proportion(right, rows, z) for z in (pair.z, pair.joint_z))
-        self.joint_z = pair.joint_z
-        doubts = straddle(joint, self.limit, math.inf, "the interval holds the limit")
+        measure, self.joint_z = partial(intervals.proportion, right, rows), pair.joint_z
+        check = held(pair, "accuracy", measure, self.limit).meaning("Too many texts are wrong.")
+        shown = measure(pair.z)
         verdict = judge(
             pair,
-            [Check(shown.value >= self.limit, doubts)],
+            [check],
+            passed=check.inside,
             value=shown.value,
             threshold=self.limit,
             source="our own rule",
             finding=f"{right} of {rows} texts are right.",
         )
-        return Assessment(verdict, {"share_right": estimate(shown, rows)})
+        return Assessment(verdict, [check], {"share_right": estimate(shown, rows)})
+
+    def rules(self, threshold, settings):
+        return [f"accuracy is at least {threshold:g}"]
 
     def figure(self, value, comparison):
         return f"{value:.0%} right"
@@ -56,8 +60,8 @@ def added(monkeypatch):
 def test_it_decides_the_status_and_counts_in_the_joint_correction(added, monkeypatch):
     verdict = audit(GOOD, POOR).deployment_readiness()["b"]
     assert (verdict["status"], verdict["axes"]["correctness"]["status"]) == ("fail", "fail")
-    # The AUC change, the ECE, two DIs for each of two classes, and this one.
-    assert added.joint_z == pytest.approx(stats.norm.isf(0.05 / 7 / 2))
+    # Three of discrimination, the ECE, two DIs for each of two classes, and this one.
+    assert added.joint_z == pytest.approx(stats.norm.isf(0.05 / 9 / 2))
     monkeypatch.undo()
     assert audit(GOOD, POOR).deployment_readiness()["b"]["status"] == "pass"
 
@@ -67,8 +71,7 @@ def test_every_rendering_shows_it(added, cli):
         score_frame(side, ["no", "yes"]).to_csv(f"{name}.csv")
     outcome = cli("reference=a.csv", "platform=b.csv", "fail_on=fail")
     assert outcome.code == 3
-    finding = "Correctness fails on b: too many texts are wrong."
-    assert all(part in outcome.text for part in ("correctness", "90% right", finding))
+    assert "Too many texts are wrong." in outcome.text
     (run,) = outcome.output.glob("runs/*")
     page = (run / "report.html").read_text()
     for part in ("90% right", "900 of 1000 texts", "accuracy is at least 0.95", "share_right"):

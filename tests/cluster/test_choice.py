@@ -11,7 +11,7 @@ from cpfe_ray.config import Cluster
 from cpfe_ray.steps import one_platform
 from tests import support
 from tests.release import run_in, unpack_release
-from tests.support import CLASSES, executor_of, numbers
+from tests.support import CLASSES, executor_of, first_releases_numbers, numbers
 
 FILES = "reference=a.csv", "platform=*.csv"
 
@@ -80,9 +80,11 @@ def test_every_executor_gives_the_releases_bits_and_goes_on_with_its_history(
         "-c",
         f"import json; from cpfe_ray import *; {library}.run().save('reports')",
     )
-    CPFEProtocol(score_files, "a", 3, classes=CLASSES).run().save("reports")
-    assert numbers(CPFEReport.load("reports")) == numbers(released)
+    ours = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
+    ours.save("reports")
+    assert first_releases_numbers(ours) == first_releases_numbers(released)
     for name in ("in_process", "embedded"):
         report = cli(*FILES, f"cluster={name}").report
-        assert (executor_of(report), numbers(report)) == (name, numbers(released))
+        assert (executor_of(report), numbers(report)) == (name, numbers(ours))
+        assert report.rows().drop(columns="id").equals(ours.rows().drop(columns="id"))
     assert (tmp_path / "reports/index.html").read_text().count("<h2>Against") == 1

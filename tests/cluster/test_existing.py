@@ -203,6 +203,7 @@ def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_fi
     report = support.finish_command(process, tmp_path).report
     expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES, n_boot=1_000_000).run()
     assert numbers(report) == numbers(expected)
+    assert report.rows().prob_sad.equals(expected.rows().prob_sad)  # no worker sees the output
 
 
 def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):

@@ -1,15 +1,17 @@
 """The report and the index in a real browser."""
 
 import csv
+import io
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pypdf
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cpfe_ray import CPFEProtocol
-from tests.support import ROOT, audit, simulate, unavailable
+from tests.support import ROOT, audit, from_confusion, simulate, unavailable
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "../x", "[red]", "$x^$"]
 
@@ -58,6 +60,36 @@ def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
     notice = page.locator(".notice")
     assert "not a deployment decision" in notice.inner_text()
     assert notice.bounding_box()["y"] < 800
+    first = page.inner_text("#first")
+    assert all(name in first for name in list(data)[1:])
+    assert "Retrain" in first
+    assert not any(term in first for term in ("ECE", "AUC", "F1", "DI "))
+
+
+def test_red_is_for_a_failed_gate_alone(visit, tmp_path):
+    red = "all => all.filter(each => getComputedStyle(each).color == 'rgb(156, 28, 16)').length"
+    sides = (
+        from_confusion([[9500, 500], [500, 9500]]),
+        from_confusion([[9200, 800], [800, 9200]], 0.6),
+    )
+    for gates, has_red in ((["discrimination"], False), (["calibration"], True)):
+        report = audit(*sides, gates=gates)
+        assert report.significance["b"]["reject"]
+        page = visit(f"{report.save(tmp_path)}/report.html")
+        assert bool(page.locator("main *").evaluate_all(red)) == has_red
+        assert ("FAIL" in page.inner_text("main")) == has_red
+
+
+def test_in_print(visit, tmp_path):
+    classes = ["first-class", "second-class", "third-class", "last-class"]
+    data = {f"site {i}": simulate(600, 4, 2 - i / 4, i) for i in range(6)}
+    run = CPFEProtocol(data, "site 0", 4, classes=classes, n_boot=64).run().save(tmp_path)
+    printed = pypdf.PdfReader(io.BytesIO(visit(f"{run}/report.html").pdf()))
+    pages = [page.extract_text() for page in printed.pages]
+    for number, text in enumerate(pages, 1):
+        assert f"Page {number} of {len(pages)}" in text
+        assert text.count("ﬁrst-class") + text.count("first-class") == text.count("last-class")
+    assert "{" not in pages[-1]
 
 
 @pytest.mark.parametrize("width", [320, 375, 870, 1280])
@@ -125,7 +157,7 @@ def test_the_index_draws_only_comparable_runs_as_a_series(visit, tmp_path):
         3,
     ]
     changes = page.locator(".changes").all_inner_texts()
-    assert changes[:2] == ["There is no earlier run to compare with."] * 2
+    assert changes[:2] == ["There is no earlier run under the same rules to compare with."] * 2
     assert "discrimination pass → FAIL" in changes[2]
     page.locator("td a").first.click()
     expect(page.locator(".grid")).to_have_count(1, timeout=30_000)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cpfe_ray import CPFEReport
 from cpfe_ray.result.migrations import parse
+from cpfe_ray.result.schema import SCHEMA_VERSION
 from tests.support import ROOT, audit, simulate
 from tests.word_models import Words
 
@@ -22,7 +23,8 @@ def test_every_stored_format_opens_whole():
             return len(loaded) == len(stored) and all(map(holds, loaded, stored))
         return loaded == stored
 
-    assert SAMPLES
+    assert [sample.name for sample in SAMPLES] == [f"format-{n + 1}" for n in range(SCHEMA_VERSION)]
+    assert len(CPFEReport.load(SAMPLES[1]).rows()) == 212
     for sample in SAMPLES:
         (file,) = sample.glob("runs/*/report.json")
         report = CPFEReport.load(sample)
@@ -33,6 +35,7 @@ def test_every_stored_format_opens_whole():
 def test_a_notice_stored_without_severity_or_platform_gets_both():
     side = simulate(300, 2, 1.5)
     stored = audit(side, side | {"y_true": 1 - side["y_true"]}).to_dict()
+    stored["schema_version"] = 1
     for notice in stored["platforms"][1]["warnings"]:
         del notice["severity"], notice["platform"]
     notices = parse(json.dumps(stored).encode(), "report.json").notices
@@ -60,3 +63,29 @@ def test_a_history_goes_on_across_the_change_of_fingerprint(run_job, tmp_path):
     films[1:].to_csv(texts / "films.csv")
     run_job(Words(), **files)
     assert references() == 2
+
+
+def test_new_rules_are_no_change_in_a_platform(cli, tmp_path):
+    def changes():
+        index = (tmp_path / "reports/index.html").read_text()
+        return index.partition('<ul class="changes">')[2].partition("</ul>")[0]
+
+    def table():
+        return pd.read_csv(tmp_path / "reports/index.csv")
+
+    shutil.copytree(SAMPLES[0], tmp_path / "reports")
+    (old,) = SAMPLES[0].glob("runs/*")
+    given = pd.read_csv(old / "metrics.csv").status.tolist()
+    manifest = json.loads((old / "manifest.json").read_text())
+    # The same model and rows by today's rules, under which every status differs.
+    document = CPFEReport.load(old)._document.model_copy(update={"schema_version": 2})
+    for status, expected in (
+        ("pass", "no earlier run under the same rules"),
+        ("fail", "pass → <b>FAIL"),
+    ):
+        for _, comparison in document.compared:
+            comparison.status = status
+        CPFEReport(document).save("reports")
+        assert expected in changes()
+    assert table().query(f"run_id == '{manifest['run_id']}'").status.tolist() == given
+    assert table().run_id.nunique() == 3

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
 import cpfe_ray
-from tests.support import audit, numbers
+from tests.support import RELEASED_GATES, audit, numbers
 
 
 @st.composite
@@ -93,7 +93,7 @@ def test_row_order_changes_no_bit(sides, random):
 
 @given(platforms())
 def test_status_only_softens_pass_and_intervals_hold_their_values(sides):
-    report = audit(*sides[:2], n_boot=64, tpr_gap_max=0.2, f1_drop_max=0.1)
+    report = audit(*sides[:2], n_boot=64, tpr_gap_max=0.2, f1_drop_max=0.1, **RELEASED_GATES)
     allowed = {True: {"pass", "inconclusive"}, False: {"fail", "inconclusive"}}
     for axis in report.deployment_readiness()["b"]["axes"].values():
         assert axis["status"] in allowed.get(axis["pass"], {"not_evaluated"})

@@ -1,0 +1,188 @@
+"""A seeded simulation of each check's error rates, and of the rows that it needs.
+
+Two classes, with Gaussian evidence, so that the truth is known in closed form. A report has five
+platforms and a reference of the same size, all drawn afresh.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, ndtr, ndtri
+
+from cpfe_ray import axes
+from cpfe_ray.axes.pair import Pair
+from cpfe_ray.config import Settings
+from cpfe_ray.stats.aucs import ClassAucs
+from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.ranking import rank
+from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.temperature import Recalibration
+
+PLATFORMS, CLASSES = 5, ["no", "yes"]
+ERROR_SIZES = (50, 200, 1000, 5000)
+LADDER = (50, 100, 200, 300, 500, 700, 1000, 1500, 2000, 3000, 5000, 10_000, 20_000)
+OTHERS_OFF = {
+    "delta_auc_pct_max": 100,
+    "auc_min": None,
+    "adjusted_f1_drop_max": None,
+    "disparate_impact_min": 1e-6,
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    skill: float = 2.5  # between the two classes' means
+    positives: float = 0.5
+    offset: float = 0.0  # added to the log-odds
+    sharpness: float = 1.0
+
+    def logit(self, labels: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.sharpness * (self.skill * (noise + self.skill * (labels - 0.5)) + self.offset)
+
+    def summary(self, rows: int, rng: np.random.Generator) -> Summary:
+        """Only what the checks read, which is several times quicker than a whole audit."""
+        labels = (rng.random(rows) < self.positives).astype(int)
+        drawn = Predictions.of(labels, self.logit(labels, rng.normal(size=rows))[:, None], "logits")
+        values, ranking = rank(drawn)
+        replicates = replicate_aucs(ranking, 0, range(256))
+        aucs = ClassAucs(drawn.class_sizes, values).with_replicates(replicates)
+        return Summary(drawn.confusion, aucs, drawn.bins(10), Recalibration(), "", [], 0, None)
+
+    @property
+    def auc(self) -> float:
+        return ndtr(self.skill / 2**0.5)
+
+    def cells(self, positives: float | None = None) -> np.ndarray:
+        """The true confusion matrix, in shares."""
+        share = positives or self.positives
+        no, yes = ndtr(self.skill / 2 + np.array([-1, 1]) * self.offset / self.skill)
+        return np.array([[no, 1 - no], [1 - yes, yes]]) * [[1 - share], [share]]
+
+    def f1(self, positives: float | None = None) -> float:
+        cells = self.cells(positives)
+        return np.mean(2 * cells.diagonal() / (cells.sum(0) + cells.sum(1)))
+
+    def rate(self, positives: float | None = None) -> float:
+        return self.cells(positives)[:, 1].sum()
+
+    @property
+    def recall(self) -> float:
+        return self.cells()[1, 1] / self.positives
+
+    @property
+    def ece(self) -> float:
+        """For even classes, where both have the same confidences."""
+        logit = self.logit(np.ones(1), ndtri((np.arange(200_000) + 0.5) / 200_000))
+        confidence = expit(np.abs(logit))
+        gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), (logit > 0) - confidence)
+        return np.abs(gaps).sum() / len(logit)
+
+
+@dataclass(frozen=True)
+class Case:
+    """The harmless platform is made worse by one field, until its truth has a wanted value."""
+
+    axis: str
+    settings: dict
+    truth: Callable[[Side], float]
+    limit: float
+    harmful: float
+    harmless: Side = Side()
+    field: str = "skill"
+    reference: Side = Side()
+
+    def platform(self, value: float) -> Side:
+        def varied(to: float) -> Side:
+            return replace(self.harmless, **{self.field: to})
+
+        ends = {"skill": (1e-9, 5), "offset": (-20, 0), "sharpness": (1, 100)}[self.field]
+        return varied(brentq(lambda to: self.truth(varied(to)) - value, *ends))
+
+    def statuses(self, platform: Side, rows: int, reports: int) -> np.ndarray:
+        """By report and platform. The other checks are off, but count in the joint correction."""
+        settings, axis = Settings(**OTHERS_OFF | self.settings), axes.named(self.axis)
+        n_checks = sum(len(each.checks(CLASSES, Settings(**self.settings))) for each in axes.AXES)
+        found = []
+        for report in range(reports):
+            rng = np.random.default_rng([rows, report])
+            reference = self.reference.summary(rows, rng)
+            for _ in range(PLATFORMS):
+                here = platform.summary(rows, rng)
+                pair = Pair(here, reference, CLASSES, settings, PLATFORMS, n_checks, None)
+                found.append(axis.assess(pair).verdict.status)
+        return np.reshape(found, (reports, PLATFORMS))
+
+    def error_rates(self, rows: int, reports: int) -> tuple[float, float]:
+        """On the limit, the worst place: reports with a fail, and platforms that pass."""
+        found = self.statuses(self.platform(self.limit), rows, reports)
+        return (found == "fail").any(axis=1).mean(), (found == "pass").mean()
+
+    def rows_to_call(self, platform: Side, status: str) -> int | None:
+        return next(
+            (n for n in LADDER if (self.statuses(platform, n, 80) == status).mean() >= 0.8), None
+        )
+
+
+GOOD, RARER, WEAK = Side(), Side(positives=0.2), Side(skill=1.0)
+
+
+def _discrimination(key: str, limit: object, *rest: object, **options: object) -> Case:
+    return Case("discrimination", {key: limit}, *rest, **options)
+
+
+def _equity(rule: str, harmless: Side) -> Case:
+    settings = {"disparate_impact_min": 0.8, "equity_on": rule}
+    return Case("equity", settings, lambda s: s.rate(0.5) / 0.5, 0.8, 0.6, harmless, "offset")
+
+
+CASES = {
+    "delta_auc_pct_max=30": _discrimination(
+        "delta_auc_pct_max", 30, lambda s: 100 * (1 - s.auc / GOOD.auc), 30, 45
+    ),
+    "auc_min=0.55": _discrimination(
+        "auc_min", 0.55, lambda s: s.auc, 0.55, 0.5001, WEAK, reference=WEAK
+    ),
+    "adjusted_f1_drop_max=0.1": _discrimination(
+        "adjusted_f1_drop_max", 0.1, lambda s: GOOD.f1() - s.f1(0.5), 0.1, 0.2, RARER
+    ),
+    "f1_drop_max=0.1": _discrimination("f1_drop_max", 0.1, lambda s: GOOD.f1() - s.f1(), 0.1, 0.2),
+    "recall_min=0.8": _discrimination(
+        "recall_min", {"yes": 0.8}, lambda s: s.recall, 0.8, 0.7, RARER
+    ),
+    "precision_min=0.8": _discrimination(
+        "precision_min", {"yes": 0.8}, lambda s: s.cells()[1, 1] / s.rate(), 0.8, 0.7
+    ),
+    "ece_max=0.1": Case("calibration", {}, lambda s: s.ece, 0.1, 0.2, WEAK, "sharpness"),
+    "equity_on=adjusted": _equity("adjusted", RARER),
+    "equity_on=raw": _equity("raw", GOOD),
+    "equity_on=both": _equity("both", GOOD),
+    "tpr_gap_max=0.1": Case(
+        "equity", {"tpr_gap_max": 0.1}, lambda s: GOOD.recall - s.recall, 0.1, 0.2, RARER, "offset"
+    ),
+}
+
+
+def table_row(name: str) -> str:
+    case = CASES[name]
+    false_fails, false_passes = np.max([case.error_rates(n, 400) for n in ERROR_SIZES], axis=0)
+    harmless = case.rows_to_call(case.harmless, "pass")
+    harmful = case.rows_to_call(case.platform(case.harmful), "fail")
+    return (
+        f"| `{name}` | {false_fails:.1%} | {false_passes:.1%} | {harmless} "
+        f"| {harmful}, at {case.harmful:.2g} |"
+    )
+
+
+def main() -> None:
+    print("| Check | False fails | False passes | Harmless passes at | Harmful fails at |")
+    with ProcessPoolExecutor(2) as pool:
+        for row in pool.map(table_row, CASES):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

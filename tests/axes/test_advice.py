@@ -1,0 +1,98 @@
+"""What a reader is told goes wrong, and what to do."""
+
+import re
+
+import numpy as np
+import pytest
+
+from cpfe_ray import CPFEProtocol
+from tests.support import advice_of, audit, from_confusion, simulate, status_of
+
+GOOD = np.array([[950, 50], [50, 950]])
+NAMES = {"classes": ["no", "yes"]}
+
+
+def asked_for(advice):
+    """More rows here, and on the reference."""
+    found = (re.search(rf"([\d,]+) more (rows )?{at}", advice["todo"]) for at in ("here", "on a"))
+    return [int(each[1].replace(",", "")) if each else 0 for each in found]
+
+
+def test_a_pass_needs_nothing_and_still_shows_lost_precision():
+    report = audit(from_confusion(GOOD), from_confusion([[4750, 250], [10, 190]]), **NAMES)
+    advice = advice_of(report)
+    assert (status_of(report), advice["action"]) == ("pass", "nothing")
+    assert "answers yes, it is right 43% of the time (a: 95%)" in advice["observed"]  # 190 / 440
+    assert "rarer here: 4% of texts (a: 50%)" in advice["observed"]
+
+
+def test_a_model_that_lost_its_skill_needs_retraining():
+    advice = advice_of(
+        audit(from_confusion(GOOD), from_confusion([[700, 300], [400, 600]], 0.65), **NAMES)
+    )
+    assert advice["action"] == "retrain"
+    assert "It finds 60% of yes texts (a: 95%)." in advice["observed"]
+
+
+@pytest.mark.parametrize(
+    ("confidence", "words"), [(0.99, "24 points too high"), (0.55, "20 points too low")]
+)
+def test_wrong_confidence_has_a_direction_and_a_refit(confidence, words):
+    counts = [[750, 250], [250, 750]]
+    report = audit(from_confusion(counts, 0.75), from_confusion(counts, confidence))
+    advice = advice_of(report)
+    assert f"Its confidence is {words}" in advice["observed"]
+    assert (status_of(report), advice["action"]) == ("fail", "refit")
+    assert f"temperature {report.fixes['b']['temperature']:.3g}" in advice["todo"]
+    assert advice["todo"].endswith("right on 75% and pass.")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "sides"),
+    [((1000, 1), [True, False]), ((1, 1000), [False, True]), ((1, 1), [True, True])],
+)
+def test_the_rows_asked_for_are_where_they_help_and_settle_it(sizes, sides):
+    counts = np.array([[45, 5], [5, 45]])
+
+    def audited(reference, platform):
+        return audit(
+            *(from_confusion(counts * n, 0.9) for n in (reference, platform)),
+            gates=["equity"],
+            equity_on="raw",
+            disparate_impact_min=0.9,
+        )
+
+    advice = advice_of(audited(*sizes))
+    here, there = asked_for(advice)
+    assert [bool(here), bool(there)] == sides
+    assert all(len(str(rows).rstrip("0")) <= 2 for rows in (here, there))
+    grown = (
+        size + -(-int(1.2 * more) // 100) for size, more in zip(sizes, (there, here), strict=True)
+    )
+    assert status_of(audited(*grown)) == "pass"
+
+
+def test_rows_past_the_limit_would_probably_confirm_a_failure():
+    platform = from_confusion([[80, 20], [20, 80]], 0.8)
+    advice = advice_of(audit(from_confusion(GOOD), platform))
+    assert advice["action"] == "label"
+    assert advice["todo"].endswith("They would probably confirm a failure.")
+
+
+def test_an_absent_class_is_named():
+    advice = advice_of(audit(from_confusion(GOOD), from_confusion([[950, 50], [0, 0]]), **NAMES))
+    assert advice["todo"] == "Label at least 10 texts of class yes here: it has none."
+
+
+def test_swapped_labels_are_to_be_checked_and_not_trained_on():
+    side = simulate(2000, 2, 2)
+    assert advice_of(audit(side, side | {"y_true": 1 - side["y_true"]}))["action"] == "check"
+
+
+def test_the_references_own_trouble_is_explained_once():
+    side = from_confusion([[750, 250], [250, 750]], 0.95)
+    report = CPFEProtocol(dict.fromkeys("abc", side), "a", 2, n_boot=64).run()
+    assert repr(report).count("95% sure on average and right on 75%") == 1
+    for name in "bc":
+        assert status_of(report, name) == "fail"
+        assert advice_of(report, name)["observed"].endswith("too high, as on the reference.")

@@ -1,0 +1,106 @@
+"""report.md in GitHub's own parser, metrics in MLflow, and the columns of tables."""
+
+import html
+import math
+import re
+from pathlib import Path
+
+import cmarkgfm
+import numpy as np
+import pytest
+from cmarkgfm.cmark import Options
+from hypothesis import example, given
+from hypothesis import strategies as st
+from sklearn.metrics import precision_score, recall_score
+
+from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.report.markdown import render_markdown
+from tests.support import ROOT, audit, from_confusion, simulate
+
+HOSTILE = [
+    "<img src=x>",
+    "[a](http://b.c)",
+    "www.example.com",
+    "@someone #12 :smile:",
+    "a|b`c",
+    "**$x$**",
+    "a@b.co",
+    "../..",
+    "_x_",
+    "é/",
+    "é?",
+    "x" * 300,
+]
+GOOD, POOR = from_confusion([[950, 50], [50, 950]]), from_confusion([[950, 50], [500, 500]])
+
+
+@given(
+    st.text("ab1 _-*`\\|<>[]()&#@:~$!.", min_size=1, max_size=8).filter(
+        lambda name: name == name.strip()
+    )
+)
+@example("`")
+def test_any_name_stays_text_in_markdown(name):
+    assert_stays_text(name)
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_hostile_names_stay_text_in_markdown(name):
+    page = assert_stays_text(name)
+    assert not re.search("[@#$]", re.sub("<code>.*?</code>", "", page))  # which GitHub would link
+
+
+def assert_stays_text(name):
+    data = {f"r{name}": GOOD, name: POOR}
+    report = CPFEProtocol(data, f"r{name}", 2, classes=["other", name], n_boot=2).run()
+    page = cmarkgfm.github_flavored_markdown_to_html(
+        render_markdown(report._document), Options.CMARK_OPT_UNSAFE
+    )
+    assert set(re.findall(r"<(\w+)", page)) <= {"h3", "p", "ul", "li", "strong", "code", "br"}
+    assert page.count("<strong>") == 2
+    text = html.unescape(re.sub("<[^>]*>", "", page))
+    assert f"FAIL on {name}. Right on 72% of texts (r{name}: 95%)." in text
+    assert f"{name} texts (r{name}: 95%)" in text
+    return page
+
+
+def test_mlflow_takes_every_metric(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric
+
+    one_class = from_confusion([[95, 5], [0, 0]])
+    data = {"a": GOOD, "one": one_class} | dict.fromkeys(HOSTILE, POOR)
+    metrics = CPFEProtocol(data, "a", 2, classes=["y" * 300, ".."], n_boot=64).run().metrics()
+    assert all(type(value) is float and math.isfinite(value) for value in metrics.values())
+    assert sum(key.endswith("/accuracy") for key in metrics) == len(data)
+    assert (metrics["a/accuracy"], "one/macro_auc" in metrics) == (0.95, False)
+    client = MlflowClient((tmp_path / "mlruns").as_uri())
+    run = client.create_run(client.create_experiment("audit")).info.run_id
+    client.log_batch(run, [Metric(key, value, 0, 0) for key, value in metrics.items()])
+    assert client.get_run(run).data.metrics == metrics
+
+
+def test_recall_and_precision():
+    side = simulate(500, 3, 1)
+    metrics, pair = audit(side, side).metrics(), (side["y_true"], side["probs"].argmax(1))
+    for name, score in (("recall", recall_score), ("precision", precision_score)):
+        np.testing.assert_allclose(
+            [metrics[f"b/{name}/{c}"] for c in range(3)], score(*pair, average=None)
+        )
+
+
+def test_new_columns_come_last(tmp_path):
+    sample = ROOT / "tests/samples/format-1"
+    report = CPFEReport.load(sample)
+    old, new = (
+        file.read_text().splitlines()[0]
+        for file in (next(sample.rglob("metrics.csv")), Path(report.save(tmp_path), "metrics.csv"))
+    )
+    assert new.startswith(f"{old},recall[")
+    axes = "discrimination", "calibration", "significance", "equity", "attribution"
+    assert list(report.to_dataframe())[-7:] == [
+        "class_f1",
+        "status",
+        *(f"{a}_status" for a in axes),
+    ]
