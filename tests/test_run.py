@@ -176,7 +176,7 @@ def test_one_bad_platform_does_not_sink_the_rest(cli, score_files, tmp_path):
     (failed,) = outcome.report.to_dict()["failed"]
     assert failed["name"] == "c"
     assert "c.csv, row 2" in failed["cause"]
-    assert "Could not be evaluated</td>" in next(outcome.output.glob("runs/*/*.html")).read_text()
+    assert "<td>Could not be evaluated." in next(outcome.output.glob("runs/*/*.html")).read_text()
     test = outcome.report.significance["b"]
     assert test["p_adjusted"] == test["p_value"]
 
@@ -184,10 +184,10 @@ def test_one_bad_platform_does_not_sink_the_rest(cli, score_files, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "status", "code"),
     [
-        ("fail_on=never delta_auc_pct_max=1", "fail", 0),
-        ("fail_on=fail delta_auc_pct_max=1", "fail", 3),
-        ("fail_on=fail", "inconclusive", 0),
-        ("fail_on=inconclusive", "inconclusive", 3),
+        ("fail_on=never", "fail", 0),
+        ("fail_on=fail", "fail", 3),
+        ("fail_on=fail gates=[equity]", "inconclusive", 0),
+        ("fail_on=inconclusive gates=[equity]", "inconclusive", 3),
     ],
 )
 def test_fail_on(cli, score_files, arguments, status, code):

@@ -16,7 +16,7 @@ def render_markdown(document: Document) -> str:
     screen, model = FirstScreen.of(document), document.provenance.model
     names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
     odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
-    splitter = re.compile(f"({'|'.join(map(re.escape, filter(None, odd))) or '(?!)'})")
+    splitter = re.compile(f"((?:{'|'.join(map(re.escape, filter(None, odd))) or '(?!)'})+)")
 
     def text(sentence: str) -> str:
         """Odd names go in code spans, as GitHub finds links and mentions even in escaped text."""

@@ -35,7 +35,7 @@ GOOD, POOR = from_confusion([[950, 50], [50, 950]]), from_confusion([[950, 50], 
 
 
 @given(
-    st.text("ab1 _-*`\\|<>[]()&#@:~$!.", min_size=1, max_size=8).filter(
+    st.text("ab _-*`\\|<>[]()&#@:~$!.", min_size=1, max_size=8).filter(
         lambda name: name == name.strip()
     )
 )

@@ -38,8 +38,15 @@ def test_rows_are_the_evaluated_ones_with_their_ids(cli, score_files, monkeypatc
     assert rows[list(given)].to_numpy().tolist() == given.to_numpy().tolist()
 
 
+class LogWords(Words):
+    score_kind = "logits"
+
+    def score(self, inputs):
+        return np.log(super().score(inputs))
+
+
 def test_a_models_rows_have_logits_and_hashes_and_no_text(run_job, text_files, tmp_path):
-    report = run_job(Words(), threshold=0.7)
+    report = run_job(LogWords(), threshold=0.7)
     assert_give_every_accuracy(report)
     rows = report.rows()
     assert list(rows)[4:] == [
