@@ -78,7 +78,7 @@ class CPFEProtocol:
     def run(self) -> CPFEReport:
         settings, evidence = self._settings, {}
         for name, (predictions, groupings) in self._platforms.items():
-            summary, ranking = summarise(predictions, groupings, settings)
+            summary, ranking = summarise(predictions, groupings, settings, name == self._reference)
             replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
             evidence[name] = Evidence(summary.with_replicates(replicates), predictions.fingerprint)
         reference, _ = self._platforms[self._reference]

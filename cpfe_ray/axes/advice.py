@@ -7,11 +7,13 @@ from cpfe_ray.axes.axis import Assessment
 from cpfe_ray.axes.checks import Outlook, Todo, round_up
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.plain import percent
+from cpfe_ray.axes.refits import temperature_alone
 from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Fix
 
 _TROUBLES = 3
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
+_MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
 _WOULD = {"pass": "pass", "inconclusive": "be inconclusive", "fail": "fail"}
 
 
@@ -30,50 +32,69 @@ def advise(
 
 
 def _observed(pair: Pair, outlook: Outlook, assessed: Mapping[str, Assessment]) -> list[str]:
+    harms = [harm for each in assessed.values() for harm in each.harms]
     troubles = list(dict.fromkeys(check.trouble for check in outlook.outside))[:_TROUBLES]
     notes = [note for each in assessed.values() for note in each.notes]
     for name, each in assessed.items():
         if name not in (pair.settings.gates or ()) and each.verdict.status == "fail":
             notes.append(Outlook.of(pair, each.checks).outside[0].trouble)
-    if outlook.status == "inconclusive":
+    if obstacle := outlook.obstacle:
+        troubles.append(f"It cannot be judged: {obstacle.text}.")
+    elif outlook.doubts:
         troubles.append(
             "That is past a limit, but not yet for certain."
             if troubles
             else "These rows are too few to show that it is within every limit."
         )
-    harms = [harm for each in assessed.values() for harm in each.harms]
-    return list(filter(None, dict.fromkeys([*harms, *troubles, *notes])))
+    shared = {check.trouble for check in outlook.outside if check.on_reference}
+    return [
+        f"{sentence[:-1]}, past the limit as on the reference." if sentence in shared else sentence
+        for sentence in filter(None, dict.fromkeys([*harms, *troubles, *notes]))
+    ]
 
 
 def _todo(pair: Pair, outlook: Outlook, fix: Fix) -> Todo:
-    gives = ""
-    if fix.status and fix.accuracy is not None:
-        gives = f"it would be right on {percent(fix.accuracy)} and {_WOULD[fix.status]}"
-        if WORST_FIRST.index(fix.status) > WORST_FIRST.index(outlook.status):
-            return Todo("refit", f"Refit its scores with {_numbers(fix)}: {gives}.")
+    def gain(refit: Fix) -> int:
+        return WORST_FIRST.index(refit.status or "fail") - WORST_FIRST.index(outlook.status)
+
+    if outlook.outside:  # where nothing is past a limit, a better status is the fit's luck
+        best = fix if fix.status == "pass" else max(fix, temperature_alone(pair), key=gain)
+        if gain(best) > 0:
+            return Todo("refit", f"Refit its scores with {_numbers(best)}: {_gives(best)}.")
     if outlook.status == "inconclusive":
         todo = _settling(pair, outlook)
     elif outlook.status == "fail":
         todo = Todo("retrain", "Retrain, with labelled texts from this platform.")
     else:
         todo = Todo("nothing", "Nothing.")
-    if not _clearly_gains(pair):
-        return todo
-    return todo._replace(text=f"{todo.text} Refitted with {_numbers(fix)}, {gives}.")
+    if gain(fix) > 0 or (gain(fix) == 0 and _clearly_gains(pair)):
+        return todo._replace(text=f"{todo.text} Refitted with {_numbers(fix)}, {_gives(fix)}.")
+    return todo
 
 
 def _settling(pair: Pair, outlook: Outlook) -> Todo:
     if not outlook.doubts:
         return Todo("check", "Check gates: none of them could be evaluated here.")
-    if outlook.rows is None:
-        too_close = "Retrain, or move the limit: it is too close for more labels to settle."
-        return next((d.todo for d in outlook.doubts if d.todo), Todo("retrain", too_close))
-    sides = zip(outlook.rows, (pair.platform, pair.reference), strict=True)
-    here, there = (round_up(max(rows - side.n, 10)) if rows > side.n else 0 for rows, side in sides)
+    if outlook.obstacle and outlook.obstacle.todo:
+        return outlook.obstacle.todo
+    sizes = pair.platform.n, pair.reference.n
+    if outlook.rows is None and min(sizes) >= _MANY_ROWS:
+        return Todo("retrain", "Retrain, or move the limit: it is too close for labels to settle.")
+    # A few rows often land near a limit by chance, and then ask for far more than are needed.
+    sides = list(zip(outlook.rows or (1e12, 1e12), sizes, strict=True))
+    scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
+    here, there = (round_up(max(scale * rows - n, 10)) * (scale * rows > n) for rows, n in sides)
     parts = [f"{here:,} more rows here"] if here else []
     parts += [f"{there:,} more {'' if here else 'rows '}on {pair.reference_name}"] if there else []
-    likely = "confirm a failure" if outlook.outside else "give a pass"
-    return Todo("label", f"Label about {' and '.join(parts)}. They would probably {likely}.")
+    if scale < 1:
+        then = "Then audit again, as it may need more"
+    elif not outlook.outside:
+        then = "They would probably give a pass"
+    elif all(any(doubt.is_noise for doubt in check.doubts) for check in outlook.outside):
+        then = "They would show whether that is chance"
+    else:
+        then = "They would probably confirm a failure"
+    return Todo("label", f"Label about {' and '.join(parts)}. {then}.")
 
 
 def _clearly_gains(pair: Pair) -> bool:
@@ -85,8 +106,14 @@ def _clearly_gains(pair: Pair) -> bool:
     return refit.mended - refit.broken > max(noise, _LEAST_GAIN * pair.platform.n)
 
 
+def _gives(fix: Fix) -> str:
+    return f"it would be right on {percent(fix.accuracy or 0)} and {_WOULD[fix.status or 'fail']}"
+
+
 def _numbers(fix: Fix) -> str:
-    if not fix.bias or len(fix.bias) > 6:
+    if fix.bias is None:
+        return f"temperature {fix.temperature:.3g} and no bias"
+    if len(fix.bias) > 6:
         return "the temperature and bias in report.fixes"
     bias = ", ".join(f"{round(each, 2) + 0.0:g}" for each in fix.bias)
     return f"temperature {fix.temperature:.3g} and bias [{bias}]"

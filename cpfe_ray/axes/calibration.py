@@ -53,21 +53,22 @@ def _check(pair: Pair) -> Check:
     ceiling = bins.noise_ceiling(pair.joint_z)
     if not check.inside and 0 < bins.ece <= ceiling:
         text = f"a perfectly calibrated model could show up to {ceiling:.3f} on {bins.n:,} rows"
-        doubts.append(Doubt(text, (ceiling / bins.ece) ** 2))
+        is_noise = bins.ece <= bins.noise_ceiling(pair.z)
+        doubts.append(Doubt(text, (ceiling / bins.ece) ** 2, is_noise=is_noise))
     rarest = int(pair.platform.class_sizes.min())
     # The ECE pools the classes, so a rare one is a reason for doubt only where all rows are few.
     if bins.n < _FEW_ROWS and rarest < MIN_CLASS_EXAMPLES:
         text = f"a class has {counted(rarest, 'example')} among only {counted(bins.n, 'row')}"
         doubts.append(Doubt(text, _FEW_ROWS / bins.n))
-    check, off = check.doubting(doubts), f"Its confidence is {_off(bins)}"
+    on_reference = ""
     if theirs.ece >= limit and theirs.ece > theirs.noise_ceiling(pair.z):
         sure, right = (each.sum() / theirs.n for each in (theirs.confidence, theirs.correct))
-        return check.meaning(
-            f"{off}, as on the reference.",
+        on_reference = (
             f"it is {sure:.0%} sure on average and right on {right:.0%}, so its confidence is "
-            f"{_off(theirs)}, where under {100 * limit:g} is asked",
+            f"{_off(theirs)}, where under {100 * limit:g} is asked"
         )
-    return check.meaning(f"{off} {plain.beside(pair, _off(theirs))}.")
+    trouble = f"Its confidence is {_off(bins)} {plain.beside(pair, _off(theirs))}."
+    return check.doubting(doubts).meaning(trouble, on_reference)
 
 
 def _off(bins: Bins) -> str:

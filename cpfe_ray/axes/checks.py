@@ -27,6 +27,7 @@ class Doubt:
     growth: float = math.inf
     reference_growth: float = 1.0
     todo: Todo | None = None  # where more of the same rows would not
+    is_noise: bool = False  # few rows alone could put the estimate outside
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,14 @@ def held(
     inside = lower <= interval.value <= upper
     if not inside:
         interval = measure(pair.joint_z)
-    crossed = [limit for limit in (lower, upper) if interval.low < limit < interval.high]
+    low, high = interval.low, interval.high
+    reached = (low < lower, high > upper) if inside else (low < lower < high, low < upper < high)
+    crossed = [
+        limit for limit, is_reached in zip((lower, upper), reached, strict=True) if is_reached
+    ]
     if not crossed:
         return Check(inside)
-    text = f"{what} could be anywhere from {show(interval.low)} to {show(interval.high)}"
+    text = f"{what} could be anywhere from {show(low)} to {show(high)}"
     return Check(inside, [Doubt(text, *_growth(pair, interval, limit)) for limit in crossed])
 
 
@@ -113,6 +118,11 @@ class Outlook:
     outside: list[Check]  # the settled failures or, without any, the checks that lean that way
     doubts: list[Doubt]
     rows: tuple[float, float] | None = None  # here and on the reference, where rows would settle it
+
+    @property
+    def obstacle(self) -> Doubt | None:
+        """What keeps more of the same rows from settling it."""
+        return None if self.rows else next((doubt for doubt in self.doubts if doubt.todo), None)
 
     @classmethod
     def of(cls, pair: Pair, checks: Sequence[Check]) -> "Outlook":

@@ -41,7 +41,7 @@ def lost_precision(pair: Pair) -> list[str]:
         (ours.value - theirs.value, index)
         for index, (ours, theirs) in enumerate(zip(here, there, strict=True))
         if ours and theirs and intervals.difference(ours, theirs).high < -LARGE_GAP
-        if shares[0][index] < (1 - LARGE_GAP) * shares[1][index]
+        if 0 < shares[0][index] < (1 - LARGE_GAP) * shares[1][index]
     ]
     return [
         sentence
@@ -75,17 +75,16 @@ def _finding(pair: Pair, kind: str, index: int, limit: float) -> tuple[Check, st
             return undefined(what, "it has no examples").doubting(few), ""
         return undefined(what, "it is never predicted", never_predicted(name)).doubting(few), ""
     check = held(pair, what, partial(intervals.proportion, hits, trials), lower=limit).doubting(few)
+    on_reference = ""
     if their_hits < limit * their_trials:
-        says = f"it finds {{}} of {plain.texts_of(name)}"
+        theirs = plain.percent(their_hits / their_trials)
+        says = f"it finds {theirs} of {plain.texts_of(name)}"
         if not is_recall:
-            says = f"it is right {{}} of the time when it answers {name}"
-        ours, theirs = (plain.percent(v) for v in (hits / trials, their_hits / their_trials))
-        check = check.meaning(
-            f"I{says.replace('{}', ours, 1)[1:]}, as on the reference.",
-            f"{says.replace('{}', theirs, 1)}, where {plain.percent(limit)} is asked",
-        )
-    else:
-        check = check.meaning((plain.finds if is_recall else plain.is_trusted)(pair, index))
+            says = f"it is right {theirs} of the time when it answers {name}"
+        on_reference = f"{says}, where {plain.percent(limit)} is asked"
+    check = check.meaning(
+        (plain.finds if is_recall else plain.is_trusted)(pair, index), on_reference
+    )
     missed = f"The {kind} of {name} is {hits / trials:.3f}, below the user's limit of {limit:g}."
     return check, "" if check.inside else missed
 

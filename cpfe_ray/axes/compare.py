@@ -1,7 +1,7 @@
 """From the platforms' summaries to a report. The job and the library both end here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cpfe_ray import axes
 from cpfe_ray.axes import attribution, suspicions
@@ -10,6 +10,7 @@ from cpfe_ray.axes.checks import Outlook
 from cpfe_ray.axes.findings import findings
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.performance import performance
+from cpfe_ray.axes.refits import fix_of
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice
 from cpfe_ray.result import schema
@@ -66,7 +67,7 @@ def compare(
 def _comparison(pair: Pair, notices: Sequence[Notice]) -> tuple[schema.Comparison, Outlook]:
     assessed = {axis.name: axis.assess(pair) for axis in axes.AXES}
     gating = [check for name in pair.settings.gates or () for check in assessed[name].checks]
-    outlook, fix = Outlook.of(pair, gating), _fix(pair)
+    outlook, fix = Outlook.of(pair, gating), fix_of(pair)
     for_ready = (assessed[axis.name].verdict for axis in axes.AXES if axis.counts_for_ready)
     comparison = schema.Comparison(
         **{key: value for each in assessed.values() for key, value in each.measurements.items()},
@@ -78,22 +79,6 @@ def _comparison(pair: Pair, notices: Sequence[Notice]) -> tuple[schema.Compariso
         advice=advise(pair, outlook, assessed, fix, notices),
     )
     return comparison, outlook
-
-
-def _fix(pair: Pair) -> schema.Fix:
-    refit = pair.platform.refit
-    if isinstance(refit, str):
-        return schema.Fix(reason=refit)
-    mended = replace(pair.platform, confusion=refit.confusion, aucs=refit.aucs, bins=refit.bins)
-    pair = replace(pair, platform=mended)
-    gates = map(axes.named, pair.settings.gates or ())
-    return schema.Fix(
-        temperature=refit.temperature,
-        bias=refit.bias,
-        accuracy=mended.accuracy,
-        ece=mended.bins.ece,
-        status=Outlook.of(pair, [c for axis in gates for c in axis.assess(pair).checks]).status,
-    )
 
 
 def _platform(

@@ -67,7 +67,9 @@ class Discrimination(Axis):
         return [*limits, *class_limits.rules(settings)]
 
     def figure(self, value: float, comparison: Comparison) -> str:
-        return f"AUC {0.0 - value:+.1f}%"
+        drop = comparison.further_estimates.get("adjusted_f1_drop")
+        f1 = f", adjusted F1 {0.0 - drop.value:+.2f}" if drop and drop.value is not None else ""
+        return f"AUC {0.0 - value:+.1f}%{f1}"
 
 
 def why_no_auc(pair: Pair) -> str | None:
@@ -124,22 +126,21 @@ def _chance_findings(pair: Pair) -> Iterator[_Finding]:
         return
     check = held(pair, "the AUC", partial(here.interval, here.classes), lower=limit)
     ours, theirs = here.mean(here.classes), there.mean(there.classes)
-    if theirs < limit:
-        check = check.meaning(
-            f"It tells the classes apart {ours:.0%} of the time, as on the reference.",
-            f"it tells the classes apart only {theirs:.0%} of the time, where a coin gets 50% and "
-            f"{limit:.0%} is asked",
-        )
-    else:
-        check = check.meaning(_ranks(pair))
-    yield check, f"Macro AUC is {ours:.3f}; it should be at least {limit:g}."
+    on_reference = (
+        f"it tells the classes apart only {theirs:.0%} of the time, where a coin gets 50% and "
+        f"{limit:.0%} is asked"
+    )
+    yield (
+        check.meaning(_ranks(pair), on_reference if theirs < limit else ""),
+        f"Macro AUC is {ours:.3f}; it should be at least {limit:g}.",
+    )
 
 
 def _ranks(pair: Pair) -> str:
     here, there = (side.aucs.mean(side.aucs.classes) for side in (pair.platform, pair.reference))
     return (
         f"It tells the classes apart only {here:.0%} of the time "
-        f"{plain.beside(pair, f'{there:.0%}')}, where a coin gets 50%."
+        f"{plain.beside(pair, f'{there:.0%}; a coin: 50%')}."
     )
 
 

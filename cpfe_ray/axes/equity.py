@@ -143,19 +143,18 @@ class _Class:
         raw, adjusted = self._held("raw"), self._held("adjusted")
         if raw.inside == adjusted.inside or isinstance(self.shown.adjusted, str):
             return Check(raw.inside, [*raw.doubts, *adjusted.doubts])
-        todo = "Set equity_on=adjusted: the two readings of its rates disagree, whatever the rows."
-        text = f"the raw and adjusted DI of {self.name} disagree"
-        doubts = [*raw.doubts, *adjusted.doubts]
-        doubts.insert(0, Doubt(text, 1.0) if doubts else Doubt(text, todo=Todo("check", todo)))
-        return Check(raw.inside, doubts)
+        todo = Todo("check", "Set equity_on=adjusted, which allows for the mix of classes.")
+        doubt = Doubt(f"the raw and adjusted DI of {self.name} disagree", todo=todo)
+        return Check(raw.inside, [doubt, *raw.doubts, *adjusted.doubts])
 
     def _trouble(self, impact: Impact | str) -> str:
         if isinstance(impact, str):
             return ""
-        if impact.rate < impact.other and self.recall_change < -0.01:
+        is_adjusted = impact is self.shown.adjusted
+        if is_adjusted and impact.rate < impact.other and self.recall_change < -0.01:
             return plain.finds(self.pair, self.index)
         way = "often" if impact.rate > impact.other else "rarely"
-        mix = ", at the same mix of classes" if impact is self.shown.adjusted else ""
+        mix = ", at the same mix of classes" if is_adjusted else ""
         return (
             f"It answers {self.name} too {way}: for {plain.percent(impact.rate)} of texts "
             f"{plain.beside(self.pair, plain.percent(impact.other))}{mix}."

@@ -29,7 +29,7 @@ def answer(document: Document) -> str:
     verb = "passes" if 1 in (len(passing), total) else "pass"
     sentences = [f"{len(passing):,} of {counted(total, 'platform')} {verb}."]
     if failing:
-        sentences.append(f"Do not rely on this model on {_some(failing)} without a fix.")
+        sentences.append(f"Do not rely on this model on {_some(failing, 'or')} without a fix.")
     if unsure:
         sentences.append(f"It is not settled on {_some(unsure)}.")
     if broken := [each.name for each in document.failed]:
@@ -37,10 +37,10 @@ def answer(document: Document) -> str:
     return " ".join(sentences)
 
 
-def _some(names: list[str]) -> str:
+def _some(names: list[str], joiner: str = "and") -> str:
     if len(names) > _NAMED:
         return counted(len(names), "platform")
-    return f"{', '.join(names[:-1])} or {names[-1]}" if names[1:] else names[0]
+    return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if names[1:] else names[0]
 
 
 def _distrust(document: Document) -> Iterator[str]:

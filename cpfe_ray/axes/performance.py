@@ -31,7 +31,9 @@ def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Pe
         class_precision=class_precisions(summary.confusion, z),
         confusion=summary.confusion.tolist(),
         reliability=_reliability(summary.bins),
-        recalibration=schema.Recalibration(**asdict(summary.recalibration)),
+        recalibration=schema.Recalibration.model_validate(
+            summary.recalibration, from_attributes=True
+        ),
         slices=[schema.Slice(**asdict(each)) for each in summary.slices],
     )
 

@@ -16,7 +16,8 @@ def render_markdown(document: Document) -> str:
     screen, model = FirstScreen.of(document), document.provenance.model
     names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
     odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
-    splitter = re.compile(f"((?:{'|'.join(map(re.escape, filter(None, odd))) or '(?!)'})+)")
+    any_odd = "|".join(map(re.escape, filter(None, odd))) or "(?!)"
+    splitter = re.compile(rf"((?:{any_odd})+)(?!\.?\d)")  # a class -1 is not the start of -1.5
 
     def text(sentence: str) -> str:
         """Odd names go in code spans, as GitHub finds links and mentions even in escaped text."""

@@ -66,7 +66,10 @@ class Summary:
 
 
 def summarise(
-    predictions: Predictions, groupings: Mapping[str, Grouping], settings: Settings
+    predictions: Predictions,
+    groupings: Mapping[str, Grouping],
+    settings: Settings,
+    is_reference: bool,
 ) -> tuple[Summary, Ranking]:
     """The summary, still without its bootstrap, and the ranking that the replicates walk."""
     aucs, ranking = rank(predictions)
@@ -75,7 +78,7 @@ def summarise(
         ClassAucs(predictions.class_sizes, aucs),
         predictions.bins(settings.n_bins),
         try_temperature(predictions, settings.n_bins, settings.seed),
-        refit(predictions, settings),
+        "the reference stays as it is" if is_reference else refit(predictions, settings),
         [
             _slice(column, value, predictions.take(rows), settings.n_bins)
             for column, grouping in groupings.items()

@@ -20,6 +20,7 @@ class Recalibration:
     n_fitted: int = 0
     n_judged: int = 0
     reason: str | None = None
+    bins_after: Bins | None = None
 
 
 def most_fitted(n_classes: int) -> int:
@@ -40,12 +41,9 @@ def try_temperature(predictions: Predictions, n_bins: int, seed: int) -> Recalib
         )
     correct = judged.likeliest == judged.labels
     scaled_confidence = 1 / np.exp(centred(judged) / temperature).sum(axis=0)
+    before, after = (Bins.of(c, correct, n_bins) for c in (judged.confidence, scaled_confidence))
     return Recalibration(
-        temperature,
-        Bins.of(judged.confidence, correct, n_bins).ece,
-        Bins.of(scaled_confidence, correct, n_bins).ece,
-        len(fitted),
-        len(judged),
+        temperature, before.ece, after.ece, len(fitted), len(judged), bins_after=after
     )
 
 

@@ -43,7 +43,11 @@ def too_large(platform: PlatformRows, n_classes: int, memory: float) -> Failure 
 
 
 def summarise_platform(
-    platform: PlatformRows, n_classes: int, outputs: Outputs | None, settings: Settings
+    platform: PlatformRows,
+    n_classes: int,
+    outputs: Outputs | None,
+    settings: Settings,
+    is_reference: bool,
 ) -> tuple[Summary, Ranking]:
     size, form = platform.tally.rows, platform.form
     labels = np.empty(size, np.int16)
@@ -64,7 +68,7 @@ def summarise_platform(
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
     predictions = Predictions.of(labels, scores, score_kind(platform, outputs), settings.threshold)
     del scores
-    return summarise(predictions, groupings, settings)
+    return summarise(predictions, groupings, settings, is_reference)
 
 
 def scores_of(shard: Shard, table: pa.Table, outputs: Outputs | None) -> np.ndarray:

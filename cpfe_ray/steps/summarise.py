@@ -79,9 +79,10 @@ def _evidence_of_all(
         # A window of platforms, so that their rankings do not pile up in the object store.
         while waiting and len(running) < 2 * cpus + 2:
             platform = waiting.pop()
-            theirs = None if platform is reference else reference_texts
             share = math.ceil(2 * cpus * platform.tally.rows / total_rows)
-            running[platform.name] = _submit(platform, outputs, theirs, how, share, executor)
+            running[platform.name] = _submit(
+                platform, platform is reference, outputs, reference_texts, how, share, executor
+            )
             unfinished |= dict.fromkeys(running[platform.name].chunks, platform.name)
         chunks = list(unfinished)
         try:
@@ -99,6 +100,7 @@ def _evidence_of_all(
 
 def _submit(
     platform: PlatformRows,
+    is_reference: bool,
     outputs: Outputs | None,
     reference_texts: Task | None,
     how: Statistics,
@@ -108,12 +110,19 @@ def _submit(
     size, settings = (platform.tally.rows, how.n_classes), how.settings
     memory = one_platform.summary_memory(*size)
     summary, ranking = executor.submit_pair(
-        one_platform.summarise_platform, platform, how.n_classes, outputs, settings, memory=memory
+        one_platform.summarise_platform,
+        platform,
+        how.n_classes,
+        outputs,
+        settings,
+        is_reference,
+        memory=memory,
     )
     texts = None
     if platform.form.has_texts:
+        theirs = None if is_reference else reference_texts
         texts = executor.submit(
-            summarise_texts, platform, outputs, reference_texts, how.attribution, settings.seed
+            summarise_texts, platform, outputs, theirs, how.attribution, settings.seed
         )
     chunks = how.replicate_chunks or max(
         least_chunks, math.ceil(math.prod(size) * settings.n_boot / _CELLS_PER_CHUNK)

@@ -82,6 +82,7 @@ def test_rows_past_the_limit_would_probably_confirm_a_failure():
 def test_an_absent_class_is_named():
     advice = advice_of(audit(from_confusion(GOOD), from_confusion([[950, 50], [0, 0]]), **NAMES))
     assert advice["todo"] == "Label at least 10 texts of class yes here: it has none."
+    assert advice["observed"].startswith("It cannot be judged: class yes has 0 examples here")
 
 
 def test_swapped_labels_are_to_be_checked_and_not_trained_on():
@@ -95,4 +96,42 @@ def test_the_references_own_trouble_is_explained_once():
     assert repr(report).count("95% sure on average and right on 75%") == 1
     for name in "bc":
         assert status_of(report, name) == "fail"
-        assert advice_of(report, name)["observed"].endswith("too high, as on the reference.")
+        assert advice_of(report, name)["observed"].endswith(
+            "(a: 20 points too high), past the limit as on the reference."
+        )
+
+
+def test_a_temperature_alone_is_advised_where_a_bias_would_drop_a_rare_class():
+    reference = from_confusion([[4000, 1000], [1000, 4000]], 0.8)
+    report = audit(reference, from_confusion([[7200, 1800], [200, 800]], 0.99))
+    assert (status_of(report), report.fixes["b"]["status"]) == ("fail", "fail")
+    todo = advice_of(report)["todo"]
+    assert todo.endswith("and no bias: it would be right on 80% and pass.")
+    # logit(0.99) / logit(0.8)
+    assert float(re.search(r"temperature (\S+)", todo)[1]) == pytest.approx(3.31, abs=0.15)
+
+
+def test_a_refit_that_would_fail_a_passing_platform_is_not_advised():
+    reference = from_confusion([[4000, 1000], [1000, 4000]], 0.8)
+    report = audit(reference, from_confusion([[7200, 1800], [200, 800]], 0.8))
+    assert report.fixes["b"]["accuracy"] == 0.9  # by never answering the rare class
+    assert advice_of(report)["todo"] == "Nothing."
+
+
+def test_few_rows_of_the_references_own_kind_never_need_retraining_or_a_fortune():
+    reference = simulate(3000, 2, 1.5)
+    for seed in range(1, 40):
+        advice = advice_of(audit(reference, simulate(60, 2, 1.5, seed=seed)))
+        assert advice["action"] != "retrain"
+        assert asked_for(advice)[0] <= 5000
+
+
+def test_many_rows_on_the_limit_are_too_close_to_settle():
+    platform = from_confusion([[4750, 250], [500, 4500]])
+    advice = advice_of(audit(from_confusion(GOOD * 5), platform, recall_min=0.9))
+    assert advice["todo"].startswith("Retrain, or move the limit")
+
+
+def test_no_sample_shows_a_recall_of_one():
+    side = from_confusion([[1000, 0], [0, 1000]])
+    assert status_of(audit(side, side, recall_min=1)) == "inconclusive"

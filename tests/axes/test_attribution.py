@@ -20,7 +20,9 @@ def tokens(overlap, as_low=0, texts=100):
 
 def verdict(by_class, rows=100, platforms=1):
     side = from_confusion(np.diag([100, rows]))
-    summary, _ = summarise(Predictions.of(side["y_true"], side["probs"], "probs"), {}, Settings())
+    summary, _ = summarise(
+        Predictions.of(side["y_true"], side["probs"], "probs"), {}, Settings(), True
+    )
     pair = Pair(summary, summary, ["no", "yes"], Settings(), platforms, 6, by_class)
     return Attribution().assess(pair).verdict
 

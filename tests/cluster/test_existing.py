@@ -272,7 +272,8 @@ def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):
     denied.assert_refused("cannot be written")
     unquoted = support.run_command(tmp_path, f"output={uri('x').strip(chr(39))}")
     unquoted.assert_refused("needs quotes")
-    written = [s3.files.open_input_stream(name).read().decode() for name in s3.names("audits/kept")]
-    assert len(written) == 6
+    files = map(s3.files.open_input_stream, s3.names("audits/kept"))
+    written = [file.read().decode("latin-1") for file in files]
+    assert len(written) == 9  # the index's two, the report's five, and two platforms' rows
     for text in (outcome.text, denied.text, unquoted.text, *written):
         assert "s3cr3t" not in text

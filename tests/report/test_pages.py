@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -81,14 +82,17 @@ def test_red_is_for_a_failed_gate_alone(visit, tmp_path):
 
 
 def test_in_print(visit, tmp_path):
-    classes = ["first-class", "second-class", "third-class", "last-class"]
+    classes = ["top", "second", "third", "end"]
     data = {f"site {i}": simulate(600, 4, 2 - i / 4, i) for i in range(6)}
     run = CPFEProtocol(data, "site 0", 4, classes=classes, n_boot=64).run().save(tmp_path)
     printed = pypdf.PdfReader(io.BytesIO(visit(f"{run}/report.html").pdf()))
     pages = [page.extract_text() for page in printed.pages]
     for number, text in enumerate(pages, 1):
         assert f"Page {number} of {len(pages)}" in text
-        assert text.count("ﬁrst-class") + text.count("first-class") == text.count("last-class")
+        # A table has a row for each class, so one that is split leaves its last row behind.
+        top, end = (len(re.findall(rf"(?m)^{name} [\d−-]", text)) for name in ("top", "end"))
+        assert top == end
+    assert sum("\nend " in text for text in pages) > 3
     assert "{" not in pages[-1]
 
 

@@ -22,7 +22,9 @@ def test_the_demo_runs_all_five_axes_and_matches_its_precomputed_twin(cli):
     assert demo.classes == ["negative", "positive"]
     for verdict in demo.deployment_readiness().values():
         assert all(axis["pass"] is not None for axis in verdict["axes"].values())
-    written = "".join(path.read_text() for path in outcome.output.glob("runs/*/*"))
+    written = "".join(
+        path.read_text("latin-1") for path in outcome.output.glob("runs/*/**/*.*") if path.is_file()
+    )
     for path in (ROOT / "cpfe_ray/demo/texts").glob("*.csv"):
         assert not any(text in written for text in pd.read_csv(path)["text"])
     for name, expected in cli("suite=demo_scores").report.performance.items():
