@@ -38,15 +38,13 @@ def _observed(pair: Pair, outlook: Outlook, assessed: Mapping[str, Assessment]) 
     for name, each in assessed.items():
         if name not in (pair.settings.gates or ()) and each.verdict.status == "fail":
             notes.append(Outlook.of(pair, each.checks).outside[0].trouble)
+    shared = {check.trouble for check in outlook.outside if check.on_reference}
     if obstacle := outlook.obstacle:
         troubles.append(f"It cannot be judged: {obstacle.text}.")
+    elif outlook.doubts and not troubles:
+        troubles.append("These rows are too few to show that it is within every limit.")
     elif outlook.doubts:
-        troubles.append(
-            "That is past a limit, but not yet for certain."
-            if troubles
-            else "These rows are too few to show that it is within every limit."
-        )
-    shared = {check.trouble for check in outlook.outside if check.on_reference}
+        troubles.append(f"That is {'' if shared else 'past a limit, but '}not yet certain.")
     return [
         f"{sentence[:-1]}, past the limit as on the reference." if sentence in shared else sentence
         for sentence in filter(None, dict.fromkeys([*harms, *troubles, *notes]))
@@ -58,7 +56,8 @@ def _todo(pair: Pair, outlook: Outlook, fix: Fix) -> Todo:
         return WORST_FIRST.index(refit.status or "fail") - WORST_FIRST.index(outlook.status)
 
     if outlook.outside:  # where nothing is past a limit, a better status is the fit's luck
-        best = fix if fix.status == "pass" else max(fix, temperature_alone(pair), key=gain)
+        passing = (each for each in (fix, temperature_alone(pair)) if each.status == "pass")
+        best = next(passing, fix)
         if gain(best) > 0:
             return Todo("refit", f"Refit its scores with {_numbers(best)}: {_gives(best)}.")
     if outlook.status == "inconclusive":
