@@ -139,7 +139,8 @@ def _check_arguments(arguments: list[str]) -> None:
             if value.startswith("{"):
                 raise InputError(
                     f"Hydra cannot read {key}. Write it in one pair of quotes, as in "
-                    "'label_map={neg:negative,*:null}'. Keys that need quotes go in a suite."
+                    "'label_map={neg:negative,*:null}'. A key that needs quotes goes in a "
+                    "suite, or for a limit by class is the class's index."
                 ) from None
             if value.startswith("[") and "]" not in value:
                 raise InputError(

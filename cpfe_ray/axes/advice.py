@@ -14,7 +14,7 @@ from cpfe_ray.result.schema import WORST_FIRST, Advice, Fix
 _TROUBLES = 3
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
 _MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
-_WOULD = {"pass": "pass", "inconclusive": "be inconclusive", "fail": "fail"}
+_WOULD = {"pass": "pass", "inconclusive": "need more labels for a verdict", "fail": "fail"}
 
 
 def advise(
@@ -44,10 +44,16 @@ def _observed(pair: Pair, outlook: Outlook, assessed: Mapping[str, Assessment]) 
     elif outlook.doubts and not troubles:
         troubles.append("These rows are too few to show that it is within every limit.")
     elif outlook.doubts:
-        troubles.append(f"That is {'' if shared else 'past a limit, but '}not yet certain.")
+        troubles.append(
+            "That is not yet certain."
+            if shared
+            else "That is past the limit, but not yet for certain."
+        )
+    said = list(filter(None, dict.fromkeys([*harms, *troubles, *notes])))
     return [
         f"{sentence[:-1]}, past the limit as on the reference." if sentence in shared else sentence
-        for sentence in filter(None, dict.fromkeys([*harms, *troubles, *notes]))
+        for sentence in said
+        if not any(other.startswith(f"{sentence[:-2]}; limit") for other in said)
     ]
 
 
@@ -63,7 +69,8 @@ def _todo(pair: Pair, outlook: Outlook, fix: Fix) -> Todo:
     if outlook.status == "inconclusive":
         todo = _settling(pair, outlook)
     elif outlook.status == "fail":
-        todo = Todo("retrain", "Retrain, with labelled texts from this platform.")
+        kept = "" if pair.settings.threshold is None else " Or try another threshold, or none."
+        todo = Todo("retrain", f"Retrain, with labelled texts from this platform.{kept}")
     else:
         todo = Todo("nothing", "Nothing.")
     if gain(fix) > 0 or (gain(fix) == 0 and _clearly_gains(pair)):
@@ -82,7 +89,7 @@ def _settling(pair: Pair, outlook: Outlook) -> Todo:
     # A few rows often land near a limit by chance, and then ask for far more than are needed.
     sides = list(zip(outlook.rows or (1e12, 1e12), sizes, strict=True))
     scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
-    here, there = (round_up(max(scale * rows - n, 10)) * (scale * rows > n) for rows, n in sides)
+    here, there = (round_up(10 * math.ceil(max(scale * rows - n, 0) / 10)) for rows, n in sides)
     parts = [f"{here:,} more rows here"] if here else []
     parts += [f"{there:,} more {'' if here else 'rows '}on {pair.reference_name}"] if there else []
     if scale < 1:

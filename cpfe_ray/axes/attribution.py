@@ -20,6 +20,7 @@ _MORE_TEXTS = Todo("label", "Label more texts, or raise attribution.max_texts, t
 
 class Attribution(Axis):
     name = "attribution"
+    limits = ("jaccard_min",)
     outside, inside = "other words matter", "similar words"
 
     def gates_by_default(self, settings: Settings) -> bool:

@@ -25,6 +25,7 @@ class Assessment:
 
 class Axis:
     name: str
+    limits: Sequence[str] = ()  # its settings
     counts_for_ready = True
     outside, inside = "past its limit", "within its limit"  # its words where it is not a gate
 

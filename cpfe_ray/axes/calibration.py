@@ -21,6 +21,7 @@ _FEW_ROWS = 100
 
 class Calibration(Axis):
     name = "calibration"
+    limits = ("ece_max",)
 
     def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
         return ["ECE"]
@@ -68,7 +69,9 @@ def _check(pair: Pair) -> Check:
             f"{_off(theirs)}, where under {100 * limit:g} is asked"
         )
     trouble = f"Its confidence is {_off(bins)} {plain.beside(pair, _off(theirs))}."
-    return check.doubting(doubts).meaning(trouble, on_reference)
+    return check.doubting(doubts).meaning(
+        plain.with_limit(trouble, f"{100 * limit:g}"), on_reference
+    )
 
 
 def _off(bins: Bins) -> str:

@@ -74,6 +74,7 @@ def held(
     if not crossed:
         return Check(inside)
     text = f"{what} could be anywhere from {show(low)} to {show(high)}"
+    text += "" if inside else " (a joint interval)"
     return Check(inside, [Doubt(text, *_growth(pair, interval, limit)) for limit in crossed])
 
 

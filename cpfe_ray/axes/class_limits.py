@@ -81,10 +81,9 @@ def _finding(pair: Pair, kind: str, index: int, limit: float) -> tuple[Check, st
         says = f"it finds {theirs} of {plain.texts_of(name)}"
         if not is_recall:
             says = f"it is right {theirs} of the time when it answers {name}"
-        on_reference = f"{says}, where {plain.percent(limit)} is asked"
-    check = check.meaning(
-        (plain.finds if is_recall else plain.is_trusted)(pair, index), on_reference
-    )
+        on_reference = f"{says}, where {100 * limit:g}% is asked"
+    trouble = (plain.finds if is_recall else plain.is_trusted)(pair, index)
+    check = check.meaning(plain.with_limit(trouble, f"{100 * limit:g}%"), on_reference)
     missed = f"The {kind} of {name} is {hits / trials:.3f}, below the user's limit of {limit:g}."
     return check, "" if check.inside else missed
 

@@ -8,6 +8,7 @@ from cpfe_ray.axes import attribution, suspicions
 from cpfe_ray.axes.advice import advise
 from cpfe_ray.axes.checks import Outlook
 from cpfe_ray.axes.findings import findings
+from cpfe_ray.axes.gates import idle_limits
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.performance import performance
 from cpfe_ray.axes.refits import fix_of
@@ -57,7 +58,7 @@ def compare(
         settings=settings.model_dump(),
         platforms=results,
         failed=list(failed),
-        warnings=list(notices),
+        warnings=[*notices, *idle_limits(settings)],
         provenance=provenance,
     )
     document.findings = findings(document, on_reference)

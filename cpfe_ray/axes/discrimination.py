@@ -29,6 +29,7 @@ _Finding = tuple[Check, str]
 
 class Discrimination(Axis):
     name = "discrimination"
+    limits = (*_LIMITS, "recall_min", "precision_min")
 
     def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
         in_force = [key for key in _LIMITS if getattr(settings, key) is not None]
@@ -48,7 +49,9 @@ class Discrimination(Axis):
         ]
         few = few_examples(pair)
         findings = [(check.doubting(few), text) for check, text in study + further]
-        findings += class_limits.findings(pair)
+        by_class = class_limits.findings(pair)
+        findings += by_class
+        near = [check.trouble for check, _ in by_class if check.inside and check.doubts]
         checks = [check for check, _ in findings]
         drop = _f1_drop(pair, pair.joint_z)
         is_large = not isinstance(drop, str) and drop.low > LARGE_GAP
@@ -57,7 +60,7 @@ class Discrimination(Axis):
             checks or [Check(True, few)],
             measurements,
             [f"macro F1 falls by {measurements['f1_drop'].value:.2f}"] if is_large else [],
-            notes=class_limits.lost_precision(pair),
+            notes=[*near[:1], *class_limits.lost_precision(pair)],
         )
 
     def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:

@@ -27,6 +27,7 @@ _RULES = {
 
 class Equity(Axis):
     name = "equity"
+    limits = ("disparate_impact_min", "tpr_gap_max")
 
     def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
         values = ["DI", "adjusted DI"] + ([] if settings.tpr_gap_max is None else ["TPR gap"])

@@ -26,12 +26,12 @@ def answer(document: Document) -> str:
         for status in ("pass", "fail", "inconclusive")
     )
     total = len(ranked) + len(document.failed)
-    verb = "passes" if 1 in (len(passing), total) else "pass"
-    sentences = [f"{len(passing):,} of {counted(total, 'platform')} {verb}."]
+    count = f"{len(passing):,} of {total:,} platforms {'passes' if len(passing) == 1 else 'pass'}."
+    sentences = [count] if total > 1 else [f"The model passes on {name}." for name in passing]
     if failing:
         sentences.append(f"Do not rely on this model on {_some(failing, 'or')} without a fix.")
     if unsure:
-        sentences.append(f"It is not settled on {_some(unsure)}.")
+        sentences.append(f"There is no verdict yet on {_some(unsure)}.")
     if broken := [each.name for each in document.failed]:
         sentences.append(f"It could not be evaluated on {_some(broken)}.")
     return " ".join(sentences)

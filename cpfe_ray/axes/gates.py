@@ -1,6 +1,6 @@
 """Settings that can be checked only once the classes and the model are known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cpfe_ray import axes
@@ -8,6 +8,7 @@ from cpfe_ray.axes.attribution import NEEDS, Attribution
 from cpfe_ray.config import Settings
 from cpfe_ray.data.labels import LabelMatcher
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.notice import Notice
 
 
 def settled(settings: Settings, classes: Sequence[str], has_saliency: bool) -> Settings:
@@ -22,6 +23,14 @@ def settled(settings: Settings, classes: Sequence[str], has_saliency: bool) -> S
         if isinstance(limits := getattr(settings, key), dict):
             changes[key] = _by_class(key, limits, classes) or None
     return settings.model_copy(update=changes)
+
+
+def idle_limits(settings: Settings) -> Iterator[Notice]:
+    for axis in axes.AXES:
+        for key in () if axis.name in (settings.gates or ()) else axis.limits:
+            if getattr(settings, key) not in (None, Settings.model_fields[key].default):
+                message = f"{key} decides no status, as {axis.name} is not in gates."
+                yield Notice(kind="idle_limit", message=message)
 
 
 def _gates(settings: Settings, has_saliency: bool) -> list[str]:

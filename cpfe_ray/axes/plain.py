@@ -51,3 +51,8 @@ def worst_class(pair: Pair, by_precision_too: bool) -> str:
     ]
     _, sentence, index = max(losses, key=lambda loss: loss[0])
     return sentence(pair, index)
+
+
+def with_limit(sentence: str, limit: str) -> str:
+    """Adds to the bracket that ends a sentence."""
+    return f"{sentence.removesuffix(').')}; limit: {limit})."

@@ -43,6 +43,7 @@ class FirstScreen:
     answer: str
     findings: list[str]
     entries: list[Entry]  # the worst first
+    legend: str  # how to refit, where that is advised
 
     @classmethod
     def of(cls, document: Document) -> "FirstScreen":
@@ -52,9 +53,13 @@ class FirstScreen:
             for each in document.failed
         ]
         overall = answer(document)
-        return cls(
-            overall, [each for each in document.findings if each != overall], broken + entries
+        findings = [each for each in document.findings if each != overall]
+        legend = (
+            "To refit, replace the model's probabilities p by softmax(log p / temperature + bias). "
+            f"The bias has a number for each class: {listed(document.classes, 6)}."
         )
+        has_refit = any("temperature" in entry.todo for entry in entries)
+        return cls(overall, findings, broken + entries, legend if has_refit else "")
 
     @property
     def groups(self) -> list[Group]:
@@ -71,6 +76,7 @@ class FirstScreen:
         for entry in self.entries[:MOST_IN_TEXT]:
             todo = entry.todo and f" To do: {entry.todo}"
             yield f"{entry.name}: {STATUS_WORDS[entry.status]}. {entry.says}{todo}"
+        yield from filter(None, [self.legend])
 
 
 def describe(group: Group) -> str:

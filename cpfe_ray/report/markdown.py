@@ -33,6 +33,7 @@ def render_markdown(document: Document) -> str:
         todo = _code(entry.todo) if entry.status == "error" else text(entry.todo)
         line = f"- {status(entry.status)} on {text(entry.name)}. {text(entry.says)}"
         blocks.append(line + (todo and f"  \n  **To do:** {todo}"))
+    blocks += [text(screen.legend)] if screen.legend else []
     rest = [
         counted(count, noun)
         for count, noun in (

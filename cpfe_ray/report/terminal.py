@@ -115,6 +115,8 @@ def show_report(document: Document, run: str) -> None:
     if len(screen.entries) > MOST_IN_TEXT:
         say(f"These are the worst {MOST_IN_TEXT}; the report has all.", stderr=False)
     say("", stderr=False)
+    if screen.legend:
+        say(screen.legend, stderr=False)
     notices = sorted(document.notices, key=lambda notice: notice.severity != "grave")
     show_notices(notices[:_SHOWN_WARNINGS])
     if len(notices) > _SHOWN_WARNINGS:

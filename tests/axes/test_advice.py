@@ -97,7 +97,7 @@ def test_the_references_own_trouble_is_explained_once():
     for name in "bc":
         assert status_of(report, name) == "fail"
         assert advice_of(report, name)["observed"].endswith(
-            "(a: 20 points too high), past the limit as on the reference."
+            "(a: 20 points too high; limit: 10), past the limit as on the reference."
         )
 
 
@@ -135,3 +135,16 @@ def test_many_rows_on_the_limit_are_too_close_to_settle():
 def test_no_sample_shows_a_recall_of_one():
     side = from_confusion([[1000, 0], [0, 1000]])
     assert status_of(audit(side, side, recall_min=1)) == "inconclusive"
+
+
+def test_a_limit_by_class_is_said_once_with_its_value():
+    platform = from_confusion([[950, 50], [400, 600]], 0.8)
+    observed = advice_of(audit(from_confusion(GOOD), platform, recall_min=0.9, **NAMES))["observed"]
+    assert observed.count("It finds") == 1
+    assert "It finds 60% of yes texts (a: 95%; limit: 90%)." in observed
+
+
+def test_a_limit_outside_the_gates_is_warned_of():
+    side = from_confusion(GOOD)
+    (warning,) = audit(side, side, recall_min=0.99, gates=["equity"]).to_dict()["warnings"]
+    assert warning["message"] == "recall_min decides no status, as discrimination is not in gates."
