@@ -24,7 +24,7 @@ def test_every_stored_format_opens_whole():
         return loaded == stored
 
     assert [sample.name for sample in SAMPLES] == [f"format-{n + 1}" for n in range(SCHEMA_VERSION)]
-    assert len(CPFEReport.load(SAMPLES[1]).rows()) == 212
+    assert len(CPFEReport.load(SAMPLES[1]).rows()) == 72 + 70 + 72
     for sample in SAMPLES:
         (file,) = sample.glob("runs/*/report.json")
         report = CPFEReport.load(sample)
