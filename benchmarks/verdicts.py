@@ -34,6 +34,7 @@ class Population:
         return {"y_true": y, "probs": softmax(self.sharpness * logits, axis=1)}
 
 
+BALANCED = Population((0.25,) * 4, 1.0)
 UNBALANCED = Population((0.8, 0.1, 0.06, 0.04), 1.0)
 
 
