@@ -43,7 +43,8 @@ def kept_rows(folder: Path) -> None:
     large = partial(run_command, folder / "large", *on_ray)
     runs = in_turns({rows: partial(large, f"rows={rows}") for rows in ("false", "true")}, 3)
     without, kept = map(median_of, runs.values())
-    frame, report = runs["true"][-1].report.rows(), runs["true"][-1].report
+    report = runs["true"][-1].report
+    frame = report.rows()
     for name, right in (frame.label == frame.predicted).groupby(frame.platform).mean().items():
         np.testing.assert_allclose(right, report.performance[name]["accuracy"])
     memory = [median_of(each, "driver_mb") for each in runs.values()]

@@ -75,6 +75,9 @@ class Settings(Section):
     gates: Names | None = Field(None, min_length=1)
     threshold: float | None = Field(None, gt=0, lt=1)
 
+    def is_default(self, key: str) -> bool:
+        return getattr(self, key) == Settings.model_fields[key].default
+
 
 class Attribution(Section):
     enabled: bool = True

@@ -62,8 +62,9 @@ def _todo(pair: Pair, outlook: Outlook, fix: Fix) -> Todo:
         return WORST_FIRST.index(refit.status or "fail") - WORST_FIRST.index(outlook.status)
 
     if outlook.outside:  # where nothing is past a limit, a better status is the fit's luck
-        passing = (each for each in (fix, temperature_alone(pair)) if each.status == "pass")
-        best = next(passing, fix)
+        best = fix
+        if fix.status != "pass" and (alone := temperature_alone(pair)).status == "pass":
+            best = alone
         if gain(best) > 0:
             return Todo("refit", f"Refit its scores with {_numbers(best)}: {_gives(best)}.")
     if outlook.status == "inconclusive":

@@ -28,7 +28,7 @@ def settled(settings: Settings, classes: Sequence[str], has_saliency: bool) -> S
 def idle_limits(settings: Settings) -> Iterator[Notice]:
     for axis in axes.AXES:
         for key in () if axis.name in (settings.gates or ()) else axis.limits:
-            if getattr(settings, key) not in (None, Settings.model_fields[key].default):
+            if getattr(settings, key) is not None and not settings.is_default(key):
                 message = f"{key} decides no status, as {axis.name} is not in gates."
                 yield Notice(kind="idle_limit", message=message)
 

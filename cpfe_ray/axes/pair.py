@@ -43,5 +43,5 @@ class Pair:
         return listed((self.classes[index] for index in classes), 6)
 
     def source(self, setting: str, default_source: str) -> str:
-        is_default = getattr(self.settings, setting) == Settings.model_fields[setting].default
+        is_default = self.settings.is_default(setting)
         return default_source if is_default else f"set by the user ({setting})"

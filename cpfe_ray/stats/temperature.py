@@ -16,11 +16,14 @@ COLDEST, HOTTEST = 0.01, 100.0
 class Recalibration:
     temperature: float | None = None
     ece_before: float | None = None
-    ece_after: float | None = None
+    bins_after: Bins | None = None
     n_fitted: int = 0
     n_judged: int = 0
     reason: str | None = None
-    bins_after: Bins | None = None
+
+    @property
+    def ece_after(self) -> float | None:
+        return self.bins_after.ece if self.bins_after else None
 
 
 def most_fitted(n_classes: int) -> int:
@@ -42,9 +45,7 @@ def try_temperature(predictions: Predictions, n_bins: int, seed: int) -> Recalib
     correct = judged.likeliest == judged.labels
     scaled_confidence = 1 / np.exp(centred(judged) / temperature).sum(axis=0)
     before, after = (Bins.of(c, correct, n_bins) for c in (judged.confidence, scaled_confidence))
-    return Recalibration(
-        temperature, before.ece, after.ece, len(fitted), len(judged), bins_after=after
-    )
+    return Recalibration(temperature, before.ece, after, len(fitted), len(judged))
 
 
 def centred(predictions: Predictions) -> np.ndarray:

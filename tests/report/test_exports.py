@@ -35,7 +35,7 @@ GOOD, POOR = from_confusion([[950, 50], [50, 950]]), from_confusion([[950, 50], 
 
 
 @given(
-    st.text("ab _-*`\\|<>[]()&#@:~$!.", min_size=1, max_size=8).filter(
+    st.text("ab1 _-*`\\|<>[]()&#@:~$!.", min_size=1, max_size=8).filter(
         lambda name: name == name.strip()
     )
 )
@@ -51,8 +51,10 @@ def test_hostile_names_stay_text_in_markdown(name):
 
 
 def assert_stays_text(name):
-    data = {f"r{name}": GOOD, name: POOR}
-    report = CPFEProtocol(data, f"r{name}", 2, classes=["other", name], n_boot=2).run()
+    classes = np.array(["other", name])  # labels by name, as a class "1" makes indices ambiguous
+    good, poor = (side | {"y_true": classes[side["y_true"]]} for side in (GOOD, POOR))
+    data = {f"r{name}": good, name: poor}
+    report = CPFEProtocol(data, f"r{name}", 2, classes=classes.tolist(), n_boot=2).run()
     page = cmarkgfm.github_flavored_markdown_to_html(
         render_markdown(report._document), Options.CMARK_OPT_UNSAFE
     )
