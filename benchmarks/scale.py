@@ -17,7 +17,7 @@ from benchmarks.command import PLATFORMS, median_of, peak_mb, run_command, write
 from benchmarks.common import in_turns
 from cpfe_ray import CPFEReport, job
 from cpfe_ray.config import FileOptions, JobConfig
-from cpfe_ray.data.reading import Part, Rules, read_file
+from cpfe_ray.data.reading import Part, Piece, Rules, read_piece
 from cpfe_ray.data.sources import Source
 from cpfe_ray.steps.one_platform import summary_memory
 from cpfe_ray.storage.location import Location
@@ -102,7 +102,8 @@ def staged_alone(path: Path) -> tuple[float, Part]:
     """What a worker does with a file, in a process whose memory can be told apart."""
     source = Source("texts", Location.parse(path), FileOptions())
     rules = Rules(["0", "1"], has_model=True, slices=[])
-    parts = read_file(source, source.location, rules, source.location.parent / "shards")
+    piece = Piece.of_file(source.listing().files[0], source.options)
+    parts = read_piece(source, piece, rules, Location.parse(path.parent / "shards"))
     return peak_mb(psutil.Process()), parts[""]
 
 

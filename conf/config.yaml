@@ -9,11 +9,13 @@ defaults:
 reference: null
 platform: null
 model: null
+head: null
 classes: null
 label_map: null
 slices: null
 columns:
   text: null
+  text_pair: null
   label: null
   platform: null
   id: null

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cpfe_ray.errors import InputError
 
 if TYPE_CHECKING:
+    from cpfe_ray.auditing import audit
     from cpfe_ray.metrics import (
         bootstrap_macro_auc_test,
         jaccard_topk,
@@ -24,6 +25,7 @@ __all__ = [
     "CPFEProtocol",
     "CPFEReport",
     "InputError",
+    "audit",
     "bootstrap_macro_auc_test",
     "jaccard_topk",
     "macro_auc",
@@ -39,7 +41,8 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use: `--help` stays quick and `model` needs only torch and transformers.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"CPFEProtocol": "protocol", "CPFEReport": "report.views"}.get(name, "metrics")
+    homes = {"audit": "auditing", "CPFEProtocol": "protocol", "CPFEReport": "report.views"}
+    home = homes.get(name, "metrics")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -107,13 +107,14 @@ class Cluster(Section):
 
 class Columns(Section):
     text: Name = "text"
+    text_pair: Name | None = None
     label: Name = "label"
     platform: Literal[False] | Name = Field("platform", union_mode="left_to_right")
     id: Name | None = None
 
 
 class ReadOptions(Section):
-    format: Literal["csv", "jsonl", "json", "parquet", "xlsx"] | None = None
+    format: Literal["csv", "jsonl", "json", "parquet", "arrow", "xlsx"] | None = None
     separator: str | None = Field(None, pattern=r"^([^\r\n]|tab|\\t)$")
     quote: str | None = Field(None, pattern=r"^([^\r\n]|none|double)$")
     escape: str | None = Field(None, pattern=r"^([^\r\n]|backslash)$")
@@ -138,13 +139,15 @@ class FileOptions(Section):
 
 
 class SuitePlatform(FileOptions):
-    path: Name
+    path: Name | None = None
+    dataset: Name | None = None
 
 
 class Subject(FileOptions):
     """What is audited. A suite sets these, and the command line overrides them."""
 
     model: Name | None = None
+    head: Name | None = None
     classes: Names | None = None
     reference: Name | None = None
     slices: Names | None = None
@@ -176,6 +179,17 @@ class JobConfig(Subject, Settings):
     @property
     def settings(self) -> Settings:
         return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
+
+
+def without_unset(values: Mapping[str, Any], section: str = "") -> dict[str, Any]:
+    """Null means the default, except that it drops a label, is no path for a platform, and turns
+    off a check that is on by default.
+    """
+    return {
+        key: without_unset(value, key) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value is not None or section in ("label_map", "platforms") or key in NULL_TURNS_OFF
+    }
 
 
 def unknown_key(key: str) -> str:

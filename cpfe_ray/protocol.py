@@ -11,6 +11,7 @@ from cpfe_ray.config import MAX_PLATFORMS, Settings
 from cpfe_ray.data.arrays import (
     checked_groupings,
     checked_predictions,
+    checked_scores,
     column_names,
     in_order,
 )
@@ -22,7 +23,8 @@ from cpfe_ray.result.schema import Provenance
 from cpfe_ray.result.versions import versions
 from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.fingerprint import former_of_arrays
-from cpfe_ray.stats.predictions import Predictions, ScoreKind
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.stats.summary import Grouping, summarise
 
 
@@ -37,7 +39,7 @@ class CPFEProtocol:
         self,
         platform_data: Mapping[str, Mapping[str, Any]],
         reference: str,
-        n_classes: int,
+        n_classes: int | None = None,
         *,
         classes: Sequence[str] | None = None,
         n_bins: int = 10,
@@ -64,12 +66,16 @@ class CPFEProtocol:
         if jaccard_min is None:
             del given["jaccard_min"]
         if examples:
-            raise InputError("examples shows texts, and CPFEProtocol has none. Use the command.")
+            raise InputError("examples shows texts, and CPFEProtocol has none. Use audit.")
+        _check_names(platform_data, reference)
+        kind, scores = _scores(reference, platform_data[reference])
+        if n_classes is None and classes is None:
+            n_classes = max(
+                checked_scores(f"platform {quoted(reference)}", scores, kind).shape[1], 2
+            )
         self._classes, self._keeps_rows = _class_names(n_classes, classes), rows
         self._settings = settled(Settings.checked(given), self._classes, has_saliency=False)
-        _check_names(platform_data, reference)
-        self._reference = reference
-        reference_columns = column_names(_scores(reference, platform_data[reference])[1])
+        self._reference, reference_columns = reference, column_names(scores)
         self._platforms = {
             name: self._checked(name, data, reference_columns)
             for name, data in platform_data.items()
@@ -104,10 +110,9 @@ class CPFEProtocol:
         return replace(predictions, threshold=self._settings.threshold), groupings
 
 
-def _class_names(n_classes: int, classes: Sequence[str] | None) -> list[str]:
-    numbered = numbered_classes(n_classes)
-    names = numbered if classes is None else [str(name) for name in classes]
-    if len(names) != n_classes:
+def _class_names(n_classes: Any, classes: Sequence[str] | None) -> list[str]:
+    names = numbered_classes(n_classes) if classes is None else [str(name) for name in classes]
+    if n_classes not in (None, len(names)):
         raise InputError(f"classes has {len(names)} names, but n_classes is {n_classes}.")
     check_classes(names)
     return names

@@ -69,7 +69,7 @@ def main() -> int:
 
 def _run(composed: DictConfig) -> ExitCode:
     from cpfe_ray import job  # here, so that --help needs none of it
-    from cpfe_ray.config import JobConfig
+    from cpfe_ray.config import JobConfig, without_unset
     from cpfe_ray.redaction import redact
     from cpfe_ray.report import terminal
 
@@ -91,7 +91,7 @@ def _run(composed: DictConfig) -> ExitCode:
     if run.runtime.choices.get("suite") == "demo" and not chose_suite and _brings_data(values):
         del values["suite"]
     with terminal.heartbeat():
-        return job.run(JobConfig.checked(_without_unset(values)))
+        return job.run(JobConfig.checked(without_unset(values)))
 
 
 def _brings_data(values: dict[str, Any]) -> bool:
@@ -100,19 +100,6 @@ def _brings_data(values: dict[str, Any]) -> bool:
     platform = values["platform"]
     entries = [values["reference"], *(platform if isinstance(platform, list) else [platform])]
     return any(looks_like_path(str(entry)) for entry in entries if entry is not None)
-
-
-def _without_unset(values: dict[str, Any], section: str = "") -> dict[str, Any]:
-    """Null means the default, except that it drops a label, is no path for a platform, and turns
-    off a check that is on by default.
-    """
-    from cpfe_ray.config import NULL_TURNS_OFF
-
-    return {
-        key: _without_unset(value, key) if isinstance(value, dict) else value
-        for key, value in values.items()
-        if value is not None or section in ("label_map", "platforms") or key in NULL_TURNS_OFF
-    }
 
 
 def _refuse_shadowed_files(run: Any) -> None:

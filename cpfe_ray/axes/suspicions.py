@@ -11,6 +11,7 @@ from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary
 
 _SWAP_GAIN = 0.2  # in mean recall, from reading the labels another way
 _ROWS_TO_DOUBT_PERFECTION = 200
+_REPEATS, _FEW_REPEATS = 0.05, 5  # below this share or count, intervals are barely affected
 _LOOKALIKES = {
     "probabilities": "THE LOGITS LOOK LIKE PROBABILITIES: all lie between 0 and 1. They were "
     "evaluated as logits; if that is wrong, give them as probabilities.",
@@ -24,7 +25,13 @@ def about_scores(
 ) -> Iterator[Notice]:
     if swapped := _swapped_labels(summary, classes, intake):
         yield swapped
-    if summary.lookalike:
+    if summary.lookalike == "decisions":
+        yield Notice(
+            kind="decisions",
+            message="Every probability is 0 or 1. These are decisions, not probabilities, so AUC "
+            "and ECE mean little. Give the model's scores if it has any.",
+        )
+    elif summary.lookalike:
         yield Notice(
             kind="misnamed_scores", severity="grave", message=_LOOKALIKES[summary.lookalike]
         )
@@ -67,6 +74,13 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
             message=f"{intake.truncated:,} of {evaluated:,} texts "
             f"({intake.truncated / evaluated:.1%}) were cut to the model's length limit, "
             "so the model saw only their start.",
+        )
+    if (repeated := intake.repeated_texts or 0) >= max(_FEW_REPEATS, _REPEATS * evaluated):
+        yield Notice(
+            kind="repeated_texts",
+            message=f"{repeated:,} of {evaluated:,} texts repeat an earlier row's, as when there "
+            "is a row for each annotation. They count as independent, so the intervals are too "
+            "narrow. Keep one row for each text: there is no columns.group yet to allow for them.",
         )
     if shared := intake.shared_with_reference:
         yield Notice(

@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.config import Cluster
+from cpfe_ray.data.sources import Held
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import new_run_id
@@ -26,6 +29,21 @@ class Demand:
     plain_bytes: float  # of plain text that would take as long, at 2,000 replicates
     cache: Location
     needs: Mapping[Location, str]  # what to tell the user if some node cannot see each file
+
+
+def refuse_in_process(options: Cluster, reason: str) -> None:
+    if options.mode == "in_process":
+        raise InputError(
+            f"{reason}, which needs Ray, and cluster=in_process starts none. Set cluster=embedded."
+        )
+
+
+def first_rows(dataset: Held, options: Cluster) -> pa.Table:
+    """Before there is an executor, whose Ray this will be."""
+    session.connect(options)
+    from cpfe_ray.cluster import given_datasets
+
+    return given_datasets.first_rows(dataset, options)
 
 
 def runs_in_process(options: Cluster, demand: Demand) -> bool:

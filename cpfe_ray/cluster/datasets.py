@@ -15,11 +15,11 @@ from cpfe_ray.cluster.executor import Crash, Done, Flow
 from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.cluster.supervisor import Supervisor, supervised
 from cpfe_ray.config import Cluster
-from cpfe_ray.errors import JobError
+from cpfe_ray.errors import InputError, JobError, first_line
 
-_STALL_SECONDS = 1800  # room to download and load a large model
+STALL_SECONDS = 1800  # room to download and load a large model
 _BLOCKS_PER_CPU = 32  # beyond that, a task takes several files
-_WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
+WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 
 
 def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
@@ -32,25 +32,32 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
 
         blocks = len(items) if options.wait_s else _BLOCKS_PER_CPU * resources.total_cpus()
         # No limit on a stall, as one large file takes as long as it takes.
-        dataset = _dataset(items, blocks, -1).map_batches(apply, **_WHOLE_BLOCKS)
+        dataset = _dataset(items, blocks, -1).map_batches(apply, **WHOLE_BLOCKS)
         for row in supervisor.rows(dataset, options):
             yield Done(row["index"], pickle.loads(row["result"]))
 
 
 def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Done]:
     resources.check_capacity(options, has_model=True)
+    try:
+        ray.cloudpickle.dumps(flow)
+    except Exception as error:  # a live object can hold anything
+        raise InputError(
+            f"the model cannot be sent to Ray's workers: {first_line(error)}. Name a function that "
+            "makes it, as package.module:name, or run in process."
+        ) from None
     pool = actor_pool(options, flow.parameters, resources.worker_nodes().values())
     size = min(pool.size, len(items))
     with supervised() as supervisor:
         loaders = ray.data.TaskPoolStrategy(size=pool.loaders(len(items)))
         dataset = (
-            _dataset(items, len(items), _STALL_SECONDS + options.wait_s)
+            _dataset(items, len(items), STALL_SECONDS + options.wait_s)
             .map_batches(
                 _load,
                 fn_args=(flow.load, supervisor),
                 compute=loaders,
                 num_cpus=pool.task_cpus,
-                **_WHOLE_BLOCKS,
+                **WHOLE_BLOCKS,
             )
             .map_batches(
                 ModelActor,
@@ -70,7 +77,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 fn_args=(flow.store, supervisor),
                 compute=ray.data.TaskPoolStrategy(size=size),
                 num_cpus=pool.task_cpus,
-                **_WHOLE_BLOCKS,
+                **WHOLE_BLOCKS,
             )
         )
         try:
@@ -78,7 +85,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 result = pickle.loads(row["result"])
                 yield Done(row["index"], result, row["node"], row["device"], bool(pool.gpus))
         except ExecutionTimeoutError:
-            minutes = (_STALL_SECONDS + options.wait_s) / 60
+            minutes = (STALL_SECONDS + options.wait_s) / 60
             raise JobError(f"scoring finished no shard in {minutes:.0f} minutes.") from None
 
 
@@ -123,12 +130,15 @@ def rows_of(block: pa.Table) -> pa.Table:
     return pa.Table.from_struct_array(block["rows"][0].values)
 
 
-def _dataset(items: Sequence[Any], blocks: int, stall_seconds: float) -> Any:
+def configure(context: Any, stall_seconds: float) -> None:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.raise_original_map_exception = True
     context.execution_no_progress_timeout_s = stall_seconds
+
+
+def _dataset(items: Sequence[Any], blocks: int, stall_seconds: float) -> Any:
+    configure(ray.data.DataContext.get_current(), stall_seconds)
     rows: list[dict[str, Any]] = [
         {"index": index, "item": pickle.dumps(item)} for index, item in enumerate(items)
     ]

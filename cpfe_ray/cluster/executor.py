@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from cpfe_ray.data.sources import Held
 from cpfe_ray.errors import JobError
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.storage.location import Location
@@ -51,6 +52,9 @@ class Executor(Protocol):
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
         """In any order."""
+
+    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: Held) -> Iterator[Done]:
+        """In the Dataset's order."""
 
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
         """In any order."""

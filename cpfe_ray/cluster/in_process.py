@@ -42,6 +42,9 @@ class InProcess(Executor):
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
         return (Done(index, step(item)) for index, item in enumerate(items))
 
+    def map_blocks(self, step: Callable[[Any], Any], dataset: object) -> Iterator[Done]:
+        raise AssertionError("the plan refuses a Dataset without Ray")
+
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
         device = flow.start(self._gpus != 0)
         if self._gpus and device == "cpu":

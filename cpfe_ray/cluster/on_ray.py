@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
 from cpfe_ray.config import Cluster
+from cpfe_ray.data.sources import Held
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.storage.location import Location
 
@@ -49,6 +52,11 @@ class OnRay(Executor):
         from cpfe_ray.cluster import datasets
 
         return datasets.mapped(step, items, self._options)
+
+    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: Held) -> Iterator[Done]:
+        from cpfe_ray.cluster import given_datasets
+
+        return given_datasets.mapped(step, dataset, self._options)
 
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
         from cpfe_ray.cluster import datasets

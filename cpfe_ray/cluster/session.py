@@ -26,6 +26,10 @@ _QUIET = {
     "RAY_ENABLE_AUTO_CONNECT": "0",
 }
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
+_ON_ONE_MACHINE = {
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the workers
+    "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",  # Ray's eight take longer to start than to read
+}
 
 
 def address(options: Cluster) -> str | None:
@@ -38,9 +42,8 @@ def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
     """Loopback only, no telemetry, and a token of this run's own that is never put in a file."""
     has_token = "RAY_AUTH_TOKEN" in current or "RAY_AUTH_TOKEN_PATH" in current
     token = {} if has_token else {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    # At Ray's default of 15, any other busy program starves the workers.
-    priority = {"RAY_worker_niceness": current.get("RAY_worker_niceness", "0")}
-    return {**_QUIET, **_LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", **token, **priority}
+    tuned = {key: current.get(key, value) for key, value in _ON_ONE_MACHINE.items()}
+    return {**_QUIET, **_LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", **token, **tuned}
 
 
 def connect(options: Cluster) -> None:

@@ -14,7 +14,8 @@ from cpfe_ray.data.columns import class_order
 from cpfe_ray.data.labels import LabelMatcher, numbered_classes
 from cpfe_ray.data.tally import too_many_values
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
-from cpfe_ray.stats.predictions import Predictions, ScoreKind, check_scores
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
 from cpfe_ray.stats.summary import Grouping
 
 
@@ -46,10 +47,11 @@ def checked_scores(
     place: str, given: ArrayLike, kind: ScoreKind, n_classes: int | None = None
 ) -> np.ndarray:
     try:
-        scores = np.asarray(given, dtype=np.float64)
+        scores = as_array(given, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{place}: {kind} is not a table of numbers: {first_line(error)}"
+            f"{place}: {kind} is not a table of numbers: {first_line(error).rstrip('.')}. Give an "
+            "array, a tensor or lists, with a row for each example and a column for each class."
         ) from None
     if scores.ndim not in (1, 2) or scores.size == 0:
         raise InputError(
@@ -83,11 +85,11 @@ def checked_predictions(
     labels = np.array([*map(matcher.match, distinct), -1], np.int16)[codes]  # code -1 is a null
     if (labels < 0).any():
         row = int((labels < 0).argmax())
-        label = distinct[codes[row]] if codes[row] >= 0 else None
-        raise InputError(
-            f"{place}, row {row}: {matcher.refusal([label])} Recode or remove such rows; for "
-            "labels given by name, pass classes to CPFEProtocol."
+        unknown = [each for each in distinct if matcher.match(each) < 0] if codes[row] >= 0 else []
+        advice = (
+            "Recode or remove such rows; for labels given by name, pass classes to CPFEProtocol"
         )
+        raise InputError(f"{place}, row {row}: {matcher.refusal(unknown or [None], advice)}.")
     return Predictions.of(labels, scores, kind)
 
 
@@ -107,7 +109,12 @@ def checked_groupings(
 
 
 def _column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
-    values = np.asarray(given)
+    try:
+        values = as_array(given)
+    except ValueError:
+        raise InputError(
+            f"{place}: {name} has lists of unequal lengths. Give one value for each row."
+        ) from None
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(
             f"{place}: {name} has shape {values.shape}, but there are {rows:,} rows of scores. "

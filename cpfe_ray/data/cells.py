@@ -1,27 +1,80 @@
-"""Columns of cells as numbers, texts and codes. A RowError here holds an index into the batch."""
+"""Columns of cells as texts, codes and Python values. A RowError holds an index into the batch."""
 
+import ast
 import hashlib
-from collections.abc import Sequence
+import json
+import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.errors import InputError, RowError, quoted
+from cpfe_ray.data.table import NESTED
+from cpfe_ray.errors import RowError
 
 NO_VALUE = "(empty)"
-_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_SHOWN_CHARACTERS = 160
+
+
+class WrongForm(RowError):
+    """A cell in a form that is not read. The problem says what form would work."""
 
 
 def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)  # how pandas stores a missing value
     if pa.types.is_nested(column.type):
-        raise InputError(f"a column that must hold single values holds {column.type}.")
+        raise _not_single(column)
     try:
         return column.cast(pa.large_string()).fill_null("")
     except pa.ArrowException:
-        raise InputError(f"a column of {column.type} is not UTF-8 text. Save it as text.") from None
+        raise WrongForm("It is not UTF-8 text. Save it as text", 0) from None
+
+
+def as_single_texts(column: pa.Array) -> pa.Array:
+    """For a model, which would otherwise score a list's brackets and quotes."""
+    if column.type == NESTED:
+        raise _not_single(column)
+    return as_text(column)
+
+
+def _not_single(column: pa.Array) -> WrongForm:
+    row = pc.index(pc.match_substring_regex(spelled_out(column), r"^[\[{]"), True).as_py()
+    return WrongForm("Give one plain value in each row, in a column of its own", max(row, 0))
+
+
+def spelled_out(column: pa.Array) -> pa.Array:
+    """As text, with lists and objects written as a text file would hold them."""
+    if not pa.types.is_nested(column.type):
+        return as_text(column)
+    return pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()])
+
+
+def parsed(text: str) -> Any:
+    """The list or object that JSON, Python or NumPy wrote; any other text as it is."""
+    if not text.lstrip().startswith(("[", "{", "(")):
+        return text
+    # NumPy leaves the commas out, and Python would join two strings into one.
+    with_commas = re.sub(r"(?<=['}])\s+(?=['{])", ", ", text.strip())
+    for parse, source in ((json.loads, text), (ast.literal_eval, with_commas)):
+        try:
+            return parse(source)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text
+
+
+def shown(column: pa.Array, row: int) -> str:
+    """A cell for a message. No report may hold a text, so longer strings are left out."""
+    cell = str(column[row].as_py())[: 20 * _SHOWN_CHARACTERS]
+    words = r"[^\W\d_][^\s'\"]*"
+    cell = re.sub(rf"""(['"]).*?\1|(?:{words} +){{3,}}.*""", _without_text, cell)
+    return cell if len(cell) <= _SHOWN_CHARACTERS else cell[:_SHOWN_CHARACTERS] + "..."
+
+
+def _without_text(string: re.Match[str]) -> str:
+    return string[0] if len(string[0].split()) <= 3 and len(string[0]) <= 40 else "(a text)"
 
 
 def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:
@@ -35,49 +88,9 @@ def slice_values(column: pa.Array) -> pa.Array:
     return pa.array([value.strip() or NO_VALUE for value in values], pa.large_string()).take(codes)
 
 
-def text_hashes(texts: pa.Array) -> np.ndarray:
-    encoded = texts.cast(pa.large_binary()).to_pylist()
-    digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in encoded])
+def text_hashes(*texts: pa.Array) -> np.ndarray:
+    """Of one column, or of a pair's two, joined by a byte that no UTF-8 text has."""
+    encoded = [each.cast(pa.large_binary()).to_pylist() for each in texts]
+    joined = encoded[0] if len(texts) == 1 else map(b"\xff".join, zip(*encoded, strict=True))
+    digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in joined])
     return np.frombuffer(digests, "<u8")
-
-
-def score_matrix(columns: Sequence[pa.Array], is_list: bool, n_classes: int) -> np.ndarray:
-    if not is_list:
-        return np.column_stack([_numbers(column) for column in columns])
-    lists = as_lists(columns[0])
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    if (wrong := lengths != n_classes).any():
-        row = int(wrong.argmax())
-        raise RowError(
-            f"its list holds {lengths[row]} scores, but there are {n_classes} classes. "
-            "Give one score for each class",
-            row,
-        )
-    try:
-        return _numbers(lists.flatten()).reshape(-1, n_classes)
-    except RowError as error:
-        raise RowError(error.problem, error.row // n_classes) from None
-
-
-def as_lists(column: pa.Array) -> pa.Array:
-    """A list column as it is, or one written as `[0.1, 0.9]` or, by NumPy, `[0.1 0.9]`."""
-    if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        return column
-    return pc.split_pattern_regex(pc.utf8_trim(as_text(column), "[]() \t\r\n"), r"[\s,;]+")
-
-
-def _numbers(column: pa.Array) -> np.ndarray:
-    try:
-        return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowException:
-        typed = as_text(column)
-    # As spreadsheets write them. No score reaches a thousand, so a comma is a decimal mark.
-    text = pc.utf8_trim_whitespace(pc.utf8_normalize(typed, "NFKC"))
-    for pattern, plain in ((",", "."), ("−", "-"), (r"\s*%$", "e-2"), (r"^\((.*)\)$", r"-\1")):
-        text = pc.replace_substring_regex(text, pattern, plain)
-    row = pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()
-    if row >= 0:
-        value = typed[row].as_py()
-        problem = f"the score {quoted(value, 20)} is not a number" if value else "a score is empty"
-        raise RowError(f"{problem}. Correct it or remove the row", row)
-    return text.cast(pa.float64()).to_numpy()

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cpfe_ray.config import Columns
+from cpfe_ray.data.hints import UNREAD_PAIR, hinting
 from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.table import column_key, shown_columns
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.stats.predictions import ScoreKind
+from cpfe_ray.stats.scores import ScoreKind
 
 _KINDS: dict[ScoreKind, str] = {"probs": "prob", "logits": "logit"}
+_CLASS_LISTS = ("labels", "classes", "class_names", "label_names")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class ScoreColumns:
     indices: list[int]
     class_names: list[str] | None = None  # for a column a class
     is_list: bool = False
+    beside: int | None = None  # a column that may list each row's classes
 
 
 @dataclass(frozen=True)
@@ -28,27 +31,36 @@ class Form:
 
     score_kind: ScoreKind | None  # None where a model is to score the texts
     has_one_score: bool
-    has_texts: bool
+    texts: list[str]  # the row table's columns that hold them
     slices: list[str]
     columns: list[str] = field(compare=False)  # their names in the file
+
+    @property
+    def has_texts(self) -> bool:
+        return bool(self.texts)
 
 
 @dataclass(frozen=True)
 class Layout:
     names: Sequence[str]
     label: int
-    text: int | None
+    texts: dict[str, int]  # "text", and "text_pair" if there is a second
     platform: int | None
     scores: ScoreColumns | None
     slices: dict[str, int]
     optional: dict[str, int]
+    hints: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def used(self) -> list[int]:
+        scores = [*self.scores.indices, self.scores.beside] if self.scores else []
+        roles = [self.label, *self.texts.values(), self.platform, *scores, *self.slices.values()]
+        roles += self.optional.values()
+        return list(dict.fromkeys(index for index in roles if index is not None))
 
     @property
     def wanted(self) -> list[int]:
-        scores = self.scores.indices if self.scores else []
-        roles = [self.label, self.text, self.platform, *scores, *self.slices.values()]
-        roles += self.optional.values()
-        return list(dict.fromkeys(index for index in roles if index is not None))
+        return [*self.used, *self.hints]
 
     @property
     def form(self) -> Form:
@@ -56,41 +68,53 @@ class Layout:
         return Form(
             scores.kind if scores else None,
             bool(scores and not scores.is_list and len(scores.indices) == 1),
-            self.text is not None,
+            list(self.texts),
             list(self.slices),
-            [self.names[index].strip() for index in self.wanted],
+            [self.names[index].strip() for index in self.used],
         )
 
 
 def find_layout(
-    names: Sequence[str], columns: Columns, slices: Sequence[str], has_model: bool
+    names: Sequence[str],
+    columns: Columns,
+    slices: Sequence[str],
+    has_model: bool,
+    head: str | None = None,
 ) -> Layout:
-    def required(role: str, name: str, advice: str = "") -> int:
-        index = _find(names, name)
+    def required(role: str, advice: str = "") -> int:
+        index = _find(names, name := getattr(columns, role))
         if index is None:
+            held = "second texts" if role == "text_pair" else f"{role}s"
             raise InputError(
                 f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
-                f"Set columns.{role} to the column that holds the {role}s{advice}."
+                f"Set columns.{role} to the column that holds the {held}{advice}."
             )
         return index
 
-    label = required("label", columns.label)
-    if has_model:
-        scores = None
-        text: int | None = required("text", columns.text, ", or leave model out to use scores")
-    else:
-        scores, text = _score_columns(names), _find(names, columns.text)
+    label, texts = required("label"), {}
+    scores = None if has_model else _score_columns(names, label, head)
+    if has_model or columns.text_pair or _find(names, columns.text) is not None:
+        texts["text"] = required("text", ", or leave model out to use scores" * has_model)
+    if columns.text_pair:
+        texts["text_pair"] = required("text_pair")
     sliced = {name: index for name in slices if (index := _find(names, name)) is not None}
-    if text in sliced.values():
+    if set(texts.values()) & set(sliced.values()):
         raise InputError("slices names the text column, and a report never holds whole texts.")
     platform = _find(names, columns.platform) if columns.platform else None
     if platform in sliced.values():
         platform = None
-    optional = {role: required(role, name) for role in OPTIONAL if (name := getattr(columns, role))}
+    optional = {role: required(role) for role in OPTIONAL if getattr(columns, role)}
     for role, index in optional.items():
-        if index == text:
+        if index in texts.values():
             raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
-    return Layout(names, label, text, platform, scores, sliced, optional)
+    layout = Layout(names, label, texts, platform, scores, sliced, optional)
+    lacks_pair = has_model and not columns.text_pair
+    watched = {
+        index: kind
+        for index, kind in hinting(names).items()
+        if index not in layout.used and (lacks_pair or kind != UNREAD_PAIR)
+    }
+    return replace(layout, hints=watched)
 
 
 def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
@@ -122,17 +146,23 @@ def _find(names: Sequence[str], name: str) -> int | None:
     return matches[0] if matches else None
 
 
-def _score_columns(names: Sequence[str]) -> ScoreColumns:
+def _score_columns(names: Sequence[str], label: int, head: str | None) -> ScoreColumns:
     lone = ""
     for kind, prefix in _KINDS.items():
         pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
         named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}
+        # Of a multi-label model's columns, the head's own.
+        own = _find(names, f"{prefix}_{head}") if head else None
+        if own is not None and _find(names, f"{prefix}_not_{head}") is None:
+            return ScoreColumns(kind, [own])
         if len(named) > 1:
             # PROB_JOY and Prob Joy are prob_joy restyled, while prob_Joy means its capital.
             classes = [m[2] if m[1] == prefix else m[2].lower() for m in named.values()]
             return ScoreColumns(kind, list(named), classes)
         if (index := _find(names, kind)) is not None:
-            return ScoreColumns(kind, [index], is_list=True)
+            lists = (i for i, name in enumerate(names) if column_key(name) in _CLASS_LISTS)
+            beside = next((i for i in lists if i != label), None)
+            return ScoreColumns(kind, [index], is_list=True, beside=beside)
         if (index := _find(names, prefix)) is not None:
             return ScoreColumns(kind, [index])
         for match in named.values():

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from cpfe_ray.errors import InputError, RowError, quoted
 from cpfe_ray.redaction import redact
-from cpfe_ray.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -12,13 +11,15 @@ class Failure:
     name: str
     place: str
     problem: str
+    row: int | None = None
     is_about_form: bool = False  # the file's layout, which `read.*` and `columns.*` describe
 
     @classmethod
-    def of(cls, name: str, file: Location, error: InputError) -> "Failure":
+    def of(cls, name: str, place: object, error: InputError) -> "Failure":
         if isinstance(error, RowError):
-            return cls(name, f"{file}, row {error.row}", f"{error.problem}.")
-        return cls(name, str(file), redact(str(error)))
+            return cls(name, str(place), redact(f"{error.problem}."), error.row)
+        return cls(name, str(place), redact(str(error)))
 
     def __str__(self) -> str:
-        return f"platform {quoted(self.name, 80)} ({self.place}): {self.problem}"
+        row = "" if self.row is None else f", row {self.row}"
+        return f"platform {quoted(self.name, 80)} ({self.place}{row}): {self.problem}"

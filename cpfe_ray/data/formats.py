@@ -1,76 +1,62 @@
 """Opens a file of any supported format as a Table."""
 
-import gzip
 import io
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.delimited import read_delimited
+from cpfe_ray.data.endings import Ending
 from cpfe_ray.data.records import read_json
-from cpfe_ray.data.table import (
-    BATCH_ROWS,
-    HEADER_SEARCH_ROWS,
-    Batch,
-    Table,
-    cell_text,
-    find_header,
-    table_of_rows,
-)
+from cpfe_ray.data.table import HEADER_SEARCH_ROWS, Table, cell_text, find_header, table_of_rows
+from cpfe_ray.data.typed import ARROW_ROWS, table_of_batches
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.storage.location import Location
 
-FORMAT_OF_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    ".json": "json",
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
-}
-
-
-def split_name(name: str) -> tuple[str, str | None]:
-    """A file's stem, and the format that its ending stands for."""
-    path = PurePosixPath(name[:-3] if name.lower().endswith(".gz") else name)
-    return path.stem, FORMAT_OF_SUFFIX.get(path.suffix.lower())
+_SEEKING = ("parquet", "arrow", "xlsx")  # and more compact than text
 
 
 def plain_size(file: Location, size: int, options: FileOptions) -> int:
     """Roughly, the bytes of plain text that would take as long to read and summarise."""
-    kind = options.read.format or split_name(file.name)[1]
-    is_packed = kind in ("parquet", "xlsx") or file.name.lower().endswith(".gz")
-    return 3 * size if is_packed else size
+    ending = Ending.of(file.name)
+    return 3 * size if (options.read.format or ending.format) in _SEEKING or ending.codec else size
 
 
 @contextmanager
 def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
     """Whatever goes wrong with the file while the table is open is raised as an InputError."""
-    kind = options.read.format or split_name(file.name)[1] or "csv"
+    ending = Ending.of(file.name)
+    if ending.is_archive and options.read.format != "xlsx":  # a workbook is a zip archive
+        raise InputError("it is an archive. Unpack it, and give the file or folder that it holds.")
+    kind = options.read.format or ending.format or "csv"
     try:
         with file.open() as stream:
-            unzipped: Any = gzip.open(stream) if file.name.lower().endswith(".gz") else stream  # noqa: SIM115
-            yield _READERS[kind](unzipped, options)
+            yield _READERS[kind](_unpacked(stream, ending.codec, kind), options)
     except UnicodeError:
-        unknown = not options.read.format and not split_name(file.name)[1]
+        unknown = not options.read.format and not ending.format
         raise InputError(
             f"it is not {options.read.encoding.removesuffix('-sig').upper()} text. Set "
             "read.encoding: cp1252 for a CSV from Western Windows, utf-16 for Excel's Unicode text."
             + " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
             * unknown
         ) from None
-    except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
+    except (OSError, EOFError, pa.ArrowException, CalamineError) as error:
         raise InputError(
             f"it cannot be read as {kind}: {first_line(error).rstrip('.')}. Check that the file "
             "is whole and readable, or set read.format."
         ) from None
+
+
+def _unpacked(stream: IO[bytes], codec: str | None, kind: str) -> IO[bytes]:
+    if codec is None:
+        return stream
+    unpacked = pa.CompressedInputStream(stream, codec)
+    return io.BytesIO(unpacked.read()) if kind in _SEEKING else io.BufferedReader(unpacked)
 
 
 def check_encoding(options: FileOptions) -> None:
@@ -89,15 +75,23 @@ def _decoded(stream: IO[bytes], options: FileOptions) -> IO[str]:
 
 def _read_parquet(stream: IO[bytes], options: FileOptions) -> Table:
     file = pq.ParquetFile(stream, pre_buffer=False)
-    names = file.schema_arrow.names
+    return table_of_batches(
+        file.schema_arrow,
+        lambda names: file.iter_batches(ARROW_ROWS, columns=set(names), use_threads=False),
+    )
 
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        first, chosen = 1, [names[index] for index in wanted]
-        for batch in file.iter_batches(8 * BATCH_ROWS, columns=set(chosen), use_threads=False):
-            yield np.arange(first, first + len(batch)), [batch[name] for name in chosen]
-            first += len(batch)
 
-    return Table(names, batches)
+def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
+    """Both of Arrow's forms have this ending: pandas writes a file, and `datasets` a stream."""
+    is_file = stream.read(6) == b"ARROW1"
+    stream.seek(0)
+    if not is_file:
+        reader = pa.ipc.open_stream(stream)
+        return table_of_batches(reader.schema, lambda _: reader)
+    file = pa.ipc.open_file(stream)
+    return table_of_batches(
+        file.schema, lambda _: map(file.get_batch, range(file.num_record_batches))
+    )
 
 
 def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
@@ -124,5 +118,6 @@ _READERS: dict[str, Callable[[IO[bytes], FileOptions], Table]] = {
     "json": lambda stream, options: read_json(_decoded(stream, options)),
     "jsonl": lambda stream, options: read_json(_decoded(stream, options)),
     "parquet": _read_parquet,
+    "arrow": _read_arrow,
     "xlsx": _read_workbook,
 }

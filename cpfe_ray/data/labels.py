@@ -7,6 +7,7 @@ from numbers import Integral
 
 from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.model.protocol import head_classes
 
 # What a label gives in place of a class index.
 EMPTY, DROPPED, UNKNOWN = -1, -2, -3
@@ -33,6 +34,11 @@ def numbered_classes(n_classes: int) -> list[str]:
         raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
     check_class_count(n_classes)
     return [str(index) for index in range(n_classes)]
+
+
+def _are_shares(labels: Sequence[object]) -> bool:
+    """Whether these labels, which match no class, are fractions."""
+    return all(re.fullmatch(r"0?[.,]\d+|[\d.,]+ ?%", str(x)) for x in labels)
 
 
 def check_classes(classes: Sequence[str]) -> None:
@@ -71,6 +77,13 @@ class LabelMatcher:
                 return key
         return "*" if "*" in self._mapped and text not in self._by_name else None
 
+    def is_key(self, label: object) -> bool:
+        return self.key(label) not in (None, "*")
+
+    def knows(self, label: object) -> bool:
+        """Whether it is a class's name or a key of label_map."""
+        return spelling(label) in self._by_name or self.is_key(label)
+
     def is_index(self, label: object) -> bool:
         return spelling(label) in self._by_index and self.key(label) is None
 
@@ -78,18 +91,25 @@ class LabelMatcher:
         """Whether a true or false is matched only by the order of the two classes."""
         second = spelling(self.classes[-1])
         is_plain = second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
+        is_plain |= self.classes == head_classes(self.classes[-1])
         return spelling(label) in _BOOLEANS.keys() - self._by_name and not (
             is_plain or self.key(label) or len(self.classes) > 2
         )
 
-    def refusal(self, labels: Sequence[object]) -> str:
+    def refusal(self, labels: Sequence[object], advice: str) -> str:
         """What to tell the user about labels that matched nothing."""
+        if _are_shares(labels):
+            return (
+                f"some labels are fractions ({listed((str(x)[:6] for x in labels), 3)}), as shares "
+                "of raters are, and the audit needs one class for each row. Turn them into "
+                "classes first, for example by majority, and leave ties empty"
+            )
         k = len(self.classes)
         others = f" Nor are {listed(map(_shown, labels[1:]), 5)}." if labels[1:] else ""
         message = f"label {_shown(labels[0])} is not one of the classes ({listed(self.classes)})"
         if self._class(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
             message += f", whose indices run from 0 to {k - 1}"
-        return f"{message}.{others}"
+        return f"{message}.{others} {advice}"
 
     def example_map(self, label: object) -> str:
         """A label_map for the command line that would settle this label."""

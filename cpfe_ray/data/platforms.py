@@ -1,15 +1,16 @@
 """From the parts of a source's files to its platforms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from cpfe_ray.data import hints
 from cpfe_ray.data.columns import Form
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.labels import spelling
-from cpfe_ray.data.reading import KEEP_WHOLE, Part
+from cpfe_ray.data.reading import KEEP_WHOLE, NO_ROWS, Part, Parts
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.sources import Listing, Source
 from cpfe_ray.data.tally import Tally
@@ -33,12 +34,16 @@ class PlatformRows:
     def source(self) -> Source:
         return self.listing.source
 
+    @property
+    def place(self) -> str:
+        return str(self.source.origin)
+
     def failure(self, problem: str) -> Failure:
-        return Failure(self.name, str(self.source.location), problem)
+        return Failure(self.name, self.place, problem)
 
 
 def platforms_of(
-    listing: Listing, files: Sequence[Mapping[str, Part] | Failure], slices: Sequence[str]
+    listing: Listing, files: Sequence[Parts], slices: Sequence[str]
 ) -> list[PlatformRows | Failure]:
     """`files` is what was read of each of the listing's, in order."""
     source = listing.source
@@ -55,7 +60,7 @@ def platforms_of(
     try:
         names, notices = _names(source, {key: each[0].value for key, each in parts.items()})
     except InputError as error:
-        return [Failure.of(source.name, source.location, error)]
+        return [Failure.of(source.name, source.origin, error)]
     platforms = []
     for key, name in names.items():
         platforms.append(_joined(name, listing, key, parts[key], slices, notices))
@@ -67,7 +72,7 @@ def platforms_of(
 def _names(source: Source, values: dict[str, str]) -> tuple[dict[str, str], list[Notice]]:
     """Each value of the platform column is a platform, unless a suite's entry picks its own."""
     if not values:
-        raise InputError("it has a header but no rows.")
+        raise InputError(NO_ROWS)
     names = dict.fromkeys(values, source.name) if len(values) == 1 else dict(sorted(values.items()))
     if source.picks == "never" or "" in values:
         return names, []
@@ -104,8 +109,9 @@ def _joined(
     if not tally.rows:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.left_out.items())
         problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
-        return Failure(name, str(listing.source.location), problem)
-    found = [*tally.notices.values(), *listing.notices, *_absent_slices(form, slices), *notices]
+        return Failure(name, str(listing.source.origin), problem)
+    found = [*tally.notices.values(), *hints.notices(tally.marks, tally.rows), *listing.notices]
+    found += [*_absent_slices(form, slices), *notices]
     shards = [shard for part in parts for shard in part.shards]
     return PlatformRows(name, listing, value, form, shards, tally, [n.about(name) for n in found])
 

@@ -1,26 +1,33 @@
-"""Reads one file, once and in bounded memory, into shards of the row table."""
+"""Reads one table, once and in bounded memory, into shards of the row table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from cpfe_ray.config import MAX_PLATFORMS
-from cpfe_ray.data import cells
+from cpfe_ray.config import MAX_PLATFORMS, FileOptions
+from cpfe_ray.data import cells, scores
 from cpfe_ray.data.checking import Cells, checked_rows
 from cpfe_ray.data.columns import Form, find_layout
 from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.folders import partitions
 from cpfe_ray.data.formats import open_table
 from cpfe_ray.data.labels import LabelMatcher, check_classes, numbered_classes, spelling
 from cpfe_ray.data.shards import Shard, ShardWriter
-from cpfe_ray.data.sources import Listing, Source
+from cpfe_ray.data.sources import File, Source
+from cpfe_ray.data.table import Table, column_key
 from cpfe_ray.data.tally import Tally
+from cpfe_ray.data.typed import table_in_memory
 from cpfe_ray.errors import InputError
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.location import Location
 
 KEEP_WHOLE = "or set columns.platform=false to read the file as one platform"
+NO_ROWS = "it has a header but no rows."
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,24 @@ class Rules:
     slices: list[str]
     only_checks: bool = False
     keeps_texts: bool = False  # even beside scores
+    head: str | None = None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One table of a source: a file, a data frame, or a block of a Dataset."""
+
+    place: str  # for messages
+    path: str | None  # a file's, within its source
+    open: Callable[[], AbstractContextManager[Table]]
+
+    @classmethod
+    def of_file(cls, file: File, options: FileOptions) -> "Piece":
+        return cls(str(file.location), file.path, partial(open_table, file.location, options))
+
+    @classmethod
+    def in_memory(cls, place: object, rows: Any) -> "Piece":
+        return cls(str(place), None, lambda: nullcontext(table_in_memory(rows)))
 
 
 @dataclass
@@ -39,7 +64,7 @@ class Part:
     """A file's rows with one value in the platform column; all its rows if it has none."""
 
     value: str
-    file: Location
+    file: str
     first_row: int
     form: Form
     tally: Tally = field(default_factory=Tally)
@@ -47,22 +72,24 @@ class Part:
     failure: Failure | None = None
 
 
+Parts = dict[str, Part] | Failure  # by the spelling of their value
+
+
 @rarely_collected()
-def read_file(
-    source: Source, file: Location, rules: Rules, folder: Location
-) -> dict[str, Part] | Failure:
-    """The parts by the spelling of their value. A bad row fails its own part alone."""
+def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> Parts:
+    """A bad row fails its own part alone."""
+    file = piece.place
     try:
         matcher = LabelMatcher(rules.classes, source.options.label_map)
     except InputError as error:
-        return Failure.of(source.name, source.location, error)
+        return Failure.of(source.name, source.origin, error)
     kept = None
     if rules.only_checks:  # only a search for repeated ids reads anything back
         kept = ["id", "row"] if source.options.columns.id else []
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
-        for value, batch in _batches(source, file, rules):
+        for value, batch in _by_platform(_batches(piece, source.options, rules)):
             key = spelling(value)
             if key not in parts:
                 if len(parts) == MAX_PLATFORMS:
@@ -76,7 +103,7 @@ def read_file(
             if part.failure:
                 continue
             try:
-                table, tally = checked_rows(batch, matcher, rules.keeps_texts)
+                table, tally = checked_rows(batch, matcher, rules.keeps_texts, bool(rules.head))
                 part.tally.add(tally)
             except InputError as error:
                 part.failure = Failure.of(source.name, file, error)
@@ -86,44 +113,87 @@ def read_file(
             if table is not None:
                 writers[key].add(table)
     except InputError as error:
-        return replace(Failure.of(source.name, file, error), is_about_form=True)
+        return replace(Failure.of(source.name, file, error), is_about_form=piece.path is not None)
     for key, writer in writers.items():
         writer.flush()
         parts[key].shards = writer.shards
     return parts
 
 
-def _batches(source: Source, file: Location, rules: Rules) -> Iterator[tuple[str, Cells]]:
+def rows_read(parts: Parts) -> int:
+    return 0 if isinstance(parts, Failure) else sum(p.tally.rows_read for p in parts.values())
+
+
+def after_rows(parts: Parts, rows: int, has_ids: bool) -> Parts:
+    """A block's parts, numbered from its place in the whole Dataset."""
+
+    def moved(failure: Failure) -> Failure:
+        return failure if failure.row is None else replace(failure, row=failure.row + rows)
+
+    if isinstance(parts, Failure):
+        return moved(parts)
+    numbered = ("row",) if has_ids else ("row", "id")
+    return {
+        key: replace(
+            part,
+            first_row=part.first_row + rows,
+            shards=[replace(each, earlier_rows=rows, numbered=numbered) for each in part.shards],
+            failure=part.failure and moved(part.failure),
+        )
+        for key, part in parts.items()
+    }
+
+
+def _batches(piece: Piece, options: FileOptions, rules: Rules) -> Iterator[Cells]:
     # A generator, so that a failure to write a shard is not blamed on the file being read.
-    with open_table(file, source.options) as table:
-        layout = find_layout(table.names, source.options.columns, rules.slices, rules.has_model)
-        for numbers, columns in table.batches(layout.wanted):
-            by_index = dict(zip(layout.wanted, columns, strict=True))
-            batch = Cells(source.path_of(file), layout, numbers, by_index)
-            if layout.platform is None:
-                yield "", batch
-                continue
-            values, codes = cells.distinct(by_index[layout.platform])
-            for code, value in enumerate(values):
-                yield value.strip(), batch.take(np.flatnonzero(codes == code))
+    with piece.open() as table:
+        folders = _folder_columns(piece, table, options, rules)
+        names, own = [*table.names, *folders], len(table.names)
+        layout = find_layout(names, options.columns, rules.slices, rules.has_model, rules.head)
+        wanted = [index for index in layout.wanted if index < own]
+        label_names = table.coded.get(names[layout.label], [])
+        for numbers, columns in table.batches(wanted):
+            given = dict(zip(wanted, columns, strict=True))
+            given |= {i: pa.repeat(v, len(numbers)) for i, v in enumerate(folders.values(), own)}
+            yield Cells(piece.path, layout, numbers, given, label_names)
 
 
-def classes_in(listing: Listing) -> list[str] | Failure:
-    """The classes that a source's score columns name or, failing that, number."""
-    source, file = listing.source, listing.files[0][0]
+def _folder_columns(
+    piece: Piece, table: Table, options: FileOptions, rules: Rules
+) -> dict[str, str]:
+    """Never a text or a score: a folder such as `prob=0.1` is about something else."""
+    roles = [options.columns.label, options.columns.platform or "", *rules.slices]
+    lacking = set(map(column_key, roles)) - set(map(column_key, table.names))
+    folders = partitions((piece.path or "").rpartition("/")[0])
+    return {key: value for key, value in folders.items() if column_key(key) in lacking}
+
+
+def _by_platform(batches: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
+    for batch in batches:
+        if batch.layout.platform is None:
+            yield "", batch
+            continue
+        values, codes = batch.read(batch.layout.platform, cells.distinct)
+        for code, value in enumerate(values):
+            yield value.strip(), batch.take(np.flatnonzero(codes == code))
+
+
+def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
+    """The classes that a table's scores name or, failing that, number."""
     try:
-        with open_table(file, source.options) as table:
-            layout = find_layout(table.names, source.options.columns, [], has_model=False)
-            assert layout.scores
-            classes = layout.scores.class_names or numbered_classes(2)
-            if layout.scores.is_list:
-                for _, (lists, _labels) in table.batches([*layout.scores.indices, layout.label]):
-                    longest = pc.max(pc.list_value_length(cells.as_lists(lists))).as_py()
-                    classes = numbered_classes(longest or 0)
-                    break
+        batch = next(_batches(piece, source.options, Rules([], False, [])), None)
+        if batch is None:
+            raise InputError(NO_ROWS)
+        columns = batch.layout.scores
+        assert columns
+        found: list[str] | int = columns.class_names or 2
+        if columns.is_list:
+            of_lists = partial(scores.classes_of_lists, beside=batch.beside_scores())
+            found = batch.read(columns.indices[0], of_lists)
+        classes = numbered_classes(found) if isinstance(found, int) else found
         if all(name.isdecimal() for name in classes):
             classes.sort(key=int)
         check_classes(classes)
     except InputError as error:
-        return Failure.of(source.name, file, error)
+        return Failure.of(source.name, piece.place, error)
     return classes

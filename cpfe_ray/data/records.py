@@ -6,9 +6,8 @@ from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
 
-from cpfe_ray.data.table import BATCH_ROWS, Batch, Table, cell_text, column_key
+from cpfe_ray.data.table import BATCH_ROWS, Batch, Table, column_key, column_of
 from cpfe_ray.errors import InputError, RowError, first_line, quoted
 
 _FORM = 'Give one object on each line, or one array of objects (in pandas, orient="records").'
@@ -68,7 +67,7 @@ def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
                 if _CONFLICT in values:
                     row = numbers[values.index(_CONFLICT)]
                     raise RowError(f"it has two values for {quoted(key)}. Keep one", row)
-                columns.append(pa.array(map(cell_text, values), pa.large_string()))
+                columns.append(column_of(values))
             yield np.array(numbers), columns
             chunk = next_chunk()
 

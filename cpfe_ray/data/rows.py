@@ -17,7 +17,8 @@ SCHEMA = pa.schema(
         "row": pa.int64(),  # in its file, as messages number it
         "label": pa.int16(),
         "text": pa.large_string(),  # only for a model to score, or for examples
-        "text_hash": pa.uint64(),
+        "text_pair": pa.large_string(),
+        "text_hash": pa.uint64(),  # of both texts of a pair
         "scores": pa.list_(pa.float64()),  # as given or by the model; all lists are equally long
     }
 )
@@ -34,7 +35,9 @@ def _given_ids(column: pa.Array) -> pa.Array:
 OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {"id": _given_ids}
 
 
-def default_ids(path: str, numbers: np.ndarray) -> pa.Array:
+def default_ids(path: str | None, numbers: np.ndarray) -> pa.Array:
+    if path is None:
+        return pa.array(numbers)
     prefix, separator = (pa.scalar(text, pa.large_string()) for text in (path, ":"))
     return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(prefix.type), separator)
 

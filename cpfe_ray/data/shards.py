@@ -26,17 +26,25 @@ _TEXT_OVERHEAD_BYTES = 8  # a text's special tokens
 @dataclass(frozen=True, slots=True)
 class Shard:
     location: Location
-    file: Location  # the user's, for messages
+    file: str  # the user's, for messages
     rows: int
     size: int
     texts_digest: str | None
+    # A worker numbers a Dataset's block from 0, as only the driver learns how many rows precede it.
+    earlier_rows: int = 0
+    numbered: tuple[str, ...] = ()  # the columns that hold those numbers
 
     def read(self, columns: Sequence[str] | None) -> pa.Table:
-        return read_parquet(self.location, columns)
+        table = read_parquet(self.location, columns)
+        for place, name in enumerate(table.column_names):
+            if name in self.numbered:
+                numbers = pc.add(table[name].cast(pa.int64()), self.earlier_rows)
+                table = table.set_column(place, name, numbers.cast(table[name].type))
+        return table
 
 
 class ShardWriter:
-    def __init__(self, file: Location, folder: Location, kept: Sequence[str] | None) -> None:
+    def __init__(self, file: str, folder: Location, kept: Sequence[str] | None) -> None:
         """Only the `kept` columns are written, or all if that is None."""
         self.shards: list[Shard] = []
         self._file, self._folder, self._kept = file, folder, kept
@@ -72,7 +80,8 @@ class ShardWriter:
         if "text" not in table.column_names:
             filled = self._size + np.arange(1, len(table) + 1) * (table.nbytes // len(table))
             return filled, filled >= _SCORE_SHARD_BYTES
-        sizes = pc.binary_length(table["text"]).to_numpy() + _TEXT_OVERHEAD_BYTES
+        texts = [table[name] for name in ("text", "text_pair") if name in table.column_names]
+        sizes = sum(pc.binary_length(each).to_numpy() for each in texts) + _TEXT_OVERHEAD_BYTES
         filled = self._size + np.cumsum(sizes)
         unit = _UNIT if self._earlier_size < _LARGE_FROM else _LARGE_UNIT
         is_marked = table["text_hash"].to_numpy() / 2**64 < sizes / (_MEAN_EXTRA_UNITS * unit)

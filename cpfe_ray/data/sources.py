@@ -1,128 +1,116 @@
-"""From the paths, URIs and globs that users give to the files behind each platform."""
+"""From the paths, URIs and objects that users give to the rows behind each platform."""
 
-import fnmatch
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cpfe_ray.config import FileOptions
-from cpfe_ray.data.formats import split_name
-from cpfe_ray.errors import InputError, counted, first_line, listed
+from cpfe_ray.data import globs
+from cpfe_ray.data.endings import Ending
+from cpfe_ray.data.folders import choose_files, partitions
+from cpfe_ray.data.table import column_key
+from cpfe_ray.data.table_formats import refuse_table_formats
+from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.notice import Notice
 from cpfe_ray.storage.location import Location
 
-_WILDCARD = re.compile(r"[*?[]")
-_SKIPPED = re.compile(r"(^|/)[._~]")  # markers, checksums and editors' lock files
+
+class Held:
+    """A data frame or a Ray Dataset. Only the driver has it; a worker gets its description."""
+
+    def __init__(self, description: str, load: Callable[[], Any], is_dataset: bool = False) -> None:
+        self.description, self._load, self.is_dataset = description, load, is_dataset
+
+    @cached_property
+    def rows(self) -> Any:
+        return self._load()
+
+    def __str__(self) -> str:
+        return self.description
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"description": self.description, "is_dataset": self.is_dataset}
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file or folder. It is one platform, unless it has a platform column with several values."""
+    """One platform, unless it has a platform column with several values."""
 
     name: str
-    location: Location
+    origin: Location | Held  # a location is a file, a folder, or a pattern for all its matches
     options: FileOptions
     # Whether it takes only the rows that have its name in the platform column. A suite's entry
     # does if there are any, and must where other entries name the same file.
     picks: Literal["never", "if_present", "always"] = "never"
 
-    def path_of(self, file: Location) -> str:
-        return file.path[len(self.location.path) :].lstrip("/") or file.name
+    @property
+    def dataset(self) -> Held | None:
+        return self.origin if isinstance(self.origin, Held) and self.origin.is_dataset else None
 
-    def listing(self) -> "Listing":
+    def listing(self, written: Sequence[Location] = ()) -> "Listing":
+        """`written` is where the job puts its own files."""
+        if isinstance(self.origin, Held):
+            return Listing(self, [], [])
         try:
-            if self.location.is_file():
-                return Listing(self, [(self.location, self.location.size())], [])
-            if not self.location.is_folder():
-                raise InputError("there is no such file or folder. Check the path.")
-            everything = self.location.files()
+            return self._listing(self.origin, written)
         except OSError as error:
             raise InputError(f"it cannot be reached: {first_line(error)}") from None
-        files, others = [], []
-        for file, size in everything:
-            if _SKIPPED.search(self.path_of(file)):
-                continue
-            if self.options.read.format or split_name(file.name)[1]:
-                files.append((file, size))
-            else:
-                others.append(self.path_of(file))
-        if not files:
-            raise InputError("the folder holds no file of a known format. Set read.format.")
-        return Listing(self, files, [*_unread(others), *self._namesakes(files)])
 
-    def _namesakes(self, files: Sequence[tuple[Location, int]]) -> Iterator[Notice]:
-        names: dict[tuple[Location, str], list[str]] = {}
-        for file, _ in files:
-            stem, known_format = split_name(file.name)
-            if known_format:
-                names.setdefault((file.parent, stem), []).append(self.path_of(file))
-        if copies := [name for alike in names.values() if len(alike) > 1 for name in alike]:
-            yield Notice(
-                kind="copied_files",
-                message=f"Files in the folder differ only in their ending: {listed(copies, 6)}. If "
-                "they hold the same rows, those count twice and the intervals are too narrow: "
-                "keep one.",
-            )
+    def _listing(self, location: Location, written: Sequence[Location]) -> "Listing":
+        if location.is_file():
+            refuse_table_formats(location, [location], [])
+            return Listing(self, [File(location, location.name, location.size())], [])
+        root = globs.fixed_part(location)
+        if not root.is_folder():
+            raise InputError("there is no such file or folder. Check the path.")
+        own = globs.written_below(root, written)
+        found = {
+            (path := file.path[len(root.path) :].lstrip("/")): File(file, path, size)
+            for match in globs.expand(location, written)
+            for file, size in ([(match, match.size())] if match.is_file() else match.files())
+            if not any(map(file.is_within, own))
+        }
+        paths, notices = choose_files(str(root), list(found), bool(self.options.read.format))
+        files = [found[path] for path in paths]
+        refuse_table_formats(
+            root, [f.location for f in files], [f.location for f in found.values()]
+        )
+        return Listing(self, files, notices)
+
+
+@dataclass(frozen=True)
+class File:
+    location: Location
+    path: str  # within its source
+    size: int
 
 
 @dataclass(frozen=True)
 class Listing:
     source: Source
-    files: list[tuple[Location, int]]  # with their sizes
+    files: list[File]  # none where the rows are held
     notices: list[Notice]
-
-
-def _unread(names: Sequence[str]) -> Iterator[Notice]:
-    if names:
-        yield Notice(
-            kind="ignored_files",
-            message=f"{counted(len(names), 'file')} of no known format in the folder went unread: "
-            f"{listed(names, 5)}. Set read.format to read every file.",
-        )
-
-
-def identity(location: Location) -> object:
-    """The same for every path that leads to one file."""
-    return Path(location.path).resolve() if location.is_local else location
 
 
 def looks_like_path(entry: str) -> bool:
     """Otherwise it is a platform's name, which may well have dots: example.org."""
-    return bool(re.search(r"[/\\*?]", entry) or split_name(entry)[1]) or Path(entry).exists()
+    return bool(re.search(r"[/\\*?]", entry) or Ending.of(entry).format) or Path(entry).exists()
 
 
-def platform_name(location: Location) -> str:
-    if split_name(location.name)[1] or location.is_file():
-        return split_name(location.name)[0]
-    return location.name or str(location).split("/")[-2]  # a whole bucket
+def platform_name(location: Location, options: FileOptions) -> str:
+    ending = Ending.of(location.name)
+    if ending.format or location.is_file():
+        return ending.stem
+    return (
+        partition_name(location, options) or location.name or str(location).split("/")[-2]
+    )  # the last for a whole bucket
 
 
-def expand(entry: str) -> list[Location]:
-    """The entry itself, or each match if it is a glob."""
-    location = Location.parse(entry)
-    if location.name == "**":
-        matches = [match for match in _matches(location / "*") if match.is_file()]
-    else:
-        matches = _matches(location) if _WILDCARD.search(entry) else [location]
-    if not matches:
-        raise InputError(f"{location} matches no file. Check the pattern and the folder.")
-    return matches
-
-
-def _matches(pattern: Location) -> list[Location]:
-    if not _WILDCARD.search(pattern.path) or pattern.is_file() or pattern.is_folder():
-        return [pattern]
-    if pattern.name == "**":
-        folders = [match for match in _matches(pattern.parent) if match.is_folder()]
-        for folder in folders:  # grows as it goes
-            folders += [c for c in folder.children() if c.is_folder() and c.name[0] != "."]
-        return folders
-    return [
-        child
-        for folder in _matches(pattern.parent)
-        if folder.is_folder()
-        for child in folder.children()
-        if fnmatch.fnmatchcase(child.name, pattern.name) and not child.name.startswith((".", "~$"))
-    ]
+def partition_name(origin: Location | Held, options: FileOptions) -> str | None:
+    """`chat`, for the folder `platform=chat`."""
+    name = str(origin).rpartition("/")[2]
+    values = {column_key(key): value for key, value in partitions(name).items()}
+    return values.get(column_key(options.columns.platform)) if options.columns.platform else None

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -15,6 +15,8 @@ from cpfe_ray.errors import InputError, RowError, counted, listed
 
 BATCH_ROWS = 4096
 HEADER_SEARCH_ROWS = 100
+# Text, of which some cells stand for lists or objects.
+NESTED = pa.opaque(pa.large_string(), "nested", "cpfe_ray")
 
 Batch = tuple[np.ndarray, list[pa.Array]]  # each row's number in the file, and the wanted columns
 
@@ -23,6 +25,7 @@ Batch = tuple[np.ndarray, list[pa.Array]]  # each row's number in the file, and 
 class Table:
     names: list[str]
     batches: Callable[[Sequence[int]], Iterator[Batch]]
+    coded: Mapping[str, list[str]] = field(default_factory=dict)  # names for a column's integers
 
 
 def column_key(name: str) -> str:
@@ -38,6 +41,12 @@ def cell_text(value: Any) -> str:
     if value is None or value != value:
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
+    """Python values of any mix of types."""
+    texts = pa.array(map(cell_text, values), pa.large_string())
+    return NESTED.wrap_array(texts) if {dict, list} & set(map(type, values)) else texts
 
 
 def shown_columns(names: Sequence[str]) -> str:
@@ -73,16 +82,18 @@ def table_of_rows(
             break
     if names is None:
         found = find_header(head, options)
+        if found is None and head and _is_header(head[0], options):
+            found = 0  # the label may be in a folder's name
         if found is None:
             raise _no_header(head, options)
         names, skipped = head[found], found + 1
     elif head and list(map(column_key, head[0])) == list(map(column_key, names)):
         skipped = 1
     width = len(names)
-    keys = [column_key(name) for name in names]
+    keys, label_key = [column_key(name) for name in names], column_key(options.columns.label)
+    label = keys.index(label_key) if label_key in keys else 0
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        label = keys.index(column_key(options.columns.label))
         body, first = chain(head[skipped:], rows), skipped + 1
         while chunk := list(islice(body, BATCH_ROWS)):
             numbers = list(range(first, first + len(chunk)))
@@ -105,6 +116,13 @@ def _tidied(
     width = len(names)
     named = max(index + 1 for index, name in enumerate(names) if name.strip())
     rows, kept = [], []
+    if sum(map(bool, chunk)) > 1 and all(
+        len(row) == width + 1 and row[-1].strip() for row in chunk if row
+    ):
+        raise InputError(
+            "every row has one field more than the header, as when R writes row names. Save it "
+            "with row.names=FALSE, or give that column a name in the header."
+        )
     for number, row in zip(numbers, chunk, strict=True):
         if not "".join(row).strip():
             continue
@@ -118,6 +136,11 @@ def _tidied(
         rows.append((row + [""] * width)[:width])
         kept.append(number)
     return rows, kept
+
+
+def _is_header(row: list[str], options: FileOptions) -> bool:
+    known = rf"{re.escape(column_key(options.columns.text))}|(prob|logit)(s|_\w+)?"
+    return any(re.fullmatch(known, column_key(cell)) for cell in row)
 
 
 def _no_header(head: list[list[str]], options: FileOptions) -> InputError:

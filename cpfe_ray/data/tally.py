@@ -19,6 +19,7 @@ class Tally:
     met_keys: set[str | None] = field(default_factory=set)  # of label_map
     slice_values: dict[str, set[str]] = field(default_factory=dict)
     row_sum: int = 0
+    marks: Counter[tuple[str, str]] = field(default_factory=Counter)  # see hints.py
     notices: dict[str, Notice] = field(default_factory=dict)  # one of each kind
 
     @property
@@ -40,6 +41,7 @@ class Tally:
             self.label_classes |= other.label_classes
         self.met_keys |= other.met_keys
         self.row_sum += other.row_sum
+        self.marks += other.marks
         self.notices |= other.notices
         for name, values in other.slice_values.items():
             self.slice_values.setdefault(name, set()).update(values)

@@ -8,6 +8,6 @@ from cpfe_ray.errors import InputError
 def require_nlp() -> None:
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
-            "running a model needs torch and transformers. In the project's folder, run "
+            "a transformers model needs torch and transformers. In the project's folder, run "
             "pip install '.[nlp]'. Precomputed scores need neither: try suite=demo_scores."
         )

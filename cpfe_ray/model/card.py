@@ -1,39 +1,52 @@
 """What can be known and checked about a model without loading its weights."""
 
-import hashlib
 import re
 import warnings
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
 from huggingface_hub.utils import disable_progress_bars
 
-from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.errors import InputError, first_line, listed
+from cpfe_ray.model.adapter import base_of, head_size, settings_of
+from cpfe_ray.model.checkpoint import ADAPTER_CONFIG, Checkpoint
+from cpfe_ray.model.predictor import as_a_function
 
 _LENGTH_WHEN_UNSTATED = 512
-_WEIGHTS = (".safetensors", ".bin")
-_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".spm", ".codes", ".py", ".tiktoken")
+_REMOTE_CODE = (
+    "it needs to run code of its own. Read that code, then set inference.trust_remote_code=true."
+)
 
 
 @dataclass(frozen=True)
 class ModelCard:
     name: str
-    source: str  # a hub id or an absolute folder
-    is_folder: bool
-    revision: str  # the hub's commit, or a hash of the folder's files
-    classes: list[str] = field(hash=False)
+    base: Checkpoint
+    adapter: Checkpoint | None
+    tokenizer: Checkpoint
+    outputs: list[str] = field(hash=False)  # their names, in the order of the logits
+    is_multi_label: bool
     max_length: int
     parameters: int
     trust_remote_code: bool
 
     @property
-    def load_options(self) -> dict[str, Any]:
-        pinned = {} if self.is_folder else {"revision": self.revision}
-        return {"trust_remote_code": self.trust_remote_code, **pinned}
+    def checkpoints(self) -> list[Checkpoint]:
+        return list(dict.fromkeys(filter(None, (self.adapter, self.base))))
+
+    @property
+    def revision(self) -> str:
+        return " on ".join(each.revision for each in self.checkpoints)
+
+    @property
+    def classes(self) -> list[str]:
+        """Numbers where the model does not name them."""
+        labels = self.outputs
+        if len(labels) == 1 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
+            return [str(index) for index in range(max(len(labels), 2))]
+        return [label.lower() for label in labels] if all(map(str.isupper, labels)) else labels
 
 
 def quieten() -> None:
@@ -50,43 +63,26 @@ def read_card(
     quieten()
     try:
         return _read_card(name, max_length, trust_remote_code)
-    except InputError as error:
-        raise InputError(f"model {quoted(name, 200)}: {error}") from None
+    except InputError:
+        raise
     except Exception as error:  # the hub and the loaders raise many unrelated types
         if "trust_remote_code" in str(error):
-            problem = _REMOTE_CODE
-        else:
-            problem = (
-                f"it cannot be loaded: {first_line(error).rstrip('.')}. Give a Hugging Face id or "
-                "a folder from save_pretrained; check the spelling, the network and your access."
-            )
-        raise InputError(f"model {quoted(name, 200)}: {problem}") from None
-
-
-_REMOTE_CODE = (
-    "it needs to run code of its own. Read that code, then set inference.trust_remote_code=true."
-)
+            raise InputError(_REMOTE_CODE) from None
+        raise InputError(
+            f"it cannot be loaded: {first_line(error).rstrip('.')}. Give a Hugging Face id or "
+            "a folder from save_pretrained; check the spelling, the network and your access."
+        ) from None
 
 
 def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> ModelCard:
-    folder = Path(name).expanduser()
-    options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
-    if folder.is_dir():
-        source, revision = str(folder.resolve()), folder_hash(folder)
-    elif "://" in name or name.startswith((".", "/", "~")):
-        raise InputError("there is no such folder. Give a local folder or a Hugging Face id.")
-    else:
-        source, _, wanted = name.partition("@")
-        snapshot = Path(hf_hub_download(source, "config.json", revision=wanted or None)).parent
-        revision = options["revision"] = snapshot.name
-    stored, _ = transformers.PreTrainedConfig.get_config_dict(source, **options)
-    # Without its own code such a model would load as a built-in namesake and give other scores.
-    own_code = "AutoModelForSequenceClassification" in stored.get("auto_map", {})
-    if own_code and not trust_remote_code:
-        raise InputError(_REMOTE_CODE)
-    config = transformers.AutoConfig.from_pretrained(source, **options)
-    _check_head(config, own_code)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+    given = Checkpoint.named(name)
+    adapter = given if given.file(ADAPTER_CONFIG) else None
+    base = base_of(adapter) if adapter else given
+    config = _config(base, adapter, trust_remote_code)
+    reader = given if not adapter or given.file("tokenizer_config.json") else base
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        reader.source, config=config, trust_remote_code=trust_remote_code, **reader.options
+    )
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError("it has no tokenizer. Add one with tokenizer.save_pretrained(folder).")
     with torch.device("meta"):
@@ -94,18 +90,43 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
             config, trust_remote_code=trust_remote_code
         )
     usable = usable_length(skeleton, tokenizer)
+    if usable and adapter:
+        usable -= settings_of(adapter).get("num_virtual_tokens") or 0
     if max_length and usable and max_length > usable:
         raise InputError(f"it reads at most {usable:,} tokens. Lower inference.max_length.")
     return ModelCard(
         name=name,
-        source=source,
-        is_folder=folder.is_dir(),
-        revision=revision,
-        classes=_classes(config),
+        base=base,
+        adapter=adapter,
+        tokenizer=reader,
+        outputs=[str(config.id2label[index]) for index in range(config.num_labels)],
+        is_multi_label=config.problem_type == "multi_label_classification"
+        and config.num_labels > 1,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
     )
+
+
+def _config(base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool) -> Any:
+    described = adapter if adapter and adapter.file("config.json") else base
+    options = {"trust_remote_code": trust_remote_code, **described.options}
+    stored, _ = transformers.PreTrainedConfig.get_config_dict(described.source, **options)
+    # Without its own code such a model would load as a built-in namesake and give other scores.
+    own_code = "AutoModelForSequenceClassification" in stored.get("auto_map", {})
+    if own_code and not trust_remote_code:
+        raise InputError(_REMOTE_CODE)
+    config = transformers.AutoConfig.from_pretrained(described.source, **options)
+    if size := adapter and head_size(adapter):
+        config.num_labels = size  # keeps the names if they are as many
+    elif not own_code:
+        _check_saved_as(config, base)
+    if config.problem_type == "regression":
+        raise InputError(
+            "its head is for regression, and the audit needs one class for each text. Give a "
+            "classifier, or precomputed scores."
+        )
+    return config
 
 
 def usable_length(model: Any, tokenizer: Any) -> int | None:
@@ -121,35 +142,17 @@ def usable_length(model: Any, tokenizer: Any) -> int | None:
     )
 
 
-def _check_head(config: Any, own_code: bool) -> None:
+def _check_saved_as(config: Any, checkpoint: Checkpoint) -> None:
     saved_as = config.architectures or []
-    if saved_as and not own_code and not any("SequenceClassification" in a for a in saved_as):
+    if not saved_as or any("SequenceClassification" in each for each in saved_as):
+        return
+    if checkpoint.file("config_setfit.json", "model_head.pkl"):
         raise InputError(
-            f"it was saved as {listed(saved_as)} and has no trained classification head, so its "
-            "scores would be random. Give a checkpoint fine-tuned for sequence classification."
+            "it is a SetFit model, which is audited as an object. "
+            + as_a_function(f"SetFitModel.from_pretrained({checkpoint.source!r})")
+            + " Have it set the model's classes_ to its labels first."
         )
-    is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
-    if is_multi_label or config.problem_type == "regression":
-        raise InputError(
-            f"its head is for {config.problem_type.replace('_', ' ')}, and the audit needs one "
-            "class for each text. Give a single-label classifier, or precomputed scores."
-        )
-
-
-def _classes(config: Any) -> list[str]:
-    """The classes in the order of the logits; numbers where the model does not name them."""
-    labels = [str(config.id2label[index]) for index in range(config.num_labels)]
-    if len(labels) == 1 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
-        return [str(index) for index in range(max(len(labels), 2))]
-    return [label.lower() for label in labels] if all(map(str.isupper, labels)) else labels
-
-
-def folder_hash(folder: Path) -> str:
-    files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
-    if not any(path.suffix in _WEIGHTS for path in files):
-        raise InputError("the folder holds no weights. Give the folder that save_pretrained wrote.")
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as stream:
-            digest.update(path.name.encode() + hashlib.file_digest(stream, "sha256").digest())
-    return f"sha256:{digest.hexdigest()}"
+    raise InputError(
+        f"it was saved as {listed(saved_as)} and has no trained classification head, so its "
+        "scores would be random. Give a checkpoint fine-tuned for sequence classification."
+    )

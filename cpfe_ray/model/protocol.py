@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from cpfe_ray.errors import InputError, listed, quoted
+
 
 @dataclass(frozen=True)
 class Ragged:
@@ -34,6 +36,7 @@ class Ragged:
         return Ragged(self.values[shift + np.arange(len(shift))], offsets)
 
 
+Text = str | tuple[str, str]  # one, or a pair
 Inputs = Mapping[str, Any]  # each an array or a Ragged, with a row for each text
 
 
@@ -42,13 +45,14 @@ class Model(Protocol):
 
     name: str
     classes: list[str]  # in the order of the scores
-    revision: str  # changes whenever the scores would
+    revision: str | None  # changes whenever the scores would; without one, none are cached
     options: Mapping[str, Any] = {}  # settings that change the scores too
     score_kind: Literal["probs", "logits"] = "logits"
     parameters: int = 0  # decides how many copies a node's memory holds
-    needed_file: str | None = None  # a path that every node must have
+    needed_folders: Sequence[str] = ()  # on every node
+    caution: str | None = None  # a warning for the report
 
-    def prepare(self, texts: Sequence[str]) -> Inputs:
+    def prepare(self, texts: Sequence[Text]) -> Inputs:
         """In a CPU task. An input called `truncated` is counted in the report."""
         return {"text": np.array(texts, object)}
 
@@ -57,7 +61,18 @@ class Model(Protocol):
         return "cpu"
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        """A row for each text and a column for each class."""
+        """A row for each text and a column for each class. A RowError ends the run."""
+
+
+def head_index(head: str, outputs: Sequence[str]) -> int:
+    names = [name.casefold() for name in outputs]
+    if head.casefold() not in names:
+        raise InputError(f"head {quoted(head)} is not one of its outputs ({listed(outputs, 30)}).")
+    return names.index(head.casefold())
+
+
+def head_classes(head: str) -> list[str]:
+    return [f"not_{head}", head]
 
 
 class Saliency(NamedTuple):

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,11 +26,19 @@ _Tensors = tuple[torch.Tensor, ...]
 
 class Scorer:
     def __init__(
-        self, card: ModelCard, precision: str, use_gpu: bool, batch_tokens: int | None
+        self,
+        card: ModelCard,
+        precision: str,
+        use_gpu: bool,
+        batch_tokens: int | None,
+        output: int | None = None,
     ) -> None:
+        """With `output`, that logit alone is read, as a sigmoid."""
         self.device = torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
         self.model = load_weights(card)
-        self._n_classes = len(card.classes)
+        self._n_classes = len(card.classes) if output is None else 2
+        if output is not None:
+            self.model.register_forward_hook(partial(_keep_logit, output))
         self._precision = precision
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
@@ -137,3 +147,7 @@ class Scorer:
             together, alone = last_logits(0, 1), last_logits(1)
             is_unchanged = list(self.model.modules()) == parts
         return is_unchanged and bool((together - alone).abs().max() <= 1e-3 * alone.abs().max())
+
+
+def _keep_logit(index: int, _model: Any, _inputs: Any, output: Any) -> None:
+    output.logits = output.logits[:, index : index + 1]

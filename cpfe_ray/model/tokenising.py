@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cpfe_ray.model.protocol import Inputs, Ragged
+from cpfe_ray.model.protocol import Inputs, Ragged, Text
 
 
-def encode(tokenizer: Any, texts: Sequence[str], limit: int) -> Inputs:
-    def tokenised(batch: Sequence[str], length: int) -> Any:
+def encode(tokenizer: Any, texts: Sequence[Text], limit: int) -> Inputs:
+    def tokenised(batch: Sequence[Text], length: int) -> Any:
         return tokenizer(
             list(batch), truncation=True, max_length=length, return_attention_mask=False
         )

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cpfe_ray.errors import InputError, listed
 from cpfe_ray.model.card import ModelCard
 from cpfe_ray.model.load import load_tokenizer
-from cpfe_ray.model.protocol import Inputs, Model, Saliency
+from cpfe_ray.model.protocol import Inputs, Model, Saliency, Text, head_classes, head_index
 from cpfe_ray.model.scorer import Scorer
 from cpfe_ray.model.tokenising import encode, token_names
 
@@ -15,26 +16,36 @@ class Transformer(Model):
     scorer: Scorer
 
     def __init__(
-        self, card: ModelCard, precision: str = "float32", batch_tokens: int | None = None
+        self,
+        card: ModelCard,
+        precision: str = "float32",
+        batch_tokens: int | None = None,
+        head: str | None = None,
     ) -> None:
-        self._card, self._batch_tokens = card, batch_tokens
-        self.name, self.classes, self.revision = card.name, card.classes, card.revision
-        self.parameters = card.parameters
-        self.needed_file = f"{card.source}/config.json" if card.is_folder else None
+        self._card, self._batch_tokens, self._output = card, batch_tokens, _output(card, head)
+        self.name, self.revision, self.parameters = card.name, card.revision, card.parameters
+        self.classes = head_classes(head) if head else card.classes
+        self.needed_folders = [each.source for each in card.checkpoints if each.is_folder]
+        if card.adapter == card.base:
+            self.caution = (
+                "The adapter was applied to the weights in its own folder, as it names no other "
+                "base that can be found. If those are merged already, remove the adapter's files."
+            )
         self.options = {
             "max_length": card.max_length,
             "precision": precision,
             "trust_remote_code": card.trust_remote_code,
-        }
+        } | ({"output": self._output} if head else {})
 
-    def prepare(self, texts: Sequence[str]) -> Inputs:
+    def prepare(self, texts: Sequence[Text]) -> Inputs:
         return encode(load_tokenizer(self._card), texts, self._card.max_length)
 
     def tokens(self, inputs: Inputs) -> list[list[str | None]]:
         return token_names(load_tokenizer(self._card), inputs["input_ids"])
 
     def start(self, use_gpu: bool) -> str:
-        self.scorer = Scorer(self._card, self.options["precision"], use_gpu, self._batch_tokens)
+        precision = self.options["precision"]
+        self.scorer = Scorer(self._card, precision, use_gpu, self._batch_tokens, self._output)
         return self.scorer.device_name
 
     def score(self, inputs: Inputs) -> np.ndarray:
@@ -42,3 +53,17 @@ class Transformer(Model):
 
     def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
         return self.scorer.run(inputs, targets)
+
+
+def _output(card: ModelCard, head: str | None) -> int | None:
+    if head and not card.is_multi_label:
+        raise InputError(
+            "head takes one output of a multi-label model, and this one's config.json does not "
+            'have the problem_type "multi_label_classification". Leave head out, or correct that.'
+        )
+    if card.is_multi_label and not head:
+        raise InputError(
+            "it is for multi label classification, and the audit needs one class for each text. "
+            f"Audit one of its outputs ({listed(card.classes, 30)}) with head=NAME."
+        )
+    return head_index(head, card.classes) if head else None

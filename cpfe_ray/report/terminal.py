@@ -117,12 +117,16 @@ def show_report(document: Document, run: str) -> None:
     say("", stderr=False)
     if screen.legend:
         say(screen.legend, stderr=False)
+    show_warnings(document)
+    say(document.notice, "dim", stderr=False)
+    say(f"Report: {run}/report.html", "bold", stderr=False)
+
+
+def show_warnings(document: Document) -> None:
     notices = sorted(document.notices, key=lambda notice: notice.severity != "grave")
     show_notices(notices[:_SHOWN_WARNINGS])
     if len(notices) > _SHOWN_WARNINGS:
         say(f"{len(notices) - _SHOWN_WARNINGS:,} more warnings are in the report.", stderr=False)
-    say(document.notice, "dim", stderr=False)
-    say(f"Report: {run}/report.html", "bold", stderr=False)
 
 
 def _show_line(*parts: Text) -> None:

@@ -2,14 +2,14 @@
 
 import html
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.first_screen import FirstScreen
-from cpfe_ray.report.html import render_report
+from cpfe_ray.report.html import Example, render_report
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result import migrations, rows
 from cpfe_ray.result.accessors import Result
@@ -22,14 +22,19 @@ if TYPE_CHECKING:
 
 
 class CPFEReport(Result):
-    """The result of an audit, from `CPFEProtocol.run()` or `CPFEReport.load()`.
+    """The result of an audit, from `audit`, `CPFEProtocol.run()` or `CPFEReport.load()`.
 
     Per-class values are dicts keyed by class index; `classes` has the names.
     """
 
-    def __init__(self, _document: Document, _row_files: Sequence[Callable[[], bytes]] = ()) -> None:
+    def __init__(
+        self,
+        _document: Document,
+        _row_files: Sequence[Callable[[], bytes]] = (),
+        _examples: Mapping[str, Sequence[Example]] | None = None,
+    ) -> None:
         super().__init__(_document)
-        self._row_files = _row_files
+        self._row_files, self._examples = _row_files, _examples
 
     @classmethod
     def load(cls, uri: str | os.PathLike[str]) -> "CPFEReport":
@@ -56,7 +61,8 @@ class CPFEReport(Result):
         runs.check_writable(folder, "output")
         run = runs.new_run(folder)
         files = ((rows.file_name(index), read) for index, read in enumerate(self._row_files))
-        publish(self._document, run, {n: runs.write_file(run, n, read()) for n, read in files})
+        checksums = {name: runs.write_file(run, name, read()) for name, read in files}
+        publish(self._document, run, checksums, self._examples)
         return str(run)
 
     def __repr__(self) -> str:
@@ -66,5 +72,5 @@ class CPFEReport(Result):
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.
-        page = html.escape(render_report(self._document))
+        page = html.escape(render_report(self._document, self._examples))
         return f'<iframe srcdoc="{page}" style="width:100%;height:44em;border:0"></iframe>'

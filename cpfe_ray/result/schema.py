@@ -183,6 +183,7 @@ class Intake(Record):
     label_classes: dict[str, str]
     truncated: int | None = None
     shared_with_reference: int | None = None
+    repeated_texts: int | None = None
 
 
 class Platform(Record):

@@ -7,7 +7,7 @@ from importlib import metadata
 
 from cpfe_ray import __version__
 
-_PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "ray", "torch", "transformers")
+_PACKAGES = ("numpy", "scipy", "numba", "pyarrow", "ray", "torch", "transformers", "peft")
 
 
 @cache

@@ -7,49 +7,15 @@ from typing import Literal
 import numpy as np
 from scipy.special import softmax
 
-from cpfe_ray.errors import RowError
 from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.fingerprint import fingerprint, row_sum
+from cpfe_ray.stats.scores import ScoreKind, sum_error
 
-ScoreKind = Literal["probs", "logits"]
-Lookalike = Literal["probabilities", "confidences"]
+Lookalike = Literal["probabilities", "confidences", "decisions"]
 
 _ROWS_TO_SUSPECT = 20
 _FINE_ROUNDING = 5.01e-5  # of a probability given to four decimals
 BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
-
-
-def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
-    """Raise RowError, with the row's index, at the first row that is not a set of scores."""
-    finite = np.isfinite(scores)
-    if not finite.all():
-        raise RowError(
-            "a score is missing, NaN or infinite. Fill it in or remove the row",
-            int(finite.all(axis=1).argmin()),
-        )
-    if kind == "logits":
-        return
-    outside = (scores < 0) | (scores > 1 + 1e-6)
-    if outside.any():
-        row = int(outside.any(axis=1).argmax())
-        raise RowError(
-            f"{scores[row][outside[row]][0]:g} is not a probability between 0 and 1. "
-            "If these are logits, give them as logits; if percentages, divide them by 100",
-            row,
-        )
-    # Rounding to two decimals moves each probability by up to 0.005.
-    off = _sum_error(scores) > min(0.005 * scores.shape[1], 0.1) + 1e-9
-    if off.any():
-        row = int(off.argmax())
-        raise RowError(
-            f"the probabilities sum to {scores[row].sum():.3g}, not 1. Give one for every class, "
-            "from a softmax; multi-label scores cannot be audited",
-            row,
-        )
-
-
-def _sum_error(probs: np.ndarray) -> np.ndarray:
-    return np.abs(probs.sum(axis=1) - 1) if probs.shape[1] > 1 else np.zeros(len(probs))
 
 
 @dataclass(frozen=True)
@@ -143,17 +109,19 @@ class Predictions:
     def rounded_rows(self) -> int:
         if self.kind == "logits":
             return 0
-        return int((_sum_error(self.scores) > _FINE_ROUNDING * self.n_classes).sum())
+        return int((sum_error(self.scores) > _FINE_ROUNDING * self.n_classes).sum())
 
     @property
     def lookalike(self) -> Lookalike | None:
         """What the scores seem to be, if not what they were given as."""
         given = self.scores[:, 1:] if self.from_one_column else self.scores
+        if self.kind == "probs" and all(np.isin(column, (0, 1)).all() for column in given.T):
+            return "decisions"
         if len(self) < _ROWS_TO_SUSPECT:
             return None
         if self.kind == "logits":
             in_range = given.min() >= 0 and given.max() <= 1
-            return "probabilities" if in_range and _sum_error(given).max() < 0.05 else None
+            return "probabilities" if in_range and sum_error(given).max() < 0.05 else None
         is_suspect = self.from_one_column and self.class_sizes.all() and given.min() >= 0.5
         return "confidences" if is_suspect else None
 

@@ -1,13 +1,13 @@
 """A platform's model outputs in the cache: which files hold them, and which are still to make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.sample import Sample, sample_by_shard
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.stats.predictions import ScoreKind
+from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.parquet import is_whole
@@ -24,6 +24,10 @@ class Outputs:
     score_kind: ScoreKind
     saliency_texts: int  # for each class; 0 for none
     seed: int
+    may_last: bool  # only a model with a revision can be known again
+
+    def staged_in(self, staging: Location) -> "Outputs":
+        return self if self.may_last else replace(self, cache=ScoreCache(staging / "scores"))
 
     def samples(self, platform: PlatformRows) -> list[Sample]:
         return sample_by_shard(platform.shards, self.saliency_texts, self.seed)
@@ -43,6 +47,7 @@ class Work:
     """What the model has to do for one shard. A file is None where it is not to be made."""
 
     platform: str
+    text_columns: list[str]
     shard: Shard
     sampled_rows: np.ndarray
     targets: np.ndarray
@@ -67,7 +72,8 @@ def missing_work(platform: PlatformRows, outputs: Outputs) -> list[Work]:
         if scores or saliency:
             # With its sample even if that is cached: other batches would give other last bits.
             targets = outputs.targets(sample)
-            found.append(Work(platform.name, shard, sample.rows, targets, scores, saliency))
+            name, texts = platform.name, platform.form.texts
+            found.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))
     return found
 
 

@@ -3,8 +3,10 @@
 import tempfile
 
 from cpfe_ray.cluster.in_process import InProcess
+from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import ExitCode, InputError, listed
+from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
 from cpfe_ray.steps.oversights import oversights
 from cpfe_ray.steps.read import Inputs, read_all, sort_out
@@ -22,7 +24,15 @@ def dry_run(inputs: Inputs) -> ExitCode:
         )
     terminal.show_notices(notice for platform in readable for notice in platform.notices)
     terminal.show_notices(oversights(readable, inputs.reference))
-    if failures := sort_out(inputs, results).failures:
+    terminal.show_notices(
+        Notice(
+            kind="skipped", platform=name, message="A dry run starts no Ray, so it skips a dataset."
+        )
+        for name in inputs.skipped
+    )
+    # What was skipped may hold the reference, or a slice's column.
+    failures = [result for result in results if isinstance(result, Failure)]
+    if failures := failures if inputs.skipped else sort_out(inputs, results).failures:
         raise InputError(*map(str, failures))
     terminal.say("Dry run: no problem found in reading, and no report written.", stderr=False)
     return ExitCode.OK

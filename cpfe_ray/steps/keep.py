@@ -17,7 +17,8 @@ from cpfe_ray.report.html import Example
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result import rows
 from cpfe_ray.result.schema import Timing
-from cpfe_ray.stats.predictions import Predictions, ScoreKind
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.one_platform import score_kind, scores_of
 from cpfe_ray.storage import runs
@@ -48,7 +49,7 @@ class Kept:
 class _Part(NamedTuple):
     platform: str
     kind: ScoreKind
-    has_texts: bool
+    texts: list[str]
     shards: list[Shard]
 
 
@@ -104,14 +105,14 @@ def _parts(platform: PlatformRows, outputs: Outputs | None, how: Keeping) -> Ite
     numbers = (np.cumsum(sizes) - sizes) // _FILE_BYTES
     for group in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(numbers)) + 1):
         shards = [platform.shards[index] for index in group]
-        yield _Part(platform.name, score_kind(platform, outputs), platform.form.has_texts, shards)
+        yield _Part(platform.name, score_kind(platform, outputs), platform.form.texts, shards)
 
 
 def _keep_part(
     part: _Part, name: str, outputs: Outputs | None, how: Keeping, folder: Location
 ) -> tuple[str | None, list[Example]]:
-    hashes = ["text_hash"] * part.has_texts
-    texts = ["text"] * (part.has_texts and how.examples > 0)
+    hashes = ["text_hash"] if part.texts else []
+    texts = part.texts if how.examples else []
     wanted = ["id", "label", *hashes, *texts, *([] if outputs else ["scores"])]
     tables = [shard.read(wanted) for shard in part.shards]
     scores = [scores_of(*each, outputs) for each in zip(part.shards, tables, strict=True)]
@@ -124,18 +125,24 @@ def _keep_part(
         further = {column: table[column] for column in hashes}
         data = rows.to_parquet(part.platform, table["id"], predictions, how.classes, further)
         checksum = runs.write_file(folder, name, data)
-    return checksum, list(_errors(table, predictions, how)) if how.examples else []
+    return checksum, list(_errors(table, texts, predictions, how)) if how.examples else []
 
 
-def _errors(table: pa.Table, predictions: Predictions, how: Keeping) -> Iterator[Example]:
+def _errors(
+    table: pa.Table, texts: list[str], predictions: Predictions, how: Keeping
+) -> Iterator[Example]:
     wrong = np.flatnonzero(predictions.predicted != predictions.labels)
     confidence = predictions.probs[wrong, predictions.predicted[wrong]]
     for place in np.argsort(-confidence, kind="stable")[: how.examples]:
         row = int(wrong[place])
-        text = table["text"][row].as_py() if "text" in table.column_names else None
-        if text and len(text) > _SHOWN_CHARACTERS:
-            text = text[:_SHOWN_CHARACTERS] + "…"
+        text = (
+            "\n\n".join(_shortened(table[name][row].as_py()) for name in texts) if texts else None
+        )
         label, predicted = (
             how.classes[c[row]] for c in (predictions.labels, predictions.predicted)
         )
         yield Example(float(confidence[place]), table["id"][row].as_py(), label, predicted, text)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"

@@ -9,10 +9,10 @@ import pyarrow as pa
 from cpfe_ray.cluster.executor import Flow
 from cpfe_ray.data import rows
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.errors import RowError
+from cpfe_ray.errors import InputError, RowError
 from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, taken
 from cpfe_ray.model.protocol import Explainable, Model, Ragged
-from cpfe_ray.stats.predictions import ScoreKind, check_scores
+from cpfe_ray.stats.scores import ScoreKind, check_scores
 from cpfe_ray.steps.cached import Work
 from cpfe_ray.storage.parquet import write_parquet
 
@@ -39,12 +39,13 @@ def flow_of(model: Model) -> Flow:
 
 def _prepare(model: Model, work: Work) -> pa.Table:
     """The rows, with the model's inputs in place of their texts."""
-    table = work.shard.read(["id", "row", "text"])
+    table = work.shard.read(["id", "row", *work.text_columns])
     targets = np.full(len(table), NO_TARGET, np.int16)
     targets[work.sampled_rows] = work.targets
     if not work.scores_file:
         table, targets = table.take(work.sampled_rows), targets[work.sampled_rows]
-    inputs = model.prepare(table["text"].to_pylist())
+    texts = [table[name].to_pylist() for name in work.text_columns]
+    inputs = model.prepare(list(zip(*texts, strict=True)) if texts[1:] else texts[0])
     tokens: list[Any] = [None] * len(table)
     if work.saliency_file and isinstance(model, Explainable):
         sampled = np.flatnonzero(targets != NO_TARGET)
@@ -67,7 +68,11 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
     """The rows, with the model's outputs in place of its inputs."""
     names = [name for name in table.column_names if name.startswith(_INPUT)]
     inputs = {name.removeprefix(_INPUT): _from_arrow(table[name]) for name in names}
-    found = outputs_of(model, inputs, table["target"].to_numpy())
+    try:
+        found = outputs_of(model, inputs, table["target"].to_numpy())
+    except RowError as error:
+        # Passed on, since an error in an actor would also drop the shards still to be stored.
+        return table.select(["row"]).slice(error.row, 1).append_column("fault", [[error.problem]])
     return (
         table.drop_columns(names)
         .append_column("scores", rows.as_column("scores", found.scores))
@@ -78,6 +83,9 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
 
 def _store(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None:
     """Safe to repeat: it writes the same files."""
+    if "fault" in table.column_names:
+        fault = RowError(table["fault"][0].as_py(), table["row"][0].as_py())
+        raise InputError(str(Failure.of(work.platform, work.shard.file, fault)))
     sampled = np.flatnonzero((table["target"].to_numpy() != NO_TARGET) & bool(work.saliency_file))
     columns = table.select(["tokens", "weights", "scale"]).take(sampled)
     saliency = [TextSaliency.of(*row.values()) for row in columns.to_pylist()]

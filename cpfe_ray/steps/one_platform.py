@@ -9,8 +9,9 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.stats.fingerprint import former_of_files
-from cpfe_ray.stats.predictions import Predictions, ScoreKind
+from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
+from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.stats.summary import Grouping, Summary, summarise
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.storage.parquet import read_parquet

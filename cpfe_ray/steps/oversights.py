@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from cpfe_ray.data.globs import identity
 from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.sources import identity
+from cpfe_ray.data.sources import partition_name
 from cpfe_ray.data.table import column_key
 from cpfe_ray.errors import listed, quoted
 from cpfe_ray.notice import Notice
@@ -23,7 +24,7 @@ def _shared_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
     own = next((platform for platform in platforms if platform.name == reference), None)
     if own is None:
         return
-    files = {identity(file) for file, _ in own.listing.files}
+    files = {identity(file.location) for file in own.listing.files}
     copies, readers = [], []
     for other in platforms:
         if other is own:
@@ -31,7 +32,7 @@ def _shared_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
         if other.tally.fingerprint == own.tally.fingerprint:
             copies.append(quoted(other.name))
         elif not _are_apart(own, other) and any(
-            identity(file) in files for file, _ in other.listing.files
+            identity(file.location) in files for file in other.listing.files
         ):
             readers.append(quoted(other.name))
     if copies:
@@ -71,7 +72,8 @@ def _unused_label_keys(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
 
 def _unused_platform_columns(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
     """A misspelt name pools a table's platforms. A reference in its own file needs no column."""
-    fine = {_platform_column(platform) for platform in platforms if platform.value} | {"platform"}
+    split = (p for p in platforms if p.value or partition_name(p.source.origin, p.source.options))
+    fine = {*map(_platform_column, split), "platform"}
     unused = {
         p.source.options.columns.platform for p in platforms if _platform_column(p) not in fine
     }

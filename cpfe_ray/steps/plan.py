@@ -1,31 +1,33 @@
 """From a configuration to what each step needs, with every cheap check made first."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cpfe_ray.axes.gates import settled
-from cpfe_ray.cluster.choice import Demand
-from cpfe_ray.config import Inference, JobConfig
+from cpfe_ray.cluster.choice import Demand, first_rows, refuse_in_process
+from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.columns import class_order
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.formats import plain_size
 from cpfe_ray.data.labels import check_classes, numbered_classes
-from cpfe_ray.data.reading import Rules, classes_in
-from cpfe_ray.data.sources import Listing, Source
+from cpfe_ray.data.reading import Piece, Rules, classes_in
+from cpfe_ray.data.sources import Held, Listing, Source
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.model import require_nlp
-from cpfe_ray.model.protocol import Explainable, Model
+from cpfe_ray.model.protocol import Explainable, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.keep import Keeping
+from cpfe_ray.steps.models import model_of
 from cpfe_ray.steps.read import Inputs
 from cpfe_ray.steps.selection import choose_sources
 from cpfe_ray.steps.summarise import Statistics
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.runs import check_writable
+from cpfe_ray.storage.runs import check_writable, written_in
 
 
 @dataclass(frozen=True)
@@ -40,27 +42,41 @@ class Plan:
     shown_config: dict[str, Any]
 
 
-def make_plan(config: JobConfig, model: Model | None = None) -> Plan:
-    reference, sources = choose_sources(config)
+def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = {}) -> Plan:
+    """`live` stands in for the configured model, and `frames` for the suite's entries."""
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
+    written = [*written_in(output), cache]
+    reference, sources = choose_sources(config, frames, written)
     check_writable(output, "output")
     if config.cache:
         check_writable(cache, "cache")
+    datasets = [source for source in sources if source.dataset]
+    if datasets:
+        refuse_in_process(config.cluster, f"platform {quoted(datasets[0].name)} is a dataset")
+    skipped = datasets if config.dry_run else []
     with ThreadPoolExecutor(16) as pool:  # in object storage, each is a few round trips
-        listings = list(pool.map(_listing, sources))
-    classes = config.classes or config.suite.classes
+        listings = list(
+            pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
+        )
+    classes, head = config.classes or config.suite.classes, config.head or config.suite.head
+    if classes and head:
+        raise InputError(f"head makes the classes {listed(head_classes(head))}. Leave classes out.")
     if classes:
         check_classes(classes)
-    model = model or _model_named(config.model or config.suite.model, config.inference)
-    classes = classes or (model.classes if model else _classes_of_scores(listings))
+    named = config.model or config.suite.model or None
+    model = model_of(named if live is None else live, head, config.inference)
+    classes = head_classes(head) if head else classes
+    classes = classes or (model.classes if model else _classes_of_scores(listings, config.cluster))
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
     outputs = _outputs(model, classes, cache, config) if model else None
-    settings = settled(config.settings, classes, bool(outputs and outputs.saliency_texts))
-    rules = Rules(classes, model is not None, slices, config.dry_run, config.examples > 0)
+    settings = config.settings
+    if listings:
+        settings = settled(settings, classes, bool(outputs and outputs.saliency_texts))
+    rules = Rules(classes, model is not None, slices, config.dry_run, config.examples > 0, head)
     return Plan(
-        Inputs(listings, reference, rules),
+        Inputs(listings, reference, rules, [source.name for source in skipped]),
         model,
         outputs,
         Statistics(len(classes), settings, config.attribution, config.cluster.replicate_chunks),
@@ -71,34 +87,35 @@ def make_plan(config: JobConfig, model: Model | None = None) -> Plan:
     )
 
 
-def _listing(source: Source) -> Listing | Failure:
+def _listing(written: Sequence[Location], source: Source) -> Listing | Failure:
     try:
-        return source.listing()
+        return source.listing(written)
     except InputError as error:
-        return Failure.of(source.name, source.location, error)
+        return Failure.of(source.name, source.origin, error)
 
 
-def _model_named(name: str | None, options: Inference) -> Model | None:
-    """The one place that knows the kinds of model."""
-    if not name:
-        return None
-    require_nlp()
-    from cpfe_ray.model.card import read_card
-    from cpfe_ray.model.transformer import Transformer
-
-    card = read_card(name, options.max_length, options.trust_remote_code)
-    return Transformer(card, options.precision, options.batch_tokens)
-
-
-def _classes_of_scores(listings: Sequence[Listing | Failure]) -> list[str]:
+def _classes_of_scores(listings: Sequence[Listing | Failure], cluster: Cluster) -> list[str]:
     """The reference's. If it has none, another's, so that every problem is reported at once."""
     problems = []
     for listing in listings:
-        found = listing if isinstance(listing, Failure) else classes_in(listing)
+        found = listing if isinstance(listing, Failure) else _classes_in(listing, cluster)
         if not isinstance(found, Failure):
             return found
         problems.append(str(found))
-    raise InputError(*problems)
+    if problems:
+        raise InputError(*problems)
+    return numbered_classes(2)  # a dry run of datasets alone reads nothing
+
+
+def _classes_in(listing: Listing, cluster: Cluster) -> list[str] | Failure:
+    source, held = listing.source, listing.source.origin
+    if not isinstance(held, Held):
+        return classes_in(source, Piece.of_file(listing.files[0], source.options))
+    try:
+        rows = first_rows(held, cluster) if held.is_dataset else held.rows
+    except InputError as error:
+        return Failure.of(source.name, held, error)
+    return classes_in(source, Piece.in_memory(held, rows))
 
 
 def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobConfig) -> Outputs:
@@ -118,24 +135,24 @@ def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobC
         model.score_kind,
         config.attribution.max_texts if explains else 0,
         config.seed,
+        may_last=bool(model.revision),
     )
 
 
 def _demand(
     listings: Sequence[Listing | Failure], model: Model | None, cache: Location, n_boot: int
 ) -> Demand:
-    size = sum(
-        plain_size(file, size, listing.source.options)
-        for listing in listings
-        if isinstance(listing, Listing)
-        for file, size in listing.files
+    readable = [listing for listing in listings if isinstance(listing, Listing)]
+    size: float = sum(
+        plain_size(file.location, file.size, listing.source.options)
+        for listing in readable
+        for file in listing.files
     )
-    needs = {}
-    if model and model.needed_file:
-        file = Location.parse(model.needed_file)
-        needs[file] = (
-            f"the cluster's workers have no model folder {file.parent}. Put it at that path on "
-            "every node, or give a Hugging Face id."
-        )
+    needs = {
+        Location.parse(folder): f"the cluster's workers have no model folder {folder}. Put it at "
+        "that path on every node, or give a Hugging Face id."
+        for folder in (model.needed_folders if model else ())
+    }
+    size = math.inf if any(each.source.dataset for each in readable) else size
     # At 2,000 replicates, reading and resampling take about equally long.
     return Demand(model is not None, size * (1 + n_boot / 2000) / 2, cache, needs)

@@ -1,6 +1,6 @@
 """Every file of every source, read in parallel into staged platforms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,13 +8,14 @@ from typing import NamedTuple
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
-from cpfe_ray.data.reading import Part, Rules, read_file
-from cpfe_ray.data.sources import Listing, Source
+from cpfe_ray.data.reading import Parts, Piece, Rules, read_piece, rows_read
+from cpfe_ray.data.sources import File, Listing, Source
 from cpfe_ray.errors import InputError, JobError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result.schema import Timing
+from cpfe_ray.steps.held import read_held
 from cpfe_ray.steps.one_platform import too_large
 from cpfe_ray.steps.oversights import oversights
 from cpfe_ray.steps.roster import Roster
@@ -28,6 +29,7 @@ class Inputs:
     listings: list[Listing | Failure]
     reference: str
     rules: Rules
+    skipped: Sequence[str] = ()  # the Datasets, in a dry run
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class Read:
 
 class _File(NamedTuple):
     source: Source
-    location: Location
-    size: int
+    file: File
     folder: Location  # for its shards
 
 
@@ -57,17 +58,26 @@ def read(inputs: Inputs, executor: Executor) -> Read:
 
 def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Failure], Timing]:
     listings = [each for each in inputs.listings if isinstance(each, Listing)]
-    found = [(each.source, *file) for each in listings for file in each.files]
+    found = [(each.source, file) for each in listings for file in each.files]
     files = [_File(*file, executor.staging / str(index)) for index, file in enumerate(found)]
-    parts, timing = _read_files(files, inputs.rules, executor)
     results: list[PlatformRows | Failure] = []
-    for listing in inputs.listings:
-        if isinstance(listing, Failure):
-            results.append(listing)
-        else:
-            own = [next(parts) for _ in listing.files]
+    here, there = _by_reader(files, executor)
+    if any(each.source.dataset for each in listings):
+        executor.start()
+    with Progress("Ingest", "rows") as progress:
+        progress.start(sum(len(each.files) or 1 for each in listings), "tables")
+        parts = _read_files(here, there, inputs.rules, executor, progress)
+        in_order = (parts[file.folder] for file in files)
+        for index, listing in enumerate(inputs.listings):
+            if isinstance(listing, Failure):
+                results.append(listing)
+                continue
+            own = [next(in_order) for _ in listing.files]
+            if not own:
+                folder = executor.staging / f"held-{index}"
+                own = read_held(listing.source, inputs.rules, folder, executor, progress)
             results += platforms_of(listing, own, inputs.rules.slices)
-    return _with_distinct_ids(results, executor), timing
+    return _with_distinct_ids(results, executor), progress.record()
 
 
 def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
@@ -82,40 +92,44 @@ def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roste
     return roster
 
 
-def _read_files(
-    files: list[_File], rules: Rules, executor: Executor
-) -> tuple[Iterator[dict[str, Part] | Failure], Timing]:
-    is_small = sum(file.size for file in files if file.location.is_local) <= _SMALL_INPUT_BYTES
+def _by_reader(files: list[_File], executor: Executor) -> tuple[list[_File], list[_File]]:
+    """Those for the driver, and those for workers, which are started if they will be needed."""
+    is_small = sum(f.file.size for f in files if f.file.location.is_local) <= _SMALL_INPUT_BYTES
     here: list[_File] = []
     there: list[_File] = []
-    for file in sorted(files, key=lambda file: -file.size):
+    for each in sorted(files, key=lambda each: -each.file.size):
         # Another machine's worker cannot see the driver's disk.
-        by_driver = file.location.is_local and (is_small or executor.name == "existing")
-        (here if by_driver else there).append(file)
+        by_driver = each.file.location.is_local and (is_small or executor.name == "existing")
+        (here if by_driver else there).append(each)
     if there or not is_small:
         executor.start()
+    return here, there
+
+
+def _read_files(
+    here: list[_File], there: list[_File], rules: Rules, executor: Executor, progress: Progress
+) -> dict[Location, Parts]:
     step, parts = partial(_read_file, rules), {}
-    with Progress("Ingest", "rows") as progress:
-        progress.start(len(files), "files")
 
-        def note(file: _File, result: dict[str, Part] | Failure) -> None:
-            parts[file.folder] = result
-            read = () if isinstance(result, Failure) else result.values()
-            progress.advance(sum(part.tally.rows_read for part in read), steps=1)
+    def note(file: _File, result: Parts) -> None:
+        parts[file.folder] = result
+        progress.advance(rows_read(result), steps=1)
 
-        for file in here:
-            note(file, step(file))
-        try:
-            for done in executor.map(step, there) if there else ():
-                note(there[done.item], done.result)
-        except Crash as crash:
-            unread = next(file for file in there if file.folder not in parts)
-            raise JobError(f"reading broke, at or near {unread.location}: {crash}.") from None
-    return (parts[file.folder] for file in files), progress.record()
+    for file in here:
+        note(file, step(file))
+    try:
+        for done in executor.map(step, there) if there else ():
+            note(there[done.item], done.result)
+    except Crash as crash:
+        unread = next(each.file for each in there if each.folder not in parts)
+        raise JobError(f"reading broke, at or near {unread.location}: {crash}.") from None
+    return parts
 
 
-def _read_file(rules: Rules, file: _File) -> dict[str, Part] | Failure:
-    return read_file(file.source, file.location, rules, file.folder)
+def _read_file(rules: Rules, each: _File) -> Parts:
+    return read_piece(
+        each.source, Piece.of_file(each.file, each.source.options), rules, each.folder
+    )
 
 
 def _with_distinct_ids(

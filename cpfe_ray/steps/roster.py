@@ -20,7 +20,7 @@ class Roster:
     @classmethod
     def of(cls, results: Sequence[PlatformRows | Failure], reference: str) -> "Roster":
         """Raises where no audit is left."""
-        check_names([result.name for result in results])
+        check_names([(result.name, result.place) for result in results])
         failures = [result for result in results if isinstance(result, Failure)]
         usable = [result for result in results if isinstance(result, PlatformRows)]
         usable.sort(key=lambda platform: platform.name != reference)
@@ -45,14 +45,16 @@ class Roster:
         return Roster.of([*self.failures, *results], self.platforms[0].name)
 
 
-def check_names(names: Sequence[str]) -> None:
-    if len(names) > MAX_PLATFORMS:
-        raise InputError(f"{len(names):,} platforms is over the limit of {MAX_PLATFORMS:,} a run.")
-    for name, count in Counter(names).items():
+def check_names(named: Sequence[tuple[str, object]]) -> None:
+    """Each platform's name, and where its rows are."""
+    if len(named) > MAX_PLATFORMS:
+        raise InputError(f"{len(named):,} platforms is over the limit of {MAX_PLATFORMS:,} a run.")
+    for name, count in Counter(name for name, _ in named).items():
         if count > 1:
+            places = listed((place for each, place in named if each == name), 4)
             raise InputError(
-                f"{count} platforms are called {quoted(name)}. Rename a file, or name the "
-                "platforms in a suite; see docs/inputs.md."
+                f"{count} platforms are called {quoted(name)}: {places}. Rename a file, or name "
+                "the platforms in a suite; see docs/inputs.md."
             )
 
 

@@ -18,6 +18,7 @@ from cpfe_ray.steps.roster import Roster
 from cpfe_ray.storage.location import Location
 
 _FRUITLESS_ATTEMPTS = 3
+_NO_REVISION = "no stated revision"
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,14 @@ def score(
     terminal.show_left_out(failure for failure in left.failures if failure not in roster.failures)
     used = ModelUsed(
         name=model.name,
-        revision=model.revision,
+        revision=model.revision or _NO_REVISION,
         max_length=model.options.get("max_length"),
         precision=model.options.get("precision"),
         devices=sorted({str(done.device) for done in finished}),
         shards_scored=len(todo),
         shards_reused=reused,
     )
-    return Scored(left, used, list(_notices(used, finished)), [progress.record()])
+    return Scored(left, used, list(_notices(model, used, finished)), [progress.record()])
 
 
 def _fill(
@@ -116,7 +117,9 @@ def _each_file_once(found: Sequence[Work]) -> Iterator[Work]:
             yield replace(work, scores_file=scores, saliency_file=saliency)
 
 
-def _notices(used: ModelUsed, finished: Sequence[Done]) -> Iterator[Notice]:
+def _notices(model: Model, used: ModelUsed, finished: Sequence[Done]) -> Iterator[Notice]:
+    if model.caution:
+        yield Notice(kind="model", message=model.caution)
     if any(done.was_given_gpu and done.device == "cpu" for done in finished):
         message = "Ray assigned GPUs that torch cannot use, so the model ran on their CPUs."
         yield Notice(kind="gpu_unused", message=message)

@@ -1,59 +1,99 @@
-"""Which files and folders a suite and the command line name."""
+"""Which files, folders, frames and Datasets a suite and the command line name."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
-from cpfe_ray.config import FileOptions, JobConfig
+from cpfe_ray.config import FileOptions, JobConfig, SuitePlatform
 from cpfe_ray.data.formats import check_encoding
-from cpfe_ray.data.sources import Source, expand, identity, looks_like_path, platform_name
+from cpfe_ray.data.globs import expand, identity
+from cpfe_ray.data.sources import Held, Source, looks_like_path, platform_name
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.imports import IMPORT_PATH, cause_of, imported
 from cpfe_ray.steps.roster import ONLY_REFERENCE, check_names
 from cpfe_ray.storage.location import Location
 
 
-def choose_sources(config: JobConfig) -> tuple[str, list[Source]]:
-    """The reference's name, and every source once."""
+def choose_sources(
+    config: JobConfig, frames: Mapping[str, Held], written: Sequence[Location]
+) -> tuple[str, list[Source]]:
+    """The reference's name, and every source once. `frames` stand in for the suite's entries."""
     suite = config.suite
     options = suite.overlaid(config)
-    places = {name: Location.parse(entry.path) for name, entry in suite.platforms.items()}
-    users = Counter(places.values())
+    places = {name: frames.get(name) or _origin(name, e) for name, e in suite.platforms.items()}
+    users = Counter(map(_key, places.values()))
     named = {
         name: Source(
             name,
             place,
             options.overlaid(suite.platforms[name]),
-            picks="always" if users[place] > 1 else "if_present",
+            picks="always" if users[_key(place)] > 1 else "if_present",
         )
         for name, place in places.items()
     }
+    resolve = partial(_resolve, named=named, options=options, written=written)
     reference = config.reference or suite.reference
     if reference is None:
         raise InputError(
             "there is no reference. Add reference=PATH, the data that the others are compared with."
         )
-    found = _resolve(reference, named, options)
+    found = resolve(reference)
     if len(found) > 1:
         raise InputError(f"reference matches {len(found)} files. Give one file, or their folder.")
     if found:
         reference = found[0].name
     for entry in named if config.platform is None else config.platform:
-        matches = _resolve(entry, named, options)
+        matches = resolve(entry)
         if not matches:
             known = f"the suite's platforms ({listed(named)})" if named else "any suite's platforms"
             raise InputError(f"platform {quoted(entry)} is not a file, a folder or one of {known}.")
         found += matches
-    sources = list({(source.name, identity(source.location)): source for source in found}.values())
-    if not sources:
+    distinct = {(s.name, _key(s.origin, resolved=True)): s for s in found}
+    if not (sources := list(distinct.values())):
         raise InputError(ONLY_REFERENCE)
-    check_names([source.name for source in sources])
+    check_names([(source.name, source.origin) for source in sources])
     for source in sources:
         check_encoding(source.options)
     return reference, sources
 
 
-def _resolve(entry: str, named: dict[str, Source], options: FileOptions) -> list[Source]:
+def _key(origin: Location | Held, resolved: bool = False) -> object:
+    if isinstance(origin, Held):
+        return str(origin) if origin.is_dataset else origin
+    return identity(origin) if resolved else origin
+
+
+def _origin(name: str, entry: SuitePlatform) -> Location | Held:
+    if (entry.path is None) == (entry.dataset is None):
+        raise InputError(f"suite.platforms.{name} needs either a path or a dataset.")
+    if entry.dataset is None:
+        return Location.parse(str(entry.path))
+    if not IMPORT_PATH.fullmatch(entry.dataset):
+        raise InputError(
+            f"suite.platforms.{name}.dataset is {quoted(entry.dataset, 200)}. Give "
+            "package.module:function, for a function that returns a Ray Dataset."
+        )
+    return Held(f"dataset {entry.dataset}", partial(_call, entry.dataset), is_dataset=True)
+
+
+def _call(path: str) -> Any:
+    function = imported(path)
+    try:
+        return function()
+    except Exception as error:
+        raise InputError(f"calling it raised {cause_of(error)}.") from error
+
+
+def _resolve(
+    entry: str, named: dict[str, Source], options: FileOptions, written: Sequence[Location]
+) -> list[Source]:
     if entry in named:
         return [named[entry]]
     if not looks_like_path(entry):
         return []
-    in_suite = {source.location: source for source in named.values()}
-    return [in_suite.get(at) or Source(platform_name(at), at, options) for at in expand(entry)]
+    in_suite = {source.origin: source for source in named.values()}
+    return [
+        in_suite.get(at) or Source(platform_name(at, options), at, options)
+        for at in expand(Location.parse(entry), written)
+    ]

@@ -140,12 +140,14 @@ def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
     summary = executor.result(tasks.summary).with_replicates(replicates)
     texts = executor.result(tasks.texts) if tasks.texts else TextSummary()
     platform, tally = tasks.platform, tasks.platform.tally
+    files = [schema.InputFile(uri=str(f.location), bytes=f.size) for f in platform.listing.files]
     intake = schema.Intake(
-        files=[schema.InputFile(uri=str(at), bytes=size) for at, size in platform.listing.files],
+        files=files or [schema.InputFile(uri=str(platform.source.origin), bytes=0)],
         rows_read=tally.rows_read,
         left_out=tally.left_out,
         label_classes=dict(sorted(tally.label_classes.items())),
         truncated=texts.truncated,
         shared_with_reference=texts.shared_with_reference,
+        repeated_texts=texts.repeated,
     )
     return Evidence(summary, tally.fingerprint, texts.tokens, intake, platform.notices)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.config import Attribution
+from cpfe_ray.data.cells import text_hashes
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
 from cpfe_ray.steps.cached import Outputs
@@ -24,6 +25,7 @@ class TextSummary:
     truncated: int | None = None
     shared_with_reference: int | None = None
     tokens: list[ClassTokens] | None = None
+    repeated: int | None = None
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
@@ -67,7 +69,8 @@ def summarise_texts(
         flags = (read_parquet(outputs.scores_file(s), ["truncated"])[0] for s in platform.shards)
         truncated = sum(pc.sum(each).as_py() for each in flags)
     shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
-    return TextSummary(truncated, shared, tokens)
+    written = np.sort(texts.hashes[texts.hashes != text_hashes(pa.array([""]))[0]])
+    return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
 
 
 def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:

@@ -18,7 +18,9 @@ class ScoreCache:
     folder: Location
 
     @classmethod
-    def for_model(cls, root: Location, revision: str, options: Mapping[str, Any]) -> "ScoreCache":
+    def for_model(
+        cls, root: Location, revision: str | None, options: Mapping[str, Any]
+    ) -> "ScoreCache":
         key = json.dumps([_LAYOUT, revision, options], sort_keys=True)
         return cls(root / "scores" / _digest(key.encode()))
 

@@ -70,6 +70,14 @@ class Location:
     def parent(self) -> "Location":
         return replace(self, path=posixpath.dirname(self.path))
 
+    def is_within(self, folder: "Location") -> bool:
+        """Or is that location itself."""
+        inside = f"{self.path}/".startswith(folder.path.rstrip("/") + "/")
+        return inside and _shown(self.store) == _shown(folder.store)
+
+    def exists(self) -> bool:
+        return self._info().type != fs.FileType.NotFound
+
     def is_file(self) -> bool:
         return self._info().type == fs.FileType.File
 

@@ -46,6 +46,11 @@ def check_writable(folder: Location, key: str) -> None:
         ) from None
 
 
+def written_in(output: Location) -> list[Location]:
+    """The output and what is in it, which matters where it is also a folder of inputs."""
+    return [output, *(output / name for name in ("runs", "cache", "index.html", "index.csv"))]
+
+
 def new_run(output: Location) -> Location:
     return output / "runs" / new_run_id()
 

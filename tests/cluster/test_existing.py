@@ -187,8 +187,8 @@ def test_a_whole_bucket_is_read_as_any_folder(s3):
         s3.put(f"whole/{name}", b"label,prob\n1,0.5\n")
     bucket = Location.parse("s3://whole")
     files = Source("p", bucket, FileOptions.checked({})).listing().files
-    assert [str(file) for file, _ in files] == ["s3://whole/part.csv"]
-    assert platform_name(bucket) == "whole"
+    assert [str(file.location) for file in files] == ["s3://whole/part.csv"]
+    assert platform_name(bucket, FileOptions()) == "whole"
 
 
 def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):

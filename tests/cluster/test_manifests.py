@@ -7,8 +7,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from cpfe_ray.config import JobConfig
-from cpfe_ray.run import _without_unset
+from cpfe_ray.config import JobConfig, without_unset
 from tests.support import ROOT
 
 RAY_JOB, RAY_CRON_JOB, CRON_JOB = (
@@ -46,7 +45,7 @@ def test_entrypoints_compose():
     for command in (shlex.split(RAY_JOB["spec"]["entrypoint"]), container["command"]):
         with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
             composed = compose("config", command[command.index("cpfe_ray.run") + 1 :])
-        config = JobConfig.checked(_without_unset(OmegaConf.to_container(composed, resolve=True)))
+        config = JobConfig.checked(without_unset(OmegaConf.to_container(composed, resolve=True)))
         assert config.output.startswith("s3://")
         assert config.cluster.gpus_per_actor == 1
         assert config.cluster.wait_s > 0

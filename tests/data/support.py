@@ -7,15 +7,25 @@ import pyarrow as pa
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.reading import Rules, classes_in
+from cpfe_ray.data.reading import Piece, Rules, classes_in
 from cpfe_ray.data.sources import Source
+from cpfe_ray.errors import InputError
 from cpfe_ray.steps.read import Inputs, read_all
 from cpfe_ray.storage.location import Location
 
 
-def staged(path, classes=("negative", "positive"), has_model=True, picks="never", **options):
-    listing = Source("p", Location.parse(path), FileOptions.checked(options), picks).listing()
-    rules = Rules(list(classes or classes_in(listing)), has_model, [])
+def staged(
+    path, classes=("negative", "positive"), has_model=True, picks="never", head=None, **options
+):
+    source = Source("p", Location.parse(path), FileOptions.checked(options), picks)
+    try:
+        listing = source.listing()
+    except InputError as error:
+        return [Failure.of("p", path, error)]
+    classes = classes or classes_in(source, Piece.of_file(listing.files[0], source.options))
+    if isinstance(classes, Failure):
+        return [classes]
+    rules = Rules(list(classes), has_model, [], head=head)
     folder = Location.parse(tempfile.mkdtemp(prefix=".staged", dir=path.parent))
     return read_all(Inputs([listing], "p", rules), InProcess(folder))[0]
 

@@ -1,0 +1,103 @@
+"""The job from Python: `cpfe_ray.audit`."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cpfe_ray import job
+from cpfe_ray.config import JobConfig, without_unset
+from cpfe_ray.data.sources import Held
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.report import terminal
+from cpfe_ray.report.publish import publish
+from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.steps.keep import new_run
+from cpfe_ray.steps.plan import Plan, make_plan
+from cpfe_ray.storage import runs
+
+_ONLY_FOR_THE_COMMAND = {
+    "suite": "give the platforms as a dict",
+    "platform": "give the platforms as a dict",
+    "dry_run": "bad input raises InputError before the model runs",
+    "fail_on": "read the report's statuses instead",
+}
+
+
+def audit(
+    platforms: Mapping[str, Any], reference: str, model: Any = None, **settings: Any
+) -> CPFEReport:
+    """Compare each platform with the reference, as the command does.
+
+    `platforms` maps names to data frames or paths. `model` is an object with `predict_proba` and
+    `classes_`, or any value of the command's `model`; without one, the tables hold scores.
+    `settings` are the command's, with a dict for a section: `columns={"text": "body"}`. Nothing is
+    stored unless `output` is given. Bad input raises `InputError`.
+    """
+    if not isinstance(platforms, Mapping):
+        raise InputError("platforms must be a dict from names to data frames or paths.")
+    model, settings = _plain(model), {key: _plain(value) for key, value in settings.items()}
+    live = None if isinstance(model, str) else model
+    platforms = {str(name): _plain(rows) for name, rows in platforms.items()}
+    frames = _frames(platforms)
+    with tempfile.TemporaryDirectory(prefix="cpfe_ray-") as scratch, terminal.heartbeat():
+        values = _checked(settings) | {
+            "reference": reference,
+            "model": None if live is not None else model,
+        }
+        paths = {name: str(frames.get(name, rows)) for name, rows in platforms.items()}
+        config = JobConfig.checked({"output": scratch, "suite": {"platforms": paths}} | values)
+        plan = make_plan(config, live, frames)
+        return _report(plan, config, is_stored="output" in values)
+
+
+def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport:
+    if not is_stored:
+        plan.shown_config["output"] = None
+    with new_run(plan.output) as folder:
+        document, kept = job.evaluate(plan, config.cluster, folder)
+        terminal.show_warnings(document)
+        files = [partial(runs.read_file, folder, *each) for each in kept.checksums.items()]
+        if not is_stored:
+            return CPFEReport(document, [partial(bytes, read()) for read in files], kept.examples)
+        publish(document, folder, kept.checksums, kept.examples)
+    terminal.say(f"Report: {folder}/report.html")
+    return CPFEReport(document.model_copy(update={"run_id": folder.name}), files, kept.examples)
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, Path) else value
+
+
+def _frames(platforms: Mapping[str, Any]) -> dict[str, Held]:
+    """One frame under several names is one table, as one file is."""
+    held = {
+        id(rows): Held("a data frame", partial(lambda rows: rows, rows))
+        for rows in platforms.values()
+    }
+    return {name: held[id(rows)] for name, rows in platforms.items() if not isinstance(rows, str)}
+
+
+def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    for key in settings.keys() & _ONLY_FOR_THE_COMMAND.keys():
+        raise InputError(f"{key} is a setting of the command alone: {_ONLY_FOR_THE_COMMAND[key]}.")
+    return without_unset(settings) | {"cluster": _cluster(settings.get("cluster") or "in_process")}
+
+
+def _cluster(given: Any) -> Any:
+    """A name means what the command's file of that name says."""
+    existing = {"mode": "ray", "address": os.environ.get("RAY_ADDRESS", "auto")}
+    named = {
+        "auto": {"mode": "auto"},
+        "in_process": {"mode": "in_process"},
+        "embedded": {"mode": "ray"},
+        "existing": existing,
+        "autoscaling_gpu": existing | {"actors": 4, "gpus_per_actor": 1, "wait_s": 1200},
+    }
+    if isinstance(given, Mapping):
+        return {"mode": "ray", **given}
+    if given not in named:
+        raise InputError(f"cluster is {quoted(given)}. Give one of {listed(named)}, or a dict.")
+    return named[given]

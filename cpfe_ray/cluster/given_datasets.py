@@ -1,0 +1,63 @@
+"""A user's own Ray Dataset, read block by block where Ray puts it."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+
+from cpfe_ray.cluster import resources, session
+from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure
+from cpfe_ray.cluster.executor import Crash, Done
+from cpfe_ray.cluster.supervisor import supervised
+from cpfe_ray.config import Cluster
+from cpfe_ray.data.sources import Held
+from cpfe_ray.data.table import BATCH_ROWS
+from cpfe_ray.errors import InputError, JobError
+from cpfe_ray.imports import cause_of
+
+
+def first_rows(held: Held, options: Cluster) -> pa.Table:
+    with _opened(held, options) as dataset:
+        return dataset.take_batch(BATCH_ROWS, batch_format="pyarrow")
+
+
+def mapped(step: Callable[[pa.Table], Any], held: Held, options: Cluster) -> Iterator[Done]:
+    with _opened(held, options) as dataset, supervised() as supervisor:
+
+        def apply(block: pa.Table) -> pa.Table:
+            supervisor.count_attempt()
+            return pa.table(
+                {"result": [pickle.dumps(step(block))], "node": [resources.this_node()]}
+            )
+
+        rows = supervisor.rows(dataset.map_batches(apply, **WHOLE_BLOCKS), options)
+        for index, row in enumerate(rows):
+            yield Done(index, pickle.loads(row["result"]), row["node"])
+
+
+@contextmanager
+def _opened(held: Held, options: Cluster) -> Iterator[Any]:
+    """Whatever goes wrong with the Dataset is raised as an InputError."""
+    if str(session.address(options)).startswith("ray://"):
+        raise InputError("a ray:// address cannot run a Dataset. Submit the job with make submit.")
+    resources.check_capacity(options, has_model=False)
+    configure(ray.data.DataContext.get_current(), STALL_SECONDS + options.wait_s)
+    if not isinstance(dataset := held.rows, ray.data.Dataset):
+        raise InputError(
+            f"it gave a {type(dataset).__name__}. Return a Ray Dataset, as ray.data.from_pandas "
+            "and Ray's readers do."
+        )
+    configure(dataset.context, STALL_SECONDS + options.wait_s)
+    dataset.context.execution_options.preserve_order = True  # so that rows have numbers
+    try:
+        with resources.plain_errors():
+            yield dataset
+    except Crash as crash:
+        raise InputError(f"reading it broke: {crash}.") from None
+    except (InputError, JobError):
+        raise
+    except Exception as error:  # Ray's readers also plan on the driver
+        raise InputError(f"reading it broke: {cause_of(error)}.") from error

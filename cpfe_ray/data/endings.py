@@ -1,0 +1,35 @@
+"""What a file's name says of its format and compression."""
+
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".json": "json",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather"), "arrow"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
+}
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
+_ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
+
+
+class Ending(NamedTuple):
+    stem: str
+    format: str | None
+    codec: str | None
+    is_archive: bool
+
+    @classmethod
+    def of(cls, name: str) -> "Ending":
+        path = PurePosixPath(name)
+        if codec := _CODECS.get(path.suffix.lower()):
+            path = PurePosixPath(path.stem)
+        suffix = path.suffix.lower()
+        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES)
+
+    @property
+    def gives_way(self) -> bool:
+        """To a namesake in another form. Version 0.1 passed over these, and its results stay."""
+        return self.format == "arrow" or self.codec not in (None, "gzip")

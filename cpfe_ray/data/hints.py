@@ -1,0 +1,82 @@
+"""Columns that no setting names, but whose cells say that the rows are not what they seem."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cpfe_ray.data.table import column_key
+from cpfe_ray.errors import quoted
+from cpfe_ray.notice import Notice
+
+Marks = Counter[tuple[str, str]]  # rows, by kind of notice and column
+UNREAD_PAIR, SORTED = "unread_pair", "sorted_scores"
+_ROWS_TO_SUSPECT = 20
+
+
+class _Hint(NamedTuple):
+    columns: Sequence[str]
+    cells: str
+    message: str
+
+
+_HINTS = {
+    "rejected_rows": _Hint(
+        ("answer", "status", "review_status", "verdict"),
+        "^(reject(ed)?|ignored?|discard(ed)?|skip(ped)?)$",
+        "The {column} column marks {rows} as rejected or skipped, as an annotation tool does. "
+        "Their labels were still taken as true. Keep only the accepted rows.",
+    ),
+    "training_rows": _Hint(
+        ("split", "subset", "set"),
+        "^train(ing)?$",
+        "The {column} column marks {rows} as training data, which flatters a model that learned "
+        "from them. Remove those, or set columns.platform to that column to audit each part.",
+    ),
+    UNREAD_PAIR: _Hint(
+        ("text_pair", "text2", "text_2", "text_b", "sentence2", "question2", "hypothesis"),
+        r"\S",
+        "The {column} column looks like the second text of a pair, and the model did not see it. "
+        "If the model reads pairs, set columns.text_pair to that column.",
+    ),
+    SORTED: _Hint(
+        (),
+        "",
+        "Every list in the {column} column runs from high to low, so it may be sorted by score and "
+        "not by class. Unless the model always predicts the first class, give the lists in the "
+        "classes' order, or add a \"labels\" column that lists each row's classes by name.",
+    ),
+}
+
+
+def hinting(names: Sequence[str]) -> dict[int, str]:
+    """The columns to watch, each with its kind of notice."""
+    kinds = {column: kind for kind, hint in _HINTS.items() for column in hint.columns}
+    return {i: kinds[key] for i, key in enumerate(map(column_key, names)) if key in kinds}
+
+
+def marked(kind: str, column: pa.Array) -> int:
+    try:
+        cells = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+    except pa.ArrowException:
+        return 0
+    return pc.match_substring_regex(cells, _HINTS[kind].cells, ignore_case=True).true_count
+
+
+def descending(scores: np.ndarray) -> int:
+    return int((scores[:, :-1] >= scores[:, 1:]).all(axis=1).sum())
+
+
+def notices(marks: Marks, rows: int) -> Iterator[Notice]:
+    for (kind, column), count in marks.items():
+        if kind == SORTED and count < max(rows, _ROWS_TO_SUSPECT):
+            continue
+        if kind == "training_rows" and count == rows:  # for some other model, as likely as not
+            continue
+        message = _HINTS[kind].message.format(
+            column=quoted(column), rows=f"{count:,} of {rows:,} rows"
+        )
+        yield Notice(kind=kind, severity="grave", message=message)

@@ -1,0 +1,66 @@
+"""A model's files, in a folder or on the hub, pinned so that every worker loads the same."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+
+from cpfe_ray.errors import InputError
+
+ADAPTER_CONFIG = "adapter_config.json"
+_WEIGHTS = (".safetensors", ".bin")
+_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".spm", ".codes", ".py", ".tiktoken")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str  # a hub id or an absolute folder
+    is_folder: bool
+    revision: str  # the hub's commit, or a hash of the folder's files
+
+    @classmethod
+    def named(cls, name: str) -> "Checkpoint":
+        """`name` is a folder, a Hugging Face id, or `id@revision`."""
+        folder = Path(name).expanduser()
+        if folder.is_dir():
+            return cls(str(folder.resolve()), True, _folder_hash(folder))
+        if "://" in name or name.startswith((".", "/", "~")):
+            raise InputError("there is no such folder. Give a local folder or a Hugging Face id.")
+        source, _, wanted = name.partition("@")
+        unpinned = cls(source, False, wanted or "main")
+        config = unpinned.file("config.json") or unpinned.file(ADAPTER_CONFIG)
+        config = config or Path(hf_hub_download(source, "config.json", revision=wanted or None))
+        return cls(source, False, config.parent.name)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `from_pretrained`."""
+        return {} if self.is_folder else {"revision": self.revision}
+
+    def file(self, *names: str) -> Path | None:
+        """The first of these that it has."""
+        for name in names:
+            if self.is_folder and Path(self.source, name).is_file():
+                return Path(self.source, name)
+            with suppress(EntryNotFoundError):
+                if not self.is_folder:
+                    return Path(hf_hub_download(self.source, name, revision=self.revision))
+        return None
+
+    def has_changed(self) -> bool:
+        return self.is_folder and _folder_hash(Path(self.source)) != self.revision
+
+
+def _folder_hash(folder: Path) -> str:
+    files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
+    if not any(path.suffix in _WEIGHTS for path in files):
+        raise InputError("the folder holds no weights. Give the folder that save_pretrained wrote.")
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as stream:
+            digest.update(path.name.encode() + hashlib.file_digest(stream, "sha256").digest())
+    return f"sha256:{digest.hexdigest()}"

@@ -1,0 +1,141 @@
+"""A user's object with `predict_proba` and `classes_`, as a Model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cpfe_ray.errors import InputError, RowError, counted, quoted
+from cpfe_ray.imports import cause_of, imported
+from cpfe_ray.model.protocol import Inputs, Model, Text, head_classes, head_index
+from cpfe_ray.stats.scores import as_array, check_scores
+
+
+def as_a_function(loading: str) -> str:
+    """Advice for a model that only the user's own code may load."""
+    return (
+        f"Put `def load():` and `return {loading}` in a module such as mine.py, with its import, "
+        "and set model=package.module:name, here model=mine:load."
+    )
+
+
+class Predictor(Model):
+    score_kind = "probs"
+
+    def __init__(self, given: Any, head: str | None = None) -> None:
+        """`given` is the object, a function that returns it, or the import path of either."""
+        self._path = given if isinstance(given, str) else None
+        self._object = _made(imported(given) if self._path else given)
+        self.name = self._path or type(self._object).__name__
+        self.revision = getattr(self._object, "revision", None)
+        if not isinstance(self.revision, str | None):
+            raise InputError(f"its revision is {quoted(self.revision)}. Make it a string.")
+        self._outputs = _classes_of(self._object)
+        self._output = head_index(head, self._outputs) if head else None
+        self.classes = head_classes(head) if head else self._outputs
+        # Two models may well both be at revision "1".
+        self.options = {"object": self.name, "outputs": self._outputs, "output": self._output}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_object": None} if self._path else {})
+
+    def start(self, use_gpu: bool) -> str:
+        if self._object is None:
+            self._object = self._loaded_again()
+        return "the object's own device"
+
+    def score(self, inputs: Inputs) -> np.ndarray:
+        texts = [text if isinstance(text, str) else tuple(text) for text in inputs["text"]]
+        try:
+            given = self._object.predict_proba(texts)
+        except Exception as error:
+            raise self._located(texts, error) from error
+        scores = self._table(given, len(texts))
+        if self._output is not None:
+            scores = scores[:, [self._output]]
+        try:
+            check_scores(scores, "probs")
+        except RowError as error:
+            values = np.array2string(scores[error.row], precision=3, threshold=8)
+            raise self._fault(
+                f"gave {values}. Return probabilities that sum to 1; for a multi-label model, "
+                "set head",
+                error.row,
+            ) from None
+        return scores if self._output is None else np.hstack([1 - scores, scores])
+
+    def _loaded_again(self) -> Any:
+        try:
+            again = Predictor(self._path)
+            if (again.revision, again._outputs) != (self.revision, self._outputs):
+                raise InputError("its revision or classes_ differ from the driver's.")
+        except InputError as error:
+            raise InputError(f"model {quoted(self.name, 200)}, on a worker: {error}") from None
+        return again._object
+
+    def _table(self, given: Any, rows: int) -> np.ndarray:
+        try:
+            scores = as_array(given, np.float64)
+            found = f"scores of shape {scores.shape}"
+        except (TypeError, ValueError):
+            scores, found = np.empty(0), f"a {type(given).__name__} that is no table of numbers"
+        if scores.shape != (rows, len(self._outputs)):
+            raise self._fault(
+                f"gave {found} for the {counted(rows, 'text')} from this row on. Return a row for "
+                f"each text and a column for each of the {len(self._outputs)} classes_",
+                0,
+            )
+        names = [str(name) for name in getattr(given, "columns", ())]
+        is_named = sorted(names) == sorted(self._outputs) and not hasattr(given.columns, "step")
+        return scores[:, [names.index(name) for name in self._outputs]] if is_named else scores
+
+    def _located(self, texts: Sequence[Text], error: Exception) -> RowError:
+        """Halves the texts until one is left, which costs at most as many texts again."""
+
+        def error_on(start: int, end: int) -> Exception | None:
+            try:
+                self._object.predict_proba(texts[start:end])
+            except Exception as raised:
+                return raised
+            return None
+
+        start, end = 0, len(texts)
+        while (middle := (start + end) // 2) > start:
+            start, end = (start, middle) if error_on(start, middle) else (middle, end)
+        if alone := error_on(start, end):
+            return self._fault(f"raised {cause_of(alone)} on this row's text", start)
+        return self._fault(
+            f"raised {cause_of(error)} on the {counted(len(texts), 'text')} from this row on, but "
+            "not on fewer. Have it work in batches, and try again after a passing fault",
+            0,
+        )
+
+    def _fault(self, problem: str, row: int) -> RowError:
+        return RowError(f"predict_proba of model {quoted(self.name, 200)} {problem}", row)
+
+
+def _made(given: Any) -> Any:
+    if isinstance(given, type) or (callable(given) and not hasattr(given, "predict_proba")):
+        try:
+            given = given()
+        except Exception as error:
+            raise InputError(
+                f"it is not an object with predict_proba, and calling it raised {cause_of(error)}. "
+                "Give such an object, or a function of no arguments that returns one."
+            ) from error
+    if not hasattr(given, "predict_proba"):
+        raise InputError(
+            f"its {type(given).__name__} has no predict_proba. Wrap it in an object with "
+            "predict_proba(texts) and classes_; see docs/inputs.md."
+        )
+    return given
+
+
+def _classes_of(given: Any) -> list[str]:
+    classes = getattr(given, "classes_", None)
+    if not isinstance(classes, Sequence | np.ndarray) and not hasattr(classes, "tolist"):
+        raise InputError(
+            "it has no classes_. Fit it, or set classes_ to the classes in the order of "
+            "predict_proba's columns."
+        )
+    return [str(name) for name in as_array(classes).tolist()]

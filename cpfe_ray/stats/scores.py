@@ -1,0 +1,57 @@
+"""What counts as a table of scores. Needs only NumPy."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from cpfe_ray.errors import RowError
+
+ScoreKind = Literal["probs", "logits"]
+
+_OVERSHOOT = 1e-3  # of 0 or 1, by a library that adds an epsilon or sums in low precision
+
+
+def as_array(given: Any, dtype: type | None = None) -> np.ndarray:
+    """Also from a tensor of any precision or device, and from a column of lists or tensors."""
+    if hasattr(given, "detach"):
+        tensor = given.detach().cpu()
+        return np.asarray(tensor.double() if tensor.is_floating_point() else tensor, dtype)
+    if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
+        return np.asarray([as_array(row) for row in given], dtype)
+    array = np.asarray(given, None if hasattr(given, "dtype") else dtype)
+    if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
+        return as_array(array.tolist(), dtype)
+    return np.asarray(given if dtype else array, dtype)
+
+
+def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
+    """Raise RowError, with the row's index, at the first row that is not a set of scores."""
+    finite = np.isfinite(scores)
+    if not finite.all():
+        raise RowError(
+            "a score is missing, NaN or infinite. Fill it in or remove the row",
+            int(finite.all(axis=1).argmin()),
+        )
+    if kind == "logits":
+        return
+    outside = (scores < -_OVERSHOOT) | (scores > 1 + _OVERSHOOT)
+    if outside.any():
+        row = int(outside.any(axis=1).argmax())
+        raise RowError(
+            f"{scores[row][outside[row]][0]:g} is not a probability between 0 and 1. "
+            "If these are logits, give them as logits; if percentages, divide them by 100",
+            row,
+        )
+    # Rounding to two decimals moves each probability by up to 0.005.
+    off = sum_error(scores) > min(0.005 * scores.shape[1], 0.1) + 1e-9
+    if off.any():
+        row = int(off.argmax())
+        raise RowError(
+            f"the probabilities sum to {scores[row].sum():.3g}, not 1. Give one for every class, "
+            "from a softmax; multi-label scores cannot be audited",
+            row,
+        )
+
+
+def sum_error(probs: np.ndarray) -> np.ndarray:
+    return np.abs(probs.sum(axis=1) - 1) if probs.shape[1] > 1 else np.zeros(len(probs))
