@@ -1,3 +1,5 @@
+import importlib
+import os
 import sys
 
 import pytest
@@ -41,9 +43,26 @@ def _quick_tests_start_no_ray(request, monkeypatch):
         monkeypatch.setattr(session, "connect", lambda _: pytest.fail("use shared_ray"))
 
 
+@pytest.fixture(scope="session")
+def importable(tmp_path_factory):
+    """Saves a user's module where this process and the shared Ray's workers find it."""
+    folder = tmp_path_factory.mktemp("modules")
+    sys.path.append(str(folder))
+
+    def save(source):
+        name = f"own_{len(list(folder.glob('*.py')))}"
+        (folder / f"{name}.py").write_text(source)
+        importlib.invalidate_caches()
+        return name
+
+    save.folder = str(folder)
+    return save
+
+
 @pytest.fixture
-def shared_ray():
+def shared_ray(importable, monkeypatch):
     """One embedded Ray for all the tests in this process."""
+    monkeypatch.setenv("PYTHONPATH", importable.folder, prepend=os.pathsep)
     session.connect(Cluster())  # first, because Ray reads its settings on import
     import ray
 

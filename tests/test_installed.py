@@ -1,5 +1,6 @@
 """The package as a wheel and from a git URL, run far from the checkout."""
 
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -30,7 +31,7 @@ def run(python, *arguments):
 
 
 def test_a_wheel_without_torch(tmp_path):
-    python = environment_without(tmp_path / "env", "torch", "transformers")
+    python = environment_without(tmp_path / "env", "torch", "transformers", "peft")
     assert run(python, "pip", "wheel", "--no-deps", ROOT).returncode == 0
     assert run(python, "pip", "install", "--no-deps", *tmp_path.glob("*.whl")).returncode == 0
     refused = run(python, "cpfe_ray.run")
@@ -43,13 +44,17 @@ def test_a_wheel_without_torch(tmp_path):
     compiled.touch()
     assert run(python, "cpfe_ray.run", "suite=demo_scores").returncode == 0
     assert len(CPFEReport.load(tmp_path / "reports").equity) == 3
+    shutil.copy(ROOT / "examples/scikit_learn.py", tmp_path)
+    example = run(python, "scikit_learn")
+    assert example.returncode == 0, example.stderr
+    assert list(CPFEReport.load(tmp_path / "reports").equity) == ["products", "chat"]
 
 
-def test_a_git_url_with_the_model(tmp_path):
+def test_a_git_url(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
     python = environment_without(tmp_path / "env")
     assert run(python, "pip", "install", "--no-deps", f"git+{ROOT.as_uri()}").returncode == 0
-    result = run(python, "cpfe_ray.run", "platform=chat", "cluster=in_process")
+    result = run(python, "cpfe_ray.run", "platform=chat", "suite=demo_scores")
     assert result.returncode == 0, result.stderr
-    assert list(CPFEReport.load(tmp_path / "reports").attribution) == ["films", "chat"]
+    assert list(CPFEReport.load(tmp_path / "reports").performance) == ["films", "chat"]

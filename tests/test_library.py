@@ -208,3 +208,17 @@ def test_slices():
     assert (large["value"], large["n"], large["small"], small["small"]) == ("en", 280, False, True)
     assert small["macro_auc"] == pytest.approx(roc_auc_score(y, probs[:, 1]))
     assert small["macro_f1"] == pytest.approx(f1_score(y, probs.argmax(1), average="macro"))
+
+
+def test_tensors_and_series_of_lists_are_arrays_and_n_classes_may_be_left_out():
+    import torch
+
+    side = simulate(200, 3, 1)
+    logits = torch.tensor(np.log(side["probs"])).bfloat16()
+    plain = {"y_true": side["y_true"], "logits": logits.float().numpy()}
+    expected = numbers(audit(plain, plain))
+    labels = torch.tensor(side["y_true"]), pd.Series(side["y_true"][:, None].tolist())
+    traced = logits.float().requires_grad_()
+    for scores in (logits, traced, list(traced), pd.Series(logits.float().tolist())):
+        data = {name: {"y_true": y, "logits": scores} for name, y in zip("ab", labels, strict=True)}
+        assert numbers(CPFEProtocol(data, "a", n_boot=200).run()) == expected

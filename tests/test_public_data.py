@@ -1,10 +1,11 @@
-"""The study's published tables, and values computed independently of this project."""
+"""Published tables, other tools' exports, and values computed independently of this project."""
 
 import json
 
 import pytest
 
 from tests.support import DISTILBERT, advice_of, axes_of, status_of
+from tests.word_models import Words
 
 
 def assert_matches(report, name, expected, tolerance, error_tolerance):
@@ -41,6 +42,48 @@ def test_the_study(cli, public_data, model):
     assert report.performance["twitter"]["ece_after_scaling"] < 0.06
     if model == "bert":
         assert report.performance["twitter"]["temperature"] == pytest.approx(8.0, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("platform", "classes", "expected", "phrase"),
+    [
+        ("classlabel.parquet", 3, [(600, 0.6656)], ""),
+        ("classlabel_two_of_three.parquet", 3, [(194, 0.9640)], ""),
+        ("partitioned", 3, [(300, 0.6044), (1500, 0.9652)], "shop"),
+        ("partitioned/*", 3, [(300, 0.6044), (1500, 0.9652)], "chat  "),
+        ("partitioned_by_label", 3, [(1800, 0.9365)], ""),
+        ("delta_table", 3, None, "Delta format"),
+        ("hub_splits", 3, [(1500, 0.9773)], "hub_splits/data/test-00000-of-00001.parquet"),
+        ("hub_splits/data/test-*", 3, [(300, 0.6685)], ""),
+        ("sorted_scores.jsonl", 3, [(300, 0.9630)], ""),
+        ("pipeline_scores.jsonl", 2, [(150, 0.9406)], ""),
+        ("pipeline_scores_table.parquet", 2, [(150, 0.9406)], ""),
+        ("over_one.csv", 2, [(100, 1.0)], ""),
+        ("packed.csv.bz2", 3, [(150, 0.9356)], ""),
+        ("packed_lines.jsonl.zst", 3, [(150, 0.9356)], ""),
+        ("repeated_rows.csv", 3, None, "240 of 300 texts repeat"),
+        ("rejected_answers.jsonl", 2, None, 'The "answer" column'),
+        ("zipped.csv.zip", 3, None, "Unpack it"),
+        ("row_names.tsv", 3, None, "row names"),
+        ("fraction_labels.csv", 2, None, "shares of raters"),
+    ],
+)
+def test_other_tools_exports(cli, public_data, platform, classes, expected, phrase):
+    folder = public_data / "exports"
+    files = f"reference={folder}/reference{classes}.csv", f"platform={folder}/{platform}"
+    outcome = cli(*files, "n_boot=20")
+    assert phrase in outcome.text
+    if expected:
+        _, *rows = outcome.report.performance.values()
+        assert [(row["n"], round(row["macro_auc"], 4)) for row in rows] == expected
+
+
+@pytest.mark.parametrize("platform", ["label_lists.jsonl", "saved_to_disk"])
+def test_other_tools_exports_of_texts(run_job, public_data, platform):
+    folder = public_data / "exports"
+    files = {"reference": f"{folder}/reference_texts.csv", "platform": f"{folder}/{platform}"}
+    rows = run_job(Words(), **files).rows().query("platform != 'reference_texts'")
+    assert rows.label.value_counts().tolist() == [36, 36]
 
 
 def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):

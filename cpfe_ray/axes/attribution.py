@@ -14,7 +14,7 @@ from cpfe_ray.result.schema import ClassAttribution, Comparison
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.tokens import SPLITS, ClassTokens, permutation_p
 
-NEEDS = "it needs a transformers model, texts and attribution.enabled"
+NEEDS = "it needs a model with gradients, texts and attribution.enabled"
 _MORE_TEXTS = Todo("label", "Label more texts, or raise attribution.max_texts, to compare words.")
 
 

@@ -56,7 +56,8 @@ def parsed(text: str) -> Any:
     if not text.lstrip().startswith(("[", "{", "(")):
         return text
     # NumPy leaves the commas out, and Python would join two strings into one.
-    with_commas = re.sub(r"(?<=['}])\s+(?=['{])", ", ", text.strip())
+    gaps = r"(?<=['}])\s+(?=['{])" if "'" in text else r"(?<=[\d.])\s+(?=[\d-])"
+    with_commas = re.sub(gaps, ", ", text.strip())
     for parse, source in ((json.loads, text), (ast.literal_eval, with_commas)):
         try:
             return parse(source)

@@ -56,6 +56,9 @@ class LabelMatcher:
     def __init__(self, classes: Sequence[str], label_map: Mapping[str, str | None]) -> None:
         self.classes = list(classes)
         self._by_name = {spelling(name): index for index, name in enumerate(classes)}
+        self._is_head = self.classes == head_classes(self.classes[-1])
+        if self._is_head and _NUMBER.fullmatch(spelling(classes[1])):  # 0 still means "no"
+            del self._by_name[spelling(classes[1])]
         # Where classes are called 1 and 2, label 0 must not be taken for an index.
         numbered = any(_NUMBER.fullmatch(name) for name in self._by_name)
         self._by_index = {} if numbered else {str(i): i for i in range(len(classes))}
@@ -90,8 +93,7 @@ class LabelMatcher:
     def guesses_truth(self, label: object) -> bool:
         """Whether a true or false is matched only by the order of the two classes."""
         second = spelling(self.classes[-1])
-        is_plain = second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
-        is_plain |= self.classes == head_classes(self.classes[-1])
+        is_plain = self._is_head or second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
         return spelling(label) in _BOOLEANS.keys() - self._by_name and not (
             is_plain or self.key(label) or len(self.classes) > 2
         )

@@ -66,7 +66,7 @@ def _key(origin: Location | Held, resolved: bool = False) -> object:
 
 def _origin(name: str, entry: SuitePlatform) -> Location | Held:
     if (entry.path is None) == (entry.dataset is None):
-        raise InputError(f"suite.platforms.{name} needs either a path or a dataset.")
+        raise InputError(f"give one of suite.platforms.{name}.path and .dataset.")
     if entry.dataset is None:
         return Location.parse(str(entry.path))
     if not IMPORT_PATH.fullmatch(entry.dataset):

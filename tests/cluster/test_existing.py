@@ -68,8 +68,8 @@ class Audit:
         names = self.s3.names(f"audits/{self.name}/cache/scores")
         return sum("saliency" not in name for name in names)
 
-    def start_and_get_going(self, name, model=None):
-        self.start(name, model)
+    def start_and_get_going(self, name):
+        self.start(name)
         wait_for(lambda: self.finished_shards() >= 3)
         # On any node but the driver's, the list of actors to end could be lost with that node.
         raylet = self.cluster.head_node.all_processes["raylet"][0].process
@@ -128,10 +128,10 @@ def test_in_process_agrees_to_rounding(undisturbed, transformer, cli):
     support.assert_agree_to_rounding(report, undisturbed)
 
 
-def test_killing_an_actor(audit, undisturbed, transformer):
-    audit.start_and_get_going("actor", transformer)
+def test_killing_an_actor(audit, by_words):
+    audit.start_and_get_going("actor")
     wait_for(lambda: busy_workers("ray::MapWorker"))[0].kill()
-    assert numbers(audit.finish()) == numbers(undisturbed)
+    assert numbers(audit.finish()) == numbers(by_words)
     assert "Scoring was interrupted" in audit.outcome.text
 
 

@@ -26,7 +26,9 @@ def staged(
     if isinstance(classes, Failure):
         return [classes]
     rules = Rules(list(classes), has_model, [], head=head)
-    folder = Location.parse(tempfile.mkdtemp(prefix=".staged", dir=path.parent))
+    folder = Location.parse(
+        tempfile.mkdtemp(prefix=".staged", dir=next(p for p in path.parents if p.is_dir()))
+    )
     return read_all(Inputs([listing], "p", rules), InProcess(folder))[0]
 
 

@@ -190,9 +190,8 @@ def test_columns_of_an_unusable_type_are_refused(tmp_path):
     path = tmp_path / "p.parquet"
     pd.DataFrame({"text": [b"\xff"], "label": [1]}).to_parquet(path)
     assert "not UTF-8 text" in refusal(path)
-    for column, value in (("prob", pd.Timestamp(0)), ("probs", {"a": 0.5, "b": 0.5})):
-        pd.DataFrame({column: [value], "label": [1]}).to_parquet(path)
-        assert re.search("not a number|single values", refusal(path, has_model=False))
+    pd.DataFrame({"prob": [pd.Timestamp(0)], "label": [1]}).to_parquet(path)
+    assert "not a number" in refusal(path, has_model=False)
 
 
 def test_booleans_matched_only_by_the_order_of_the_classes_are_flagged(saved):

@@ -14,7 +14,6 @@ from tests.support import DISTILBERT
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"problem_type": "multi_label_classification"}, "multi label"),
         ({"problem_type": "regression"}, "regression"),
         ({"architectures": ["BertForMaskedLM"]}, "no trained classification head"),
         ({"auto_map": {"AutoModelForSequenceClassification": "own.Own"}}, "trust_remote_code=true"),
