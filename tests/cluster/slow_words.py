@@ -18,5 +18,5 @@ class SlowWords(word_models.ExplainedWords):
 
 if __name__ == "__main__":
     cloudpickle.register_pickle_by_value(word_models)  # workers cannot import the tests
-    plan._model_named = lambda *_: SlowWords()
+    plan.model_of = lambda *_: SlowWords()
     sys.exit(run.main())
