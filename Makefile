@@ -5,6 +5,8 @@ CLUSTER_PYTHON ?= python
 # After a restart, 4.12 to 4.20 can spin on two cores and starve Ray's workers.
 SEAWEEDFS := 4.09
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# No more, as each process may start a Ray. A file's tests share their servers.
+TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo quick test lint bench submit s3
 
@@ -12,10 +14,10 @@ demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
 
 quick: .venv/.dev
-	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -m "not slow" $(ARGS)
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest $(TWO_AT_ONCE) -m "not slow" $(ARGS)
 
 test: .venv/.dev s3
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(TWO_AT_ONCE) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

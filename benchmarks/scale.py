@@ -55,6 +55,21 @@ def kept_rows(folder: Path) -> None:
     )
 
 
+def dataset(folder: Path) -> None:
+    (folder / "suite").mkdir()
+    (folder / "suite/own.yaml").write_text(
+        "reference: a\nplatforms: {a: p0.csv, b: {dataset: 'own:rows'}}"
+    )
+    (folder / "own.py").write_text(
+        f"import ray.data\nrows = lambda: ray.data.read_csv('{folder}/p1.csv')"
+    )
+    for rows in (100_000, 1_000_000, 10_000_000):
+        write_platforms(folder, [10_000, rows])
+        run = run_command(folder, "--config-dir", ".", "suite=own", "n_boot=64")
+        assert run.report.performance["b"]["n"] == rows
+        print(f"a Dataset of {rows:,} rows: the driver takes {run.driver_mb:.0f} MB")
+
+
 def worker_memory(folder: Path, rows: int, classes: int) -> None:
     side = write_platforms(folder, [10_000, rows], classes, "logit")
     run = run_command(folder, *PLATFORMS, "cluster=embedded")
@@ -113,6 +128,7 @@ def main() -> None:
         rolling_window,
         many_platforms,
         kept_rows,
+        dataset,
         partial(worker_memory, rows=10_000_000, classes=4),
         partial(worker_memory, rows=200_000, classes=100),
     ):

@@ -4,8 +4,9 @@ import os
 import tempfile
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cpfe_ray import job
 from cpfe_ray.config import JobConfig, without_unset
@@ -68,7 +69,9 @@ def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport:
 
 
 def _plain(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, Path) else value
+    if isinstance(value, np.ndarray) and value.ndim == 1:  # such as a model's classes_
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _frames(platforms: Mapping[str, Any]) -> dict[str, Held]:

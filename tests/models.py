@@ -1,5 +1,6 @@
 """Tiny classifiers with random weights and real tokenizers, one for each family."""
 
+import json
 from functools import cache
 
 import pytest
@@ -28,6 +29,9 @@ def tiny_model(tmp_path_factory):
             model_max_length=int(1e30),
             padding_side="left" if family == "decoder" else "right",
         )
+        if family == "sentencepiece":  # its 250,000 tokens take seconds at every load
+            pieces = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["vocab"]
+            tokenizer = type(tokenizer)(vocab=list(map(tuple, [*pieces[:20_000], pieces[-1]])))
         config = transformers.AutoConfig.for_model(
             architecture,
             vocab_size=len(tokenizer),

@@ -157,7 +157,7 @@ def test_one_head_of_a_multi_label_pipeline():
     assert report.rows().prob_0.to_numpy() == pytest.approx(expected)
     assert report.performance["b"]["macro_auc"] == 1
     with pytest.raises(InputError, match="for a multi-label model, set head"):
-        quick(model=model)
+        quick(frames, model)
 
 
 def test_a_frame_of_scores_is_matched_by_name():

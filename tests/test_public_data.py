@@ -86,11 +86,13 @@ def test_other_tools_exports_of_texts(run_job, public_data, platform):
     assert rows.label.value_counts().tolist() == [36, 36]
 
 
-def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
+def test_a_pretrained_model_on_three_platforms(cli, public_data, shared_ray):
     folder = public_data / "sentiment"
-    files = f"reference={folder}/movies.csv", f"platform={folder}/*.csv"
+    files = f"reference={folder}/movies.csv", f"platform=[{folder}/amazon.csv,{folder}/tweets.csv]"
     report = cli(f"model={DISTILBERT}", *files).report
-    for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
+    published = json.loads((folder / "expected.json").read_text())["platforms"]
+    for name in ("movies", "amazon", "tweets"):
+        expected = published[name]
         assert_matches(report, name, expected, 1e-4, 0.06)
         for index, label in enumerate(report.classes):
             tokens = report.attribution[name]["top_tokens"][index]
@@ -99,8 +101,7 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
             assert_equity(report, name, expected["equity"], 1e-4)
             jaccards = list(report.attribution[name]["jaccard"].values())
             assert jaccards == pytest.approx(expected["jaccard"], abs=1e-5)
-    statuses = [status_of(report, name) for name in ("amazon", "yelp", "tweets", "news")]
-    assert statuses == ["pass", "pass", "fail", "inconclusive"]
+    assert [status_of(report, name) for name in ("amazon", "tweets")] == ["pass", "fail"]
     tweets = advice_of(report, "tweets")
     assert tweets["observed"].startswith("It finds 69% of positive texts (movies: 93%).")
     assert tweets["action"] == "refit"

@@ -26,9 +26,13 @@ def first_rows(held: Held, options: Cluster) -> pa.Table:
 
 def mapped(step: Callable[[pa.Table], Any], held: Held, options: Cluster) -> Iterator[Done]:
     with _opened(held, options) as dataset, supervised() as supervisor:
+        # It may name the labels, and Ray leaves it out of the blocks.
+        schema = dataset.schema(fetch_if_missing=False)
+        metadata = getattr(schema and schema.base_schema, "metadata", None)
 
         def apply(block: pa.Table) -> pa.Table:
             supervisor.count_attempt()
+            block = block.replace_schema_metadata(metadata or block.schema.metadata)
             return pa.table(
                 {"result": [pickle.dumps(step(block))], "node": [resources.this_node()]}
             )

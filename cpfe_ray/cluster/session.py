@@ -73,6 +73,8 @@ def _start_embedded(options: Cluster) -> None:
     os.environ.update(embedded_environment(os.environ))
     import ray
 
+    # The user's own code may have imported Ray before our settings were there to be read.
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     # Workers get the real home back, for its model cache and storage credentials.
     worker_environment = {"HOME": str(Path.home())}
     with _ctrl_c_deferred(), _home_that_stops_metadata_requests():

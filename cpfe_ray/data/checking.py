@@ -127,7 +127,8 @@ def _evaluated(
     batch: Cells, labels: np.ndarray, classes: list[str], keeps_texts: bool
 ) -> tuple[pa.Table, Tally, bool]:
     """The rows, their account, and whether names put the scores in another order."""
-    layout, reordered = batch.layout, False
+    layout = batch.layout
+    reordered: bool | None = False
     columns: dict[str, Any] = {"row": batch.numbers, "label": labels}
     columns |= {name: batch.read(i, rows.OPTIONAL[name]) for name, i in layout.optional.items()}
     if "id" not in columns:
@@ -143,7 +144,7 @@ def _evaluated(
     if layout.scores:
         content, reordered = _scores(batch, layout.scores, classes)
         columns["scores"] = content
-        if layout.scores.is_list and not reordered:
+        if reordered is None:
             marks[hints.SORTED, layout.names[layout.scores.indices[0]]] = hints.descending(content)
     slices = {name: batch.read(i, cells.slice_values) for name, i in layout.slices.items()}
     tally = Tally(
@@ -152,10 +153,12 @@ def _evaluated(
         row_sum=row_sum(labels, content),
         marks=Counter(marks),
     )
-    return rows.row_table(columns, slices), tally, reordered
+    return rows.row_table(columns, slices), tally, bool(reordered)
 
 
-def _scores(batch: Cells, columns: ScoreColumns, classes: list[str]) -> tuple[np.ndarray, bool]:
+def _scores(
+    batch: Cells, columns: ScoreColumns, classes: list[str]
+) -> tuple[np.ndarray, bool | None]:
     indices = ordered_scores(columns, classes)
     if columns.is_list:
         read = partial(scores.from_lists, beside=batch.beside_scores(), classes=classes)

@@ -44,15 +44,15 @@ def numbers(column: pa.Array, form: str = _AS_A_NUMBER) -> np.ndarray:
 
 def from_lists(
     column: pa.Array, beside: pa.Array | None, classes: Sequence[str]
-) -> tuple[np.ndarray, bool]:
-    """The matrix, and whether names in the cells, or in the column `beside`, changed its order."""
+) -> tuple[np.ndarray, bool | None]:
+    """The matrix, and whether names changed its order; None where it goes by position alone."""
     order_of = cache(lambda names: class_order(names, classes))
     if is_named(column):
         names, values = named_scores(column)
     else:
         values, names = _plain_lists(column, len(classes)), names_beside(beside)
         if not any(map(order_of, set(names))):  # that column is about something else
-            return values, False
+            return values, None
     orders = list(map(order_of, names))
     if None in orders:
         row = orders.index(None)

@@ -90,7 +90,7 @@ def audit(s3, ray_cluster, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def transformer(tiny_model):
-    return tiny_model(width=128)
+    return tiny_model(width=64)
 
 
 @pytest.fixture(scope="module")

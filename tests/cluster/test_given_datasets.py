@@ -1,13 +1,16 @@
 """`dataset:` in a suite."""
 
+import json
 import runpy
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.support import ROOT, executor_of, stored
+from tests.support import ROOT, executor_of, score_frame, stored
 
 DATASETS = """
 def rows(count):
@@ -22,6 +25,10 @@ def rows(count):
 
 few, million, faulty = (lambda n=n: rows(n) for n in (100, 1_000_000, 1_000_100))
 no_dataset = list
+
+def coded():
+    import os, ray.data
+    return ray.data.read_parquet(os.path.abspath("coded.parquet"))
 
 def broken():
     return rows(9).map_batches(lambda batch: batch["absent"])
@@ -75,6 +82,16 @@ def test_a_million_rows_stay_on_the_workers_and_a_bad_dataset_fails_alone(
     assert "gave a list. Return a Ray Dataset" in d
     assert "KeyError: 'absent'" in e
     assert (outcome.code, "Traceback" in outcome.text) == (4, False)
+
+
+def test_a_files_label_names_survive_rays_reader(suite, shared_ray, score_files):
+    kind = {"_type": "ClassLabel", "names": ["sad", "calm", "glad"]}
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": kind}}})}
+    frame = score_frame(score_files["b"])
+    coded = frame.assign(label=frame.label.map(kind["names"].index))
+    pq.write_table(pa.table(coded).replace_schema_metadata(metadata), "coded.parquet")
+    rows = suite("a: a.csv, b: {@coded}").report.rows()
+    assert rows.query("platform == 'b'").label.tolist() == frame.label.tolist()
 
 
 def test_without_ray_a_dataset_is_refused_or_skipped(suite, score_files):
