@@ -39,6 +39,8 @@ def audit(
     """
     if not isinstance(platforms, Mapping):
         raise InputError("platforms must be a dict from names to data frames or paths.")
+    if not isinstance(reference, str | int):
+        raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
     model, settings = _plain(model), {key: _plain(value) for key, value in settings.items()}
     live = None if isinstance(model, str) else model
     platforms = {str(name): _plain(rows) for name, rows in platforms.items()}
@@ -101,6 +103,6 @@ def _cluster(given: Any) -> Any:
     }
     if isinstance(given, Mapping):
         return {"mode": "ray", **given}
-    if given not in named:
+    if str(given) not in named:
         raise InputError(f"cluster is {quoted(given)}. Give one of {listed(named)}, or a dict.")
     return named[given]

@@ -194,7 +194,7 @@ def without_unset(values: Mapping[str, Any], section: str = "") -> dict[str, Any
 
 def unknown_key(key: str) -> str:
     section: type[Section] = JobConfig
-    setting, guide = key, "--help"
+    setting, guide = key, "docs/configuration.md"
     if in_suite := re.fullmatch(r"suite\.(platforms\..+?\.)?((?:columns\.|read\.)?[^.]+)", key):
         section = SuitePlatform if in_suite[1] else Suite
         setting, guide = in_suite[2], "docs/inputs.md"

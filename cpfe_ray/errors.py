@@ -34,6 +34,17 @@ class RowError(InputError):
         return f"row {self.row}: {self.problem}."
 
 
+class CodeError(InputError):
+    """The user's own code raised. The cause may quote a text, so it is shown but never stored."""
+
+    def __init__(self, problem: str, cause: str) -> None:
+        super().__init__(problem, cause)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return "{}: {}.".format(*self.args)
+
+
 class JobError(RuntimeError):
     """The job broke for a reason other than its input."""
 

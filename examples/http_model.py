@@ -17,10 +17,10 @@ import cpfe_ray
 
 class Client:
     classes_ = ("negative", "positive")
-    revision = "1"  # change it whenever the service's scores would, or leave it out to cache none
 
     def __init__(self) -> None:
         self._url = os.environ["MODEL_URL"]
+        # Scores are cached only if there is a `revision`: set it to the served model's version.
         retries = urllib3.Retry(5, backoff_factor=0.2, status_forcelist=[503], allowed_methods=None)
         self._http = urllib3.PoolManager(retries=retries, timeout=60)
 

@@ -15,12 +15,22 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 from cpfe_ray import CPFEProtocol, CPFEReport, InputError, audit, auditing
 from cpfe_ray.config import Cluster
-from tests.support import CLASSES, ROOT, axes_of, numbers, score_frame, text_frame, warnings_of
+from tests.support import (
+    CLASSES,
+    ROOT,
+    axes_of,
+    numbers,
+    score_frame,
+    text_frame,
+    warnings_of,
+    work,
+)
 from tests.word_models import log_odds
 
 FRAMES = {"a": text_frame(150, 0), "b": text_frame(150, 1)}
@@ -137,6 +147,20 @@ def test_only_scores_of_the_same_revision_and_texts_are_reused():
         assert scored(paired, columns={"text_pair": "second"}, revision="1") == expected
 
 
+def test_two_pipelines_at_one_revision_share_no_scores_and_a_threshold_is_pointed_out():
+    plain, strict = (
+        pipeline(),
+        pipeline(FixedThresholdClassifier(LogisticRegression(C=9), threshold=0.75)),
+    )
+    plain.revision = strict.revision = "1"
+    reports = [quick(model=each, cache="cache") for each in (plain, strict)]
+    assert [work(each)[1] for each in reports] == [300, 300]
+    assert "threshold of its own, 0.75" in reports[1].to_dict()["warnings"][0]["message"]
+    told = quick(model=strict, threshold=0.75)
+    assert told.performance["b"]["accuracy"] == strict.score(FRAMES["b"].text, FRAMES["b"].label)
+    assert not told.to_dict()["warnings"]
+
+
 def test_pairs_come_as_tuples_and_are_hashed_apart():
     judge = Judge()
     pairs = pd.DataFrame({"text": ["ab", "a", "a"], "second": ["c", "bc", " "], "label": [0, 1, 1]})
@@ -156,13 +180,15 @@ def test_one_head_of_a_multi_label_pipeline():
     expected = model.predict_proba(pd.concat(frames.values()).text)[:, 0]
     assert report.rows().prob_0.to_numpy() == pytest.approx(expected)
     assert report.performance["b"]["macro_auc"] == 1
+    named = quick(frames, model, head="rain", classes=["rain", "good"])
+    assert named.rows().prob_rain.to_numpy() == pytest.approx(expected)
     with pytest.raises(InputError, match="for a multi-label model, set head"):
         quick(frames, model)
 
 
 def test_a_frame_of_scores_is_matched_by_name():
     def swapped(_, probs):
-        return pd.DataFrame(probs[:, ::-1], columns=["positive", "negative"])
+        return pd.DataFrame(probs[:, ::-1], columns=["POSITIVE", "NEGATIVE"])
 
     assert numbers(quick(model=Judge(swapped))) == numbers(quick(model=Judge()))
 
@@ -182,6 +208,8 @@ def overloaded(texts, probs):
 FAULTS = {
     r"row 7\): .* raised KeyError: 'no such word' \(test_audit.py, line \d+\)": raising,
     r"row 0\): .* raised TimeoutError .* on the 10 texts": overloaded,
+    r"row 7\): .* raised SystemExit: 0": lambda t, p: sys.exit(0) if "?" in t else p,
+    r"row 0\): .* reordered its list": lambda t, p: (t.sort(), p)[1] if "?" in t else p,
     r"row 0\): .* shape \(10,\) for the 10 texts": lambda t, p: p[:, 1] if "?" in t else p,
     r"row 0\): .* a list that is no table": lambda t, p: [{}] * len(t) if "?" in t else p,
     r"row 7\): .* gave \[nan nan\]": lambda t, p: np.where(np.c_[t] == "?", np.nan, p),
@@ -222,9 +250,9 @@ def test_so_it_does_in_an_actor(shared_ray):
             r"def load\(\):.*joblib.load\('model.joblib'\).*model=mine:load",
         ),
         ({"model": "absent.module:model"}, "No module named 'absent'"),
-        ({"model": "json:dumps"}, "calling it raised TypeError"),
+        ({"model": "json:dumps"}, "with no arguments, raised TypeError"),
         ({"model": object()}, "has no predict_proba"),
-        ({"model": LogisticRegression()}, "no classes_. Fit it"),
+        ({"model": LogisticRegression()}, "classes_ is missing.*Fit it"),
         ({"model": Judge(revision=3)}, "Make it a string"),
         ({"model": Judge(), "inference": {"max_length": 9}}, "for a transformers model alone"),
         ({"model": Judge(), "head": "toxic"}, r"not one of its outputs \(negative, positive\)"),

@@ -10,6 +10,7 @@ _NAMED = 4
 _TROUBLES = {
     "swapped_labels": "The labels look swapped",
     "misnamed_scores": "The scores look like another kind than they were given as",
+    "label_names": "The labels' integers may stand for other classes",
     "sorted_scores": "The scores look sorted by size",
     "training_rows": "Training rows look mixed in",
     "rejected_rows": "Rejected labels look mixed in",

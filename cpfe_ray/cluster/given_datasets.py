@@ -15,7 +15,8 @@ from cpfe_ray.cluster.supervisor import supervised
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.sources import Held
 from cpfe_ray.data.table import BATCH_ROWS
-from cpfe_ray.errors import InputError, JobError
+from cpfe_ray.data.typed import BEFORE_CHANGES
+from cpfe_ray.errors import CodeError, InputError, JobError
 from cpfe_ray.imports import cause_of
 
 
@@ -26,9 +27,7 @@ def first_rows(held: Held, options: Cluster) -> pa.Table:
 
 def mapped(step: Callable[[pa.Table], Any], held: Held, options: Cluster) -> Iterator[Done]:
     with _opened(held, options) as dataset, supervised() as supervisor:
-        # It may name the labels, and Ray leaves it out of the blocks.
-        schema = dataset.schema(fetch_if_missing=False)
-        metadata = getattr(schema and schema.base_schema, "metadata", None)
+        metadata = _metadata(dataset)
 
         def apply(block: pa.Table) -> pa.Table:
             supervisor.count_attempt()
@@ -40,6 +39,17 @@ def mapped(step: Callable[[pa.Table], Any], held: Held, options: Cluster) -> Ite
         rows = supervisor.rows(dataset.map_batches(apply, **WHOLE_BLOCKS), options)
         for index, row in enumerate(rows):
             yield Done(index, pickle.loads(row["result"]), row["node"])
+
+
+def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
+    """It may name the labels. Ray leaves it out of the blocks, and forgets it after most steps."""
+    plan = dataset._logical_plan
+    by_step = [
+        getattr(step.infer_schema(), "metadata", None) for step in plan.dag.post_order_iter()
+    ]
+    if by_step[-1] and len(plan.sources()) == 1:
+        return by_step[-1]
+    return next((each | {BEFORE_CHANGES: b""} for each in by_step if each), None)
 
 
 @contextmanager
@@ -60,8 +70,8 @@ def _opened(held: Held, options: Cluster) -> Iterator[Any]:
         with resources.plain_errors():
             yield dataset
     except Crash as crash:
-        raise InputError(f"reading it broke: {crash}.") from None
+        raise CodeError("reading it broke", str(crash)) from None
     except (InputError, JobError):
         raise
     except Exception as error:  # Ray's readers also plan on the driver
-        raise InputError(f"reading it broke: {cause_of(error)}.") from error
+        raise CodeError("reading it broke", cause_of(error)) from error

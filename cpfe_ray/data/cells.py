@@ -66,16 +66,18 @@ def parsed(text: str) -> Any:
     return text
 
 
-def shown(column: pa.Array, row: int) -> str:
-    """A cell for a message. No report may hold a text, so longer strings are left out."""
+def shown(column: pa.Array, row: int, is_text: bool) -> str:
+    """A cell for a message. No report may hold a text, so only keys and short names are kept."""
+
+    def without_text(string: re.Match[str]) -> str:
+        is_short = len(string[0].split()) <= 3 and len(string[0].encode()) <= 40
+        is_key = string.string.startswith(":", string.end())
+        return string[0] if is_short and (is_key or not is_text) else "(a text)"
+
     cell = str(column[row].as_py())[: 20 * _SHOWN_CHARACTERS]
-    words = r"[^\W\d_][^\s'\"]*"
-    cell = re.sub(rf"""(['"]).*?\1|(?:{words} +){{3,}}.*""", _without_text, cell)
+    word = r"""[^\W\d_][^\s'"]*"""
+    cell = re.sub(rf"""(['"])(?:\\.?|[^\\])*?(?:\1|$)|(?:{word} +){{3,}}.*""", without_text, cell)
     return cell if len(cell) <= _SHOWN_CHARACTERS else cell[:_SHOWN_CHARACTERS] + "..."
-
-
-def _without_text(string: re.Match[str]) -> str:
-    return string[0] if len(string[0].split()) <= 3 and len(string[0]) <= 40 else "(a text)"
 
 
 def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:

@@ -1,7 +1,7 @@
 """A batch of a file's cells to checked rows, with every row accounted for."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from cpfe_ray.data import cells, hints, rows, scores
 from cpfe_ray.data.columns import Layout, ScoreColumns, ordered_scores
 from cpfe_ray.data.label_forms import LabelForms
 from cpfe_ray.data.labels import DROPPED, EMPTY, UNKNOWN, LabelMatcher, spelling
+from cpfe_ray.data.table import Coding
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.errors import InputError, RowError, quoted
 from cpfe_ray.notice import Notice
@@ -32,7 +33,7 @@ class Cells:
     layout: Layout
     numbers: np.ndarray
     columns: Mapping[int, pa.Array]
-    label_names: Sequence[str]
+    coding: Coding
 
     def take(self, chosen: np.ndarray) -> "Cells":
         columns = {index: column.take(chosen) for index, column in self.columns.items()}
@@ -44,7 +45,8 @@ class Cells:
         except RowError as error:
             problem = error.problem
             if isinstance(error, cells.WrongForm):
-                name, cell = self.layout.names[index], cells.shown(self.columns[index], error.row)
+                name, is_text = self.layout.names[index], index in self.layout.texts.values()
+                cell = cells.shown(self.columns[index], error.row, is_text)
                 problem = f"the {quoted(name)} column holds {cell}. {problem}"
             raise self.fault(problem, error.row) from None
 
@@ -88,7 +90,7 @@ def checked_rows(
 
 def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.ndarray, Tally, bool]:
     """Each row's class, their account, and whether any was given by its index."""
-    forms = LabelForms(matcher, batch.label_names, has_head)
+    forms = LabelForms(matcher, batch.coding, has_head)
     values, codes = batch.read(batch.layout.label, forms.distinct)
     matched = {value: matcher.match(value) for value in values}
     labels = np.array([matched[value] for value in values], np.int16)[codes]
@@ -101,7 +103,7 @@ def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.nda
         )
         raise batch.fault(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
     keys = {value: matcher.key(value) for value in values}
-    notices = (*forms.notices(values), *_guessed_truth(values, matcher))
+    notices = (*forms.notices(), *_guessed_truth(values, matcher))
     tally = Tally(
         label_classes={
             keys[value] or spelling(value): matcher.classes[index]

@@ -13,6 +13,10 @@ from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.stats.scores import ScoreKind
 
 _KINDS: dict[ScoreKind, str] = {"probs": "prob", "logits": "logit"}
+_PIPELINE = (
+    ' From a pipeline, ask for every class (top_k=None) and call that list "probs"; its own '
+    '"label" is a prediction, and not the truth.'
+)
 _CLASS_LISTS = ("labels", "classes", "class_names", "label_names")
 
 
@@ -88,6 +92,8 @@ def find_layout(
             raise InputError(
                 f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
                 f"Set columns.{role} to the column that holds the {held}{advice}."
+                + " Flatten nested fields first, as pandas.json_normalize does."
+                * ("." in name)
             )
         return index
 
@@ -147,7 +153,8 @@ def _find(names: Sequence[str], name: str) -> int | None:
 
 
 def _score_columns(names: Sequence[str], label: int, head: str | None) -> ScoreColumns:
-    lone = ""
+    is_pipelines = {"score", "scores"} & set(map(column_key, names))
+    lone = _PIPELINE if is_pipelines else ""
     for kind, prefix in _KINDS.items():
         pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
         named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}
@@ -160,6 +167,11 @@ def _score_columns(names: Sequence[str], label: int, head: str | None) -> ScoreC
             classes = [m[2] if m[1] == prefix else m[2].lower() for m in named.values()]
             return ScoreColumns(kind, list(named), classes)
         if (index := _find(names, kind)) is not None:
+            if head:
+                raise InputError(
+                    f"with head, a list of {kind} is not read. Give the head's own score in a "
+                    f"column {prefix}_{head}."
+                )
             lists = (i for i, name in enumerate(names) if column_key(name) in _CLASS_LISTS)
             beside = next((i for i in lists if i != label), None)
             return ScoreColumns(kind, [index], is_list=True, beside=beside)

@@ -11,7 +11,7 @@ _FORMATS = {
     **dict.fromkeys((".arrow", ".feather"), "arrow"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
 }
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
 
 
@@ -20,6 +20,7 @@ class Ending(NamedTuple):
     format: str | None
     codec: str | None
     is_archive: bool
+    gives_way: bool  # to a namesake in another form, as version 0.1 passed over such a file
 
     @classmethod
     def of(cls, name: str) -> "Ending":
@@ -27,9 +28,5 @@ class Ending(NamedTuple):
         if codec := _CODECS.get(path.suffix.lower()):
             path = PurePosixPath(path.stem)
         suffix = path.suffix.lower()
-        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES)
-
-    @property
-    def gives_way(self) -> bool:
-        """To a namesake in another form. Version 0.1 passed over these, and its results stay."""
-        return self.format == "arrow" or self.codec not in (None, "gzip")
+        is_new = _FORMATS.get(suffix) == "arrow" or bool(codec and name[-3:].lower() != ".gz")
+        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES, is_new)

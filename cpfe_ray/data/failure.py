@@ -1,8 +1,8 @@
 """Why a platform cannot be evaluated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cpfe_ray.errors import InputError, RowError, quoted
+from cpfe_ray.errors import CodeError, InputError, RowError, quoted
 from cpfe_ray.redaction import redact
 
 
@@ -13,12 +13,22 @@ class Failure:
     problem: str
     row: int | None = None
     is_about_form: bool = False  # the file's layout, which `read.*` and `columns.*` describe
+    for_report: str | None = None  # in place of a problem that only the terminal may show
 
     @classmethod
     def of(cls, name: str, place: object, error: InputError) -> "Failure":
         if isinstance(error, RowError):
             return cls(name, str(place), redact(f"{error.problem}."), error.row)
-        return cls(name, str(place), redact(str(error)))
+        brief = (
+            f"{error.problem}; the terminal gave the cause."
+            if isinstance(error, CodeError)
+            else None
+        )
+        return cls(name, str(place), redact(str(error)), for_report=brief)
+
+    @property
+    def stored(self) -> str:
+        return redact(str(replace(self, problem=self.for_report or self.problem)))
 
     def __str__(self) -> str:
         row = "" if self.row is None else f", row {self.row}"

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -20,10 +20,10 @@ _TRAIN, _TEST, _VALIDATION = (
 
 
 def choose_files(
-    folder: str, paths: Sequence[str], reads_all: bool
+    folder: str, sizes: Mapping[str, int], reads_all: bool
 ) -> tuple[list[str], list[Notice]]:
-    """`paths` are within the folder. `reads_all` takes files of any ending."""
-    endings = {p: Ending.of(PurePosixPath(p).name) for p in paths if not _HIDDEN.search(p)}
+    """`sizes` are by path within the folder. `reads_all` takes files of any ending."""
+    endings = {p: Ending.of(PurePosixPath(p).name) for p in sizes if not _HIDDEN.search(p)}
     if any(ending.format == "arrow" for ending in endings.values()):
         endings = {path: each for path, each in endings.items() if not _BOOKKEEPING.search(path)}
     alike: dict[tuple[PurePosixPath, str], list[str]] = {}
@@ -37,7 +37,8 @@ def choose_files(
         [] if reads_all else [p for p, e in endings.items() if not e.format and not e.is_archive]
     )
     unread = {*copies, *archives, *unknown}
-    chosen = [path for path in endings if path not in unread]
+    known = [path for path in endings if path not in unread]
+    chosen = [path for path in known if sizes[path]] or known  # Spark writes empty parts
     if not chosen:
         advice = f"Unpack {listed(archives, 3)}" if archives else "Set read.format"
         raise InputError(f"the folder holds no file of a known format. {advice}.")
@@ -45,6 +46,9 @@ def choose_files(
         *_unread(unknown, "of no known format", "Set read.format to read every file."),
         *_unread(archives, "packed as an archive", "Unpack what should be read."),
         *_unread(sorted(copies), "with a namesake in another form", "Rename any that is no copy."),
+        *_unread(
+            sorted(set(known) - set(chosen)), "of no bytes", "Check that no rows are missing."
+        ),
         *_namesakes([path for group in kept if len(group) > 1 for path in group]),
         *_splits(folder, chosen),
     ]

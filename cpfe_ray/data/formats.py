@@ -1,9 +1,11 @@
 """Opens a file of any supported format as a Table."""
 
+import gzip
 import io
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -45,16 +47,19 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
             + " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
             * unknown
         ) from None
-    except (OSError, EOFError, pa.ArrowException, CalamineError) as error:
+    except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
         raise InputError(
             f"it cannot be read as {kind}: {first_line(error).rstrip('.')}. Check that the file "
             "is whole and readable, or set read.format."
         ) from None
 
 
-def _unpacked(stream: IO[bytes], codec: str | None, kind: str) -> IO[bytes]:
-    if codec is None:
+def _unpacked(stream: Any, codec: str | None, kind: str) -> Any:
+    # In a name such as posts.parquet.gzip, the codec is often that of the columns within.
+    if codec is None or (kind == "parquet" and stream.peek(4).startswith(b"PAR1")):
         return stream
+    if codec == "gzip":  # Python's own can seek, and allows padding at the end
+        return gzip.open(stream)
     unpacked = pa.CompressedInputStream(stream, codec)
     return io.BytesIO(unpacked.read()) if kind in _SEEKING else io.BufferedReader(unpacked)
 

@@ -36,7 +36,7 @@ def expand(location: Location, written: Sequence[Location]) -> list[Location]:
     else:
         matches = _matches(location)
     below = written_below(fixed_part(location), written)
-    matches = [match for match in matches if not any(map(match.is_within, below))]
+    matches = [match for match in matches if not _is_only(match, below)]
     if not matches:
         raise InputError(f"{location} matches no file. Check the pattern and the folder.")
     return matches
@@ -47,6 +47,14 @@ def written_below(folder: Location, written: Sequence[Location]) -> list[Locatio
     real = identity(folder)
     inside = (each for each in map(identity, written) if each != real and each.is_within(real))
     return [folder / each.path[len(real.path) :].lstrip("/") for each in inside]
+
+
+def _is_only(match: Location, written: Sequence[Location]) -> bool:
+    """Whether it is the job's own, or a folder around that with nothing else in it."""
+    if any(map(match.is_within, written)):
+        return True
+    is_around = any(each.is_within(match) for each in written)
+    return is_around and all(_is_only(child, written) for child in match.children())
 
 
 def _matches(pattern: Location) -> list[Location]:

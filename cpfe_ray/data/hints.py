@@ -25,8 +25,8 @@ class _Hint(NamedTuple):
 
 _HINTS = {
     "rejected_rows": _Hint(
-        ("answer", "status", "review_status", "verdict"),
-        "^(reject(ed)?|ignored?|discard(ed)?|skip(ped)?)$",
+        ("answer", "status"),
+        "^(reject|ignore|discarded|skipped)$",  # not "rejected", which is said of posts and loans
         "The {column} column marks {rows} as rejected or skipped, as an annotation tool does. "
         "Their labels were still taken as true. Keep only the accepted rows.",
     ),

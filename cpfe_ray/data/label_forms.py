@@ -1,12 +1,15 @@
 """A label in a list, or an integer whose name is in the file's metadata, as the plain label."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.data import cells
-from cpfe_ray.data.labels import LabelMatcher, spelling
+from cpfe_ray.data.labels import LabelMatcher, numbered_classes, spelling
+from cpfe_ray.data.table import Coding
 from cpfe_ray.errors import InputError, listed
 from cpfe_ray.notice import Notice
 
@@ -16,13 +19,18 @@ _NAMES = "With head, give a list of names, or a column that says whether each ro
 
 
 class LabelForms:
-    def __init__(self, matcher: LabelMatcher, names: Sequence[str], has_head: bool) -> None:
-        self._matcher, self._has_head = matcher, has_head
-        self._names = {str(index): name for index, name in enumerate(names)}
+    def __init__(self, matcher: LabelMatcher, coding: Coding, has_head: bool) -> None:
+        self._matcher, self._has_head, self._coding = matcher, has_head, coding
+        # Classes that are mere numbers are no names: the name "1" of a star rating is not class 1.
+        numbered = matcher.classes == numbered_classes(len(matcher.classes))
+        self._is_known = matcher.is_key if numbered else matcher.knows
         # Then the integers are no indices, and an unknown name is an unknown label.
         self._are_moved = any(
-            matcher.knows(name) and matcher.match(name) != index for index, name in enumerate(names)
+            self._is_known(name) and matcher.match(name) != index
+            for index, name in enumerate(coding.names)
         )
+        self._names = {str(i): name for i, name in enumerate(coding.names) if coding.is_current}
+        self._left_as_numbers = False
 
     def distinct(self, column: pa.Array) -> tuple[list[str], np.ndarray]:
         """Plain labels, and each row's index into them."""
@@ -51,31 +59,37 @@ class LabelForms:
             raise InputError(_SEVERAL if is_flat else _ONE_LABEL)
         return ""
 
-    def notices(self, plain: Sequence[str]) -> Iterator[Notice]:
-        matcher = self._matcher
-        if any(matcher.is_index(value) and spelling(value) in self._names for value in plain):
+    def notices(self) -> Iterator[Notice]:
+        matcher, names = self._matcher, self._coding.names
+        agree = list(map(spelling, names)) == list(map(spelling, matcher.classes))
+        if names and not agree and self._left_as_numbers:
             yield Notice(
                 kind="label_names",
-                message=f"The file names its labels {listed(self._names.values())}, but the "
-                f"classes are {listed(matcher.classes)}. Its integers were read as their indices; "
-                "map those names with label_map to confirm or change that.",
+                severity="grave" if self._are_moved else "warning",
+                message=f"The file names its labels {listed(names)}, but the classes are "
+                f"{listed(matcher.classes)}. Its integers were read as their indices; map the "
+                "integers with label_map to confirm or change that.",
             )
 
     def _named(self, value: str) -> str:
-        if not self._names or self._matcher.is_key(value):
+        if not self._coding.names or self._matcher.is_key(value):
             return value
-        if spelling(value) == "-1":  # how such a file marks a row without a label
+        number = spelling(value)
+        if number == "-1":  # how such a file marks a row without a label
             return ""
-        name = self._names.get(spelling(value), value)
-        return name if self._are_moved or self._matcher.knows(name) else value
+        name = self._names.get(number)
+        if name is not None and (self._are_moved or self._is_known(name)):
+            return name
+        self._left_as_numbers |= number.isdecimal() and not self._matcher.key(value)
+        return value
 
     def _of_head(self, items: Sequence[str]) -> str:
         matcher = self._matcher
         names = [item if matcher.is_key(item) else self._names.get(item, item) for item in items]
-        # Numbers may be the outputs' indices, or one flag for each.
-        flags = (
-            name for name in map(spelling, names) if name in ("true", "false") or name.isdigit()
-        )
+        # Numbers may be the outputs' indices, or a flag or a share for each.
+        flags = (name for name in map(spelling, names) if re.fullmatch(r"true|false|[\d.-]+", name))
         if not all(map(matcher.key, flags)):
             raise InputError(_NAMES)
-        return next((name for name in names if matcher.match(name) == 1), matcher.classes[0])
+        positive = (name for name in names if matcher.match(name) == 1)
+        mapped = sorted(filter(matcher.is_key, names), key=matcher.match)  # a dropped one first
+        return next(chain(positive, mapped), matcher.classes[0])

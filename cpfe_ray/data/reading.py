@@ -19,7 +19,7 @@ from cpfe_ray.data.formats import open_table
 from cpfe_ray.data.labels import LabelMatcher, check_classes, numbered_classes, spelling
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.sources import File, Source
-from cpfe_ray.data.table import Table, column_key
+from cpfe_ray.data.table import Coding, Table, column_key
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.data.typed import table_in_memory
 from cpfe_ray.errors import InputError
@@ -151,11 +151,11 @@ def _batches(piece: Piece, options: FileOptions, rules: Rules) -> Iterator[Cells
         names, own = [*table.names, *folders], len(table.names)
         layout = find_layout(names, options.columns, rules.slices, rules.has_model, rules.head)
         wanted = [index for index in layout.wanted if index < own]
-        label_names = table.coded.get(names[layout.label], [])
+        coding = table.codings.get(names[layout.label], Coding())
         for numbers, columns in table.batches(wanted):
             given = dict(zip(wanted, columns, strict=True))
             given |= {i: pa.repeat(v, len(numbers)) for i, v in enumerate(folders.values(), own)}
-            yield Cells(piece.path, layout, numbers, given, label_names)
+            yield Cells(piece.path, layout, numbers, given, coding)
 
 
 def _folder_columns(

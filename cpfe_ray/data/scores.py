@@ -21,6 +21,8 @@ _AS_A_LIST = (
     "each class"
 )
 
+_MOSTLY = 0.9
+
 Names = tuple[str, ...]
 
 
@@ -51,7 +53,8 @@ def from_lists(
         names, values = named_scores(column)
     else:
         values, names = _plain_lists(column, len(classes)), names_beside(beside)
-        if not any(map(order_of, set(names))):  # that column is about something else
+        # Otherwise that column is about something else, such as each annotator's answer.
+        if not names or np.mean([bool(order_of(each)) for each in names]) < _MOSTLY:
             return values, None
     orders = list(map(order_of, names))
     if None in orders:
@@ -82,10 +85,14 @@ def named_scores(column: pa.Array) -> tuple[list[Names], Any]:
             raise RowError("a score is empty. Correct it or remove the row", row)
         if not (pairs := _pairs(cell)):
             raise cells.WrongForm(_AS_A_LIST, row)
-        # transformers calls the classes of a model without names LABEL_0 and so on.
-        names.append(tuple(re.sub(r"^LABEL_(?=\d+$)", "", str(name)) for name, _ in pairs))
+        names.append(tuple(_class_name(name) for name, _ in pairs))
         values.append([score for _, score in pairs])
     return names, values
+
+
+def _class_name(name: object) -> str:
+    """transformers calls the classes of a model without names LABEL_0 and so on."""
+    return re.sub(r"^LABEL_(?=\d+$)", "", str(name))
 
 
 def _pairs(cell: Any) -> list[tuple[Any, float]] | None:
@@ -116,7 +123,7 @@ def names_beside(column: pa.Array | None) -> list[Names]:
         return []
     values, codes = cells.distinct(cells.spelled_out(column))
     lists = [each if isinstance(each, list | tuple) else [] for each in map(cells.parsed, values)]
-    names = [tuple(name for name in each if isinstance(name, str)) for each in lists]
+    names = [tuple(_class_name(name) for name in each if isinstance(name, str)) for each in lists]
     return [names[code] for code in codes.tolist()]
 
 
@@ -153,9 +160,8 @@ def classes_of_lists(column: pa.Array, beside: pa.Array | None) -> list[str] | i
         found = set(named_scores(column)[0])
     else:
         count = pc.max(pc.list_value_length(as_lists(column))).as_py() or 0
-        found = {names for names in names_beside(beside) if len(names) == count}
-        # A list that is the same in every row tells nothing that the positions do not.
-        if len(found) < 2 or len(set(map(frozenset, found))) > 1:
+        found = set(names_beside(beside)) - {()}
+        if [len(each) for each in set(map(frozenset, found))] != [count]:
             return count
     names = found.pop() if len(found) == 1 else sorted({name for each in found for name in each})
     if len(names) < 2:

@@ -73,7 +73,8 @@ class Source:
             for file, size in ([(match, match.size())] if match.is_file() else match.files())
             if not any(map(file.is_within, own))
         }
-        paths, notices = choose_files(str(root), list(found), bool(self.options.read.format))
+        sizes = {path: file.size for path, file in found.items()}
+        paths, notices = choose_files(str(root), sizes, bool(self.options.read.format))
         files = [found[path] for path in paths]
         refuse_table_formats(
             root, [f.location for f in files], [f.location for f in found.values()]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +21,18 @@ NESTED = pa.opaque(pa.large_string(), "nested", "cpfe_ray")
 Batch = tuple[np.ndarray, list[pa.Array]]  # each row's number in the file, and the wanted columns
 
 
+class Coding(NamedTuple):
+    """The names that a table's metadata has for a column's integers."""
+
+    names: Sequence[str] = ()
+    is_current: bool = True
+
+
 @dataclass(frozen=True)
 class Table:
     names: list[str]
     batches: Callable[[Sequence[int]], Iterator[Batch]]
-    coded: Mapping[str, list[str]] = field(default_factory=dict)  # names for a column's integers
+    codings: Mapping[str, Coding] = field(default_factory=dict)
 
 
 def column_key(name: str) -> str:

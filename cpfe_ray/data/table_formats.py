@@ -1,5 +1,6 @@
 """Delta, Iceberg and Hudi tables, whose files include rows that were deleted."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,7 +28,7 @@ def refuse_table_formats(
         log = [file for file in all_files if re.search(pattern, file.path)]
         with suppress(OSError):  # the user may have access to no more than was named
             log = log or [f for f in (root / folder).children() if re.search(pattern, f.path)]
-        if log and not (name == "Delta" and _only_ever_added(log, data)):
+        if log and not (name == "Delta" and _are_all_live(data, log)):
             raise InputError(
                 f"it is a table in the {name} format, or part of one, and only its log says which "
                 "files are live. Read it in a suite with dataset: and a function that returns "
@@ -35,12 +36,17 @@ def refuse_table_formats(
             )
 
 
-def _only_ever_added(log: Sequence[Location], data: Sequence[Location]) -> bool:
-    """Such a Delta table is just its files."""
-    added: set[str] = set()
-    for commit in (file for file in reversed(log) if file.name.endswith(".json")):
-        actions = commit.read().decode(errors="replace")
-        if re.search(r'"remove"\s*:', actions):
-            return False
-        added.update(re.findall(r'([^/"]+\.parquet)"', actions))
-    return all(file.name in added for file in data)
+def _are_all_live(data: Sequence[Location], log: Sequence[Location]) -> bool:
+    """Whether a Delta table's commits show that it is just these files."""
+    live: set[str] = set()
+    commits = (file for file in log if re.fullmatch(r"\d+\.json", file.name))
+    try:
+        for line in (line for commit in commits for line in commit.read().splitlines()):
+            match json.loads(line):
+                case {"remove": {"path": str(path)}}:
+                    live.discard(path.rpartition("/")[2])
+                case {"add": {"path": str(path)} as added} if not added.get("deletionVector"):
+                    live.add(path.rpartition("/")[2])
+    except ValueError:
+        return False
+    return all(file.name in live for file in data)

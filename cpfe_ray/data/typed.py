@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.data.table import BATCH_ROWS, Batch, Table, column_of
+from cpfe_ray.data.table import BATCH_ROWS, Batch, Coding, Table, column_of
 from cpfe_ray.errors import InputError, quoted
 
 ARROW_ROWS = 8 * BATCH_ROWS
+BEFORE_CHANGES = b"cpfe_ray.before_changes"  # marks metadata that may no longer fit the rows
 
 
 def table_of_batches(
@@ -62,10 +63,13 @@ def _stored(batch: pa.RecordBatch, name: str) -> pa.Array:
     column = getattr(batch[name], "storage", batch[name])
     if "extension<" in str(column.type):
         raise InputError(f"its column {quoted(name)} holds {column.type}. Save it as plain values.")
-    return column
+    # Polars writes views, which few of Arrow's functions take.
+    if column.type == pa.string_view():
+        return column.cast(pa.large_string())
+    return pa.array(column.to_pylist()) if "string_view" in str(column.type) else column
 
 
-def _coded_names(schema: pa.Schema) -> dict[str, list[str]]:
+def _coded_names(schema: pa.Schema) -> dict[str, Coding]:
     """The names that Hugging Face's `datasets` keeps for a column of integers, or lists of them."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
@@ -74,7 +78,7 @@ def _coded_names(schema: pa.Schema) -> dict[str, list[str]]:
             for name, kind in features.items()
         }
         return {
-            name: list(map(str, kind["names"]))
+            name: Coding(list(map(str, kind["names"])), BEFORE_CHANGES not in schema.metadata)
             for name, kind in kinds.items()
             if kind.get("_type") == "ClassLabel"
         }

@@ -27,7 +27,7 @@ class ModelCard:
     adapter: Checkpoint | None
     tokenizer: Checkpoint
     outputs: list[str] = field(hash=False)  # their names, in the order of the logits
-    is_multi_label: bool
+    is_multi_label: bool | None  # None for an adapter that was saved with no word on it
     max_length: int
     parameters: int
     trust_remote_code: bool
@@ -94,14 +94,15 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         usable -= settings_of(adapter).get("num_virtual_tokens") or 0
     if max_length and usable and max_length > usable:
         raise InputError(f"it reads at most {usable:,} tokens. Lower inference.max_length.")
+    is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
+    is_described = not adapter or adapter.file("config.json")
     return ModelCard(
         name=name,
         base=base,
         adapter=adapter,
         tokenizer=reader,
         outputs=[str(config.id2label[index]) for index in range(config.num_labels)],
-        is_multi_label=config.problem_type == "multi_label_classification"
-        and config.num_labels > 1,
+        is_multi_label=is_multi_label if is_multi_label or is_described else None,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,

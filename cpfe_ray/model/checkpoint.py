@@ -51,6 +51,11 @@ class Checkpoint:
                     return Path(hf_hub_download(self.source, name, revision=self.revision))
         return None
 
+    def adapters_below(self) -> list[str]:
+        """peft saves a named adapter in a folder of its own."""
+        found = Path(self.source).glob(f"*/{ADAPTER_CONFIG}") if self.is_folder else ()
+        return sorted(file.parent.name for file in found)
+
     def has_changed(self) -> bool:
         return self.is_folder and _folder_hash(Path(self.source)) != self.revision
 
@@ -58,7 +63,10 @@ class Checkpoint:
 def _folder_hash(folder: Path) -> str:
     files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
     if not any(path.suffix in _WEIGHTS for path in files):
-        raise InputError("the folder holds no weights. Give the folder that save_pretrained wrote.")
+        raise InputError(
+            "the folder holds no weights. Give the one that save_pretrained wrote them to, which "
+            "may be inside it."
+        )
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as stream:

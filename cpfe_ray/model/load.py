@@ -39,6 +39,8 @@ def load_weights(card: ModelCard) -> Any:
         )
         missing = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
         if card.adapter:
+            if (tokens := len(load_tokenizer(card))) > model.config.get_text_config().vocab_size:
+                model.resize_token_embeddings(tokens)  # the adapter holds the added tokens' rows
             model, missing = applied(model, card.adapter, missing)
         if missing:
             raise InputError(

@@ -1,13 +1,14 @@
 """A user's object with `predict_proba` and `classes_`, as a Model."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cpfe_ray.errors import InputError, RowError, counted, quoted
-from cpfe_ray.imports import cause_of, imported
-from cpfe_ray.model.protocol import Inputs, Model, Text, head_classes, head_index
+from cpfe_ray.imports import USERS_ERRORS, cause_of, imported
+from cpfe_ray.model.protocol import Head, Inputs, Model, Text, head_classes
 from cpfe_ray.stats.scores import as_array, check_scores
 
 
@@ -22,7 +23,7 @@ def as_a_function(loading: str) -> str:
 class Predictor(Model):
     score_kind = "probs"
 
-    def __init__(self, given: Any, head: str | None = None) -> None:
+    def __init__(self, given: Any, head: Head | None = None) -> None:
         """`given` is the object, a function that returns it, or the import path of either."""
         self._path = given if isinstance(given, str) else None
         self._object = _made(imported(given) if self._path else given)
@@ -31,10 +32,19 @@ class Predictor(Model):
         if not isinstance(self.revision, str | None):
             raise InputError(f"its revision is {quoted(self.revision)}. Make it a string.")
         self._outputs = _classes_of(self._object)
-        self._output = head_index(head, self._outputs) if head else None
-        self.classes = head_classes(head) if head else self._outputs
-        # Two models may well both be at revision "1".
-        self.options = {"object": self.name, "outputs": self._outputs, "output": self._output}
+        self._output = head.index_in(self._outputs) if head else None
+        self.classes = head_classes(head.name) if head else self._outputs
+        # All scikit-learn pipelines have one name, and two may well be at revision "1".
+        steps = repr(self._object) if hasattr(self._object, "get_params") else ""
+        kind = self.name + re.sub(r" at 0x\w+", "", steps)
+        self.options = {"object": kind, "outputs": self._outputs, "output": self._output}
+
+    @property
+    def own_threshold(self) -> float | None:
+        """That of scikit-learn's threshold classifiers, alone or at the end of a pipeline."""
+        last = getattr(self._object, "_final_estimator", self._object)
+        found = getattr(last, "best_threshold_", getattr(last, "threshold", None))
+        return found if isinstance(found, float) and found != 0.5 else None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_object": None} if self._path else {})
@@ -47,9 +57,11 @@ class Predictor(Model):
     def score(self, inputs: Inputs) -> np.ndarray:
         texts = [text if isinstance(text, str) else tuple(text) for text in inputs["text"]]
         try:
-            given = self._object.predict_proba(texts)
-        except Exception as error:
+            given = self._object.predict_proba(lent := list(texts))
+        except USERS_ERRORS as error:
             raise self._located(texts, error) from error
+        if sorted(map(id, lent)) == sorted(map(id, texts)) and lent != texts:
+            raise self._fault("reordered its list of texts. Return the rows in the given order", 0)
         scores = self._table(given, len(texts))
         if self._output is not None:
             scores = scores[:, [self._output]]
@@ -85,17 +97,19 @@ class Predictor(Model):
                 f"each text and a column for each of the {len(self._outputs)} classes_",
                 0,
             )
-        names = [str(name) for name in getattr(given, "columns", ())]
-        is_named = sorted(names) == sorted(self._outputs) and not hasattr(given.columns, "step")
-        return scores[:, [names.index(name) for name in self._outputs]] if is_named else scores
+        names = [n.casefold() for n in getattr(given, "columns", ()) if isinstance(n, str)]
+        wanted = [name.casefold() for name in self._outputs]
+        return (
+            scores[:, list(map(names.index, wanted))] if sorted(names) == sorted(wanted) else scores
+        )
 
-    def _located(self, texts: Sequence[Text], error: Exception) -> RowError:
+    def _located(self, texts: Sequence[Text], error: BaseException) -> RowError:
         """Halves the texts until one is left, which costs at most as many texts again."""
 
-        def error_on(start: int, end: int) -> Exception | None:
+        def error_on(start: int, end: int) -> BaseException | None:
             try:
                 self._object.predict_proba(texts[start:end])
-            except Exception as raised:
+            except USERS_ERRORS as raised:
                 return raised
             return None
 
@@ -103,7 +117,8 @@ class Predictor(Model):
         while (middle := (start + end) // 2) > start:
             start, end = (start, middle) if error_on(start, middle) else (middle, end)
         if alone := error_on(start, end):
-            return self._fault(f"raised {cause_of(alone)} on this row's text", start)
+            hint = "" if start else ". If it fails on any, check that it takes a list of strings"
+            return self._fault(f"raised {cause_of(alone)} on this row's text{hint}", start)
         return self._fault(
             f"raised {cause_of(error)} on the {counted(len(texts), 'text')} from this row on, but "
             "not on fewer. Have it work in batches, and try again after a passing fault",
@@ -115,14 +130,17 @@ class Predictor(Model):
 
 
 def _made(given: Any) -> Any:
-    if isinstance(given, type) or (callable(given) and not hasattr(given, "predict_proba")):
+    is_model = hasattr(given, "predict_proba") or hasattr(given, "save_pretrained")
+    if isinstance(given, type) or (callable(given) and not is_model):
         try:
             given = given()
-        except Exception as error:
-            raise InputError(
-                f"it is not an object with predict_proba, and calling it raised {cause_of(error)}. "
-                "Give such an object, or a function of no arguments that returns one."
-            ) from error
+        except USERS_ERRORS as error:
+            raise InputError(f"calling it, with no arguments, raised {cause_of(error)}.") from error
+    if hasattr(given, "save_pretrained") and not hasattr(given, "predict_proba"):
+        raise InputError(
+            "a transformers model is loaded from its files. Save it and its tokenizer with "
+            "save_pretrained(folder), and give that folder."
+        )
     if not hasattr(given, "predict_proba"):
         raise InputError(
             f"its {type(given).__name__} has no predict_proba. Wrap it in an object with "
@@ -132,10 +150,10 @@ def _made(given: Any) -> Any:
 
 
 def _classes_of(given: Any) -> list[str]:
-    classes = getattr(given, "classes_", None)
-    if not isinstance(classes, Sequence | np.ndarray) and not hasattr(classes, "tolist"):
+    classes = np.asarray(getattr(given, "classes_", None), object)
+    if classes.ndim != 1:
         raise InputError(
-            "it has no classes_. Fit it, or set classes_ to the classes in the order of "
-            "predict_proba's columns."
+            "its classes_ is missing, or is no list of names. Fit it, or set classes_ to the "
+            "classes in the order of predict_proba's columns."
         )
-    return [str(name) for name in as_array(classes).tolist()]
+    return [str(name) for name in classes]

@@ -64,11 +64,27 @@ class Model(Protocol):
         """A row for each text and a column for each class. A RowError ends the run."""
 
 
-def head_index(head: str, outputs: Sequence[str]) -> int:
-    names = [name.casefold() for name in outputs]
-    if head.casefold() not in names:
-        raise InputError(f"head {quoted(head)} is not one of its outputs ({listed(outputs, 30)}).")
-    return names.index(head.casefold())
+class Head(NamedTuple):
+    """One output of a multi-label model."""
+
+    name: str
+    output_names: Sequence[str] | None = None  # the user's, for a model that only numbers them
+
+    def index_in(self, outputs: Sequence[str]) -> int:
+        if self.output_names and list(outputs) != list(map(str, range(len(self.output_names)))):
+            raise InputError(
+                f"its outputs are ({listed(outputs, 30)}). With head, classes only gives a name to "
+                "each of a model's numbered outputs. Correct it or leave it out."
+            )
+        outputs = self.output_names or outputs
+        names = [name.casefold() for name in outputs]
+        if self.name.casefold() not in names:
+            advice = " Name them in order with classes." if names[0] == "0" else ""
+            raise InputError(
+                f"head {quoted(self.name)} is not one of its outputs ({listed(outputs, 30)})."
+                + advice
+            )
+        return names.index(self.name.casefold())
 
 
 def head_classes(head: str) -> list[str]:

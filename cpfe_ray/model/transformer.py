@@ -7,7 +7,7 @@ import numpy as np
 from cpfe_ray.errors import InputError, listed
 from cpfe_ray.model.card import ModelCard
 from cpfe_ray.model.load import load_tokenizer
-from cpfe_ray.model.protocol import Inputs, Model, Saliency, Text, head_classes, head_index
+from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
 from cpfe_ray.model.scorer import Scorer
 from cpfe_ray.model.tokenising import encode, token_names
 
@@ -20,17 +20,13 @@ class Transformer(Model):
         card: ModelCard,
         precision: str = "float32",
         batch_tokens: int | None = None,
-        head: str | None = None,
+        head: Head | None = None,
     ) -> None:
         self._card, self._batch_tokens, self._output = card, batch_tokens, _output(card, head)
         self.name, self.revision, self.parameters = card.name, card.revision, card.parameters
-        self.classes = head_classes(head) if head else card.classes
+        self.classes = head_classes(head.name) if head else card.classes
         self.needed_folders = [each.source for each in card.checkpoints if each.is_folder]
-        if card.adapter == card.base:
-            self.caution = (
-                "The adapter was applied to the weights in its own folder, as it names no other "
-                "base that can be found. If those are merged already, remove the adapter's files."
-            )
+        self.caution = _caution(card)
         self.options = {
             "max_length": card.max_length,
             "precision": precision,
@@ -55,8 +51,8 @@ class Transformer(Model):
         return self.scorer.run(inputs, targets)
 
 
-def _output(card: ModelCard, head: str | None) -> int | None:
-    if head and not card.is_multi_label:
+def _output(card: ModelCard, head: Head | None) -> int | None:
+    if head and card.is_multi_label is False:
         raise InputError(
             "head takes one output of a multi-label model, and this one's config.json does not "
             'have the problem_type "multi_label_classification". Leave head out, or correct that.'
@@ -66,4 +62,18 @@ def _output(card: ModelCard, head: str | None) -> int | None:
             "it is for multi label classification, and the audit needs one class for each text. "
             f"Audit one of its outputs ({listed(card.classes, 30)}) with head=NAME."
         )
-    return head_index(head, card.classes) if head else None
+    return head.index_in(card.classes) if head else None
+
+
+def _caution(card: ModelCard) -> str | None:
+    if card.adapter == card.base:
+        return (
+            "The adapter was applied to the weights in its own folder, as it names no other base "
+            "that can be found. If those are merged already, remove the adapter's files."
+        )
+    if not card.adapter and (below := card.base.adapters_below()):
+        return (
+            f"The model's folder also holds adapters ({listed(below, 3)}), and none was applied. "
+            "To audit one, give its own folder as model."
+        )
+    return None

@@ -3,7 +3,6 @@
 from cpfe_ray.axes.compare import compare
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.errors import ExitCode
-from cpfe_ray.redaction import redact
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result.schema import Document, FailedPlatform, Provenance
 from cpfe_ray.result.versions import versions
@@ -34,7 +33,7 @@ def conclude(
             plan.inputs.rules.classes,
             plan.statistics.settings,
             provenance,
-            [FailedPlatform(name=f.name, cause=redact(str(f))) for f in scored.roster.failures],
+            [FailedPlatform(name=f.name, cause=f.stored) for f in scored.roster.failures],
             [*read.notices, *scored.notices],
         )
         progress.advance(len(summarised.evidence) - 1)

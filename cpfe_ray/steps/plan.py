@@ -17,7 +17,7 @@ from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.data.reading import Piece, Rules, classes_in
 from cpfe_ray.data.sources import Held, Listing, Source
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.model.protocol import Explainable, Model, head_classes
+from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.keep import Keeping
@@ -59,15 +59,9 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
         listings = list(
             pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
         )
-    classes, head = config.classes or config.suite.classes, config.head or config.suite.head
-    if classes and head:
-        raise InputError(f"head makes the classes {listed(head_classes(head))}. Leave classes out.")
-    if classes:
-        check_classes(classes)
-    named = config.model or config.suite.model or None
-    model = model_of(named if live is None else live, head, config.inference)
-    classes = head_classes(head) if head else classes
-    classes = classes or (model.classes if model else _classes_of_scores(listings, config.cluster))
+    head = config.head or config.suite.head
+    model, classes = _model_and_classes(config, live, head)
+    classes = classes or _classes_of_scores(listings, config.cluster)
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
     outputs = _outputs(model, classes, cache, config) if model else None
@@ -85,6 +79,21 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
         output,
         redact_values(config.model_dump(mode="json")),
     )
+
+
+def _model_and_classes(
+    config: JobConfig, live: Any, head: str | None
+) -> tuple[Model | None, list[str] | None]:
+    classes = config.classes or config.suite.classes
+    if classes:
+        check_classes(classes)
+    given = (config.model or config.suite.model or None) if live is None else live
+    if classes and head and given is None:
+        raise InputError(f"head makes the classes {listed(head_classes(head))}. Leave classes out.")
+    model = model_of(
+        given, Head(head, classes) if head else None, config.inference, config.threshold
+    )
+    return model, head_classes(head) if head else classes or (model.classes if model else None)
 
 
 def _listing(written: Sequence[Location], source: Source) -> Listing | Failure:

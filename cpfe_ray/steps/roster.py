@@ -9,7 +9,7 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import InputError, listed, quoted
 
-ONLY_REFERENCE = "there is only the reference. Add platform=PATH to compare with it."
+ONLY_REFERENCE = "there is only the reference. Add a platform to compare with it (platform=PATH)."
 
 
 @dataclass(frozen=True)

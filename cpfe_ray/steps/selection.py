@@ -9,8 +9,8 @@ from cpfe_ray.config import FileOptions, JobConfig, SuitePlatform
 from cpfe_ray.data.formats import check_encoding
 from cpfe_ray.data.globs import expand, identity
 from cpfe_ray.data.sources import Held, Source, looks_like_path, platform_name
-from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.imports import IMPORT_PATH, cause_of, imported
+from cpfe_ray.errors import CodeError, InputError, listed, quoted
+from cpfe_ray.imports import IMPORT_PATH, USERS_ERRORS, cause_of, imported
 from cpfe_ray.steps.roster import ONLY_REFERENCE, check_names
 from cpfe_ray.storage.location import Location
 
@@ -81,8 +81,8 @@ def _call(path: str) -> Any:
     function = imported(path)
     try:
         return function()
-    except Exception as error:
-        raise InputError(f"calling it raised {cause_of(error)}.") from error
+    except USERS_ERRORS as error:
+        raise CodeError("its function raised an error", cause_of(error)) from error
 
 
 def _resolve(

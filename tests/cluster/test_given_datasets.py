@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.support import ROOT, executor_of, score_frame, stored
+from tests.support import ROOT, executor_of, score_frame, stored, warnings_of
 
 DATASETS = """
 def rows(count):
@@ -29,6 +29,9 @@ no_dataset = list
 def coded():
     import os, ray.data
     return ray.data.read_parquet(os.path.abspath("coded.parquet"))
+
+def changed():
+    return coded().map_batches(lambda batch: batch)
 
 def broken():
     return rows(9).map_batches(lambda batch: batch["absent"])
@@ -80,7 +83,7 @@ def test_a_million_rows_stay_on_the_workers_and_a_bad_dataset_fails_alone(
     c, d, e = (each["cause"] for each in report.to_dict()["failed"])
     assert 'faulty, row 1000017): label "5"' in c
     assert "gave a list. Return a Ray Dataset" in d
-    assert "KeyError: 'absent'" in e
+    assert ("KeyError: 'absent'" in outcome.text, "KeyError" in e) == (True, False)
     assert (outcome.code, "Traceback" in outcome.text) == (4, False)
 
 
@@ -90,8 +93,9 @@ def test_a_files_label_names_survive_rays_reader(suite, shared_ray, score_files)
     frame = score_frame(score_files["b"])
     coded = frame.assign(label=frame.label.map(kind["names"].index))
     pq.write_table(pa.table(coded).replace_schema_metadata(metadata), "coded.parquet")
-    rows = suite("a: a.csv, b: {@coded}").report.rows()
-    assert rows.query("platform == 'b'").label.tolist() == frame.label.tolist()
+    report = suite("a: a.csv, b: {@coded}, c: {@changed}").report
+    assert report.rows().query("platform == 'b'").label.tolist() == frame.label.tolist()
+    assert ["label_names" in warnings_of(report, name) for name in "bc"] == [False, True]
 
 
 def test_without_ray_a_dataset_is_refused_or_skipped(suite, score_files):

@@ -77,6 +77,19 @@ def test_an_unknown_name_is_no_index_where_the_others_are_not(tmp_path):
     assert 'row 2): label "neutral" is not one of' in refusal(path)
 
 
+def test_numeric_names_are_not_classes_that_are_mere_numbers(tmp_path):
+    path = coded(tmp_path / "p.parquet", [0, 1, 2], ["1", "2", "3"])
+    assert labels_of(path, "012") == labels_of(path, "123") == [0, 1, 2]
+    assert [list(warned(staged(path, each)[0])) for each in ("012", "123")] == [["label_names"], []]
+
+
+def test_string_views_as_polars_writes_them(tmp_path):
+    views = pa.array(["negative", None, "positive"], pa.string_view())
+    for label in (views, pa.DictionaryArray.from_arrays([0, 1, 2], views)):
+        feather.write_feather(pa.table({"text": views, "label": label}), tmp_path / "p.arrow")
+        assert rows_of(tmp_path / "p.arrow") == [(0, "negative"), (1, "positive")]
+
+
 def test_a_label_in_a_list_of_one(export):
     path = export(text="abcd", label=[["positive"], [], ["NEGATIVE"], ["joy"]])
     assert rows_of(path, label_map={"joy": 1}) == [(1, "a"), (0, "c"), (1, "d")]
@@ -88,6 +101,7 @@ def test_a_heads_label(export, tmp_path):
     lists = [["insult", "Toxic"], [], ["insult"], ["toxic"], ["tox"]]
     path = export(text="abcde", label=lists)
     assert labels_of(path, label_map={"tox": "toxic"}, **HEAD) == [1, 0, 0, 1, 1]
+    assert labels_of(path, label_map={"insult": None}, **HEAD) == [1, 0, 1, 0]
     flags = export(text="ab", label=[True, False])
     assert (labels_of(flags, **HEAD), warned(staged(flags, **HEAD)[0])) == ([1, 0], {})
     assert "give a list of names" in refusal(export(text="ab", label=[[0, 1], [1, 0]]), **HEAD)
@@ -98,6 +112,7 @@ def test_a_heads_label(export, tmp_path):
 def test_a_heads_own_scores_are_picked_from_a_multi_label_table(saved):
     path = saved("label,prob_insult,prob_toxic\n['toxic'],0.9,0.8\n[],0.7,0.1\n")
     assert rows_of(path, has_model=False, **HEAD) == [(1, 0.8), (0, 0.1)]
+    assert "logit_toxic" in refusal(saved("label,logits\n1,[2 -1]\n"), has_model=False, **HEAD)
 
 
 SCORES = [{"sad": 0.5, "calm": 0.375, "glad": 0.125}, {"glad": 0.75, "sad": 0.25, "calm": 0.0}]
@@ -136,7 +151,19 @@ def test_no_order_of_named_scores_changes_a_row(tmp_path, orders, is_beside):
     assert rows_of(tmp_path / "p.jsonl", CLASSES, False) == [(2, 0.5, 0.375, 0.125)] * len(rows)
 
 
-def test_a_one_hot_column_is_no_list_of_classes(export):
+def test_a_list_of_classes_that_never_varies_names_them(export):
+    path = export(label=["sad"] * 2, labels=[["sad", "calm"]] * 2, probs=[[0.75, 0.25]] * 2)
+    assert rows_of(path, None, False) == [(0, 0.75, 0.25)] * 2
+
+
+def test_answers_or_a_one_hot_column_are_no_list_of_classes(export):
+    answers = [["positive", "negative"], ["positive", "positive"]]
+    path = export(label=[0, 1], labels=answers, probs=[[0.75, 0.25]] * 2)
+    assert (
+        rows_of(path, has_model=False)
+        == rows_of(path, None, False)
+        == [(0, 0.75, 0.25), (1, 0.75, 0.25)]
+    )
     path = export(label=[0, 1], labels=[[1, 0], [0, 1]], probs=[[0.75, 0.25]] * 2)
     assert rows_of(path, None, False) == [(0, 0.75, 0.25), (1, 0.75, 0.25)]
 
@@ -174,7 +201,7 @@ def test_a_column_in_another_form_is_named_and_shown(export, column, cell, shown
 @pytest.mark.parametrize("name", ["p.parquet", "p.jsonl"])
 def test_a_model_is_not_given_a_lists_brackets(tmp_path, name):
     WRITERS[name]([{"text": ["a", "b"], "label": 0}], tmp_path / name)
-    assert """the "text" column holds ['a', 'b']""" in refusal(tmp_path / name)
+    assert """the "text" column holds [(a text), (a text)]""" in refusal(tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +212,7 @@ def test_a_model_is_not_given_a_lists_brackets(tmp_path, name):
         ("text_pair", ["x", "y", "z"], "unread_pair", "columns.text_pair"),
         ("answer", ["Paris", "reject it", "42"], None, None),
         ("answer", [["reject"]] * 3, None, None),
+        ("status", ["approved", "rejected", "rejected"], None, None),
         ("split", ["train"] * 3, None, None),
     ],
 )

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
 import pytest
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 from tests.data.support import refusal, rows_of, staged, warned
 from tests.support import score_frame, simulate, stored
@@ -34,6 +34,13 @@ def test_compressed_files_whole_in_parts_and_cut_short(tmp_path, form, ending, c
     assert rows_of(path) == ROWS
     path.write_bytes(path.read_bytes()[:-5])
     assert "cannot be read" in refusal(path)
+
+
+def test_a_parquet_file_named_after_its_inner_codec_beside_an_empty_part(saved):
+    folder = saved("", "p/part-0.csv").parent
+    FRAME.to_parquet(folder / "part-1.parquet.gzip", compression="gzip")
+    assert rows_of(folder) == ROWS
+    assert "part-0.csv" in warned(staged(folder)[0])["ignored_files"]
 
 
 def test_an_archive_is_refused_alone_and_left_out_of_a_folder_as_a_packed_copy_is(saved, tmp_path):
@@ -86,14 +93,17 @@ def test_a_files_own_column_beats_a_folder_and_no_folder_is_a_score(saved, tmp_p
     assert rows_of(tmp_path / "p", None, False) == [(0, 2.5)]
 
 
-def test_a_delta_table_is_its_files_only_while_nothing_was_removed(tmp_path):
+def test_a_delta_table_is_its_files_only_while_all_are_live(tmp_path):
     table = tmp_path / "lake" / "p"
     for _ in range(2):
         write_deltalake(table, FRAME.assign(day=1), mode="append", partition_by="day")
     assert rows_of(table) == ROWS * 2
+    removed = next(table.glob("day=1/*.parquet"))
     write_deltalake(table, FRAME.assign(day=1), mode="overwrite")
-    for place in (table, table.parent, table / "day=1", next(table.glob("*/*.parquet"))):
+    for place in (table, table.parent, table / "day=1", removed):
         assert re.search("Delta format.*dataset:", refusal(place))
+    DeltaTable(table).vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert rows_of(table) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -126,7 +136,7 @@ def test_training_beside_test_files_shows_how_to_name_the_test_files(
     assert rows_of(advised) == [(0, name) for name in test]
 
 
-@pytest.mark.parametrize("output", ["data/out", "data"])
+@pytest.mark.parametrize("output", ["data/out", "data/out/week", "data"])
 def test_the_output_is_no_input(cli, score_files, output):
     Path("data").mkdir()
     Path("b.csv").rename("data/b.csv")

@@ -13,6 +13,7 @@ import transformers
 from cpfe_ray import InputError, audit
 from cpfe_ray.config import Inference
 from cpfe_ray.model.outputs import outputs_of
+from cpfe_ray.model.protocol import Head
 from cpfe_ray.steps.models import model_of
 from tests.model.support import TEXTS, edited, plain, tokenizer_of
 from tests.support import DISTILBERT, axes_of, warnings_of, work
@@ -105,6 +106,22 @@ def test_an_adapter_brings_a_head_to_a_bare_base(tiny_model, tmp_path, family, c
     assert all(report.attribution["b"]["top_tokens"][index] for index in (0, 1))
 
 
+@pytest.mark.filterwarnings("ignore:.*save_embedding_layers")
+def test_a_named_multi_label_adapter_with_an_added_token(tiny_model, tmp_path):
+    shutil.copytree(tiny_model(), tmp_path, dirs_exist_ok=True)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    tokenizer.add_tokens(["very good"])
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_model())
+    model.resize_token_embeddings(len(tokenizer))
+    config = peft.LoraConfig(task_type="SEQ_CLS", r=2, init_lora_weights=False)
+    model = peft.get_peft_model(model, config, "mine").eval()
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path / "mine")
+    found = scores_in(audited(tmp_path / "mine", head="positive"))
+    assert found == pytest.approx(own_scores(model, tokenizer, output=1), abs=1e-4)
+    assert "adapters (mine), and none" in audited(tmp_path).to_dict()["warnings"][0]["message"]
+
+
 def test_an_adapter_without_a_head_for_a_bare_base_is_refused(tiny_model, tmp_path):
     base = edited(tiny_model(), tmp_path / "base", architectures=None)
     plain(base)[0].bert.save_pretrained(tmp_path / "body")
@@ -160,7 +177,7 @@ def test_saliency_agrees_with_finite_differences(tiny_model, tmp_path, kind):
     up, down = (own(inputs_embeds=embedded + s, **inputs).logits.detach() for s in (steps, -steps))
     up, down = (z[:, 1].sigmoid() if kind == "head" else z.softmax(1)[:, 1] for z in (up, down))
     expected = ((up - down) / 2e-5).reshape(embedded.shape[1:]).norm(dim=1)
-    model = model_of(str(folder), "toxic" if kind == "head" else None, Inference())
+    model = model_of(str(folder), Head("toxic") if kind == "head" else None, Inference())
     model.start(use_gpu=False)
     found = outputs_of(model, model.prepare([text]), np.array([1]))
     assert found.weights.values * found.scale == pytest.approx(expected.numpy(), rel=1e-3)
@@ -174,6 +191,7 @@ def test_refusals(tiny_model, tmp_path):
         (tiny_model(**MULTI_LABEL), None, r"\(insult, toxic, threat\) with head=NAME"),
         (tiny_model(**MULTI_LABEL), "rude", "not one of its outputs"),
         (tiny_model(), "positive", "Leave head out"),
+        (plain(tiny_model())[0], None, "give that folder"),
     ]:
         with pytest.raises(InputError, match=message):
             audited(model, head=head)
