@@ -43,11 +43,12 @@ def _quick_tests_start_no_ray(request, monkeypatch):
         monkeypatch.setattr(session, "connect", lambda _: pytest.fail("use shared_ray"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)  # so that it comes before any Ray
 def importable(tmp_path_factory):
     """Saves a user's module where this process and the shared Ray's workers find it."""
     folder = tmp_path_factory.mktemp("modules")
     sys.path.append(str(folder))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), str(folder)]))
 
     def save(source):
         name = f"own_{len(list(folder.glob('*.py')))}"
@@ -55,14 +56,12 @@ def importable(tmp_path_factory):
         importlib.invalidate_caches()
         return name
 
-    save.folder = str(folder)
     return save
 
 
 @pytest.fixture
-def shared_ray(importable, monkeypatch):
+def shared_ray():
     """One embedded Ray for all the tests in this process."""
-    monkeypatch.setenv("PYTHONPATH", importable.folder, prepend=os.pathsep)
     session.connect(Cluster())  # first, because Ray reads its settings on import
     import ray
 
