@@ -55,7 +55,7 @@ def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
 @contextmanager
 def _opened(held: Held, options: Cluster) -> Iterator[Any]:
     """Whatever goes wrong with the Dataset is raised as an InputError."""
-    if str(session.address(options)).startswith("ray://"):
+    if session.is_client(options):
         raise InputError("a ray:// address cannot run a Dataset. Submit the job with make submit.")
     resources.check_capacity(options, has_model=False)
     configure(ray.data.DataContext.get_current(), STALL_SECONDS + options.wait_s)

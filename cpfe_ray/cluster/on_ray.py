@@ -45,7 +45,7 @@ class OnRay(Executor):
         return float("inf") if self._options.wait_s else resources.largest_memory()
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
-        if str(session.address(self._options)).startswith("ray://"):  # it cannot run a Dataset
+        if session.is_client(self._options):
             from cpfe_ray.cluster import tasks
 
             return tasks.mapped(step, items, self._options)

@@ -38,6 +38,11 @@ def address(options: Cluster) -> str | None:
     return None if given in ("", "local") else given
 
 
+def is_client(options: Cluster) -> bool:
+    """Ray's client, at a ray:// address, cannot run a Dataset."""
+    return str(address(options)).startswith("ray://")
+
+
 def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
     """Loopback only, no telemetry, and a token of this run's own that is never put in a file."""
     has_token = "RAY_AUTH_TOKEN" in current or "RAY_AUTH_TOKEN_PATH" in current

@@ -76,15 +76,8 @@ def checked_rows(
         return None, tally
     if len(kept) < len(labels):
         batch, labels = batch.take(kept), labels[kept]
-    table, evaluated, reordered = _evaluated(batch, labels, matcher.classes, keeps_texts)
+    table, evaluated = _evaluated(batch, labels, matcher.classes, keeps_texts, has_indices)
     tally.add(evaluated)
-    if reordered and has_indices:
-        tally.notices["column_order"] = Notice(
-            kind="column_order",
-            message="The scores are in another order than the classes, and the labels are "
-            f"numbers. Label 0 was read as {matcher.classes[0]}, and so on in the classes' order; "
-            "set label_map if the numbers follow another.",
-        )
     return table, tally
 
 
@@ -126,11 +119,9 @@ def _guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]
 
 
 def _evaluated(
-    batch: Cells, labels: np.ndarray, classes: list[str], keeps_texts: bool
-) -> tuple[pa.Table, Tally, bool]:
-    """The rows, their account, and whether names put the scores in another order."""
-    layout = batch.layout
-    reordered: bool | None = False
+    batch: Cells, labels: np.ndarray, classes: list[str], keeps_texts: bool, has_indices: bool
+) -> tuple[pa.Table, Tally]:
+    layout, of_scores = batch.layout, Tally()
     columns: dict[str, Any] = {"row": batch.numbers, "label": labels}
     columns |= {name: batch.read(i, rows.OPTIONAL[name]) for name, i in layout.optional.items()}
     if "id" not in columns:
@@ -144,10 +135,8 @@ def _evaluated(
         if keeps_texts or not layout.scores:
             columns |= texts
     if layout.scores:
-        content, reordered = _scores(batch, layout.scores, classes)
+        content, of_scores = _scores(batch, layout.scores, classes, has_indices)
         columns["scores"] = content
-        if reordered is None:
-            marks[hints.SORTED, layout.names[layout.scores.indices[0]]] = hints.descending(content)
     slices = {name: batch.read(i, cells.slice_values) for name, i in layout.slices.items()}
     tally = Tally(
         class_sizes=Counter(dict(enumerate(np.bincount(labels).tolist()))),
@@ -155,12 +144,14 @@ def _evaluated(
         row_sum=row_sum(labels, content),
         marks=Counter(marks),
     )
-    return rows.row_table(columns, slices), tally, bool(reordered)
+    tally.add(of_scores)
+    return rows.row_table(columns, slices), tally
 
 
 def _scores(
-    batch: Cells, columns: ScoreColumns, classes: list[str]
-) -> tuple[np.ndarray, bool | None]:
+    batch: Cells, columns: ScoreColumns, classes: list[str], has_indices: bool
+) -> tuple[np.ndarray, Tally]:
+    """The matrix, and what is suspect about its order."""
     indices = ordered_scores(columns, classes)
     if columns.is_list:
         read = partial(scores.from_lists, beside=batch.beside_scores(), classes=classes)
@@ -177,7 +168,17 @@ def _scores(
         check_scores(matrix, columns.kind)
     except RowError as error:
         raise batch.fault(error.problem, error.row) from None
-    return matrix, reordered
+    tally = Tally()
+    if reordered is None:
+        tally.marks[hints.SORTED, batch.layout.names[indices[0]]] = hints.descending(matrix)
+    elif reordered and has_indices:
+        tally.notices["column_order"] = Notice(
+            kind="column_order",
+            message="The scores are in another order than the classes, and the labels are "
+            f"numbers. Label 0 was read as {classes[0]}, and so on in the classes' order; "
+            "set label_map if the numbers follow another.",
+        )
+    return matrix, tally
 
 
 def _blank(column: pa.Array) -> np.ndarray:

@@ -89,12 +89,13 @@ def _splits(folder: str, paths: Sequence[str]) -> Iterator[Notice]:
     rest = sorted(set(paths) - set(training))
     held_out = next(filter(None, (list(filter(s.search, rest)) for s in (_TEST, _VALIDATION))), [])
     if training and held_out:
+        start = posixpath.commonprefix(held_out)
         if len(held_out) == 1:
-            advice = f"give {folder}/{held_out[0]}"
+            advice = f"give {folder}/{start}"
+        elif any(path.startswith(start) for path in training):
+            advice = "move them to a folder of their own"
         else:
-            advice = f"give a suite's entry the path {folder}/{posixpath.commonprefix(held_out)}*"
-            if any(path.startswith(posixpath.commonprefix(held_out)) for path in training):
-                advice = "move them to a folder of their own"
+            advice = f"give a suite's entry the path {folder}/{start}*"
         yield Notice(
             kind="training_rows",
             severity="grave",

@@ -46,7 +46,7 @@ def written_below(folder: Location, written: Sequence[Location]) -> list[Locatio
     """The job's own output is no input, unless the user points into it."""
     real = identity(folder)
     inside = (each for each in map(identity, written) if each != real and each.is_within(real))
-    return [folder / each.path[len(real.path) :].lstrip("/") for each in inside]
+    return [folder / each.path_within(real) for each in inside]
 
 
 def _is_only(match: Location, written: Sequence[Location]) -> bool:

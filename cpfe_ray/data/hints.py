@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from cpfe_ray.data.table import column_key
 from cpfe_ray.errors import quoted
 from cpfe_ray.notice import Notice
+from cpfe_ray.stats.scores import ROWS_TO_SUSPECT
 
 Marks = Counter[tuple[str, str]]  # rows, by kind of notice and column
 UNREAD_PAIR, SORTED = "unread_pair", "sorted_scores"
-_ROWS_TO_SUSPECT = 20
 
 
 class _Hint(NamedTuple):
@@ -72,7 +72,7 @@ def descending(scores: np.ndarray) -> int:
 
 def notices(marks: Marks, rows: int) -> Iterator[Notice]:
     for (kind, column), count in marks.items():
-        if kind == SORTED and count < max(rows, _ROWS_TO_SUSPECT):
+        if kind == SORTED and count < max(rows, ROWS_TO_SUSPECT):
             continue
         if kind == "training_rows" and count == rows:  # for some other model, as likely as not
             continue

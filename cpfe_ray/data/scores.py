@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from cpfe_ray.data import cells
 from cpfe_ray.data.columns import class_order
 from cpfe_ray.errors import RowError, listed, quoted
+from cpfe_ray.model.protocol import uncapitalised
 
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)"
 _LISTS = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
@@ -166,4 +167,4 @@ def classes_of_lists(column: pa.Array, beside: pa.Array | None) -> list[str] | i
     names = found.pop() if len(found) == 1 else sorted({name for each in found for name in each})
     if len(names) < 2:
         raise cells.WrongForm("Give a score for every class; a pipeline needs top_k=None", 0)
-    return [name.lower() for name in names] if all(map(str.isupper, names)) else list(names)
+    return uncapitalised(names)

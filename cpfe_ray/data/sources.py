@@ -68,7 +68,7 @@ class Source:
             raise InputError("there is no such file or folder. Check the path.")
         own = globs.written_below(root, written)
         found = {
-            (path := file.path[len(root.path) :].lstrip("/")): File(file, path, size)
+            (path := file.path_within(root)): File(file, path, size)
             for match in globs.expand(location, written)
             for file, size in ([(match, match.size())] if match.is_file() else match.files())
             if not any(map(file.is_within, own))

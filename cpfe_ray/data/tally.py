@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cpfe_ray.config import MAX_PLATFORM_ROWS, MAX_SLICE_VALUES
+from cpfe_ray.data.hints import Marks
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint
@@ -19,7 +20,7 @@ class Tally:
     met_keys: set[str | None] = field(default_factory=set)  # of label_map
     slice_values: dict[str, set[str]] = field(default_factory=dict)
     row_sum: int = 0
-    marks: Counter[tuple[str, str]] = field(default_factory=Counter)  # see hints.py
+    marks: Marks = field(default_factory=Counter)
     notices: dict[str, Notice] = field(default_factory=dict)  # one of each kind
 
     @property

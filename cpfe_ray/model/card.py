@@ -13,6 +13,7 @@ from cpfe_ray.errors import InputError, first_line, listed
 from cpfe_ray.model.adapter import base_of, head_size, settings_of
 from cpfe_ray.model.checkpoint import ADAPTER_CONFIG, Checkpoint
 from cpfe_ray.model.predictor import as_a_function
+from cpfe_ray.model.protocol import uncapitalised
 
 _LENGTH_WHEN_UNSTATED = 512
 _REMOTE_CODE = (
@@ -46,7 +47,7 @@ class ModelCard:
         labels = self.outputs
         if len(labels) == 1 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
             return [str(index) for index in range(max(len(labels), 2))]
-        return [label.lower() for label in labels] if all(map(str.isupper, labels)) else labels
+        return uncapitalised(labels)
 
 
 def quieten() -> None:
@@ -78,7 +79,8 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
     given = Checkpoint.named(name)
     adapter = given if given.file(ADAPTER_CONFIG) else None
     base = base_of(adapter) if adapter else given
-    config = _config(base, adapter, trust_remote_code)
+    described = given if not adapter or given.file("config.json") else base
+    config = _config(described, base, adapter, trust_remote_code)
     reader = given if not adapter or given.file("tokenizer_config.json") else base
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         reader.source, config=config, trust_remote_code=trust_remote_code, **reader.options
@@ -95,22 +97,22 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
     if max_length and usable and max_length > usable:
         raise InputError(f"it reads at most {usable:,} tokens. Lower inference.max_length.")
     is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
-    is_described = not adapter or adapter.file("config.json")
     return ModelCard(
         name=name,
         base=base,
         adapter=adapter,
         tokenizer=reader,
         outputs=[str(config.id2label[index]) for index in range(config.num_labels)],
-        is_multi_label=is_multi_label if is_multi_label or is_described else None,
+        is_multi_label=is_multi_label if is_multi_label or described == given else None,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
     )
 
 
-def _config(base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool) -> Any:
-    described = adapter if adapter and adapter.file("config.json") else base
+def _config(
+    described: Checkpoint, base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool
+) -> Any:
     options = {"trust_remote_code": trust_remote_code, **described.options}
     stored, _ = transformers.PreTrainedConfig.get_config_dict(described.source, **options)
     # Without its own code such a model would load as a built-in namesake and give other scores.

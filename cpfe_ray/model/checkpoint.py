@@ -33,6 +33,7 @@ class Checkpoint:
         source, _, wanted = name.partition("@")
         unpinned = cls(source, False, wanted or "main")
         config = unpinned.file("config.json") or unpinned.file(ADAPTER_CONFIG)
+        # With neither, the hub's own error says why.
         config = config or Path(hf_hub_download(source, "config.json", revision=wanted or None))
         return cls(source, False, config.parent.name)
 
@@ -44,11 +45,11 @@ class Checkpoint:
     def file(self, *names: str) -> Path | None:
         """The first of these that it has."""
         for name in names:
-            if self.is_folder and Path(self.source, name).is_file():
-                return Path(self.source, name)
-            with suppress(EntryNotFoundError):
-                if not self.is_folder:
+            if not self.is_folder:
+                with suppress(EntryNotFoundError):
                     return Path(hf_hub_download(self.source, name, revision=self.revision))
+            elif (path := Path(self.source, name)).is_file():
+                return path
         return None
 
     def adapters_below(self) -> list[str]:

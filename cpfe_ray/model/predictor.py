@@ -60,7 +60,7 @@ class Predictor(Model):
             given = self._object.predict_proba(lent := list(texts))
         except USERS_ERRORS as error:
             raise self._located(texts, error) from error
-        if sorted(map(id, lent)) == sorted(map(id, texts)) and lent != texts:
+        if lent != texts and sorted(map(id, lent)) == sorted(map(id, texts)):
             raise self._fault("reordered its list of texts. Return the rows in the given order", 0)
         scores = self._table(given, len(texts))
         if self._output is not None:

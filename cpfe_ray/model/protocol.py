@@ -87,6 +87,11 @@ class Head(NamedTuple):
         return names.index(self.name.casefold())
 
 
+def uncapitalised(names: Sequence[str]) -> list[str]:
+    """NEGATIVE and POSITIVE become negative and positive; any other spelling is meant."""
+    return [name.lower() for name in names] if all(map(str.isupper, names)) else list(names)
+
+
 def head_classes(head: str) -> list[str]:
     return [f"not_{head}", head]
 

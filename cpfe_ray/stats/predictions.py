@@ -9,11 +9,10 @@ from scipy.special import softmax
 
 from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.fingerprint import fingerprint, row_sum
-from cpfe_ray.stats.scores import ScoreKind, sum_error
+from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, sum_error
 
 Lookalike = Literal["probabilities", "confidences", "decisions"]
 
-_ROWS_TO_SUSPECT = 20
 _FINE_ROUNDING = 5.01e-5  # of a probability given to four decimals
 BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
 
@@ -117,7 +116,7 @@ class Predictions:
         given = self.scores[:, 1:] if self.from_one_column else self.scores
         if self.kind == "probs" and all(np.isin(column, (0, 1)).all() for column in given.T):
             return "decisions"
-        if len(self) < _ROWS_TO_SUSPECT:
+        if len(self) < ROWS_TO_SUSPECT:
             return None
         if self.kind == "logits":
             in_range = given.min() >= 0 and given.max() <= 1

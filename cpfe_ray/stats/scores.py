@@ -8,6 +8,7 @@ from cpfe_ray.errors import RowError
 
 ScoreKind = Literal["probs", "logits"]
 
+ROWS_TO_SUSPECT = 20  # fewer may look like other scores by chance
 _OVERSHOOT = 1e-3  # of 0 or 1, by a library that adds an epsilon or sums in low precision
 
 
@@ -18,10 +19,11 @@ def as_array(given: Any, dtype: type | None = None) -> np.ndarray:
         return np.asarray(tensor.double() if tensor.is_floating_point() else tensor, dtype)
     if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
         return np.asarray([as_array(row) for row in given], dtype)
-    array = np.asarray(given, None if hasattr(given, "dtype") else dtype)
+    is_typed = hasattr(given, "dtype")  # then it may be a column of lists, and knows its own nulls
+    array = np.asarray(given, None if is_typed else dtype)
     if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
         return as_array(array.tolist(), dtype)
-    return np.asarray(given if dtype else array, dtype)
+    return np.asarray(given, dtype) if is_typed and dtype else array
 
 
 def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:

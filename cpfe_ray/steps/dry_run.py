@@ -30,9 +30,11 @@ def dry_run(inputs: Inputs) -> ExitCode:
         )
         for name in inputs.skipped
     )
-    # What was skipped may hold the reference, or a slice's column.
-    failures = [result for result in results if isinstance(result, Failure)]
-    if failures := failures if inputs.skipped else sort_out(inputs, results).failures:
+    if inputs.skipped:  # which may hold the reference, or a slice's column
+        failures = [result for result in results if isinstance(result, Failure)]
+    else:
+        failures = sort_out(inputs, results).failures
+    if failures:
         raise InputError(*map(str, failures))
     terminal.say("Dry run: no problem found in reading, and no report written.", stderr=False)
     return ExitCode.OK

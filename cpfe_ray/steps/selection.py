@@ -1,8 +1,8 @@
 """Which files, folders, frames and Datasets a suite and the command line name."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from cpfe_ray.config import FileOptions, JobConfig, SuitePlatform
@@ -21,14 +21,18 @@ def choose_sources(
     """The reference's name, and every source once. `frames` stand in for the suite's entries."""
     suite = config.suite
     options = suite.overlaid(config)
-    places = {name: frames.get(name) or _origin(name, e) for name, e in suite.platforms.items()}
-    users = Counter(map(_key, places.values()))
+    dataset = cache(_dataset)  # one under several names is one table, as one file is
+    places = {
+        name: frames.get(name) or _origin(name, entry, dataset)
+        for name, entry in suite.platforms.items()
+    }
+    users = Counter(places.values())
     named = {
         name: Source(
             name,
             place,
             options.overlaid(suite.platforms[name]),
-            picks="always" if users[_key(place)] > 1 else "if_present",
+            picks="always" if users[place] > 1 else "if_present",
         )
         for name, place in places.items()
     }
@@ -49,7 +53,9 @@ def choose_sources(
             known = f"the suite's platforms ({listed(named)})" if named else "any suite's platforms"
             raise InputError(f"platform {quoted(entry)} is not a file, a folder or one of {known}.")
         found += matches
-    distinct = {(s.name, _key(s.origin, resolved=True)): s for s in found}
+    distinct = {
+        (s.name, s.origin if isinstance(s.origin, Held) else identity(s.origin)): s for s in found
+    }
     if not (sources := list(distinct.values())):
         raise InputError(ONLY_REFERENCE)
     check_names([(source.name, source.origin) for source in sources])
@@ -58,13 +64,7 @@ def choose_sources(
     return reference, sources
 
 
-def _key(origin: Location | Held, resolved: bool = False) -> object:
-    if isinstance(origin, Held):
-        return str(origin) if origin.is_dataset else origin
-    return identity(origin) if resolved else origin
-
-
-def _origin(name: str, entry: SuitePlatform) -> Location | Held:
+def _origin(name: str, entry: SuitePlatform, dataset: Callable[[str], Held]) -> Location | Held:
     if (entry.path is None) == (entry.dataset is None):
         raise InputError(f"give one of suite.platforms.{name}.path and .dataset.")
     if entry.dataset is None:
@@ -74,7 +74,11 @@ def _origin(name: str, entry: SuitePlatform) -> Location | Held:
             f"suite.platforms.{name}.dataset is {quoted(entry.dataset, 200)}. Give "
             "package.module:function, for a function that returns a Ray Dataset."
         )
-    return Held(f"dataset {entry.dataset}", partial(_call, entry.dataset), is_dataset=True)
+    return dataset(entry.dataset)
+
+
+def _dataset(path: str) -> Held:
+    return Held(f"dataset {path}", partial(_call, path), is_dataset=True)
 
 
 def _call(path: str) -> Any:

@@ -75,6 +75,9 @@ class Location:
         inside = f"{self.path}/".startswith(folder.path.rstrip("/") + "/")
         return inside and _shown(self.store) == _shown(folder.store)
 
+    def path_within(self, folder: "Location") -> str:
+        return self.path[len(folder.path) :].lstrip("/")
+
     def exists(self) -> bool:
         return self._info().type != fs.FileType.NotFound
 
