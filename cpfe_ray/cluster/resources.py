@@ -119,7 +119,7 @@ def _cause_of(error: BaseException) -> str:
 def _first_unreachable(files: list[Location]) -> Location | None:
     for file in files:
         try:
-            if not file.exists():
+            if not file.is_file():
                 return file
         except OSError:
             return file

@@ -49,7 +49,7 @@ class Model(Protocol):
     options: Mapping[str, Any] = {}  # settings that change the scores too
     score_kind: Literal["probs", "logits"] = "logits"
     parameters: int = 0  # decides how many copies a node's memory holds
-    needed_folders: Sequence[str] = ()  # on every node
+    needed_files: Sequence[str] = ()  # paths that every node must have
     caution: str | None = None  # a warning for the report
 
     def prepare(self, texts: Sequence[Text]) -> Inputs:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cpfe_ray.errors import InputError, listed
 from cpfe_ray.model.card import ModelCard
+from cpfe_ray.model.checkpoint import ADAPTER_CONFIG
 from cpfe_ray.model.load import load_tokenizer
 from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
 from cpfe_ray.model.scorer import Scorer
@@ -25,7 +26,8 @@ class Transformer(Model):
         self._card, self._batch_tokens, self._output = card, batch_tokens, _output(card, head)
         self.name, self.revision, self.parameters = card.name, card.revision, card.parameters
         self.classes = head_classes(head.name) if head else card.classes
-        self.needed_folders = [each.source for each in card.checkpoints if each.is_folder]
+        configs = ((card.adapter, ADAPTER_CONFIG), (card.base, "config.json"))
+        self.needed_files = [f"{at.source}/{name}" for at, name in configs if at and at.is_folder]
         self.caution = _caution(card)
         self.options = {
             "max_length": card.max_length,

@@ -50,7 +50,7 @@ def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
         row = int(off.argmax())
         raise RowError(
             f"the probabilities sum to {scores[row].sum():.3g}, not 1. Give one for every class, "
-            "from a softmax; multi-label scores cannot be audited",
+            "from a softmax, or audit one multi-label score at a time, as head does",
             row,
         )
 

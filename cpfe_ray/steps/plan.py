@@ -158,9 +158,9 @@ def _demand(
         for file in listing.files
     )
     needs = {
-        Location.parse(folder): f"the cluster's workers have no model folder {folder}. Put it at "
-        "that path on every node, or give a Hugging Face id."
-        for folder in (model.needed_folders if model else ())
+        file: f"the cluster's workers have no model folder {file.parent}. Put it at that path on "
+        "every node, or give a Hugging Face id."
+        for file in map(Location.parse, model.needed_files if model else ())
     }
     size = math.inf if any(each.source.dataset for each in readable) else size
     # At 2,000 replicates, reading and resampling take about equally long.
