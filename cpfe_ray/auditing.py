@@ -1,7 +1,6 @@
 """The job from Python: `cpfe_ray.audit`."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.scratch import scratch
 from cpfe_ray.steps.keep import new_run
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.storage import runs
@@ -45,13 +45,13 @@ def audit(
     live = None if isinstance(model, str) else model
     platforms = {str(name): _plain(rows) for name, rows in platforms.items()}
     frames = _frames(platforms)
-    with tempfile.TemporaryDirectory(prefix="cpfe_ray-") as scratch, terminal.heartbeat():
+    with scratch() as folder, terminal.heartbeat():
         values = _checked(settings) | {
             "reference": reference,
             "model": None if live is not None else model,
         }
         paths = {name: str(frames.get(name, rows)) for name, rows in platforms.items()}
-        config = JobConfig.checked({"output": scratch, "suite": {"platforms": paths}} | values)
+        config = JobConfig.checked({"output": str(folder), "suite": {"platforms": paths}} | values)
         plan = make_plan(config, live, frames)
         return _report(plan, config, is_stored="output" in values)
 

@@ -49,6 +49,10 @@ class JobError(RuntimeError):
     """The job broke for a reason other than its input."""
 
 
+class Lost(JobError):
+    """One of the job's own files is gone or damaged, and can be made again."""
+
+
 def quoted(value: object, limit: int = 40) -> str:
     text = redact(str(value))  # first: a secret that was cut would no longer be recognised
     text = text.replace("\n", r"\n")
@@ -66,4 +70,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+    text = str(error)
+    if isinstance(error, OSError) and error.filename:
+        text = f"{error.filename}: {error.strerror}"
+    return next(iter(text.strip().splitlines()), type(error).__name__)

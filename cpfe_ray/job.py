@@ -3,8 +3,9 @@
 from typing import Any
 
 from cpfe_ray.cluster.choice import open_executor
+from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
-from cpfe_ray.errors import ExitCode
+from cpfe_ray.errors import ExitCode, Lost
 from cpfe_ray.report import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result.schema import Document
@@ -16,6 +17,8 @@ from cpfe_ray.steps.read import read
 from cpfe_ray.steps.score import score
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
+
+_RESTARTS = 2
 
 
 def run(config: JobConfig, model: Any = None) -> ExitCode:
@@ -33,10 +36,19 @@ def run(config: JobConfig, model: Any = None) -> ExitCode:
 def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> tuple[Document, Kept]:
     with open_executor(cluster, plan.demand) as executor:
         terminal.show_executor(executor.name)
-        rows = read(plan.inputs, executor)
-        outputs = plan.outputs and plan.outputs.staged_in(executor.staging)
-        scored = score(rows.roster, plan.model, outputs, executor)  # tokenise, score, store
-        platforms = scored.roster.platforms
-        summarised = summarise(platforms, outputs, plan.statistics, executor)
-        kept = keep(platforms, outputs, plan.keeping, folder, executor)
-        return conclude(plan, rows, scored, summarised, kept, executor), kept  # compare
+        for _ in range(_RESTARTS):
+            try:
+                return _steps(plan, executor, folder)
+            except Lost as lost:  # as when the cache is pruned; what is left of it still serves
+                terminal.say(f"{lost} Making it again.")
+        return _steps(plan, executor, folder)
+
+
+def _steps(plan: Plan, executor: Executor, folder: Location) -> tuple[Document, Kept]:
+    rows = read(plan.inputs, executor)
+    outputs = plan.outputs and plan.outputs.staged_in(executor.staging)
+    scored = score(rows.roster, plan.model, outputs, executor)  # tokenise, score, store
+    platforms = scored.roster.platforms
+    summarised = summarise(platforms, outputs, plan.statistics, executor)
+    kept = keep(platforms, outputs, plan.keeping, folder, executor)
+    return conclude(plan, rows, scored, summarised, kept, executor), kept  # compare

@@ -6,7 +6,6 @@ import re
 import shlex
 import signal
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from cpfe_ray.errors import ExitCode, InputError, JobError, first_line, listed, quoted
 from cpfe_ray.garbage import rarely_collected
+from cpfe_ray.scratch import scratch
 
 _PACKAGE = Path(__file__).resolve().parent
 _CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -51,8 +51,8 @@ def main() -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise, where it would print and exit
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A sweep writes its overrides, which may hold credentials, to a file that nobody needs.
-    with tempfile.TemporaryDirectory(prefix="cpfe_ray-sweep-") as scratch:
-        OmegaConf.register_new_resolver("cpfe_ray_scratch", lambda: scratch, replace=True)
+    with scratch() as folder:
+        OmegaConf.register_new_resolver("cpfe_ray_scratch", lambda: str(folder), replace=True)
         try:
             _check_arguments(sys.argv[1:])
             run_once()
@@ -180,6 +180,9 @@ def _explain(error: Exception) -> ExitCode:
         return ExitCode.BAD_INPUT
     if isinstance(error, JobError):
         terminal.show_error(str(error))
+    elif isinstance(error, OSError) and error.filename:
+        notes = getattr(error, "__notes__", ["Earlier runs are unharmed."])
+        terminal.show_error(f"storage failed at {first_line(error)}. {' '.join(notes)}")
     else:
         cause = f"{type(error).__name__}: {first_line(error)}"
         terminal.show_error(f"the job broke: {cause} ({_DEBUG}=1 shows where).")

@@ -1,8 +1,7 @@
 """Which executor a run gets."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -11,11 +10,11 @@ from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
+from cpfe_ray.cluster.staging import staged
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.sources import Held
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.runs import new_run_id
 
 # Where two cores win back Ray's start, at 2,000 replicates; benchmarks.executors measures it.
 RAY_PAYS_FROM_BYTES = 170_000_000
@@ -35,6 +34,14 @@ def refuse_in_process(options: Cluster, reason: str) -> None:
     if options.mode == "in_process":
         raise InputError(
             f"{reason}, which needs Ray, and cluster=in_process starts none. Set cluster=embedded."
+        )
+
+
+def refuse_client(options: Cluster, reason: str) -> None:
+    if session.is_client(options) and options.mode != "in_process":
+        raise InputError(
+            f"{reason} needs Ray Data, which cannot run through a ray:// address. Submit the job "
+            "with make submit, or run it on a node of the cluster; see docs/operations.md."
         )
 
 
@@ -61,17 +68,9 @@ def runs_in_process(options: Cluster, demand: Demand) -> bool:
 
 @contextmanager
 def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
-    """Staged shards hold users' texts, so they last only as long as the executor."""
     in_process = runs_in_process(options, demand)
-    if session.address(options) and not in_process:
-        staging = demand.cache / "staging" / new_run_id()
-    else:
-        staging = Location.parse(tempfile.mkdtemp(prefix="cpfe_ray-staging-"))
-    try:
+    with staged(demand.cache, bool(session.address(options)) and not in_process) as staging:
         if in_process:
             yield InProcess(staging, options.gpus_per_actor)
         else:
             yield OnRay(options, staging, demand.has_model, demand.needs)
-    finally:
-        with suppress(OSError):
-            staging.delete()

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
-from cpfe_ray.cluster import resources, session
+from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure
 from cpfe_ray.cluster.executor import Crash, Done
 from cpfe_ray.cluster.supervisor import supervised
@@ -55,8 +55,6 @@ def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
 @contextmanager
 def _opened(held: Held, options: Cluster) -> Iterator[Any]:
     """Whatever goes wrong with the Dataset is raised as an InputError."""
-    if session.is_client(options):
-        raise InputError("a ray:// address cannot run a Dataset. Submit the job with make submit.")
     resources.check_capacity(options, has_model=False)
     configure(ray.data.DataContext.get_current(), STALL_SECONDS + options.wait_s)
     if not isinstance(dataset := held.rows, ray.data.Dataset):

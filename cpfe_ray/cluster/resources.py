@@ -8,6 +8,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cpfe_ray.cluster.executor import Crash
+from cpfe_ray.cluster.staging import LEASE
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.storage.location import Location
@@ -68,10 +69,9 @@ def largest_memory() -> float:
 
 def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
     """`others` maps each file to what to tell the user if some node cannot see it."""
-    marker = staging / "reachable"
-    marker.write(b"1")
     needs = {
-        marker: f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache "
+        staging
+        / LEASE: f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache "
         "to object storage, or a shared folder, that every node can use.",
         **others,
     }

@@ -4,18 +4,17 @@ import atexit
 import logging
 import os
 import secrets
-import shutil
 import signal
 import site
 import socket
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.scratch import scratch
 
 # Ray reads these when it is imported.
 _QUIET = {
@@ -86,6 +85,9 @@ def _start_embedded(options: Cluster) -> None:
         ray.init(
             address="local",
             num_cpus=options.cpus,
+            num_gpus=0
+            if sys.platform == "darwin"
+            else None,  # Ray counts Apple's, which lacks CUDA
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,
@@ -129,8 +131,9 @@ def _home_that_stops_metadata_requests() -> Iterator[None]:
     """Ray asks cloud metadata addresses where it is, even with usage statistics off, unless
     ~/ray_bootstrap_config.yaml exists. Its processes get a scratch home that has one.
     """
-    home = Path(tempfile.mkdtemp(prefix="cpfe_ray-home-"))
-    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    home = until_exit.enter_context(scratch())
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
     real_home = str(Path.home())

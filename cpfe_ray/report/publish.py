@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from cpfe_ray.report import history
-from cpfe_ray.report.html import Example, render_index, render_report
+from cpfe_ray.errors import first_line
+from cpfe_ray.report import history, terminal
+from cpfe_ray.report.html import Example, render_report
+from cpfe_ray.report.index import refresh_index
 from cpfe_ray.report.markdown import render_markdown
-from cpfe_ray.report.tables import metrics_csv, to_csv
+from cpfe_ray.report.tables import metrics_csv
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -27,22 +29,14 @@ def publish(
     }
     checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
     runs.finish_run(run, {**checksums, **written}, history.for_index(document))
-    rebuild_index(run.parent.parent)
-
-
-def rebuild_index(output: Location) -> None:
-    indexed = None
-    # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
-    while True:
-        found = history.runs_of(
-            [
-                (run.name, manifest)
-                for run, manifest in runs.complete_runs(output)
-                if manifest["schema_version"] <= runs.MANIFEST_VERSION
-            ]
+    try:
+        refresh_index(run.parent.parent)
+    except OSError as error:
+        stored = f"The report is stored in {run}, but the index does not list it yet"
+        if not isinstance(error, PermissionError):
+            error.add_note(f"{stored}; the next run will add it.")
+            raise
+        terminal.say(
+            f"warning: {stored} ({first_line(error)}). Allow the index.* files to be replaced.",
+            "yellow",
         )
-        if found == indexed:
-            return
-        (output / "index.html").write(render_index(history.families(found)).encode())
-        (output / "index.csv").write(to_csv(history.index_rows(found)))
-        indexed = found

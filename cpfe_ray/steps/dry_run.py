@@ -1,20 +1,19 @@
 """Reads and checks every row, with neither Ray nor the model, and says what it found."""
 
-import tempfile
-
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
+from cpfe_ray.scratch import scratch
 from cpfe_ray.steps.oversights import oversights
 from cpfe_ray.steps.read import Inputs, read_all, sort_out
 from cpfe_ray.storage.location import Location
 
 
 def dry_run(inputs: Inputs) -> ExitCode:
-    with tempfile.TemporaryDirectory(prefix="cpfe_ray-staging-") as folder:
+    with scratch() as folder:
         results, _ = read_all(inputs, InProcess(Location.parse(folder)))
     readable = [result for result in results if isinstance(result, PlatformRows)]
     if readable:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from cpfe_ray.axes.gates import settled
-from cpfe_ray.cluster.choice import Demand, first_rows, refuse_in_process
+from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.columns import class_order
 from cpfe_ray.data.failure import Failure
@@ -55,12 +55,15 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
     if datasets:
         refuse_in_process(config.cluster, f"platform {quoted(datasets[0].name)} is a dataset")
     skipped = datasets if config.dry_run else []
+    given = (config.model or config.suite.model or None) if live is None else live
+    if (given is not None or datasets) and not config.dry_run:
+        refuse_client(config.cluster, "a dataset" if datasets else "a model")
     with ThreadPoolExecutor(16) as pool:  # in object storage, each is a few round trips
         listings = list(
             pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
         )
     head = config.head or config.suite.head
-    model, classes = _model_and_classes(config, live, head)
+    model, classes = _model_and_classes(config, given, head)
     classes = classes or _classes_of_scores(listings, config.cluster)
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
@@ -82,12 +85,11 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
 
 
 def _model_and_classes(
-    config: JobConfig, live: Any, head: str | None
+    config: JobConfig, given: Any, head: str | None
 ) -> tuple[Model | None, list[str] | None]:
     classes = config.classes or config.suite.classes
     if classes:
         check_classes(classes)
-    given = (config.model or config.suite.model or None) if live is None else live
     if classes and head and given is None:
         raise InputError(f"head makes the classes {listed(head_classes(head))}. Leave classes out.")
     model = model_of(

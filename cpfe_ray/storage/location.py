@@ -1,12 +1,12 @@
 """A file or folder, local or in object storage, with passing errors retried."""
 
 import contextlib
+import errno
 import io
 import os
 import posixpath
 import re
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,6 +19,7 @@ from pyarrow import fs
 
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
+from cpfe_ray.storage.stores import KINDS, Store, kind_of, store_at
 
 T = TypeVar("T")
 
@@ -27,9 +28,7 @@ _URI = re.compile(
     r"(?P<host>[^/?]*)(?P<path>.*?)(?P<query>\?\w+=.*)?",
     re.DOTALL | re.IGNORECASE,
 )
-_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss", "hdfs")
 _RETRY_SECONDS = 45
-_FINAL = re.compile(r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS|SIGNATURE|status 40[0134]|denied")
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +43,7 @@ class Location:
         if uri is None or uri["scheme"] == "file":
             local = Path(unquote(uri["path"]) if uri else text).expanduser()
             return cls(os.path.normpath(local.absolute()))
-        if uri["scheme"].lower() not in _SCHEMES or not uri["host"]:
+        if uri["scheme"].lower() not in KINDS or not uri["host"]:
             raise InputError(f"{redact(text)} is not a folder, or an s3://, gs:// or abfs:// URI.")
         login = f"{uri['user']}:{quote(unquote(uri['password']), safe='')}@" if uri["user"] else ""
         store = f"{uri['scheme'].lower()}://{login}{uri['host']}{uri['query'] or ''}"
@@ -90,25 +89,27 @@ class Location:
     def size(self) -> int:
         return self._info().size or 0
 
+    def modified(self) -> float | None:
+        """A file's time in seconds, by the store's clock."""
+        nanoseconds = self._info().mtime_ns
+        return nanoseconds and nanoseconds / 1e9
+
     def children(self) -> list["Location"]:
         """What is directly in this folder, by name; nothing if it does not exist."""
-        entries = self._call(
-            lambda system, path: system.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        )
-        return [self / name for name in sorted({entry.base_name for entry in entries})]
+        return [self / name for name in sorted(self._call(lambda store, path: store.names(path)))]
 
     def files(self) -> list[tuple["Location", int]]:
         """Every file below this folder, by path, with its size."""
 
-        def walk(system: fs.FileSystem, path: str) -> list[tuple[str, int]]:
-            entries = system.get_file_info(fs.FileSelector(path, recursive=True))
+        def walk(store: Store, path: str) -> list[tuple[str, int]]:
+            entries = store.system.get_file_info(fs.FileSelector(path, True, recursive=True))
             return [(e.path[len(path) :].lstrip("/"), e.size) for e in entries if e.is_file]
 
         return [(self / name, size) for name, size in sorted(self._call(walk))]
 
     def read(self) -> bytes:
-        def whole(system: fs.FileSystem, path: str) -> bytes:
-            with system.open_input_stream(path, compression=None) as stream:
+        def whole(store: Store, path: str) -> bytes:
+            with store.system.open_input_stream(path, compression=None) as stream:
                 return stream.read()
 
         return self._call(whole)
@@ -118,7 +119,7 @@ class Location:
         """A seekable stream. Raises OSError at the end if the file was replaced meanwhile."""
         before = self._info()
         with (
-            self._call(lambda system, path: system.open_input_file(path)) as file,
+            self._call(lambda store, path: store.system.open_input_file(path)) as file,
             io.BufferedReader(_RetryingFile(self, file), 1 << 22) as stream,
         ):
             yield stream
@@ -127,41 +128,40 @@ class Location:
             raise OSError("it changed while it was being read")
 
     def write(self, data: bytes | pa.Buffer) -> None:
-        """Readers see all of it or none: a local file is renamed into place, an object is put."""
-        if not self.is_local:
-            return self._call(lambda system, path: _put(system, path, data))
-        target = Path(self.path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            partial.write_bytes(data)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-        return None
+        """Readers see all of it or none."""
+        self._call(lambda store, path: store.put(path, data))
 
     def delete(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            if self.is_folder():
-                self._call(lambda system, path: system.delete_dir(path))
-            else:
-                self._call(lambda system, path: system.delete_file(path))
+            if not self.is_folder():
+                self._call(lambda store, path: store.system.delete_file(path))
+                return
+            try:
+                self._call(lambda store, path: store.system.delete_dir(path), seconds=0)
+            except OSError:  # not every server and token allows many deletions in one request
+                for file, _ in self.files():
+                    file.delete()
 
     def _info(self) -> fs.FileInfo:
-        return self._call(lambda system, path: system.get_file_info(path))
+        return self._call(lambda store, path: store.system.get_file_info(path))
 
-    def _call(self, action: Callable[[fs.FileSystem, str], T]) -> T:
-        deadline, pause = time.monotonic() + _RETRY_SECONDS, 0.5
+    def _call(self, action: Callable[[Store, str], T], seconds: float | None = None) -> T:
+        """An OSError from here has this location as its filename, and a refusal by a store is a
+        PermissionError.
+        """
+        deadline, pause = time.monotonic() + (_RETRY_SECONDS if seconds is None else seconds), 0.5
         while True:
             try:
-                system, root = _filesystem(self.store)
-                return action(system, (root + self.path).rstrip("/") or "/")
-            except FileNotFoundError:
-                raise
+                store = store_at(self.store)
+                return action(store, store.path(self.path))
             except OSError as error:
-                cause = re.sub(r"(key|bucket) '.*?'", "", str(error))  # a name may say "denied"
-                if self.is_local or _FINAL.search(cause) or time.monotonic() > deadline:
-                    raise
+                number, cause = error.errno, first_line(error)
+                if self.is_local or number == errno.ENOENT:
+                    cause = os.strerror(number) if number else cause
+                else:
+                    number, cause = kind_of(self.store).plain(error)
+                if self.is_local or number != errno.EIO or time.monotonic() > deadline:
+                    raise OSError(number, redact(cause), str(self)) from None
             time.sleep(pause)
             pause = min(2 * pause, 8)
 
@@ -183,27 +183,15 @@ class _RetryingFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._location._call(lambda *_: self._file.read_at(len(buffer), self._position))
+        size = min(len(buffer), self._file.size() - self._position)
+        if size <= 0:  # where GCS would answer with an error
+            return 0
+        data = self._location._call(lambda *_: self._file.read_at(size, self._position))
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
 
-def _put(system: fs.FileSystem, path: str, data: bytes | pa.Buffer) -> None:
-    with system.open_output_stream(path, compression=None) as stream:
-        stream.write(data)
-
-
 @cache
 def _shown(store: str) -> str:
     return redact(store).partition("?")[0]
-
-
-@cache
-def _filesystem(store: str) -> tuple[fs.FileSystem, str]:
-    if not store:
-        return fs.LocalFileSystem(), ""
-    try:
-        return fs.FileSystem.from_uri(store)
-    except pa.ArrowException as error:
-        raise InputError(redact(f"{store} cannot be opened: {first_line(error)}")) from None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cpfe_ray.errors import JobError
+from cpfe_ray.errors import Lost
 from cpfe_ray.storage.location import Location
 
 _MARK, _DIGITS = b"sha256:", 64
@@ -32,7 +32,7 @@ def write_parquet(location: Location, table: pa.Table) -> None:
 def read_parquet(location: Location, columns: Sequence[str] | None = None) -> pa.Table:
     data = _verified(location)
     if data is None:
-        raise JobError(f"{location} was removed or damaged during the run. Run it again.")
+        raise Lost(f"{location} was removed or damaged during the run.")
     return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
 

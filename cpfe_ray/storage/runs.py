@@ -4,17 +4,19 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cpfe_ray.errors import InputError, first_line
-from cpfe_ray.redaction import redact
+from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
 MANIFEST = "manifest.json"
 MANIFEST_VERSION = 2
+_RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{6}")
 
 
 def new_run_id() -> str:
@@ -29,26 +31,35 @@ def run_time(run_id: str) -> str:
 def check_writable(folder: Location, key: str) -> None:
     """Fail now, and not after the work. A refused run leaves no new folder behind."""
     try:
-        parent = folder
-        while parent.is_local and not Path(parent.path).exists():
-            parent = parent.parent
-        probe = parent / f".cpfe_ray-{secrets.token_hex(6)}"
-        probe.write(b"")
-        if probe.is_local:
-            Path(probe.path).unlink()
+        if folder.is_local:
+            parent = next(p for p in (Path(folder.path), *Path(folder.path).parents) if p.exists())
+            tempfile.TemporaryFile(dir=parent).close()
         else:
-            probe.delete()
+            _probe(folder / ".cpfe_ray")
     except OSError as error:
-        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        is_blocked = isinstance(error, NotADirectoryError)
         raise InputError(
-            f"{key} {folder} cannot be written: {cause or first_line(error)}. "
+            f"{key} {folder} cannot be written: "
+            f"{'a file is in the way' if is_blocked else error.strerror}. "
             f"Set {key} to a folder or bucket that you can write to."
         ) from None
 
 
+def _probe(file: Location) -> None:
+    """Where nothing may be deleted it stays, and GCS then refuses to replace it."""
+    try:
+        file.write(b"")
+    except PermissionError:
+        if not file.is_file():
+            raise
+    with suppress(OSError):
+        file.delete()
+
+
 def written_in(output: Location) -> list[Location]:
     """The output and what is in it, which matters where it is also a folder of inputs."""
-    return [output, *(output / name for name in ("runs", "cache", "index.html", "index.csv"))]
+    names = "runs", "cache", "index.html", "index.csv", "index.json"
+    return [output, *(output / name for name in names)]
 
 
 def new_run(output: Location) -> Location:
@@ -71,16 +82,25 @@ def read_manifest(run: Location) -> dict[str, Any] | None:
         manifest = json.loads((run / MANIFEST).read())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-    match manifest:
+    return manifest if is_manifest(manifest) else None
+
+
+def is_manifest(value: Any) -> bool:
+    match value:
         case {"schema_version": int(), "run_id": str(run_id), "files": dict()}:
-            return manifest if re.match(r"\d{8}T\d{6}", run_id) else None
-    return None
+            return bool(re.match(r"\d{8}T\d{6}", run_id))
+    return False
 
 
-def complete_runs(output: Location) -> Iterator[tuple[Location, dict[str, Any]]]:
-    """Newest first, by run id, since people rename folders."""
-    found = [(run, m) for run in (output / "runs").children() if (m := read_manifest(run))]
-    return iter(sorted(found, key=lambda entry: entry[1]["run_id"], reverse=True))
+def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
+    """By run id. A folder that still has one for its name is read only if it could be the one."""
+    latest, its_manifest, latest_id = output, None, ""
+    for run in reversed((output / "runs").children()):
+        if _RUN_ID.fullmatch(run.name) and run.name < latest_id:
+            continue
+        if (manifest := read_manifest(run)) and manifest["run_id"] >= latest_id:
+            latest, its_manifest, latest_id = run, manifest, manifest["run_id"]
+    return latest, its_manifest
 
 
 def find_run(place: Location) -> tuple[Location, dict[str, str]]:
@@ -88,7 +108,7 @@ def find_run(place: Location) -> tuple[Location, dict[str, str]]:
     run = place.parent if place.name == "report.json" else place
     manifest = read_manifest(run)
     if manifest is None:
-        run, manifest = next(complete_runs(run), (run, None))
+        run, manifest = _latest(run)
     if manifest is None:
         raise InputError(
             f"{place} holds no complete run. Give an output folder, or a run's folder with its "
@@ -101,7 +121,7 @@ def read_file(run: Location, name: str, checksum: str | None) -> bytes:
     try:
         data = (run / name).read()
     except OSError as error:
-        raise InputError(redact(f"{run / name} cannot be read: {first_line(error)}")) from None
+        raise InputError(f"{run / name} cannot be read: {error.strerror}.") from None
     if hashlib.sha256(data).hexdigest() != checksum:
         raise InputError(f"{run / name} has changed since it was written. Restore it or run again.")
     return data

@@ -1,0 +1,42 @@
+"""An output's index. `index.json` repeats the runs' manifests, so that each is read only once."""
+
+import json
+from typing import Any
+
+from cpfe_ray.report import history
+from cpfe_ray.report.html import render_index
+from cpfe_ray.report.tables import to_csv
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+
+_Manifests = dict[str, dict[str, Any]]  # by folder, newest first
+
+
+def refresh_index(output: Location) -> None:
+    known, indexed = _remembered(output), None
+    # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
+    while (found := _complete_runs(output, known)) != indexed:
+        history_of_runs = history.runs_of(list(found.items()))
+        (output / "index.html").write(render_index(history.families(history_of_runs)).encode())
+        (output / "index.csv").write(to_csv(history.index_rows(history_of_runs)))
+        (output / "index.json").write(json.dumps(list(found.values())).encode())
+        known = indexed = found
+
+
+def _remembered(output: Location) -> _Manifests:
+    """By run id, so a folder that was renamed is read again: its name may pass to another run."""
+    try:
+        stored = json.loads((output / "index.json").read())
+        return {each["run_id"]: each for each in stored if runs.is_manifest(each)}
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def _complete_runs(output: Location, known: _Manifests) -> _Manifests:
+    found: list[tuple[str, dict[str, Any]]] = [
+        (run.name, manifest | {"files": {}})
+        for run in (output / "runs").children()
+        if (manifest := known.get(run.name) or runs.read_manifest(run))
+        and manifest["schema_version"] <= runs.MANIFEST_VERSION
+    ]
+    return dict(sorted(found, key=lambda entry: entry[1]["run_id"], reverse=True))

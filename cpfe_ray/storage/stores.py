@@ -1,0 +1,143 @@
+"""How each kind of store is opened, and where it departs from a folder on a disk."""
+
+import errno
+import posixpath
+import re
+import uuid
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+from pyarrow import fs
+
+from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.redaction import redact
+
+
+class Store:
+    """Its paths are `pyarrow.fs`'s. This class itself serves HDFS."""
+
+    defaults: ClassVar[dict[str, str]] = {}  # options of the URI
+    refusal = "Permission denied"  # matches the errors that no retry mends
+
+    def __init__(self, system: fs.FileSystem, root: str) -> None:
+        self.system, self.root = system, root
+
+    def path(self, within: str) -> str:
+        return self.root.rstrip("/") + within
+
+    def names(self, folder: str) -> set[str]:
+        found = self.system.get_file_info(fs.FileSelector(folder, allow_not_found=True))
+        return {entry.base_name for entry in found}
+
+    def put(self, path: str, data: bytes | pa.Buffer) -> None:
+        with self.system.open_output_stream(path, compression=None) as stream:
+            stream.write(data)
+
+    @classmethod
+    def plain(cls, error: OSError) -> tuple[int, str]:
+        """The error's number, which is EIO if it may pass, and its cause."""
+        text = first_line(error)
+        is_final = error.errno == errno.EACCES or re.search(cls.refusal, text)
+        return errno.EACCES if is_final else errno.EIO, cls.cause(text).rstrip(". ")
+
+    @staticmethod
+    def cause(text: str) -> str:
+        return text
+
+
+class Disk(Store):
+    def put(self, path: str, data: bytes | pa.Buffer) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        partial = Path(_partial(path))
+        try:
+            partial.write_bytes(data)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+class _Bucket(Store):
+    def path(self, within: str) -> str:
+        """On Azure the container may be in either part."""
+        return super().path(within).strip("/")
+
+
+class _S3(_Bucket):
+    defaults: ClassVar = {"allow_delayed_open": "true"}  # a small file is then one request
+    refusal = r"AWS Error (ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS|SIGNATURE|.*status 40[0134])"
+
+
+class _Gcs(_Bucket):
+    defaults: ClassVar = {"retry_limit_seconds": "10"}  # or each call may take 15 minutes
+    refusal = r"Status\((PERMISSION_DENIED|UNAUTHENTICATED|INVALID_ARGUMENT|FAILED_PRECONDITION)"
+
+    def names(self, folder: str) -> set[str]:
+        """A shallow listing would leave out each folder that has no marker object."""
+        found = self.system.get_file_info(fs.FileSelector(folder, True, recursive=True))
+        return {entry.path[len(folder) + 1 :].partition("/")[0] for entry in found} - {""}
+
+    @staticmethod
+    def cause(text: str) -> str:
+        return text.rpartition("cloud::Status(")[2].partition(" error_info=")[0]
+
+
+class _Azure(_Bucket):
+    refusal = r"Azure Error: \[\w*\] 40[0134] |Failed to get token"
+
+    def put(self, path: str, data: bytes | pa.Buffer) -> None:
+        """Opening a blob for output empties it, but a copy lands whole."""
+        partial = _partial(path)
+        try:
+            super().put(partial, data)
+            self.system.copy_file(partial, path)
+        finally:
+            with suppress(OSError):
+                self._discard(partial)
+
+    def _discard(self, path: str) -> None:
+        try:
+            self.system.delete_file(path)
+        except OSError as error:
+            if self.plain(error)[0] == errno.EACCES:
+                super().put(path, b"")
+
+    @staticmethod
+    def cause(text: str) -> str:
+        """What comes before it has the URL, with any token."""
+        return text.rpartition("Azure Error: ")[2].removeprefix("[] ")
+
+
+KINDS: dict[str, type[Store]] = {
+    "s3": _S3,
+    "gs": _Gcs,
+    "gcs": _Gcs,
+    "abfs": _Azure,
+    "abfss": _Azure,
+    "hdfs": Store,
+}
+
+
+def kind_of(uri: str) -> type[Store]:
+    return KINDS[uri.partition(":")[0]]
+
+
+@cache
+def store_at(uri: str) -> Store:
+    """The local disk, for an empty one."""
+    if not uri:
+        return Disk(fs.LocalFileSystem(), "")
+    kind, opened = kind_of(uri), uri
+    for option, value in kind.defaults.items():
+        if f"{option}=" not in uri:
+            opened += f"{'&' if '?' in opened else '?'}{option}={value}"
+    try:
+        return kind(*fs.FileSystem.from_uri(opened))
+    except pa.ArrowException as error:
+        raise InputError(redact(f"{uri} cannot be opened: {first_line(error)}")) from None
+
+
+def _partial(path: str) -> str:
+    return posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}.partial")
