@@ -4,11 +4,12 @@ RAY ?= $(BIN)/ray
 CLUSTER_PYTHON ?= python
 # After a restart, 4.12 to 4.20 can spin on two cores and starve Ray's workers.
 SEAWEEDFS := 4.09
+AZURITE := 3.37.0
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # No more, as each process may start a Ray. A file's tests share their servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo quick test lint bench submit s3
+.PHONY: demo quick test lint bench gpu-check submit s3 azurite
 
 demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
@@ -16,7 +17,7 @@ demo: .venv/.nlp
 quick: .venv/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest $(TWO_AT_ONCE) -m "not slow" $(ARGS)
 
-test: .venv/.dev s3
+test: .venv/.dev s3 azurite
 	$(BIN)/python -m pytest $(TWO_AT_ONCE) $(ARGS)
 
 lint: .venv/.dev
@@ -26,17 +27,29 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	for name in library model gpu executors beside_release job scale checks verdicts; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in library model executors beside_release job scale limits autoscaler checks verdicts; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+# With any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu $(MODEL)
+	$(PYTHON) -m benchmarks.model $(MODEL)
 
 # Ships this checkout to the cluster at RAY_API_SERVER_ADDRESS, whose nodes have the dependencies.
+# HF_TOKEN goes through a pipe, so that no command line shows it.
 submit: $(RAY)
-	$(RAY) job submit --working-dir . -- $(CLUSTER_PYTHON) -m cpfe_ray.run $(ARGS)
+	printf '{%s}' "$${HF_TOKEN:+env_vars: {HF_TOKEN: '$$HF_TOKEN'\}}" | \
+		$(RAY) job submit --runtime-env /dev/stdin --working-dir . -- $(CLUSTER_PYTHON) -m cpfe_ray.run $(ARGS)
 
-# The S3 server for the tests, which skip with a reason if there is none, and fail in CI.
+# The servers for the tests, which skip with a reason if one is missing, and fail in CI.
 s3: | $(BIN)/python
 	@if ! .venv/s3/bin/weed version 2>/dev/null | grep -qF ' $(SEAWEEDFS) ' && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs=$(SEAWEEDFS) \
 			|| echo "SeaweedFS could not be installed."; fi
+
+azurite: | $(BIN)/python
+	@if ! grep -qs '"version": "$(AZURITE)"' .venv/azurite/node_modules/azurite/package.json && command -v npm >/dev/null; then \
+		npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/azurite azurite@$(AZURITE) \
+			|| echo "Azurite could not be installed."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -41,7 +41,7 @@ def check(name: str, source: str, texts: list[str], targets: dict[int, int]) -> 
     card = read_card(source)
     exact = Started(card).score(texts, targets)
     for precision, limit in (("float32", 1e-4), ("bfloat16", 0.2), ("float16", 0.05)):
-        gpu = Started(card, precision, use_gpu=True)
+        gpu = Started(card, precision, gpus=1)
         first, second = (gpu.score(texts, targets) for _ in range(2))
         logits, saliency = gaps(first, exact)
         print(
@@ -52,7 +52,7 @@ def check(name: str, source: str, texts: list[str], targets: dict[int, int]) -> 
 
 
 def check_full_memory(texts: list[str], targets: dict[int, int]) -> None:
-    gpu = Started(read_card(MODEL), use_gpu=True)
+    gpu = Started(read_card(MODEL), gpus=1)
     exact = gpu.score(texts, targets)
     torch.cuda.empty_cache()
     total = torch.cuda.get_device_properties(0).total_memory

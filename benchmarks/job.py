@@ -95,7 +95,7 @@ def actor_overhead(folder: Path) -> None:
     blocks = [with_rows(pa.table({"index": [0]}), flow.load(work)) for work in todo]
     tokens = sum(len(model.prepare([text])["input_ids"].values) for text in sentiment_texts()) * 8
     actor = ModelActor.__new__(ModelActor)
-    vars(actor).update(_flow=flow, _is_restarted=False, _node="", _device=model.start(False))
+    vars(actor).update(_flow=flow, _is_restarted=False, _node="", _device=model.start(0))
     logits = torch.zeros(1024, 2)
     model.scorer.model.forward = lambda input_ids, **_: SimpleNamespace(
         logits=logits[: len(input_ids)]
@@ -147,7 +147,7 @@ def load_bare(model) -> None:
     global bare_model
     torch.set_num_threads(1)
     bare_model = model
-    model.start(False)
+    model.start(0)
 
 
 def score_bare(texts: list[str]) -> tuple[float, np.ndarray]:

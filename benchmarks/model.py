@@ -201,7 +201,7 @@ def saliency(scorers: dict[str, Started], texts: list[str], labels: list[int]) -
 def main() -> None:
     texts, labels = load_texts()
     print(f"{len(texts):,} texts, {torch.get_num_threads()} threads")
-    scorers = {name: Started(read_card(MODEL), name, use_gpu=ON_GPU) for name in TARGETS}
+    scorers = {name: Started(read_card(MODEL), name, gpus=None) for name in TARGETS}
     for scorer in scorers.values():
         scorer.score(texts[:64], {0: 0})
     inference(scorers, texts, labels)

@@ -17,9 +17,9 @@ class Scored:
 
 
 class Started:
-    def __init__(self, card, precision="float32", use_gpu=False):
+    def __init__(self, card, precision="float32", gpus=0):
         self.transformer = Transformer(card, precision)
-        self.device_name = self.transformer.start(use_gpu)
+        self.device_name = self.transformer.start(gpus)
         self.model, self.device = self.transformer.scorer.model, self.transformer.scorer.device
         self.tokenizer = load_tokenizer(card)
 

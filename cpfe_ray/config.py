@@ -18,6 +18,8 @@ from pydantic import (
 from cpfe_ray.errors import InputError, quoted
 
 MAX_CLASSES = 1_000
+MAX_COLUMNS = 20_000
+MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped
 MAX_PLATFORMS = 5_000
 MAX_PLATFORM_ROWS = 1_000_000_000  # a row number and two flag bits share 32 bits in the kernel
 MAX_SLICE_VALUES = 500

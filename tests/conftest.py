@@ -15,7 +15,7 @@ from cpfe_ray.cluster import session  # noqa: E402
 from cpfe_ray.config import Cluster, JobConfig  # noqa: E402
 from tests import support, word_models  # noqa: E402
 
-pytest_plugins = ["tests.models", "tests.servers"]
+pytest_plugins = ["tests.models", "tests.servers", "tests.storage.buckets"]
 
 settings.register_profile(
     "quick",
@@ -27,7 +27,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-SLOW_FIXTURES = {"shared_ray", "s3", "browser", "tiny_model"}
+SLOW_FIXTURES = {"shared_ray", "s3", "bucket", "browser", "tiny_model"}
 
 
 @pytest.hookimpl(tryfirst=True)

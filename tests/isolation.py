@@ -14,7 +14,7 @@ def keep_ray_on_loopback():
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     # Without this file Ray asks cloud metadata addresses where it is, even with statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "RAY_"))]:
         del os.environ[name]
     os.environ.update(
         HOME=str(home),

@@ -3,19 +3,20 @@
 import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import ray
 import ray.data
-from ray.data.exceptions import ExecutionTimeoutError
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow
+from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.cluster.supervisor import Supervisor, supervised
 from cpfe_ray.config import Cluster
-from cpfe_ray.errors import InputError, JobError, first_line
+from cpfe_ray.errors import InputError, first_line
 
 STALL_SECONDS = 1800  # room to download and load a large model
 _BLOCKS_PER_CPU = 32  # beyond that, a task takes several files
@@ -32,8 +33,10 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
 
         blocks = len(items) if options.wait_s else _BLOCKS_PER_CPU * resources.total_cpus()
         # No limit on a stall, as one large file takes as long as it takes.
-        dataset = _dataset(items, blocks, -1).map_batches(apply, **WHOLE_BLOCKS)
-        for row in supervisor.rows(dataset, options):
+        dataset = _dataset(items, blocks).map_batches(
+            apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
+        )
+        for row in supervisor.rows(dataset, resources.Patience.for_tasks(options)):
             yield Done(row["index"], pickle.loads(row["result"]))
 
 
@@ -51,7 +54,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
     with supervised() as supervisor:
         loaders = ray.data.TaskPoolStrategy(size=pool.loaders(len(items)))
         dataset = (
-            _dataset(items, len(items), STALL_SECONDS + options.wait_s)
+            _dataset(items, len(items))
             .map_batches(
                 _load,
                 fn_args=(flow.load, supervisor),
@@ -61,7 +64,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
             )
             .map_batches(
                 ModelActor,
-                fn_constructor_args=(flow, bool(pool.gpus), supervisor),
+                fn_constructor_args=(flow, pool.gpus, supervisor),
                 batch_size=1,
                 batch_format="pyarrow",
                 compute=ray.data.ActorPoolStrategy(
@@ -70,7 +73,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 num_cpus=pool.reserved_cpus,
                 num_gpus=pool.gpus,
                 memory=pool.memory or None,
-                runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(pool.cores, 1))}},
+                runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(int(pool.cores), 1))}},
             )
             .map_batches(
                 _store,
@@ -80,13 +83,9 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 **WHOLE_BLOCKS,
             )
         )
-        try:
-            for row in supervisor.rows(dataset, options):
-                result = pickle.loads(row["result"])
-                yield Done(row["index"], result, row["node"], row["device"], bool(pool.gpus))
-        except ExecutionTimeoutError:
-            minutes = (STALL_SECONDS + options.wait_s) / 60
-            raise JobError(f"scoring finished no shard in {minutes:.0f} minutes.") from None
+        patience = resources.Patience.for_actors(options, "GPU" if pool.gpus else "CPU")
+        for row in supervisor.rows(dataset, patience, STALL_SECONDS + options.wait_s):
+            yield Done(row["index"], pickle.loads(row["result"]), row["node"], row["device"])
 
 
 def _load(block: pa.Table, load: Callable[[Any], pa.Table], supervisor: Supervisor) -> pa.Table:
@@ -101,9 +100,10 @@ def _store(block: pa.Table, store: Callable[..., Any], supervisor: Supervisor) -
 
 
 class ModelActor:
-    def __init__(self, flow: Flow, use_gpu: bool, supervisor: Supervisor) -> None:
+    def __init__(self, flow: Flow, gpus: float, supervisor: Supervisor) -> None:
         supervisor.enrol()
-        self._flow, self._use_gpu, self._node = flow, use_gpu, resources.this_node()
+        self._flow, self._node = flow, resources.this_node()
+        self._start = partial(flow.start, gpus, supervisor.pulse)
         self._is_restarted = ray.get_runtime_context().was_current_actor_reconstructed
         self._device: str | None = None
 
@@ -111,7 +111,7 @@ class ModelActor:
         # Neither of these is in __init__, from where Ray loses an error's cause.
         if self._is_restarted:
             raise Crash("The actor that ran the model died, as when memory runs out")
-        self._device = self._device or self._flow.start(self._use_gpu)
+        self._device = self._device or self._start()
         block = block.append_column("node", [[self._node]]).append_column(
             "device", [[self._device]]
         )
@@ -137,8 +137,8 @@ def configure(context: Any, stall_seconds: float) -> None:
     context.execution_no_progress_timeout_s = stall_seconds
 
 
-def _dataset(items: Sequence[Any], blocks: int, stall_seconds: float) -> Any:
-    configure(ray.data.DataContext.get_current(), stall_seconds)
+def _dataset(items: Sequence[Any], blocks: int) -> Any:
+    configure(ray.data.DataContext.get_current(), -1)  # Ray sees life only in a finished block
     rows: list[dict[str, Any]] = [
         {"index": index, "item": pickle.dumps(item)} for index, item in enumerate(items)
     ]

@@ -23,7 +23,8 @@ class Flow:
     """Each item's rows go from a CPU task through an actor to another CPU task."""
 
     load: Callable[[Any], pa.Table]
-    start: Callable[[bool], str]  # once in each actor: given whether to use a GPU, names the device
+    # Once in each actor. Given its share of a GPU and a way to show life, it names the device.
+    start: Callable[[float | None, Callable[[], None]], str]
     run: Callable[[pa.Table], pa.Table]
     store: Callable[[Any, pa.Table], Any]
     parameters: int
@@ -34,7 +35,6 @@ class Done(NamedTuple):
     result: Any
     node: str | None = None
     device: str | None = None
-    was_given_gpu: bool = False
 
 
 class Executor(Protocol):

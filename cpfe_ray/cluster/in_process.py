@@ -7,7 +7,6 @@ from operator import itemgetter
 from typing import Any
 
 from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
-from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
 
@@ -46,12 +45,7 @@ class InProcess(Executor):
         raise AssertionError("the plan refuses a Dataset without Ray")
 
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
-        device = flow.start(self._gpus != 0)
-        if self._gpus and device == "cpu":
-            raise InputError(
-                f"cluster.gpus_per_actor is {self._gpus:g}, but this machine has no GPU that the "
-                "model can use. Set it to 0 to use CPUs."
-            )
+        device = flow.start(self._gpus, lambda: None)
         for index, item in enumerate(items):
             yield Done(index, flow.store(item, flow.run(flow.load(item))), device=device)
 

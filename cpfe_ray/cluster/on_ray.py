@@ -68,14 +68,14 @@ class OnRay(Executor):
     ) -> Task:
         from cpfe_ray.cluster import tasks
 
-        return tasks.submit(step, arguments, memory, spread)
+        return tasks.submit(step, arguments, self._options, memory, spread)
 
     def submit_pair(
         self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
     ) -> tuple[Task, Task]:
         from cpfe_ray.cluster import tasks
 
-        return tasks.submit_pair(step, arguments, memory)
+        return tasks.submit_pair(step, arguments, self._options, memory)
 
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
         from cpfe_ray.cluster.tasks import next_done

@@ -1,6 +1,6 @@
 """What the cluster has, and whether its nodes can reach what the job needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,14 +13,25 @@ from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.storage.location import Location
 
+MODEL_ONLY = "cpfe-ray/only", "model"  # the label of a node that is to run no other step
 _PROBE_SECONDS = 120
 POLL_SECONDS = 2
 _GRACE_SECONDS = 30  # for a node to come back
 
 
 def worker_nodes() -> dict[str, dict[str, float]]:
-    nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    return {node: has for node, has in nodes.items() if has.get("CPU") or has.get("GPU")}
+    return {node["NodeID"]: node["Resources"] for node in _workers()}
+
+
+def task_nodes() -> dict[str, dict[str, float]]:
+    """Those that may read and resample."""
+    return {
+        n["NodeID"]: n["Resources"] for n in _workers() if MODEL_ONLY not in n["Labels"].items()
+    }
+
+
+def _workers() -> list[dict[str, Any]]:
+    return [n for n in ray.nodes() if n["Alive"] and n["Resources"].keys() & {"CPU", "GPU"}]
 
 
 def total_cpus() -> int:
@@ -42,29 +53,42 @@ def check_capacity(options: Cluster, has_model: bool) -> None:
             f"cluster.gpus_per_actor is {options.gpus_per_actor:g}, but the cluster has no GPU. "
             f"Set it to 0 to use CPUs {advice}"
         )
-    if not available.get("CPU"):
+    if not any(has.get("CPU") for has in task_nodes().values()):
         raise InputError(f"the cluster has no CPU for tasks. Add a worker node {advice}")
 
 
 class Patience:
-    """Work may take as long as it takes, but not for ever without a worker of `memory` bytes."""
+    """Work may take as long as it takes, but not for ever without a node that can run it."""
 
-    def __init__(self, options: Cluster, memory: int = 0) -> None:
-        self._limit, self._memory, self._alone_s = options.wait_s + _GRACE_SECONDS, memory, 0
+    def __init__(self, options: Cluster, lack: Callable[[], str | None]) -> None:
+        """`lack` names the node that is missing, if one is."""
+        self._limit, self._lack, self._alone_s = options.wait_s + _GRACE_SECONDS, lack, 0
+
+    @classmethod
+    def for_tasks(cls, options: Cluster, memory: int = 0) -> "Patience":
+        def lack() -> str | None:
+            if not task_nodes():
+                return "worker node"
+            is_too_small = largest_memory() < memory
+            return f"worker node with {memory / 2**30:.1f} GiB" if is_too_small else None
+
+        return cls(options, lack)
+
+    @classmethod
+    def for_actors(cls, options: Cluster, resource: str) -> "Patience":
+        lack = f"worker node with a {resource}"
+        return cls(options, lambda: None if ray.cluster_resources().get(resource) else lack)
 
     def check(self) -> None:
         """To be called after each POLL_SECONDS in which nothing finished."""
-        has_worker = worker_nodes() and largest_memory() >= self._memory
-        self._alone_s = 0 if has_worker else self._alone_s + POLL_SECONDS
+        lack = self._lack()
+        self._alone_s = self._alone_s + POLL_SECONDS if lack else 0
         if self._alone_s > self._limit:
-            size = f" with {self._memory / 2**30:.1f} GiB" if worker_nodes() else ""
-            raise JobError(
-                f"the cluster has no worker node{size}. Add one, or raise cluster.wait_s."
-            )
+            raise JobError(f"the cluster has no {lack}. Add one, or raise cluster.wait_s.")
 
 
 def largest_memory() -> float:
-    return max((has.get("memory", 0) for has in worker_nodes().values()), default=0)
+    return max((has.get("memory", 0) for has in task_nodes().values()), default=0)
 
 
 def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:

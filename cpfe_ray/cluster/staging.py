@@ -42,9 +42,9 @@ def _leased(folder: Location) -> Iterator[Location]:
     def renew() -> None:
         while not ended.wait(_RENEWAL_SECONDS):
             with suppress(OSError):
-                (folder / LEASE).write(b"1")
+                (folder / LEASE).write(b"")
 
-    (folder / LEASE).write(b"1")
+    (folder / LEASE).write(b"")
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:

@@ -4,9 +4,11 @@ Ray Data retries a crashing task without limit, waits for an actor whose node is
 its actors to reference counting, so that one can live on and hold a device.
 """
 
+import math
 import os
 import queue
 import threading
+import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,16 +20,17 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash
 from cpfe_ray.cluster.register import Register
-from cpfe_ray.config import Cluster
+from cpfe_ray.errors import JobError
 
 _ATTEMPTS = 4  # as Ray gives a plain task
+_PULSE_SECONDS = 1
 
 
 class Supervisor:
     """Goes to the workers with their functions."""
 
     def __init__(self, register: Any) -> None:
-        self._register = register
+        self._register, self._next_pulse = register, 0.0
 
     def count_attempt(self) -> None:
         """In a task."""
@@ -40,22 +43,38 @@ class Supervisor:
         actor = ray.get_runtime_context().current_actor
         ray.get(self._register.enrol.remote(actor, resources.this_node()))
 
+    def pulse(self) -> None:
+        """In an actor, after each batch."""
+        if (now := time.monotonic()) >= self._next_pulse:
+            self._next_pulse = now + _PULSE_SECONDS
+            self._register.pulse.remote()
+
     def kill_actors(self, spared_nodes: Container[str] = ()) -> None:
         for actor, node in ray.get(self._register.actors.remote()):
             if node not in spared_nodes:
                 ray.kill(actor)
 
-    def rows(self, dataset: Any, options: Cluster) -> Iterator[dict[str, Any]]:
-        """The Dataset runs in a thread, so that this one can watch the nodes."""
+    def rows(
+        self, dataset: Any, patience: resources.Patience, stall_seconds: float = math.inf
+    ) -> Iterator[dict[str, Any]]:
+        """The Dataset runs in a thread, so that this one can watch the nodes and the actors."""
         arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_drain, args=(dataset, arrivals), daemon=True).start()
-        patience = resources.Patience(options)
+        signs, still_seconds = None, 0
         while True:
             try:
                 arrival = arrivals.get(timeout=resources.POLL_SECONDS)
             except queue.Empty:
                 self.kill_actors(spared_nodes=resources.worker_nodes())
                 patience.check()
+                before, signs = signs, ray.get(self._register.signs_of_life.remote())
+                still_seconds = still_seconds + resources.POLL_SECONDS if signs == before else 0
+                if still_seconds > stall_seconds:  # no Crash, as another try would stall as long
+                    raise JobError(
+                        f"scoring stalled: no batch was finished in {stall_seconds / 60:.0f} "
+                        "minutes. Check that the model answers, and that other jobs do not hold "
+                        "the cluster. Finished shards are kept for the next run."
+                    ) from None
                 continue
             if arrival is None:
                 return

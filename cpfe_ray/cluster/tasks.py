@@ -7,6 +7,7 @@ import ray
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Done, Task
+from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.config import Cluster
 
 
@@ -29,25 +30,29 @@ def _pair(step: Callable[..., Any], *arguments: Any) -> list[_Result]:
     return [_Result(value, resources.this_node()) for value in _call(step, arguments)]
 
 
-def submit(step: Callable[..., Any], arguments: Sequence[Any], memory: int, spread: bool) -> Task:
-    strategy = "SPREAD" if spread else "DEFAULT"
-    task: Any = _one.options(name=step.__name__, memory=memory, scheduling_strategy=strategy)
+def submit(
+    step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int, spread: bool
+) -> Task:
+    where = {"scheduling_strategy": "SPREAD" if spread else "DEFAULT", **off_gpu_nodes(options)}
+    task: Any = _one.options(name=step.__name__, memory=memory, **where)
     return task.remote(step, *arguments)
 
 
-def submit_pair(step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> Any:
-    task: Any = _pair.options(name=step.__name__, memory=memory)
+def submit_pair(
+    step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int
+) -> Any:
+    task: Any = _pair.options(name=step.__name__, memory=memory, **off_gpu_nodes(options))
     return task.remote(step, *arguments)
 
 
 def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
-    task: Any = _one
+    task: Any = _one.options(**off_gpu_nodes(options))
     for index, pending in enumerate([task.remote(step, item) for item in items]):
         yield next_done([pending], options, 0)._replace(item=index)
 
 
 def next_done(tasks: Sequence[Task], options: Cluster, memory: int) -> Done:
-    patience = resources.Patience(options, memory)
+    patience = resources.Patience.for_tasks(options, memory)
     while not (done := ray.wait(list(tasks), timeout=resources.POLL_SECONDS)[0]):
         patience.check()
     with resources.plain_errors():

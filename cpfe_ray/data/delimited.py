@@ -8,10 +8,12 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
+from cpfe_ray.data import bounds
 from cpfe_ray.data.table import HEADER_SEARCH_ROWS, Table, table_of_rows
 from cpfe_ray.errors import InputError, RowError
 
 _SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 200_000
 _SPELLED = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
 _QUOTE_ADVICE = (
     "If the file does not quote its fields, so that quotation marks are part of the texts, set "
@@ -20,7 +22,8 @@ _QUOTE_ADVICE = (
 
 
 def read_delimited(text: IO[str], options: FileOptions) -> Table:
-    head = list(islice(text, HEADER_SEARCH_ROWS))
+    lines = bounds.lines(text)
+    head = list(islice(lines, HEADER_SEARCH_ROWS))
     read = options.read
     dialect = _sniffed(head, options)
     if read.separator:
@@ -32,18 +35,19 @@ def read_delimited(text: IO[str], options: FileOptions) -> Table:
     elif read.quote:
         dialect["quotechar"] = _SPELLED.get(read.quote, read.quote)
     inspect = None if read.quote else partial(_refuse_swallowed_rows, dialect["delimiter"])
-    return table_of_rows(_rows(chain(head, text), dialect), options, inspect)
+    return table_of_rows(_rows(chain(head, lines), dialect), options, inspect)
 
 
 def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
     """The separator beside the label column's name, as texts are full of misleading commas."""
+    head = [line[:MAX_TEXT_CHARACTERS] for line in head]
     name = r"[ _]+".join(map(re.escape, re.split(r"[ _]+", options.columns.label)))
     beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
     matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
     header = next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
-        sniffed = csv.Sniffer().sniff(sample, _SEPARATORS)
+        sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)
     except csv.Error:
         return {"delimiter": ","}
     return {"delimiter": sniffed.delimiter, "skipinitialspace": sniffed.skipinitialspace}

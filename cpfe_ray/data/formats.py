@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from cpfe_ray.config import FileOptions
+from cpfe_ray.data import bounds
 from cpfe_ray.data.delimited import read_delimited
 from cpfe_ray.data.endings import Ending
 from cpfe_ray.data.records import read_json
@@ -21,6 +23,7 @@ from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.storage.location import Location
 
 _SEEKING = ("parquet", "arrow", "xlsx")  # and more compact than text
+_UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 
 
 def plain_size(file: Location, size: int, options: FileOptions) -> int:
@@ -47,7 +50,7 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
             + " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
             * unknown
         ) from None
-    except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
+    except _UNREADABLE as error:
         raise InputError(
             f"it cannot be read as {kind}: {first_line(error).rstrip('.')}. Check that the file "
             "is whole and readable, or set read.format."
@@ -58,10 +61,12 @@ def _unpacked(stream: Any, codec: str | None, kind: str) -> Any:
     # In a name such as posts.parquet.gzip, the codec is often that of the columns within.
     if codec is None or (kind == "parquet" and stream.peek(4).startswith(b"PAR1")):
         return stream
-    if codec == "gzip":  # Python's own can seek, and allows padding at the end
-        return gzip.open(stream)
-    unpacked = pa.CompressedInputStream(stream, codec)
-    return io.BytesIO(unpacked.read()) if kind in _SEEKING else io.BufferedReader(unpacked)
+    unpacked: Any = (
+        gzip.GzipFile(fileobj=stream)  # Python's own allows padding at the end
+        if codec == "gzip"
+        else io.BufferedReader(pa.CompressedInputStream(stream, codec))
+    )
+    return bounds.spooled(unpacked, stream) if kind in _SEEKING else unpacked
 
 
 def check_encoding(options: FileOptions) -> None:
@@ -80,15 +85,20 @@ def _decoded(stream: IO[bytes], options: FileOptions) -> IO[str]:
 
 def _read_parquet(stream: IO[bytes], options: FileOptions) -> Table:
     file = pq.ParquetFile(stream, pre_buffer=False)
-    return table_of_batches(
-        file.schema_arrow,
-        lambda names: file.iter_batches(ARROW_ROWS, columns=set(names), use_threads=False),
-    )
+    bounds.check_columns(file.metadata.num_columns)
+
+    def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
+        bounds.check_parquet(file.metadata, names)
+        return file.iter_batches(ARROW_ROWS, columns=set(names), use_threads=False)
+
+    return table_of_batches(file.schema_arrow, batches)
 
 
 def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
     """Both of Arrow's forms have this ending: pandas writes a file, and `datasets` a stream."""
     is_file = stream.read(6) == b"ARROW1"
+    stream.seek(8 * is_file)
+    bounds.check_arrow(stream)
     stream.seek(0)
     if not is_file:
         reader = pa.ipc.open_stream(stream)
@@ -100,6 +110,7 @@ def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
 
 
 def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
+    bounds.check_workbook(stream)
     book = CalamineWorkbook.from_filelike(stream)
 
     def rows(sheet: str, limit: int | None = None) -> list[list[str]]:

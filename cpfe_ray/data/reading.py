@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import MAX_PLATFORMS, FileOptions
-from cpfe_ray.data import cells, scores
+from cpfe_ray.data import scores
 from cpfe_ray.data.checking import Cells, checked_rows
 from cpfe_ray.data.columns import Form, find_layout
 from cpfe_ray.data.failure import Failure
@@ -19,6 +18,7 @@ from cpfe_ray.data.formats import open_table
 from cpfe_ray.data.labels import LabelMatcher, check_classes, numbered_classes, spelling
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.sources import File, Source
+from cpfe_ray.data.splitting import by_platform
 from cpfe_ray.data.table import Coding, Table, column_key
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.data.typed import table_in_memory
@@ -89,7 +89,7 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
-        for value, batch in _by_platform(_batches(piece, source.options, rules)):
+        for value, batch in by_platform(_batches(piece, source.options, rules)):
             key = spelling(value)
             if key not in parts:
                 if len(parts) == MAX_PLATFORMS:
@@ -166,16 +166,6 @@ def _folder_columns(
     lacking = set(map(column_key, roles)) - set(map(column_key, table.names))
     folders = partitions((piece.path or "").rpartition("/")[0])
     return {key: value for key, value in folders.items() if column_key(key) in lacking}
-
-
-def _by_platform(batches: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
-    for batch in batches:
-        if batch.layout.platform is None:
-            yield "", batch
-            continue
-        values, codes = batch.read(batch.layout.platform, cells.distinct)
-        for code, value in enumerate(values):
-            yield value.strip(), batch.take(np.flatnonzero(codes == code))
 
 
 def classes_in(source: Source, piece: Piece) -> list[str] | Failure:

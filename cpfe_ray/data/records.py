@@ -1,50 +1,95 @@
 """JSON Lines, and a JSON array of objects."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
 
+from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
+from cpfe_ray.data import bounds
 from cpfe_ray.data.table import BATCH_ROWS, Batch, Table, column_key, column_of
 from cpfe_ray.errors import InputError, RowError, first_line, quoted
 
 _FORM = 'Give one object on each line, or one array of objects (in pandas, orient="records").'
 _CONFLICT = object()  # stands for the values of a key that a record has twice
+_BLANK = re.compile(r"\s*")
+_CHUNK_CHARACTERS = 1 << 20
 
 
 def read_json(text: IO[str]) -> Table:
     """JSON Lines or one array: exports use either ending for both."""
-    lines = enumerate(text, 1)
+    lines = enumerate(bounds.lines(text, may_run_on=("[",)), 1)
     filled = ((number, line) for number, line in lines if line.strip())
     first = next(filled, None)
     if first is None:
         raise InputError("the file is empty.")
     if first[1].lstrip().startswith("["):
-        whole = _parsed(first[0], first[1] + "".join(line for _, line in lines))
-        return _table_of_records(enumerate(whole, 1))
+        return _table_of_records(enumerate(_array(*first, text), 1))
     return _table_of_records((n, _parsed(n, line)) for n, line in chain([first], filled))
 
 
-def _parsed(first_line_number: int, text: str) -> Any:
+def _parsed(number: int, line: str) -> Any:
     try:
-        return _DECODER.decode(text.rstrip())
-    except json.JSONDecodeError as error:
-        line, problem = first_line_number + error.lineno - 1, error.msg
+        return _DECODER.decode(line.rstrip())
     except (ValueError, RecursionError) as error:
-        line, problem = first_line_number, first_line(error)
-    raise InputError(f"line {line} is not valid JSON ({problem}). {_FORM}")
+        raise _invalid(number, error) from None
+
+
+def _array(line: int, start: str, text: IO[str]) -> Iterator[Any]:
+    """Item by item, as the whole of it is often one line. It starts on that `line`."""
+    held, at, items = start, start.index("[") + 1, 0
+    while True:
+        try:
+            begin = _after_blanks(held, at)
+            if held.startswith("]", begin):  # also after a comma, which loses nothing
+                break
+            item, end = _DECODER.raw_decode(held, begin)
+            end = _after_blanks(held, end)
+            if not held.startswith((",", "]"), end):
+                raise json.JSONDecodeError("Expecting ',' delimiter", held, end)
+        except json.JSONDecodeError as error:
+            is_cut = error.pos > len(held) - 16 or error.msg.startswith("Unterminated")
+            if is_cut and len(held) - at > MAX_LINE_CHARACTERS:
+                raise bounds.too_long(f"row {items + 1}") from None
+            if not (is_cut and (more := text.read(max(len(held) - at, _CHUNK_CHARACTERS)))):
+                raise _invalid(line, error) from None
+            line, held, at = line + held.count("\n", 0, at), held[at:] + more, 0
+            continue
+        except (ValueError, RecursionError) as error:
+            raise _invalid(line + held.count("\n", 0, at), error) from None
+        at, items = end + (held[end] == ","), items + 1
+        yield item
+    if held[begin + 1 :].strip() or any(map(str.strip, bounds.lines(text))):
+        raise _invalid(
+            line, json.JSONDecodeError("Extra data", held, _after_blanks(held, begin + 1))
+        )
+
+
+def _after_blanks(text: str, at: int) -> int:
+    return next(_BLANK.finditer(text, at)).end()
+
+
+def _invalid(line: int, error: Exception) -> InputError:
+    problem = first_line(error)
+    if isinstance(error, json.JSONDecodeError):
+        line, problem = line + error.lineno - 1, error.msg
+    return InputError(f"line {line} is not valid JSON ({problem}). {_FORM}")
 
 
 def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
     def next_chunk() -> list[tuple[int, dict[str, Any]]]:
-        chunk = list(islice(records, BATCH_ROWS))
-        for number, record in chunk:
+        chunk = []
+        for number, record in islice(records, BATCH_ROWS):
             if not isinstance(record, dict):
                 raise RowError(
                     'it is not a JSON object such as {"text": ..., "label": ...}', number
                 )
+            if len(record) > MAX_COLUMNS:
+                bounds.check_columns(len(record), f"row {number}")
+            chunk.append((number, record))
         return chunk
 
     def names_in(chunk: list[tuple[int, dict[str, Any]]]) -> list[str]:
@@ -53,8 +98,10 @@ def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
     head = next_chunk()
     if len(head) == 1 and all(isinstance(value, dict | list) for value in head[0][1].values()):
         raise InputError(f"it holds one object, and not one for each row. {_FORM}")
-    names = list({column_key(name): name for name in reversed(names_in(head))}.values())
-    names.sort(key=names_in(head).index)
+    spellings: dict[str, str] = {}
+    for name in names_in(head):
+        spellings.setdefault(column_key(name), name)
+    names = list(spellings.values())
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         chunk = head

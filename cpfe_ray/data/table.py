@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import FileOptions
+from cpfe_ray.data.bounds import check_columns
 from cpfe_ray.errors import InputError, RowError, counted, listed
 
 BATCH_ROWS = 4096
@@ -85,6 +86,7 @@ def table_of_rows(
     # Stops at the header, so that a fault further down is reported with its own row.
     for row in islice(rows, HEADER_SEARCH_ROWS):
         head.append(row)
+        check_columns(len(row), f"row {len(head)}")
         if names or (len(head) > 8 and find_header(head, options) is not None):
             break
     if names is None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cpfe_ray.data.bounds import check_columns
 from cpfe_ray.data.table import BATCH_ROWS, Batch, Coding, Table, column_of
 from cpfe_ray.errors import InputError, quoted
 
@@ -18,6 +19,7 @@ def table_of_batches(
     schema: pa.Schema, read: Callable[[list[str]], Iterable[pa.RecordBatch]], first_row: int = 1
 ) -> Table:
     """`read` gives batches that have at least the columns named."""
+    check_columns(len(schema))
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         first, chosen = first_row, [schema.names[index] for index in wanted]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cpfe_ray.model.first_token import is_stock_encoder
 from cpfe_ray.model.protocol import Inputs
 
 _MAX_PADDING = 0.08  # of a batch's tokens, once it is large enough to run at full speed
@@ -32,6 +33,13 @@ def takes_token_types(model: Any) -> bool:
     """A model's own code may leave them out, though its tokenizer gives them."""
     arguments = inspect.signature(model.forward).parameters.values()
     return any(each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in arguments)
+
+
+def takes_finished_mask(model: Any) -> bool:
+    """Whether padding is all that its attention masks: no causality, and no window."""
+    config = model.config
+    is_causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
+    return is_stock_encoder(model) and config._attn_implementation == "sdpa" and not is_causal
 
 
 def places(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,13 +3,15 @@
 import re
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 import transformers
 from huggingface_hub.utils import disable_progress_bars
 
-from cpfe_ray.errors import InputError, first_line, listed
+from cpfe_ray.errors import InputError, JobError, first_line, listed
+from cpfe_ray.model import hub
 from cpfe_ray.model.adapter import base_of, head_size, settings_of
 from cpfe_ray.model.checkpoint import ADAPTER_CONFIG, Checkpoint
 from cpfe_ray.model.predictor import as_a_function
@@ -32,6 +34,7 @@ class ModelCard:
     max_length: int
     parameters: int
     trust_remote_code: bool
+    is_local_copy: bool  # of a model on the hub, which was down
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
@@ -63,15 +66,15 @@ def read_card(
     """`name` is a folder, a Hugging Face id, or `id@revision`."""
     quieten()
     try:
-        return _read_card(name, max_length, trust_remote_code)
-    except InputError:
+        return hub.patiently(name, partial(_read_card, name, max_length, trust_remote_code))
+    except (InputError, JobError):
         raise
     except Exception as error:  # the hub and the loaders raise many unrelated types
         if "trust_remote_code" in str(error):
             raise InputError(_REMOTE_CODE) from None
         raise InputError(
             f"it cannot be loaded: {first_line(error).rstrip('.')}. Give a Hugging Face id or "
-            "a folder from save_pretrained; check the spelling, the network and your access."
+            "a folder from save_pretrained. For a gated or private model, set HF_TOKEN."
         ) from None
 
 
@@ -107,6 +110,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
+        is_local_copy=hub.was_down(),
     )
 
 

@@ -2,14 +2,15 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import get_token, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from cpfe_ray.errors import InputError
+from cpfe_ray.model import hub
 
 ADAPTER_CONFIG = "adapter_config.json"
 _WEIGHTS = (".safetensors", ".bin")
@@ -21,6 +22,7 @@ class Checkpoint:
     source: str  # a hub id or an absolute folder
     is_folder: bool
     revision: str  # the hub's commit, or a hash of the folder's files
+    token: str | None = field(default=None, repr=False, compare=False)  # the driver's, for workers
 
     @classmethod
     def named(cls, name: str) -> "Checkpoint":
@@ -31,23 +33,26 @@ class Checkpoint:
         if "://" in name or name.startswith((".", "/", "~")):
             raise InputError("there is no such folder. Give a local folder or a Hugging Face id.")
         source, _, wanted = name.partition("@")
-        unpinned = cls(source, False, wanted or "main")
+        unpinned = cls(source, False, wanted or "main", get_token())
         config = unpinned.file("config.json") or unpinned.file(ADAPTER_CONFIG)
         # With neither, the hub's own error says why.
-        config = config or Path(hf_hub_download(source, "config.json", revision=wanted or None))
-        return cls(source, False, config.parent.name)
+        config = config or Path(hf_hub_download(source, "config.json", **unpinned.options))
+        return replace(unpinned, revision=config.parent.name)
 
     @property
     def options(self) -> dict[str, Any]:
         """For `from_pretrained`."""
-        return {} if self.is_folder else {"revision": self.revision}
+        if self.is_folder:
+            return {}
+        local = hub.is_down_for(self.source)
+        return {"revision": self.revision, "token": self.token, "local_files_only": local}
 
     def file(self, *names: str) -> Path | None:
         """The first of these that it has."""
         for name in names:
             if not self.is_folder:
                 with suppress(EntryNotFoundError):
-                    return Path(hf_hub_download(self.source, name, revision=self.revision))
+                    return Path(hf_hub_download(self.source, name, **self.options))
             elif (path := Path(self.source, name)).is_file():
                 return path
         return None

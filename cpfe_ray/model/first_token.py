@@ -13,12 +13,16 @@ _LAYOUTS = {
 }
 
 
-def first_token_parts(model: Any) -> list[Any]:
+def is_stock_encoder(model: Any) -> bool:
     kind = type(model)
     is_stock = kind.__module__.startswith("transformers.models.")  # a user's head may read more
-    if not is_stock or kind.__name__ not in _LAYOUTS or model.config.chunk_size_feed_forward:
+    return is_stock and kind.__name__ in _LAYOUTS
+
+
+def first_token_parts(model: Any) -> list[Any]:
+    if not is_stock_encoder(model) or model.config.chunk_size_feed_forward:
         return []
-    layers, names = _LAYOUTS[kind.__name__]
+    layers, names = _LAYOUTS[type(model).__name__]
     return [model.base_model.get_submodule(layers)[-1].get_submodule(name) for name in names]
 
 

@@ -11,6 +11,8 @@ from cpfe_ray.imports import USERS_ERRORS, cause_of, imported
 from cpfe_ray.model.protocol import Head, Inputs, Model, Text, head_classes
 from cpfe_ray.stats.scores import as_array, check_scores
 
+_TEXTS_A_CALL = 256  # each call that returns shows that a slow model is alive
+
 
 def as_a_function(loading: str) -> str:
     """Advice for a model that only the user's own code may load."""
@@ -49,13 +51,23 @@ class Predictor(Model):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_object": None} if self._path else {})
 
-    def start(self, use_gpu: bool) -> str:
+    def start(self, gpus: float | None) -> str:
         if self._object is None:
             self._object = self._loaded_again()
         return "the object's own device"
 
     def score(self, inputs: Inputs) -> np.ndarray:
         texts = [text if isinstance(text, str) else tuple(text) for text in inputs["text"]]
+        parts = []
+        for start in range(0, len(texts), _TEXTS_A_CALL):
+            try:
+                parts.append(self._scores(texts[start : start + _TEXTS_A_CALL]))
+            except RowError as error:
+                raise RowError(error.problem, start + error.row) from error.__cause__
+            self.pulse()
+        return np.concatenate(parts)
+
+    def _scores(self, texts: list[Text]) -> np.ndarray:
         try:
             given = self._object.predict_proba(lent := list(texts))
         except USERS_ERRORS as error:

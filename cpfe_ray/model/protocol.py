@@ -56,9 +56,16 @@ class Model(Protocol):
         """In a CPU task. An input called `truncated` is counted in the report."""
         return {"text": np.array(texts, object)}
 
-    def start(self, use_gpu: bool) -> str:
-        """Once in each actor, before it scores: load the weights, and name the device."""
+    def start(self, gpus: float | None) -> str:
+        """Once in each actor, before it scores: load the weights, and name the device.
+
+        `gpus` is the actor's share of a GPU; with None, the model may use one if it finds one.
+        """
         return "cpu"
+
+    def pulse(self) -> None:
+        """A slow model calls this after each batch. An actor replaces it, to show its progress."""
+        return
 
     def score(self, inputs: Inputs) -> np.ndarray:
         """A row for each text and a column for each class. A RowError ends the run."""

@@ -1,7 +1,7 @@
 """Runs a loaded classifier on token ids, in batches, with or without gradients."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from cpfe_ray.errors import InputError, JobError, first_line
-from cpfe_ray.model.batching import batches, padded, places, takes_token_types
+from cpfe_ray.model.batching import batches, padded, places, takes_finished_mask, takes_token_types
 from cpfe_ray.model.card import ModelCard
+from cpfe_ray.model.device import device_for, ways_to_fit
 from cpfe_ray.model.load import load_tokenizer, load_weights
 from cpfe_ray.model.precision import arithmetic, halve_body
 from cpfe_ray.model.protocol import Inputs, Ragged, Saliency
@@ -29,25 +30,31 @@ class Scorer:
         self,
         card: ModelCard,
         precision: str,
-        use_gpu: bool,
+        gpus: float | None,
         batch_tokens: int | None,
         output: int | None = None,
     ) -> None:
         """With `output`, that logit alone is read, as a sigmoid."""
-        self.device = torch.device("cuda" if use_gpu and torch.cuda.is_available() else "cpu")
+        self.device = device_for(gpus)
         self.model = load_weights(card)
         self._n_classes = len(card.classes) if output is None else 2
         if output is not None:
             self.model.register_forward_hook(partial(_keep_logit, output))
-        self._precision = precision
+        self._precision, self._ways_to_fit = precision, partial(ways_to_fit, gpus, precision)
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
         self._pad_id = getattr(self.model.config, "pad_token_id", None)
         self._token_types = takes_token_types(self.model)
+        self._finishes_mask = takes_finished_mask(self.model)
         probe = encode(load_tokenizer(card), _PROBE, card.max_length)
         self._may_pad = self._padding_is_harmless(probe)  # before rounding can hide the harm
         if precision != "float32":
             halve_body(self.model, getattr(torch, precision))
-        self.model.to(self.device)
+        try:
+            self.model.to(self.device)
+        except torch.OutOfMemoryError:
+            raise JobError(
+                f"the model's weights do not fit the device's memory. {self._ways_to_fit()}"
+            ) from None
         if precision != "float32":
             self._check_it_runs(probe, precision)
 
@@ -55,17 +62,18 @@ class Scorer:
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
-    def run(self, inputs: Inputs, targets: np.ndarray | None) -> Saliency:
+    def run(
+        self, inputs: Inputs, targets: np.ndarray | None, pulse: Callable[[], None] = lambda: None
+    ) -> Saliency:
         """Without targets, only the scores are filled in. A text without tokens scores NaN."""
         ids = inputs["input_ids"]
         lengths = ids.lengths
         torch.manual_seed(0)  # some models draw random numbers even in evaluation
+        outputs: list[tuple[np.ndarray, _Tensors]] = []
         with restored(self.model), arithmetic(self._precision, self.device), torch.no_grad():
-            outputs = [
-                output
-                for rows in batches(lengths, self._budget, self._may_pad)
-                for output in self._run_or_split(inputs, rows, int(lengths[rows[0]]), targets)
-            ]
+            for rows in batches(lengths, self._budget, self._may_pad):
+                outputs += self._run_or_split(inputs, rows, int(lengths[rows[0]]), targets)
+                pulse()
         logits = np.full((len(lengths), self._n_classes), np.nan, np.float32)
         weights, log_odds = np.zeros(len(ids.values), np.float32), np.zeros(len(lengths))
         # Results are fetched only now, so the device never waits for the host between batches.
@@ -87,9 +95,11 @@ class Scorer:
                 return
             except torch.OutOfMemoryError:
                 if len(rows) == 1:
+                    ways = ["lower inference.max_length"]
+                    ways += [] if targets is None else ["set attribution.enabled=false"]
                     raise JobError(
-                        f"one text of {size:,} tokens does not fit the device's memory. Lower "
-                        "inference.max_length, or raise cluster.gpus_per_actor."
+                        f"one text of {size:,} tokens does not fit the device's memory. "
+                        + self._ways_to_fit(*ways)
                     ) from None
                 self._budget = size // 2
         # Outside the handler, whose traceback would keep the failed batch's tensors alive.
@@ -99,7 +109,13 @@ class Scorer:
             )
 
     def _run_batch(self, inputs: Inputs, rows: np.ndarray, targets: np.ndarray | None) -> _Tensors:
-        batch = {name: self._to_device(each) for name, each in self._padded(inputs, rows).items()}
+        arrays = self._padded(inputs, rows)
+        batch: dict[str, Any] = {name: self._to_device(each) for name, each in arrays.items()}
+        if self._finishes_mask:
+            # transformers would ask the device whether anything is padded, and wait for the answer.
+            mask = batch["attention_mask"].bool()[:, None, None]
+            mask = mask.expand(-1, -1, mask.shape[-1], -1)
+            batch["attention_mask"] = None if arrays["attention_mask"].all() else mask
         if targets is None:
             return (two_or_more(self.model(**batch).logits),)
         classes = self._to_device(targets[rows].astype(np.int64))

@@ -41,16 +41,16 @@ class Transformer(Model):
     def tokens(self, inputs: Inputs) -> list[list[str | None]]:
         return token_names(load_tokenizer(self._card), inputs["input_ids"])
 
-    def start(self, use_gpu: bool) -> str:
+    def start(self, gpus: float | None) -> str:
         precision = self.options["precision"]
-        self.scorer = Scorer(self._card, precision, use_gpu, self._batch_tokens, self._output)
+        self.scorer = Scorer(self._card, precision, gpus, self._batch_tokens, self._output)
         return self.scorer.device_name
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        return self.scorer.run(inputs, None).scores
+        return self.scorer.run(inputs, None, self.pulse).scores
 
     def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
-        return self.scorer.run(inputs, targets)
+        return self.scorer.run(inputs, targets, self.pulse)
 
 
 def _output(card: ModelCard, head: Head | None) -> int | None:
@@ -77,5 +77,10 @@ def _caution(card: ModelCard) -> str | None:
         return (
             f"The model's folder also holds adapters ({listed(below, 3)}), and none was applied. "
             "To audit one, give its own folder as model."
+        )
+    if card.is_local_copy:
+        return (
+            "The model hub could not be reached, so this machine's copy was audited. The hub may "
+            "have a later revision than the one in this report."
         )
     return None

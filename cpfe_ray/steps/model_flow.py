@@ -1,5 +1,6 @@
 """One shard's way through the model: prepared in a task, run in an actor, stored in a task."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,7 @@ _SALIENCY = pa.schema(
 def flow_of(model: Model) -> Flow:
     return Flow(
         load=partial(_prepare, model),
-        start=model.start,
+        start=partial(_start, model),
         run=partial(_run, model),
         store=partial(_store, model.score_kind),
         parameters=model.parameters,
@@ -62,6 +63,11 @@ def _prepare(model: Model, work: Work) -> pa.Table:
         }
         | {_INPUT + name: _to_arrow(values) for name, values in inputs.items()}
     )
+
+
+def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
+    vars(model)["pulse"] = pulse
+    return model.start(gpus)
 
 
 def _run(model: Model, table: pa.Table) -> pa.Table:

@@ -53,7 +53,7 @@ def score(
         shards_scored=len(todo),
         shards_reused=reused,
     )
-    return Scored(left, used, list(_notices(model, used, finished)), [progress.record()])
+    return Scored(left, used, list(_notices(model, used)), [progress.record()])
 
 
 def _fill(
@@ -117,12 +117,9 @@ def _each_file_once(found: Sequence[Work]) -> Iterator[Work]:
             yield replace(work, scores_file=scores, saliency_file=saliency)
 
 
-def _notices(model: Model, used: ModelUsed, finished: Sequence[Done]) -> Iterator[Notice]:
+def _notices(model: Model, used: ModelUsed) -> Iterator[Notice]:
     if model.caution:
         yield Notice(kind="model", message=model.caution)
-    if any(done.was_given_gpu and done.device == "cpu" for done in finished):
-        message = "Ray assigned GPUs that torch cannot use, so the model ran on their CPUs."
-        yield Notice(kind="gpu_unused", message=message)
     if used.precision not in (None, "float32"):
         yield Notice(
             kind="half_precision",

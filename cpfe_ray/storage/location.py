@@ -120,7 +120,7 @@ class Location:
         before = self._info()
         with (
             self._call(lambda store, path: store.system.open_input_file(path)) as file,
-            io.BufferedReader(_RetryingFile(self, file), 1 << 22) as stream,
+            io.BufferedReader(_RetryingFile(self, file, before.size or 0), 1 << 22) as stream,
         ):
             yield stream
         after = self._info()
@@ -128,7 +128,7 @@ class Location:
             raise OSError("it changed while it was being read")
 
     def write(self, data: bytes | pa.Buffer) -> None:
-        """Readers see all of it or none."""
+        """Readers see all of it or none of it, and never lose the file that it replaces."""
         self._call(lambda store, path: store.put(path, data))
 
     def delete(self) -> None:
@@ -169,8 +169,8 @@ class Location:
 class _RetryingFile(io.RawIOBase):
     """Reads by position, so a read that failed can simply be made again."""
 
-    def __init__(self, location: Location, file: pa.NativeFile) -> None:
-        self._location, self._file, self._position = location, file, 0
+    def __init__(self, location: Location, file: pa.NativeFile, size: int) -> None:
+        self._location, self._file, self._size, self._position = location, file, size, 0
 
     def readable(self) -> bool:
         return True
@@ -179,11 +179,11 @@ class _RetryingFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, (0, self._position, self._file.size())[whence] + offset)
+        self._position = max(0, (0, self._position, self._size)[whence] + offset)
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._file.size() - self._position)
+        size = min(len(buffer), self._size - self._position)
         if size <= 0:  # where GCS would answer with an error
             return 0
         data = self._location._call(lambda *_: self._file.read_at(size, self._position))

@@ -6,7 +6,6 @@ import re
 import secrets
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -35,7 +34,7 @@ def check_writable(folder: Location, key: str) -> None:
             parent = next(p for p in (Path(folder.path), *Path(folder.path).parents) if p.exists())
             tempfile.TemporaryFile(dir=parent).close()
         else:
-            _probe(folder / ".cpfe_ray")
+            _probe(folder)
     except OSError as error:
         is_blocked = isinstance(error, NotADirectoryError)
         raise InputError(
@@ -45,15 +44,12 @@ def check_writable(folder: Location, key: str) -> None:
         ) from None
 
 
-def _probe(file: Location) -> None:
-    """Where nothing may be deleted it stays, and GCS then refuses to replace it."""
+def _probe(folder: Location) -> None:
+    """Its empty file stays, as publishing deletes nothing."""
     try:
-        file.write(b"")
-    except PermissionError:
-        if not file.is_file():
-            raise
-    with suppress(OSError):
-        file.delete()
+        (folder / ".cpfe_ray").write(b"")
+    except PermissionError:  # GCS lets only those who may delete replace an object
+        (folder / f".cpfe_ray-{secrets.token_hex(6)}").write(b"")
 
 
 def written_in(output: Location) -> list[Location]:

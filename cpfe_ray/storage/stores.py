@@ -88,21 +88,23 @@ class _Azure(_Bucket):
     refusal = r"Azure Error: \[\w*\] 40[0134] |Failed to get token"
 
     def put(self, path: str, data: bytes | pa.Buffer) -> None:
-        """Opening a blob for output empties it, but a copy lands whole."""
-        partial = _partial(path)
+        """Opening a blob for output empties it, so one that exists is replaced by a copy. A new one
+        is empty until it is whole, which the manifest and every checksum tell apart.
+        """
+        if not len(data) or not self.system.get_file_info(path).is_file:
+            super().put(path, data)
+            return
+        # In a folder, because deleting a single blob takes leases for which other runs would wait.
+        original = f"{_partial(path)}/original"
         try:
-            super().put(partial, data)
-            self.system.copy_file(partial, path)
+            super().put(original, data)
+            self.system.copy_file(original, path)
         finally:
-            with suppress(OSError):
-                self._discard(partial)
-
-    def _discard(self, path: str) -> None:
-        try:
-            self.system.delete_file(path)
-        except OSError as error:
-            if self.plain(error)[0] == errno.EACCES:
-                super().put(path, b"")
+            try:
+                self.system.delete_dir(posixpath.dirname(original))
+            except OSError:
+                with suppress(OSError):
+                    super().put(original, b"")
 
     @staticmethod
     def cause(text: str) -> str:

@@ -178,7 +178,7 @@ def test_saliency_agrees_with_finite_differences(tiny_model, tmp_path, kind):
     up, down = (z[:, 1].sigmoid() if kind == "head" else z.softmax(1)[:, 1] for z in (up, down))
     expected = ((up - down) / 2e-5).reshape(embedded.shape[1:]).norm(dim=1)
     model = model_of(str(folder), Head("toxic") if kind == "head" else None, Inference())
-    model.start(use_gpu=False)
+    model.start(gpus=0)
     found = outputs_of(model, model.prepare([text]), np.array([1]))
     assert found.weights.values * found.scale == pytest.approx(expected.numpy(), rel=1e-3)
 

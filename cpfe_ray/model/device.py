@@ -1,0 +1,30 @@
+"""The device that a transformer runs on, and what to do when it is full."""
+
+import torch
+
+from cpfe_ray.errors import InputError, first_line
+
+
+def device_for(gpus: float | None) -> torch.device:
+    """With None, a GPU if there is one. A GPU that was promised never gives way to the CPU."""
+    if not (torch.cuda.is_available() if gpus is None else gpus):
+        return torch.device("cpu")
+    try:
+        torch.ones(1, device="cuda").add(1).item()  # a card can be seen and yet run no kernel
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(
+            f"this machine has no GPU that torch {torch.__version__} can use: "
+            f"{first_line(error).rstrip('.')}. Install a torch that suits the GPU and its driver "
+            "(see docs/operations.md), or set cluster.gpus_per_actor=0 to use CPUs."
+        ) from None
+    return torch.device("cuda")
+
+
+def ways_to_fit(gpus: float | None, precision: str, *others: str) -> str:
+    """Only those that can help."""
+    ways = list(others)
+    if precision == "float32":
+        ways.append("set inference.precision=bfloat16")
+    if gpus and gpus < 1:
+        ways.append("raise cluster.gpus_per_actor, so that fewer actors share a GPU")
+    return f"To make it fit, {', or '.join([*ways, 'use a device with more memory'])}."
