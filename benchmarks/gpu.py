@@ -10,7 +10,9 @@ import transformers
 
 from benchmarks.model import MODEL, load_texts
 from benchmarks.started import Scored, Started
+from cpfe_ray.errors import InputError
 from cpfe_ray.model.card import read_card
+from cpfe_ray.model.device import device_for
 
 FAMILIES = ("bert", "roberta", "gpt2", "llama", "deberta-v2", "modernbert")
 
@@ -64,9 +66,12 @@ def check_full_memory(texts: list[str], targets: dict[int, int]) -> None:
 
 
 def main() -> None:
-    if not torch.cuda.is_available():
-        print("There is no GPU to check.")
-        return
+    try:
+        device_for(1)
+    except InputError as error:
+        raise SystemExit(f"Nothing was checked: {error}") from None
+    versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
+    print(f"{torch.cuda.get_device_name()}, {versions}")
     texts, labels = load_texts()
     texts = [*texts[:2000], " ".join(texts[:200])]  # the last is cut to the model's limit
     targets = {row: int(labels[row]) for row in range(0, len(texts), 4)}

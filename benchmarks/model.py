@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +40,7 @@ def load_texts() -> tuple[list[str], np.ndarray]:
         folder = Path(__file__).parents[1] / "cpfe_ray" / "demo" / "texts"
     rows = [row for path in sorted(folder.glob("*.csv")) for row in read_rows(path)]
     rows = list(np.random.default_rng(0).permutation(rows))  # so that the turns are alike
-    rows = rows * TURNS if ON_GPU else rows[:2500]
+    rows = list(islice(cycle(rows), 24_360 if ON_GPU else 2500))  # five times the public texts
     return [row["text"] for row in rows], np.array(
         [row["label"] == "positive" for row in rows], int
     )

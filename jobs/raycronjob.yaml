@@ -30,6 +30,10 @@ spec:
             containers:
               - name: head
                 image: registry.example.com/cpfe-ray:0.2.0
+                env:
+                  - name: HF_TOKEN
+                    valueFrom:
+                      secretKeyRef: { name: cpfe-ray-hub, key: token, optional: true }
                 envFrom:
                   - secretRef: { name: cpfe-ray-storage }
                 resources:
@@ -45,11 +49,16 @@ spec:
               containers:
                 - name: worker
                   image: registry.example.com/cpfe-ray:0.2.0
+                  env:
+                    - name: HF_TOKEN
+                      valueFrom:
+                        secretKeyRef: { name: cpfe-ray-hub, key: token, optional: true }
                   envFrom:
                     - secretRef: { name: cpfe-ray-storage }
                   resources:
                     limits: { cpu: "8", memory: 32Gi }
         - groupName: gpu
+          labels: { cpfe-ray/only: model } # no other step starts these nodes, or keeps them up
           replicas: 0
           minReplicas: 0
           maxReplicas: 4
@@ -60,6 +69,10 @@ spec:
               containers:
                 - name: worker
                   image: registry.example.com/cpfe-ray:0.2.0
+                  env:
+                    - name: HF_TOKEN
+                      valueFrom:
+                        secretKeyRef: { name: cpfe-ray-hub, key: token, optional: true }
                   envFrom:
                     - secretRef: { name: cpfe-ray-storage }
                   resources:

@@ -1,5 +1,6 @@
 # One audit on a cluster of its own. Set the image, the bucket and the model, and put the storage
-# credentials (AWS_ACCESS_KEY_ID and so on) in the Secret cpfe-ray-storage.
+# credentials (AWS_ACCESS_KEY_ID and so on) in the Secret cpfe-ray-storage. For a gated model, put
+# its token in the Secret cpfe-ray-hub.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -27,6 +28,10 @@ spec:
           containers:
             - name: head
               image: registry.example.com/cpfe-ray:0.2.0
+              env:
+                - name: HF_TOKEN
+                  valueFrom:
+                    secretKeyRef: { name: cpfe-ray-hub, key: token, optional: true }
               envFrom:
                 - secretRef: { name: cpfe-ray-storage }
               resources:
@@ -42,11 +47,16 @@ spec:
             containers:
               - name: worker
                 image: registry.example.com/cpfe-ray:0.2.0
+                env:
+                  - name: HF_TOKEN
+                    valueFrom:
+                      secretKeyRef: { name: cpfe-ray-hub, key: token, optional: true }
                 envFrom:
                   - secretRef: { name: cpfe-ray-storage }
                 resources:
                   limits: { cpu: "8", memory: 32Gi }
       - groupName: gpu
+        labels: { cpfe-ray/only: model } # no other step starts these nodes, or keeps them up
         replicas: 0
         minReplicas: 0
         maxReplicas: 4
@@ -57,6 +67,10 @@ spec:
             containers:
               - name: worker
                 image: registry.example.com/cpfe-ray:0.2.0
+                env:
+                  - name: HF_TOKEN
+                    valueFrom:
+                      secretKeyRef: { name: cpfe-ray-hub, key: token, optional: true }
                 envFrom:
                   - secretRef: { name: cpfe-ray-storage }
                 resources:

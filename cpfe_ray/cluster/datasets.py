@@ -29,7 +29,8 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
         def apply(block: pa.Table) -> pa.Table:
             supervisor.count_attempt()
             results = [pickle.dumps(step(pickle.loads(item.as_py()))) for item in block["item"]]
-            return block.select(["index"]).append_column("result", pa.array(results))
+            nodes = [resources.this_node()] * len(block)
+            return pa.table({"index": block["index"], "result": results, "node": nodes})
 
         blocks = len(items) if options.wait_s else _BLOCKS_PER_CPU * resources.total_cpus()
         # No limit on a stall, as one large file takes as long as it takes.
@@ -37,7 +38,7 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
             apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
         )
         for row in supervisor.rows(dataset, resources.Patience.for_tasks(options)):
-            yield Done(row["index"], pickle.loads(row["result"]))
+            yield Done(row["index"], pickle.loads(row["result"]), row["node"])
 
 
 def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Done]:

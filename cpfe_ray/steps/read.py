@@ -111,15 +111,15 @@ def _read_files(
 ) -> dict[Location, Parts]:
     step, parts = partial(_read_file, rules), {}
 
-    def note(file: _File, result: Parts) -> None:
+    def note(file: _File, result: Parts, node: str | None = None) -> None:
         parts[file.folder] = result
-        progress.advance(rows_read(result), steps=1)
+        progress.advance(rows_read(result), node, steps=1)
 
     for file in here:
         note(file, step(file))
     try:
         for done in executor.map(step, there) if there else ():
-            note(there[done.item], done.result)
+            note(there[done.item], done.result, done.node)
     except Crash as crash:
         unread = next(each.file for each in there if each.folder not in parts)
         raise JobError(f"reading broke, at or near {unread.location}: {crash}.") from None

@@ -1,5 +1,6 @@
 """The command with a model that starts at once and scores slowly, which leaves time for a fault."""
 
+import os
 import sys
 import time
 
@@ -11,6 +12,11 @@ from tests import word_models
 
 
 class SlowWords(word_models.ExplainedWords):
+    parameters = int(os.environ.get("PARAMETERS", 0))
+
+    def start(self, gpus):
+        return f"{gpus:g} GPU"
+
     def score(self, inputs):
         time.sleep(len(inputs["text"]) / 1500)
         return super().score(inputs)

@@ -88,3 +88,8 @@ def test_every_executor_gives_the_releases_bits_and_goes_on_with_its_history(
         assert (executor_of(report), numbers(report)) == (name, numbers(ours))
         assert report.rows().drop(columns="id").equals(ours.rows().drop(columns="id"))
     assert (tmp_path / "reports/index.html").read_text().count("<h2>Against") == 1
+
+
+def test_a_model_through_a_ray_client_is_refused_before_it_is_looked_up(cli, text_files):
+    outcome = cli(*text_files, "model=./absent", "cluster.address=ray://127.0.0.1:1")
+    outcome.assert_refused("ray://", "make submit")

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+from ray.job_submission import JobSubmissionClient
 
 from cpfe_ray import CPFEProtocol, CPFEReport
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.sources import Source, platform_name
 from cpfe_ray.storage.location import Location
 from tests import support
-from tests.servers import S3_SECRET, free_ports
+from tests.servers import S3_SECRET, free_ports, node_settings
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
 from tests.word_models import ExplainedWords
 
@@ -52,16 +53,18 @@ class Audit:
     def __init__(self, s3, ray_cluster, folder):
         self.s3, self.cluster, self.folder = s3, ray_cluster, folder
 
-    def start(self, name, model=None):
+    def start(self, name, *arguments, model=None, **environment):
         self.name = name
         self.process = support.start_command(
             self.folder,
             f"model={model or 'words'}",
             *ON_TEXTS,
+            *arguments,
             f"output=s3://audits/{name}",
             command=None if model else [sys.executable, "-m", "tests.cluster.slow_words"],
             RAY_ADDRESS=self.cluster.address,
             PYTHONPATH=str(ROOT),
+            **environment,
         )
 
     def finished_shards(self):
@@ -95,7 +98,7 @@ def transformer(tiny_model):
 
 @pytest.fixture(scope="module")
 def undisturbed(audit, transformer):
-    audit.start("undisturbed", transformer)
+    audit.start("undisturbed", "cluster.gpus_per_actor=0", "cluster.actors=2", model=transformer)
     return audit.finish()
 
 
@@ -104,11 +107,23 @@ def by_words(audit, run_job):
     return run_job(ExplainedWords(), **TEXTS, attribution={"max_texts": 100}, n_boot=2000)
 
 
-def test_actors_land_on_gpu_nodes_and_replicates_spread(undisturbed, ray_cluster, s3):
-    assert set(stage(undisturbed, "score")["nodes"]) == {n.node_id for n in ray_cluster.gpu_nodes}
-    assert len(stage(undisturbed, "summarise")["nodes"]) > 1
+def test_a_model_runs_on_several_nodes_and_leaves_nothing_staged(undisturbed, s3):
+    assert len(stage(undisturbed, "score")["nodes"]) == 2  # each has one core, so holds one actor
     assert [row["n"] for row in undisturbed.performance.values()] == [5000] * 3
     assert not s3.names("audits/undisturbed/cache/staging")
+
+
+def test_on_unlike_nodes_actors_keep_to_those_that_hold_them_and_replicates_spread(
+    audit, ray_cluster
+):
+    large = ray_cluster.add_node(**node_settings(num_cpus=2, memory=900 << 30))
+    try:
+        audit.start("unlike", "cluster.gpus_per_actor=0", PARAMETERS=str(50 << 30))
+        report = audit.finish()
+    finally:
+        ray_cluster.remove_node(large)
+    assert stage(report, "score")["nodes"] == [large.node_id]
+    assert len(stage(report, "summarise")["nodes"]) == 2
 
 
 def test_one_core_gives_the_clusters_bits_quietly_and_leaves_only_the_report(
@@ -128,11 +143,17 @@ def test_in_process_agrees_to_rounding(undisturbed, transformer, cli):
     support.assert_agree_to_rounding(report, undisturbed)
 
 
-def test_killing_an_actor(audit, by_words):
+def test_killing_an_actor_and_keeping_all_else_off_the_gpu_nodes(audit, by_words, ray_cluster):
     audit.start_and_get_going("actor")
     wait_for(lambda: busy_workers("ray::MapWorker"))[0].kill()
-    assert numbers(audit.finish()) == numbers(by_words)
+    report, with_gpus = audit.finish(), {node.node_id for node in ray_cluster.gpu_nodes}
+    assert numbers(report) == numbers(by_words)
     assert "Scoring was interrupted" in audit.outcome.text
+    assert report.to_dict()["provenance"]["model"]["devices"] == ["1 GPU"]
+    assert set(stage(report, "score")["nodes"]) == with_gpus
+    for name in ("ingest", "summarise"):
+        (node,) = stage(report, name)["nodes"]
+        assert node not in with_gpus
 
 
 def test_killing_a_node(audit, by_words, ray_cluster):
@@ -159,6 +180,7 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words):
     model = report.to_dict()["provenance"]["model"]
     assert (model["shards_reused"], model["shards_scored"]) == (kept, total - kept)
     assert numbers(report) == numbers(by_words)
+    assert not audit.s3.names("audits/driver/cache/staging")
 
 
 def test_stopping_s3_for_a_few_seconds(audit, by_words, s3):
@@ -220,11 +242,17 @@ def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
         | {
             "RAY_API_SERVER_ADDRESS": ray_cluster.jobs_url,
             "CLUSTER_PYTHON": sys.executable,
+            "HF_TOKEN": "hf_of_the_tests",
         },
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
+    assert "hf_of_the_tests" not in result.stdout + result.stderr
+    job = next(
+        job for job in JobSubmissionClient(ray_cluster.jobs_url).list_jobs() if job.submission_id
+    )
+    assert "HF_TOKEN" in job.runtime_env["env_vars"]
     expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
     report = CPFEReport.load("s3://audits/submitted")
     assert (numbers(report), support.executor_of(report)) == (numbers(expected), "existing")

@@ -7,6 +7,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
+from cpfe_ray.cluster.resources import MODEL_ONLY
 from cpfe_ray.config import JobConfig, without_unset
 from tests.support import ROOT
 
@@ -49,3 +50,19 @@ def test_entrypoints_compose():
         assert config.output.startswith("s3://")
         assert config.cluster.gpus_per_actor == 1
         assert config.cluster.wait_s > 0
+
+
+def test_every_node_gets_the_hubs_token_and_gpu_nodes_only_the_model():
+    cluster = RAY_JOB["spec"]["rayClusterSpec"]
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        (container,) = group["template"]["spec"]["containers"]
+        (token,) = (each for each in container["env"] if each["name"] == "HF_TOKEN")
+        assert token["valueFrom"]["secretKeyRef"]["optional"]
+        has_gpu = "nvidia.com/gpu" in container["resources"]["limits"]
+        assert (MODEL_ONLY in group.get("labels", {}).items()) == has_gpu
+
+
+def test_the_image_has_a_compiler_and_finds_gkes_driver():
+    lines = (ROOT / "jobs/Dockerfile").read_text().splitlines()
+    words = {word for line in lines if not line.startswith("#") for word in line.split()}
+    assert words >= {"gcc", "libc6-dev", "LD_LIBRARY_PATH=/usr/local/nvidia/lib64"}

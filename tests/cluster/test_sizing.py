@@ -1,6 +1,6 @@
 import pytest
 
-from cpfe_ray.cluster.sizing import actor_pool
+from cpfe_ray.cluster.sizing import actor_pool, spared_nodes
 from cpfe_ray.config import Cluster
 
 GIB = 2**30
@@ -20,17 +20,19 @@ def node(cpus, memory=64, gpus=0):
         ({}, LARGE, [node(4, memory=2)], (1, 4, 0)),
         ({"actors": 3}, SMALL, [node(8)], (3, 1, 0)),
         ({"actors": 30}, SMALL, [node(8)], (8, 1, 0)),
-        ({}, SMALL, [node(8), node(4, gpus=2), node(4, gpus=1)], (3, 0, 1)),
+        ({}, LARGE, [node(8), node(8, memory=9), node(8, memory=2)], (9, 1, 0)),
+        ({}, SMALL, [node(8), node(4, gpus=2), node(4, gpus=1)], (3, 1, 1)),
         ({"gpus_per_actor": 0}, SMALL, [node(4, gpus=2)], (4, 1, 0)),
-        ({"gpus_per_actor": 0.1}, SMALL, [node(4, gpus=2)], (20, 0, 0.1)),
-        ({"gpus_per_actor": 0.4}, SMALL, [node(4, gpus=2)], (4, 0, 0.4)),
-        ({"gpus_per_actor": 1, "actors": 4, "wait_s": 60}, SMALL, [], (4, 0, 1)),
+        ({"gpus_per_actor": 0.1}, SMALL, [node(4, gpus=2)], (20, 0.2, 0.1)),
+        ({"gpus_per_actor": 0.4}, SMALL, [node(4, gpus=2)], (4, 1, 0.4)),
+        ({"gpus_per_actor": 1, "actors": 4, "wait_s": 60}, SMALL, [], (4, 1, 1)),
         ({"wait_s": 60}, SMALL, [], (1, 1, 0)),
     ],
 )
 def test_size_cores_and_gpus(options, parameters, nodes, expected):
     pool = actor_pool(Cluster(**options), parameters, nodes)
     assert (pool.size, pool.cores, pool.gpus) == expected
+    assert pool.reserved_cpus == pytest.approx(pool.cores, abs=0.005)
     if nodes:
         assert pool.size * pool.reserved_cpus + pool.task_cpus <= sum(has["CPU"] for has in nodes)
 
@@ -44,8 +46,12 @@ def test_loaders_suit_the_actors_and_are_few_for_little_work(nodes, shards, load
     assert (pool.loaders(shards), pool.loaders(1)) == (loaders, 1)
 
 
-def test_a_pool_larger_than_the_cluster_cannot_starve_its_tasks():
-    assert actor_pool(Cluster(actors=4, wait_s=5), SMALL, [node(1)]).task_cpus == 0
+@pytest.mark.parametrize(
+    ("cpus", "autoscales", "spared"),
+    [(0, True, []), (2, False, []), (2, True, ["gpu"]), (32, False, ["gpu"])],
+)
+def test_gpu_nodes_are_spared_unless_a_fixed_cluster_needs_their_cpus(cpus, autoscales, spared):
+    assert spared_nodes({"plain": node(cpus), "gpu": node(96, gpus=8)}, autoscales) == spared
 
 
 def test_a_cpu_actor_reserves_its_memory_or_all_that_a_node_has():

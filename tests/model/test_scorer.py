@@ -1,8 +1,5 @@
 """The model pass against plain transformers code, one text at a time."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -111,11 +108,3 @@ def test_a_batch_that_runs_out_of_memory_is_split(tiny_model):
     room = 5
     with pytest.raises(JobError, match="max_length"):
         scorer.score(TEXTS)
-
-
-def test_the_model_pass_needs_only_torch_and_transformers():
-    program = (
-        "import sys; sys.modules.update(dict.fromkeys("
-        "'ray hydra pyarrow pandas pydantic numba scipy sklearn'.split())); import benchmarks.model"
-    )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,0 +1,95 @@
+"""Files at and beyond the readers' limits. benchmarks.limits times them, at gigabytes."""
+
+import io
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cpfe_ray.data import reading, records
+from cpfe_ray.errors import InputError
+from tests.data import outsized
+from tests.data.support import rows_of, staged
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its peak memory from /proc")
+def test_outsized_files_are_refused_in_bounded_memory(tmp_path):
+    files = [outsized.written(tmp_path, name, 300 << 20) for name in outsized.FILES]
+    files = [file.rename(tmp_path / f"{index}-{file.name}") for index, file in enumerate(files)]
+    run = outsized.dry_run(*files)
+    for file in files:
+        file.unlink()
+    assert (run.code, "Traceback" in run.text) == (2, False)
+    for file, (_, phrase) in zip(files, outsized.FILES.values(), strict=True):
+        assert phrase in next(line for line in run.text.splitlines() if file.name in line)
+    assert run.megabytes < 600  # all of them in one process
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "json", "parquet", "feather"])
+def test_what_users_really_bring_is_inside_the_limits(tmp_path, form):
+    """The longest text, escaped where JSON does so, in an array of 18 MB; and an embedding."""
+    texts, path = ["é" * 1_000_000] * 3, tmp_path / f"p.{form}"
+    frame = pd.DataFrame(np.zeros((3, 4096))).add_prefix("e").assign(text=texts, label="positive")
+    if form.startswith("json"):
+        frame.to_json(path, orient="records", lines=form == "jsonl")
+    else:
+        getattr(frame, f"to_{form}")(path)
+    assert rows_of(path) == [(1, text) for text in texts]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats(allow_nan=False) | st.text('a\\"é😀\n],', max_size=30),
+    lambda inner: st.lists(inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from("abc"), VALUES), max_size=5),
+    st.sampled_from([None, 1]),
+    st.integers(1, 9),
+    st.data(),
+)
+def test_an_array_read_in_pieces_is_what_json_reads_whole(items, indent, piece, data):
+    text = json.dumps(items, indent=indent)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records, "_CHUNK_CHARACTERS", piece)
+        assert list(records._array(1, text[0], io.StringIO(text[1:] + "\n"))) == items
+        cut = text[: data.draw(st.integers(1, len(text) - 1))]
+        for broken in (cut, f"{text}\n{text}"):
+            with pytest.raises(InputError, match="not valid JSON"):
+                list(records._array(1, broken[0], io.StringIO(broken[1:])))
+
+
+def test_a_fault_far_down_an_array_has_its_line(saved, monkeypatch):
+    monkeypatch.setattr(records, "_CHUNK_CHARACTERS", 50)
+    lines = ["[", *['{"text": "a", "label": "positive"},'] * 40, '{"text" "b"},', "]"]
+    (failure,) = staged(saved("\n".join(lines), "p.json"))
+    assert "line 42 is not valid JSON" in str(failure)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_shuffled_platform_is_checked_once_and_not_once_a_batch(tmp_path, monkeypatch, form):
+    names = np.random.default_rng(0).permutation(40_000) % 100
+    frame = pd.DataFrame({"platform": names.astype(str), "text": np.arange(40_000).astype(str)})
+    frame, path = frame.assign(label="positive"), tmp_path / f"p.{form}"
+    if form == "csv":
+        frame.to_csv(path)
+    else:
+        pq.write_table(pa.table(frame.astype({"platform": "category"})), path, row_group_size=5000)
+    calls, check = [], reading.checked_rows
+    monkeypatch.setattr(reading, "checked_rows", lambda *given: calls.append(1) or check(*given))
+    platforms = staged(path)
+    assert len(calls) == 100
+    for platform in platforms:
+        (shard,) = platform.shards
+        assert shard.read(["text"])[0].to_pylist() == list(
+            frame.text[frame.platform == platform.name]
+        )

@@ -1,0 +1,91 @@
+"""What can be shown of the GPU path without a GPU."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.started import Started
+from cpfe_ray.errors import InputError, JobError
+from cpfe_ray.model.card import read_card
+from tests.model.support import TEXTS, started
+from tests.support import ROOT
+
+without_a_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+
+
+def torchs_reason():
+    with pytest.raises((AssertionError, RuntimeError)) as raised:
+        torch.cuda.init()
+    return str(raised.value).splitlines()[0].rstrip(".")
+
+
+@without_a_gpu
+def test_a_promised_gpu_never_gives_way_to_the_cpu(tiny_model):
+    card = read_card(str(tiny_model()))
+    assert Started(card, gpus=None).device_name == "cpu"
+    with pytest.raises(InputError, match="gpus_per_actor=0") as refusal:
+        Started(card, gpus=0.5)
+    assert torchs_reason() in str(refusal.value)
+
+
+def test_half_precision_sends_only_halved_weights_to_the_device(tiny_model, monkeypatch):
+    sent = []
+
+    def send(model, _device):
+        sent.append({weight.dtype for weight in model.base_model.parameters()})
+
+    monkeypatch.setattr(torch.nn.Module, "to", send)
+    started(tiny_model(), "bfloat16")
+    assert sent == [{torch.bfloat16}]
+
+
+@pytest.mark.parametrize("family", ["wordpiece", "byte_bpe", "distilbert"])
+@pytest.mark.parametrize("texts", [TEXTS, TEXTS[:1]], ids=["padded", "unpadded"])
+def test_a_batch_asks_the_device_nothing(tiny_model, monkeypatch, family, texts):
+    """Tensors on the meta device have no values, so to read one raises."""
+    model = started(tiny_model(family))
+    scorer, rows = model.transformer.scorer, np.arange(len(texts))
+    scorer.model.to("meta")
+    monkeypatch.setattr(scorer, "_to_device", lambda array: torch.from_numpy(array).to("meta"))
+    for targets in (None, np.zeros(len(texts), int)):
+        logits, *_ = scorer._run_batch(model.transformer.prepare(texts), rows, targets)
+        assert logits.shape == (len(texts), 2)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "precision", "targets", "named"),
+    [
+        (1, "float32", {}, {"max_length", "precision"}),
+        (1, "bfloat16", {0: 1}, {"max_length", "attribution.enabled"}),
+        (0.5, "bfloat16", {}, {"max_length", "gpus_per_actor"}),
+    ],
+)
+def test_a_full_device_names_only_settings_that_can_help(
+    tiny_model, monkeypatch, gpus, precision, targets, named
+):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("cpfe_ray.model.scorer.device_for", lambda _: torch.device("cpu"))
+    model = Started(read_card(str(tiny_model())), precision, gpus)
+    model.model.register_forward_pre_hook(full)
+    with pytest.raises(JobError) as raised:
+        model.score(["good"], targets)
+    settings = "max_length", "precision", "attribution.enabled", "gpus_per_actor"
+    assert {name for name in settings if name in str(raised.value)} == named
+
+
+@pytest.mark.slow
+@without_a_gpu
+def test_gpu_check_needs_only_torch_and_transformers_and_fails_without_a_gpu(tmp_path):
+    absent = "ray hydra pyarrow pandas pydantic numba scipy sklearn peft"
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))"
+    )
+    command = ["make", "gpu-check", f"PYTHON=PYTHONPATH={tmp_path} {sys.executable}"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert torchs_reason() in done.stderr
