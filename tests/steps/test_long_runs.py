@@ -116,28 +116,42 @@ def test_a_stall_is_no_batch_for_too_long_and_is_reported_once(
 ):
     from cpfe_ray.cluster import datasets
 
-    class Slow:
-        """One shard takes it 16 s."""
+    class WhileScoring(float):
+        """A limit that the start of workers, which may be slow, does not count against."""
 
-        classes_ = ("negative", "positive")
+        def __add__(self, _wait):
+            return self
+
+        def __lt__(self, still_seconds):
+            return still_seconds > float(self) and any(tmp_path.glob("*.scoring"))
+
+    class Slow:
+        """Its one shard takes twelve calls of a second."""
+
+        classes_, calls = ("negative", "positive"), 0
 
         def predict_proba(self, texts):
-            time.sleep(2)
+            self.calls += 1
+            if self.calls == 3:
+                (tmp_path / "slow.scoring").touch()
+            time.sleep(1)
+            if self.calls == 12:
+                (tmp_path / "slow.scoring").unlink()
             return [[0.5, 0.5]] * len(texts)
 
     class Stuck(Words):
         def score(self, inputs):
-            tempfile.mkstemp(".try", dir=tmp_path)
+            tempfile.mkstemp(".scoring", dir=tmp_path)
             time.sleep(3600)
 
     for name in "ab":
-        text_frame(2048).assign(text="so").to_csv(tmp_path / f"{name}.csv")
-    monkeypatch.setattr(datasets, "STALL_SECONDS", 10)
+        text_frame(12 * 256).assign(text="so").to_csv(tmp_path / f"{name}.csv")
+    monkeypatch.setattr(datasets, "STALL_SECONDS", WhileScoring(4))
     model = run_job(Slow(), cluster=ON_RAY).to_dict()["provenance"]["model"]
     assert model["shards_scored"] == 1
     with pytest.raises(JobError, match=r"^scoring stalled"):
         run_job(Stuck(), cluster=ON_RAY)
-    assert len(list(tmp_path.glob("*.try"))) == 1
+    assert len(list(tmp_path.glob("*.scoring"))) == 1
 
 
 def test_a_transformer_shows_life_at_every_batch(tiny_model):
