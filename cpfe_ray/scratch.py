@@ -4,12 +4,15 @@ import fcntl
 import os
 import secrets
 import shutil
+import socket
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_PREFIX = "cpfe_ray-run-"
+# By machine, as a lock on a folder that several share is seen only where it was taken.
+_PREFIX = f"cpfe_ray-run-{zlib.crc32(socket.gethostname().encode()):08x}"
 abandoned: set[str] = set()  # the names of the folders that this process has cleared away
 
 

@@ -44,7 +44,7 @@ class Checkpoint:
         """For `from_pretrained`."""
         if self.is_folder:
             return {}
-        local = hub.is_down_for(self.source)
+        local = hub.is_down_for(self.source, self.token)
         return {"revision": self.revision, "token": self.token, "local_files_only": local}
 
     def file(self, *names: str) -> Path | None:

@@ -12,14 +12,15 @@ from cpfe_ray.errors import JobError, first_line, quoted
 T = TypeVar("T")
 
 _RETRY_SECONDS = 30
-_outages: dict[str, str | None] = {}  # by repository, as found during the latest try
+# By repository and token, as found during the latest try.
+_outages: dict[tuple[str, str | None], str | None] = {}
 
 
-def is_down_for(repository: str) -> bool:
+def is_down_for(repository: str, token: str | None) -> bool:
     """Asked once a try: the hub's client would spend 20 seconds on each file that a model lacks."""
-    if repository not in _outages:
-        _outages[repository] = _outage(repository)
-    return _outages[repository] is not None
+    if (asked := (repository, token)) not in _outages:
+        _outages[asked] = _outage(*asked)
+    return _outages[asked] is not None
 
 
 def was_down() -> bool:
@@ -34,7 +35,7 @@ def patiently(name: str, load: Callable[[], T]) -> T:
             return load()
         except Exception as error:
             # It may have gone down since it was asked.
-            causes = (cause or _outage(repository) for repository, cause in _outages.items())
+            causes = (cause or _outage(*asked) for asked, cause in _outages.items())
             if not (cause := next(filter(None, causes), None)):
                 raise
             if time.monotonic() > deadline:
@@ -45,9 +46,9 @@ def patiently(name: str, load: Callable[[], T]) -> T:
         time.sleep(_RETRY_SECONDS / 6)
 
 
-def _outage(repository: str) -> str | None:
+def _outage(repository: str, token: str | None) -> str | None:
     try:
-        get_hf_file_metadata(hf_hub_url(repository, "config.json"), timeout=10)
+        get_hf_file_metadata(hf_hub_url(repository, "config.json"), token=token, timeout=10)
     except HfHubHTTPError as error:
         status = error.response.status_code
         return f"HTTP {status}" if status >= 500 or status in (408, 429) else None
