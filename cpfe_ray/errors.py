@@ -50,7 +50,7 @@ class JobError(RuntimeError):
 
 
 class Lost(JobError):
-    """One of the job's own files is gone or damaged, and can be made again."""
+    """Some of the job's own work is gone or damaged, and can be done again."""
 
 
 def quoted(value: object, limit: int = 40) -> str:

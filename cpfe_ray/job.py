@@ -39,8 +39,8 @@ def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> tuple[Document, 
         for _ in range(_RESTARTS):
             try:
                 return _steps(plan, executor, folder)
-            except Lost as lost:  # as when the cache is pruned; what is left of it still serves
-                terminal.say(f"{lost} Making it again.")
+            except Lost as lost:  # as when the cache is pruned
+                terminal.say(f"{lost} Starting again, from what the cache still has.")
         return _steps(plan, executor, folder)
 
 

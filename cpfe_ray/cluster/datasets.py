@@ -12,6 +12,7 @@ import ray.data
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow
+from cpfe_ray.cluster.patience import Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.cluster.supervisor import Supervisor, supervised
@@ -37,7 +38,7 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
         dataset = _dataset(items, blocks).map_batches(
             apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
         )
-        for row in supervisor.rows(dataset, resources.Patience.for_tasks(options)):
+        for row in supervisor.rows(dataset, Patience(options)):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"])
 
 
@@ -84,7 +85,7 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 **WHOLE_BLOCKS,
             )
         )
-        patience = resources.Patience.for_actors(options, "GPU" if pool.gpus else "CPU")
+        patience = Patience(options, resource="GPU" if pool.gpus else "CPU")
         for row in supervisor.rows(dataset, patience, STALL_SECONDS + options.wait_s):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"], row["device"])
 

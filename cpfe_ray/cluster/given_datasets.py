@@ -11,6 +11,7 @@ import ray.data
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure
 from cpfe_ray.cluster.executor import Crash, Done
+from cpfe_ray.cluster.patience import Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.supervisor import supervised
 from cpfe_ray.config import Cluster
@@ -38,7 +39,7 @@ def mapped(step: Callable[[pa.Table], Any], held: Held, options: Cluster) -> Ite
             )
 
         checked = dataset.map_batches(apply, **WHOLE_BLOCKS, **off_gpu_nodes(options))
-        rows = supervisor.rows(checked, resources.Patience.for_tasks(options))
+        rows = supervisor.rows(checked, Patience(options))
         for index, row in enumerate(rows):
             yield Done(index, pickle.loads(row["result"]), row["node"])
 

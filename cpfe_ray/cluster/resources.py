@@ -1,6 +1,6 @@
 """What the cluster has, and whether its nodes can reach what the job needs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cpfe_ray.cluster.executor import Crash
+from cpfe_ray.cluster.sizing import Node
 from cpfe_ray.cluster.staging import LEASE
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, JobError, first_line
@@ -15,15 +16,13 @@ from cpfe_ray.storage.location import Location
 
 MODEL_ONLY = "cpfe-ray/only", "model"  # the label of a node that is to run no other step
 _PROBE_SECONDS = 120
-POLL_SECONDS = 2
-_GRACE_SECONDS = 30  # for a node to come back
 
 
-def worker_nodes() -> dict[str, dict[str, float]]:
+def worker_nodes() -> dict[str, Node]:
     return {node["NodeID"]: node["Resources"] for node in _workers()}
 
 
-def task_nodes() -> dict[str, dict[str, float]]:
+def task_nodes() -> dict[str, Node]:
     """Those that may read and resample."""
     return {
         n["NodeID"]: n["Resources"] for n in _workers() if MODEL_ONLY not in n["Labels"].items()
@@ -55,36 +54,6 @@ def check_capacity(options: Cluster, has_model: bool) -> None:
         )
     if not any(has.get("CPU") for has in task_nodes().values()):
         raise InputError(f"the cluster has no CPU for tasks. Add a worker node {advice}")
-
-
-class Patience:
-    """Work may take as long as it takes, but not for ever without a node that can run it."""
-
-    def __init__(self, options: Cluster, lack: Callable[[], str | None]) -> None:
-        """`lack` names the node that is missing, if one is."""
-        self._limit, self._lack, self._alone_s = options.wait_s + _GRACE_SECONDS, lack, 0
-
-    @classmethod
-    def for_tasks(cls, options: Cluster, memory: int = 0) -> "Patience":
-        def lack() -> str | None:
-            if not task_nodes():
-                return "worker node"
-            is_too_small = largest_memory() < memory
-            return f"worker node with {memory / 2**30:.1f} GiB" if is_too_small else None
-
-        return cls(options, lack)
-
-    @classmethod
-    def for_actors(cls, options: Cluster, resource: str) -> "Patience":
-        lack = f"worker node with a {resource}"
-        return cls(options, lambda: None if ray.cluster_resources().get(resource) else lack)
-
-    def check(self) -> None:
-        """To be called after each POLL_SECONDS in which nothing finished."""
-        lack = self._lack()
-        self._alone_s = self._alone_s + POLL_SECONDS if lack else 0
-        if self._alone_s > self._limit:
-            raise JobError(f"the cluster has no {lack}. Add one, or raise cluster.wait_s.")
 
 
 def largest_memory() -> float:

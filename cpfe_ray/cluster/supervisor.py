@@ -19,6 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash
+from cpfe_ray.cluster.patience import POLL_SECONDS, Patience
 from cpfe_ray.cluster.register import Register
 from cpfe_ray.errors import JobError
 
@@ -55,7 +56,7 @@ class Supervisor:
                 ray.kill(actor)
 
     def rows(
-        self, dataset: Any, patience: resources.Patience, stall_seconds: float = math.inf
+        self, dataset: Any, patience: Patience, stall_seconds: float = math.inf
     ) -> Iterator[dict[str, Any]]:
         """The Dataset runs in a thread, so that this one can watch the nodes and the actors."""
         arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -63,12 +64,12 @@ class Supervisor:
         signs, still_seconds = None, 0
         while True:
             try:
-                arrival = arrivals.get(timeout=resources.POLL_SECONDS)
+                arrival = arrivals.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 self.kill_actors(spared_nodes=resources.worker_nodes())
                 patience.check()
                 before, signs = signs, ray.get(self._register.signs_of_life.remote())
-                still_seconds = still_seconds + resources.POLL_SECONDS if signs == before else 0
+                still_seconds = still_seconds + POLL_SECONDS if signs == before else 0
                 if still_seconds > stall_seconds:  # no Crash, as another try would stall as long
                     raise JobError(
                         f"scoring stalled: no batch was finished in {stall_seconds / 60:.0f} "

@@ -7,6 +7,7 @@ import ray
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Done, Task
+from cpfe_ray.cluster.patience import POLL_SECONDS, Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.config import Cluster
 
@@ -33,7 +34,9 @@ def _pair(step: Callable[..., Any], *arguments: Any) -> list[_Result]:
 def submit(
     step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int, spread: bool
 ) -> Task:
-    where = {"scheduling_strategy": "SPREAD" if spread else "DEFAULT", **off_gpu_nodes(options)}
+    where = off_gpu_nodes(options, memory) | {
+        "scheduling_strategy": "SPREAD" if spread else "DEFAULT"
+    }
     task: Any = _one.options(name=step.__name__, memory=memory, **where)
     return task.remote(step, *arguments)
 
@@ -41,7 +44,7 @@ def submit(
 def submit_pair(
     step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int
 ) -> Any:
-    task: Any = _pair.options(name=step.__name__, memory=memory, **off_gpu_nodes(options))
+    task: Any = _pair.options(name=step.__name__, memory=memory, **off_gpu_nodes(options, memory))
     return task.remote(step, *arguments)
 
 
@@ -52,8 +55,8 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
 
 
 def next_done(tasks: Sequence[Task], options: Cluster, memory: int) -> Done:
-    patience = resources.Patience.for_tasks(options, memory)
-    while not (done := ray.wait(list(tasks), timeout=resources.POLL_SECONDS)[0]):
+    patience = Patience(options, memory)
+    while not (done := ray.wait(list(tasks), timeout=POLL_SECONDS)[0]):
         patience.check()
     with resources.plain_errors():
         return Done(tasks.index(done[0]), *ray.get(done[0]))
