@@ -4,7 +4,7 @@ import struct
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -14,7 +14,8 @@ from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.errors import InputError
 
 # A part that must be unpacked whole may swell this many times, or up to this size in any case.
-_MAX_SWELLING, _ANY_SWELLING_BYTES = 200, 64 << 20
+_MAX_SWELLING, _ANY_SWELLING_BYTES = 200, 256 << 20
+_SNAPPY_SWELLING = 20  # it reaches 21 only on one repeated value
 _CHUNK_BYTES = 1 << 20
 
 
@@ -29,8 +30,8 @@ def lines(text: IO[str], may_run_on: tuple[str, ...] = ()) -> Iterator[str]:
 
 def too_long(what: str) -> InputError:
     return InputError(
-        f"{what} has over {MAX_LINE_CHARACTERS:,} characters, the limit. Check that the file is "
-        "a table with a row on each line, and leave out any huge cell."
+        f"{what} has over {MAX_LINE_CHARACTERS:,} characters, the limit. Give one row on each line "
+        "or, in JSON, one array of rows with nothing around it. Leave out any huge cell."
     )
 
 
@@ -42,22 +43,23 @@ def check_columns(columns: int, what: str = "it") -> None:
         )
 
 
-def check_swelling(packed: int, unpacked: int, what: str = "it") -> None:
-    if unpacked > max(_MAX_SWELLING * packed, _ANY_SWELLING_BYTES):
+def check_swelling(packed: int, unpacked: int, what: str = "it", most: int = _MAX_SWELLING) -> None:
+    if unpacked > max(most * packed, _ANY_SWELLING_BYTES):
         raise InputError(
-            f"{what} unpacks to over {_MAX_SWELLING} times its size, the limit. Leave out any huge "
+            f"{what} unpacks to over {most} times its size, the limit. Leave out any huge "
             "cell, or save the file without compression."
         )
 
 
-def spooled(unpacking: IO[bytes], packed: IO[bytes]) -> IO[bytes]:
+@contextmanager
+def spooled(unpacking: IO[bytes], packed: IO[bytes]) -> Iterator[IO[bytes]]:
     """For a format whose reader seeks."""
-    copy = tempfile.TemporaryFile()  # noqa: SIM115
-    while chunk := unpacking.read(_CHUNK_BYTES):
-        copy.write(chunk)
-        check_swelling(packed.tell(), copy.tell())
-    copy.seek(0)
-    return copy
+    with tempfile.TemporaryFile() as copy:
+        while chunk := unpacking.read(_CHUNK_BYTES):
+            copy.write(chunk)
+            check_swelling(packed.tell(), copy.tell())
+        copy.seek(0)
+        yield copy
 
 
 def check_workbook(stream: IO[bytes]) -> None:
@@ -72,7 +74,8 @@ def check_parquet(metadata: Any, names: Collection[str]) -> None:
         for chunk in map(group.column, range(group.num_columns)):
             name, size = chunk.path_in_schema.partition(".")[0], chunk.total_uncompressed_size
             if name in names and chunk.physical_type == "BYTE_ARRAY":
-                check_swelling(chunk.total_compressed_size, size, f"its column {name}")
+                most = _SNAPPY_SWELLING if chunk.compression == "SNAPPY" else _MAX_SWELLING
+                check_swelling(chunk.total_compressed_size, size, f"its column {name}", most)
                 if size > 4 * MAX_LINE_CHARACTERS * max(group.num_rows, 1):
                     raise too_long(f"a cell of its column {name}")
 

@@ -63,7 +63,8 @@ def _rows(lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[list[str]]:
             yield row
     except csv.Error as error:
         if "field limit" in str(error):
-            problem = f"has a field of over {MAX_TEXT_CHARACTERS:,} characters, the limit, or "
+            limit = f"{MAX_TEXT_CHARACTERS:,} characters, the limit"
+            problem = f"has a field of over {limit} (shorten it), or "
         else:
             problem = ""
         raise InputError(

@@ -5,7 +5,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, Any
 
 import pyarrow as pa
@@ -40,8 +40,8 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
         raise InputError("it is an archive. Unpack it, and give the file or folder that it holds.")
     kind = options.read.format or ending.format or "csv"
     try:
-        with file.open() as stream:
-            yield _READERS[kind](_unpacked(stream, ending.codec, kind), options)
+        with file.open() as stream, _unpacked(stream, ending.codec, kind) as unpacked:
+            yield _READERS[kind](unpacked, options)
     except UnicodeError:
         unknown = not options.read.format and not ending.format
         raise InputError(
@@ -57,16 +57,16 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
         ) from None
 
 
-def _unpacked(stream: Any, codec: str | None, kind: str) -> Any:
+def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManager[Any]:
     # In a name such as posts.parquet.gzip, the codec is often that of the columns within.
     if codec is None or (kind == "parquet" and stream.peek(4).startswith(b"PAR1")):
-        return stream
+        return nullcontext(stream)
     unpacked: Any = (
         gzip.GzipFile(fileobj=stream)  # Python's own allows padding at the end
         if codec == "gzip"
         else io.BufferedReader(pa.CompressedInputStream(stream, codec))
     )
-    return bounds.spooled(unpacked, stream) if kind in _SEEKING else unpacked
+    return bounds.spooled(unpacked, stream) if kind in _SEEKING else nullcontext(unpacked)
 
 
 def check_encoding(options: FileOptions) -> None:

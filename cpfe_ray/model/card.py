@@ -16,6 +16,7 @@ from cpfe_ray.model.adapter import base_of, head_size, settings_of
 from cpfe_ray.model.checkpoint import ADAPTER_CONFIG, Checkpoint
 from cpfe_ray.model.predictor import as_a_function
 from cpfe_ray.model.protocol import uncapitalised
+from cpfe_ray.model.tokenising import fingerprint
 
 _LENGTH_WHEN_UNSTATED = 512
 _REMOTE_CODE = (
@@ -29,6 +30,7 @@ class ModelCard:
     base: Checkpoint
     adapter: Checkpoint | None
     tokenizer: Checkpoint
+    tokenizer_fingerprint: str
     outputs: list[str] = field(hash=False)  # their names, in the order of the logits
     is_multi_label: bool | None  # None for an adapter that was saved with no word on it
     max_length: int
@@ -105,6 +107,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         base=base,
         adapter=adapter,
         tokenizer=reader,
+        tokenizer_fingerprint=fingerprint(tokenizer),
         outputs=[str(config.id2label[index]) for index in range(config.num_labels)],
         is_multi_label=is_multi_label if is_multi_label or described == given else None,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,

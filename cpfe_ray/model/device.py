@@ -1,5 +1,7 @@
 """The device that a transformer runs on, and what to do when it is full."""
 
+import re
+
 import torch
 
 from cpfe_ray.errors import InputError, first_line
@@ -12,6 +14,8 @@ def device_for(gpus: float | None) -> torch.device:
     try:
         torch.ones(1, device="cuda").add(1).item()  # a card can be seen and yet run no kernel
     except (AssertionError, RuntimeError) as error:
+        if re.search("out of memory|busy", str(error)):
+            raise  # it may pass, so the job tries again
         raise InputError(
             f"this machine has no GPU that torch {torch.__version__} can use: "
             f"{first_line(error).rstrip('.')}. Install a torch that suits the GPU and its driver "

@@ -12,6 +12,7 @@ from cpfe_ray.model import hub
 from cpfe_ray.model.adapter import applied, without_adapter
 from cpfe_ray.model.card import ModelCard, quieten
 from cpfe_ray.model.first_token import skip_unread_tokens
+from cpfe_ray.model.tokenising import fingerprint
 
 
 @lru_cache(maxsize=1)  # a worker gets the card anew with every shard
@@ -28,9 +29,15 @@ def load_weights(card: ModelCard) -> Any:
 
 
 def _tokenizer(card: ModelCard) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
         card.tokenizer.source, trust_remote_code=card.trust_remote_code, **card.tokenizer.options
     )
+    if fingerprint(tokenizer) != card.tokenizer_fingerprint:
+        raise InputError(
+            "a worker's tokenizer differs from the one checked at the start. Give every node the "
+            "same files, and the same version of transformers."
+        )
+    return tokenizer
 
 
 def _weights(card: ModelCard) -> Any:

@@ -1,5 +1,6 @@
 """Texts to token ids, and ids to the tokens that people read."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,12 @@ def encode(tokenizer: Any, texts: Sequence[Text], limit: int) -> Inputs:
     if full := [texts[row] for row in np.flatnonzero(truncated).tolist()]:
         truncated[truncated] = [len(ids) > limit for ids in tokenised(full, limit + 1)["input_ids"]]
     return {**inputs, "truncated": truncated}
+
+
+def fingerprint(tokenizer: Any) -> str:
+    """transformers makes up a default for each of a tokenizer's files that it does not find."""
+    seen = len(tokenizer), tokenizer("A Naïve reader's 2 films, 中文!")["input_ids"]
+    return hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
 
 
 def token_names(tokenizer: Any, ids: Ragged) -> list[list[str | None]]:

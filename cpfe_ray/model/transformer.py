@@ -32,6 +32,7 @@ class Transformer(Model):
         self.options = {
             "max_length": card.max_length,
             "precision": precision,
+            "tokenizer": card.tokenizer_fingerprint,
             "trust_remote_code": card.trust_remote_code,
         } | ({"output": self._output} if head else {})
 

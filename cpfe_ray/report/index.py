@@ -1,4 +1,4 @@
-"""An output's index. `index.json` repeats the runs' manifests, so that each is read only once."""
+"""An output's index. In a bucket, `index.json` repeats the manifests, to spare requests."""
 
 import json
 from typing import Any
@@ -13,13 +13,14 @@ _Manifests = dict[str, dict[str, Any]]  # by folder, newest first
 
 
 def refresh_index(output: Location) -> None:
-    known, indexed = _remembered(output), None
+    known, indexed = {} if output.is_local else _remembered(output), None
     # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
     while (found := _complete_runs(output, known)) != indexed:
         history_of_runs = history.runs_of(list(found.items()))
         (output / "index.html").write(render_index(history.families(history_of_runs)).encode())
         (output / "index.csv").write(to_csv(history.index_rows(history_of_runs)))
-        (output / "index.json").write(json.dumps(list(found.values())).encode())
+        if not output.is_local:
+            (output / "index.json").write(json.dumps(list(found.values())).encode())
         known = indexed = found
 
 
@@ -27,9 +28,15 @@ def _remembered(output: Location) -> _Manifests:
     """By run id, so a folder that was renamed is read again: its name may pass to another run."""
     try:
         stored = json.loads((output / "index.json").read())
-        return {each["run_id"]: each for each in stored if runs.is_manifest(each)}
+        known = {each["run_id"]: each for each in stored if runs.is_manifest(each)}
     except (FileNotFoundError, ValueError, TypeError):
         return {}
+    # A lifecycle rule deletes the oldest runs' files, and may leave their folders.
+    for run_id in sorted(known):
+        if (output / "runs" / run_id / runs.MANIFEST).is_file():
+            break
+        del known[run_id]
+    return known
 
 
 def _complete_runs(output: Location, known: _Manifests) -> _Manifests:

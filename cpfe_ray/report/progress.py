@@ -56,6 +56,10 @@ class Progress:
         if self._bar.disable and total:
             terminal.say(f"{line} to do")
 
+    def expect(self, count: int) -> None:
+        """What is left to do now, which is more than was planned if work was lost."""
+        self._total = self._done + count
+
     def advance(self, count: int, node: str | None = None, steps: int | None = None) -> None:
         """`steps` is the progress towards the total, where that has a unit of its own."""
         self._done += count

@@ -16,7 +16,7 @@ from cpfe_ray.data.formats import plain_size
 from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.data.reading import Piece, Rules, classes_in
 from cpfe_ray.data.sources import Held, Listing, Source
-from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.steps.cached import Outputs
@@ -47,7 +47,10 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
     written = [*written_in(output), cache]
-    reference, sources = choose_sources(config, frames, written)
+    try:
+        reference, sources = choose_sources(config, frames, written)
+    except PermissionError as error:
+        raise InputError(f"{first_line(error)}. Inputs need permission to list and read.") from None
     check_writable(output, "output")
     if config.cache:
         check_writable(cache, "cache")

@@ -48,7 +48,10 @@ class Roster:
 def check_names(named: Sequence[tuple[str, object]]) -> None:
     """Each platform's name, and where its rows are."""
     if len(named) > MAX_PLATFORMS:
-        raise InputError(f"{len(named):,} platforms is over the limit of {MAX_PLATFORMS:,} a run.")
+        raise InputError(
+            f"{len(named):,} platforms, with the reference, is over the limit of {MAX_PLATFORMS:,} "
+            "a run. Split them over several runs."
+        )
     for name, count in Counter(name for name, _ in named).items():
         if count > 1:
             places = listed((place for each, place in named if each == name), 4)

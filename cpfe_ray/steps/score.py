@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cpfe_ray.cluster.executor import Crash, Done, Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.errors import JobError
+from cpfe_ray.errors import JobError, counted
 from cpfe_ray.model.protocol import Model
 from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
@@ -81,7 +81,7 @@ def _fill(
         if len(usable) < len(platforms) and not cause:  # what a failed one claimed falls to others
             platforms, todo = usable, left
             continue
-        cause = cause or "finished shards are missing from the cache, which every node must share"
+        cause = cause or "finished shards are gone: the cache was pruned, or nodes do not share it"
         fruitless = 0 if len(left) < len(todo) else fruitless + 1
         if fruitless == _FRUITLESS_ATTEMPTS:
             raise JobError(
@@ -89,7 +89,10 @@ def _fill(
                 "for the next run."
             )
         if todo := left:
-            terminal.say(f"Scoring was interrupted ({cause}); retrying {len(todo):,} shards.")
+            progress.expect(sum(work.texts for work in todo))
+            terminal.say(
+                f"Scoring was interrupted ({cause}); retrying {counted(len(todo), 'shard')}."
+            )
     return finished
 
 

@@ -1,5 +1,6 @@
 """The layout of an output: `runs/<run id>/`, where a run exists once its manifest does."""
 
+import errno
 import hashlib
 import json
 import re
@@ -36,10 +37,9 @@ def check_writable(folder: Location, key: str) -> None:
         else:
             _probe(folder)
     except OSError as error:
-        is_blocked = isinstance(error, NotADirectoryError)
+        causes = {errno.ENOTDIR: "a file is in the way", errno.ENOENT: "there is no such bucket"}
         raise InputError(
-            f"{key} {folder} cannot be written: "
-            f"{'a file is in the way' if is_blocked else error.strerror}. "
+            f"{key} {folder} cannot be written: {causes.get(error.errno or 0, error.strerror)}. "
             f"Set {key} to a folder or bucket that you can write to."
         ) from None
 

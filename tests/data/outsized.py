@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,8 @@ def huge_cell(save):
     return write
 
 
-def parquet(table, path):
-    pq.write_table(table, path, compression="zstd", use_dictionary=False, write_statistics=False)
+def parquet(codec):
+    return partial(pq.write_table, compression=codec, use_dictionary=False, write_statistics=False)
 
 
 def arrow(new, compression="zstd"):
@@ -84,7 +85,8 @@ FILES = {
     "line.jsonl.gz": (endless(b'{"text": "'), LONG),
     "array.json.gz": (endless(b'[{"label": 1, "prob": 0.5}, {"text": "'), LONG),
     "blanks.json.gz": (endless(b"[", b" "), LONG),
-    "cell.parquet": (huge_cell(parquet), SWELLS),
+    "cell.parquet": (huge_cell(parquet("zstd")), SWELLS),
+    "snappy.parquet": (huge_cell(parquet("snappy")), "20 times its size"),
     "packed.parquet.gz": (endless(b"PAR1"), SWELLS),
     "cell.feather": (huge_cell(arrow(pa.ipc.new_file)), SWELLS),
     "cell.arrow": (huge_cell(arrow(pa.ipc.new_stream, "lz4")), SWELLS),

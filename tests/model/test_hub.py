@@ -9,6 +9,7 @@ import huggingface_hub
 import pytest
 
 from benchmarks.started import Started
+from cpfe_ray.errors import JobError
 from cpfe_ray.model import hub
 from cpfe_ray.model.card import read_card
 from cpfe_ray.model.load import load_tokenizer
@@ -100,3 +101,12 @@ def test_the_drivers_token_reaches_a_worker_and_no_report(audit, server, monkeyp
     server.new_machine("stranger")
     refused = audit()
     assert (refused.code, "set HF_TOKEN" in refused.text) == (2, True)
+
+
+def test_in_an_outage_a_workers_partial_copy_is_not_made_whole_with_defaults(server, tmp_path):
+    card = read_card(MODEL)
+    for file in tmp_path.glob("driver/*/snapshots/*/tokenizer*"):
+        file.unlink()
+    server.down_for = 10**6
+    with pytest.raises(JobError, match="no whole copy"):
+        load_tokenizer(card)

@@ -157,6 +157,21 @@ def test_past_runs_cost_few_requests_and_a_lost_index_is_rebuilt(bucket, report)
     assert len(bucket.gate.taken()) < 20
 
 
+def test_a_run_whose_files_were_pruned_leaves_the_index(bucket, report):
+    oldest, kept = (name_of(report.save(bucket.uri())) for _ in range(2))
+    for file, _ in (bucket / f"runs/{oldest}").files():
+        file.delete()
+    latest = name_of(report.save(bucket.uri()))
+    assert indexed(bucket) == {kept, latest}
+
+
+@in_clouds
+def test_a_pattern_that_may_not_be_listed_is_bad_input(bucket, cli, score_files):
+    bucket.gate.refuse(".")
+    outcome = cli("reference=a.csv", f"platform='{bucket.uri('in/*.csv')}'")
+    outcome.assert_refused("permission to list and read")
+
+
 def test_runs_at_once_all_end_up_in_the_index(bucket, report):
     with ThreadPoolExecutor(3) as pool:
         runs = set(map(name_of, pool.map(report.save, [bucket.uri()] * 3)))
