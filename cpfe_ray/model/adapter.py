@@ -73,9 +73,7 @@ def applied(model: Any, adapter: Checkpoint, untrained: Collection[str]) -> tupl
 
     stored = _weights(adapter)
     with warnings.catch_warnings(action="ignore"):
-        adapted = peft.PeftModel.from_pretrained(
-            model, adapter.source, torch_device="cpu", **adapter.options
-        )
+        adapted = peft.PeftModel.from_pretrained(model, _folder(adapter), torch_device="cpu")
         expected = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
         if lacking := sorted(set(expected) - set(stored)):
             raise InputError(
@@ -91,4 +89,12 @@ def applied(model: Any, adapter: Checkpoint, untrained: Collection[str]) -> tupl
 def _weights(adapter: Checkpoint) -> dict[str, Any]:
     import peft
 
-    return peft.load_peft_weights(adapter.source, device="cpu", **adapter.options)
+    return peft.load_peft_weights(_folder(adapter), device="cpu")
+
+
+def _folder(adapter: Checkpoint) -> str:
+    """Given an id, peft asks the hub for the weights even if it is told to use the local copy."""
+    weights = adapter.file("adapter_model.safetensors", "adapter_model.bin")
+    if not (weights and adapter.file(ADAPTER_CONFIG)):
+        raise InputError("it lacks adapter_model.safetensors. Save the adapter again.")
+    return str(weights.parent)

@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import huggingface_hub
+import peft
 import pytest
 
 from benchmarks.started import Started
@@ -13,7 +14,7 @@ from cpfe_ray.errors import JobError
 from cpfe_ray.model import hub
 from cpfe_ray.model.card import read_card
 from cpfe_ray.model.load import load_tokenizer
-from tests.model.support import TEXTS, one_at_a_time
+from tests.model.support import TEXTS, one_at_a_time, plain
 from tests.support import numbers
 
 TOKEN, COMMIT, MODEL = "hf_0123456789abcdef", "c0ffee" * 6 + "0123", "team/gated"
@@ -79,6 +80,16 @@ def test_in_an_outage_the_local_copy_serves_at_once_and_the_report_says_so(audit
     assert numbers(outcome.report) == numbers(online)
     assert "this machine's copy was audited" in outcome.text
     assert server.requests <= 3  # for the card, the tokenizer and the weights
+
+
+def test_in_an_outage_an_adapters_local_copy_serves_too(server, tmp_path):
+    lora = peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
+    peft.get_peft_model(plain(server.folder)[0], lora).save_pretrained(tmp_path / "adapter")
+    server.folder = tmp_path / "adapter"
+    online = Started(read_card(MODEL)).score(TEXTS).logits
+    server.new_machine("driver")
+    server.down_for = 10**6
+    assert Started(read_card(MODEL)).score(TEXTS).logits == pytest.approx(online)
 
 
 def test_without_a_copy_an_outage_is_retried_and_then_breaks_the_job(audit, server):
