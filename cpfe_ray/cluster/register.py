@@ -12,7 +12,7 @@ class Register:
         self._limit = limit
         self._attempts: Counter[str] = Counter()
         self._actors: list[tuple[Any, str]] = []
-        self._signs_of_life = 0
+        self._pulses = 0
 
     def may_attempt(self, task: str) -> bool:
         self._attempts[task] += 1
@@ -22,10 +22,10 @@ class Register:
         self._actors.append((actor, node))
 
     def pulse(self) -> None:
-        self._signs_of_life += 1
+        self._pulses += 1
 
     def signs_of_life(self) -> int:
-        return self._signs_of_life + len(self._attempts) + len(self._actors)
+        return self._pulses + len(self._attempts) + len(self._actors)
 
     def actors(self) -> list[tuple[Any, str]]:
         return self._actors

@@ -45,9 +45,8 @@ def check_capacity(options: Cluster, has_model: bool) -> None:
     """Ray would wait for ever for a resource that no node has."""
     if options.wait_s:
         return
-    available = ray.cluster_resources()
     advice = "or, on a cluster that autoscales, set cluster.wait_s."
-    if has_model and options.gpus_per_actor and not available.get("GPU"):
+    if has_model and options.gpus_per_actor and not ray.cluster_resources().get("GPU"):
         raise InputError(
             f"cluster.gpus_per_actor is {options.gpus_per_actor:g}, but the cluster has no GPU. "
             f"Set it to 0 to use CPUs {advice}"
@@ -62,12 +61,11 @@ def largest_memory() -> float:
 
 def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
     """`others` maps each file to what to tell the user if some node cannot see it."""
-    needs = {
-        staging
-        / LEASE: f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache "
-        "to object storage, or a shared folder, that every node can use.",
-        **others,
-    }
+    unshared = (
+        f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache to "
+        "object storage, or a shared folder, that every node can use."
+    )
+    needs = {staging / LEASE: unshared, **others}
     probes = [
         _first_unreachable.options(
             scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)

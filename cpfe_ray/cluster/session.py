@@ -81,13 +81,12 @@ def _start_embedded(options: Cluster) -> None:
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     # Workers get the real home back, for its model cache and storage credentials.
     worker_environment = {"HOME": str(Path.home())}
+    gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which lacks CUDA
     with _ctrl_c_deferred(), _home_that_stops_metadata_requests():
         ray.init(
             address="local",
             num_cpus=options.cpus,
-            num_gpus=0
-            if sys.platform == "darwin"
-            else None,  # Ray counts Apple's, which lacks CUDA
+            num_gpus=gpus,
             include_dashboard=False,
             logging_level=logging.ERROR,
             log_to_driver=False,

@@ -78,10 +78,9 @@ def _remove(folder: Location) -> bool:
     try:
         folder.delete()
     except OSError as error:
-        terminal.say(
-            f"warning: the rows staged in {folder}, with their texts, could not be removed "
-            f"({first_line(error)}). Delete them, and set cache to a place that allows it.",
-            "yellow",
+        terminal.show_warning(
+            f"the rows staged in {folder}, with their texts, could not be removed "
+            f"({first_line(error)}). Delete them, and set cache to a place that allows it."
         )
         return False
     return True

@@ -36,7 +36,6 @@ def publish(
         if not isinstance(error, PermissionError):
             error.add_note(f"{stored}; the next run will add it.")
             raise
-        terminal.say(
-            f"warning: {stored} ({first_line(error)}). Allow the index.* files to be replaced.",
-            "yellow",
+        terminal.show_warning(
+            f"{stored} ({first_line(error)}). Allow the index.* files to be replaced."
         )

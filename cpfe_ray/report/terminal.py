@@ -77,6 +77,10 @@ def show_error(message: str) -> None:
     say(f"error: {message}", _STYLES["error"])
 
 
+def show_warning(message: str, stderr: bool = True) -> None:
+    say(f"warning: {message}", "yellow", stderr)
+
+
 def show_executor(name: str) -> None:
     say(f"Running {PLACES[name]}.")
 
@@ -88,7 +92,7 @@ def show_left_out(failures: Iterable[object]) -> None:
 
 def show_notices(notices: Iterable[Notice]) -> None:
     for notice in notices:
-        say(f"warning: {notice}", "yellow", stderr=False)
+        show_warning(str(notice), stderr=False)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
