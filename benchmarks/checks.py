@@ -19,6 +19,7 @@ from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import rank
+from cpfe_ray.stats.rates import Rates
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.temperature import Recalibration
 
@@ -50,7 +51,8 @@ class Side:
         values, ranking = rank(drawn)
         replicates = replicate_aucs(ranking, 0, range(256))
         aucs = ClassAucs(drawn.class_sizes, values).with_replicates(replicates)
-        return Summary(drawn.confusion, aucs, drawn.bins(10), Recalibration(), "", [], 0, None)
+        rates, answers = Rates(drawn.confusion), drawn.confusion.sum(axis=0)
+        return Summary(rates, aucs, drawn.bins(10), answers, Recalibration(), "", [], 0, None)
 
     @property
     def auc(self) -> float:

@@ -4,35 +4,15 @@ Run as `python -m benchmarks.verdicts`.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from benchmarks.common import public_data, study
+from benchmarks.simulated import Platform, Population, covered, result, truth_of
 from cpfe_ray import CPFEProtocol
 
 PLATFORMS = 10
 N_BOOT = 256
-
-Platform = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Population:
-    """Gaussian evidence, scored by its true posterior times `sharpness`; 1 is calibrated."""
-
-    mix: tuple[float, ...]
-    skill: float
-    sharpness: float = 1.0
-
-    def draw(self, rows: int, seed: int | list[int]) -> Platform:
-        rng, k = np.random.default_rng(seed), len(self.mix)
-        y = rng.choice(k, rows, p=self.mix)
-        evidence = rng.normal(size=(rows, k)) + self.skill * np.eye(k)[y]
-        logits = self.skill * evidence + np.log(self.mix)
-        return {"y_true": y, "probs": softmax(self.sharpness * logits, axis=1)}
-
 
 BALANCED = Population((0.25,) * 4, 1.0)
 UNBALANCED = Population((0.8, 0.1, 0.06, 0.04), 1.0)
@@ -66,26 +46,15 @@ def passes(population: Platform, rows: int, trials: int) -> float:
     return float(np.mean([passed(trial) for trial in range(trials)]))
 
 
-def estimates(reference: Platform, platform: Platform, n_boot: int) -> dict[str, dict]:
-    report = CPFEProtocol({"a": reference, "b": platform}, "a", 3, n_boot=n_boot).run()
-    result = report.to_dict()["platforms"][1]
-    found = {name: result["performance"][name] for name in ("macro_auc", "macro_f1", "ece")}
-    found |= {name: result["comparison"][name] for name in ("delta_auc_pct", "adjusted_f1_drop")}
-    for index in (0, 2):
-        for part in ("equity", "adjusted_rates"):
-            found |= {f"{k}[{index}]": v for k, v in result["comparison"][part][index].items()}
-    return found
-
-
 def coverage(trials: int, rows: int = 1000) -> dict[str, float]:
     """How often each 95% interval holds the value found in two million rows."""
     sides = Population((0.5, 0.3, 0.2), 1.5), Population((0.3, 0.3, 0.4), 1.0, sharpness=3)
-    truth = estimates(*(side.draw(2_000_000, i) for i, side in enumerate(sides)), n_boot=2)
+    truth = truth_of(*(side.draw(2_000_000, i) for i, side in enumerate(sides)))
     held = defaultdict(list)
     for trial in range(trials):
         drawn = (side.draw(rows, [1, trial, i]) for i, side in enumerate(sides))
-        for name, found in estimates(*drawn, n_boot=N_BOOT).items():
-            held[name].append(found["low"] <= truth[name]["value"] <= found["high"])
+        for name, is_held in covered(result(*drawn, n_boot=N_BOOT), truth).items():
+            held[name].append(is_held)
     return {name: float(np.mean(hits)) for name, hits in held.items()}
 
 

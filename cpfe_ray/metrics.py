@@ -65,7 +65,7 @@ def per_class_equalized_odds(
 ) -> dict[int, float | None]:
     """The absolute gap between the two sides' true positive rates, by class index."""
     a, b = (
-        rates.true_positive_rates(side.confusion, z=0)
+        rates.Rates(side.confusion).by_class(rates.RECALL, z=0)
         for side in _sides(y_a, probs_a, y_b, probs_b, numbered_classes(n_classes))
     )
     return {

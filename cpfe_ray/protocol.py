@@ -1,20 +1,17 @@
 """The protocol in one process: the job's summarise and compare steps in a plain loop."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
+
+import numpy as np
 
 from cpfe_ray.axes.compare import Evidence, compare
 from cpfe_ray.axes.gates import settled
 from cpfe_ray.config import MAX_PLATFORMS, Settings
-from cpfe_ray.data.arrays import (
-    checked_groupings,
-    checked_predictions,
-    checked_scores,
-    column_names,
-    in_order,
-)
+from cpfe_ray.data.arrays import checked_scores, column_names
+from cpfe_ray.data.given import Given, scores_in
 from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.views import CPFEReport
@@ -23,16 +20,24 @@ from cpfe_ray.result.schema import Provenance
 from cpfe_ray.result.versions import versions
 from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.fingerprint import former_of_arrays
-from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.scores import ScoreKind
-from cpfe_ray.stats.summary import Grouping, summarise
+from cpfe_ray.stats.sampling import as_weighted
+from cpfe_ray.stats.summary import summarise
+
+_NOT_FOR_ARRAYS = {
+    "examples": "examples shows texts, and CPFEProtocol has none. Use audit.",
+    "to_label": "to_label writes a file for the job to read back. Use audit.",
+    "labels": 'labels is a file for the job. Use audit, or give "y_true" and "sample_weight".',
+    "unlabelled": "unlabelled is a key of each platform's dict here, and holds those rows' scores.",
+}
 
 
 class CPFEProtocol:
     """Compare each platform's predictions with the reference's, on axes 1 to 4.
 
-    `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`,
-    with an optional `"slices": {column: values}`. Bad input raises `InputError`.
+    `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`.
+    It may also have `"slices": {column: values}`, `"ids"`, and how the rows were drawn:
+    `"sample_weight"`, `"groups"`, and `"unlabelled"`, the scores of the other rows.
+    Bad input raises `InputError`.
     """
 
     def __init__(
@@ -61,53 +66,52 @@ class CPFEProtocol:
         threshold: float | None = None,
         rows: bool = True,
         examples: int = 0,
+        to_label: None = None,
+        labels: None = None,
+        unlabelled: None = None,
     ) -> None:
-        given = {key: value for key, value in locals().items() if key in Settings.model_fields}
+        options = dict(locals())
+        for key in (key for key in _NOT_FOR_ARRAYS if np.any(options[key])):
+            raise InputError(_NOT_FOR_ARRAYS[key])
+        given = {key: value for key, value in options.items() if key in Settings.model_fields}
         if jaccard_min is None:
             del given["jaccard_min"]
-        if examples:
-            raise InputError("examples shows texts, and CPFEProtocol has none. Use audit.")
         _check_names(platform_data, reference)
-        kind, scores = _scores(reference, platform_data[reference])
+        kind, scores = scores_in(reference, platform_data[reference])
         if n_classes is None and classes is None:
             n_classes = max(
                 checked_scores(f"platform {quoted(reference)}", scores, kind).shape[1], 2
             )
         self._classes, self._keeps_rows = _class_names(n_classes, classes), rows
         self._settings = settled(Settings.checked(given), self._classes, has_saliency=False)
-        self._reference, reference_columns = reference, column_names(scores)
+        self._reference, columns = reference, column_names(scores)
         self._platforms = {
-            name: self._checked(name, data, reference_columns)
+            name: Given.checked(name, data, self._classes, columns, self._settings.threshold)
             for name, data in platform_data.items()
         }
+        for name, platform in self._platforms.items():
+            for notice in platform.notices:
+                warnings.warn(str(notice.about(name)), stacklevel=2)
 
     def run(self) -> CPFEReport:
-        settings, evidence = self._settings, {}
-        for name, (predictions, groupings) in self._platforms.items():
-            summary, ranking = summarise(predictions, groupings, settings, name == self._reference)
-            replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
-            evidence[name] = Evidence(summary.with_replicates(replicates), predictions.fingerprint)
-        reference, _ = self._platforms[self._reference]
+        settings, evidence, row_files = self._settings, {}, {}
+        for name, given in self._platforms.items():
+            rows = given.predictions
+            summary, ranking = summarise(
+                rows, given.groupings, settings, name == self._reference, given.others
+            )
+            if ranking:
+                replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
+                summary = summary.with_replicates(replicates)
+            evidence[name] = Evidence(summary, rows.fingerprint, notices=given.notices)
+            kept = as_weighted(rows, summary.sampling)
+            row_files[name] = partial(in_input_order, name, kept, self._classes, given.ids)
+        reference = self._platforms[self._reference].predictions
         former = former_of_arrays(reference.labels, reference.scores)
         provenance = Provenance(versions=versions(), former_fingerprint=former)
         document = compare(evidence, self._reference, self._classes, settings, provenance)
-        row_files = [
-            partial(in_input_order, each.name, self._platforms[each.name][0], self._classes)
-            for each in document.platforms
-        ]
-        return CPFEReport(document, row_files if self._keeps_rows else ())
-
-    def _checked(
-        self, name: str, data: Mapping[str, Any], reference_columns: list[str]
-    ) -> tuple[Predictions, dict[str, Grouping]]:
-        place = f"platform {quoted(name)}"
-        kind, scores = _scores(name, data)
-        scores = in_order(place, scores, self._classes, reference_columns)
-        if "slice" in data:
-            raise InputError(f'{place} has a key "slice". Call it "slices".')
-        predictions = checked_predictions(place, data["y_true"], scores, kind, self._classes)
-        groupings = checked_groupings(place, data.get("slices", {}), len(predictions))
-        return replace(predictions, threshold=self._settings.threshold), groupings
+        files = [row_files[each.name] for each in document.platforms]
+        return CPFEReport(document, files if self._keeps_rows else ())
 
 
 def _class_names(n_classes: Any, classes: Sequence[str] | None) -> list[str]:
@@ -129,12 +133,3 @@ def _check_names(platform_data: Mapping[str, Any], reference: str) -> None:
         raise InputError("there is only the reference. Add a platform to compare with it.")
     if len(platform_data) > MAX_PLATFORMS:
         raise InputError(f"there are more than {MAX_PLATFORMS:,} platforms. Split the audit.")
-
-
-def _scores(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
-    kinds: tuple[ScoreKind, ...] = ("probs", "logits")
-    if isinstance(data, Mapping) and "y_true" in data:
-        for kind in kinds:
-            if data.get(kind) is not None:
-                return kind, data[kind]
-    raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')

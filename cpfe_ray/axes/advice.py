@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 from cpfe_ray.axes.axis import Assessment
-from cpfe_ray.axes.checks import Outlook, Todo, round_up
+from cpfe_ray.axes.checks import Outlook, Todo, few_groups, round_up
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.plain import percent
 from cpfe_ray.axes.refits import temperature_alone
 from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Fix
+from cpfe_ray.stats.summary import Summary
 
 _TROUBLES = 3
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
@@ -41,6 +42,8 @@ def _observed(pair: Pair, outlook: Outlook, assessed: Mapping[str, Assessment]) 
     shared = {check.trouble for check in outlook.outside if check.on_reference}
     if obstacle := outlook.obstacle:
         troubles.append(f"It cannot be judged: {obstacle.text}.")
+    elif few := few_groups(pair):
+        troubles.append(f"It cannot be judged yet: {few[0].text}.")
     elif outlook.doubts and not troubles:
         troubles.append("These rows are too few to show that it is within every limit.")
     elif outlook.doubts:
@@ -101,16 +104,24 @@ def _settling(pair: Pair, outlook: Outlook) -> Todo:
         then = "They would show whether that is chance"
     else:
         then = "They would probably confirm a failure"
-    return Todo("label", f"Label about {' and '.join(parts)}. {then}.")
+    asked = [side for side, more in ((pair.platform, here), (pair.reference, there)) if more]
+    return Todo("label", f"Label about {' and '.join(parts)}{_how(asked)}. {then}.")
+
+
+def _how(sides: Sequence[Summary]) -> str:
+    """The count holds for rows that are drawn as those so far were."""
+    designs = [side.sampling for side in sides if side.sampling]
+    if any(design.groups for design in designs):
+        return ", drawn as before but from further groups"
+    return ", drawn as before" if designs else ""
 
 
 def _clearly_gains(pair: Pair) -> bool:
-    """McNemar's test, on the rows where the refitted model differs."""
     refit = pair.platform.refit
     if isinstance(refit, str):
         return False
-    noise = pair.z * math.sqrt(refit.mended + refit.broken)
-    return refit.mended - refit.broken > max(noise, _LEAST_GAIN * pair.platform.n)
+    gain = refit.rates.accuracy - pair.platform.accuracy
+    return gain > max(pair.z * refit.gain_error, _LEAST_GAIN)
 
 
 def _gives(fix: Fix) -> str:

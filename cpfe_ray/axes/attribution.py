@@ -15,6 +15,7 @@ from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.tokens import SPLITS, ClassTokens, permutation_p
 
 NEEDS = "it needs a model with gradients, texts and attribution.enabled"
+_NO_DESIGN = " It takes the labelled texts as they are, without weights or groups."
 _MORE_TEXTS = Todo("label", "Label more texts, or raise attribution.max_texts, to compare words.")
 
 
@@ -78,6 +79,8 @@ def _assess(pair: Pair) -> Assessment:
         threshold=limit,
         source=source,
         finding=f"The top tokens overlap by {overlap:.2f} (mean Jaccard), which should be at least "
-        f"{limit:g}; with no platform effect the baseline is {resplit.mean():.2f}.",
+        f"{limit:g}; with no platform effect the baseline is {resplit.mean():.2f}."
+        + _NO_DESIGN
+        * any(side.sampling is not None for side in (pair.platform, pair.reference)),
     )
     return Assessment(verdict, [check])

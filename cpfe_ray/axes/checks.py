@@ -8,8 +8,9 @@ from typing import NamedTuple
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.errors import counted
 from cpfe_ray.result.schema import Action, Status
+from cpfe_ray.stats import rows_needed
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS
 
 _HOPELESS_ROWS = 10**6
 
@@ -28,6 +29,9 @@ class Doubt:
     reference_growth: float = 1.0
     todo: Todo | None = None  # where more of the same rows would not
     is_noise: bool = False  # few rows alone could put the estimate outside
+    # On a side with unlabelled rows: how much of it is due to each predicted class's few labels.
+    strata: Sequence[float] = ()
+    reference_strata: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def held(
         return Check(inside)
     text = f"{what} could be anywhere from {show(low)} to {show(high)}"
     text += "" if inside else " (a joint interval)"
-    return Check(inside, [Doubt(text, *_growth(pair, interval, limit)) for limit in crossed])
+    return Check(inside, [_doubt(pair, text, interval, limit) for limit in crossed])
 
 
 def either(*checks: Check) -> Check:
@@ -92,23 +96,44 @@ def undefined(what: str, reason: str, todo: Todo | None = None) -> Check:
 def few_examples(pair: Pair, classes: Sequence[int] | None = None) -> list[Doubt]:
     doubts = []
     for side, summary in (("here", pair.platform), ("on the reference", pair.reference)):
-        sizes = summary.class_sizes
+        by_group = summary.sampling.class_groups if summary.sampling else None
+        sizes = summary.class_sizes if by_group is None else by_group
         rarest = int(sizes.argmin()) if classes is None else min(classes, key=lambda c: sizes[c])
         size, name = int(sizes[rarest]), pair.classes[rarest]
         if size >= MIN_CLASS_EXAMPLES:
             continue
-        text = (
-            f"class {name} has {counted(size, 'example')} {side}, "
-            f"where {MIN_CLASS_EXAMPLES} are needed"
+        found = (
+            counted(size, "example")
+            if by_group is None
+            else f"examples in {counted(size, 'group')}"
         )
+        text = f"class {name} has {found} {side}, where {MIN_CLASS_EXAMPLES} are needed"
+        own = [float(index == rarest) for index in range(len(sizes))]  # its likeliest stratum
         if size == 0:
             todo = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {side}: it has none."
-            doubts.append(Doubt(text, todo=Todo("label", todo)))
-        elif side == "here":
-            doubts.append(Doubt(text, MIN_CLASS_EXAMPLES / size))
+            doubt = Doubt(text, todo=Todo("label", todo))
         else:
-            doubts.append(Doubt(text, 1.0, MIN_CLASS_EXAMPLES / size))
+            doubt = _short_of(text, MIN_CLASS_EXAMPLES / size, side)
+        doubts.append(
+            replace(doubt, strata=own) if side == "here" else replace(doubt, reference_strata=own)
+        )
     return doubts
+
+
+def few_groups(pair: Pair) -> list[Doubt]:
+    return [
+        _short_of(
+            f"there are {count:,} of the {MIN_GROUPS} groups needed {side}",
+            MIN_GROUPS / count,
+            side,
+        )
+        for side, summary in (("here", pair.platform), ("on the reference", pair.reference))
+        if (count := summary.groups or MIN_GROUPS) < MIN_GROUPS
+    ]
+
+
+def _short_of(text: str, growth: float, side: str) -> Doubt:
+    return Doubt(text, growth) if side == "here" else Doubt(text, 1.0, growth)
 
 
 @dataclass(frozen=True)
@@ -127,6 +152,8 @@ class Outlook:
 
     @classmethod
     def of(cls, pair: Pair, checks: Sequence[Check]) -> "Outlook":
+        if few := few_groups(pair):
+            checks = [check.doubting(few) for check in checks]
         outside = [check for check in checks if not check.inside]
         if failed := [check for check in outside if not check.doubts]:
             return cls("fail", failed, [])
@@ -146,21 +173,15 @@ def round_up(rows: float) -> int:
     return math.ceil(rows / unit) * unit
 
 
-def _growth(pair: Pair, interval: Interval, limit: float) -> tuple[float, float]:
-    """The fewest rows in all. Each side's part of the variance shrinks with its own rows."""
-    value, low, high, share = interval
-    end = high if limit > value else low
-    if math.isinf(value):  # the log of a rate of zero, whose interval shrinks with the rows
-        growth = 2 * math.exp(min(abs(end - limit), 50))
-        return (growth, 1.0) if value < 0 else (1.0, growth)
-    if math.isinf(end) or limit == value:
-        return math.inf, 1.0
-    factor = ((end - value) / (limit - value)) ** 2
-    sizes = pair.platform.n, pair.reference.n
-    cost = factor * (math.sqrt((1 - share) * sizes[0]) + math.sqrt(share * sizes[1]))
-    here, there = cost * math.sqrt((1 - share) / sizes[0]), cost * math.sqrt(share / sizes[1])
-    if there <= 1:
-        return factor * (1 - share) / (1 - share * factor), 1.0
-    if here <= 1:
-        return 1.0, factor * share / (1 - (1 - share) * factor)
-    return here, there
+def _doubt(pair: Pair, text: str, interval: Interval, limit: float) -> Doubt:
+    share = interval.reference_share
+    here = [(1 - share) * each for each in interval.strata]
+    there = [share * each for each in interval.reference_strata]
+    doubt = Doubt(text, *rows_needed.growth(interval, limit, pair.platform.n, pair.reference.n))
+    if math.isinf(doubt.growth) and rows_needed.from_counts(interval) > 0.5:
+        todo = Todo(
+            "label",
+            "Add unlabelled rows, here or on the reference: labels alone would not settle it.",
+        )
+        doubt = replace(doubt, todo=todo)
+    return replace(doubt, strata=here, reference_strata=there)

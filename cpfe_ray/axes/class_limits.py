@@ -10,9 +10,10 @@ from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.verdict import LARGE_GAP
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import listed
-from cpfe_ray.stats import intervals, rates
+from cpfe_ray.stats import intervals
+from cpfe_ray.stats.rates import PRECISION, RECALL
 
-_KINDS = ("recall", "precision")
+_KINDS = {"recall": RECALL, "precision": PRECISION}
 
 
 def names(classes: Sequence[str], settings: Settings) -> list[str]:
@@ -35,8 +36,8 @@ def findings(pair: Pair) -> list[tuple[Check, str]]:
 def lost_precision(pair: Pair) -> list[str]:
     """A class that is rarer here loses precision through no fault of the model."""
     sides = pair.platform, pair.reference
-    here, there = (rates.precisions(side.confusion, pair.joint_z) for side in sides)
-    shares = [side.class_sizes / side.n for side in sides]
+    here, there = (side.rates.by_class(PRECISION, pair.joint_z) for side in sides)
+    shares = [side.rates.mix for side in sides]
     losses = [
         (ours.value - theirs.value, index)
         for index, (ours, theirs) in enumerate(zip(here, there, strict=True))
@@ -66,15 +67,14 @@ def _finding(pair: Pair, kind: str, index: int, limit: float) -> tuple[Check, st
     name, is_recall = pair.classes[index], kind == "recall"
     what, few = f"the {kind} of {name}", few_examples(pair, [index])
     (hits, trials), (their_hits, their_trials) = (
-        (int(matrix[index, index]), int(matrix[index].sum()))
-        for side in (pair.platform, pair.reference)
-        for matrix in [side.confusion if is_recall else side.confusion.T]
+        side.rates.counts(_KINDS[kind], index) for side in (pair.platform, pair.reference)
     )
     if not trials:
         if is_recall:
             return undefined(what, "it has no examples").doubting(few), ""
         return undefined(what, "it is never predicted", never_predicted(name)).doubting(few), ""
-    check = held(pair, what, partial(intervals.proportion, hits, trials), lower=limit).doubting(few)
+    measure: Any = partial(pair.platform.rates.rate, _KINDS[kind], index)
+    check = held(pair, what, measure, lower=limit).doubting(few)
     on_reference = ""
     if their_hits < limit * their_trials:
         theirs = plain.percent(their_hits / their_trials)

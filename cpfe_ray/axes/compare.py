@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cpfe_ray import axes
-from cpfe_ray.axes import attribution, suspicions
+from cpfe_ray.axes import assumptions, attribution, suspicions
 from cpfe_ray.axes.advice import advise
 from cpfe_ray.axes.checks import Outlook
 from cpfe_ray.axes.findings import findings
@@ -39,19 +39,13 @@ def compare(
     notices: Sequence[Notice] = (),
 ) -> schema.Document:
     """`settings` are those that `gates.settled` gives."""
-    base = platforms[reference].summary
     results = [_platform(reference, platforms[reference], classes, settings, is_reference=True)]
-    counts = len(platforms) - 1, sum(len(axis.checks(classes, settings)) for axis in axes.AXES)
     on_reference: list[str] = []
-    for name, evidence in platforms.items():
-        if name != reference:
-            result = _platform(name, evidence, classes, settings, is_reference=False)
-            pair = Pair(
-                evidence.summary, base, classes, settings, *counts, evidence.tokens, reference
-            )
-            result.comparison, outlook = _comparison(pair, [*result.warnings, *results[0].warnings])
-            on_reference += [check.on_reference for check in outlook.outside]
-            results.append(result)
+    for name, pair in pairs(platforms, reference, classes, settings).items():
+        result = _platform(name, platforms[name], classes, settings, is_reference=False)
+        result.comparison, outlook = _comparison(pair, [*result.warnings, *results[0].warnings])
+        on_reference += [check.on_reference for check in outlook.outside]
+        results.append(result)
     document = schema.Document(
         reference=reference,
         classes=list(classes),
@@ -63,6 +57,18 @@ def compare(
     )
     document.findings = findings(document, on_reference)
     return document
+
+
+def pairs(
+    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str], settings: Settings
+) -> dict[str, Pair]:
+    base = platforms[reference].summary
+    counts = len(platforms) - 1, sum(len(axis.checks(classes, settings)) for axis in axes.AXES)
+    return {
+        name: Pair(each.summary, base, classes, settings, *counts, each.tokens, reference)
+        for name, each in platforms.items()
+        if name != reference
+    }
 
 
 def _comparison(pair: Pair, notices: Sequence[Notice]) -> tuple[schema.Comparison, Outlook]:
@@ -88,7 +94,8 @@ def _platform(
     summary, tokens, intake = evidence.summary, evidence.tokens, evidence.intake
     notices = [
         *suspicions.about_scores(summary, classes, intake),
-        *(suspicions.about_intake(intake, summary.n) if intake else ()),
+        *(suspicions.about_intake(intake, summary) if intake else ()),
+        *assumptions.notices(summary, classes),
         *evidence.notices,
     ]
     by_class = [attribution.class_attribution(each, is_reference) for each in tokens or ()]
@@ -98,5 +105,6 @@ def _platform(
         performance=performance(summary, classes, critical_value(settings.alpha)),
         attribution=by_class or None,
         intake=intake,
+        sampling=assumptions.sampling(summary),
         warnings=[notice.about(name) for notice in notices],
     )

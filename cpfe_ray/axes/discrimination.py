@@ -15,7 +15,7 @@ from cpfe_ray.axes.verdict import LARGE_GAP, judge, not_evaluated
 from cpfe_ray.config import Settings
 from cpfe_ray.result.estimates import estimate
 from cpfe_ray.result.schema import Comparison, Verdict
-from cpfe_ray.stats import at_mix, intervals, rates
+from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval
 
 _LIMITS = {
@@ -172,20 +172,25 @@ def _auc_change(pair: Pair, z: float) -> Interval | str:
     here, there = (side.aucs.interval(shared, z) for side in (pair.platform, pair.reference))
     if there.value == 0:
         return "the reference's AUC is 0, so a change in percent is undefined"
-    _, low, high, share = intervals.log_ratio(here, there)
-    value = 100 * (here.value - there.value) / there.value
-    return Interval(value, 100 * math.expm1(low), 100 * math.expm1(min(high, 50)), share)
+    log = intervals.log_ratio(here, there)
+    return log._replace(
+        value=100 * (here.value - there.value) / there.value,
+        low=100 * math.expm1(log.low),
+        high=100 * math.expm1(min(log.high, 50)),
+    )
 
 
 def _f1_drop(pair: Pair, z: float) -> Interval | str:
     shared = np.flatnonzero((pair.platform.class_sizes > 0) & (pair.reference.class_sizes > 0))
     if not len(shared):
         return "no class has examples on both sides"
-    sides = (
-        rates.f1_interval(side.confusion, shared, z) for side in (pair.platform, pair.reference)
-    )
+    sides = (side.rates.f1(shared, z) for side in (pair.platform, pair.reference))
     return intervals.negated(intervals.difference(*sides))
 
 
 def _adjusted_f1_drop(pair: Pair, z: float) -> Interval | str:
-    return pair.unadjustable or at_mix.f1_drop(pair.platform.confusion, pair.reference.confusion, z)
+    if reason := pair.unadjustable:
+        return reason
+    here, pull = pair.platform.rates.f1_at(pair.reference.rates.mix, z)
+    there, mix_width = pair.reference.rates.f1_yardstick(pull, z)
+    return intervals.negated(intervals.widened(intervals.difference(here, there), mix_width))

@@ -1,15 +1,17 @@
 """How each class's rates differ between a platform and the reference."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
+from itertools import starmap
+from typing import Any
 
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.result.estimates import estimate
 from cpfe_ray.result.schema import AdjustedRate, ClassEquity, Estimate
-from cpfe_ray.stats import at_mix, intervals, rates
+from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.rates import FALSE_POSITIVES, PREDICTED, RECALL, Rate, disparate_impact
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Impact:
     @property
     def value(self) -> float:
         """The disparate impact."""
-        return rates.disparate_impact(self.rate, self.other) or 0.0
+        return disparate_impact(self.rate, self.other) or 0.0
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,17 @@ class ClassGaps:
 
 
 def gaps(pair: Pair, z: float) -> list[ClassGaps]:
-    here, there = pair.platform.confusion, pair.reference.confusion
-    raw = map(_impact, rates.prediction_rates(here, z), rates.prediction_rates(there, z))
+    def both(kind: Rate) -> Iterator[tuple[Any, Any]]:
+        here, there = (side.rates.by_class(kind, z) for side in (pair.platform, pair.reference))
+        return zip(here, there, strict=True)
+
+    raw = starmap(_impact, both(PREDICTED))
     tpr, fpr = (
         [
             intervals.difference(a, b) if a and b else f"one side has no {rows} of this class"
-            for a, b in zip(rate(here, z), rate(there, z), strict=True)
+            for a, b in both(kind)
         ]
-        for rate, rows in (
-            (rates.true_positive_rates, "examples"),
-            (rates.false_positive_rates, "rows that are not"),
-        )
+        for kind, rows in ((RECALL, "examples"), (FALSE_POSITIVES, "rows that are not"))
     )
     return list(map(ClassGaps, raw, *_adjusted(pair, z), tpr, fpr))
 
@@ -77,7 +79,8 @@ def adjusted_rate(gap: ClassGaps, n: int) -> AdjustedRate:
             return estimate(found, n)
         if math.isinf(found.signed.high):
             return estimate("the rate to compare with could be zero", n)
-        return estimate(Interval(*map(math.exp, found.signed[:3])), n)
+        value, low, high = map(math.exp, found.signed[:3])
+        return estimate(Interval(value, low, high), n)
 
     return AdjustedRate(of_reference=ratio(gap.adjusted), of_truth=ratio(gap.truthful))
 
@@ -92,14 +95,9 @@ def _adjusted(pair: Pair, z: float) -> list[list[Impact | str]]:
     """Beside the reference's rates, and beside those of a model that is always right."""
     if reason := pair.unadjustable:
         return [[reason] * len(pair.classes)] * 2
-    here, there = pair.platform.confusion, pair.reference.confusion
-    mix = pair.reference.class_sizes / pair.reference.n
-    ours = at_mix.prediction_rates(here, mix, z)
-    others = (
-        (there, at_mix.prediction_rates(there, mix, z)),
-        (np.diag(pair.reference.class_sizes), [Interval(s, s, s) for s in mix.tolist()]),
-    )
+    here, there = pair.platform.rates, pair.reference.rates
+    ours = here.predicted_at(there.mix, z)
     return [
-        list(map(_impact, ours, theirs, (z * at_mix.mix_error(here, confusion)).tolist()))
-        for confusion, theirs in others
+        [_impact(rate, *yardstick) for rate, yardstick in zip(ours, theirs, strict=True)]
+        for theirs in zip(*there.yardsticks(here, z), strict=True)
     ]

@@ -9,8 +9,8 @@ from cpfe_ray.errors import listed
 from cpfe_ray.result import schema
 from cpfe_ray.result.estimates import class_precisions, class_recalls, estimate
 from cpfe_ray.result.schema import Estimate, ReliabilityBin
-from cpfe_ray.stats import rates
 from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.rates import class_f1
 from cpfe_ray.stats.summary import Summary
 
 ONE_CLASS = "all rows have one true class, so there is nothing to rank"
@@ -27,9 +27,9 @@ def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Pe
         ece=estimate(summary.bins.interval(z), summary.n),
         class_auc=_class_aucs(summary, z),
         class_f1=_class_f1s(summary, z),
-        class_recall=class_recalls(summary.confusion, z),
-        class_precision=class_precisions(summary.confusion, z),
-        confusion=summary.confusion.tolist(),
+        class_recall=class_recalls(summary.rates, summary.class_sizes, z),
+        class_precision=class_precisions(summary.rates, summary.answers, z),
+        confusion=summary.rates.confusion.tolist(),
         reliability=_reliability(summary.bins),
         recalibration=schema.Recalibration.model_validate(
             summary.recalibration, from_attributes=True
@@ -58,16 +58,16 @@ def _class_aucs(summary: Summary, z: float) -> list[Estimate]:
 
 
 def _macro_f1(summary: Summary, z: float) -> Estimate:
-    involved = np.flatnonzero(~np.isnan(rates.class_f1(summary.confusion)))
-    return estimate(rates.f1_interval(summary.confusion, involved, z), summary.n)
+    involved = np.flatnonzero(~np.isnan(class_f1(summary.rates.confusion)))
+    return estimate(summary.rates.f1(involved, z), summary.n)
 
 
 def _class_f1s(summary: Summary, z: float) -> list[Estimate]:
-    undefined = np.isnan(rates.class_f1(summary.confusion))
+    undefined = np.isnan(class_f1(summary.rates.confusion))
     return [
         Estimate(n=0, reason="the class is neither present nor predicted")
         if undefined[index]
-        else estimate(rates.f1_interval(summary.confusion, np.array([index]), z), size)
+        else estimate(summary.rates.f1(np.array([index]), z), size)
         for index, size in enumerate(summary.class_sizes.tolist())
     ]
 
@@ -75,7 +75,7 @@ def _class_f1s(summary: Summary, z: float) -> list[Estimate]:
 def _reliability(bins: Bins) -> list[ReliabilityBin]:
     sums = zip(bins.rows.tolist(), bins.confidence.tolist(), bins.correct.tolist(), strict=True)
     return [
-        ReliabilityBin(n=rows, confidence=confidence / rows, accuracy=correct / rows)
+        ReliabilityBin(n=round(rows), confidence=confidence / rows, accuracy=correct / rows)
         for rows, confidence, correct in sums
         if rows
     ]

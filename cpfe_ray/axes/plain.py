@@ -3,6 +3,7 @@
 import numpy as np
 
 from cpfe_ray.axes.pair import Pair
+from cpfe_ray.stats.rates import PRECISION, RECALL
 from cpfe_ray.stats.summary import Summary
 
 
@@ -22,11 +23,11 @@ def texts_of(name: str) -> str:
 
 
 def recall(summary: Summary, index: int) -> float:
-    return summary.confusion[index, index] / max(summary.class_sizes[index], 1)
+    return summary.rates.value(RECALL, index)
 
 
 def precision(summary: Summary, index: int) -> float:
-    return summary.confusion[index, index] / max(summary.confusion[:, index].sum(), 1)
+    return summary.rates.value(PRECISION, index)
 
 
 def finds(pair: Pair, index: int) -> str:

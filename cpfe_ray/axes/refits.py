@@ -16,9 +16,9 @@ def fix_of(pair: Pair) -> Fix:
     return Fix(
         temperature=refit.temperature,
         bias=refit.bias,
-        accuracy=refit.confusion.trace() / pair.platform.n,
+        accuracy=refit.rates.accuracy,
         ece=refit.bins.ece,
-        status=_status_with(pair, confusion=refit.confusion, aucs=refit.aucs, bins=refit.bins),
+        status=_status_with(pair, rates=refit.rates, aucs=refit.aucs, bins=refit.bins),
     )
 
 
@@ -32,6 +32,9 @@ def temperature_alone(pair: Pair) -> Fix:
 
 
 def _status_with(pair: Pair, **changes: Any) -> Status:
-    pair = replace(pair, platform=replace(pair.platform, **changes))
+    return outlook_of(replace(pair, platform=replace(pair.platform, **changes))).status
+
+
+def outlook_of(pair: Pair) -> Outlook:
     gates = map(axes.named, pair.settings.gates or ())
-    return Outlook.of(pair, [check for axis in gates for check in axis.assess(pair).checks]).status
+    return Outlook.of(pair, [check for axis in gates for check in axis.assess(pair).checks])

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from scipy import special
+
 from cpfe_ray.axes.axis import Assessment, Axis
 from cpfe_ray.axes.checks import Check, few_examples
 from cpfe_ray.axes.discrimination import shared_note, why_no_auc
@@ -47,7 +49,11 @@ def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> ZTest:
         result.reason = "the AUCs differ but no resample varies, so there is no z test"
     else:
         result.z = (a - b) / se if se else 0.0
+        # Welch's degrees of freedom, of which a plain sample has no end.
+        doubt = sum(side.error(shared) ** 4 / side.freedom for side in (reference, platform))
         result.p_value = math.erfc(abs(result.z) / math.sqrt(2))
+        if doubt:
+            result.p_value = 2 * float(special.stdtr(se**4 / doubt, -abs(result.z)))
     return result
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cpfe_ray.data.tally import NO_LABEL
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import Intake
@@ -35,12 +36,12 @@ def about_scores(
         yield Notice(
             kind="misnamed_scores", severity="grave", message=_LOOKALIKES[summary.lookalike]
         )
-    accuracy, majority = summary.accuracy, summary.class_sizes.max() / summary.n
+    accuracy, majority = summary.accuracy, summary.rates.mix.max()
     if accuracy < majority < 1:
         yield Notice(
             kind="below_majority",
             message=f"Accuracy is {accuracy:.1%}, below the {majority:.1%} that always answering "
-            f"{classes[int(summary.class_sizes.argmax())]} would get.",
+            f"{classes[int(summary.rates.mix.argmax())]} would get.",
         )
     if accuracy == 1 and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
         yield Notice(
@@ -60,13 +61,18 @@ def about_scores(
         )
 
 
-def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
+def about_intake(intake: Intake, summary: Summary) -> Iterator[Notice]:
+    evaluated, has_groups = summary.n, summary.groups is not None
     if intake.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
+        unlabelled = f"{intake.unlabelled:,} unlabelled + " if intake.unlabelled else ""
+        could_use = intake.left_out.get(NO_LABEL, 0) > evaluated
         yield Notice(
             kind="left_out",
-            message=f"{intake.rows_read:,} rows read = {evaluated:,} evaluated + "
-            f"{intake.rows_read - evaluated:,} left out ({reasons}).",
+            message=f"{intake.rows_read:,} rows read = {evaluated:,} evaluated + {unlabelled}"
+            f"{sum(intake.left_out.values()):,} left out ({reasons})."
+            + " With unlabelled=true, the rows without a label narrow the intervals."
+            * could_use,
         )
     if intake.truncated:
         yield Notice(
@@ -75,12 +81,13 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
             f"({intake.truncated / evaluated:.1%}) were cut to the model's length limit, "
             "so the model saw only their start.",
         )
-    if (repeated := intake.repeated_texts or 0) >= max(_FEW_REPEATS, _REPEATS * evaluated):
+    repeated = intake.repeated_texts or 0
+    if repeated >= max(_FEW_REPEATS, _REPEATS * evaluated) and not has_groups:
         yield Notice(
             kind="repeated_texts",
             message=f"{repeated:,} of {evaluated:,} texts repeat an earlier row's, as when there "
             "is a row for each annotation. They count as independent, so the intervals are too "
-            "narrow. Keep one row for each text: there is no columns.group yet to allow for them.",
+            "narrow. Set columns.group to the text column, or keep one row for each text.",
         )
     if shared := intake.shared_with_reference:
         yield Notice(
@@ -96,7 +103,8 @@ def _swapped_labels(
     present = np.flatnonzero(summary.class_sizes)
     sizes, rows = summary.class_sizes[present], np.arange(len(present))
     # Recall, not accuracy: a model that always gives one answer gains nothing from any mapping.
-    recall = summary.confusion[present] / sizes[:, None]
+    confusion = summary.rates.confusion[present]
+    recall = confusion / confusion.sum(axis=1, keepdims=True)
     as_given = recall[rows, present]
 
     def is_far_better(reading: np.ndarray) -> bool:

@@ -80,7 +80,7 @@ def checked_predictions(
 ) -> Predictions:
     scores = checked_scores(place, given, kind, len(classes) if classes else None)
     classes = classes or numbered_classes(max(scores.shape[1], 2))
-    codes, distinct = pd.factorize(_column(place, "y_true", y_true, len(scores)))
+    codes, distinct = pd.factorize(column(place, "y_true", y_true, len(scores)))
     matcher = LabelMatcher(classes, {})
     labels = np.array([*map(matcher.match, distinct), -1], np.int16)[codes]  # code -1 is a null
     if (labels < 0).any():
@@ -100,7 +100,7 @@ def checked_groupings(
         raise InputError(f"{place}: slices must be a dict from a column's name to its values.")
     groupings = {}
     for name, given in slices.items():
-        values = pd.Series(_column(place, f"slice {quoted(name)}", given, rows), dtype=object)
+        values = pd.Series(column(place, f"slice {quoted(name)}", given, rows), dtype=object)
         codes, distinct = pd.factorize(values.fillna("").astype(str).str.strip())
         if len(distinct) > MAX_SLICE_VALUES:
             raise InputError(f"{place}: {too_many_values(name)}")
@@ -108,7 +108,7 @@ def checked_groupings(
     return groupings
 
 
-def _column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
+def column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
     try:
         values = as_array(given)
     except ValueError:

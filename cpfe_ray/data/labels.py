@@ -8,9 +8,9 @@ from numbers import Integral
 from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.model.protocol import head_classes
+from cpfe_ray.stats.predictions import DROPPED, EMPTY
 
-# What a label gives in place of a class index.
-EMPTY, DROPPED, UNKNOWN = -1, -2, -3
+UNKNOWN = -3  # what a label gives in place of a class's index, if not EMPTY or DROPPED
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,2})?")
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}

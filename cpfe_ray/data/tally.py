@@ -9,6 +9,7 @@ from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint
 
+NO_LABEL = "with an empty label"
 _RECORDED_LABELS = 2_000
 
 

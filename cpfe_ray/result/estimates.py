@@ -3,8 +3,8 @@
 import numpy as np
 
 from cpfe_ray.result.schema import Estimate
-from cpfe_ray.stats import rates
 from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.rates import PRECISION, RECALL, Rates
 
 
 def estimate(interval: Interval | str, n: int, note: str | None = None) -> Estimate:
@@ -14,11 +14,11 @@ def estimate(interval: Interval | str, n: int, note: str | None = None) -> Estim
     return Estimate(value=interval.value, low=interval.low, high=interval.high, n=n, reason=note)
 
 
-def class_recalls(confusion: np.ndarray, z: float) -> list[Estimate]:
-    found = zip(rates.true_positive_rates(confusion, z), confusion.sum(1).tolist(), strict=True)
+def class_recalls(rates: Rates, examples: np.ndarray, z: float) -> list[Estimate]:
+    found = zip(rates.by_class(RECALL, z), examples.tolist(), strict=True)
     return [estimate(each or "the class has no examples", n) for each, n in found]
 
 
-def class_precisions(confusion: np.ndarray, z: float) -> list[Estimate]:
-    found = zip(rates.precisions(confusion, z), confusion.sum(0).tolist(), strict=True)
+def class_precisions(rates: Rates, answers: np.ndarray, z: float) -> list[Estimate]:
+    found = zip(rates.by_class(PRECISION, z), answers.tolist(), strict=True)
     return [estimate(each or "the class is never predicted", n) for each, n in found]

@@ -10,6 +10,7 @@ from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.result.estimates import class_precisions, class_recalls
 from cpfe_ray.result.schema import SCHEMA_VERSION, Document
 from cpfe_ray.stats.intervals import critical_value
+from cpfe_ray.stats.rates import Rates
 
 # What format 1 judged by, in the settings that it did not have.
 FORMAT_1_RULES = {
@@ -40,9 +41,10 @@ def _complete_format_1(stored: dict[str, Any]) -> None:
     stored["settings"] |= FORMAT_1_RULES
     z = critical_value(stored["settings"]["alpha"])
     for platform in stored["platforms"]:
-        confusion = np.array(platform["performance"]["confusion"])
-        platform["performance"]["class_recall"] = class_recalls(confusion, z)
-        platform["performance"]["class_precision"] = class_precisions(confusion, z)
+        performance = platform["performance"]
+        confusion = np.array(performance["confusion"])
+        performance["class_recall"] = class_recalls(Rates(confusion), confusion.sum(axis=1), z)
+        performance["class_precision"] = class_precisions(Rates(confusion), confusion.sum(0), z)
         for notice in platform["warnings"]:
             notice.setdefault("platform", platform["name"])
             if notice["kind"] in ("swapped_labels", "misnamed_scores"):

@@ -39,6 +39,8 @@ def to_parquet(
         for kind, values in scores.items()
         for index, name in enumerate(classes)
     }
+    if predictions.weights is not None:
+        further = {**further, "weight": predictions.weights}
     table = pa.table({"platform": named["platform"], "id": ids} | named | by_class | dict(further))
     sink = pa.BufferOutputStream()
     # Without Arrow's own schema, the names read back as plain text.
@@ -46,16 +48,21 @@ def to_parquet(
     return sink.getvalue().to_pybytes()
 
 
-def in_input_order(platform: str, predictions: Predictions, classes: Sequence[str]) -> bytes:
-    """The library's rows, whose ids are their positions."""
+def in_input_order(
+    platform: str, predictions: Predictions, classes: Sequence[str], ids: np.ndarray | None
+) -> bytes:
+    """The library's rows. Without `ids`, theirs are their positions."""
     given = predictions.take(np.argsort(predictions.input_rows))
-    return to_parquet(platform, given.input_rows, given, classes, {})
+    places = given.input_rows
+    return to_parquet(platform, places if ids is None else ids[places], given, classes, {})
 
 
 def to_frame(files: Iterable[bytes]) -> "pd.DataFrame":
     import pandas as pd
 
     tables = [pq.read_table(pa.BufferReader(data)) for data in files]
+    if len({table["id"].type for table in tables}) > 1:  # positions, beside ids of the user's
+        tables = [t.set_column(1, "id", t["id"].cast(pa.string())) for t in tables]
     table = pa.concat_tables(tables, promote_options="default")
     # Where only some platforms have texts, pandas would round the others' hashes to floats.
     return table.to_pandas(types_mapper={pa.uint64(): pd.UInt64Dtype()}.get)

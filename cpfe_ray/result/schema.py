@@ -73,7 +73,7 @@ class Performance(Record):
     class_f1: list[Estimate]
     class_recall: list[Estimate]
     class_precision: list[Estimate]
-    confusion: list[list[int]]
+    confusion: list[list[int | float]]  # under a design, weights whose mean is 1
     reliability: list[ReliabilityBin]
     recalibration: Recalibration
     slices: list[Slice]
@@ -175,15 +175,25 @@ class InputFile(Record):
 
 
 class Intake(Record):
-    """What the job read for a platform: rows_read is the evaluated rows plus those left out."""
+    """What the job read for a platform: rows_read = evaluated + unlabelled + left out."""
 
     files: list[InputFile]
     rows_read: int
     left_out: dict[str, int]
     label_classes: dict[str, str]
+    unlabelled: int = 0
     truncated: int | None = None
     shared_with_reference: int | None = None
     repeated_texts: int | None = None
+
+
+class Sampling(Record):
+    """How a platform's rows were drawn, where they are no plain sample."""
+
+    has_weights: bool
+    groups: int | None
+    unlabelled: int  # the rows that were used
+    effective_rows: float  # how many rows of equal weight the labelled ones are worth
 
 
 class Platform(Record):
@@ -193,7 +203,12 @@ class Platform(Record):
     attribution: list[ClassAttribution] | None = None
     comparison: Comparison | None = None  # None for the reference
     intake: Intake | None = None
+    sampling: Sampling | None = None
     warnings: list[Notice] = []
+
+    @property
+    def unlabelled(self) -> int:
+        return self.sampling.unlabelled if self.sampling else 0
 
 
 class FailedPlatform(Record):

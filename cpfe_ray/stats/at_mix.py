@@ -38,15 +38,7 @@ def mix_error(platform: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return np.sqrt((weights * slope**2).sum(axis=0) / sizes.sum())
 
 
-def f1_drop(platform: np.ndarray, reference: np.ndarray, z: float) -> Interval:
-    sizes = reference.sum(axis=1)
-    mix = sizes / sizes.sum()
-    (here, pull_here), (there, pull_there) = (_f1(each, mix, z) for each in (platform, reference))
-    error = math.sqrt((mix[mix > 0] * (pull_here - pull_there) ** 2).sum() / sizes.sum())
-    return intervals.negated(intervals.widened(intervals.difference(here, there), z * error))
-
-
-def _f1(confusion: np.ndarray, mix: np.ndarray, z: float) -> tuple[Interval, np.ndarray]:
+def f1(confusion: np.ndarray, mix: np.ndarray, z: float) -> tuple[Interval, np.ndarray]:
     """Macro F1, and its slope in each class's share.
 
     Each recall enters by its own interval, so a class that is rare here but common in the mix is

@@ -1,4 +1,4 @@
-"""A platform's AUCs by class, with the errors that the bootstrap gives them."""
+"""A platform's AUCs by class, with their errors."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ class ClassAucs:
     class_sizes: np.ndarray
     values: np.ndarray
     covariance: np.ndarray | None = None
+    freedom: float = math.inf  # the covariance's degrees of it
 
     def with_replicates(self, replicates: np.ndarray) -> "ClassAucs":
         return replace(self, covariance=auc_covariance(replicates))

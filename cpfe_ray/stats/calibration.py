@@ -22,22 +22,26 @@ class Bins:
     calibrated_variance: np.ndarray
 
     @classmethod
-    def of(cls, confidence: np.ndarray, correct: np.ndarray, n_bins: int) -> "Bins":
-        index = np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], confidence, side="right")
+    def of(
+        cls,
+        confidence: np.ndarray,
+        correct: np.ndarray,
+        n_bins: int,
+        weights: np.ndarray | None = None,
+    ) -> "Bins":
+        index = bin_of(confidence, n_bins)
+        values = correct, confidence, (correct - confidence) ** 2, confidence * (1 - confidence)
         return cls(
-            np.bincount(index, minlength=n_bins),
-            np.bincount(index, correct, n_bins),
-            np.bincount(index, confidence, n_bins),
-            np.bincount(index, (correct - confidence) ** 2, n_bins),
-            np.bincount(index, confidence * (1 - confidence), n_bins),
+            np.bincount(index, weights, n_bins),
+            *(np.bincount(index, v if weights is None else v * weights, n_bins) for v in values),
         )
 
     def __add__(self, other: "Bins") -> "Bins":
         return Bins(*map(np.add, astuple(self), astuple(other)))
 
     @property
-    def n(self) -> int:
-        return int(self.rows.sum())
+    def n(self) -> float:
+        return self.rows.sum().item()
 
     @property
     def ece(self) -> float:
@@ -48,17 +52,22 @@ class Bins:
         return float((self.confidence - self.correct).sum() / self.n)
 
     def interval(self, z: float) -> Interval:
+        n = self.n
+        spread = z * math.sqrt(max(self.squared_error.sum() / n - self.ece**2, 0) / n)
+        noise = np.sqrt(
+            np.maximum(self.squared_error - (self.correct - self.confidence) ** 2 / n, 1e-30)
+        )
+        return self._interval(z, spread, noise, n)
+
+    def _interval(self, z: float, spread: float, noise: np.ndarray, rows: float) -> Interval:
         """Noise in a bin only ever adds to the ECE, so the lower end also gives up that bias."""
-        n, ece = self.n, self.ece
-        spread = z * math.sqrt(max(self.squared_error.sum() / n - ece**2, 0) / n)
-        gap = np.abs(self.correct - self.confidence)
-        noise = np.sqrt(np.maximum(self.squared_error - gap**2 / n, 1e-30))
+        n, ece, gap = self.n, self.ece, np.abs(self.correct - self.confidence)
         least_gap = np.maximum(gap / noise - z, 0)  # in units of the bin's noise
         folded_excess = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2) - (
             2 * least_gap * special.ndtr(-least_gap)
         )
         bias = float((noise * folded_excess).sum() / n)
-        unseen = unseen_share(n, z) / 2
+        unseen = unseen_share(rows, z) / 2
         return Interval(
             ece,
             max(0.0, min(ece - bias - spread, ece * (1 - 2 * unseen))),
@@ -70,3 +79,7 @@ class Bins:
         mean = _MEAN_ABS_NORMAL * np.sqrt(self.calibrated_variance).sum()
         spread = math.sqrt((1 - 2 / math.pi) * self.calibrated_variance.sum())
         return float((mean + z * spread) / self.n)
+
+
+def bin_of(confidence: np.ndarray, n_bins: int) -> np.ndarray:
+    return np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], confidence, side="right")

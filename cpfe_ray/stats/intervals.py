@@ -16,10 +16,19 @@ class Interval(NamedTuple):
     low: float
     high: float
     reference_share: float = 0.0  # of the variance: more platform rows do not shrink it
+    # Where a side has unlabelled rows: the shares of its variance that more labels of each
+    # predicted class would shrink. The rest comes from the number of rows in all.
+    strata: tuple[float, ...] = ()
+    reference_strata: tuple[float, ...] = ()
 
 
 def critical_value(alpha: float) -> float:
     return -NormalDist().inv_cdf(alpha / 2)
+
+
+def student(z: float, freedom: float) -> float:
+    """The critical value of the same level, for an error that rests on few independent units."""
+    return float(-special.stdtrit(freedom, special.ndtr(-z)))
 
 
 def jeffreys(hits: np.ndarray, trials: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
@@ -31,10 +40,19 @@ def jeffreys(hits: np.ndarray, trials: np.ndarray, z: float) -> tuple[np.ndarray
     return low, high
 
 
-def proportion(hits: int, trials: int, z: float) -> Interval:
+def proportion(hits: float, trials: float, z: float) -> Interval:
     low, high = jeffreys(np.asarray(hits), np.asarray(trials), z)
     value = hits / trials
     return Interval(value, min(float(low), value), max(float(high), value))
+
+
+def at_variance(value: float, variance: float, z: float) -> tuple[float, float]:
+    """The ends for a proportion of as many trials as would give it this variance."""
+    if variance < 1e-20 or not 0 < value < 1:
+        return value, value
+    trials = value * (1 - value) / variance
+    _, low, high, *_ = proportion(value * trials, trials, z)
+    return min(low, value), max(high, value)
 
 
 def unseen_share(rows: float, z: float) -> float:
@@ -61,38 +79,40 @@ def difference(platform: Interval, reference: Interval) -> Interval:
         value - math.hypot(platform.value - platform.low, reference.high - reference.value),
         value + math.hypot(platform.high - platform.value, reference.value - reference.low),
         _share(reference.high - reference.low, platform.high - platform.low),
+        platform.strata,
+        reference.strata,
     )
 
 
 def log_ratio(platform: Interval, reference: Interval, shared_width: float = 0.0) -> Interval:
     """The log of platform over reference. At most one of the two values may be zero."""
+    sides = 0.0, platform.strata, reference.strata
     if platform.value == 0:
-        return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low))
+        return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low), *sides)
     if reference.value == 0:
-        return Interval(math.inf, _log(platform.low) - _log(reference.high), math.inf)
+        return Interval(math.inf, _log(platform.low) - _log(reference.high), math.inf, *sides)
     return widened(difference(_logged(platform), _logged(reference)), shared_width)
 
 
 def widened(interval: Interval, width: float) -> Interval:
     """With a further error that comes from the reference's rows."""
-    value, low, high, share = interval
-    return Interval(
-        value,
-        value - math.hypot(value - low, width),
-        value + math.hypot(high - value, width),
-        share + (1 - share) * _share(width, (high - low) / 2) if width else share,
+    value, low, high, share, *_ = interval
+    return interval._replace(
+        low=value - math.hypot(value - low, width),
+        high=value + math.hypot(high - value, width),
+        reference_share=share + (1 - share) * _share(width, (high - low) / 2) if width else share,
     )
 
 
 def negated(interval: Interval) -> Interval:
-    return Interval(0.0 - interval.value, -interval.high, -interval.low, interval.reference_share)
+    return interval._replace(value=0.0 - interval.value, low=-interval.high, high=-interval.low)
 
 
 def folded(signed: Interval) -> Interval:
     """The interval of the absolute value. Folding last keeps it right near equality."""
     ends = abs(signed.low), abs(signed.high)
     low = 0.0 if signed.low <= 0 <= signed.high else min(ends)
-    return Interval(abs(signed.value), low, max(ends), signed.reference_share)
+    return signed._replace(value=abs(signed.value), low=low, high=max(ends))
 
 
 def _log(value: float) -> float:
@@ -100,7 +120,9 @@ def _log(value: float) -> float:
 
 
 def _logged(interval: Interval) -> Interval:
-    return Interval(_log(interval.value), _log(interval.low), _log(interval.high))
+    return interval._replace(
+        value=_log(interval.value), low=_log(interval.low), high=_log(interval.high)
+    )
 
 
 def _share(part: float, other: float) -> float:

@@ -13,6 +13,8 @@ from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, sum_error
 
 Lookalike = Literal["probabilities", "confidences", "decisions"]
 
+EMPTY, DROPPED = -1, -2  # in place of the class, on a row that is not evaluated
+
 _FINE_ROUNDING = 5.01e-5  # of a probability given to four decimals
 BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
 
@@ -25,24 +27,33 @@ class Predictions:
     from_one_column: bool
     input_rows: np.ndarray
     threshold: float | None = None  # the second class's probability from which it is predicted
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None  # their hashes
 
     @classmethod
     def as_given(
-        cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind, threshold: float | None = None
+        cls,
+        labels: np.ndarray,
+        scores: np.ndarray,
+        kind: ScoreKind,
+        threshold: float | None = None,
+        weights: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
     ) -> "Predictions":
         from_one_column = scores.shape[1] == 1
         if from_one_column:
             scores = np.hstack([1 - scores if kind == "probs" else np.zeros_like(scores), scores])
-        labels = labels.astype(np.int16, copy=False)
-        return cls(labels, scores, kind, from_one_column, np.arange(len(labels)), threshold)
+        labels, rows = labels.astype(np.int16, copy=False), np.arange(len(labels))
+        return cls(labels, scores, kind, from_one_column, rows, threshold, weights, groups)
 
     @classmethod
-    def of(
-        cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind, threshold: float | None = None
-    ) -> "Predictions":
+    def of(cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind) -> "Predictions":
+        return cls.as_given(labels, scores, kind).in_content_order()
+
+    def in_content_order(self) -> "Predictions":
         """Sorted by true class and then by score, so no result depends on the input's order."""
-        given = cls.as_given(labels, scores, kind, threshold)
-        return given.take(_content_order(given.labels, given.scores))
+        further = [each for each in (self.weights, self.groups) if each is not None]
+        return self.take(_content_order(self.labels, self.scores, further))
 
     def take(self, rows: np.ndarray) -> "Predictions":
         """Ascending rows keep the order that the bootstrap needs."""
@@ -51,7 +62,20 @@ class Predictions:
             labels=self.labels[rows],
             scores=self.scores.take(rows, axis=0),
             input_rows=self.input_rows[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
         )
+
+    @property
+    def is_plain(self) -> bool:
+        return self.weights is None and self.groups is None
+
+    def by_group(self, lots: np.ndarray) -> np.ndarray:
+        """From a lot drawn for each row, lots that keep groups whole: each has its first row's."""
+        if self.groups is None:
+            return lots
+        _, first, codes = np.unique(self.groups, return_index=True, return_inverse=True)
+        return lots[first][codes]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -76,10 +100,10 @@ class Predictions:
 
     @property
     def confusion(self) -> np.ndarray:
-        """Counts by true class (rows) and predicted class (columns)."""
+        """Counts, or weights, by true class (rows) and predicted class (columns)."""
         k = self.n_classes
         cells = self.labels.astype(np.int32) * k + self.predicted
-        return np.bincount(cells, minlength=k * k).reshape(k, k)
+        return np.bincount(cells, self.weights, k * k).reshape(k, k)
 
     @property
     def confidence(self) -> np.ndarray:
@@ -89,7 +113,7 @@ class Predictions:
         return np.minimum(top, 1.0) if self.kind == "probs" else 1 / (1 + np.exp(-top))
 
     def bins(self, n_bins: int) -> Bins:
-        return Bins.of(self.confidence, self.likeliest == self.labels, n_bins)
+        return Bins.of(self.confidence, self.likeliest == self.labels, n_bins, self.weights)
 
     @property
     def probs(self) -> np.ndarray:
@@ -153,7 +177,7 @@ def _log_odds(logits: np.ndarray) -> np.ndarray:
     return np.where(logits == top, top - second - np.log1p(rivals), for_rest)
 
 
-def _content_order(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _content_order(labels: np.ndarray, scores: np.ndarray, further: list[np.ndarray]) -> np.ndarray:
     own = scores[np.arange(len(labels)), labels]
     order = np.argsort(own)
     order = order[np.argsort(labels[order], kind="stable")]
@@ -162,5 +186,6 @@ def _content_order(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
     tied = np.flatnonzero(np.append(same, False) | np.insert(same, 0, False))
     if len(tied):
         rows = order[tied]
-        order[tied] = rows[np.lexsort((*scores[rows].T, own[rows], labels[rows]))]
+        keys = (*(each[rows] for each in further), *scores[rows].T, own[rows], labels[rows])
+        order[tied] = rows[np.lexsort(keys)]
     return order

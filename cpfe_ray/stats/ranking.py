@@ -1,5 +1,6 @@
 """One-vs-rest AUC. Each class is sorted once, and the bootstrap reuses that order."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,6 +49,34 @@ def _walk(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float, np.ndarra
         np.concatenate([positives << 2 | (2 - tied).astype(np.uint32), positives[tied] << 2 | 1]),
     )
     return auc, steps
+
+
+def weighted_aucs(predictions: Predictions) -> Iterator[tuple[int, float, np.ndarray]]:
+    """Each class that has an AUC, with that and with every row's influence value."""
+    weights = predictions.weights
+    assert weights is not None
+    for index, size in enumerate(predictions.class_sizes.tolist()):
+        if not 0 < size < len(predictions):
+            continue
+        is_positive = predictions.labels == index
+        _, place = np.unique(predictions.ranking_scores(index), return_inverse=True)
+        positive, negative = (np.bincount(place, weights * s) for s in (is_positive, ~is_positive))
+        positives, negatives = positive.sum(), negative.sum()
+        beats = (negative.cumsum() - negative / 2) / negatives
+        loses_to = (positive.cumsum() - positive / 2) / positives
+        won, lost = (positive * beats).sum() / positives, (negative * loses_to).sum() / negatives
+        auc = float(won / (won + lost))  # their sum is 1, and so a perfect ranking gives exactly 1
+        influence = np.where(
+            is_positive, (beats[place] - auc) / positives, (1 - loses_to[place] - auc) / negatives
+        )
+        yield index, auc, influence * (positives + negatives)
+
+
+def class_aucs(predictions: Predictions) -> np.ndarray:
+    if predictions.weights is None:
+        return rank(predictions)[0]
+    found = {index: auc for index, auc, _ in weighted_aucs(predictions)}
+    return np.array([found.get(index, np.nan) for index in range(predictions.n_classes)])
 
 
 def macro(values: np.ndarray) -> float | None:

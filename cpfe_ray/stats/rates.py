@@ -1,14 +1,125 @@
-"""Everything that depends only on confusion matrices (true class by predicted class).
+"""Everything that depends only on a confusion matrix (true class by predicted class).
 
 The intervals treat the label mix as sampled too, which a class-stratified bootstrap would not.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from cpfe_ray.stats import intervals
+from cpfe_ray.stats import at_mix, intervals
 from cpfe_ray.stats.intervals import Interval
+
+
+class Rate(NamedTuple):
+    """Which cells of a class's own table count: [[found, missed], [false alarm, the rest]]."""
+
+    hits: np.ndarray
+    trials: np.ndarray
+
+
+RECALL = Rate(np.array([[1, 0], [0, 0]]), np.array([[1, 1], [0, 0]]))
+PRECISION = Rate(np.array([[1, 0], [0, 0]]), np.array([[1, 0], [1, 0]]))
+FALSE_POSITIVES = Rate(np.array([[0, 0], [1, 0]]), np.array([[0, 0], [1, 1]]))
+PREDICTED = Rate(np.array([[1, 0], [1, 0]]), np.array([[1, 1], [1, 1]]))
+
+
+class Yardstick(NamedTuple):
+    """A value of the reference's, for comparing with a platform's at the reference's label mix."""
+
+    interval: Interval
+    mix_width: float = 0.0  # what the error of that mix adds, if the interval does not hold it
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Of a plain sample: independent rows, all drawn with the same chance."""
+
+    confusion: np.ndarray
+
+    @cached_property
+    def mix(self) -> np.ndarray:
+        return self._sizes / self._total
+
+    @property
+    def accuracy(self) -> float:
+        return self.confusion.trace() / self._total
+
+    def counts(self, kind: Rate, index: int) -> tuple[float, float]:
+        """Its hits and trials."""
+        found, size = self.confusion[index, index], self._sizes[index]
+        alarms = self._predictions[index] - found
+        table = np.array([[found, size - found], [alarms, self._total - size - alarms]])
+        return (table * kind.hits).sum().item(), (table * kind.trials).sum().item()
+
+    def value(self, kind: Rate, index: int) -> float:
+        """0 where it is undefined."""
+        hits, trials = self.counts(kind, index)
+        return hits / trials if trials else 0.0
+
+    def rate(self, kind: Rate, index: int, z: float) -> Interval | None:
+        hits, trials = self.counts(kind, index)
+        return intervals.proportion(hits, trials, z) if trials else None
+
+    def by_class(self, kind: Rate, z: float) -> list[Interval | None]:
+        return [self.rate(kind, index, z) for index in range(len(self.confusion))]
+
+    def f1(self, classes: np.ndarray, z: float) -> Interval:
+        """The mean F1 of `classes`, with the delta method's error over the multinomial cells."""
+        confusion = self.confusion
+        f1, involved = class_f1(confusion)[classes], (self._predictions + self._sizes)[classes]
+        if len(classes) == 1:  # spares a pass over the whole matrix for each of many classes
+            hits = confusion[classes[0], classes[0]]
+            variance = ((2 - 2 * f1[0]) ** 2 * hits + f1[0] ** 2 * (involved[0] - 2 * hits)) / (
+                involved[0] ** 2
+            )
+        else:
+            variance = (confusion * f1_slope(confusion, classes) ** 2).sum() / len(classes) ** 2
+            # The delta method sees no error in an F1 of 0 or 1, however few rows it rests on.
+            for rows in involved[(f1 == 0) | (f1 == 1)].tolist():
+                variance += (intervals.unseen_share(rows / 2, z) / z / len(classes)) ** 2
+        return intervals.bounded(
+            float(f1.mean()), math.sqrt(variance), int(involved.sum()) // 2 or 1, z
+        )
+
+    def predicted_at(self, mix: np.ndarray, z: float) -> list[Interval]:
+        """How often each class would be predicted, if the true classes came in these shares."""
+        return at_mix.prediction_rates(self.confusion, mix, z)
+
+    def yardsticks(self, platform: "Rates", z: float) -> list[tuple[Yardstick, Yardstick]]:
+        """Of the reference, by class: its own rate of prediction, and the true share."""
+        own, true = (
+            (z * at_mix.mix_error(platform.confusion, confusion)).tolist()
+            for confusion in (self.confusion, np.diag(self._sizes))
+        )
+        shares = (Interval(share, share, share) for share in self.mix.tolist())
+        rates = map(Yardstick, self.predicted_at(self.mix, z), own)
+        return list(zip(rates, map(Yardstick, shares, true), strict=True))
+
+    def f1_at(self, mix: np.ndarray, z: float) -> tuple[Interval, np.ndarray]:
+        """Macro F1 at that mix, and its slope in the share of each class that the mix has."""
+        return at_mix.f1(self.confusion, mix, z)
+
+    def f1_yardstick(self, pull: np.ndarray, z: float) -> Yardstick:
+        """Of the reference, for a platform whose F1 has that slope."""
+        interval, own = self.f1_at(self.mix, z)
+        error = math.sqrt((self.mix[self.mix > 0] * (pull - own) ** 2).sum() / self._total)
+        return Yardstick(interval, z * error)
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return self.confusion.sum(axis=1)
+
+    @cached_property
+    def _predictions(self) -> np.ndarray:
+        return self.confusion.sum(axis=0)
+
+    @cached_property
+    def _total(self) -> float:
+        return self._sizes.sum()
 
 
 def class_f1(confusion: np.ndarray) -> np.ndarray:
@@ -17,51 +128,15 @@ def class_f1(confusion: np.ndarray) -> np.ndarray:
     return 2 * confusion.diagonal() / np.where(involved > 0, involved, np.nan)
 
 
-def f1_interval(confusion: np.ndarray, classes: np.ndarray, z: float) -> Interval:
-    """The mean F1 of `classes`, with the delta method's error over the multinomial cells."""
-    f1 = class_f1(confusion)[classes]
+def f1_slope(confusion: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Of the sum of those classes' F1, in each cell."""
     involved = (confusion.sum(axis=0) + confusion.sum(axis=1))[classes]
-    if len(classes) == 1:  # spares a pass over the whole matrix for each of many classes
-        hits = confusion[classes[0], classes[0]]
-        variance = ((2 - 2 * f1[0]) ** 2 * hits + f1[0] ** 2 * (involved[0] - 2 * hits)) / (
-            involved[0] ** 2
-        )
-    else:
-        cost = np.zeros(len(confusion))
-        cost[classes] = f1 / involved
-        slope = -np.add.outer(cost, cost)
-        slope[classes, classes] += 2 / involved
-        variance = (confusion * slope**2).sum() / len(classes) ** 2
-        # The delta method sees no error in an F1 of 0 or 1, however few rows it rests on.
-        for rows in involved[(f1 == 0) | (f1 == 1)].tolist():
-            variance += (intervals.unseen_share(rows / 2, z) / z / len(classes)) ** 2
-    return intervals.bounded(
-        float(f1.mean()), math.sqrt(variance), int(involved.sum()) // 2 or 1, z
-    )
+    cost = np.zeros(len(confusion))
+    cost[classes] = class_f1(confusion)[classes] / involved
+    slope = -np.add.outer(cost, cost)
+    slope[classes, classes] += 2 / involved
+    return slope
 
 
 def disparate_impact(a: float, b: float) -> float | None:
     return min(a, b) / max(a, b) if a or b else None
-
-
-def prediction_rates(confusion: np.ndarray, z: float) -> list[Interval]:
-    rows = int(confusion.sum())
-    return [intervals.proportion(hits, rows, z) for hits in confusion.sum(axis=0).tolist()]
-
-
-def true_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | None]:
-    return _proportions(confusion.diagonal(), confusion.sum(axis=1), z)
-
-
-def precisions(confusion: np.ndarray, z: float) -> list[Interval | None]:
-    return true_positive_rates(confusion.T, z)
-
-
-def false_positive_rates(confusion: np.ndarray, z: float) -> list[Interval | None]:
-    negatives = confusion.sum() - confusion.sum(axis=1)
-    return _proportions(confusion.sum(axis=0) - confusion.diagonal(), negatives, z)
-
-
-def _proportions(hits: np.ndarray, trials: np.ndarray, z: float) -> list[Interval | None]:
-    pairs = zip(hits.tolist(), trials.tolist(), strict=True)
-    return [intervals.proportion(k, n, z) if n else None for k, n in pairs]

@@ -1,7 +1,8 @@
 """All that is kept of a platform's rows. Comparisons and verdicts are made from these."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,17 @@ import numpy as np
 from cpfe_ray.config import Settings
 from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.census import Others
 from cpfe_ray.stats.predictions import Lookalike, Predictions
-from cpfe_ray.stats.ranking import Ranking, macro, rank
-from cpfe_ray.stats.rates import class_f1
+from cpfe_ray.stats.ranking import Ranking, class_aucs, macro, rank
+from cpfe_ray.stats.rates import Rates, class_f1
 from cpfe_ray.stats.refit import Refit, refit
+from cpfe_ray.stats.sampling import Sampling, as_weighted, design_of
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
+from cpfe_ray.stats.weighted_scores import measured
 
 MIN_CLASS_EXAMPLES = 10  # below this, no interval for the class is trusted
+MIN_GROUPS = 15  # and below this, none at all
 MIN_SLICE_ROWS = 100
 
 
@@ -40,14 +45,16 @@ class Slice:
 
 @dataclass(frozen=True)
 class Summary:
-    confusion: np.ndarray
+    rates: Rates
     aucs: ClassAucs
     bins: Bins
+    answers: np.ndarray  # rows by predicted class
     recalibration: Recalibration
     refit: Refit | str  # or why there is none
     slices: list[Slice]
     rounded_rows: int
     lookalike: Lookalike | None
+    sampling: Sampling | None = None  # None for a plain sample
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -59,7 +66,11 @@ class Summary:
 
     @property
     def accuracy(self) -> float:
-        return self.confusion.trace() / self.n
+        return self.rates.accuracy
+
+    @property
+    def groups(self) -> int | None:
+        return self.sampling.groups if self.sampling else None
 
     def with_replicates(self, replicates: np.ndarray) -> "Summary":
         return replace(self, aucs=self.aucs.with_replicates(replicates))
@@ -70,15 +81,25 @@ def summarise(
     groupings: Mapping[str, Grouping],
     settings: Settings,
     is_reference: bool,
-) -> tuple[Summary, Ranking]:
-    """The summary, still without its bootstrap, and the ranking that the replicates walk."""
-    aucs, ranking = rank(predictions)
+    others: Others | None = None,
+) -> tuple[Summary, Ranking | None]:
+    """A plain sample's summary still lacks its bootstrap, whose replicates walk the ranking."""
+    ranking = sampling = None
+    measures: tuple[Rates, ClassAucs, Bins]
+    if predictions.is_plain and others is None:
+        values, ranking = rank(predictions)
+        aucs = ClassAucs(predictions.class_sizes, values)
+        measures = Rates(predictions.confusion), aucs, predictions.bins(settings.n_bins)
+    else:
+        design, sampling = design_of(predictions, others)
+        measures = measured(predictions, design, settings.n_bins)
+        predictions = as_weighted(predictions, sampling)
+        others = partial(_as_weighted, others, sampling) if others and sampling.unlabelled else None
     summary = Summary(
-        predictions.confusion,
-        ClassAucs(predictions.class_sizes, aucs),
-        predictions.bins(settings.n_bins),
+        *measures,
+        np.bincount(predictions.predicted, minlength=predictions.n_classes),
         try_temperature(predictions, settings.n_bins, settings.seed),
-        "the reference stays as it is" if is_reference else refit(predictions, settings),
+        "the reference stays as it is" if is_reference else refit(predictions, settings, others),
         [
             _slice(column, value, predictions.take(rows), settings.n_bins)
             for column, grouping in groupings.items()
@@ -86,8 +107,13 @@ def summarise(
         ],
         predictions.rounded_rows,
         predictions.lookalike,
+        sampling,
     )
     return summary, ranking
+
+
+def _as_weighted(others: Others, sampling: Sampling) -> Iterator[Predictions]:
+    return (as_weighted(part, sampling) for part in others())
 
 
 def _groups(predictions: Predictions, grouping: Grouping) -> list[tuple[str, np.ndarray]]:
@@ -99,7 +125,7 @@ def _groups(predictions: Predictions, grouping: Grouping) -> list[tuple[str, np.
 
 
 def _slice(column: str, value: str, predictions: Predictions, n_bins: int) -> Slice:
-    auc = macro(rank(predictions)[0])
+    auc = macro(class_aucs(predictions))
     sizes = predictions.class_sizes
     reason = None
     if not sizes.all():

@@ -49,7 +49,7 @@ def summarise_platform(
     outputs: Outputs | None,
     settings: Settings,
     is_reference: bool,
-) -> tuple[Summary, Ranking]:
+) -> tuple[Summary, Ranking | None]:
     size, form = platform.tally.rows, platform.form
     labels = np.empty(size, np.int16)
     scores = np.empty((size, 1 if form.has_one_score else n_classes))
@@ -67,7 +67,9 @@ def summarise_platform(
         for name, grouping in groupings.items():
             values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
-    predictions = Predictions.of(labels, scores, score_kind(platform, outputs), settings.threshold)
+    predictions = Predictions.as_given(
+        labels, scores, score_kind(platform, outputs), settings.threshold
+    ).in_content_order()
     del scores
     return summarise(predictions, groupings, settings, is_reference)
 

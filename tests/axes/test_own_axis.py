@@ -28,7 +28,7 @@ class Accuracy(Axis):
         return ["accuracy"]
 
     def assess(self, pair):
-        right, rows = int(pair.platform.confusion.trace()), pair.platform.n
+        right, rows = int(pair.platform.rates.confusion.trace()), pair.platform.n
         measure, self.joint_z = partial(intervals.proportion, right, rows), pair.joint_z
         check = held(pair, "accuracy", measure, self.limit).meaning("Too many texts are wrong.")
         shown = measure(pair.z)

@@ -9,12 +9,12 @@ from tests.support import audit, simulate, stored
 
 
 def test_a_proportions_interval_is_the_beta_posteriors():
-    _, low, high, _ = intervals.proportion(7, 50, intervals.critical_value(0.05))
+    _, low, high, *_ = intervals.proportion(7, 50, intervals.critical_value(0.05))
     assert (low, high) == pytest.approx(stats.beta(7.5, 43.5).interval(0.95))
 
 
 def test_a_binomial_error_gives_wilsons_interval():
-    _, low, high, _ = intervals.bounded(0.9, (0.9 * 0.1 / 40) ** 0.5, 40, 1.959964)
+    _, low, high, *_ = intervals.bounded(0.9, (0.9 * 0.1 / 40) ** 0.5, 40, 1.959964)
     assert (low, high) == pytest.approx(
         tuple(stats.binomtest(36, 40).proportion_ci(0.95, "wilson"))
     )
@@ -33,7 +33,7 @@ def test_f1s_closed_form_agrees_with_resampling_rows(classes):
     f1s = [
         f1_score(true, predicted, labels=classes, average="macro", sample_weight=d) for d in draws
     ]
-    _, low, high, _ = rates.f1_interval(confusion, np.array(classes), 1.0)
+    _, low, high, *_ = rates.Rates(confusion).f1(np.array(classes), 1.0)
     assert (high - low) / 2 == pytest.approx(np.std(f1s), rel=0.08)
 
 

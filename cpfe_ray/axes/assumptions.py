@@ -1,0 +1,65 @@
+"""What a report says of a sample with weights, groups or unlabelled rows."""
+
+from collections.abc import Iterator, Sequence
+
+from cpfe_ray.errors import counted, listed
+from cpfe_ray.notice import Notice
+from cpfe_ray.result import schema
+from cpfe_ray.stats.summary import Summary
+
+
+def sampling(summary: Summary) -> schema.Sampling | None:
+    found = summary.sampling
+    return schema.Sampling.model_validate(found, from_attributes=True) if found else None
+
+
+def assumed(document: schema.Document) -> Iterator[str]:
+    if names := listed((p.name for p in document.platforms if p.unlabelled), 4):
+        yield (
+            f"The figures for {names} use unlabelled rows too. They assume that the labelled rows "
+            "were drawn at random within each predicted class, or are weighted to be."
+        )
+
+
+def notices(summary: Summary, classes: Sequence[str]) -> Iterator[Notice]:
+    found = summary.sampling
+    if found is None:
+        return
+
+    def named(indices: Sequence[int]) -> str:
+        return listed((classes[index] for index in indices), 6)
+
+    if found.has_few_heavy_rows:
+        yield Notice(
+            kind="heavy_weights",
+            message=f"A few rows carry much of the weight, so the {summary.n:,} labelled rows have "
+            f"an effective sample size of {found.effective_rows:,.0f}. Check that a weight is the "
+            "inverse of the row's chance of being labelled, or label more rows like the heaviest.",
+        )
+    if found.unlike:
+        yield Notice(
+            kind="unlike_unlabelled",
+            message=f"Among rows predicted as {named(found.unlike)}, the labelled ones have "
+            "clearly other scores than the rest, so they do not look drawn at random and the "
+            "figures may be biased. Give weights, or have to_label draw a sample.",
+        )
+    if found.misweighted:
+        yield Notice(
+            kind="misweighted",
+            message=f"By the weights, rows predicted as {named(found.misweighted)} are a clearly "
+            "other share of the platform than by the count of all rows, which was used. If the "
+            "unlabelled rows are not all the rest, or a large random sample, leave them out.",
+        )
+    if found.unseen:
+        yield Notice(
+            kind="unused_unlabelled",
+            message=f"No labelled row is predicted as {named(found.unseen)}, though other rows "
+            "are. So only the labelled rows were used, with their weights.",
+        )
+    if found.has_loose_rows:
+        yield Notice(
+            kind="ungrouped_unlabelled",
+            message=f"The {counted(found.unlabelled, 'unlabelled row')} have no groups, so they "
+            "count as independent, and the intervals of equity may be too narrow. Give "
+            '"unlabelled" as a dict of their scores and their "groups".',
+        )

@@ -1,0 +1,161 @@
+"""One platform as `CPFEProtocol` takes it: a dict of arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.data import sampling
+from cpfe_ray.data.arrays import (
+    checked_groupings,
+    checked_predictions,
+    checked_scores,
+    column,
+    in_order,
+)
+from cpfe_ray.data.table import cell_text
+from cpfe_ray.errors import InputError, RowError, listed, quoted
+from cpfe_ray.notice import Notice
+from cpfe_ray.stats.census import Others
+from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, Predictions
+from cpfe_ray.stats.scores import ScoreKind
+from cpfe_ray.stats.summary import Grouping
+
+_KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
+_KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")
+
+
+@dataclass(frozen=True)
+class Given:
+    predictions: Predictions
+    groupings: dict[str, Grouping]
+    ids: np.ndarray | None
+    others: Others | None
+    notices: list[Notice]
+
+    @classmethod
+    def checked(
+        cls,
+        name: str,
+        data: Mapping[str, Any],
+        classes: Sequence[str],
+        reference_columns: list[str],
+        threshold: float | None,
+    ) -> "Given":
+        place = f"platform {quoted(name)}"
+        kind, scores = scores_in(name, data)
+        if "slice" in data:
+            raise InputError(f'{place} has a key "slice". Call it "slices".')
+        scores = in_order(place, scores, classes, reference_columns)
+        rows = checked_predictions(place, data["y_true"], scores, kind, classes)
+        n, order = len(rows), rows.input_rows
+        groupings = checked_groupings(place, data.get("slices", {}), n)
+        weights = _read(place, data, "sample_weight", n, sampling.weights)
+        groups = _read(place, data, "groups", n, sampling.groups)
+        rows = replace(rows, threshold=threshold)
+        notices = _unknown_keys(data, _KEYS)
+        if weights is not None or groups is not None:
+            further = (None if each is None else each[order] for each in (weights, groups))
+            rows = replace(rows, weights=next(further), groups=next(further)).in_content_order()
+        if rows.weights is not None:
+            rows = rows.take(np.flatnonzero(rows.weights))
+            if not len(rows):
+                raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
+        others = None
+        if (pool := data.get("unlabelled")) is not None:
+            pool = pool if isinstance(pool, Mapping) else {kind: pool}
+            notices += _unknown_keys(pool, (kind, "groups"))
+            others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
+        return cls(rows, groupings, _read(place, data, "ids", n, _ids), others, notices)
+
+
+def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
+    if isinstance(data, Mapping) and "y_true" in data:
+        for kind in _KINDS:
+            if data.get(kind) is not None:
+                return kind, data[kind]
+    raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')
+
+
+def unseen_classes(names: Sequence[str]) -> str:
+    return (
+        f"no labelled row is predicted as {listed(names, 6)}, though unlabelled rows are, so "
+        "nothing says how often those answers are right. Label some of them"
+    )
+
+
+def _unlabelled(
+    place: str,
+    pool: Mapping[str, Any],
+    labelled: Predictions,
+    classes: Sequence[str],
+    reference_columns: list[str],
+) -> Others | None:
+    kind = labelled.kind
+    given: Any = pool.get(kind)
+    if not hasattr(given, "__len__"):
+        raise InputError(f'{place} must be {kind}, or a dict of "{kind}" and "groups".')
+    if not len(given):
+        return None
+    given = in_order(place, given, classes, reference_columns)
+    scores = checked_scores(place, given, kind, len(classes))
+    groups = _read(place, pool, "groups", len(scores), sampling.groups)
+    if groups is not None and labelled.groups is None:
+        raise InputError(f'{place} has "groups". Give the labelled rows theirs too.')
+    step = BLOCK_CELLS // len(classes)
+
+    def part(start: int) -> Predictions:
+        block = scores[start : start + step]
+        own = None if groups is None else groups[start : start + step]
+        labels = np.full(len(block), EMPTY)
+        return Predictions.as_given(labels, block, kind, labelled.threshold, groups=own)
+
+    starts = range(0, len(scores), step)
+    predicted = np.concatenate([np.flatnonzero(np.bincount(part(s).predicted)) for s in starts])
+    if unseen := [classes[index] for index in np.setdiff1d(predicted, labelled.predicted)]:
+        raise InputError(f"{place}: {unseen_classes(unseen)}.")
+    return lambda: map(part, starts)
+
+
+def _read(
+    place: str,
+    data: Mapping[str, Any],
+    key: str,
+    rows: int,
+    check: Callable[[pa.Array], np.ndarray],
+) -> np.ndarray | None:
+    if data.get(key) is None:
+        return None
+    values = column(place, key, data[key], rows)
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # of mixed types
+        cells = pa.array(map(cell_text, values), pa.large_string())
+    try:
+        return check(cells)
+    except RowError as error:
+        raise InputError(f"{place}, {key}, row {error.row}: {error.problem}.") from None
+
+
+def _ids(cells: pa.Array) -> np.ndarray:
+    if cells.null_count:
+        raise RowError("its id is missing. Fill it in", cells.is_null().index(True).as_py())
+    codes = cells.dictionary_encode().indices.to_numpy()
+    if len(repeats := np.flatnonzero(codes != np.arange(len(codes)))):
+        row = int(repeats[0])
+        problem = f"its id {quoted(cells[row])} is also that of row {codes[row]}"
+        raise RowError(f"{problem}. Remove repeated rows, or give each an id of its own", row)
+    return cells.cast(pa.large_string()).to_numpy(zero_copy_only=False)
+
+
+def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
+    return [
+        Notice(
+            kind="unknown_key",
+            message=f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}.",
+        )
+        for key in data
+        if key not in known
+    ]

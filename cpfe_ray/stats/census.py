@@ -1,0 +1,89 @@
+"""A platform's rows counted by predicted class, with those that are not evaluated streamed past."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from cpfe_ray.stats.predictions import DROPPED, Predictions
+
+# The rows whose label is EMPTY or DROPPED, a part at a time, as often as it is called.
+Others = Callable[[], Iterable[Predictions]]
+
+# Groups without an evaluated row are pooled by their hash. That bounds the memory, and the variance
+# of a sum of whole groups is still estimated without bias.
+_POOLS = 4096
+_LEVELS, _LEVELS_PER_NAT = 256, 16
+
+
+@dataclass(frozen=True)
+class Census:
+    """A *unit* is what was sampled: a group, or else a row."""
+
+    units: sparse.csr_array  # its rows by predicted class, for each unit
+    loose: np.ndarray  # by predicted class, the unlabelled rows that are in no unit
+    confidences: np.ndarray  # all rows, by predicted class and level of confidence
+    unlabelled: int
+    # Of each labelled row: the evaluated ones, then those that label_map drops.
+    unit: np.ndarray
+    predicted: np.ndarray
+    weights: np.ndarray
+    level: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.confidences.sum(axis=1)
+
+    @property
+    def unseen(self) -> np.ndarray:
+        """The classes that are predicted, but for no labelled row."""
+        return np.setdiff1d(np.flatnonzero(self.sizes), self.predicted)
+
+    @classmethod
+    def of(cls, evaluated: Predictions, others: Others) -> "Census":
+        k = evaluated.n_classes
+        known = None if evaluated.groups is None else np.unique(evaluated.groups)
+        n_units = len(evaluated) if known is None else len(known) + _POOLS
+        units = sparse.csr_array((n_units, k), dtype=np.int64)
+        confidences, loose = np.zeros((k, _LEVELS), np.int64), np.zeros(k, np.int64)
+        parts, unlabelled = [_columns(evaluated, known)], 0
+        for part in others():
+            dropped = part.labels == DROPPED
+            unit, predicted, _, level = columns = _columns(part, known)
+            parts.append(tuple(column[dropped] for column in columns))
+            unit, predicted, level = unit[~dropped], predicted[~dropped], level[~dropped]
+            unlabelled += len(unit)
+            np.add.at(confidences, (predicted, level), 1)
+            if part.groups is None:
+                loose += np.bincount(predicted, minlength=k)
+            else:
+                units += _counts(unit, predicted, units.shape)
+        unit, predicted, weights, level = _in_order(parts)
+        if known is None:
+            unit, units = np.arange(len(unit)), sparse.csr_array((len(unit), k), dtype=np.int64)
+        np.add.at(confidences, (predicted, level), 1)
+        units += _counts(unit, predicted, units.shape)
+        return cls(units, loose, confidences, unlabelled, unit, predicted, weights, level)
+
+
+def _columns(rows: Predictions, known: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    unit = np.zeros(len(rows), np.int64)
+    if known is not None and rows.groups is not None:
+        place = np.minimum(np.searchsorted(known, rows.groups), len(known) - 1)
+        pool = len(known) + (rows.groups % np.uint64(_POOLS)).astype(np.int64)
+        unit = np.where(known[place] == rows.groups, place, pool)
+    doubt = -np.log(np.maximum(1 - rows.confidence, 1e-300))
+    level = np.minimum(doubt * _LEVELS_PER_NAT, _LEVELS - 1).astype(np.int16)
+    return unit, rows.predicted, np.ones(len(rows)) if rows.weights is None else rows.weights, level
+
+
+def _in_order(parts: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
+    """The first part is sorted already. The rest follows by content, so that sums repeat."""
+    columns, first = [np.concatenate(each) for each in zip(*parts, strict=True)], len(parts[0][0])
+    order = np.lexsort([column[first:] for column in columns])
+    return tuple(np.concatenate([column[:first], column[first:][order]]) for column in columns)
+
+
+def _counts(unit: np.ndarray, predicted: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(unit), np.int64), (unit, predicted)), shape)
