@@ -127,7 +127,7 @@ def _ratios(population: Population, trial: int) -> dict[str, float]:
 
 
 def gain() -> None:
-    """By how much the unlabelled rows cut the variance of the adjusted rate over the reference's."""
+    """By how much unlabelled rows cut the variance of the adjusted rate over the reference's."""
 
     def excess(accuracy: float, skill: float) -> float:
         rows = Population((0.25,) * 4, skill).draw(100_000, 0)

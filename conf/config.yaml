@@ -13,12 +13,17 @@ head: null
 classes: null
 label_map: null
 slices: null
+unlabelled: null
+to_label: 0
+labels: null
 columns:
   text: null
   text_pair: null
   label: null
   platform: null
   id: null
+  weight: null
+  group: null
 read:
   format: null
   separator: null
@@ -82,6 +87,7 @@ hydra:
         python -m cpfe_ray.run suite=demo_scores                the same, with no model
         python -m cpfe_ray.run model=ID reference=a.csv 'platform=[b.csv,c.csv]'
         python -m cpfe_ray.run reference=preds/a.csv 'platform=preds/*.csv' dry_run=true
+        python -m cpfe_ray.run model=ID reference=a.csv platform=unlabelled.csv to_label=600
         python -m cpfe_ray.run --config-dir mine suite=weekly   mine/suite/weekly.yaml
         python -m cpfe_ray.run -m model=ID1,ID2 reference=a.csv platform=b.csv
 

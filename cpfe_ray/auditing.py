@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -27,15 +27,29 @@ _ONLY_FOR_THE_COMMAND = {
 }
 
 
+@overload
+def audit(
+    platforms: Mapping[str, Any],
+    reference: str,
+    model: Any = None,
+    *,
+    to_label: int,
+    **settings: Any,
+) -> CPFEReport | None: ...
+@overload
 def audit(
     platforms: Mapping[str, Any], reference: str, model: Any = None, **settings: Any
-) -> CPFEReport:
+) -> CPFEReport: ...
+def audit(
+    platforms: Mapping[str, Any], reference: str, model: Any = None, **settings: Any
+) -> CPFEReport | None:
     """Compare each platform with the reference, as the command does.
 
     `platforms` maps names to data frames or paths. `model` is an object with `predict_proba` and
     `classes_`, or any value of the command's `model`; without one, the tables hold scores.
     `settings` are the command's, with a dict for a section: `columns={"text": "body"}`. Nothing is
-    stored unless `output` is given. Bad input raises `InputError`.
+    stored unless `output` is given. Bad input raises `InputError`. With `to_label` and no labels
+    yet, it writes the rows to label and returns None.
     """
     if not isinstance(platforms, Mapping):
         raise InputError("platforms must be a dict from names to data frames or paths.")
@@ -52,15 +66,21 @@ def audit(
         }
         paths = {name: str(frames.get(name, rows)) for name, rows in platforms.items()}
         config = JobConfig.checked({"output": str(folder), "suite": {"platforms": paths}} | values)
+        if config.to_label and "output" not in values:
+            raise InputError("to_label writes a file. Give output, the folder for it.")
         plan = make_plan(config, live, frames)
         return _report(plan, config, is_stored="output" in values)
 
 
-def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport:
+def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None:
     if not is_stored:
         plan.shown_config["output"] = None
     with new_run(plan.output) as folder:
-        document, kept = job.evaluate(plan, config.cluster, folder)
+        outcome = job.evaluate(plan, config.cluster, folder)
+        document, kept = outcome.document, outcome.kept
+        terminal.show_to_label(outcome.to_label)
+        if document is None:
+            return None
         terminal.show_warnings(document)
         files = [partial(runs.read_file, folder, *each) for each in kept.checksums.items()]
         if not is_stored:

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    StrictBool,
     Tag,
     ValidationError,
 )
@@ -18,6 +19,7 @@ from pydantic import (
 from cpfe_ray.errors import InputError, quoted
 
 MAX_CLASSES = 1_000
+MAX_CLASSES_WITH_A_DESIGN = 200  # its intervals cost the cube of this
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped
 MAX_PLATFORMS = 5_000
@@ -113,6 +115,8 @@ class Columns(Section):
     label: Name = "label"
     platform: Literal[False] | Name = Field("platform", union_mode="left_to_right")
     id: Name | None = None
+    weight: Name | None = None
+    group: Name | None = None
 
 
 class ReadOptions(Section):
@@ -131,18 +135,21 @@ class FileOptions(Section):
     columns: Columns = Columns()
     read: ReadOptions = ReadOptions()
     label_map: LabelMap = {}
+    unlabelled: bool | None = None
 
     def overlaid(self, other: "FileOptions") -> "FileOptions":
         return FileOptions(
             columns=self.columns.model_copy(update=other.columns.model_dump(exclude_unset=True)),
             read=self.read.model_copy(update=other.read.model_dump(exclude_unset=True)),
             label_map=self.label_map | other.label_map,
+            unlabelled=self.unlabelled if other.unlabelled is None else bool(other.unlabelled),
         )
 
 
 class SuitePlatform(FileOptions):
     path: Name | None = None
     dataset: Name | None = None
+    unlabelled: StrictBool | Name | None = None  # type: ignore[assignment]
 
 
 class Subject(FileOptions):
@@ -177,6 +184,8 @@ class JobConfig(Subject, Settings):
     dry_run: bool = False
     rows: bool = True
     examples: int = Field(0, ge=0, le=100)
+    to_label: int = Field(0, ge=0, le=1_000_000)  # about what a spreadsheet holds
+    labels: Name | None = None
 
     @property
     def settings(self) -> Settings:

@@ -1,39 +1,54 @@
 """One run of the job. docs/development.md walks through it."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
-from cpfe_ray.errors import ExitCode, Lost
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.errors import ExitCode, Lost, listed
 from cpfe_ray.report import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result.schema import Document
 from cpfe_ray.steps.conclude import conclude, exit_code
+from cpfe_ray.steps.draw import draw
 from cpfe_ray.steps.dry_run import dry_run
 from cpfe_ray.steps.keep import Kept, keep, new_run
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.steps.read import read
 from cpfe_ray.steps.score import score
+from cpfe_ray.steps.stratify import stratify
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
 
 _RESTARTS = 2
 
 
+@dataclass(frozen=True)
+class Outcome:
+    document: Document | None  # None where the run could only draw rows to label
+    kept: Kept
+    failures: list[Failure]
+    to_label: str = ""  # what to tell the user about such rows
+
+
 def run(config: JobConfig, model: Any = None) -> ExitCode:
-    """`model` stands in for the configured one. Raises where there is no report."""
+    """`model` stands in for the configured one. Raises where nothing is written."""
     plan = make_plan(config, model)
     if config.dry_run:
         return dry_run(plan.inputs)
     with new_run(plan.output) as folder:
-        document, kept = evaluate(plan, config.cluster, folder)
-        publish(document, folder, kept.checksums, kept.examples)
-    terminal.show_report(document, str(folder))
-    return exit_code(document, config.fail_on)
+        outcome = evaluate(plan, config.cluster, folder)
+        if outcome.document:
+            publish(outcome.document, folder, outcome.kept.checksums, outcome.kept.examples)
+    if outcome.document:
+        terminal.show_report(outcome.document, str(folder))
+    terminal.show_to_label(outcome.to_label)
+    return exit_code(outcome.document, outcome.failures, config.fail_on)
 
 
-def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> tuple[Document, Kept]:
+def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:
     with open_executor(cluster, plan.demand) as executor:
         terminal.show_executor(executor.name)
         for _ in range(_RESTARTS):
@@ -44,11 +59,26 @@ def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> tuple[Document, 
         return _steps(plan, executor, folder)
 
 
-def _steps(plan: Plan, executor: Executor, folder: Location) -> tuple[Document, Kept]:
+def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     rows = read(plan.inputs, executor)
     outputs = plan.outputs and plan.outputs.staged_in(executor.staging)
     scored = score(rows.roster, plan.model, outputs, executor)  # tokenise, score, store
+    classes, threshold = plan.keeping.classes, plan.keeping.threshold
+    strata, unready = stratify(scored.roster.platforms, outputs, classes, threshold, executor)
+    if plan.drawing and not scored.roster.survives(unready):
+        own = (notice for platform in scored.roster.platforms for notice in platform.notices)
+        terminal.show_notices([*rows.notices, *scored.notices, *own])
+        terminal.say(
+            f"No report yet, for want of labels on {listed(each.name for each in unready)}."
+        )
+        to_label = draw(strata, {}, plan.drawing, folder, executor)
+        return Outcome(None, Kept(), scored.roster.failures, to_label)
+    scored = replace(scored, roster=scored.roster.without(unready))
+    terminal.show_left_out(unready)
     platforms = scored.roster.platforms
     summarised = summarise(platforms, outputs, plan.statistics, executor)
-    kept = keep(platforms, outputs, plan.keeping, folder, executor)
-    return conclude(plan, rows, scored, summarised, kept, executor), kept  # compare
+    kept = keep(platforms, outputs, summarised.evidence, plan.keeping, folder, executor)
+    document = conclude(plan, rows, scored, summarised, kept, executor)  # compare
+    evidence = summarised.evidence
+    to_label = draw(strata, evidence, plan.drawing, folder, executor) if plan.drawing else ""
+    return Outcome(document, kept, scored.roster.failures, to_label)

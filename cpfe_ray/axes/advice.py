@@ -10,7 +10,6 @@ from cpfe_ray.axes.plain import percent
 from cpfe_ray.axes.refits import temperature_alone
 from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Fix
-from cpfe_ray.stats.summary import Summary
 
 _TROUBLES = 3
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
@@ -90,13 +89,10 @@ def _settling(pair: Pair, outlook: Outlook) -> Todo:
     sizes = pair.platform.n, pair.reference.n
     if outlook.rows is None and min(sizes) >= _MANY_ROWS:
         return Todo("retrain", "Retrain, or move the limit: it is too close for labels to settle.")
-    # A few rows often land near a limit by chance, and then ask for far more than are needed.
-    sides = list(zip(outlook.rows or (1e12, 1e12), sizes, strict=True))
-    scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
-    here, there = (round_up(10 * math.ceil(max(scale * rows - n, 0) / 10)) for rows, n in sides)
+    here, there, is_capped = more_rows(pair, outlook)
     parts = [f"{here:,} more rows here"] if here else []
     parts += [f"{there:,} more {'' if here else 'rows '}on {pair.reference_name}"] if there else []
-    if scale < 1:
+    if is_capped:
         then = "Then audit again, as it may need more"
     elif not outlook.outside:
         then = "They would probably give a pass"
@@ -104,16 +100,31 @@ def _settling(pair: Pair, outlook: Outlook) -> Todo:
         then = "They would show whether that is chance"
     else:
         then = "They would probably confirm a failure"
-    asked = [side for side, more in ((pair.platform, here), (pair.reference, there)) if more]
-    return Todo("label", f"Label about {' and '.join(parts)}{_how(asked)}. {then}.")
+    return Todo("label", f"Label about {' and '.join(parts)}. {then}.{_how(pair, here, there)}")
 
 
-def _how(sides: Sequence[Summary]) -> str:
+def more_rows(pair: Pair, outlook: Outlook) -> tuple[int, int, bool]:
+    """To label here and on the reference, and whether that is less than seems to be needed: a few
+    rows often land near a limit by chance, and then ask for far too many.
+    """
+    sides = list(
+        zip(outlook.rows or (1e12, 1e12), (pair.platform.n, pair.reference.n), strict=True)
+    )
+    scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
+    here, there = (round_up(10 * math.ceil(max(scale * rows - n, 0) / 10)) for rows, n in sides)
+    return here, there, scale < 1
+
+
+def _how(pair: Pair, here: int, there: int) -> str:
     """The count holds for rows that are drawn as those so far were."""
-    designs = [side.sampling for side in sides if side.sampling]
-    if any(design.groups for design in designs):
-        return ", drawn as before but from further groups"
-    return ", drawn as before" if designs else ""
+    sides = ("here", pair.platform, here), (f"on {pair.reference_name}", pair.reference, there)
+    asked = [(where, side.sampling, more) for where, side, more in sides if more and side.sampling]
+    for where, sampling, more in asked:
+        if 0 < sampling.unlabelled < more:
+            return f" Only {sampling.unlabelled:,} are left unlabelled {where}, so collect more."
+    if any(sampling.groups and not sampling.unlabelled for _, sampling, _ in asked):
+        return " Take them from further groups."
+    return " Draw them as before." if any(not each.unlabelled for _, each, _ in asked) else ""
 
 
 def _clearly_gains(pair: Pair) -> bool:

@@ -1,6 +1,6 @@
 """What a report says of a sample with weights, groups or unlabelled rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.notice import Notice
@@ -13,7 +13,10 @@ def sampling(summary: Summary) -> schema.Sampling | None:
     return schema.Sampling.model_validate(found, from_attributes=True) if found else None
 
 
-def assumed(document: schema.Document) -> Iterator[str]:
+def said(document: schema.Document, wanted: Mapping[str, int]) -> Iterator[str]:
+    """`wanted` has the further labels that the advice asks for, by platform."""
+    if rows := sum(min(wanted.get(p.name, 0), p.unlabelled) for p in document.platforms):
+        yield f"The labels asked for below come to {rows:,} unlabelled rows; to_label picks them."
     if names := listed((p.name for p in document.platforms if p.unlabelled), 4):
         yield (
             f"The figures for {names} use unlabelled rows too. They assume that the labelled rows "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cpfe_ray import axes
 from cpfe_ray.axes import assumptions, attribution, suspicions
-from cpfe_ray.axes.advice import advise
+from cpfe_ray.axes.advice import advise, more_rows
 from cpfe_ray.axes.checks import Outlook
 from cpfe_ray.axes.findings import findings
 from cpfe_ray.axes.gates import idle_limits
@@ -41,10 +41,15 @@ def compare(
     """`settings` are those that `gates.settled` gives."""
     results = [_platform(reference, platforms[reference], classes, settings, is_reference=True)]
     on_reference: list[str] = []
+    wanted = {reference: 0}  # more labels
     for name, pair in pairs(platforms, reference, classes, settings).items():
         result = _platform(name, platforms[name], classes, settings, is_reference=False)
         result.comparison, outlook = _comparison(pair, [*result.warnings, *results[0].warnings])
         on_reference += [check.on_reference for check in outlook.outside]
+        advice = result.comparison.advice
+        if advice and advice.action == "label" and not outlook.obstacle:
+            wanted[name], there, _ = more_rows(pair, outlook)
+            wanted[reference] = max(wanted[reference], there)
         results.append(result)
     document = schema.Document(
         reference=reference,
@@ -55,7 +60,7 @@ def compare(
         warnings=[*notices, *idle_limits(settings)],
         provenance=provenance,
     )
-    document.findings = findings(document, on_reference)
+    document.findings = [*findings(document, on_reference), *assumptions.said(document, wanted)]
     return document
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from cpfe_ray import axes
-from cpfe_ray.axes.assumptions import assumed
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.result.schema import Document
 
@@ -22,7 +21,7 @@ _TROUBLES = {
 def findings(document: Document, on_reference: Iterable[str]) -> list[str]:
     shared = listed(dict.fromkeys(filter(None, on_reference)), 3, "; ")
     own = f"The model falls short on {document.reference}, the reference, too: {shared}."
-    return [*_distrust(document), answer(document), *([own] if shared else []), *assumed(document)]
+    return [*_distrust(document), answer(document), *([own] if shared else [])]
 
 
 def answer(document: Document) -> str:

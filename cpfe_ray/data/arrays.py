@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from cpfe_ray.config import MAX_SLICE_VALUES
 from cpfe_ray.data.cells import NO_VALUE
-from cpfe_ray.data.columns import class_order
-from cpfe_ray.data.labels import LabelMatcher, numbered_classes
+from cpfe_ray.data.labels import LabelMatcher, class_order, numbered_classes
 from cpfe_ray.data.tally import too_many_values
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.predictions import Predictions

@@ -10,16 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.config import MAX_TEXT_CHARACTERS
+from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
 from cpfe_ray.data import cells, hints, rows, scores
 from cpfe_ray.data.columns import Layout, ScoreColumns, ordered_scores
 from cpfe_ray.data.label_forms import LabelForms
-from cpfe_ray.data.labels import DROPPED, EMPTY, UNKNOWN, LabelMatcher, spelling
+from cpfe_ray.data.labels import UNKNOWN, LabelMatcher, spelling
 from cpfe_ray.data.table import Coding
-from cpfe_ray.data.tally import Tally
+from cpfe_ray.data.tally import MAPPED_AWAY, NO_LABEL, Tally
 from cpfe_ray.errors import InputError, RowError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import row_sum
+from cpfe_ray.stats.predictions import DROPPED, EMPTY
 from cpfe_ray.stats.scores import check_scores
 
 T = TypeVar("T")
@@ -59,30 +60,56 @@ class Cells:
 
 
 def checked_rows(
-    batch: Cells, matcher: LabelMatcher, keeps_texts: bool, has_head: bool
+    batch: Cells, matcher: LabelMatcher, keeps_texts: bool, has_head: bool, options: FileOptions
 ) -> tuple[pa.Table | None, Tally]:
     layout = batch.layout
     if layout.scores:  # first, as the wrong classes would also make every label unknown
         ordered_scores(layout.scores, matcher.classes)
     labels, tally, has_indices = _labels(batch, matcher, has_head)
-    faults = {"with an empty label": labels == EMPTY, "dropped by label_map": labels == DROPPED}
+    kept = np.ones(len(labels), bool)
+
+    def leave_out(reason: str, faulty: np.ndarray) -> None:
+        tally.add(Tally(left_out=Counter({reason: int((faulty & kept).sum())})))
+        kept[faulty] = False
+
+    if not options.unlabelled:
+        leave_out(NO_LABEL, labels == EMPTY)
+        leave_out(MAPPED_AWAY, labels == DROPPED)
     if not layout.scores:
         blank = np.any([batch.read(index, _blank) for index in layout.texts.values()], axis=0)
-        faults["with an empty text"] = blank & (labels >= 0)
-    left_out = Counter({reason: int(faulty.sum()) for reason, faulty in faults.items()})
-    tally.add(Tally(left_out=left_out))
-    kept = np.flatnonzero(~np.any(list(faults.values()), axis=0))
-    if not len(kept):
+        leave_out("with an empty text", blank)
+    weights = np.ones(len(labels))  # only a labelled row needs one
+    if "weight" in layout.optional and len(some := np.flatnonzero(kept & (labels != EMPTY))):
+        weights[some] = batch.take(some).read(layout.optional["weight"], rows.OPTIONAL["weight"])
+        leave_out("with a weight of 0", weights == 0)
+    if not kept.any():
         return None, tally
-    if len(kept) < len(labels):
-        batch, labels = batch.take(kept), labels[kept]
-    table, evaluated = _evaluated(batch, labels, matcher.classes, keeps_texts, has_indices)
-    tally.add(evaluated)
+    if not kept.all():
+        batch, labels, weights = batch.take(np.flatnonzero(kept)), labels[kept], weights[kept]
+    given = {"label": labels} | ({"weight": weights} if options.columns.weight else {})
+    table, staged = _staged(batch, given, matcher.classes, keeps_texts, has_indices)
+    tally.add(staged)
     return table, tally
+
+
+def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
+    """Of staged rows. Their content is their scores or, where a model gives those, text hashes."""
+    unlabelled, dropped = int((labels == EMPTY).sum()), int((labels == DROPPED).sum())
+    if unlabelled or dropped:
+        labels, content = labels[labels >= 0], content[labels >= 0]
+    return Tally(
+        class_sizes=Counter(dict(enumerate(np.bincount(labels).tolist()))),
+        left_out=Counter({MAPPED_AWAY: dropped}),
+        row_sum=row_sum(labels, content) if len(labels) else 0,
+        unlabelled=unlabelled,
+        dropped=dropped,
+    )
 
 
 def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.ndarray, Tally, bool]:
     """Each row's class, their account, and whether any was given by its index."""
+    if batch.layout.label is None:
+        return np.full(len(batch.numbers), EMPTY, np.int16), Tally(), False
     forms = LabelForms(matcher, batch.coding, has_head)
     values, codes = batch.read(batch.layout.label, forms.distinct)
     matched = {value: matcher.match(value) for value in values}
@@ -96,7 +123,7 @@ def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.nda
         )
         raise batch.fault(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
     keys = {value: matcher.key(value) for value in values}
-    notices = (*forms.notices(), *_guessed_truth(values, matcher))
+    notices = (*forms.notices(), *guessed_truth(values, matcher))
     tally = Tally(
         label_classes={
             keys[value] or spelling(value): matcher.classes[index]
@@ -109,7 +136,7 @@ def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.nda
     return labels, tally, any(map(matcher.is_index, values))
 
 
-def _guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
+def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
     if any(map(matcher.guesses_truth, values)):
         yield Notice(
             kind="booleans",
@@ -118,12 +145,15 @@ def _guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]
         )
 
 
-def _evaluated(
-    batch: Cells, labels: np.ndarray, classes: list[str], keeps_texts: bool, has_indices: bool
+def _staged(
+    batch: Cells, given: dict[str, Any], classes: list[str], keeps_texts: bool, has_indices: bool
 ) -> tuple[pa.Table, Tally]:
     layout, of_scores = batch.layout, Tally()
-    columns: dict[str, Any] = {"row": batch.numbers, "label": labels}
-    columns |= {name: batch.read(i, rows.OPTIONAL[name]) for name, i in layout.optional.items()}
+    columns = {"row": batch.numbers, **given}
+    for name in (name for name in layout.optional if name not in given):
+        columns[name] = batch.read(layout.optional[name], rows.OPTIONAL[name])
+    if layout.likely_group is not None:
+        columns["likely_group"] = hints.as_text(batch.columns[layout.likely_group])
     if "id" not in columns:
         columns["id"] = rows.default_ids(batch.path, batch.numbers)
     marks = {
@@ -138,12 +168,9 @@ def _evaluated(
         content, of_scores = _scores(batch, layout.scores, classes, has_indices)
         columns["scores"] = content
     slices = {name: batch.read(i, cells.slice_values) for name, i in layout.slices.items()}
-    tally = Tally(
-        class_sizes=Counter(dict(enumerate(np.bincount(labels).tolist()))),
-        slice_values={name: set(values.unique().to_pylist()) for name, values in slices.items()},
-        row_sum=row_sum(labels, content),
-        marks=Counter(marks),
-    )
+    tally = labels_tally(given["label"], content)
+    tally.slice_values = {name: set(each.unique().to_pylist()) for name, each in slices.items()}
+    tally.marks = Counter(marks)
     tally.add(of_scores)
     return rows.row_table(columns, slices), tally
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from cpfe_ray.config import Columns
-from cpfe_ray.data.hints import UNREAD_PAIR, hinting
-from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.hints import UNREAD_PAIR, hinting, likely_group
+from cpfe_ray.data.labels import class_order
 from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.table import column_key, shown_columns
 from cpfe_ray.errors import InputError, listed, quoted
@@ -38,6 +39,7 @@ class Form:
     texts: list[str]  # the row table's columns that hold them
     slices: list[str]
     columns: list[str] = field(compare=False)  # their names in the file
+    likely_group: str | None = field(compare=False)
 
     @property
     def has_texts(self) -> bool:
@@ -47,13 +49,14 @@ class Form:
 @dataclass(frozen=True)
 class Layout:
     names: Sequence[str]
-    label: int
+    label: int | None
     texts: dict[str, int]  # "text", and "text_pair" if there is a second
     platform: int | None
     scores: ScoreColumns | None
     slices: dict[str, int]
     optional: dict[str, int]
     hints: dict[int, str] = field(default_factory=dict)
+    likely_group: int | None = None
 
     @property
     def used(self) -> list[int]:
@@ -64,7 +67,8 @@ class Layout:
 
     @property
     def wanted(self) -> list[int]:
-        return [*self.used, *self.hints]
+        watched = (*self.hints, self.likely_group)
+        return [*self.used, *(index for index in watched if index is not None)]
 
     @property
     def form(self) -> Form:
@@ -75,6 +79,7 @@ class Layout:
             list(self.texts),
             list(self.slices),
             [self.names[index].strip() for index in self.used],
+            None if self.likely_group is None else self.names[self.likely_group].strip(),
         )
 
 
@@ -84,6 +89,7 @@ def find_layout(
     slices: Sequence[str],
     has_model: bool,
     head: str | None = None,
+    labels: Literal["required", "optional", "ignored"] = "required",
 ) -> Layout:
     def required(role: str, advice: str = "") -> int:
         index = _find(names, name := getattr(columns, role))
@@ -97,7 +103,9 @@ def find_layout(
             )
         return index
 
-    label, texts = required("label"), {}
+    label, texts = None, {}
+    if labels != "ignored":
+        label = required("label") if labels == "required" else _find(names, columns.label)
     scores = None if has_model else _score_columns(names, label, head)
     if has_model or columns.text_pair or _find(names, columns.text) is not None:
         texts["text"] = required("text", ", or leave model out to use scores" * has_model)
@@ -109,9 +117,10 @@ def find_layout(
     platform = _find(names, columns.platform) if columns.platform else None
     if platform in sliced.values():
         platform = None
-    optional = {role: required(role) for role in OPTIONAL if getattr(columns, role)}
+    roles = (role for role in OPTIONAL if role != "weight" or label is not None)
+    optional = {role: required(role) for role in roles if getattr(columns, role)}
     for role, index in optional.items():
-        if index in texts.values():
+        if index in texts.values() and role != "group":
             raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
     layout = Layout(names, label, texts, platform, scores, sliced, optional)
     lacks_pair = has_model and not columns.text_pair
@@ -120,16 +129,8 @@ def find_layout(
         for index, kind in hinting(names).items()
         if index not in layout.used and (lacks_pair or kind != UNREAD_PAIR)
     }
-    return replace(layout, hints=watched)
-
-
-def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
-    """Where each class is in `found`, by name or else by number; None if they differ."""
-    keys = [column_key(spelling(name)) for name in found]
-    for wanted in ([column_key(spelling(c)) for c in classes], list(map(str, range(len(classes))))):
-        if sorted(keys) == sorted(wanted):
-            return [keys.index(key) for key in wanted]
-    return None
+    likely = None if columns.group else likely_group(names)
+    return replace(layout, hints=watched, likely_group=None if likely in layout.used else likely)
 
 
 def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:
@@ -152,7 +153,7 @@ def _find(names: Sequence[str], name: str) -> int | None:
     return matches[0] if matches else None
 
 
-def _score_columns(names: Sequence[str], label: int, head: str | None) -> ScoreColumns:
+def _score_columns(names: Sequence[str], label: int | None, head: str | None) -> ScoreColumns:
     is_pipelines = {"score", "scores"} & set(map(column_key, names))
     lone = _PIPELINE if is_pipelines else ""
     for kind, prefix in _KINDS.items():

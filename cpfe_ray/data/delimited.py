@@ -39,18 +39,27 @@ def read_delimited(text: IO[str], options: FileOptions) -> Table:
 
 
 def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
-    """The separator beside the label column's name, as texts are full of misleading commas."""
+    """The separator beside a known column's name, as texts are full of misleading commas."""
     head = [line[:MAX_TEXT_CHARACTERS] for line in head]
-    name = r"[ _]+".join(map(re.escape, re.split(r"[ _]+", options.columns.label)))
-    beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
-    matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
-    header = next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
+    header = _beside(_pattern(options.columns.label), head)
+    if options.unlabelled:  # then there may be no label column
+        header = header or _beside(rf"({_pattern(options.columns.text)}|(prob|logit)\w*)", head[:1])
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
         sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)
     except csv.Error:
         return {"delimiter": ","}
     return {"delimiter": sniffed.delimiter, "skipinitialspace": sniffed.skipinitialspace}
+
+
+def _pattern(name: str) -> str:
+    return r"[ _]+".join(map(re.escape, re.split(r"[ _]+", name)))
+
+
+def _beside(name: str, head: list[str]) -> str | None:
+    beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
+    matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
+    return next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
 
 
 def _rows(lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
 from cpfe_ray.data import sampling
 from cpfe_ray.data.arrays import (
     checked_groupings,
@@ -68,6 +69,8 @@ class Given:
             pool = pool if isinstance(pool, Mapping) else {kind: pool}
             notices += _unknown_keys(pool, (kind, "groups"))
             others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
+        if len(classes) > MAX_CLASSES_WITH_A_DESIGN and (others or not rows.is_plain):
+            raise InputError(f"{place}: {sampling.too_many_classes(len(classes))}")
         return cls(rows, groupings, _read(place, data, "ids", n, _ids), others, notices)
 
 
@@ -77,13 +80,6 @@ def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
             if data.get(kind) is not None:
                 return kind, data[kind]
     raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')
-
-
-def unseen_classes(names: Sequence[str]) -> str:
-    return (
-        f"no labelled row is predicted as {listed(names, 6)}, though unlabelled rows are, so "
-        "nothing says how often those answers are right. Label some of them"
-    )
 
 
 def _unlabelled(
@@ -115,7 +111,7 @@ def _unlabelled(
     starts = range(0, len(scores), step)
     predicted = np.concatenate([np.flatnonzero(np.bincount(part(s).predicted)) for s in starts])
     if unseen := [classes[index] for index in np.setdiff1d(predicted, labelled.predicted)]:
-        raise InputError(f"{place}: {unseen_classes(unseen)}.")
+        raise InputError(f"{place}: {sampling.unseen_classes(unseen)}.")
     return lambda: map(part, starts)
 
 

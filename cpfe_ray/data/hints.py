@@ -1,5 +1,6 @@
 """Columns that no setting names, but whose cells say that the rows are not what they seem."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -15,6 +16,10 @@ from cpfe_ray.stats.scores import ROWS_TO_SUSPECT
 
 Marks = Counter[tuple[str, str]]  # rows, by kind of notice and column
 UNREAD_PAIR, SORTED = "unread_pair", "sorted_scores"
+_GROUP = re.compile(
+    r"(author|user|reviewer|customer|patient|speaker|thread|conversation)(_?(id|name))?"
+    r"|screen_name|link_id"
+)
 
 
 class _Hint(NamedTuple):
@@ -58,12 +63,22 @@ def hinting(names: Sequence[str]) -> dict[int, str]:
     return {i: kinds[key] for i, key in enumerate(map(column_key, names)) if key in kinds}
 
 
+def likely_group(names: Sequence[str]) -> int | None:
+    return next((i for i, name in enumerate(names) if _GROUP.fullmatch(column_key(name))), None)
+
+
 def marked(kind: str, column: pa.Array) -> int:
+    return pc.match_substring_regex(
+        as_text(column), _HINTS[kind].cells, ignore_case=True
+    ).true_count
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Empty where it is none, as no setting asks for this column."""
     try:
-        cells = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        return pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")
     except pa.ArrowException:
-        return 0
-    return pc.match_substring_regex(cells, _HINTS[kind].cells, ignore_case=True).true_count
+        return pa.repeat("", len(column))
 
 
 def descending(scores: np.ndarray) -> int:

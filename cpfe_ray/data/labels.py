@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 from cpfe_ray.config import MAX_CLASSES
+from cpfe_ray.data.table import column_key
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.model.protocol import head_classes
 from cpfe_ray.stats.predictions import DROPPED, EMPTY
@@ -47,6 +48,15 @@ def check_classes(classes: Sequence[str]) -> None:
         raise InputError(f"the classes ({listed(classes)}) need distinct, non-empty names.")
 
 
+def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
+    """Where each class is in `found`, by name or else by number; None if they differ."""
+    keys = [column_key(spelling(name)) for name in found]
+    for wanted in ([column_key(spelling(c)) for c in classes], list(map(str, range(len(classes))))):
+        if sorted(keys) == sorted(wanted):
+            return [keys.index(key) for key in wanted]
+    return None
+
+
 def _shown(label: object) -> str:
     # A misplaced column or separator puts texts among the labels, and no report may hold those.
     return quoted(label) if len(str(label).split()) <= 3 else "(a text)"
@@ -79,6 +89,11 @@ class LabelMatcher:
             if key in self._mapped:
                 return key
         return "*" if "*" in self._mapped and text not in self._by_name else None
+
+    def word_for(self, index: int) -> str:
+        """A label that `match` gives that index for."""
+        words = ["", *self.classes, *(key for key in self._mapped if key != "*"), "other"]
+        return next(word for word in [*words, str(index)] if self.match(word) == index)
 
     def is_key(self, label: object) -> bool:
         return self.key(label) not in (None, "*")

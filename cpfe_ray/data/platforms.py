@@ -19,6 +19,15 @@ from cpfe_ray.notice import Notice
 
 
 @dataclass(frozen=True)
+class Drawn:
+    """What a filled-in file of to_label says of a platform."""
+
+    labels: dict[str, tuple[str, str]]  # by id: the label as typed, and the stratum
+    unfilled: list[str]  # the strata without any
+    is_current: bool  # its strata add up to the platform's rows
+
+
+@dataclass(frozen=True)
 class PlatformRows:
     """Where a platform's rows are staged, and what is known of them without reading them."""
 
@@ -29,6 +38,22 @@ class PlatformRows:
     shards: list[Shard]
     tally: Tally
     notices: list[Notice]
+    drawn: Drawn | None = None
+
+    @property
+    def design(self) -> list[str]:
+        """The columns of its rows that say how they were drawn."""
+        columns = self.source.options.columns
+        has = {"weight": columns.weight or self.drawn, "group": columns.group}
+        return [name for name, is_there in has.items() if is_there]
+
+    @property
+    def has_strata(self) -> bool:
+        return bool(self.tally.unlabelled or self.drawn)
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.design and not self.tally.unlabelled
 
     @property
     def source(self) -> Source:
@@ -98,19 +123,20 @@ def _joined(
         if part.failure:
             return replace(part.failure, name=name)
         try:
-            if part.form != form:
+            spared = replace(part.form, texts=form.texts, slices=form.slices)
+            if (spared if part.needs_only_scores else part.form) != form:
                 raise InputError(
-                    "its score, text or slice columns differ from those of the folder's earlier "
+                    "its score, text or slice columns differ from those of the platform's earlier "
                     "files. Give all the files the same columns."
                 )
             tally.add(part.tally)
         except InputError as error:
             return Failure.of(name, part.file, error)
-    if not tally.rows:
+    if not tally.rows and not tally.unlabelled:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.left_out.items())
         problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
         return Failure(name, str(listing.source.origin), problem)
-    found = [*tally.notices.values(), *hints.notices(tally.marks, tally.rows), *listing.notices]
+    found = [*tally.notices.values(), *hints.notices(tally.marks, tally.staged), *listing.notices]
     found += [*_absent_slices(form, slices), *notices]
     shards = [shard for part in parts for shard in part.shards]
     return PlatformRows(name, listing, value, form, shards, tally, [n.about(name) for n in found])

@@ -40,6 +40,7 @@ class Rules:
     only_checks: bool = False
     keeps_texts: bool = False  # even beside scores
     head: str | None = None
+    is_labelling: bool = False  # with to_label or labels, any row may get a label
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,12 @@ class Piece:
     place: str  # for messages
     path: str | None  # a file's, within its source
     open: Callable[[], AbstractContextManager[Table]]
+    is_pool: bool = False
 
     @classmethod
     def of_file(cls, file: File, options: FileOptions) -> "Piece":
-        return cls(str(file.location), file.path, partial(open_table, file.location, options))
+        opened = partial(open_table, file.location, options)
+        return cls(str(file.location), file.path, opened, file.is_pool)
 
     @classmethod
     def in_memory(cls, place: object, rows: Any) -> "Piece":
@@ -67,6 +70,7 @@ class Part:
     file: str
     first_row: int
     form: Form
+    needs_only_scores: bool  # as its rows will not be evaluated
     tally: Tally = field(default_factory=Tally)
     shards: list[Shard] = field(default_factory=list)
     failure: Failure | None = None
@@ -84,8 +88,11 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
     except InputError as error:
         return Failure.of(source.name, source.origin, error)
     kept = None
-    if rules.only_checks:  # only a search for repeated ids reads anything back
+    if (
+        rules.only_checks and not rules.is_labelling
+    ):  # only a search for repeated ids reads anything back
         kept = ["id", "row"] if source.options.columns.id else []
+    keeps_texts, has_head = rules.keeps_texts or rules.is_labelling, bool(rules.head)
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
@@ -98,12 +105,13 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
                         f"Split the file, {KEEP_WHOLE}."
                     )
                 writers[key] = ShardWriter(file, folder / str(len(parts)), kept)
-                parts[key] = Part(value, file, int(batch.numbers[0]), batch.layout.form)
+                is_spare = piece.is_pool and not rules.is_labelling
+                parts[key] = Part(value, file, int(batch.numbers[0]), batch.layout.form, is_spare)
             part = parts[key]
             if part.failure:
                 continue
             try:
-                table, tally = checked_rows(batch, matcher, rules.keeps_texts, bool(rules.head))
+                table, tally = checked_rows(batch, matcher, keeps_texts, has_head, source.options)
                 part.tally.add(tally)
             except InputError as error:
                 part.failure = Failure.of(source.name, file, error)
@@ -149,9 +157,14 @@ def _batches(piece: Piece, options: FileOptions, rules: Rules) -> Iterator[Cells
     with piece.open() as table:
         folders = _folder_columns(piece, table, options, rules)
         names, own = [*table.names, *folders], len(table.names)
-        layout = find_layout(names, options.columns, rules.slices, rules.has_model, rules.head)
+        labels: Any = (
+            "ignored" if piece.is_pool else "optional" if options.unlabelled else "required"
+        )
+        layout = find_layout(
+            names, options.columns, rules.slices, rules.has_model, rules.head, labels
+        )
         wanted = [index for index in layout.wanted if index < own]
-        coding = table.codings.get(names[layout.label], Coding())
+        coding = table.codings.get("" if layout.label is None else names[layout.label], Coding())
         for numbers, columns in table.batches(wanted):
             given = dict(zip(wanted, columns, strict=True))
             given |= {i: pa.repeat(v, len(numbers)) for i, v in enumerate(folders.values(), own)}
@@ -162,7 +175,8 @@ def _folder_columns(
     piece: Piece, table: Table, options: FileOptions, rules: Rules
 ) -> dict[str, str]:
     """Never a text or a score: a folder such as `prob=0.1` is about something else."""
-    roles = [options.columns.label, options.columns.platform or "", *rules.slices]
+    columns = options.columns
+    roles = [columns.label, columns.platform or "", columns.group or "", *rules.slices]
     lacking = set(map(column_key, roles)) - set(map(column_key, table.names))
     folders = partitions((piece.path or "").rpartition("/")[0])
     return {key: value for key, value in folders.items() if column_key(key) in lacking}

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.data import cells
+from cpfe_ray.data import cells, sampling
 from cpfe_ray.errors import RowError
 
 SCHEMA = pa.schema(
@@ -15,7 +15,10 @@ SCHEMA = pa.schema(
         "platform": pa.large_string(),  # added as a shard is loaded: only all the files settle it
         "id": pa.large_string(),
         "row": pa.int64(),  # in its file, as messages number it
-        "label": pa.int16(),
+        "label": pa.int16(),  # a class's index or, where unlabelled rows are used, EMPTY or DROPPED
+        "weight": pa.float64(),
+        "group": pa.uint64(),
+        "likely_group": pa.large_string(),  # a column such as author, where no group is named
         "text": pa.large_string(),  # only for a model to score, or for examples
         "text_pair": pa.large_string(),
         "text_hash": pa.uint64(),  # of both texts of a pair
@@ -32,7 +35,11 @@ def _given_ids(column: pa.Array) -> pa.Array:
 
 
 # The columns that a `columns.<name>` setting brings in, and what checks and converts their cells.
-OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {"id": _given_ids}
+OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {
+    "id": _given_ids,
+    "weight": sampling.weights,
+    "group": sampling.groups,
+}
 
 
 def default_ids(path: str | None, numbers: np.ndarray) -> pa.Array:

@@ -19,11 +19,13 @@ def sample_by_shard(shards: Sequence[Shard], per_class: int, seed: int) -> list[
     salt, multiplier = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     kept = np.empty(0, [("label", "i2"), ("priority", "u8"), ("shard", "i4"), ("row", "i4")])
     for index, shard in enumerate(shards if per_class else ()):
+        if not shard.evaluated:
+            continue
         table = shard.read(["label", "text_hash"])
         new = np.empty(shard.rows, kept.dtype)
         new["label"], new["shard"], new["row"] = table["label"], index, np.arange(shard.rows)
         new["priority"] = (table["text_hash"].to_numpy() ^ salt) * (multiplier | np.uint64(1))
-        rows = np.concatenate([kept, new])
+        rows = np.concatenate([kept, new[new["label"] >= 0]])
         rows = rows[np.lexsort((rows["priority"], rows["label"]))]
         place_in_class = np.arange(len(rows)) - np.searchsorted(rows["label"], rows["label"])
         kept = rows[place_in_class < per_class]

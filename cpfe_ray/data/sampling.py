@@ -1,11 +1,14 @@
 """The cells that say how rows were drawn: weights and groups. A RowError holds an index."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
 from cpfe_ray.data import cells, scores
-from cpfe_ray.errors import RowError, quoted
+from cpfe_ray.errors import RowError, listed, quoted
 
 _MEANING = "Give the inverse of the row's chance of being labelled, or 1 for all"
 _HEAVIEST = 1e100
@@ -34,6 +37,20 @@ def groups(column: pa.Array) -> np.ndarray:
             int((codes == empty).argmax()),
         )
     return cells.text_hashes(trimmed)[codes]
+
+
+def unseen_classes(names: Sequence[str]) -> str:
+    return (
+        f"no labelled row is predicted as {listed(names, 6)}, though unlabelled rows are, so "
+        "nothing says how often those answers are right. Label some of them"
+    )
+
+
+def too_many_classes(count: int) -> str:
+    return (
+        f"weights, groups and unlabelled rows allow up to {MAX_CLASSES_WITH_A_DESIGN} classes, and "
+        f"there are {count:,}. Give a plain sample, or merge classes."
+    )
 
 
 def _refusal(column: pa.Array, row: int) -> RowError:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.data import cells
-from cpfe_ray.data.columns import class_order
+from cpfe_ray.data.labels import class_order
 from cpfe_ray.errors import RowError, listed, quoted
 from cpfe_ray.model.protocol import uncapitalised
 

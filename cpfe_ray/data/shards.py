@@ -6,7 +6,7 @@ only the shards around them, and the others' scores are found in the cache.
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,7 @@ class Shard:
     rows: int
     size: int
     texts_digest: str | None
+    evaluated: int  # of its rows, those whose label is a class
     # A worker numbers a Dataset's block from 0, as only the driver learns how many rows precede it.
     earlier_rows: int = 0
     numbered: tuple[str, ...] = ()  # the columns that hold those numbers
@@ -41,6 +42,12 @@ class Shard:
                 numbers = pc.add(table[name].cast(pa.int64()), self.earlier_rows)
                 table = table.set_column(place, name, numbers.cast(table[name].type))
         return table
+
+    def rewritten(self, table: pa.Table) -> "Shard":
+        """The same rows and texts, so that their scores are still found in the cache."""
+        location = self.location.parent / f"labelled-{self.location.name}"
+        write_parquet(location, table)
+        return replace(self, location=location, evaluated=_evaluated(table), numbered=())
 
 
 class ShardWriter:
@@ -71,7 +78,9 @@ class ShardWriter:
         location = self._folder / f"{len(self.shards)}.parquet"
         if self._kept != []:
             write_parquet(location, table.select(self._kept or table.column_names))
-        self.shards.append(Shard(location, self._file, len(table), self._size, digest))
+        self.shards.append(
+            Shard(location, self._file, len(table), self._size, digest, _evaluated(table))
+        )
         self._earlier_size += self._size
         self._parts, self._size = [], 0
 
@@ -86,3 +95,7 @@ class ShardWriter:
         unit = _UNIT if self._earlier_size < _LARGE_FROM else _LARGE_UNIT
         is_marked = table["text_hash"].to_numpy() / 2**64 < sizes / (_MEAN_EXTRA_UNITS * unit)
         return filled, (is_marked & (filled >= unit)) | (filled >= _MAX_UNITS * unit)
+
+
+def _evaluated(table: pa.Table) -> int:
+    return int((table["label"].to_numpy() >= 0).sum())

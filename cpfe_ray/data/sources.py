@@ -45,6 +45,7 @@ class Source:
     # Whether it takes only the rows that have its name in the platform column. A suite's entry
     # does if there are any, and must where other entries name the same file.
     picks: Literal["never", "if_present", "always"] = "never"
+    pool: Location | None = None  # further rows, all taken as unlabelled
 
     @property
     def dataset(self) -> Held | None:
@@ -52,12 +53,26 @@ class Source:
 
     def listing(self, written: Sequence[Location] = ()) -> "Listing":
         """`written` is where the job puts its own files."""
-        if isinstance(self.origin, Held):
-            return Listing(self, [], [])
         try:
-            return self._listing(self.origin, written)
+            own = Listing(self, [], [])
+            if isinstance(self.origin, Location):
+                own = self._listing(self.origin, written)
+            return own if self.pool is None else self._with_pool(own, self.pool, written)
         except OSError as error:
             raise InputError(f"it cannot be reached: {first_line(error)}") from None
+
+    def _with_pool(self, own: "Listing", pool: Location, written: Sequence[Location]) -> "Listing":
+        try:
+            found = self._listing(pool, written)
+        except InputError as error:
+            raise InputError(f"unlabelled ({pool}): {error}") from None
+        known = {globs.identity(file.location) for file in own.files}
+        files = [
+            File(file.location, f"unlabelled/{file.path}", file.size, is_pool=True)
+            for file in found.files
+            if globs.identity(file.location) not in known
+        ]
+        return Listing(self, own.files + files, own.notices + found.notices)
 
     def _listing(self, location: Location, written: Sequence[Location]) -> "Listing":
         if location.is_file():
@@ -87,12 +102,13 @@ class File:
     location: Location
     path: str  # within its source
     size: int
+    is_pool: bool = False
 
 
 @dataclass(frozen=True)
 class Listing:
     source: Source
-    files: list[File]  # none where the rows are held
+    files: list[File]  # where the rows are held, only those of the pool
     notices: list[Notice]
 
 

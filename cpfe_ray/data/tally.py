@@ -9,7 +9,7 @@ from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint
 
-NO_LABEL = "with an empty label"
+NO_LABEL, MAPPED_AWAY = "with an empty label", "dropped by label_map"
 _RECORDED_LABELS = 2_000
 
 
@@ -21,6 +21,8 @@ class Tally:
     met_keys: set[str | None] = field(default_factory=set)  # of label_map
     slice_values: dict[str, set[str]] = field(default_factory=dict)
     row_sum: int = 0
+    unlabelled: int = 0
+    dropped: int = 0  # of those left out, the ones that are scored all the same
     marks: Marks = field(default_factory=Counter)
     notices: dict[str, Notice] = field(default_factory=dict)  # one of each kind
 
@@ -30,7 +32,11 @@ class Tally:
 
     @property
     def rows_read(self) -> int:
-        return self.rows + self.left_out.total()
+        return self.rows + self.unlabelled + self.left_out.total()
+
+    @property
+    def staged(self) -> int:
+        return self.rows + self.unlabelled + self.dropped
 
     @property
     def fingerprint(self) -> str:
@@ -43,6 +49,8 @@ class Tally:
             self.label_classes |= other.label_classes
         self.met_keys |= other.met_keys
         self.row_sum += other.row_sum
+        self.unlabelled += other.unlabelled
+        self.dropped += other.dropped
         self.marks += other.marks
         self.notices |= other.notices
         for name, values in other.slice_values.items():

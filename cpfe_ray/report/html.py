@@ -96,7 +96,7 @@ def _worst_classes(platform: Platform, limit: int) -> list[int]:
     return list(classes[:limit])
 
 
-def _worst_confusions(confusion: list[list[int]]) -> list[tuple[int, int, int]]:
+def _worst_confusions(confusion: list[list[float]]) -> list[tuple[float, int, int]]:
     errors = (
         (count, true, predicted)
         for true, row in enumerate(confusion)
@@ -120,7 +120,7 @@ def _template(name: str) -> jinja2.Template:
         "percent": lambda share: "n/a" if share is None else percent(share),
         "listed": listed,
         "p_value": p_value,
-        "count": "{:,}".format,
+        "count": "{:,.0f}".format,
         "run_time": run_time,
         "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",
     }

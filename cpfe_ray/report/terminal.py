@@ -126,6 +126,11 @@ def show_report(document: Document, run: str) -> None:
     say(f"Report: {run}/report.html", "bold", stderr=False)
 
 
+def show_to_label(message: str) -> None:
+    if message:
+        say(message, "bold", stderr=False)
+
+
 def show_warnings(document: Document) -> None:
     notices = sorted(document.notices, key=lambda notice: notice.severity != "grave")
     show_notices(notices[:_SHOWN_WARNINGS])

@@ -1,7 +1,10 @@
 """The steps' results as one document, and the exit code that it earns."""
 
+from collections.abc import Sequence
+
 from cpfe_ray.axes.compare import compare
 from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import ExitCode
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result.schema import Document, FailedPlatform, Provenance
@@ -41,8 +44,9 @@ def conclude(
     return document
 
 
-def exit_code(document: Document, fail_on: str) -> ExitCode:
-    if document.failed:
+def exit_code(document: Document | None, failures: Sequence[Failure], fail_on: str) -> ExitCode:
+    if failures:
         return ExitCode.INCOMPLETE
-    gated = any(comparison.status in _GATED_BY[fail_on] for _, comparison in document.compared)
+    compared = document.compared if document else []
+    gated = any(comparison.status in _GATED_BY[fail_on] for _, comparison in compared)
     return ExitCode.GATED if gated else ExitCode.OK

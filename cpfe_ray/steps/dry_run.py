@@ -7,6 +7,7 @@ from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
 from cpfe_ray.scratch import scratch
+from cpfe_ray.steps.join import strangers
 from cpfe_ray.steps.oversights import oversights
 from cpfe_ray.steps.read import Inputs, read_all, sort_out
 from cpfe_ray.storage.location import Location
@@ -16,13 +17,23 @@ def dry_run(inputs: Inputs) -> ExitCode:
     with scratch() as folder:
         results, _ = read_all(inputs, InProcess(Location.parse(folder)))
     readable = [result for result in results if isinstance(result, PlatformRows)]
+    has_unlabelled = any(platform.tally.unlabelled for platform in readable)
     if readable:
         terminal.show_table(
-            ["platform", "read", "evaluated", "left out", "columns", "classes"],
-            (_account(platform, inputs) for platform in readable),
+            [
+                "platform",
+                "read",
+                "evaluated",
+                *["unlabelled"] * has_unlabelled,
+                "left out",
+                "columns",
+                "classes",
+            ],
+            (_account(platform, inputs, has_unlabelled) for platform in readable),
         )
     terminal.show_notices(notice for platform in readable for notice in platform.notices)
     terminal.show_notices(oversights(readable, inputs.reference))
+    terminal.show_notices(strangers(inputs.labels, [*(r.name for r in results), *inputs.skipped]))
     terminal.show_notices(
         Notice(
             kind="skipped", platform=name, message="A dry run starts no Ray, so it skips a dataset."
@@ -39,12 +50,13 @@ def dry_run(inputs: Inputs) -> ExitCode:
     return ExitCode.OK
 
 
-def _account(platform: PlatformRows, inputs: Inputs) -> list[str]:
+def _account(platform: PlatformRows, inputs: Inputs, has_unlabelled: bool) -> list[str]:
     tally, classes = platform.tally, inputs.rules.classes
     return [
         platform.name + (" (reference)" if platform.name == inputs.reference else ""),
         f"{tally.rows_read:,}",
         f"{tally.rows:,}",
+        *[f"{tally.unlabelled:,}"] * has_unlabelled,
         listed(f"{rows:,} {reason}" for reason, rows in tally.left_out.items()) or "0",
         listed(platform.form.columns),
         listed((f"{name} {tally.class_sizes[i]:,}" for i, name in enumerate(classes)), 100),

@@ -1,26 +1,26 @@
 """Workers write the evaluated rows into the run's folder, and pick the errors to show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from cpfe_ray.axes.compare import Evidence
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.shards import Shard
 from cpfe_ray.errors import JobError
 from cpfe_ray.report.html import Example
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result import rows
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.scores import ScoreKind
+from cpfe_ray.stats.sampling import Sampling, as_weighted
 from cpfe_ray.steps.cached import Outputs
-from cpfe_ray.steps.one_platform import score_kind, scores_of
+from cpfe_ray.steps.scored_rows import ScoredRows
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
@@ -48,9 +48,9 @@ class Kept:
 
 class _Part(NamedTuple):
     platform: str
-    kind: ScoreKind
     texts: list[str]
-    shards: list[Shard]
+    rows: ScoredRows
+    sampling: Sampling | None
 
 
 @contextmanager
@@ -69,6 +69,7 @@ def new_run(output: Location) -> Iterator[Location]:
 def keep(
     platforms: Sequence[PlatformRows],
     outputs: Outputs | None,
+    evidence: Mapping[str, Evidence],
     how: Keeping,
     run: Location,
     executor: Executor,
@@ -76,14 +77,14 @@ def keep(
     if not (how.rows or how.examples):
         return Kept()
     folder = executor.staging if how.has_own_cache and executor.name == "existing" else run
-    parts = [part for platform in platforms for part in _parts(platform, outputs, how)]
+    parts = [part for p in platforms for part in _parts(p, outputs, evidence[p.name], how)]
     checksums: dict[str, str] = {}
     examples: dict[str, list[Example]] = {}
     with Progress("Save", "rows") as progress:
         progress.start(sum(platform.tally.rows for platform in platforms))
         names = [rows.file_name(index) for index in range(len(parts))]
         step = partial(executor.submit, _keep_part)
-        tasks = [step(*each, outputs, how, folder) for each in zip(parts, names, strict=True)]
+        tasks = [step(*each, how, folder) for each in zip(parts, names, strict=True)]
         for part, name, task in zip(parts, names, tasks, strict=True):
             try:
                 checksum, errors = executor.result(task)
@@ -96,30 +97,30 @@ def keep(
             if errors:
                 found = [*examples.get(part.platform, []), *errors]
                 examples[part.platform] = sorted(found, key=lambda e: -e.confidence)[: how.examples]
-            progress.advance(sum(shard.rows for shard in part.shards))
+            progress.advance(sum(shard.evaluated for shard in part.rows.shards))
     return Kept(checksums, examples, [progress.record()])
 
 
-def _parts(platform: PlatformRows, outputs: Outputs | None, how: Keeping) -> Iterator[_Part]:
-    sizes = [shard.size + 8 * len(how.classes) * shard.rows for shard in platform.shards]
+def _parts(
+    platform: PlatformRows, outputs: Outputs | None, evidence: Evidence, how: Keeping
+) -> Iterator[_Part]:
+    whole = ScoredRows.of(platform, outputs, how.threshold)
+    shards = [shard for shard in platform.shards if shard.evaluated]
+    sizes = [(s.size + 8 * len(how.classes) * s.rows) * s.evaluated // s.rows for s in shards]
     numbers = (np.cumsum(sizes) - sizes) // _FILE_BYTES
     for group in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(numbers)) + 1):
-        shards = [platform.shards[index] for index in group]
-        yield _Part(platform.name, score_kind(platform, outputs), platform.form.texts, shards)
+        some = replace(whole, shards=[shards[index] for index in group])
+        yield _Part(platform.name, platform.form.texts, some, evidence.summary.sampling)
 
 
 def _keep_part(
-    part: _Part, name: str, outputs: Outputs | None, how: Keeping, folder: Location
+    part: _Part, name: str, how: Keeping, folder: Location
 ) -> tuple[str | None, list[Example]]:
     hashes = ["text_hash"] if part.texts else []
     texts = part.texts if how.examples else []
-    wanted = ["id", "label", *hashes, *texts, *([] if outputs else ["scores"])]
-    tables = [shard.read(wanted) for shard in part.shards]
-    scores = [scores_of(*each, outputs) for each in zip(part.shards, tables, strict=True)]
+    tables, scores = zip(*part.rows.evaluated(["id", *hashes, *texts]), strict=True)
     table = pa.concat_tables(tables)
-    predictions = Predictions.as_given(
-        table["label"].to_numpy(), np.concatenate(scores), part.kind, how.threshold
-    )
+    predictions = as_weighted(part.rows.predictions(table, np.concatenate(scores)), part.sampling)
     checksum = None
     if how.rows:
         further = {column: table[column] for column in hashes}

@@ -2,21 +2,23 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from cpfe_ray.config import Settings
+from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN, Settings
 from cpfe_ray.data import cells, rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.shards import Shard
+from cpfe_ray.data.sampling import too_many_classes
+from cpfe_ray.errors import quoted
+from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import former_of_files
-from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
-from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.stats.summary import Grouping, Summary, summarise
 from cpfe_ray.steps.cached import Outputs
-from cpfe_ray.storage.parquet import read_parquet
+from cpfe_ray.steps.scored_rows import ScoredRows
 
 _WORKER_BYTES, _MEMORY_STEP = 400 << 20, 128 << 20
+_ROWS_SEARCHED, _FEW_REPEATS, _HEAVY_REPEATS = 1_000_000, 20, 0.2
 
 
 def summary_memory(n_rows: int, n_classes: int) -> int:
@@ -34,13 +36,19 @@ def _with_worker(data_bytes: int) -> int:
 
 
 def too_large(platform: PlatformRows, n_classes: int, memory: float) -> Failure | None:
-    need = summary_memory(platform.tally.rows, n_classes)
+    if n_classes > MAX_CLASSES_WITH_A_DESIGN and not platform.is_plain:
+        return platform.failure(too_many_classes(n_classes))
+    need = memory_for(platform, n_classes)
     if need <= memory:
         return None
     return platform.failure(
         f"its {platform.tally.rows:,} rows need {need / 2**30:.1f} GiB on one worker, and the "
         f"largest node offers {memory / 2**30:.1f} GiB. Sample the platform, or add a larger node."
     )
+
+
+def memory_for(platform: PlatformRows, n_classes: int) -> int:
+    return summary_memory(platform.tally.rows * (1 if platform.is_plain else 3), n_classes)
 
 
 def summarise_platform(
@@ -50,48 +58,53 @@ def summarise_platform(
     settings: Settings,
     is_reference: bool,
 ) -> tuple[Summary, Ranking | None]:
+    """Only the evaluated rows are held. The others pass by, a shard at a time."""
     size, form = platform.tally.rows, platform.form
-    labels = np.empty(size, np.int16)
-    scores = np.empty((size, 1 if form.has_one_score else n_classes))
+    scored = ScoredRows.of(platform, outputs, settings.threshold)
+    scores, tables = np.empty((size, 1 if form.has_one_score else n_classes)), []
     groupings = {
         name: Grouping(sorted(platform.tally.slice_values[name]), np.empty(size, np.int16))
         for name in form.slices
     }
-    wanted = ["label", *([] if outputs else ["scores"]), *map(rows.slice_column, form.slices)]
     end = 0
-    for shard in platform.shards:
-        part, end = slice(end, end + shard.rows), end + shard.rows
-        table = shard.read(wanted)
-        labels[part] = table["label"].to_numpy()
-        scores[part] = scores_of(shard, table, outputs)
+    for table, given in scored.evaluated(list(map(rows.slice_column, form.slices))):
+        part, end = slice(end, end + len(table)), end + len(table)
+        scores[part] = given
+        tables.append(table.select(["label", *scored.design]))
         for name, grouping in groupings.items():
             values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
-    predictions = Predictions.as_given(
-        labels, scores, score_kind(platform, outputs), settings.threshold
-    ).in_content_order()
-    del scores
-    return summarise(predictions, groupings, settings, is_reference)
+    predictions = scored.predictions(pa.concat_tables(tables), scores).in_content_order()
+    del scores, tables
+    others = scored.others if platform.tally.unlabelled else None
+    return summarise(predictions, groupings, settings, is_reference, others)
 
 
-def scores_of(shard: Shard, table: pa.Table, outputs: Outputs | None) -> np.ndarray:
-    """The model's, or else those in `table`, which was read from the shard."""
-    if outputs is None:
-        return rows.scores_of(table)
-    given = rows.scores_of(read_parquet(outputs.scores_file(shard), ["scores"]))
-    return given[:, outputs.output_of_class]
-
-
-def score_kind(platform: PlatformRows, outputs: Outputs | None) -> ScoreKind:
-    kind = outputs.score_kind if outputs else platform.form.score_kind
-    assert kind, "a platform has scores or a model"
-    return kind
+def unnamed_groups(platform: PlatformRows) -> list[Notice]:
+    """A column such as author repeats heavily among the first evaluated rows."""
+    values: list[pa.Array] = []
+    for shard in (shard for shard in platform.shards if shard.evaluated):
+        table = shard.read(["label", "likely_group"])
+        if table.num_columns == 2 and sum(map(len, values)) < _ROWS_SEARCHED:
+            kept = (table["label"].to_numpy() >= 0) & np.asarray(pc.not_equal(table[1], ""))
+            values += table[1].filter(kept).chunks
+    column = pa.chunked_array(values, pa.large_string())
+    count, distinct = len(column), pc.count_distinct(column).as_py()
+    if distinct < 2 or count - distinct < max(_FEW_REPEATS, _HEAVY_REPEATS * count):
+        return []
+    name = quoted(platform.form.likely_group)
+    message = (
+        f"The {name} column has {distinct:,} values in {count:,} rows. Such rows are seldom "
+        f"independent, which makes the intervals too narrow. Set columns.group to {name}."
+    )
+    return [Notice(kind="unnamed_groups", message=message)]
 
 
 def former_fingerprint(platform: PlatformRows) -> str:
     has_scores = platform.form.score_kind is not None
-    tables = (s.read(["label", "scores" if has_scores else "text_hash"]) for s in platform.shards)
+    wanted = ["label", "scores" if has_scores else "text_hash"]
+    tables = (shard.read(wanted) for shard in platform.shards if shard.evaluated)
     return former_of_files(
         (table[0].to_numpy(), rows.scores_of(table) if has_scores else table[1].to_numpy())
-        for table in tables
+        for table in (each.filter(each[0].to_numpy() >= 0) for each in tables)
     )

@@ -29,7 +29,7 @@ def _shared_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
     for other in platforms:
         if other is own:
             continue
-        if other.tally.fingerprint == own.tally.fingerprint:
+        if own.tally.rows and other.tally.fingerprint == own.tally.fingerprint:
             copies.append(quoted(other.name))
         elif not _are_apart(own, other) and any(
             identity(file.location) in files for file in other.listing.files

@@ -10,16 +10,17 @@ from typing import Any
 from cpfe_ray.axes.gates import settled
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
-from cpfe_ray.data.columns import class_order
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.formats import plain_size
-from cpfe_ray.data.labels import check_classes, numbered_classes
+from cpfe_ray.data.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.reading import Piece, Rules, classes_in
+from cpfe_ray.data.sheet import Sheet
 from cpfe_ray.data.sources import Held, Listing, Source
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.steps.cached import Outputs
+from cpfe_ray.steps.draw import Drawing
 from cpfe_ray.steps.keep import Keeping
 from cpfe_ray.steps.models import model_of
 from cpfe_ray.steps.read import Inputs
@@ -37,6 +38,7 @@ class Plan:
     outputs: Outputs | None
     statistics: Statistics
     keeping: Keeping
+    drawing: Drawing | None
     demand: Demand
     output: Location
     shown_config: dict[str, Any]
@@ -54,6 +56,7 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
     check_writable(output, "output")
     if config.cache:
         check_writable(cache, "cache")
+    sheet = Sheet.read(Location.parse(config.labels)) if config.labels else None
     datasets = [source for source in sources if source.dataset]
     if datasets:
         refuse_in_process(config.cluster, f"platform {quoted(datasets[0].name)} is a dataset")
@@ -74,13 +77,19 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
     settings = config.settings
     if listings:
         settings = settled(settings, classes, bool(outputs and outputs.saliency_texts))
-    rules = Rules(classes, model is not None, slices, config.dry_run, config.examples > 0, head)
+    is_labelling = bool(config.to_label or sheet)
+    rules = Rules(
+        classes, model is not None, slices, config.dry_run, config.examples > 0, head, is_labelling
+    )
     return Plan(
-        Inputs(listings, reference, rules, [source.name for source in skipped]),
+        Inputs(
+            listings, reference, rules, [each.name for each in skipped], sheet, config.to_label > 0
+        ),
         model,
         outputs,
         Statistics(len(classes), settings, config.attribution, config.cluster.replicate_chunks),
         Keeping(classes, settings.threshold, config.rows, config.examples, bool(config.cache)),
+        Drawing(config.to_label, reference, classes, settings, sheet) if config.to_label else None,
         _demand(listings, model, cache, config.n_boot),
         output,
         redact_values(config.model_dump(mode="json")),

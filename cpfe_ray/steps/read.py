@@ -9,16 +9,19 @@ from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
 from cpfe_ray.data.reading import Parts, Piece, Rules, read_piece, rows_read
-from cpfe_ray.data.sources import File, Listing, Source
+from cpfe_ray.data.sheet import Sheet
+from cpfe_ray.data.sources import File, Held, Listing, Source
 from cpfe_ray.errors import InputError, JobError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.steps.held import read_held
+from cpfe_ray.steps.join import check_any_to_draw, join, strangers
 from cpfe_ray.steps.one_platform import too_large
 from cpfe_ray.steps.oversights import oversights
 from cpfe_ray.steps.roster import Roster
+from cpfe_ray.steps.stratify import unlabelled
 from cpfe_ray.storage.location import Location
 
 _SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is reported at once
@@ -30,6 +33,8 @@ class Inputs:
     reference: str
     rules: Rules
     skipped: Sequence[str] = ()  # the Datasets, in a dry run
+    labels: Sheet | None = None
+    may_lack_labels: bool = False  # as rows are to be drawn for labelling
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,9 @@ class _File(NamedTuple):
 
 def read(inputs: Inputs, executor: Executor) -> Read:
     results, timing = read_all(inputs, executor)
+    notices = strangers(inputs.labels, [each.name for each in results])
     roster = sort_out(inputs, results)
-    notices = oversights(roster.platforms, inputs.reference)
+    notices += oversights(roster.platforms, inputs.reference)
     executor.start()
     memory, n_classes = executor.largest_memory(), len(inputs.rules.classes)
     roster = roster.without(f for p in roster.platforms if (f := too_large(p, n_classes, memory)))
@@ -65,7 +71,9 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
     if any(each.source.dataset for each in listings):
         executor.start()
     with Progress("Ingest", "rows") as progress:
-        progress.start(sum(len(each.files) or 1 for each in listings), "tables")
+        progress.start(
+            len(files) + sum(isinstance(each.source.origin, Held) for each in listings), "tables"
+        )
         parts = _read_files(here, there, inputs.rules, executor, progress)
         in_order = (parts[file.folder] for file in files)
         for index, listing in enumerate(inputs.listings):
@@ -73,15 +81,22 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
                 results.append(listing)
                 continue
             own = [next(in_order) for _ in listing.files]
-            if not own:
+            if isinstance(listing.source.origin, Held):
                 folder = executor.staging / f"held-{index}"
-                own = read_held(listing.source, inputs.rules, folder, executor, progress)
+                own = read_held(listing.source, inputs.rules, folder, executor, progress) + own
             results += platforms_of(listing, own, inputs.rules.slices)
-    return _with_distinct_ids(results, executor), progress.record()
+    results = _with_distinct_ids(results, executor)
+    if inputs.labels:
+        results = join(results, inputs.labels, inputs.rules.classes, executor)
+    return results, progress.record()
 
 
 def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
+    if not inputs.may_lack_labels:
+        results = [(isinstance(r, PlatformRows) and unlabelled(r)) or r for r in results]
     roster = Roster.of(results, inputs.reference)
+    if inputs.may_lack_labels:
+        check_any_to_draw(roster.platforms)
     for column in inputs.rules.slices:
         if not any(column in platform.form.slices for platform in roster.platforms):
             raise InputError(f"slices names {quoted(column)}, but no platform has that column.")

@@ -39,6 +39,11 @@ class Roster:
             "platform= and name the reference, or set columns.platform=false."
         )
 
+    def survives(self, failures: Iterable[Failure]) -> bool:
+        failed = {failure.name for failure in failures}
+        reference, *others = (platform.name not in failed for platform in self.platforms)
+        return reference and any(others)
+
     def without(self, failures: Iterable[Failure]) -> "Roster":
         failed = {failure.name: failure for failure in failures}
         results = [failed.get(platform.name, platform) for platform in self.platforms]

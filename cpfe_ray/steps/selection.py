@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -33,8 +34,10 @@ def choose_sources(
             place,
             options.overlaid(suite.platforms[name]),
             picks="always" if users[place] > 1 else "if_present",
+            pool=Location.parse(pool) if isinstance(pool, str) else None,
         )
         for name, place in places.items()
+        for pool in [suite.platforms[name].unlabelled]
     }
     resolve = partial(_resolve, named=named, options=options, written=written)
     reference = config.reference or suite.reference
@@ -61,6 +64,9 @@ def choose_sources(
     check_names([(source.name, source.origin) for source in sources])
     for source in sources:
         check_encoding(source.options)
+    if config.to_label or config.labels:
+        every_row = FileOptions(unlabelled=True)
+        sources = [replace(each, options=each.options.overlaid(every_row)) for each in sources]
     return reference, sources
 
 

@@ -1,4 +1,4 @@
-"""A task for each platform's summary, and several for its replicates. The rows stay on workers."""
+"""A task for each platform's summary, and several for any replicates. The rows stay on workers."""
 
 import math
 from collections.abc import Sequence
@@ -44,7 +44,12 @@ class _Tasks:
     summary: Task
     chunks: list[Task]
     texts: Task | None
+    notices: Task | None
     memory: int
+
+    @property
+    def awaited(self) -> list[Task]:
+        return self.chunks or [self.summary]
 
 
 def summarise(
@@ -52,7 +57,7 @@ def summarise(
 ) -> Summarised:
     """`platforms` starts with the reference."""
     with Progress("Summarise", "replicates") as progress:
-        progress.start(len(platforms) * how.settings.n_boot)
+        progress.start(sum(platform.is_plain for platform in platforms) * how.settings.n_boot)
         former = executor.submit(one_platform.former_fingerprint, platforms[0])
         evidence = _evidence_of_all(platforms, outputs, how, executor, progress)
     in_order = {platform.name: evidence[platform.name] for platform in platforms}
@@ -83,12 +88,12 @@ def _evidence_of_all(
             running[platform.name] = _submit(
                 platform, platform is reference, outputs, reference_texts, how, share, executor
             )
-            unfinished |= dict.fromkeys(running[platform.name].chunks, platform.name)
+            unfinished |= dict.fromkeys(running[platform.name].awaited, platform.name)
         chunks = list(unfinished)
         try:
             done = executor.next_done(chunks, max(tasks.memory for tasks in running.values()))
-            progress.advance(len(done.result), done.node)
             name = unfinished.pop(chunks[done.item])
+            progress.advance(len(done.result) if running[name].chunks else 0, done.node)
             if name not in unfinished.values():
                 evidence[name] = _evidence(running[name], executor)
                 del running[name]
@@ -108,7 +113,7 @@ def _submit(
     executor: Executor,
 ) -> _Tasks:
     size, settings = (platform.tally.rows, how.n_classes), how.settings
-    memory = one_platform.summary_memory(*size)
+    memory = one_platform.memory_for(platform, how.n_classes)
     summary, ranking = executor.submit_pair(
         one_platform.summarise_platform,
         platform,
@@ -131,13 +136,18 @@ def _submit(
     replicates = [
         executor.submit(replicate_aucs, ranking, settings.seed, part, memory=each, spread=True)
         for part in split_replicates(settings.n_boot, chunks)
+        if platform.is_plain
     ]
-    return _Tasks(platform, summary, replicates, texts, memory)
+    notices = None
+    if platform.form.likely_group:
+        notices = executor.submit(one_platform.unnamed_groups, platform)
+    return _Tasks(platform, summary, replicates, texts, notices, memory)
 
 
 def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
-    replicates = np.concatenate([executor.result(chunk) for chunk in tasks.chunks])
-    summary = executor.result(tasks.summary).with_replicates(replicates)
+    summary = executor.result(tasks.summary)
+    if tasks.chunks:
+        summary = summary.with_replicates(np.concatenate(list(map(executor.result, tasks.chunks))))
     texts = executor.result(tasks.texts) if tasks.texts else TextSummary()
     platform, tally = tasks.platform, tasks.platform.tally
     files = [schema.InputFile(uri=str(f.location), bytes=f.size) for f in platform.listing.files]
@@ -146,8 +156,10 @@ def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
         rows_read=tally.rows_read,
         left_out=tally.left_out,
         label_classes=dict(sorted(tally.label_classes.items())),
+        unlabelled=tally.unlabelled,
         truncated=texts.truncated,
         shared_with_reference=texts.shared_with_reference,
         repeated_texts=texts.repeated,
     )
-    return Evidence(summary, tally.fingerprint, texts.tokens, intake, platform.notices)
+    notices = [*platform.notices, *(executor.result(tasks.notices) if tasks.notices else ())]
+    return Evidence(summary, tally.fingerprint, texts.tokens, intake, notices)

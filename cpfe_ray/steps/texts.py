@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from cpfe_ray.config import Attribution
 from cpfe_ray.data.cells import text_hashes
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.shards import Shard
 from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.storage.parquet import read_parquet
@@ -29,20 +30,17 @@ class TextSummary:
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
-    hashes = [shard.read(["text_hash"])[0].to_numpy() for shard in platform.shards]
+    hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
     if outputs is None or not outputs.saliency_texts:
-        return Texts(np.concatenate(hashes), None)
-    samples = outputs.samples(platform)
-    saliency = pa.concat_tables(
-        read_parquet(outputs.saliency_file(shard, sample))
-        for shard, sample in zip(platform.shards, samples, strict=True)
-        if len(sample.rows)
-    )
-    labels = np.concatenate([sample.labels for sample in samples])
-    sampled = [each[sample.rows] for each, sample in zip(hashes, samples, strict=True)]
+        return Texts(hashes, None)
+    both = zip(platform.shards, outputs.samples(platform), strict=True)
+    samples = [(shard, sample) for shard, sample in both if len(sample.rows)]
+    saliency = pa.concat_tables(read_parquet(outputs.saliency_file(*each)) for each in samples)
+    labels = np.concatenate([sample.labels for _, sample in samples])
+    sampled = [shard.read(["text_hash"])[0].to_numpy()[sample.rows] for shard, sample in samples]
     by_content = np.argsort(np.concatenate(sampled), kind="stable")
     return Texts(
-        np.concatenate(hashes),
+        hashes,
         [
             _token_sample(saliency.take(by_content[labels[by_content] == index]), options)
             for index in range(len(outputs.output_of_class))
@@ -66,11 +64,20 @@ def summarise_texts(
             for index, sample in enumerate(texts.by_class)
         ]
     if outputs:
-        flags = (read_parquet(outputs.scores_file(s), ["truncated"])[0] for s in platform.shards)
-        truncated = sum(pc.sum(each).as_py() for each in flags)
+        truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
     shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
     written = np.sort(texts.hashes[texts.hashes != text_hashes(pa.array([""]))[0]])
     return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
+
+
+def _hashes(shard: Shard) -> np.ndarray:
+    hashes, labels = (each.to_numpy() for each in shard.read(["text_hash", "label"]).columns)
+    return hashes[labels >= 0]
+
+
+def _truncated(shard: Shard, outputs: Outputs) -> int:
+    flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
+    return int(flags[shard.read(["label"])[0].to_numpy() >= 0].sum())
 
 
 def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:

@@ -54,12 +54,16 @@ def _probe(folder: Location) -> None:
 
 def written_in(output: Location) -> list[Location]:
     """The output and what is in it, which matters where it is also a folder of inputs."""
-    names = "runs", "cache", "index.html", "index.csv", "index.json"
+    names = "runs", "cache", "to_label", "index.html", "index.csv", "index.json"
     return [output, *(output / name for name in names)]
 
 
 def new_run(output: Location) -> Location:
     return output / "runs" / new_run_id()
+
+
+def to_label_file(run: Location) -> Location:
+    return run.parent.parent / "to_label" / f"{run.name}.csv"
 
 
 def write_file(run: Location, name: str, data: bytes) -> str:

@@ -1,0 +1,124 @@
+"""The file of rows to label: what goes into its cells, and how it is read back after a spreadsheet
+has saved it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cpfe_ray.config import FileOptions, ReadOptions
+from cpfe_ray.data import cells
+from cpfe_ray.data.formats import open_table
+from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.table import Table, column_key, shown_columns
+from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
+from cpfe_ray.storage.location import Location
+
+COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows")
+_CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
+# What a spreadsheet would take for a date or round as a number. Lost zeros can be made good.
+_ALTERED = re.compile(r"(?!\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
+_OWN_FORM = FileOptions(read=ReadOptions(quote="double"))
+
+
+class Entry(NamedTuple):
+    platform: str
+    id: str
+    text: str | None
+    label: str  # as typed; empty where it is not filled in
+    stratum: str
+    stratum_rows: int
+    row: int = 0  # in the file that it was read from
+
+    def cells(self) -> dict[str, object]:
+        """An apostrophe makes a spreadsheet keep a cell as it is."""
+        return {
+            name: f"'{cell}" if isinstance(cell, str) and _ALTERED.fullmatch(cell) else cell
+            for name, cell in zip(COLUMNS, self, strict=False)
+        }
+
+
+@dataclass(frozen=True)
+class Sheet:
+    place: str
+    entries: list[Entry]
+
+    @classmethod
+    def read(cls, file: Location) -> "Sheet":
+        try:
+            if not file.is_file():
+                raise InputError("there is no such file. Give the filled-in file of to_label.")
+            with open_table(file, _OWN_FORM) as table:
+                sheet = cls(str(file), list(_entries(table)))
+        except RowError as error:
+            raise InputError(f"labels ({file}, row {error.row}): {error.problem}.") from None
+        except (InputError, OSError) as error:
+            # The readers' advice names read.* settings, which are for the platforms' files.
+            problem, _, advice = re.split(r"(, or set |\. Set |$)(?=read\.|$)", first_line(error))[
+                :3
+            ]
+            advice = advice and '. Save it as "CSV UTF-8" or xlsx, with the columns that it had.'
+            raise InputError(f"labels ({file}): {problem}{advice}") from None
+        if not any(entry.label for entry in sheet.entries):
+            raise InputError(f"labels ({file}): no row has a label. Fill some in, and save it.")
+        return sheet
+
+    def by_platform(self, names: Sequence[str]) -> dict[str, list[Entry]]:
+        """Under these names where they match, and otherwise under the file's own."""
+        known = {loose_name(name): name for name in names} | {name: name for name in names}
+        found: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            name = known.get(entry.platform) or known.get(loose_name(entry.platform))
+            found.setdefault(name or entry.platform, []).append(entry)
+        return found
+
+
+def loose_name(name: str) -> str:
+    """What is left of a name or an id whatever a spreadsheet does to it."""
+    return name.lower().lstrip("'0")
+
+
+def shown_text(texts: Sequence[str]) -> str | None:
+    return "\n\n".join(texts)[:_CELL_CHARACTERS] if texts else None
+
+
+def same_text(a: str, b: str) -> bool:
+    def loose(text: str) -> str:
+        return "".join(filter(str.isprintable, "".join(text.upper().split()))).lstrip("'")
+
+    return a == b or loose(a) == loose(b)
+
+
+def _entries(table: Table) -> Iterator[Entry]:
+    keys = list(map(column_key, table.names))
+    if wrong := [
+        name for name in COLUMNS if keys.count(name) != 1 and (name != "text" or name in keys)
+    ]:
+        raise InputError(
+            f"it needs one column each for {listed(wrong)}, and has: {shown_columns(table.names)}. "
+            "Give the file that to_label wrote, with its columns."
+        )
+    names = [name for name in COLUMNS if name in keys]
+    for numbers, columns in table.batches([keys.index(name) for name in names]):
+        rows = zip(*(cells.spelled_out(column).to_pylist() for column in columns), strict=True)
+        for number, row in zip(numbers.tolist(), rows, strict=True):
+            given = dict(zip(names, row, strict=True))
+            plain = {name: cell.strip().removeprefix("'") for name, cell in given.items()}
+            if empty := [
+                name for name in names if not plain[name] and name not in ("text", "label")
+            ]:
+                raise RowError(f"its {empty[0]} is empty. Restore it, or remove the row", number)
+            if not re.fullmatch(r"[1-9]\d*|\d{1,3}([.,' ]\d{3})+", size := plain["stratum_rows"]):
+                size = spelling(size)
+            if not (digits := re.sub(r"[.,' ](?=\d{3})", "", size)).isdecimal():
+                raise RowError(f"its stratum_rows, {quoted(size)}, is no count. Restore it", number)
+            yield Entry(
+                plain["platform"],
+                given["id"].strip(),
+                given.get("text"),
+                plain["label"],
+                plain["stratum"],
+                int(digits),
+                number,
+            )

@@ -1,0 +1,146 @@
+"""Picks the next rows to label, and writes them with those labelled so far."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.axes import allocation
+from cpfe_ray.axes.compare import Evidence, pairs
+from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.config import Settings
+from cpfe_ray.data import cells, sheet
+from cpfe_ray.data.labels import LabelMatcher, spelling
+from cpfe_ray.data.sheet import Entry, Sheet
+from cpfe_ray.errors import InputError, JobError, counted, listed
+from cpfe_ray.report.tables import to_csv
+from cpfe_ray.stats.predictions import EMPTY
+from cpfe_ray.steps.stratify import Strata
+from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.runs import to_label_file
+
+_FLIPS = 0.005  # of the predictions, which the same model may change from one device to another
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The settings of this step."""
+
+    rows: int
+    reference: str
+    classes: list[str]
+    settings: Settings
+    earlier: Sheet | None
+
+
+def draw(
+    strata: Sequence[Strata],
+    evidence: Mapping[str, Evidence],
+    how: Drawing,
+    run: Location,
+    executor: Executor,
+) -> str:
+    """Gives what to tell the user. `evidence` is empty where there is no report."""
+    shares = _shares(strata, evidence, how)
+    step = executor.submit
+    tasks = [
+        step(_drawn, *each, how.classes, how.settings.seed)
+        for each in zip(strata, shares, strict=True)
+    ]
+    try:
+        found = [entry for task in tasks for entry in executor.result(task)]
+    except Crash as crash:
+        raise JobError(f"drawing rows to label broke: {crash}.") from None
+    new, old = ([e for e in found if bool(e.label) == is_filled] for is_filled in (False, True))
+    _check_one_model(strata, old)
+    if how.earlier:  # a platform that is not in this run keeps its labels
+        names = [each.platform.name for each in strata]
+        absent = (v for name, v in how.earlier.by_platform(names).items() if name not in names)
+        old += [entry for entries in absent for entry in entries if entry.label]
+    order = np.random.default_rng(how.settings.seed).permutation(len(new))
+    entries = [*(new[place] for place in order), *old]
+    has_texts = any(entry.text is not None for entry in entries)
+    columns = [name for name in sheet.COLUMNS if has_texts or name != "text"]
+    file = to_label_file(run)
+    # Excel takes a CSV for UTF-8 only if it starts with this mark.
+    file.write("\ufeff".encode() + to_csv([entry.cells() for entry in entries], columns))
+    return (
+        f"To label: {counted(len(new), 'row')}"
+        + ", which is all that are left" * (len(new) < how.rows)
+        + f", above the {len(old):,} labelled so far" * bool(old)
+        + "."
+        + " The file holds texts: share it with care." * has_texts
+        + f" Fill in its label column ({listed(how.classes)}), then run again with labels={file}"
+    )
+
+
+def _shares(strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: Drawing) -> np.ndarray:
+    """By platform and predicted class, how many rows to draw."""
+    labelled = np.array([each.labelled for each in strata])
+    left = np.array([each.sizes for each in strata]) - labelled
+    if how.rows < (least := int(np.minimum(left, allocation.LEAST_ROWS).sum())):
+        raise InputError(
+            f"to_label is {how.rows:,}, but each predicted class of each platform gives at least "
+            f"{allocation.LEAST_ROWS} rows in a round. Set it to {least:,} or more."
+        )
+    compared = pairs(evidence, how.reference, how.classes, how.settings) if evidence else {}
+    variances = allocation.variances(compared, how.reference)
+    names = [each.platform.name for each in strata]
+    spread = np.sqrt(labelled * [variances.get(n, np.zeros(len(how.classes))) for n in names])
+    if spread.any():  # a platform that is not in the report yet gets an ordinary share
+        spread[[name not in evidence for name in names]] = spread[spread > 0].mean()
+    shares = allocation.allocate(how.rows, labelled.ravel(), left.ravel(), spread.ravel())
+    return shares.reshape(left.shape)
+
+
+def _drawn(strata: Strata, shares: np.ndarray, classes: Sequence[str], seed: int) -> list[Entry]:
+    """Each stratum's next rows, in the order of their ids' seeded hashes, and all its labelled."""
+    platform, texts = strata.platform, strata.platform.form.texts
+    salt = f"{seed} {platform.name}"
+    waiting: list[pa.Table] = []
+    labelled = []
+    for table, part in strata.rows.every(["id", *texts]):
+        ids = table["id"].combine_chunks()
+        turn = cells.text_hashes(pa.repeat(salt, len(ids)), ids)
+        table = table.append_column("stratum", [part.predicted]).append_column("turn", [turn])
+        labelled.append(table.filter(part.labels != EMPTY))
+        waiting = [_first(pa.concat_tables([*waiting, table.filter(part.labels == EMPTY)]), shares)]
+    matcher = LabelMatcher(classes, platform.source.options.label_map)
+    typed = platform.drawn.labels if platform.drawn else {}
+    return [
+        Entry(
+            platform.name,
+            row["id"],
+            sheet.shown_text([row[name] for name in texts]),
+            typed[row["id"]][0] if row["id"] in typed else matcher.word_for(row["label"]),
+            classes[row["stratum"]],
+            int(strata.sizes[row["stratum"]]),
+        )
+        for table in (*waiting, *labelled)
+        for row in table.to_pylist()
+    ]
+
+
+def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:
+    stratum = table["stratum"].to_numpy()
+    order = np.lexsort((table["turn"].to_numpy(), stratum))
+    place = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])
+    return table.take(order[place < shares[stratum[order]]])
+
+
+def _check_one_model(strata: Sequence[Strata], labelled: Sequence[Entry]) -> None:
+    now = {(entry.platform, entry.id): entry.stratum for entry in labelled}
+    for platform in (each.platform for each in strata):
+        earlier = platform.drawn.labels if platform.drawn else {}
+        moved = sum(
+            spelling(stratum) != spelling(now[platform.name, row])
+            for row, (_, stratum) in earlier.items()
+        )
+        if moved > _FLIPS * len(earlier):
+            problem = (
+                f"{moved:,} of its {len(earlier):,} labelled rows are now predicted as another "
+                "class than their stratum. Draw every round with the model and threshold of the "
+                "first. To audit another model on these labels, leave to_label out."
+            )
+            raise InputError(str(platform.failure(problem)))
