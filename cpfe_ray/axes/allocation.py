@@ -1,6 +1,6 @@
 """Where more labels would narrow a report's unsettled checks most (Neyman allocation)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,17 +11,34 @@ LEAST_ROWS = 10  # of each stratum in each round, so that none is judged on its 
 _MOST_GROWTH = 10.0  # a check that sits on its limit would otherwise take every label
 
 
-def variances(pairs: Mapping[str, Pair], reference: str) -> dict[str, np.ndarray]:
-    """By platform and predicted class: its part of the unsettled checks' variances, each as a
-    multiple of what would settle that check.
-    """
+def shares(
+    total: int,
+    names: Sequence[str],
+    labelled: np.ndarray,
+    left: np.ndarray,
+    pairs: Mapping[str, Pair],
+) -> np.ndarray:
+    """How many rows to draw. Arrays go by platform and predicted class; `pairs` is the report."""
+    variances = _variances(pairs)
+    spread = np.sqrt(labelled * [variances.get(name, np.zeros(left.shape[1])) for name in names])
+    if spread.any():  # a platform that is not in the report yet gets an ordinary share
+        judged = {*pairs, *(pair.reference_name for pair in pairs.values())}
+        spread[[name not in judged for name in names]] = spread[spread > 0].mean()
+    return allocate(total, labelled.ravel(), left.ravel(), spread.ravel()).reshape(left.shape)
+
+
+def _variances(pairs: Mapping[str, Pair]) -> dict[str, np.ndarray]:
+    """Each stratum's part of the unsettled checks' variances, as multiples of what settles them."""
     found: dict[str, np.ndarray] = {}
     for name, pair in pairs.items():
         for doubt in outlook_of(pair).doubts:
             excess = min(max(doubt.growth, doubt.reference_growth), _MOST_GROWTH)
-            for side, shares in ((name, doubt.strata), (reference, doubt.reference_strata)):
-                if shares:
-                    found[side] = found.get(side, 0) + excess * np.array(shares)
+            for side, parts in (
+                (name, doubt.strata),
+                (pair.reference_name, doubt.reference_strata),
+            ):
+                if parts:
+                    found[side] = found.get(side, 0) + excess * np.array(parts)
     return found
 
 

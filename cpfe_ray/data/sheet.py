@@ -18,7 +18,7 @@ from cpfe_ray.storage.location import Location
 COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows")
 _CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
 # What a spreadsheet would take for a date or round as a number. Lost zeros can be made good.
-_ALTERED = re.compile(r"(?!\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
+_ALTERED = re.compile(r"(?!'|\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
 _OWN_FORM = FileOptions(read=ReadOptions(quote="double"))
 
 

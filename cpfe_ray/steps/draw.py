@@ -85,13 +85,8 @@ def _shares(strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: Dra
             f"{allocation.LEAST_ROWS} rows in a round. Set it to {least:,} or more."
         )
     compared = pairs(evidence, how.reference, how.classes, how.settings) if evidence else {}
-    variances = allocation.variances(compared, how.reference)
     names = [each.platform.name for each in strata]
-    spread = np.sqrt(labelled * [variances.get(n, np.zeros(len(how.classes))) for n in names])
-    if spread.any():  # a platform that is not in the report yet gets an ordinary share
-        spread[[name not in evidence for name in names]] = spread[spread > 0].mean()
-    shares = allocation.allocate(how.rows, labelled.ravel(), left.ravel(), spread.ravel())
-    return shares.reshape(left.shape)
+    return allocation.shares(how.rows, names, labelled, left, compared)
 
 
 def _drawn(strata: Strata, shares: np.ndarray, classes: Sequence[str], seed: int) -> list[Entry]:

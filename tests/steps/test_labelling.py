@@ -1,0 +1,252 @@
+"""The loop: to_label, a spreadsheet, labels."""
+
+import csv
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cpfe_ray
+from tests.support import (
+    CLASSES,
+    audit,
+    numbers,
+    score_frame,
+    simulate,
+    stored,
+    text_frame,
+    warnings_of,
+    work,
+)
+from tests.word_models import Words
+
+RUN = "reference=a.csv", "platform=b.csv", "columns.id=key", "n_boot=64"
+TEXTS = ["=SUM(A1)", "@you 'tis", 'a, "b"; c\nd', "5/5", "  né 😀", "-1", "'quoted'"]
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False, encoding="utf-8-sig")
+
+
+def latest(folder):
+    return read(max((folder / "reports/to_label").iterdir()))
+
+
+@pytest.fixture
+def truth(tmp_path):
+    """a.csv and b.csv lack the labels that this gives."""
+    frames = {}
+    for seed, name in enumerate("ab"):
+        frame = score_frame(simulate(3000, 3, 1.5, seed, mix=(0.7, 0.2, 0.1)))
+        frame["key"] = [f"{row:05}" for row in range(3000)]
+        frame["text"] = [TEXTS[row % 8] if row % 8 < 7 else f"text {row}" for row in range(3000)]
+        frame.drop(columns="label").to_csv(tmp_path / f"{name}.csv", index=False)
+        frames[name] = frame.set_index("key")
+    return pd.concat(frames)
+
+
+def filled(sheet, truth):
+    return sheet.assign(label=truth.label[list(zip(sheet.platform, sheet.id, strict=True))].values)
+
+
+@pytest.fixture
+def sheet(cli, truth, tmp_path):
+    outcome = cli(*RUN, "to_label=120")
+    assert outcome.code == 0, outcome.text
+    return filled(latest(tmp_path), truth)
+
+
+def run_with(cli, sheet, *more):
+    sheet.to_csv("done.csv", index=False)
+    return cli(*RUN, "labels=done.csv", *more)
+
+
+def predicted(rows):
+    return np.array(CLASSES)[rows.filter(like="prob_").to_numpy().argmax(1)]
+
+
+def test_a_first_round_makes_no_run_and_splits_equally(cli, truth, tmp_path):
+    outcome = cli(*RUN, "to_label=120")
+    assert (outcome.code, "The file holds texts" in outcome.text) == (0, True)
+    assert [path.name for path in outcome.output.iterdir()] == ["to_label"]
+    sheet = latest(tmp_path)
+    assert list(sheet) == ["platform", "id", "text", "label", "stratum", "stratum_rows"]
+    assert set(sheet.label) == {""}
+    assert sheet.groupby(["platform", "stratum"]).size().tolist() == [20] * 6
+    assert (sheet.platform != sheet.platform.shift()).sum() > 40  # in random order
+    assert not sheet.text.str.match(r"\s*[=@+-]").any()
+    for (name, stratum), rows in sheet.groupby(["platform", "stratum"]):
+        assert set(predicted(truth.loc[name].loc[rows.id])) == {stratum}
+        assert set(rows.stratum_rows) == {str((predicted(truth.loc[name]) == stratum).sum())}
+    cli(*RUN, "to_label=120")
+    assert latest(tmp_path).equals(sheet)
+    cli(*RUN, "to_label=120", "seed=1")
+    assert len(latest(tmp_path).merge(sheet)) < 20
+
+
+@pytest.mark.parametrize("on_ray", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
+    cli, sheet, truth, tmp_path, on_ray, request
+):
+    if on_ray:
+        request.getfixturevalue("shared_ray")
+    where = f"cluster={'embedded' if on_ray else 'in_process'}"
+    outcome = run_with(cli, sheet, "to_label=300", where)
+    assert re.search(r"come to [\d,]+ unlabelled rows", outcome.text)
+    second = latest(tmp_path)
+    assert (second.label == "").tolist() == [True] * 300 + [False] * 120
+    assert len(second[300:].merge(sheet)) == 120
+    assert not second.duplicated(["platform", "id"]).any()
+    sizes = second[:300].groupby(["platform", "stratum"]).size()
+    assert sizes.min() >= 10
+    assert sizes["b", "calm"] > 2 * sizes["b", "sad"]  # where the missed texts hide
+
+    second = filled(second, truth)
+    report, sides = run_with(cli, second, where).report, []
+    for name, rows in second.groupby("platform"):
+        weights = rows.stratum_rows.astype(int) / rows.groupby("stratum").id.transform("size")
+        probs = truth.loc[name].filter(like="prob_")
+        given = {"y_true": rows.label, "probs": probs.loc[rows.id], "sample_weight": weights}
+        sides.append(given | {"unlabelled": probs.drop(rows.id)})
+        kept = report.rows().set_index(["platform", "id"]).weight[name]
+        assert kept[rows.id].tolist() == pytest.approx(weights.tolist())
+    assert numbers(report) == numbers(audit(*sides, classes=CLASSES, n_boot=64))
+
+
+def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_report(cli, sheet):
+    expected = numbers(run_with(cli, sheet[:100]).report)
+    saved = sheet.assign(
+        id=sheet.id.astype(int),
+        platform=sheet.platform.str.upper(),
+        label=[f" {label.title()}" if row < 100 else "" for row, label in enumerate(sheet.label)],
+        text=sheet.text.str.removeprefix("'").str.replace("\n", "\r\n").str.strip(),
+        stratum_rows=sheet.stratum_rows.astype(int).map("{:,}".format),
+        notes="",
+    ).sort_values("id")
+    saved = pd.concat([saved, saved[:3]]).rename(columns=str.title).iloc[:, ::-1]
+    saved.to_csv("a_b.txt", sep=";", index=False, lineterminator="\r\n", quoting=csv.QUOTE_ALL)
+    report = cli(*RUN, "labels=a_b.txt").report
+    assert numbers(report) == expected
+    assert "empty" in warnings_of(report, "b")["unfilled"]
+    saved.drop(columns="Text").to_excel("done.xlsx", index=False)
+    assert numbers(cli(*RUN, "labels=done.xlsx").report) == expected
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda s: s.assign(text=s.text[::-1].values), "its text is not that of the platform's"),
+        (lambda s: s.assign(id="1.23457E+17"), "A spreadsheet has rounded it"),
+        (lambda s: s.assign(id="x"), 'row 2): the platform has no row with the id "x"'),
+        (lambda s: s.assign(label="clam"), 'label "clam" is not one of the classes'),
+        (lambda s: s.assign(label=""), "no row has a label"),
+        (lambda s: s.assign(platform="c"), 'is for "c", but the platforms are a, b'),
+        (lambda s: s.assign(stratum_rows=s.index + 50), "of the same stratum"),
+        (lambda s: s.assign(stratum_rows=3), "has 20 labels, but its stratum_rows is 3"),
+        (lambda s: s.assign(stratum_rows="many"), '"many", is no count'),
+        (lambda s: s.assign(stratum=""), "row 2): its stratum is empty"),
+        (lambda s: s.drop(columns="stratum"), "needs one column each for stratum"),
+        (lambda s: s.drop(columns="label"), "needs one column each for label"),
+        (lambda s: pd.concat([s, s.assign(label="sad")]), "and another label"),
+        (lambda s: s.assign(label=s.label.mask(s.stratum == "sad")), "no label in stratum sad"),
+        (lambda s: s[s.stratum != "sad"], "no labelled row is predicted as sad"),
+    ],
+)
+def test_a_spoilt_file_is_refused_with_the_cause(cli, sheet, spoil, message):
+    outcome = run_with(cli, spoil(sheet))
+    assert (outcome.code, message in outcome.text) == (2, True), outcome.text
+    assert not (outcome.output / "runs").exists()
+
+
+def test_another_encoding_is_refused_with_how_to_save_it(cli, sheet):
+    sheet.to_csv("done.csv", index=False, encoding="cp1252", errors="replace")
+    text = cli(*RUN, "labels=done.csv").text
+    assert 'it is not UTF-8 text. Save it as "CSV UTF-8"' in text
+
+
+def test_ids_that_a_spreadsheet_would_change_are_kept_or_refused(tmp_path):
+    frame = score_frame(simulate(6, 3, 0.1)).assign(
+        label=None, prob_calm=1, prob_glad=0, prob_sad=0
+    )
+    frame["key"] = ["7", "007", "1234567890123456789", "3-4", "=1", "1e5"]
+    options = {"columns": {"id": "key"}, "output": tmp_path / "reports", "n_boot": 64}
+    frames = {"a": frame.assign(label="calm"), "b": frame}
+    assert cpfe_ray.audit(frames, "a", to_label=10, **options) is None
+    sheet = latest(tmp_path).assign(label="glad")
+    assert set(sheet.id) == {"7", "007", "'1234567890123456789", "'3-4", "'=1", "'1e5"}
+    sheet.to_csv(tmp_path / "done.csv", index=False)
+    with pytest.raises(ValueError, match='could be "7" or "007"'):
+        cpfe_ray.audit(frames, "a", labels=tmp_path / "done.csv", **options)
+    sheet.replace({"id": {"7": "'7"}}).to_csv(tmp_path / "done.csv", index=False)
+    report = cpfe_ray.audit(frames, "a", labels=tmp_path / "done.csv", **options)
+    assert report.rows().query("platform == 'b'").id.tolist() == frame.key.tolist()
+
+
+def test_another_model_is_audited_on_the_same_labels_but_draws_no_round(cli, sheet, truth):
+    for name in "ab":  # it never predicts sad, but for one row that has no label
+        rows = truth.loc[name].drop(columns="label")
+        rows = rows.assign(prob_glad=rows.prob_glad + rows.prob_sad, prob_sad=0.0)
+        if name == "b":
+            rows.loc[rows.index.difference(sheet.id)[0], list(rows)[:3]] = 0, 0, 1
+        rows.to_csv(f"{name}.csv")
+    report = run_with(cli, sheet).report
+    rows = sheet[sheet.platform == "b"]
+    right = rows.label == rows.stratum.replace("sad", "glad")
+    expected = np.average(right, weights=rows.stratum_rows.astype(int))
+    assert report.performance["b"]["accuracy"] == pytest.approx(expected)
+    assert "sad" in warnings_of(report, "b")["unused_unlabelled"]
+    assert stored(report, "a")["sampling"]["unlabelled"] == 2940
+    outcome = run_with(cli, sheet, "to_label=100")
+    assert (outcome.code, "Draw every round with the model" in outcome.text) == (2, True)
+    assert len(list((outcome.output / "runs").iterdir())) == 1
+
+
+def test_no_label_is_lost_from_one_round_to_the_next(cli, sheet, truth, tmp_path):
+    own = truth.loc["b"].assign(label=lambda rows: rows.label[:90].replace("sad", "blue"))
+    own.to_csv("c.csv")
+    sheet.loc[0, "label"] = "Spam"
+    mapping = "label_map={blue:sad,spam:null}"
+    sheet.to_csv("done.csv", index=False)
+    run = "reference=a.csv", "platform=c.csv", "columns.id=key", mapping
+    outcome = cli(*run, "labels=done.csv", "to_label=60")
+    assert 'rows of "b", which this run does not have' in outcome.text
+    second = latest(tmp_path)[60:]
+    assert len(second.merge(sheet)) == 120
+    kept = second[second.platform == "c"]
+    assert kept.label.tolist() == truth.label["b"][:90].tolist()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("to_label=59", "Set it to 60 or more"),
+        ("columns.weight=key", "Leave columns.weight out"),
+        ("labels=absent.csv", "there is no such file"),
+    ],
+)
+def test_a_round_that_cannot_be_drawn_is_refused(cli, truth, setting, message):
+    cli(*RUN, "to_label=100", setting).assert_refused(message)
+
+
+def test_row_numbers_are_no_ids_once_the_rows_have_changed(cli, truth, tmp_path):
+    for name in "ab":
+        truth.loc[name].filter(like="prob_").to_csv(f"{name}.csv", index=False)
+    assert "holds texts" not in cli(*RUN[:2], "to_label=60").text
+    latest(tmp_path).assign(label="calm").to_csv("done.csv", index=False)
+    assert cli(*RUN[:2], "labels=done.csv", "dry_run=true").code == 0
+    pd.read_csv("b.csv")[1:].to_csv("b.csv", index=False)
+    assert "Its ids are row numbers" in cli(*RUN[:2], "labels=done.csv").text
+
+
+def test_later_rounds_score_no_text_again(run_job, tmp_path):
+    text_frame(200, 0).to_csv(tmp_path / "a.csv", index=False)
+    text_frame(3000, 1)[["text"]].to_csv(tmp_path / "b.csv", index=False)
+    with pytest.raises(ValueError, match="holds no complete run"):
+        run_job(Words(), to_label=40, attribution={"enabled": False})
+    sheet = latest(tmp_path)
+    assert set(sheet.platform) == {"b"}
+    sheet.assign(label=sheet.stratum).to_csv(tmp_path / "done.csv", index=False)
+    report = run_job(Words(), labels="done.csv", attribution={"enabled": False})
+    assert work(report) == (0, 0)
+    assert report.performance["b"]["n"] == 40
