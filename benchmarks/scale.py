@@ -70,6 +70,24 @@ def dataset(folder: Path) -> None:
         print(f"a Dataset of {rows:,} rows: the driver takes {run.driver_mb:.0f} MB")
 
 
+def unlabelled_rows(folder: Path) -> None:
+    (folder / "suite").mkdir()
+    (folder / "suite/own.yaml").write_text(
+        "reference: a\nplatforms: {a: p0.csv, b: {path: p1.csv, unlabelled: p2.csv}}"
+    )
+    for rows in (1_000_000, 10_000_000):
+        write_platforms(folder, [2000, 2000, rows])
+        for more in ((), ("to_label=600",)):
+            command = "--config-dir", ".", "suite=own", "cluster=embedded", *more
+            runs = [run_command(folder, *command) for _ in range(3)]
+            assert runs[-1].report.to_dict()["platforms"][1]["sampling"]["unlabelled"] == rows
+            print(
+                f"{rows:,} unlabelled rows{''.join(f', {each}' for each in more)}: "
+                f"{median_of(runs):.0f} s; the driver takes {median_of(runs, 'driver_mb'):.0f} MB, "
+                f"and the largest worker {median_of(runs, 'worker_mb'):.0f} MB"
+            )
+
+
 def worker_memory(folder: Path, rows: int, classes: int) -> None:
     side = write_platforms(folder, [10_000, rows], classes, "logit")
     run = run_command(folder, *PLATFORMS, "cluster=embedded")
@@ -129,6 +147,7 @@ def main() -> None:
         many_platforms,
         kept_rows,
         dataset,
+        unlabelled_rows,
         partial(worker_memory, rows=10_000_000, classes=4),
         partial(worker_memory, rows=200_000, classes=100),
     ):

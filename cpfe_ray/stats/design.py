@@ -22,22 +22,23 @@ class Design:
     weights: np.ndarray  # the evaluated rows' sum to 1
     unit: np.ndarray
     stratum: np.ndarray
+    correct: np.ndarray  # of the evaluated rows alone
     # Each unit's rows by stratum, labelled or not, on the weights' scale. None for one stratum.
     counts: sparse.csr_array | None = None
     row_share: float = 0.0  # what one row adds to those
 
     @classmethod
     def of(cls, rows: Predictions, census: Census | None = None) -> "Design":
-        n = len(rows)
+        n, correct = len(rows), rows.predicted == rows.labels
         if census is None:
             weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.max()
             unit = np.arange(n) if rows.groups is None else _codes(rows.groups)
-            return cls(weights / weights.sum(), unit, np.zeros(n, np.int16))
+            return cls(weights / weights.sum(), unit, np.zeros(n, np.int16), correct)
         weights = census.weights * scales(census)[census.predicted]
         share = 1 / weights[:n].sum()
         # Independent rows add as much variance as one unit with the root of their number.
         counts = sparse.vstack([census.units, sparse.diags_array(np.sqrt(census.loose))], "csr")
-        return cls(weights * share, census.unit, census.predicted, counts * share, share)
+        return cls(weights * share, census.unit, census.predicted, correct, counts * share, share)
 
     def weighted(self, rows: Predictions) -> Predictions:
         """With these weights, at a mean of 1."""
@@ -56,9 +57,23 @@ class Design:
         return effective_size(self.weights)
 
     @cached_property
+    def clumping(self) -> float:
+        """How many times the variance of accuracy is what it would be without groups."""
+        errors = weights = self.weights[: len(self.correct)]
+        if np.ptp(1 * self.correct):  # otherwise whole groups may be of the other kind
+            errors = weights * (self.correct - (weights * self.correct).sum())
+        by_unit = np.bincount(self.unit[: len(errors)], errors)
+        return max(1.0, (by_unit**2).sum() / (errors**2).sum())
+
+    @cached_property
     def freedom(self) -> float:
-        """The degrees of it that a variance has."""
-        return max(effective_size(np.bincount(self.unit, self.weights)) - 1, 1)
+        """A variance's degrees of it (Satterthwaite), if a group's rows are as alike in everything
+        as they are in being right. A few large groups or weights then leave few.
+        """
+        alone = np.bincount(self.unit, self.weights**2)
+        together = np.bincount(self.unit, self.weights) ** 2 - alone
+        alike = min((self.clumping - 1) * alone.sum() / max(together.sum(), 1e-300), 1)
+        return max(effective_size(alone + alike * together) - 1, 1)
 
     @cached_property
     def stratum_weights(self) -> np.ndarray:
@@ -75,14 +90,6 @@ class Design:
         """By stratum, the root of n / (n - 1): residuals about a fitted mean are too small."""
         units = np.maximum(self.stratum_units, 1.1)
         return np.sqrt(units / (units - 1))
-
-    def clumping(self, correct: np.ndarray) -> float:
-        """How many times the variance of accuracy is what it would be without groups."""
-        errors = weights = self.weights[: len(correct)]
-        if 0 < correct.sum() < len(correct):  # otherwise whole groups may be of the other kind
-            errors = weights * (correct - (weights * correct).sum())
-        by_unit = np.bincount(self.unit[: len(correct)], errors)
-        return max(1.0, (by_unit**2).sum() / (errors**2).sum())
 
     def by_unit(self, column: np.ndarray, n_columns: int) -> sparse.csr_array:
         """The weights, summed by unit and by each row's value in `column`."""

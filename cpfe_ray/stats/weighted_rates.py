@@ -52,7 +52,7 @@ class WeightedRates(Rates):
             (both.T @ both).tocsr(),
             squares,
             np.broadcast_to(design.stretch, k),
-            heft * design.clumping(rows.predicted == rows.labels),
+            heft * design.clumping,
             design.row_share,
             design.freedom,
         )

@@ -57,7 +57,7 @@ class WeightedBins(Bins):
         cls, design: Design, rows: Predictions, confidence: np.ndarray, n_bins: int
     ) -> "WeightedBins":
         n, correct = len(rows), rows.likeliest == rows.labels
-        weights, clumping = n * design.weights[:n], design.clumping(correct)
+        weights, clumping = n * design.weights[:n], design.clumping
         sums = Bins.of(confidence, correct, n_bins, weights)
         index, gaps = bin_of(confidence, n_bins), correct - confidence
         noise = np.full(n_bins, 1e-15)
