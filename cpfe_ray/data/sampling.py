@@ -30,7 +30,7 @@ def weights(column: pa.Array) -> np.ndarray:
 def groups(column: pa.Array) -> np.ndarray:
     """Their hashes: a group is often a person's name."""
     names, codes = cells.distinct(column)
-    trimmed = pc.utf8_trim_whitespace(pa.array(names, pa.large_string()))
+    trimmed = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(names, pa.large_string()), "NFKD"))
     if (empty := pc.index(trimmed, "").as_py()) >= 0:
         raise RowError(
             "its group is empty. Fill it in; a row that stands alone gets a value of its own",

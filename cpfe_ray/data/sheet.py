@@ -3,6 +3,7 @@ has saved it.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +11,6 @@ from typing import NamedTuple
 from cpfe_ray.config import FileOptions, ReadOptions
 from cpfe_ray.data import cells
 from cpfe_ray.data.formats import open_table
-from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.table import Table, column_key, shown_columns
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.storage.location import Location
@@ -19,6 +19,7 @@ COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows")
 _CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
 # What a spreadsheet would take for a date or round as a number. Lost zeros can be made good.
 _ALTERED = re.compile(r"(?!'|\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
+_READ_ADVICE = re.compile(r"(, or set|\. Set) read\..*")  # those settings are for the platforms
 _OWN_FORM = FileOptions(read=ReadOptions(quote="double"))
 
 
@@ -51,15 +52,11 @@ class Sheet:
                 raise InputError("there is no such file. Give the filled-in file of to_label.")
             with open_table(file, _OWN_FORM) as table:
                 sheet = cls(str(file), list(_entries(table)))
-        except RowError as error:
-            raise InputError(f"labels ({file}, row {error.row}): {error.problem}.") from None
         except (InputError, OSError) as error:
-            # The readers' advice names read.* settings, which are for the platforms' files.
-            problem, _, advice = re.split(r"(, or set |\. Set |$)(?=read\.|$)", first_line(error))[
-                :3
-            ]
-            advice = advice and '. Save it as "CSV UTF-8" or xlsx, with the columns that it had.'
-            raise InputError(f"labels ({file}): {problem}{advice}") from None
+            row = f", row {error.row}" if isinstance(error, RowError) else ""
+            problem = f"{error.problem}." if isinstance(error, RowError) else first_line(error)
+            problem = _READ_ADVICE.sub('. Save it as "CSV UTF-8" or xlsx.', problem)
+            raise InputError(f"labels ({file}{row}): {problem}") from None
         if not any(entry.label for entry in sheet.entries):
             raise InputError(f"labels ({file}): no row has a label. Fill some in, and save it.")
         return sheet
@@ -85,7 +82,8 @@ def shown_text(texts: Sequence[str]) -> str | None:
 
 def same_text(a: str, b: str) -> bool:
     def loose(text: str) -> str:
-        return "".join(filter(str.isprintable, "".join(text.upper().split()))).lstrip("'")
+        words = unicodedata.normalize("NFKD", text).upper().split()
+        return "".join(filter(str.isprintable, "".join(words))).lstrip("'")
 
     return a == b or loose(a) == loose(b)
 
@@ -109,9 +107,8 @@ def _entries(table: Table) -> Iterator[Entry]:
                 name for name in names if not plain[name] and name not in ("text", "label")
             ]:
                 raise RowError(f"its {empty[0]} is empty. Restore it, or remove the row", number)
-            if not re.fullmatch(r"[1-9]\d*|\d{1,3}([.,' ]\d{3})+", size := plain["stratum_rows"]):
-                size = spelling(size)
-            if not (digits := re.sub(r"[.,' ](?=\d{3})", "", size)).isdecimal():
+            size = re.sub(r"[.,'\s](?=\d{3}\b)|[.,]0+$", "", plain["stratum_rows"])
+            if not size.isdecimal():
                 raise RowError(f"its stratum_rows, {quoted(size)}, is no count. Restore it", number)
             yield Entry(
                 plain["platform"],
@@ -119,6 +116,6 @@ def _entries(table: Table) -> Iterator[Entry]:
                 given.get("text"),
                 plain["label"],
                 plain["stratum"],
-                int(digits),
+                int(size),
                 number,
             )
