@@ -15,6 +15,7 @@ from pydantic import (
     Tag,
     ValidationError,
 )
+from pydantic_core import PydanticCustomError
 
 from cpfe_ray.errors import InputError, quoted
 
@@ -39,6 +40,12 @@ ByClass = Annotated[
     Discriminator(lambda value: "map" if isinstance(value, Mapping) else "number"),
 ]
 NULL_TURNS_OFF = ("auc_min", "adjusted_f1_drop_max")
+
+
+def _one_path(value: object) -> object:
+    if isinstance(value, str | int | float):
+        return value
+    raise PydanticCustomError("path", "Give the path of one file: the latest holds every label")
 
 
 class Section(BaseModel):
@@ -185,7 +192,7 @@ class JobConfig(Subject, Settings):
     rows: bool = True
     examples: int = Field(0, ge=0, le=100)
     to_label: int = Field(0, ge=0, le=1_000_000)  # about what a spreadsheet holds
-    labels: Name | None = None
+    labels: Annotated[Name, BeforeValidator(_one_path)] | None = None
 
     @property
     def settings(self) -> Settings:

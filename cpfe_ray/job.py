@@ -18,7 +18,7 @@ from cpfe_ray.steps.keep import Kept, keep, new_run
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.steps.read import read
 from cpfe_ray.steps.score import score
-from cpfe_ray.steps.stratify import stratify
+from cpfe_ray.steps.stratify import stratify, unverified
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
 
@@ -73,7 +73,8 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
         )
         to_label = draw(strata, {}, plan.drawing, folder, executor)
         return Outcome(None, Kept(), scored.roster.failures, to_label)
-    scored = replace(scored, roster=scored.roster.without(unready))
+    notices = [*scored.notices, *unverified(strata)]
+    scored = replace(scored, roster=scored.roster.without(unready), notices=notices)
     terminal.show_left_out(unready)
     platforms = scored.roster.platforms
     summarised = summarise(platforms, outputs, plan.statistics, executor)

@@ -120,9 +120,9 @@ def _how(pair: Pair, here: int, there: int) -> str:
     sides = ("here", pair.platform, here), (f"on {pair.reference_name}", pair.reference, there)
     asked = [(where, side.sampling, more) for where, side, more in sides if more and side.sampling]
     for where, sampling, more in asked:
-        if 0 < sampling.unlabelled < more:
+        if 0 < 1.1 * sampling.unlabelled < more:  # which was rounded up
             return f" Only {sampling.unlabelled:,} are left unlabelled {where}, so collect more."
-    if any(sampling.groups and not sampling.unlabelled for _, sampling, _ in asked):
+    if any(sampling.groups for _, sampling, _ in asked):
         return " Take them from further groups."
     return " Draw them as before." if any(not each.unlabelled for _, each, _ in asked) else ""
 

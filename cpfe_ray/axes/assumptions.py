@@ -16,7 +16,7 @@ def sampling(summary: Summary) -> schema.Sampling | None:
 def said(document: schema.Document, wanted: Mapping[str, int]) -> Iterator[str]:
     """`wanted` has the further labels that the advice asks for, by platform."""
     if rows := sum(min(wanted.get(p.name, 0), p.unlabelled) for p in document.platforms):
-        yield f"The labels asked for below come to {rows:,} unlabelled rows; to_label picks them."
+        yield f"Your unlabelled rows can supply {rows:,} of the labels asked for: see to_label."
     if names := listed((p.name for p in document.platforms if p.unlabelled), 4):
         yield (
             f"The figures for {names} use unlabelled rows too. They assume that the labelled rows "

@@ -22,7 +22,7 @@ def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Pe
         n=summary.n,
         accuracy=summary.accuracy,
         macro_auc=_macro_auc(summary, classes, z),
-        macro_auc_se=summary.aucs.error(ranked) if len(ranked) else None,
+        macro_auc_se=summary.aucs.error(ranked) if len(ranked) and summary.groups != 1 else None,
         macro_f1=_macro_f1(summary, z),
         ece=estimate(summary.bins.interval(z), summary.n),
         class_auc=_class_aucs(summary, z),

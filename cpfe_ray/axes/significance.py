@@ -60,6 +60,9 @@ def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> ZTest:
 def _measure(pair: Pair) -> ZTest:
     result = z_test(pair.reference.aucs, pair.platform.aucs, pair.settings.n_boot)
     result.reason = result.reason or why_no_auc(pair) or shared_note(pair)
+    if 1 in (pair.platform.groups, pair.reference.groups):
+        result.se = result.z = result.p_value = None
+        result.reason = "one side has a single group, so its error is unknown"
     if result.p_value is not None:
         result.p_adjusted = min(1.0, result.p_value * pair.n_compared)
         result.reject = result.p_adjusted <= pair.settings.alpha

@@ -13,6 +13,11 @@ from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary
 _SWAP_GAIN = 0.2  # in mean recall, from reading the labels another way
 _ROWS_TO_DOUBT_PERFECTION = 200
 _REPEATS, _FEW_REPEATS = 0.05, 5  # below this share or count, intervals are barely affected
+_MANY_UNLABELLED = 0.1
+_USE_THEM = (
+    " If more of one of the model's answers were labelled, the figures are biased. unlabelled=true "
+    "corrects that, and narrows the intervals."
+)
 _LOOKALIKES = {
     "probabilities": "THE LOGITS LOOK LIKE PROBABILITIES: all lie between 0 and 1. They were "
     "evaluated as logits; if that is wrong, give them as probabilities.",
@@ -66,13 +71,11 @@ def about_intake(intake: Intake, summary: Summary) -> Iterator[Notice]:
     if intake.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
         unlabelled = f"{intake.unlabelled:,} unlabelled + " if intake.unlabelled else ""
-        could_use = intake.left_out.get(NO_LABEL, 0) > evaluated
+        could_use = intake.left_out.get(NO_LABEL, 0) > _MANY_UNLABELLED * evaluated
         yield Notice(
             kind="left_out",
             message=f"{intake.rows_read:,} rows read = {evaluated:,} evaluated + {unlabelled}"
-            f"{sum(intake.left_out.values()):,} left out ({reasons})."
-            + " With unlabelled=true, the rows without a label narrow the intervals."
-            * could_use,
+            f"{sum(intake.left_out.values()):,} left out ({reasons})." + _USE_THEM * could_use,
         )
     if intake.truncated:
         yield Notice(

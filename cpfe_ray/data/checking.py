@@ -122,18 +122,23 @@ def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.nda
             f"{matcher.example_map(unknown[0])}; see docs/inputs.md"
         )
         raise batch.fault(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
-    keys = {value: matcher.key(value) for value in values}
+    tally = words_tally(values, matcher)
     notices = (*forms.notices(), *guessed_truth(values, matcher))
-    tally = Tally(
+    tally.notices = {each.kind: each for each in notices}
+    return labels, tally, any(map(matcher.is_index, values))
+
+
+def words_tally(labels: list[str], matcher: LabelMatcher) -> Tally:
+    """Of the distinct labels, as they were written."""
+    keys = {label: matcher.key(label) for label in labels}
+    return Tally(
         label_classes={
-            keys[value] or spelling(value): matcher.classes[index]
-            for value, index in matched.items()
-            if index >= 0
+            keys[label] or spelling(label): matcher.classes[index]
+            for label in labels
+            if (index := matcher.match(label)) >= 0
         },
         met_keys=set(keys.values()),
-        notices={each.kind: each for each in notices},
     )
-    return labels, tally, any(map(matcher.is_index, values))
 
 
 def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:

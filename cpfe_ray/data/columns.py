@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cpfe_ray.config import Columns
-from cpfe_ray.data.hints import UNREAD_PAIR, hinting, likely_group
+from cpfe_ray.data.hints import UNREAD_PAIR, hinting, likely
 from cpfe_ray.data.labels import class_order
 from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.table import column_key, shown_columns
@@ -38,8 +38,10 @@ class Form:
     has_one_score: bool
     texts: list[str]  # the row table's columns that hold them
     slices: list[str]
+    lacking: list[str]  # the weight or group that the reference may be without
     columns: list[str] = field(compare=False)  # their names in the file
     likely_group: str | None = field(compare=False)
+    likely_weight: str | None = field(compare=False)
 
     @property
     def has_texts(self) -> bool:
@@ -55,8 +57,10 @@ class Layout:
     scores: ScoreColumns | None
     slices: dict[str, int]
     optional: dict[str, int]
+    lacking: list[str]
     hints: dict[int, str] = field(default_factory=dict)
     likely_group: int | None = None
+    likely_weight: int | None = None
 
     @property
     def used(self) -> list[int]:
@@ -72,14 +76,15 @@ class Layout:
 
     @property
     def form(self) -> Form:
-        scores = self.scores
+        scores, likely = self.scores, (self.likely_group, self.likely_weight)
         return Form(
             scores.kind if scores else None,
             bool(scores and not scores.is_list and len(scores.indices) == 1),
             list(self.texts),
             list(self.slices),
+            self.lacking,
             [self.names[index].strip() for index in self.used],
-            None if self.likely_group is None else self.names[self.likely_group].strip(),
+            *(None if index is None else self.names[index].strip() for index in likely),
         )
 
 
@@ -90,6 +95,7 @@ def find_layout(
     has_model: bool,
     head: str | None = None,
     labels: Literal["required", "optional", "ignored"] = "required",
+    is_reference: bool = False,
 ) -> Layout:
     def required(role: str, advice: str = "") -> int:
         index = _find(names, name := getattr(columns, role))
@@ -105,7 +111,8 @@ def find_layout(
 
     label, texts = None, {}
     if labels != "ignored":
-        label = required("label") if labels == "required" else _find(names, columns.label)
+        hint = ", or to_label=600 to pick rows to label"
+        label = required("label", hint) if labels == "required" else _find(names, columns.label)
     scores = None if has_model else _score_columns(names, label, head)
     if has_model or columns.text_pair or _find(names, columns.text) is not None:
         texts["text"] = required("text", ", or leave model out to use scores" * has_model)
@@ -117,20 +124,26 @@ def find_layout(
     platform = _find(names, columns.platform) if columns.platform else None
     if platform in sliced.values():
         platform = None
-    roles = (role for role in OPTIONAL if role != "weight" or label is not None)
-    optional = {role: required(role) for role in roles if getattr(columns, role)}
+    roles = [r for r in OPTIONAL if getattr(columns, r) and (r != "weight" or label is not None)]
+    # A held-out test set is usually a plain sample, however the platforms were drawn.
+    may_lack = ("weight", "group") if is_reference else ()
+    lacking = [r for r in roles if r in may_lack and _find(names, getattr(columns, r)) is None]
+    optional = {role: required(role) for role in roles if role not in lacking}
     for role, index in optional.items():
         if index in texts.values() and role != "group":
             raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
-    layout = Layout(names, label, texts, platform, scores, sliced, optional)
+    layout = Layout(names, label, texts, platform, scores, sliced, optional, lacking)
     lacks_pair = has_model and not columns.text_pair
     watched = {
         index: kind
         for index, kind in hinting(names).items()
         if index not in layout.used and (lacks_pair or kind != UNREAD_PAIR)
     }
-    likely = None if columns.group else likely_group(names)
-    return replace(layout, hints=watched, likely_group=None if likely in layout.used else likely)
+    group, weight = (
+        None if getattr(columns, role) else likely(role, names, layout.used)
+        for role in ("group", "weight")
+    )
+    return replace(layout, hints=watched, likely_group=group, likely_weight=weight)
 
 
 def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:

@@ -16,10 +16,11 @@ from cpfe_ray.stats.scores import ROWS_TO_SUSPECT
 
 Marks = Counter[tuple[str, str]]  # rows, by kind of notice and column
 UNREAD_PAIR, SORTED = "unread_pair", "sorted_scores"
-_GROUP = re.compile(
-    r"(author|user|reviewer|customer|patient|speaker|thread|conversation)(_?(id|name))?"
-    r"|screen_name|link_id"
-)
+_LIKELY = {
+    "group": r"(author|user|reviewer|customer|patient|speaker|thread|conversation)(_?(id|name))?"
+    r"|screen_name|link_id",
+    "weight": r"(sampl(e|ing)_)?weights?",
+}
 
 
 class _Hint(NamedTuple):
@@ -63,8 +64,10 @@ def hinting(names: Sequence[str]) -> dict[int, str]:
     return {i: kinds[key] for i, key in enumerate(map(column_key, names)) if key in kinds}
 
 
-def likely_group(names: Sequence[str]) -> int | None:
-    return next((i for i, name in enumerate(names) if _GROUP.fullmatch(column_key(name))), None)
+def likely(role: str, names: Sequence[str], used: Sequence[int]) -> int | None:
+    """A column whose name says that it may have that role."""
+    found = (i for i, name in enumerate(names) if re.fullmatch(_LIKELY[role], column_key(name)))
+    return next((index for index in found if index not in used), None)
 
 
 def marked(kind: str, column: pa.Array) -> int:

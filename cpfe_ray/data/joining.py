@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.data import rows, sheet
-from cpfe_ray.data.checking import guessed_truth, labels_tally
+from cpfe_ray.data.checking import guessed_truth, labels_tally, words_tally
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.labels import UNKNOWN, LabelMatcher, spelling
 from cpfe_ray.data.platforms import Drawn, PlatformRows
@@ -38,7 +38,8 @@ def joined(
         sizes = _stratum_sizes(entries)
         filled = _matched(platform, [entry for entry in entries if entry.label], matcher)
         counts = Counter(spelling(entry.stratum) for entry in filled.values())
-        _check_sizes(platform, entries, sizes, counts)
+        has_texts = platform.form.has_texts and entries[0].text is not None
+        _check_sizes(platform, has_texts, sizes, counts)
     except InputError as error:
         return Failure.of(platform.name, file, error)
     weights = {stratum: sizes[stratum] / count for stratum, count in counts.items()}
@@ -60,11 +61,13 @@ def joined(
         content = rows.scores_of(table) if platform.form.score_kind else table["text_hash"]
         tally.add(labels_tally(labels, np.asarray(content)))
     typed = list({entry.label for entry in filled.values()})
-    tally.add(Tally(met_keys=set(map(matcher.key, typed))))
+    tally.label_classes = {}
+    tally.add(words_tally(typed, matcher))
     drawn = Drawn(
         {row.id: (entry.label, entry.stratum) for row, entry in filled.items()},
         sorted({entry.stratum for entry in entries if not counts[spelling(entry.stratum)]}),
         sum(sizes.values()) == tally.staged,
+        has_texts,
     )
     empty = sum(not entry.label for entry in entries)
     found = [*guessed_truth(typed, matcher), *_notices(drawn, tally, empty, unlisted)]
@@ -86,7 +89,7 @@ def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
 
 
 def _check_sizes(
-    platform: PlatformRows, entries: Sequence[Entry], sizes: dict[str, int], filled: Counter[str]
+    platform: PlatformRows, has_texts: bool, sizes: dict[str, int], filled: Counter[str]
 ) -> None:
     for stratum, count in filled.items():
         if count > sizes[stratum]:
@@ -94,9 +97,7 @@ def _check_sizes(
                 f"stratum {quoted(stratum)} has {count:,} labels, but its stratum_rows is "
                 f"{sizes[stratum]:,}. Restore that column."
             )
-    is_checked = platform.source.options.columns.id or (
-        platform.form.has_texts and entries[0].text is not None
-    )
+    is_checked = has_texts or platform.source.options.columns.id
     if not is_checked and sum(sizes.values()) != platform.tally.staged:
         raise InputError(
             f"its strata have {sum(sizes.values()):,} rows, and the platform now has "
@@ -154,7 +155,7 @@ def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
         a, b = (row.id for row in candidates[:2])
         raise RowError(
             f"its id could be {quoted(a)} or {quoted(b)}, as a spreadsheet drops leading zeros. "
-            f"Write the one that is meant after an apostrophe, as in '{b}",
+            f"Write the one that is meant after an apostrophe: '{a} or '{b}",
             entry.row,
         )
     return candidates[0]
@@ -177,5 +178,5 @@ def _notices(drawn: Drawn, tally: Tally, empty: int, unlisted: int) -> Iterator[
         yield Notice(
             kind="changed_rows",
             message=f"It has {tally.staged:,} rows, which is not what the labels file's strata add "
-            "up to. Any new rows had no chance of being drawn; another round gives them one.",
+            "up to. So the figures are for the rows as they were drawn, and use no unlabelled row.",
         )

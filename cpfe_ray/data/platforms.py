@@ -25,6 +25,7 @@ class Drawn:
     labels: dict[str, tuple[str, str]]  # by id: the label as typed, and the stratum
     unfilled: list[str]  # the strata without any
     is_current: bool  # its strata add up to the platform's rows
+    has_texts: bool  # by which its ids were checked
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,18 @@ class PlatformRows:
         """The columns of its rows that say how they were drawn."""
         columns = self.source.options.columns
         has = {"weight": columns.weight or self.drawn, "group": columns.group}
-        return [name for name, is_there in has.items() if is_there]
+        return [
+            name for name, is_there in has.items() if is_there and name not in self.form.lacking
+        ]
 
     @property
     def has_strata(self) -> bool:
         return bool(self.tally.unlabelled or self.drawn)
+
+    @property
+    def uses_unlabelled(self) -> bool:
+        """Not where they are no longer the rows that the labelled ones were drawn from."""
+        return self.tally.unlabelled > 0 and (self.drawn is None or self.drawn.is_current)
 
     @property
     def is_plain(self) -> bool:
@@ -137,15 +145,24 @@ def _joined(
         problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
         return Failure(name, str(listing.source.origin), problem)
     found = [*tally.notices.values(), *hints.notices(tally.marks, tally.staged), *listing.notices]
-    found += [*_absent_slices(form, slices), *notices]
+    found += [*_about_columns(form, slices), *notices]
     shards = [shard for part in parts for shard in part.shards]
     return PlatformRows(name, listing, value, form, shards, tally, [n.about(name) for n in found])
 
 
-def _absent_slices(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
+def _about_columns(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
     if absent := [name for name in slices if name not in form.slices]:
         message = f"There is no column to slice by for {listed(absent)}."
         yield Notice(kind="absent_slice", message=message)
+    if form.lacking:
+        message = f"It has no {' or '.join(form.lacking)} column, so it is evaluated without."
+        yield Notice(kind="absent_design", message=message)
+    if form.likely_weight:
+        message = (
+            f"The {quoted(form.likely_weight)} column was not used. If it holds sampling weights, "
+            "the figures are biased until columns.weight names it."
+        )
+        yield Notice(kind="unnamed_weights", message=message)
 
 
 def repeated_id(platform: PlatformRows) -> Failure | None:

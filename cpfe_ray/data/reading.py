@@ -96,7 +96,7 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
-        for value, batch in by_platform(_batches(piece, source.options, rules)):
+        for value, batch in by_platform(_batches(source, piece, rules)):
             key = spelling(value)
             if key not in parts:
                 if len(parts) == MAX_PLATFORMS:
@@ -152,16 +152,20 @@ def after_rows(parts: Parts, rows: int, has_ids: bool) -> Parts:
     }
 
 
-def _batches(piece: Piece, options: FileOptions, rules: Rules) -> Iterator[Cells]:
+def _batches(source: Source, piece: Piece, rules: Rules) -> Iterator[Cells]:
+    options = source.options
     # A generator, so that a failure to write a shard is not blamed on the file being read.
     with piece.open() as table:
         folders = _folder_columns(piece, table, options, rules)
         names, own = [*table.names, *folders], len(table.names)
-        labels: Any = (
-            "ignored" if piece.is_pool else "optional" if options.unlabelled else "required"
-        )
         layout = find_layout(
-            names, options.columns, rules.slices, rules.has_model, rules.head, labels
+            names,
+            options.columns,
+            rules.slices,
+            rules.has_model,
+            rules.head,
+            "ignored" if piece.is_pool else "optional" if options.unlabelled else "required",
+            source.is_reference,
         )
         wanted = [index for index in layout.wanted if index < own]
         coding = table.codings.get("" if layout.label is None else names[layout.label], Coding())
@@ -185,7 +189,7 @@ def _folder_columns(
 def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
     """The classes that a table's scores name or, failing that, number."""
     try:
-        batch = next(_batches(piece, source.options, Rules([], False, [])), None)
+        batch = next(_batches(source, piece, Rules([], False, [])), None)
         if batch is None:
             raise InputError(NO_ROWS)
         columns = batch.layout.scores

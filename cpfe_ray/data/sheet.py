@@ -58,7 +58,7 @@ class Sheet:
             problem = _READ_ADVICE.sub('. Save it as "CSV UTF-8" or xlsx.', problem)
             raise InputError(f"labels ({file}{row}): {problem}") from None
         if not any(entry.label for entry in sheet.entries):
-            raise InputError(f"labels ({file}): no row has a label. Fill some in, and save it.")
+            raise InputError(f"labels ({file}): no row has a label. Fill in the label column.")
         return sheet
 
     def by_platform(self, names: Sequence[str]) -> dict[str, list[Entry]]:

@@ -46,6 +46,7 @@ class Source:
     # does if there are any, and must where other entries name the same file.
     picks: Literal["never", "if_present", "always"] = "never"
     pool: Location | None = None  # further rows, all taken as unlabelled
+    is_reference: bool = False
 
     @property
     def dataset(self) -> Held | None:

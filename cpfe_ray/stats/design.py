@@ -60,7 +60,8 @@ class Design:
     def clumping(self) -> float:
         """How many times the variance of accuracy is what it would be without groups."""
         errors = weights = self.weights[: len(self.correct)]
-        if np.ptp(1 * self.correct):  # otherwise whole groups may be of the other kind
+        # With no errors, or one group, nothing shows that a group's rows are not all alike.
+        if np.ptp(1 * self.correct) and self.unit[: len(weights)].any():
             errors = weights * (self.correct - (weights * self.correct).sum())
         by_unit = np.bincount(self.unit[: len(errors)], errors)
         return max(1.0, (by_unit**2).sum() / (errors**2).sum())

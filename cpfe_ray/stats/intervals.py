@@ -48,11 +48,12 @@ def proportion(hits: float, trials: float, z: float) -> Interval:
 
 def at_variance(value: float, variance: float, z: float) -> tuple[float, float]:
     """The ends for a proportion of as many trials as would give it this variance."""
-    if variance < 1e-20 or not 0 < value < 1:
+    if variance < 1e-15 or not 0 < value < 1:
         return value, value
     trials = value * (1 - value) / variance
     _, low, high, *_ = proportion(value * trials, trials, z)
-    return min(low, value), max(high, value)
+    # So far out in a tail that SciPy gives no answer, the end is that of the scale.
+    return 0.0 if math.isnan(low) else low, 1.0 if math.isnan(high) else high
 
 
 def unseen_share(rows: float, z: float) -> float:

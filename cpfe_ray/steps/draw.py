@@ -11,7 +11,7 @@ from cpfe_ray.axes.compare import Evidence, pairs
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.config import Settings
 from cpfe_ray.data import cells, sheet
-from cpfe_ray.data.labels import LabelMatcher, spelling
+from cpfe_ray.data.labels import LabelMatcher
 from cpfe_ray.data.sheet import Entry, Sheet
 from cpfe_ray.errors import InputError, JobError, counted, listed
 from cpfe_ray.report.tables import to_csv
@@ -19,8 +19,6 @@ from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.stratify import Strata
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
-
-_FLIPS = 0.005  # of the predictions, which the same model may change from one device to another
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,15 @@ def draw(
     executor: Executor,
 ) -> str:
     """Gives what to tell the user. `evidence` is empty where there is no report."""
+    for each in (each for each in strata if each.drift):
+        problem = (
+            f"{each.drift}. Draw every round with the model and threshold of the first. To audit "
+            "another model on these labels, leave to_label out."
+        )
+        raise InputError(str(each.platform.failure(problem)))
     shares = _shares(strata, evidence, how)
+    if not shares.any():
+        return "Every row has a label, so there is none to draw."
     step = executor.submit
     tasks = [
         step(_drawn, *each, how.classes, how.settings.seed)
@@ -53,7 +59,6 @@ def draw(
     except Crash as crash:
         raise JobError(f"drawing rows to label broke: {crash}.") from None
     new, old = ([e for e in found if bool(e.label) == is_filled] for is_filled in (False, True))
-    _check_one_model(strata, old)
     if how.earlier:  # a platform that is not in this run keeps its labels
         names = [each.platform.name for each in strata]
         absent = (v for name, v in how.earlier.by_platform(names).items() if name not in names)
@@ -68,7 +73,7 @@ def draw(
     return (
         f"To label: {counted(len(new), 'row')}"
         + ", which is all that are left" * (len(new) < how.rows)
-        + f", above the {len(old):,} labelled so far" * bool(old)
+        + f", followed in the file by the {len(old):,} labelled so far" * bool(old)
         + "."
         + " The file holds texts: share it with care." * has_texts
         + f" Fill in its label column ({listed(how.classes)}), then run again with labels={file}"
@@ -122,20 +127,3 @@ def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:
     order = np.lexsort((table["turn"].to_numpy(), stratum))
     place = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])
     return table.take(order[place < shares[stratum[order]]])
-
-
-def _check_one_model(strata: Sequence[Strata], labelled: Sequence[Entry]) -> None:
-    now = {(entry.platform, entry.id): entry.stratum for entry in labelled}
-    for platform in (each.platform for each in strata):
-        earlier = platform.drawn.labels if platform.drawn else {}
-        moved = sum(
-            spelling(stratum) != spelling(now[platform.name, row])
-            for row, (_, stratum) in earlier.items()
-        )
-        if moved > _FLIPS * len(earlier):
-            problem = (
-                f"{moved:,} of its {len(earlier):,} labelled rows are now predicted as another "
-                "class than their stratum. Draw every round with the model and threshold of the "
-                "first. To audit another model on these labels, leave to_label out."
-            )
-            raise InputError(str(platform.failure(problem)))

@@ -52,6 +52,13 @@ def check_any_to_draw(platforms: Sequence[PlatformRows]) -> None:
         )
     for platform in drawable:
         _check_drawable(platform, "to_label")
+        if platform.drawn and not platform.drawn.is_current:
+            problem = (
+                f"its {platform.tally.staged:,} rows are not what the labels file's strata add up "
+                "to, and every round must be drawn from the same rows. Give its files as they were "
+                "and the whole labels file, or audit the new rows as a platform of their own."
+            )
+            raise InputError(str(platform.failure(problem)))
 
 
 def _check_drawable(platform: PlatformRows, setting: str) -> None:

@@ -76,7 +76,7 @@ def summarise_platform(
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
     predictions = scored.predictions(pa.concat_tables(tables), scores).in_content_order()
     del scores, tables
-    others = scored.others if platform.tally.unlabelled else None
+    others = scored.others if platform.uses_unlabelled else None
     return summarise(predictions, groupings, settings, is_reference, others)
 
 

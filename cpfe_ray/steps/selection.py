@@ -64,6 +64,7 @@ def choose_sources(
     check_names([(source.name, source.origin) for source in sources])
     for source in sources:
         check_encoding(source.options)
+    sources = [replace(each, is_reference=each.name == reference) for each in sources]
     if config.to_label or config.labels:
         every_row = FileOptions(unlabelled=True)
         sources = [replace(each, options=each.options.overlaid(every_row)) for each in sources]

@@ -1,6 +1,6 @@
 """Counts by predicted class where there are unlabelled rows, and what those counts rule out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -8,13 +8,16 @@ import numpy as np
 
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.labels import spelling
+from cpfe_ray.data.platforms import Drawn, PlatformRows
 from cpfe_ray.data.sampling import unseen_classes
 from cpfe_ray.errors import JobError, listed
+from cpfe_ray.notice import Notice
 from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.scored_rows import ScoredRows
 
+_FLIPS = 0.005  # of the predictions, which the same model may change from one device to another
 _NEXT = "to_label=N picks rows to label, and labels=FILE reads them back"
 
 
@@ -23,6 +26,16 @@ class Strata(NamedTuple):
     rows: ScoredRows
     sizes: np.ndarray
     labelled: np.ndarray
+    moved: int  # a filled-in file's rows that are predicted as another class than their stratum
+
+    @property
+    def drift(self) -> str | None:
+        if self.moved <= _FLIPS * self.labelled.sum():
+            return None
+        return (
+            f"{self.moved:,} of its {self.labelled.sum():,} labelled rows are now predicted as "
+            "another class than their stratum"
+        )
 
 
 def stratify(
@@ -34,7 +47,7 @@ def stratify(
 ) -> tuple[list[Strata], list[Failure]]:
     """The failures are for want of labels."""
     chosen = [(p, ScoredRows.of(p, outputs, threshold)) for p in platforms if p.has_strata]
-    tasks = [executor.submit(_counts, rows, len(classes)) for _, rows in chosen]
+    tasks = [executor.submit(_counts, rows, p.drawn, classes) for p, rows in chosen]
     try:
         strata = [Strata(*each, *executor.result(t)) for each, t in zip(chosen, tasks, strict=True)]
     except Crash as crash:
@@ -52,12 +65,30 @@ def unlabelled(platform: PlatformRows) -> Failure | None:
     )
 
 
-def _counts(rows: ScoredRows, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    sizes, labelled = np.zeros(n_classes, int), np.zeros(n_classes, int)
-    for _, part in rows.every():
-        sizes += np.bincount(part.predicted, minlength=n_classes)
-        labelled += np.bincount(part.predicted[part.labels != EMPTY], minlength=n_classes)
-    return sizes, labelled
+def unverified(strata: Sequence[Strata]) -> Iterator[Notice]:
+    for each in strata:
+        if each.drift and each.platform.drawn and not each.platform.drawn.has_texts:
+            yield Notice(
+                kind="moved_rows",
+                message=f"On {each.platform.name}, {each.drift}. That is as it should be for "
+                "another model. Otherwise the labels are on the wrong rows, as when a file or one "
+                "column was sorted, and there are no texts to show it.",
+            )
+
+
+def _counts(
+    rows: ScoredRows, drawn: Drawn | None, classes: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray, int]:
+    k, names = len(classes), list(map(spelling, classes))
+    sizes, labelled, moved = np.zeros(k, int), np.zeros(k, int), 0
+    for table, part in rows.every(["id"] if drawn else []):
+        predicted = part.predicted[has_label := part.labels != EMPTY]
+        sizes += np.bincount(part.predicted, minlength=k)
+        labelled += np.bincount(predicted, minlength=k)
+        if drawn:
+            strata = (drawn.labels[row][1] for row in table["id"].filter(has_label).to_pylist())
+            moved += sum(spelling(a) != names[b] for a, b in zip(strata, predicted, strict=True))
+    return sizes, labelled, moved
 
 
 def _uncovered(strata: Strata, classes: Sequence[str]) -> Failure | None:

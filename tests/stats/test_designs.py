@@ -330,3 +330,13 @@ def test_labelled_rows_that_are_no_random_sample_are_noticed():
     assert kinds(doubtful, sample_weight=1 / doubtful) == kinds(flagged) == set()
     assert kinds(flagged, sample_weight=flagged) == {"misweighted"}
     assert kinds(0.05, groups=np.arange(20_000)) == {"ungrouped_unlabelled"}
+
+
+@settings(max_examples=25)
+@given(seeds, st.sampled_from([(300,), (150, 150), (300, *[6] * 50)]))
+def test_a_few_large_groups_give_wide_intervals_and_no_verdict(seed, sizes):
+    report = audit(REFERENCE, designed(sizes, seed))
+    assert status_of(report) == "inconclusive"
+    if len(sizes) == 1:
+        assert report.performance["b"]["macro_auc_se"] is report.significance["b"]["z"] is None
+        assert report.performance["b"]["macro_f1_low"] < 0.5

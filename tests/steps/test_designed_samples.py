@@ -152,3 +152,18 @@ def test_attribution_takes_the_labelled_texts_and_says_so(run_job, tmp_path):
     reason = report.deployment_readiness()["b"]["axes"]["attribution"]["reason"]
     assert "without weights or groups" in reason
     assert len(report.rows()) == 400
+
+
+def test_only_the_reference_may_lack_a_named_column_and_an_unnamed_one_is_noticed(sides):
+    a, b = map(frame_of, sides.values())
+    plain, columns = a.drop(columns=["w", "author"]), {"weight": "w", "group": "author"}
+    report = cpfe_ray.audit({"a": plain, "b": b}, "a", columns=columns, n_boot=200)
+    reference = {key: sides["a"][key] for key in ("y_true", "probs")}
+    assert numbers(report) == numbers(audit(reference, sides["b"], classes=CLASSES))
+    assert "no weight or group column" in warnings_of(report, "a")["absent_design"]
+    with pytest.raises(ValueError, match=r'platform "b".*no "w" column'):
+        cpfe_ray.audit({"a": a, "b": plain}, "a", columns=columns)
+    frames = {"a": plain, "b": b.assign(Weight=b.w, label=b.label[:2000])}
+    found = warnings_of(cpfe_ray.audit(frames, "a", n_boot=64), "b")
+    assert "columns.weight" in found["unnamed_weights"]
+    assert "unlabelled=true" in found["left_out"]

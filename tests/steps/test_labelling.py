@@ -63,7 +63,7 @@ def run_with(cli, sheet, *more):
 
 
 def predicted(rows):
-    return np.array(CLASSES)[rows.filter(like="prob_").to_numpy().argmax(1)]
+    return np.array(CLASSES)[rows.filter(like="prob_").to_numpy(float).argmax(1)]
 
 
 def test_a_first_round_makes_no_run_and_splits_equally(cli, truth, tmp_path):
@@ -93,7 +93,7 @@ def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
         request.getfixturevalue("shared_ray")
     where = f"cluster={'embedded' if on_ray else 'in_process'}"
     outcome = run_with(cli, sheet, "to_label=300", where)
-    assert re.search(r"come to [\d,]+ unlabelled rows", outcome.text)
+    assert re.search(r"can supply [\d,]+ of the labels", outcome.text)
     second = latest(tmp_path)
     assert (second.label == "").tolist() == [True] * 300 + [False] * 120
     assert len(second[300:].merge(sheet)) == 120
@@ -250,3 +250,29 @@ def test_later_rounds_score_no_text_again(run_job, tmp_path):
     report = run_job(Words(), labels="done.csv", attribution={"enabled": False})
     assert work(report) == (0, 0)
     assert report.performance["b"]["n"] == 40
+
+
+def test_a_platform_that_grew_is_judged_as_it_was_drawn_and_gets_no_further_round(cli, sheet):
+    before = run_with(cli, sheet).report.performance["b"]["accuracy"]
+    rows = read("b.csv")
+    pd.concat([rows, rows[predicted(rows) == "sad"].assign(key=lambda r: "n" + r.key)]).to_csv(
+        "b.csv"
+    )
+    report = run_with(cli, sheet).report
+    assert report.performance["b"]["accuracy"] == pytest.approx(before)
+    assert "as they were drawn" in warnings_of(report, "b")["changed_rows"]
+    assert "must be drawn from the same rows" in run_with(cli, sheet, "to_label=60").text
+
+
+def test_labels_that_may_be_on_other_rows_are_noticed_without_texts(cli, sheet):
+    sheet = sheet.drop(columns="text")
+    assert "wrong rows" not in run_with(cli, sheet).text
+    moved = sheet.assign(id=sheet.groupby("platform").id.transform(sorted))
+    assert "the labels are on the wrong rows" in run_with(cli, moved).text
+
+
+def test_swapped_labels_get_their_label_map_and_two_files_are_refused(cli, sheet):
+    swapped = sheet.assign(label=sheet.label.replace({"calm": "Glad", "glad": "calm"}))
+    text = run_with(cli, swapped).text
+    assert "label_map {calm: glad, glad: calm}" in text
+    assert "the latest holds every label" in cli(*RUN, "labels=[a.csv,b.csv]").text
