@@ -6,6 +6,7 @@ The intervals treat the label mix as sampled too, which a class-stratified boots
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,16 @@ from cpfe_ray.stats.intervals import Interval
 
 
 class Rate(NamedTuple):
-    """Which cells of a class's own table count: [[found, missed], [false alarm, the rest]]."""
+    """Which of a class's rows count: those found, those missed, false alarms, and the rest."""
 
-    hits: np.ndarray
-    trials: np.ndarray
+    hits: tuple[int, int, int, int]
+    trials: tuple[int, int, int, int]
 
 
-RECALL = Rate(np.array([[1, 0], [0, 0]]), np.array([[1, 1], [0, 0]]))
-PRECISION = Rate(np.array([[1, 0], [0, 0]]), np.array([[1, 0], [1, 0]]))
-FALSE_POSITIVES = Rate(np.array([[0, 0], [1, 0]]), np.array([[0, 0], [1, 1]]))
-PREDICTED = Rate(np.array([[1, 0], [1, 0]]), np.array([[1, 1], [1, 1]]))
+RECALL = Rate((1, 0, 0, 0), (1, 1, 0, 0))
+PRECISION = Rate((1, 0, 0, 0), (1, 0, 1, 0))
+FALSE_POSITIVES = Rate((0, 0, 1, 0), (0, 0, 1, 1))
+PREDICTED = Rate((1, 0, 1, 0), (1, 1, 1, 1))
 
 
 class Yardstick(NamedTuple):
@@ -50,10 +51,8 @@ class Rates:
 
     def counts(self, kind: Rate, index: int) -> tuple[float, float]:
         """Its hits and trials."""
-        found, size = self.confusion[index, index], self._sizes[index]
-        alarms = self._predictions[index] - found
-        table = np.array([[found, size - found], [alarms, self._total - size - alarms]])
-        return (table * kind.hits).sum().item(), (table * kind.trials).sum().item()
+        table = self._tables[index]
+        return sum(compress(table, kind.hits)), sum(compress(table, kind.trials))
 
     def value(self, kind: Rate, index: int) -> float:
         """0 where it is undefined."""
@@ -108,6 +107,12 @@ class Rates:
         interval, own = self.f1_at(self.mix, z)
         error = math.sqrt((self.mix[self.mix > 0] * (pull - own) ** 2).sum() / self._total)
         return Yardstick(interval, z * error)
+
+    @cached_property
+    def _tables(self) -> list[list[float]]:
+        found = self.confusion.diagonal()
+        alarms, negatives = self._predictions - found, self._total - self._sizes
+        return np.column_stack([found, self._sizes - found, alarms, negatives - alarms]).tolist()
 
     @cached_property
     def _sizes(self) -> np.ndarray:

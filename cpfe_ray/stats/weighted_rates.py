@@ -62,7 +62,8 @@ class WeightedRates(Rates):
         if trials <= 0:
             return None
         value, other = hits / trials, (np.arange(len(self.confusion)) != index).astype(int)
-        slope = (kind.hits - value * kind.trials)[np.ix_(other, other)] * self._total / trials
+        slopes = (np.array(kind.hits) - value * np.array(kind.trials)) * self._total / trials
+        slope = slopes[2 * other[:, None] + other]
         return self.interval(value, slope, z)
 
     def f1(self, classes: np.ndarray, z: float) -> Interval:
