@@ -16,8 +16,8 @@ from cpfe_ray.steps.draw import draw
 from cpfe_ray.steps.dry_run import dry_run
 from cpfe_ray.steps.keep import Kept, keep, new_run
 from cpfe_ray.steps.plan import Plan, make_plan
-from cpfe_ray.steps.read import read
-from cpfe_ray.steps.score import score
+from cpfe_ray.steps.read import Read, read
+from cpfe_ray.steps.score import Scored, score
 from cpfe_ray.steps.stratify import stratify, unverified
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
@@ -66,11 +66,7 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     classes, threshold = plan.keeping.classes, plan.keeping.threshold
     strata, unready = stratify(scored.roster.platforms, outputs, classes, threshold, executor)
     if plan.drawing and not scored.roster.survives(unready):
-        own = (notice for platform in scored.roster.platforms for notice in platform.notices)
-        terminal.show_notices([*rows.notices, *scored.notices, *own])
-        terminal.say(
-            f"No report yet, for want of labels on {listed(each.name for each in unready)}."
-        )
+        _explain_no_report(rows, scored, unready)
         to_label = draw(strata, {}, plan.drawing, folder, executor)
         return Outcome(None, Kept(), scored.roster.failures, to_label)
     notices = [*scored.notices, *unverified(strata)]
@@ -83,3 +79,9 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     evidence = summarised.evidence
     to_label = draw(strata, evidence, plan.drawing, folder, executor) if plan.drawing else ""
     return Outcome(document, kept, scored.roster.failures, to_label)
+
+
+def _explain_no_report(rows: Read, scored: Scored, unready: list[Failure]) -> None:
+    own = (notice for platform in scored.roster.platforms for notice in platform.notices)
+    terminal.show_notices([*rows.notices, *scored.notices, *own])
+    terminal.say(f"No report yet, for want of labels on {listed(each.name for each in unready)}.")

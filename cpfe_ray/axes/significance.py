@@ -49,7 +49,7 @@ def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> ZTest:
         result.reason = "the AUCs differ but no resample varies, so there is no z test"
     else:
         result.z = (a - b) / se if se else 0.0
-        # Welch's degrees of freedom, of which a plain sample has no end.
+        # For Welch's test. A plain sample has infinite degrees of freedom, and adds nothing.
         doubt = sum(side.error(shared) ** 4 / side.freedom for side in (reference, platform))
         result.p_value = math.erfc(abs(result.z) / math.sqrt(2))
         if doubt:

@@ -58,8 +58,8 @@ class Given:
         rows = replace(rows, threshold=threshold)
         notices = _unknown_keys(data, _KEYS)
         if weights is not None or groups is not None:
-            further = (None if each is None else each[order] for each in (weights, groups))
-            rows = replace(rows, weights=next(further), groups=next(further)).in_content_order()
+            weights, groups = (None if each is None else each[order] for each in (weights, groups))
+            rows = replace(rows, weights=weights, groups=groups).in_content_order()
         if rows.weights is not None:
             rows = rows.take(np.flatnonzero(rows.weights))
             if not len(rows):

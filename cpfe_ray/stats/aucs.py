@@ -14,7 +14,7 @@ class ClassAucs:
     class_sizes: np.ndarray
     values: np.ndarray
     covariance: np.ndarray | None = None
-    freedom: float = math.inf  # the covariance's degrees of it
+    freedom: float = math.inf  # the covariance's degrees of freedom
 
     def with_replicates(self, replicates: np.ndarray) -> "ClassAucs":
         return replace(self, covariance=auc_covariance(replicates))

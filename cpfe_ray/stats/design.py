@@ -68,8 +68,8 @@ class Design:
 
     @cached_property
     def freedom(self) -> float:
-        """A variance's degrees of it (Satterthwaite), if a group's rows are as alike in everything
-        as they are in being right. A few large groups or weights then leave few.
+        """Satterthwaite's degrees of freedom, if a group's rows are as alike in everything as they
+        are in being right. A few large groups or weights leave few.
         """
         alone = np.bincount(self.unit, self.weights**2)
         together = np.bincount(self.unit, self.weights) ** 2 - alone

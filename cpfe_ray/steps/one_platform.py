@@ -2,15 +2,12 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN, Settings
 from cpfe_ray.data import cells, rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.sampling import too_many_classes
-from cpfe_ray.errors import quoted
-from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import former_of_files
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.summary import Grouping, Summary, summarise
@@ -18,7 +15,6 @@ from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.scored_rows import ScoredRows
 
 _WORKER_BYTES, _MEMORY_STEP = 400 << 20, 128 << 20
-_ROWS_SEARCHED, _FEW_REPEATS, _HEAVY_REPEATS = 1_000_000, 20, 0.2
 
 
 def summary_memory(n_rows: int, n_classes: int) -> int:
@@ -78,26 +74,6 @@ def summarise_platform(
     del scores, tables
     others = scored.others if platform.uses_unlabelled else None
     return summarise(predictions, groupings, settings, is_reference, others)
-
-
-def unnamed_groups(platform: PlatformRows) -> list[Notice]:
-    """A column such as author repeats heavily among the first evaluated rows."""
-    values: list[pa.Array] = []
-    for shard in (shard for shard in platform.shards if shard.evaluated):
-        table = shard.read(["label", "likely_group"])
-        if table.num_columns == 2 and sum(map(len, values)) < _ROWS_SEARCHED:
-            kept = (table["label"].to_numpy() >= 0) & np.asarray(pc.not_equal(table[1], ""))
-            values += table[1].filter(kept).chunks
-    column = pa.chunked_array(values, pa.large_string())
-    count, distinct = len(column), pc.count_distinct(column).as_py()
-    if distinct < 2 or count - distinct < max(_FEW_REPEATS, _HEAVY_REPEATS * count):
-        return []
-    name = quoted(platform.form.likely_group)
-    message = (
-        f"The {name} column has {distinct:,} values in {count:,} rows. Such rows are seldom "
-        f"independent, which makes the intervals too narrow. Set columns.group to {name}."
-    )
-    return [Notice(kind="unnamed_groups", message=message)]
 
 
 def former_fingerprint(platform: PlatformRows) -> str:

@@ -16,6 +16,7 @@ from cpfe_ray.result import schema
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.steps import one_platform
 from cpfe_ray.steps.cached import Outputs
+from cpfe_ray.steps.likely_groups import unnamed_groups
 from cpfe_ray.steps.texts import TextSummary, gather_texts, summarise_texts
 
 _CELLS_PER_CHUNK = 4e9  # rows x classes x replicates: a few seconds, and little to redo
@@ -140,7 +141,7 @@ def _submit(
     ]
     notices = None
     if platform.form.likely_group:
-        notices = executor.submit(one_platform.unnamed_groups, platform)
+        notices = executor.submit(unnamed_groups, platform)
     return _Tasks(platform, summary, replicates, texts, notices, memory)
 
 

@@ -276,3 +276,33 @@ def test_swapped_labels_get_their_label_map_and_two_files_are_refused(cli, sheet
     text = run_with(cli, swapped).text
     assert "label_map {calm: glad, glad: calm}" in text
     assert "the latest holds every label" in cli(*RUN, "labels=[a.csv,b.csv]").text
+
+
+def test_the_loop_takes_a_head_pairs_slices_and_one_table_for_all(tmp_path):
+    side = simulate(600, 2, 2)
+    table = text_frame(600).assign(
+        platform=["a", "b"] * 300,
+        reply="re",
+        lang=["en", "de", "fr"] * 200,
+        prob_toxic=side["probs"][:, 1],
+    )
+    table = table.drop(columns="label")
+    options = {
+        "head": "toxic",
+        "columns": {"text_pair": "reply"},
+        "slices": "lang",
+        "threshold": 0.3,
+    }
+    frames, options["output"] = {"a": table, "b": table}, tmp_path / "reports"
+    cpfe_ray.audit(frames, "a", to_label=600, **options)
+    sheet = latest(tmp_path)
+    assert sheet.text.str.endswith("\n\nre").all()
+    sheet["label"] = np.array(["no", "yes"])[side["y_true"][sheet.id.astype(int)]]
+    sheet.to_csv(tmp_path / "done.csv", index=False)
+    ours = cpfe_ray.audit(frames, "a", labels=tmp_path / "done.csv", to_label=50, **options)
+    assert len(list((tmp_path / "reports/to_label").iterdir())) == 1  # no row is left to draw
+    table["label"] = side["y_true"]
+    ours, plain = (stored(r, "b") for r in (ours, cpfe_ray.audit(frames, "a", **options)))
+    assert ours["fingerprint"] == plain["fingerprint"]
+    for found, expected in zip(*(p["performance"]["slices"] for p in (ours, plain)), strict=True):
+        assert found == pytest.approx(expected)
