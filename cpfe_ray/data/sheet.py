@@ -83,7 +83,7 @@ def shown_text(texts: Sequence[str]) -> str | None:
 def same_text(a: str, b: str) -> bool:
     def loose(text: str) -> str:
         words = unicodedata.normalize("NFKD", text).upper().split()
-        return "".join(filter(str.isprintable, "".join(words))).lstrip("'")
+        return loose_name("".join(filter(str.isprintable, "".join(words))))
 
     return a == b or loose(a) == loose(b)
 

@@ -22,7 +22,7 @@ from tests.support import (
 from tests.word_models import Words
 
 RUN = "reference=a.csv", "platform=b.csv", "columns.id=key", "n_boot=64"
-TEXTS = ["=SUM(A1)", "@you 'tis", 'a, "b"; c\nd', "5/5", "  né 😀", "-1", "'quoted'"]
+TEXTS = ["=SUM(A1)", "@you 'tis", 'a, "b"; c\nd', "5/5", "  né 😀", "007", "'quoted'"]
 
 
 def read(path):
@@ -120,7 +120,7 @@ def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_report(cli, sheet)
         id=sheet.id.astype(int),
         platform=sheet.platform.str.upper(),
         label=[f" {label.title()}" if row < 100 else "" for row, label in enumerate(sheet.label)],
-        text=sheet.text.str.removeprefix("'").str.replace("\n", "\r\n").str.normalize("NFD"),
+        text=sheet.text.str.lstrip("'0").str.replace("\n", "\r\n").str.normalize("NFD"),
         stratum_rows=sheet.stratum_rows.astype(int).map("{:,}".format),
         notes="",
     ).sort_values("id")
