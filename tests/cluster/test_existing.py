@@ -118,7 +118,9 @@ def test_on_unlike_nodes_actors_keep_to_those_that_hold_them_and_replicates_spre
 ):
     large = ray_cluster.add_node(**node_settings(num_cpus=2, memory=900 << 30))
     try:
-        audit.start("unlike", "cluster.gpus_per_actor=0", PARAMETERS=str(50 << 30))
+        # Enough replicates to outlast whatever else the small node's one core is given first.
+        many = "n_boot=400000", "cluster.replicate_chunks=20"
+        audit.start("unlike", "cluster.gpus_per_actor=0", *many, PARAMETERS=str(50 << 30))
         report = audit.finish()
     finally:
         ray_cluster.remove_node(large)
