@@ -86,6 +86,16 @@ def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
+def first_repeat(column: pa.Array) -> tuple[int, int, int] | None:
+    """The first cell that repeats an earlier one, that earlier one, and how many cells repeat."""
+    # Codes count up from 0 until the first repeat, whose code is the place of its original.
+    codes = column.dictionary_encode().indices.to_numpy()
+    repeats = np.flatnonzero(codes != np.arange(len(codes)))
+    if not len(repeats):
+        return None
+    return int(repeats[0]), int(codes[repeats[0]]), len(codes) - int(codes.max()) - 1
+
+
 def slice_values(column: pa.Array) -> pa.Array:
     values, codes = distinct(column)
     return pa.array([value.strip() or NO_VALUE for value in values], pa.large_string()).take(codes)

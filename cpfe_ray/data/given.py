@@ -16,6 +16,7 @@ from cpfe_ray.data.arrays import (
     column,
     in_order,
 )
+from cpfe_ray.data.cells import first_repeat
 from cpfe_ray.data.table import cell_text
 from cpfe_ray.errors import InputError, RowError, listed, quoted
 from cpfe_ray.notice import Notice
@@ -138,10 +139,9 @@ def _read(
 def _ids(cells: pa.Array) -> np.ndarray:
     if cells.null_count:
         raise RowError("its id is missing. Fill it in", cells.is_null().index(True).as_py())
-    codes = cells.dictionary_encode().indices.to_numpy()
-    if len(repeats := np.flatnonzero(codes != np.arange(len(codes)))):
-        row = int(repeats[0])
-        problem = f"its id {quoted(cells[row])} is also that of row {codes[row]}"
+    if found := first_repeat(cells):
+        row, original, _ = found
+        problem = f"its id {quoted(cells[row])} is also that of row {original}"
         raise RowError(f"{problem}. Remove repeated rows, or give each an id of its own", row)
     return cells.cast(pa.large_string()).to_numpy(zero_copy_only=False)
 

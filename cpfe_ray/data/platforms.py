@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.data import hints
+from cpfe_ray.data import cells, hints
 from cpfe_ray.data.columns import Form
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.labels import spelling
@@ -168,20 +168,18 @@ def _about_columns(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
 def repeated_id(platform: PlatformRows) -> Failure | None:
     """Reads all the platform's ids, so it is a worker's job."""
     table = pa.concat_tables(shard.read(["id", "row"]) for shard in platform.shards)
-    # Codes count up from 0 until the first repeat, whose code is the place of its original.
-    codes = table["id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    repeats = np.flatnonzero(codes != np.arange(len(codes)))
-    if not len(repeats):
+    if not (found := cells.first_repeat(table["id"].combine_chunks())):
         return None
+    repeat, original, count = found
     ends = np.cumsum([shard.rows for shard in platform.shards])
     here, there = (
         f"{platform.shards[np.searchsorted(ends, at, 'right')].file}, row {table['row'][at]}"
-        for at in (int(repeats[0]), int(codes[repeats[0]]))
+        for at in (repeat, original)
     )
     return Failure(
         platform.name,
         here,
-        f"its id {quoted(table['id'][int(repeats[0])])} is also that of {there}; in all, "
-        f"{counted(len(codes) - int(codes.max()) - 1, 'row')} with an earlier row's id. Remove "
+        f"its id {quoted(table['id'][repeat])} is also that of {there}; in all, "
+        f"{counted(count, 'row')} with an earlier row's id. Remove "
         "rows that were exported twice, and give the others ids of their own.",
     )

@@ -88,9 +88,8 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
     except InputError as error:
         return Failure.of(source.name, source.origin, error)
     kept = None
-    if (
-        rules.only_checks and not rules.is_labelling
-    ):  # only a search for repeated ids reads anything back
+    # Without labelling, only a search for repeated ids reads anything back from a dry run.
+    if rules.only_checks and not rules.is_labelling:
         kept = ["id", "row"] if source.options.columns.id else []
     keeps_texts, has_head = rules.keeps_texts or rules.is_labelling, bool(rules.head)
     parts: dict[str, Part] = {}

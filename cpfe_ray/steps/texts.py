@@ -77,7 +77,9 @@ def _hashes(shard: Shard) -> np.ndarray:
 
 def _truncated(shard: Shard, outputs: Outputs) -> int:
     flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
-    return int(flags[shard.read(["label"])[0].to_numpy() >= 0].sum())
+    if shard.evaluated < shard.rows:
+        flags = flags[shard.read(["label"])[0].to_numpy() >= 0]
+    return int(flags.sum())
 
 
 def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:
