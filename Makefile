@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # No more, as each process may start a Ray. A file's tests share their servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo quick test lint bench gpu-check submit s3 azurite
+.PHONY: demo quick test lint bench gpu-check submit s3 azurite actionlint
 
 demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
@@ -17,7 +17,7 @@ demo: .venv/.nlp
 quick: .venv/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest $(TWO_AT_ONCE) -m "not slow" $(ARGS)
 
-test: .venv/.dev s3 azurite
+test: .venv/.dev s3 azurite actionlint
 	$(BIN)/python -m pytest $(TWO_AT_ONCE) $(ARGS)
 
 lint: .venv/.dev
@@ -27,7 +27,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	for name in library model executors beside_release job scale limits autoscaler checks verdicts designs rounds; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in library model executors beside_release job scale limits autoscaler checks verdicts designs rounds regression year; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # With any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
 gpu-check:
@@ -40,7 +40,7 @@ submit: $(RAY)
 	printf '{%s}' "$${HF_TOKEN:+env_vars: {HF_TOKEN: '$$HF_TOKEN'\}}" | \
 		$(RAY) job submit --runtime-env /dev/stdin --working-dir . -- $(CLUSTER_PYTHON) -m cpfe_ray.run $(ARGS)
 
-# The servers for the tests, which skip with a reason if one is missing, and fail in CI.
+# The programs for the tests, which skip with a reason if one is missing, and fail in CI.
 s3: | $(BIN)/python
 	@if ! .venv/s3/bin/weed version 2>/dev/null | grep -qF ' $(SEAWEEDFS) ' && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs=$(SEAWEEDFS) \
@@ -50,6 +50,12 @@ azurite: | $(BIN)/python
 	@if ! grep -qs '"version": "$(AZURITE)"' .venv/azurite/node_modules/azurite/package.json && command -v npm >/dev/null; then \
 		npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/azurite azurite@$(AZURITE) \
 			|| echo "Azurite could not be installed."; fi
+
+# After s3, as two of micromamba would wait for one another's lock.
+actionlint: | s3
+	@if [ ! -x .venv/actionlint/bin/actionlint ] && command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/actionlint" --channel conda-forge actionlint \
+			|| echo "actionlint could not be installed."; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -12,8 +12,9 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.csv
+from scipy.special import softmax
 
-from benchmarks.verdicts import Population
+from benchmarks.simulated import Population, taken
 from cpfe_ray import CPFEReport
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -37,14 +38,31 @@ def median_of(runs: list[Measured], field: str = "seconds") -> float:
     return float(np.median([getattr(run, field) for run in runs]))
 
 
-def write_platforms(folder: Path, sizes: list[int], classes: int = 4, kind: str = "prob") -> dict:
-    """p0.csv, p1.csv and so on. Gives the last one's rows."""
+def write_platforms(
+    folder: Path,
+    sizes: list[int],
+    classes: int = 4,
+    kind: str = "prob",
+    ids: bool = False,
+    noise: float = 0.0,
+) -> dict:
+    """p0.csv, p1.csv and so on. Gives the last one's rows. With `noise` they are another model's
+    scores for the same rows, in another order.
+    """
     folder.mkdir(exist_ok=True)
     for index, rows in enumerate(sizes):
         side = Population((1 / classes,) * classes, 1.0).draw(rows, index)
+        side["ids"], rng = np.arange(rows), np.random.default_rng(1000 + index)
+        if noise:
+            side = taken(side, rng.permutation(rows))
+            side["probs"] = softmax(
+                np.log(side["probs"]) + rng.normal(0, noise, (rows, classes)), 1
+            )
         scores = side["probs"] if kind == "prob" else np.log(side["probs"])
         columns = {f"{kind}_{c}": scores[:, c].astype(np.float32) for c in range(classes)}
-        table = pa.table({"label": side["y_true"], **columns})
+        table = pa.table(
+            {"label": side["y_true"], **columns} | ({"id": side["ids"]} if ids else {})
+        )
         pyarrow.csv.write_csv(table, folder / f"p{index}.csv")
     return side
 

@@ -24,10 +24,10 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def study() -> dict[str, dict[str, np.ndarray]]:
+def study(model: str = "bert") -> dict[str, dict[str, np.ndarray]]:
     platforms = {}
     for name in ("reddit", "twitter"):
-        rows = read_rows(public_data() / "study" / "bert" / f"{name}.csv")
+        rows = read_rows(public_data() / "study" / model / f"{name}.csv")
         probs = [[float(v) for key, v in row.items() if key.startswith("prob_")] for row in rows]
         labels = [int(row["label"]) for row in rows]
         platforms[name] = {"y_true": np.array(labels), "probs": np.array(probs)}

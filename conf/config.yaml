@@ -9,6 +9,8 @@ defaults:
 reference: null
 platform: null
 model: null
+name: null # the model's, in reports and the index
+baseline: null # an earlier run's name or folder
 head: null
 classes: null
 label_map: null
@@ -46,7 +48,7 @@ alpha: 0.05
 seed: 0
 threshold: null
 
-gates: null # discrimination, calibration and equity
+gates: null # discrimination, calibration and equity; with a baseline, regression too
 delta_auc_pct_max: 30.0
 auc_min: 0.55 # null turns it off
 adjusted_f1_drop_max: 0.10 # null turns it off
@@ -58,6 +60,7 @@ disparate_impact_min: 0.80
 equity_on: adjusted
 tpr_gap_max: null
 jaccard_min: null # 0.20, as information; any value makes attribution a gate
+regression_margin: 0.02
 
 attribution:
   enabled: true
@@ -89,7 +92,7 @@ hydra:
         python -m cpfe_ray.run reference=preds/a.csv 'platform=preds/*.csv' dry_run=true
         python -m cpfe_ray.run model=ID reference=a.csv platform=unlabelled.csv to_label=600
         python -m cpfe_ray.run --config-dir mine suite=weekly   mine/suite/weekly.yaml
-        python -m cpfe_ray.run -m model=ID1,ID2 reference=a.csv platform=b.csv
+        python -m cpfe_ray.run -m model=OLD,NEW baseline=OLD reference=a.csv platform=b.csv
 
       Flags go before every key=value. 'platform=[b,c]' is one run and one Bonferroni family;
       -m platform=b,c is two runs, each its own family.

@@ -18,6 +18,7 @@ from cpfe_ray.scratch import scratch
 from cpfe_ray.steps.keep import new_run
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
 
 _ONLY_FOR_THE_COMMAND = {
     "suite": "give the platforms as a dict",
@@ -47,15 +48,22 @@ def audit(
 
     `platforms` maps names to data frames or paths. `model` is an object with `predict_proba` and
     `classes_`, or any value of the command's `model`; without one, the tables hold scores.
-    `settings` are the command's, with a dict for a section: `columns={"text": "body"}`. Nothing is
-    stored unless `output` is given. Bad input raises `InputError`. With `to_label` and no labels
-    yet, it writes the rows to label and returns None.
+    `settings` are the command's, with a dict for a section: `columns={"text": "body"}`. `baseline`
+    may also be a CPFEReport. Nothing is stored unless `output` is given. Bad input raises
+    `InputError`. With `to_label` and no labels yet, it writes the rows to label and returns None.
     """
     if not isinstance(platforms, Mapping):
         raise InputError("platforms must be a dict from names to data frames or paths.")
     if not isinstance(reference, str | int):
         raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
     model, settings = _plain(model), {key: _plain(value) for key, value in settings.items()}
+    baseline = (
+        settings.get("baseline") if isinstance(settings.get("baseline"), CPFEReport) else None
+    )
+    if baseline:
+        settings["baseline"] = baseline._document.model_name
+    elif (named := settings.get("baseline")) and not settings.get("output"):
+        _check_is_folder(str(named))
     live = None if isinstance(model, str) else model
     platforms = {str(name): _plain(rows) for name, rows in platforms.items()}
     frames = _frames(platforms)
@@ -68,7 +76,7 @@ def audit(
         config = JobConfig.checked({"output": str(folder), "suite": {"platforms": paths}} | values)
         if config.to_label and "output" not in values:
             raise InputError("to_label writes a file. Give output, the folder for it.")
-        plan = make_plan(config, live, frames)
+        plan = make_plan(config, live, frames, baseline)
         return _report(plan, config, is_stored="output" in values)
 
 
@@ -88,6 +96,14 @@ def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None
         publish(document, folder, kept.checksums, kept.examples)
     terminal.say(f"Report: {folder}/report.html")
     return CPFEReport(document.model_copy(update={"run_id": folder.name}), files, kept.examples)
+
+
+def _check_is_folder(baseline: str) -> None:
+    if not runs.read_manifest(Location.parse(baseline)):
+        raise InputError(
+            f"baseline {quoted(baseline, 200)} is no run's folder. Give one, or a CPFEReport; or "
+            "give output, in which a name is looked up."
+        )
 
 
 def _plain(value: Any) -> Any:

@@ -33,6 +33,7 @@ Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | fl
 Names = Annotated[
     list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str | int | float) else v)
 ]
+RunName = Annotated[Name, Field(min_length=1)]
 LabelMap = dict[Name, Name | None]
 Share = Annotated[float, Field(ge=0, le=1)]
 ByClass = Annotated[
@@ -85,6 +86,8 @@ class Settings(Section):
     equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
     threshold: float | None = Field(None, gt=0, lt=1)
+    baseline: RunName | None = None  # once settled, its model's name
+    regression_margin: Share = 0.02
 
     def is_default(self, key: str) -> bool:
         return getattr(self, key) == Settings.model_fields[key].default
@@ -182,6 +185,7 @@ class Suite(Subject):
 class JobConfig(Subject, Settings):
     suite: Suite = Suite()
     platform: Names | None = None
+    name: RunName | None = None
     output: Name = "reports"
     cache: Name | None = None
     attribution: Attribution = Attribution()

@@ -20,6 +20,7 @@ from cpfe_ray.steps.read import Read, read
 from cpfe_ray.steps.score import Scored, score
 from cpfe_ray.steps.stratify import stratify, unverified
 from cpfe_ray.steps.summarise import summarise
+from cpfe_ray.steps.versus import versus
 from cpfe_ray.storage.location import Location
 
 _RESTARTS = 2
@@ -33,9 +34,9 @@ class Outcome:
     to_label: str = ""  # what to tell the user about such rows
 
 
-def run(config: JobConfig, model: Any = None) -> ExitCode:
+def run(config: JobConfig, model: Any = None, leads_sweep: bool = False) -> ExitCode:
     """`model` stands in for the configured one. Raises where nothing is written."""
-    plan = make_plan(config, model)
+    plan = make_plan(config, model, leads_sweep=leads_sweep)
     if config.dry_run:
         return dry_run(plan.inputs)
     with new_run(plan.output) as folder:
@@ -61,6 +62,8 @@ def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:
 
 def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     rows = read(plan.inputs, executor)
+    if plan.comparing:
+        plan.comparing.baseline.check_shares(each.name for each in rows.roster.platforms)
     outputs = plan.outputs and plan.outputs.staged_in(executor.staging)
     scored = score(rows.roster, plan.model, outputs, executor)  # tokenise, score, store
     classes, threshold = plan.keeping.classes, plan.keeping.threshold
@@ -74,6 +77,7 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     terminal.show_left_out(unready)
     platforms = scored.roster.platforms
     summarised = summarise(platforms, outputs, plan.statistics, executor)
+    summarised = versus(platforms, outputs, summarised, plan.comparing, executor)
     kept = keep(platforms, outputs, summarised.evidence, plan.keeping, folder, executor)
     document = conclude(plan, rows, scored, summarised, kept, executor)  # compare
     evidence = summarised.evidence

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from cpfe_ray.axes.compare import Evidence, compare
 from cpfe_ray.axes.gates import settled
@@ -14,9 +15,10 @@ from cpfe_ray.data.arrays import checked_scores, column_names
 from cpfe_ray.data.given import Given, scores_in
 from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.report.views import CPFEReport, as_baseline
+from cpfe_ray.result.baseline import Counterpart, Paired, Unpaired
 from cpfe_ray.result.rows import in_input_order
-from cpfe_ray.result.schema import Provenance
+from cpfe_ray.result.schema import KeptRows, Provenance
 from cpfe_ray.result.versions import versions
 from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.fingerprint import former_of_arrays
@@ -37,6 +39,7 @@ class CPFEProtocol:
     `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`.
     It may also have `"slices": {column: values}`, `"ids"`, and how the rows were drawn:
     `"sample_weight"`, `"groups"`, and `"unlabelled"`, the scores of the other rows.
+    With `baseline`, an earlier report, the model is also compared with that one.
     Bad input raises `InputError`.
     """
 
@@ -64,6 +67,9 @@ class CPFEProtocol:
         jaccard_min: float | None = None,
         gates: Sequence[str] | None = None,
         threshold: float | None = None,
+        name: str | None = None,
+        baseline: CPFEReport | None = None,
+        regression_margin: float = 0.02,
         rows: bool = True,
         examples: int = 0,
         to_label: None = None,
@@ -83,15 +89,20 @@ class CPFEProtocol:
                 checked_scores(f"platform {quoted(reference)}", scores, kind).shape[1], 2
             )
         self._classes, self._keeps_rows = _class_names(n_classes, classes), rows
+        self._name = None if name is None else str(name)
+        self._baseline = None if baseline is None else as_baseline(baseline, self._classes)
+        if self._baseline:
+            self._baseline.check_shares(platform_data)
+            given["baseline"] = self._baseline.name
         self._settings = settled(Settings.checked(given), self._classes, has_saliency=False)
         self._reference, columns = reference, column_names(scores)
         self._platforms = {
             name: Given.checked(name, data, self._classes, columns, self._settings.threshold)
             for name, data in platform_data.items()
         }
-        for name, platform in self._platforms.items():
+        for key, platform in self._platforms.items():
             for notice in platform.notices:
-                warnings.warn(str(notice.about(name)), stacklevel=2)
+                warnings.warn(str(notice.about(key)), stacklevel=2)
 
     def run(self) -> CPFEReport:
         settings, evidence, row_files = self._settings, {}, {}
@@ -103,15 +114,31 @@ class CPFEProtocol:
             if ranking:
                 replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
                 summary = summary.with_replicates(replicates)
-            evidence[name] = Evidence(summary, rows.fingerprint, notices=given.notices)
+            theirs = self._baseline.platforms.get(name) if self._baseline else None
+            evidence[name] = Evidence(
+                summary,
+                rows.fingerprint,
+                notices=given.notices,
+                versus=_meet(given, theirs, settings.n_bins) if theirs else None,
+                rows=KeptRows(has_ids=given.ids is not None),
+            )
             kept = as_weighted(rows, summary.sampling)
             row_files[name] = partial(in_input_order, name, kept, self._classes, given.ids)
         reference = self._platforms[self._reference].predictions
         former = former_of_arrays(reference.labels, reference.scores)
         provenance = Provenance(versions=versions(), former_fingerprint=former)
-        document = compare(evidence, self._reference, self._classes, settings, provenance)
+        provenance.baseline_run = self._baseline.run_id if self._baseline else None
+        document = compare(
+            evidence, self._reference, self._classes, settings, provenance, model_name=self._name
+        )
         files = [row_files[each.name] for each in document.platforms]
         return CPFEReport(document, files if self._keeps_rows else ())
+
+
+def _meet(given: Given, theirs: Counterpart, n_bins: int) -> Paired | Unpaired:
+    now = given.predictions.take(np.argsort(given.predictions.input_rows))
+    keys = {} if given.ids is None else {"id": pa.chunked_array([given.ids[now.input_rows]])}
+    return theirs.meet(now, keys, given.others, n_bins)
 
 
 def _class_names(n_classes: Any, classes: Sequence[str] | None) -> list[str]:

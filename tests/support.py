@@ -64,6 +64,12 @@ def simulate(n, k, skill, seed=0, mix=None):
     return {"y_true": y, "probs": softmax(skill * evidence + np.log(mix), axis=1)}
 
 
+def rival(platform, noise, seed=0):
+    """Another model's scores for the same rows: the more noise, the worse."""
+    shake = noise * np.random.default_rng([seed, 1]).normal(size=platform["probs"].shape)
+    return platform | {"probs": softmax(np.log(platform["probs"]) + shake, axis=1)}
+
+
 def from_confusion(counts, confidence=0.95):
     counts = np.asarray(counts)
     k = len(counts)

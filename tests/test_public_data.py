@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from tests.support import DISTILBERT, advice_of, axes_of, status_of
@@ -42,6 +43,22 @@ def test_the_study(cli, public_data, model):
     assert report.performance["twitter"]["ece_after_scaling"] < 0.06
     if model == "bert":
         assert report.performance["twitter"]["temperature"] == pytest.approx(8.0, rel=0.1)
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_roberta_against_bert(cli, public_data, tmp_path, is_shuffled):
+    for seed, file in enumerate(sorted(public_data.glob("study/*/*.csv"))):
+        (tmp_path / file.parent.name).mkdir(exist_ok=True)
+        table = pd.read_csv(file, dtype=str)
+        table = table.sample(frac=1, random_state=seed) if is_shuffled else table
+        table.to_csv(f"{file.parent.name}/{file.name}", index_label="key")
+    files = "reference='${name}/reddit.csv'", "platform='${name}/twitter.csv'"
+    ids = ["columns.id=key"] * is_shuffled
+    versus = cli("-m", "name=bert,roberta", "baseline=bert", "n_boot=2", *files, *ids).report.versus
+    for name, delta, se in (("reddit", -0.007343, 0.008455), ("twitter", 0.007305, 0.006460)):
+        assert versus[name]["matched_by"] == ("id" if is_shuffled else "position")
+        assert versus[name]["macro_auc"]["delta"] == pytest.approx(delta, abs=1e-5)
+        assert versus[name]["macro_auc"]["se"] == pytest.approx(se, rel=0.01)
 
 
 @pytest.mark.parametrize(

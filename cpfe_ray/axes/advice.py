@@ -26,6 +26,10 @@ def advise(
 ) -> Advice:
     if grave := next((notice for notice in notices if notice.severity == "grave"), None):
         todo = Todo("check", f"Check the labels and scores of {grave.platform}: see the warning.")
+    elif outlook.status == "not_evaluated":
+        todo = Todo("nothing", "Nothing: a later run can be compared with this one.")
+    elif outlook.status == "fail" and (own := [c.todo for c in outlook.outside if c.todo]):
+        todo = own[0]
     else:
         todo = _todo(pair, outlook, fix)
     return Advice(observed=_observed(pair, outlook, assessed), action=todo.action, todo=todo.text)
@@ -33,7 +37,8 @@ def advise(
 
 def _observed(pair: Pair, outlook: Outlook, assessed: Mapping[str, Assessment]) -> list[str]:
     harms = [harm for each in assessed.values() for harm in each.harms]
-    troubles = list(dict.fromkeys(check.trouble for check in outlook.outside))[:_TROUBLES]
+    outside = sorted(outlook.outside, key=lambda check: check.todo is None)
+    troubles = list(dict.fromkeys(check.trouble for check in outside))[:_TROUBLES]
     notes = [note for each in assessed.values() for note in each.notes]
     for name, each in assessed.items():
         if name not in (pair.settings.gates or ()) and each.verdict.status == "fail":
@@ -63,7 +68,8 @@ def _todo(pair: Pair, outlook: Outlook, fix: Fix) -> Todo:
     def gain(refit: Fix) -> int:
         return WORST_FIRST.index(refit.status or "fail") - WORST_FIRST.index(outlook.status)
 
-    if outlook.outside:  # where nothing is past a limit, a better status is the fit's luck
+    # Where nothing is past a limit, a better status is the fit's luck.
+    if outlook.outside and not pair.is_reference:
         best = fix
         if fix.status != "pass" and (alone := temperature_alone(pair)).status == "pass":
             best = alone

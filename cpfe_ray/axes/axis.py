@@ -7,7 +7,8 @@ from typing import Any
 from cpfe_ray.axes.checks import Check
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.result.schema import Comparison, Verdict
+from cpfe_ray.notice import Notice
+from cpfe_ray.result.schema import Comparison, Document, Verdict
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,21 @@ class Assessment:
     # Plain words for what a reader should know whatever the status: before all else, and last.
     harms: Sequence[str] = ()
     notes: Sequence[str] = ()
+    own: Mapping[str, Any] = field(default_factory=dict)  # fields of the Platform itself
+    notices: Sequence[Notice] = ()
+    is_waived: bool = False  # there is nothing to judge yet, which is no cause for doubt
 
 
 class Axis:
     name: str
     limits: Sequence[str] = ()  # its settings
     counts_for_ready = True
+    judges_reference = False  # as a pair with itself; only its `own` fields are stored
     outside, inside = "past its limit", "within its limit"  # its words where it is not a gate
+
+    def lacks(self, settings: Settings) -> str | None:
+        """Why a run with these settings does not have the axis at all."""
+        return None
 
     def gates_by_default(self, settings: Settings) -> bool:
         return True
@@ -38,6 +47,10 @@ class Axis:
 
     def assess(self, pair: Pair) -> Assessment:
         raise NotImplementedError
+
+    def findings(self, document: Document) -> list[str]:
+        """What it says of the run as a whole. The first sentence opens the report."""
+        return []
 
     def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
         """When it passes, by a stored report's settings."""

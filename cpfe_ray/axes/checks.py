@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.errors import counted
 from cpfe_ray.result.schema import Action, Status
 from cpfe_ray.stats import rows_needed
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS
+from cpfe_ray.stats.sampling import Sampling
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS, Summary
 
 _HOPELESS_ROWS = 10**6
 
@@ -42,6 +45,8 @@ class Check:
     doubts: Sequence[Doubt] = ()
     trouble: str = ""  # what being outside means, in plain words
     on_reference: str = ""  # the same of the reference, where that misses the limit too
+    todo: Todo | None = None  # where it fails, if a refit or retraining is not the answer
+    is_certain: bool = False  # however the rows were drawn
 
     @property
     def growth(self) -> tuple[float, float]:
@@ -51,7 +56,7 @@ class Check:
         )
 
     def doubting(self, doubts: Sequence[Doubt]) -> "Check":
-        return replace(self, doubts=[*doubts, *self.doubts])
+        return self if self.is_certain else replace(self, doubts=[*doubts, *self.doubts])
 
     def meaning(self, trouble: str, on_reference: str = "") -> "Check":
         return replace(self, trouble=trouble, on_reference=on_reference)
@@ -94,42 +99,53 @@ def undefined(what: str, reason: str, todo: Todo | None = None) -> Check:
 
 
 def few_examples(pair: Pair, classes: Sequence[int] | None = None) -> list[Doubt]:
-    doubts = []
-    for side, summary in (("here", pair.platform), ("on the reference", pair.reference)):
-        by_group = summary.sampling.class_groups if summary.sampling else None
-        sizes = summary.class_sizes if by_group is None else by_group
-        rarest = int(sizes.argmin()) if classes is None else min(classes, key=lambda c: sizes[c])
-        size, name = int(sizes[rarest]), pair.classes[rarest]
-        if size >= MIN_CLASS_EXAMPLES:
-            continue
-        found = (
-            counted(size, "example")
-            if by_group is None
-            else f"examples in {counted(size, 'group')}"
-        )
-        text = f"class {name} has {found} {side}, where {MIN_CLASS_EXAMPLES} are needed"
-        own = [float(index == rarest) for index in range(len(sizes))]  # its likeliest stratum
-        if size == 0:
-            todo = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {side}: it has none."
-            doubt = Doubt(text, todo=Todo("label", todo))
-        else:
-            doubt = _short_of(text, MIN_CLASS_EXAMPLES / size, side)
-        doubts.append(
-            replace(doubt, strata=own) if side == "here" else replace(doubt, reference_strata=own)
-        )
-    return doubts
+    return [
+        doubt
+        for side, summary in _sides(pair)
+        for doubt in too_few_examples(pair, side, summary.class_sizes, summary.sampling, classes)
+    ]
+
+
+def too_few_examples(
+    pair: Pair,
+    side: str,
+    sizes: np.ndarray,
+    sampling: Sampling | None,
+    classes: Sequence[int] | None = None,
+) -> list[Doubt]:
+    by_group = sampling.class_groups if sampling else None
+    sizes = sizes if by_group is None else by_group
+    rarest = int(sizes.argmin()) if classes is None else min(classes, key=lambda c: sizes[c])
+    size, name = int(sizes[rarest]), pair.classes[rarest]
+    if size >= MIN_CLASS_EXAMPLES:
+        return []
+    found = (
+        counted(size, "example") if by_group is None else f"examples in {counted(size, 'group')}"
+    )
+    text = f"class {name} has {found} {side}, where {MIN_CLASS_EXAMPLES} are needed"
+    own = [float(index == rarest) for index in range(len(sizes))]  # its likeliest stratum
+    if size == 0:
+        todo = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {side}: it has none."
+        doubt = Doubt(text, todo=Todo("label", todo))
+    else:
+        doubt = _short_of(text, MIN_CLASS_EXAMPLES / size, side)
+    return [replace(doubt, strata=own) if side == "here" else replace(doubt, reference_strata=own)]
 
 
 def few_groups(pair: Pair) -> list[Doubt]:
-    return [
-        _short_of(
-            f"there are {count:,} of the {MIN_GROUPS} groups needed {side}",
-            MIN_GROUPS / count,
-            side,
-        )
-        for side, summary in (("here", pair.platform), ("on the reference", pair.reference))
-        if (count := summary.groups or MIN_GROUPS) < MIN_GROUPS
-    ]
+    return [doubt for side, each in _sides(pair) for doubt in too_few_groups(each.groups, side)]
+
+
+def too_few_groups(count: int | None, side: str) -> list[Doubt]:
+    if count is None or count >= MIN_GROUPS:
+        return []
+    text = f"there are {count:,} of the {MIN_GROUPS} groups needed {side}"
+    return [_short_of(text, MIN_GROUPS / count, side)]
+
+
+def _sides(pair: Pair) -> list[tuple[str, Summary]]:
+    sides = [("here", pair.platform), ("on the reference", pair.reference)]
+    return sides[:1] if pair.is_reference else sides
 
 
 def _short_of(text: str, growth: float, side: str) -> Doubt:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from cpfe_ray import axes
-from cpfe_ray.errors import counted, listed
+from cpfe_ray.axes.plain import some
+from cpfe_ray.errors import listed
 from cpfe_ray.result.schema import Document
 
 _NAMED = 4
@@ -14,6 +15,7 @@ _TROUBLES = {
     "sorted_scores": "The scores look sorted by size",
     "training_rows": "Training rows look mixed in",
     "rejected_rows": "Rejected labels look mixed in",
+    "other_texts": "The ids stand for other texts than in the baseline",
     "unread_pair": "The model saw only the first text of each pair",
 }
 
@@ -21,10 +23,19 @@ _TROUBLES = {
 def findings(document: Document, on_reference: Iterable[str]) -> list[str]:
     shared = listed(dict.fromkeys(filter(None, on_reference)), 3, "; ")
     own = f"The model falls short on {document.reference}, the reference, too: {shared}."
-    return [*_distrust(document), answer(document), *([own] if shared else [])]
+    return [*_distrust(document), *answers(document), *([own] if shared else [])]
 
 
-def answer(document: Document) -> str:
+def answers(document: Document) -> list[str]:
+    """The first opens the report. An axis with an answer of its own comes before the statuses."""
+    own = {axis.name: axis.findings(document) for axis in axes.held_by(document)}
+    first = [said[0] for said in own.values() if said]
+    if not all(own[gate] for gate in document.gates):
+        first.append(_by_status(document))
+    return first + [sentence for said in own.values() for sentence in said[1:]]
+
+
+def _by_status(document: Document) -> str:
     ranked = axes.worst_first(document)
     passing, failing, unsure = (
         [platform.name for platform, comparison in ranked if comparison.status == status]
@@ -34,18 +45,12 @@ def answer(document: Document) -> str:
     count = f"{len(passing):,} of {total:,} platforms {'passes' if len(passing) == 1 else 'pass'}."
     sentences = [count] if total > 1 else [f"The model passes on {name}." for name in passing]
     if failing:
-        sentences.append(f"Do not rely on this model on {_some(failing, 'or')} without a fix.")
+        sentences.append(f"Do not rely on this model on {some(failing, 'or')} without a fix.")
     if unsure:
-        sentences.append(f"There is no verdict yet on {_some(unsure)}.")
+        sentences.append(f"There is no verdict yet on {some(unsure)}.")
     if broken := [each.name for each in document.failed]:
-        sentences.append(f"It could not be evaluated on {_some(broken)}.")
+        sentences.append(f"It could not be evaluated on {some(broken)}.")
     return " ".join(sentences)
-
-
-def _some(names: list[str], joiner: str = "and") -> str:
-    if len(names) > _NAMED:
-        return counted(len(names), "platform")
-    return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if names[1:] else names[0]
 
 
 def _distrust(document: Document) -> Iterator[str]:

@@ -1,10 +1,13 @@
-"""Settings that can be checked only once the classes and the model are known."""
+"""Which axes decide a status, and by what limits, once the classes and the model are known."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cpfe_ray import axes
 from cpfe_ray.axes.attribution import NEEDS, Attribution
+from cpfe_ray.axes.axis import Assessment
+from cpfe_ray.axes.checks import Outlook
+from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.data.labels import LabelMatcher
 from cpfe_ray.errors import InputError, listed, quoted
@@ -25,23 +28,37 @@ def settled(settings: Settings, classes: Sequence[str], has_saliency: bool) -> S
     return settings.model_copy(update=changes)
 
 
+def outlook_of(pair: Pair, assessed: Mapping[str, Assessment] = {}) -> Outlook:
+    """What the gates say together. Those that are not `assessed` yet are so now."""
+    gates = [
+        assessed.get(axis.name) or axis.assess(pair)
+        for axis in axes.judging(pair)
+        if axis.name in (pair.settings.gates or ())
+    ]
+    if all(each.is_waived for each in gates):
+        return Outlook("not_evaluated", [], [])
+    return Outlook.of(pair, [check for each in gates for check in each.checks])
+
+
 def idle_limits(settings: Settings) -> Iterator[Notice]:
     for axis in axes.AXES:
         for key in () if axis.name in (settings.gates or ()) else axis.limits:
             if getattr(settings, key) is not None and not settings.is_default(key):
-                message = f"{key} decides no status, as {axis.name} is not in gates."
+                cause = axis.lacks(settings) or f"{axis.name} is not in gates"
+                message = f"{key} decides no status, as {cause}."
                 yield Notice(kind="idle_limit", message=message)
 
 
 def _gates(settings: Settings, has_saliency: bool) -> list[str]:
     if settings.gates is None:
-        return [axis.name for axis in axes.AXES if axis.gates_by_default(settings)]
+        return [axis.name for axis in axes.in_force(settings) if axis.gates_by_default(settings)]
     names = [axis.name for axis in axes.AXES]
     for name in settings.gates:
         if name not in names:
             raise InputError(f"gates names {quoted(name)}, which is not an axis ({listed(names)}).")
-        if name == Attribution.name and not has_saliency:
-            raise InputError(f"gates names attribution, but {NEEDS}. Leave it out of gates.")
+        is_blind = name == Attribution.name and not has_saliency
+        if lack := NEEDS if is_blind else axes.named(name).lacks(settings):
+            raise InputError(f"gates names {name}, but {lack}. Leave it out of gates.")
     return [name for name in names if name in settings.gates]
 
 

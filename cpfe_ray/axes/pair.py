@@ -6,6 +6,7 @@ from functools import cached_property
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import listed
+from cpfe_ray.result.baseline import Paired, Unpaired
 from cpfe_ray.stats.intervals import critical_value
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
@@ -18,9 +19,10 @@ class Pair:
     classes: Sequence[str]
     settings: Settings
     n_compared: int
-    n_checks: int  # on each platform, over all axes
+    n_checks: int  # in the whole report
     tokens: Sequence[ClassTokens] | None
     reference_name: str = "the reference"
+    versus: Paired | Unpaired | None = None  # the platform under the baseline
 
     @cached_property
     def z(self) -> float:
@@ -30,7 +32,11 @@ class Pair:
     @cached_property
     def joint_z(self) -> float:
         """For those that decide a failure: Bonferroni over all that the report judges."""
-        return critical_value(self.settings.alpha / (self.n_compared * self.n_checks))
+        return critical_value(self.settings.alpha / self.n_checks)
+
+    @property
+    def is_reference(self) -> bool:
+        return self.platform is self.reference
 
     @property
     def unadjustable(self) -> str | None:

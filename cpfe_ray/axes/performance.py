@@ -10,6 +10,7 @@ from cpfe_ray.result import schema
 from cpfe_ray.result.estimates import class_precisions, class_recalls, estimate
 from cpfe_ray.result.schema import Estimate, ReliabilityBin
 from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.rates import class_f1
 from cpfe_ray.stats.summary import Summary
 
@@ -17,14 +18,16 @@ ONE_CLASS = "all rows have one true class, so there is nothing to rank"
 
 
 def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Performance:
-    ranked = summary.aucs.classes
+    ranked, overall = summary.aucs.classes, headline(summary, z)
     return schema.Performance(
         n=summary.n,
         accuracy=summary.accuracy,
-        macro_auc=_macro_auc(summary, classes, z),
+        accuracy_low=overall["accuracy"].low,
+        accuracy_high=overall["accuracy"].high,
+        macro_auc=estimate(overall.get("macro_auc", ONE_CLASS), summary.n, _cover(ranked, classes)),
         macro_auc_se=summary.aucs.error(ranked) if len(ranked) and summary.groups != 1 else None,
-        macro_f1=_macro_f1(summary, z),
-        ece=estimate(summary.bins.interval(z), summary.n),
+        macro_f1=estimate(overall["macro_f1"], summary.n),
+        ece=estimate(overall["ece"], summary.n),
         class_auc=_class_aucs(summary, z),
         class_f1=_class_f1s(summary, z),
         class_recall=class_recalls(summary.rates, summary.class_sizes, z),
@@ -38,14 +41,20 @@ def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Pe
     )
 
 
-def _macro_auc(summary: Summary, classes: Sequence[str], z: float) -> Estimate:
-    covered = summary.aucs.classes
-    if not len(covered):
-        return Estimate(n=summary.n, reason=ONE_CLASS)
-    note = None
-    if len(covered) < len(classes):
-        note = f"covers only the classes with examples: {listed(classes[c] for c in covered)}"
-    return estimate(summary.aucs.interval(covered, z), summary.n, note)
+def headline(summary: Summary, z: float) -> dict[str, Interval]:
+    """Those of `schema.MEASURES` that are defined."""
+    rates, ranked = summary.rates, summary.aucs.classes
+    return ({"macro_auc": summary.aucs.interval(ranked, z)} if len(ranked) else {}) | {
+        "macro_f1": rates.f1(np.flatnonzero(~np.isnan(class_f1(rates.confusion))), z),
+        "accuracy": rates.accuracy_interval(z),
+        "ece": summary.bins.interval(z),
+    }
+
+
+def _cover(ranked: np.ndarray, classes: Sequence[str]) -> str | None:
+    if len(ranked) == len(classes):
+        return None
+    return f"covers only the classes with examples: {listed(classes[c] for c in ranked)}"
 
 
 def _class_aucs(summary: Summary, z: float) -> list[Estimate]:
@@ -55,11 +64,6 @@ def _class_aucs(summary: Summary, z: float) -> list[Estimate]:
         else Estimate(n=size, reason=ONE_CLASS if size else "the class has no examples")
         for index, size in enumerate(summary.class_sizes.tolist())
     ]
-
-
-def _macro_f1(summary: Summary, z: float) -> Estimate:
-    involved = np.flatnonzero(~np.isnan(class_f1(summary.rates.confusion)))
-    return estimate(summary.rates.f1(involved, z), summary.n)
 
 
 def _class_f1s(summary: Summary, z: float) -> list[Estimate]:

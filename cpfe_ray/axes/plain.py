@@ -1,10 +1,15 @@
 """Sentences for a reader who knows no statistics, each with the reference's figure beside it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cpfe_ray.axes.pair import Pair
+from cpfe_ray.errors import counted
 from cpfe_ray.stats.rates import PRECISION, RECALL
 from cpfe_ray.stats.summary import Summary
+
+_NAMED = 4
 
 
 def percent(share: float) -> str:
@@ -12,6 +17,13 @@ def percent(share: float) -> str:
     if share in (0, 1) or 0.01 <= share <= 0.99:
         return f"{share:.0%}"
     return f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def some(names: Sequence[str], joiner: str = "and") -> str:
+    """Platforms: a few by name, and more by their number."""
+    if len(names) > _NAMED:
+        return counted(len(names), "platform")
+    return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if names[1:] else names[0]
 
 
 def beside(pair: Pair, figure: str) -> str:

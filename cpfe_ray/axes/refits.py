@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from cpfe_ray import axes
-from cpfe_ray.axes.checks import Outlook
+from cpfe_ray.axes.gates import outlook_of
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.result.schema import Fix, Status
 
@@ -33,8 +32,3 @@ def temperature_alone(pair: Pair) -> Fix:
 
 def _status_with(pair: Pair, **changes: Any) -> Status:
     return outlook_of(replace(pair, platform=replace(pair.platform, **changes))).status
-
-
-def outlook_of(pair: Pair) -> Outlook:
-    gates = map(axes.named, pair.settings.gates or ())
-    return Outlook.of(pair, [check for axis in gates for check in axis.assess(pair).checks])

@@ -97,7 +97,7 @@ def _check_sizes(
                 f"stratum {quoted(stratum)} has {count:,} labels, but its stratum_rows is "
                 f"{sizes[stratum]:,}. Restore that column."
             )
-    is_checked = has_texts or platform.source.options.columns.id
+    is_checked = has_texts or platform.has_ids
     if not is_checked and sum(sizes.values()) != platform.tally.staged:
         raise InputError(
             f"its strata have {sum(sizes.values()):,} rows, and the platform now has "

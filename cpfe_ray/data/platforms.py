@@ -51,6 +51,10 @@ class PlatformRows:
         ]
 
     @property
+    def has_ids(self) -> bool:
+        return bool(self.source.options.columns.id)
+
+    @property
     def has_strata(self) -> bool:
         return bool(self.tally.unlabelled or self.drawn)
 

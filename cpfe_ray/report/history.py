@@ -1,169 +1,188 @@
-"""Runs over time: which can be compared, and what changed between them."""
+"""A series is a model's name on a platform. What changed around it is marked, and what changed in
+it is called out, where that is beyond noise.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from cpfe_ray.result.accessors import headline_row, status_row
-from cpfe_ray.result.migrations import FORMAT_1_RULES
-from cpfe_ray.result.schema import Document
-from cpfe_ray.storage.runs import run_time
+import numpy as np
 
-PRECOMPUTED = "precomputed scores"
-_WITHIN_A_SERIES = ("seed", "n_boot", *FORMAT_1_RULES)
+from cpfe_ray import axes
+from cpfe_ray.errors import listed
+from cpfe_ray.result.past import Row, Run
+from cpfe_ray.stats.intervals import critical_value
+from cpfe_ray.stats.shifts import shifts
+
+_FALSE_ALARMS = 0.05  # the chance that a whole page calls out any change that is only noise
+_NO_CHANGE = ("seed", "n_boot", "baseline")
+
+
+class Measure(NamedTuple):
+    key: str
+    title: str
+    spec: str
+    sign: int  # of a change for the better
+
+
+MEASURES = (
+    Measure("accuracy", "Accuracy", ".1%", 1),
+    Measure("ece", "ECE", ".3f", -1),
+    Measure("lowest_di", "Lowest DI", ".2f", 1),
+    Measure("macro_auc", "Macro AUC", ".3f", 1),
+)
+
+
+class Point(NamedTuple):
+    run: Run
+    row: Row
+
+
+class Mark(NamedTuple):
+    at: int  # the first point after it
+    kind: str
+    text: str
 
 
 @dataclass(frozen=True)
-class Run:
-    folder: str
-    run_id: str
-    model: str
-    revision: str | None
-    reference: str
-    reference_fingerprint: str
-    classes: list[str]
-    settings: dict[str, Any]
-    platforms: list[dict[str, Any]]
-    format: int = 1
-
-    @property
-    def rules(self) -> dict[str, Any]:
-        """What decides a status, beyond the settings that start a series of their own."""
-        given = {key: self.settings.get(key, old) for key, old in FORMAT_1_RULES.items()}
-        return given | {"format_1": self.format == 1}
+class Change:
+    at: int
+    key: str  # a measure's, or "status"
+    text: str
+    is_harm: bool  # for the worse, and not undone since
 
 
 @dataclass(frozen=True)
 class Series:
-    """One platform under one model and one set of settings, oldest run first."""
-
-    model: str
-    variant: str
-    points: list[tuple[Run, dict[str, Any]]]
-
-    @property
-    def has_new_rules(self) -> bool:
-        return len(self.points) > 1 and self.points[-1][0].rules != self.points[-2][0].rules
+    name: str
+    platform: str
+    points: list[Point]  # the oldest first
+    marks: list[Mark]
+    changes: list[Change]
 
     @property
-    def comparable(self) -> list[dict[str, Any]]:
-        """The last two rows that were judged by today's rules."""
-        return [row for run, row in self.points if run.rules == self.points[-1][0].rules][-2:]
+    def harms(self) -> list[Change]:
+        return [change for change in self.changes if change.is_harm]
 
     @property
-    def changes(self) -> list[tuple[str, str, str]]:
-        """Each status that differs between those, as (what, before, now)."""
-        run, rows = self.points[-1][0], self.comparable
-        before, now = (
-            {"overall": r["status"]} | _gate_statuses(run, r) for r in (rows[0], rows[-1])
-        )
-        return [
-            (what, before[what], status)
-            for what, status in now.items()
-            if before.get(what, status) != status
-        ]
+    def to_blame(self) -> list[str]:
+        """The gates that gave the latest status, unless it is a pass."""
+        run, row = self.points[-1]
+        gates = run.settings["gates"]
+        return [gate for gate in gates if row.get(f"{gate}_status") == row["status"] != "pass"]
 
 
-@dataclass(frozen=True)
-class Family:
-    """Runs with the same classes and the same reference rows."""
-
-    runs: list[Run]
-    platforms: dict[str, list[Series]]
-
-
-def for_index(document: Document) -> dict[str, Any]:
-    """What the index needs of a run. The manifest holds it, so the index reads no report."""
-    former = document.provenance.former_fingerprint
-    return {"headline": _headline(document), "former_fingerprint": former}
-
-
-def runs_of(manifests: Sequence[tuple[str, dict[str, Any]]]) -> list[Run]:
-    """From folders' names and manifests. Version 0.1's runs get the fingerprint that a later run
-    found for the same reference rows, so that their history goes on.
-    """
-    runs = [Run(folder, each["run_id"], **each["headline"]) for folder, each in manifests]
-    current = {
-        manifest.get("former_fingerprint"): run.reference_fingerprint
-        for (_, manifest), run in zip(manifests, runs, strict=True)
-    }
-    return [
-        replace(run, reference_fingerprint=current.get(stored, stored))
-        for run in runs
-        if (stored := run.reference_fingerprint)
-    ]
-
-
-def _headline(document: Document) -> dict[str, Any]:
-    model = document.provenance.model
-    settings: dict[str, Any] = dict(document.settings)
-    if model and document.provenance.config:
-        attribution = document.provenance.config["attribution"]
-        settings |= {"precision": model.precision, "max_length": model.max_length}
-        settings |= {f"attribution.{key}": value for key, value in attribution.items()}
-    return {
-        "model": model.name if model else PRECOMPUTED,
-        "revision": model.revision if model else None,
-        "reference": document.reference,
-        "reference_fingerprint": document.platforms[0].fingerprint,
-        "classes": document.classes,
-        "settings": settings,
-        "format": document.schema_version,
-        "platforms": [headline_row(p) | status_row(p) for p in document.platforms]
-        + [{"platform": failed.name, "status": "error"} for failed in document.failed],
-    }
-
-
-def families(newest_first: Sequence[Run]) -> list[Family]:
+def series_of(newest_first: Sequence[Run]) -> list[Series]:
     grouped = defaultdict(list)
-    for run in newest_first:
-        grouped[run.reference, run.reference_fingerprint, tuple(run.classes)].append(run)
-    return [_family(members) for members in grouped.values()]
-
-
-def index_rows(newest_first: Sequence[Run]) -> list[dict[str, Any]]:
-    return [
-        {
-            "run_id": run.run_id,
-            "time": run_time(run.run_id),
-            "model": run.model,
-            "revision": run.revision,
-            "precision": run.settings.get("precision"),
-            "reference": run.reference,
-            "reference_fingerprint": run.reference_fingerprint,
-            "classes": "|".join(run.classes),
-            **row,
-        }
-        for run in newest_first
-        for row in run.platforms
-    ]
-
-
-def axes_to_blame(run: Run, row: dict[str, Any]) -> list[str]:
-    """The gates that gave a platform its status, unless it passed."""
-    return [name for name, s in _gate_statuses(run, row).items() if s == row["status"] != "pass"]
-
-
-def _gate_statuses(run: Run, row: dict[str, Any]) -> dict[str, str]:
-    return {name: row[key] for name in run.rules["gates"] if (key := f"{name}_status") in row}
-
-
-def _family(newest_first: list[Run]) -> Family:
-    varied = [
-        key
-        for key in dict.fromkeys(key for run in newest_first for key in run.settings)
-        if key not in _WITHIN_A_SERIES and len({r.settings.get(key) for r in newest_first}) > 1
-    ]
-    points: dict[str, dict[tuple[str, str], list[Any]]] = defaultdict(lambda: defaultdict(list))
     for run in reversed(newest_first):
-        variant = ", ".join(f"{key}={run.settings.get(key)}" for key in varied)
         for row in run.platforms:
-            points[row["platform"]][run.model, variant].append((run, row))
-    return Family(
-        newest_first,
-        {
-            platform: [Series(*key, series) for key, series in sorted(by_model.items())]
-            for platform, by_model in points.items()
-        },
-    )
+            grouped[run.name, row["platform"]].append(Point(run, row))
+    alpha = _FALSE_ALARMS / (len(MEASURES) * max(sum(len(p) > 1 for p in grouped.values()), 1))
+    runs = {run.folder: run for run in newest_first}
+    between = cache(lambda before, after: list(_between(runs[before], runs[after])))
+    found = []
+    for (name, platform), points in grouped.items():
+        marks = list(_marks(points, between))
+        changes = [*_of_status(points, marks), *_of_baseline(points)]
+        for measure in MEASURES if points[1:] else ():
+            changes += _of_measure(points, measure, marks, alpha)
+        found.append(Series(name, platform, points, marks, changes))
+    return found
+
+
+def _marks(
+    points: Sequence[Point], between: Callable[[str, str], list[tuple[str, str]]]
+) -> Iterator[Mark]:
+    design = points[0].row.get("design")
+    for at, (before, after) in enumerate(pairwise(points), 1):
+        yield from (Mark(at, *each) for each in between(before.run.folder, after.run.folder))
+        if after.row["status"] != "error" and (now := after.row.get("design")) != design:
+            yield Mark(at, "settings", f"the sample now has {now or 'no weights or groups'}")
+            design = now
+
+
+def _between(before: Run, after: Run) -> Iterator[tuple[str, str]]:
+    if (before.model, before.revision) != (after.model, after.revision):
+        yield "model", f"the model is now {after.model} at {(after.revision or 'any')[:19]}"
+    if before.reference != after.reference:
+        yield "reference", f"the reference is now {after.reference}"
+    elif before.reference_fingerprint != after.reference_fingerprint:
+        yield "reference", f"the rows of the reference, {after.reference}, changed"
+    if before.classes != after.classes:
+        yield "settings", f"the classes are now {listed(after.classes, 8)}"
+    limits = {"gates", "equity_on", "alpha", *(key for axis in axes.AXES for key in axis.limits)}
+    changed = {
+        key: f"{key}={_as_typed(value)}"
+        for key, value in after.settings.items()
+        if key not in _NO_CHANGE
+        and before.settings.get(key, value if key in limits else None) != value
+    }
+    if texts := [text for key, text in changed.items() if key not in limits]:
+        yield "settings", listed(texts)
+    if before.format != after.format:
+        yield "rules", "another version's rules"
+    elif texts := [text for key, text in changed.items() if key in limits]:
+        yield "rules", listed(texts)
+
+
+def _as_typed(value: Any) -> str:
+    return "null" if value is None else str(value).replace("'", "")
+
+
+def _stretches(length: int, marks: Sequence[Mark], *kinds: str) -> Iterator[range]:
+    ends = sorted({0, length, *(mark.at for mark in marks if mark.kind in kinds)})
+    return (range(*pair) for pair in pairwise(ends))
+
+
+def _of_status(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[Change]:
+    """From one settled status to the other, under the same rules and reference. To or from
+    inconclusive is noise.
+    """
+    statuses = [row["status"] for _, row in points]
+    for stretch in _stretches(len(points), marks, "rules", "reference"):
+        settled = [at for at in stretch if statuses[at] in ("pass", "fail")]
+        for before, at in pairwise(settled):
+            if statuses[before] != statuses[at]:
+                text = f"Status went from {statuses[before]} to {statuses[at]}"
+                yield Change(at, "status", text, "pass" not in statuses[at:])
+
+
+def _of_baseline(points: Sequence[Point]) -> Iterator[Change]:
+    """A paired comparison sees what the runs' own intervals are too wide for."""
+    at = len(points)
+    while at and points[at - 1].row.get("versus_status") == "fail":
+        at -= 1
+    if at < len(points):
+        text = f"It is worse than its baseline, {points[-1].run.settings['baseline']}"
+        yield Change(at, "status", text, True)
+
+
+def _of_measure(
+    points: Sequence[Point], measure: Measure, marks: Sequence[Mark], alpha: float
+) -> Iterator[Change]:
+    key, title, spec, sign = measure
+    # DI is relative to the reference, so a step where that changes is not the platform's.
+    for stretch in _stretches(len(points), marks, *["reference"] * (key == "lowest_di")):
+        places = [at for at in stretch if points[at].row.get(key) is not None]
+        values = np.array([points[at].row[key] for at in places])
+        found = shifts(values, np.array([_error(points[at], key) for at in places]), alpha)
+        for at, before, after in found:
+            is_worse, has_stayed = (
+                sign * (level - (before + after) / 2) < 0 for level in (after, found[-1].after)
+            )
+            verb = "rose" if after > before else "fell"
+            text = f"{title} {verb} from {before:{spec}} to {after:{spec}}"
+            is_current = stretch.stop == len(points)
+            yield Change(places[at], key, text, is_worse and has_stayed and is_current)
+
+
+def _error(point: Point, key: str) -> float:
+    """By the longer arm, as an interval that ends at 0 or 1 is cut there."""
+    value, low, high = (point.row[key + end] for end in ("", "_low", "_high"))
+    return max(value - low, high - value) / _z(point.run.settings["alpha"])
+
+
+_z = cache(critical_value)

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import jinja2
 
 from cpfe_ray import axes
-from cpfe_ray.axes.plain import percent
+from cpfe_ray.axes.plain import percent, some
 from cpfe_ray.axes.significance import p_value
 from cpfe_ray.config import NULL_TURNS_OFF
 from cpfe_ray.errors import listed
-from cpfe_ray.report import words
+from cpfe_ray.report import differences, history, trends, words
 from cpfe_ray.report.first_screen import FITTING, FirstScreen
-from cpfe_ray.report.history import Family, axes_to_blame
+from cpfe_ray.result.past import Run
 from cpfe_ray.result.schema import DISCLAIMER, Document, Platform
 from cpfe_ray.storage.runs import run_time
 
@@ -34,6 +34,7 @@ class Example(NamedTuple):
     label: str
     predicted: str
     text: str | None
+    is_broken: bool  # the baseline got it right
 
 
 def render_report(
@@ -41,14 +42,16 @@ def render_report(
 ) -> str:
     row_limit = max(4, _ROW_BUDGET // len(document.platforms))
     lows = (platform.performance.macro_auc.low for platform in document.platforms)
-    config = document.provenance.config
+    config, ranked = document.provenance.config, axes.worst_first(document)
+    in_page_order = [*(platform for platform, _ in ranked), document.platforms[0]]
     return _template("report").render(
         report=document,
         screen=FirstScreen.of(document),
         examples=examples or {},
         reference=document.platforms[0],
         axes=axes.held_by(document),
-        ranked=axes.worst_first(document),
+        ranked=ranked,
+        places={p.name: at for at, p in enumerate(in_page_order, 1)},
         description=(config or {}).get("suite", {}).get("description"),
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
@@ -59,9 +62,10 @@ def render_report(
     )
 
 
-def render_index(families: Sequence[Family]) -> str:
+def render_index(newest_first: Sequence[Run]) -> str:
+    shown = trends.Trends(history.series_of(newest_first), newest_first)
     return _template("index").render(
-        families=families, axis_floor=_axis_floor, to_blame=axes_to_blame
+        trends=shown, MEASURES=history.MEASURES, WIDTH=trends.WIDTH, HEIGHT=trends.HEIGHT
     )
 
 
@@ -84,14 +88,7 @@ def _axis_floor(lows: Iterable[float | None]) -> float:
 def _worst_classes(platform: Platform, limit: int) -> list[int]:
     classes = range(len(platform.performance.class_auc))
     if comparison := platform.comparison:
-        impacts = [
-            (
-                each.disparate_impact
-                if each.disparate_impact_adjusted.value is None
-                else each.disparate_impact_adjusted
-            ).value
-            for each in comparison.equity
-        ]
+        impacts = [each.impact.value for each in comparison.equity]
         return sorted(sorted(classes, key=lambda c: (impacts[c] is None, impacts[c]))[:limit])
     return list(classes[:limit])
 
@@ -122,6 +119,9 @@ def _template(name: str) -> jinja2.Template:
         "p_value": p_value,
         "count": "{:,.0f}".format,
         "run_time": run_time,
+        "run_date": lambda run_id: run_time(run_id)[:10],
+        "some": some,
+        "points": differences.points,
         "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",
     }
     environment.filters.update(filters)
@@ -130,6 +130,7 @@ def _template(name: str) -> jinja2.Template:
         PLACES=words.PLACES,
         WORDS=words.STATUS_WORDS,
         FITTING=FITTING,
+        HEADINGS=differences.HEADINGS,
         axis_figure=words.axis_figure,
         axis_status=words.axis_status,
     )

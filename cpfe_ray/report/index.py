@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from cpfe_ray.report import history
 from cpfe_ray.report.html import render_index
-from cpfe_ray.report.tables import to_csv
+from cpfe_ray.report.tables import index_csv
+from cpfe_ray.result.past import Run, runs_of
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
@@ -13,19 +13,26 @@ _Manifests = dict[str, dict[str, Any]]  # by folder, newest first
 
 
 def refresh_index(output: Location) -> None:
-    known, indexed = {} if output.is_local else _remembered(output), None
+    known, indexed = _remembered(output), None
     # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
     while (found := _complete_runs(output, known)) != indexed:
-        history_of_runs = history.runs_of(list(found.items()))
-        (output / "index.html").write(render_index(history.families(history_of_runs)).encode())
-        (output / "index.csv").write(to_csv(history.index_rows(history_of_runs)))
+        past = runs_of(list(found.items()))
+        (output / "index.html").write(render_index(past).encode())
+        (output / "index.csv").write(index_csv(past))
         if not output.is_local:
             (output / "index.json").write(json.dumps(list(found.values())).encode())
         known = indexed = found
 
 
+def past_runs(output: Location) -> list[Run]:
+    """The newest first."""
+    return runs_of(list(_complete_runs(output, _remembered(output)).items()))
+
+
 def _remembered(output: Location) -> _Manifests:
     """By run id, so a folder that was renamed is read again: its name may pass to another run."""
+    if output.is_local:
+        return {}
     try:
         stored = json.loads((output / "index.json").read())
         known = {each["run_id"]: each for each in stored if runs.is_manifest(each)}

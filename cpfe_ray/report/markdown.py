@@ -3,18 +3,20 @@
 import re
 
 from cpfe_ray.errors import counted
+from cpfe_ray.report.differences import HEADINGS
 from cpfe_ray.report.first_screen import MOST_IN_TEXT, FirstScreen, describe
 from cpfe_ray.report.words import STATUS_WORDS, visible
 from cpfe_ray.result.schema import Document
 
-_MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️"}
+_MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️", "not_evaluated": "⚪"}
 _ORDINARY = re.compile(r"[^\W_]+([ _-][^\W_]+)*")
 _MARKUP = re.compile(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)")
 
 
 def render_markdown(document: Document) -> str:
     screen, model = FirstScreen.of(document), document.provenance.model
-    names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
+    names = {document.reference, *document.classes, *(each.name for each in document.failed)}
+    names |= {*(each.name for each in document.platforms), document.settings.get("baseline") or ""}
     odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
     any_odd = "|".join(map(re.escape, filter(None, odd))) or "(?!)"
     splitter = re.compile(rf"((?:{any_odd})+)(?!\.?\d)")  # a class -1 is not the start of -1.5
@@ -28,6 +30,14 @@ def render_markdown(document: Document) -> str:
         return f"{_MARKS[name]} **{STATUS_WORDS[name]}**"
 
     blocks = [f"### {text(screen.answer)}", *map(text, screen.findings)]
+    if rows := screen.differences.rows[:MOST_IN_TEXT]:
+        lines = [HEADINGS, ["---"] * len(HEADINGS)] + [
+            # In a table, even a code span ends at a bar.
+            [re.sub(r"\|", r"\\|", text(r.name)), f"{_MARKS.get(r.style, '')} {r.word}", *r.figures]
+            for r in rows
+        ]
+        blocks += ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
+        blocks += [text(screen.differences.caption)]
     blocks += [f"{status(group.status)}: {text(describe(group))}" for group in screen.groups]
     for entry in screen.entries[:MOST_IN_TEXT]:
         todo = _code(entry.todo) if entry.status == "error" else text(entry.todo)
@@ -42,7 +52,9 @@ def render_markdown(document: Document) -> str:
         )
         if count > 0
     ]
-    source = f"Model {_code(model.name)}" if model else "Precomputed scores"
+    source = (
+        f"Model {_code(document.model_name)}" if document.name or model else "Precomputed scores"
+    )
     blocks.append(
         f"{source}, against {text(document.reference)}. `report.html` has "
         f"{' and '.join([*rest, 'the details'])}. {document.notice}"

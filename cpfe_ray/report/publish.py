@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from cpfe_ray.errors import first_line
-from cpfe_ray.report import history, terminal
+from cpfe_ray.report import terminal
 from cpfe_ray.report.html import Example, render_report
 from cpfe_ray.report.index import refresh_index
 from cpfe_ray.report.markdown import render_markdown
 from cpfe_ray.report.tables import metrics_csv
+from cpfe_ray.result import past
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -28,7 +29,7 @@ def publish(
         "metrics.csv": metrics_csv(document),
     }
     checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
-    runs.finish_run(run, {**checksums, **written}, history.for_index(document))
+    runs.finish_run(run, {**checksums, **written}, past.for_manifest(document))
     try:
         refresh_index(run.parent.parent)
     except OSError as error:

@@ -5,8 +5,10 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cpfe_ray.result.accessors import class_rates, headline_row, status_row
+from cpfe_ray.result.accessors import class_rates, headline_row, status_row, versus_row
+from cpfe_ray.result.past import Run
 from cpfe_ray.result.schema import ClassEquity, Document, Platform
+from cpfe_ray.storage.runs import run_time
 
 
 def metrics_csv(document: Document) -> bytes:
@@ -16,10 +18,31 @@ def metrics_csv(document: Document) -> bytes:
     ]
     rows += [{"platform": f.name, "status": "error", "cause": f.cause} for f in document.failed]
     rows = [row | {"notice": document.notice} for row in rows]
+    first = [name for name in _columns(rows) if name != "regression_status"]
     later = [_later_details(platform, document.classes) for platform in document.platforms]
     later += [{}] * len(document.failed)
     merged = [row | more for row, more in zip(rows, later, strict=True)]
-    return to_csv(merged, _columns(rows) + _columns(later))
+    return to_csv(merged, list(dict.fromkeys([*first, *_columns(later), *_columns(rows)])))
+
+
+def index_csv(newest_first: Sequence[Run]) -> bytes:
+    rows = [
+        {
+            "run_id": run.run_id,
+            "time": run_time(run.run_id),
+            "model": run.model,
+            "revision": run.revision,
+            "precision": run.settings.get("precision"),
+            "reference": run.reference,
+            "reference_fingerprint": run.reference_fingerprint,
+            "classes": "|".join(run.classes),
+            **row,
+            "name": run.name,
+        }
+        for run in newest_first
+        for row in run.platforms
+    ]
+    return to_csv(rows)
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
@@ -60,6 +83,8 @@ def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]
     if comparison := platform.comparison:
         row |= {name: each.value for name, each in comparison.further_estimates.items()}
         row["action"] = comparison.advice and comparison.advice.action
+    if platform.versus:
+        row |= versus_row(platform) | {"versus_status": platform.versus.status}
     return row
 
 

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
+from cpfe_ray.report.differences import HEADINGS
 from cpfe_ray.report.first_screen import MOST_IN_TEXT, FirstScreen, describe
 from cpfe_ray.report.words import PLACES, STATUS_WORDS, visible
 from cpfe_ray.result.schema import Document
@@ -110,6 +111,11 @@ def show_report(document: Document, run: str) -> None:
     say(screen.answer, "bold", stderr=False)
     for finding in screen.findings:
         say(finding, stderr=False)
+    if rows := screen.differences.rows[:MOST_IN_TEXT]:
+        show_table(
+            HEADINGS, ([r.name, Text(r.word, _STYLES.get(r.style, "")), *r.figures] for r in rows)
+        )
+        say(screen.differences.caption, "dim", stderr=False)
     for group in screen.groups:
         _show_line(_status(group.status), plain(describe(group)))
     for entry in screen.entries[:MOST_IN_TEXT]:
@@ -143,4 +149,4 @@ def _show_line(*parts: Text) -> None:
 
 
 def _status(status: str) -> Text:
-    return Text(STATUS_WORDS[status], _STYLES[status])
+    return Text(STATUS_WORDS[status], _STYLES.get(status, ""))

@@ -13,6 +13,7 @@ from cpfe_ray.report.html import Example, render_report
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result import migrations, rows
 from cpfe_ray.result.accessors import Result
+from cpfe_ray.result.baseline import Baseline
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -39,7 +40,10 @@ class CPFEReport(Result):
     @classmethod
     def load(cls, uri: str | os.PathLike[str]) -> "CPFEReport":
         """Open one run's folder, or an output's latest complete run."""
-        place = Location.parse(uri)
+        return cls._at(Location.parse(uri))
+
+    @classmethod
+    def _at(cls, place: Location) -> "CPFEReport":
         try:
             run, checksums = runs.find_run(place)
         except OSError as error:
@@ -74,3 +78,9 @@ class CPFEReport(Result):
         # A frame keeps the report's styles and the notebook's apart.
         page = html.escape(render_report(self._document, self._examples))
         return f'<iframe srcdoc="{page}" style="width:100%;height:44em;border:0"></iframe>'
+
+
+def as_baseline(report: object, classes: Sequence[str]) -> Baseline:
+    if not isinstance(report, CPFEReport):
+        raise InputError("baseline must be a CPFEReport, such as CPFEReport.load(folder) gives.")
+    return Baseline.of(report._document, report._row_files, classes)

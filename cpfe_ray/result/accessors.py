@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import TYPE_CHECKING, Any
 
-from cpfe_ray.result.schema import ClassEquity, Document, Estimate, Platform
+from cpfe_ray.result.schema import MEASURES, ClassEquity, Document, Estimate, Platform
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,6 +68,11 @@ class Result:
         """For softmax(log p / temperature + bias), with what it gives on held-out folds."""
         return {p.name: comparison.fix.model_dump() for p, comparison in self._document.compared}
 
+    @property
+    def versus(self) -> dict[str, dict[str, Any]]:
+        """This run minus its baseline, on each platform that both have. Empty without one."""
+        return {p.name: p.versus.model_dump() for p in self._document.platforms if p.versus}
+
     def metrics(self) -> dict[str, float]:
         """Every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
         found: dict[str, float] = {}
@@ -80,6 +85,7 @@ class Result:
             if comparison := platform.comparison:
                 row |= {key: each.value for key, each in comparison.further_estimates.items()}
                 row |= {f"status_{s}": comparison.status == s for s in ("pass", "fail")}
+            row |= versus_row(platform)
             found |= {f"{name}/{key}": float(v) for key, v in row.items() if v is not None}
         return found
 
@@ -133,6 +139,17 @@ def status_row(platform: Platform) -> dict[str, Any]:
         return {"status": "reference"}
     statuses = {f"{axis}_status": verdict.status for axis, verdict in comparison.axes.items()}
     return {"status": comparison.status, "ready": comparison.ready, **statuses}
+
+
+def versus_row(platform: Platform) -> dict[str, float | None]:
+    if not (versus := platform.versus):
+        return {}
+    row = {
+        f"versus_{name}{suffix}": getattr(getattr(versus, name), key)
+        for name in MEASURES
+        for key, suffix in (("delta", ""), ("low", "_low"), ("high", "_high"))
+    }
+    return row | {f"versus_{key}": getattr(versus, key) for key in ("n", "broken", "fixed")}
 
 
 def class_rates(platform: Platform) -> dict[str, list[float | None]]:

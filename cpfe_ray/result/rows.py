@@ -1,13 +1,16 @@
 """The evaluated rows that a run keeps: labels and scores, never a text."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.scores import ScoreKind
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +49,29 @@ def to_parquet(
     # Without Arrow's own schema, the names read back as plain text.
     pq.write_table(table, sink, use_dictionary=list(named), store_schema=False)
     return sink.getvalue().to_pybytes()
+
+
+def read(
+    files: Iterable[bytes], classes: Sequence[str], wanted: Sequence[str]
+) -> tuple[Predictions, dict[str, pa.ChunkedArray]]:
+    """One platform's rows, and those of the `wanted` columns that they have."""
+    kind: ScoreKind = "probs"
+    tables = []
+    for data in files:
+        file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=["label", "predicted"])
+        names = file.schema_arrow.names
+        kind = "logits" if f"logit_{classes[0]}" in names else "probs"
+        by_class = [f"{kind.removesuffix('s')}_{name}" for name in classes]
+        keys = [name for name in wanted if name in names]
+        tables.append(file.read(["label", "predicted", *by_class, *keys], use_threads=False))
+    table = pa.concat_tables(tables)
+    labels, predicted = (
+        pc.index_in(table[name], pa.array(classes)).to_numpy().astype(np.int16)
+        for name in ("label", "predicted")
+    )
+    scores = np.column_stack([table[name].to_numpy() for name in by_class])
+    found = replace(Predictions.as_given(labels, scores, kind), decisions=predicted)
+    return found, {name: table[name] for name in keys}
 
 
 def in_input_order(

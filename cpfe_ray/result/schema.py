@@ -18,8 +18,11 @@ DISCLAIMER = (
 )
 
 Status = Literal["fail", "inconclusive", "pass", "not_evaluated"]
-Action = Literal["check", "retrain", "refit", "label", "nothing"]
+Action = Literal["check", "retrain", "refit", "label", "keep", "nothing"]
+MatchedBy = Literal["id", "text_hash", "position"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")
+MEASURES = ("macro_auc", "macro_f1", "accuracy", "ece")
+PRECOMPUTED = "precomputed scores"
 
 
 class Record(BaseModel):
@@ -65,6 +68,8 @@ class Slice(Record):
 class Performance(Record):
     n: int
     accuracy: float
+    accuracy_low: float
+    accuracy_high: float
     macro_auc: Estimate
     macro_auc_se: float | None
     macro_f1: Estimate
@@ -77,6 +82,13 @@ class Performance(Record):
     reliability: list[ReliabilityBin]
     recalibration: Recalibration
     slices: list[Slice]
+
+    def ends(self, measure: str) -> tuple[float, float, float] | None:
+        """The value and the interval of one of MEASURES, if it is defined."""
+        if measure == "accuracy":
+            return self.accuracy, self.accuracy_low, self.accuracy_high
+        found = getattr(self, measure)
+        return None if found.value is None else (found.value, found.low, found.high)
 
 
 class ZTest(Record):
@@ -97,6 +109,12 @@ class ClassEquity(Record):
     equalized_odds: Estimate
     fpr_gap: Estimate
     disparate_impact_adjusted: Estimate
+
+    @property
+    def impact(self) -> Estimate:
+        """The adjusted one, where it is defined."""
+        adjusted = self.disparate_impact_adjusted
+        return self.disparate_impact if adjusted.value is None else adjusted
 
 
 class ClassAttribution(Record):
@@ -169,6 +187,40 @@ class Comparison(Record):
         return self.__pydantic_extra__
 
 
+class Delta(Record):
+    """This run minus the baseline."""
+
+    delta: float | None = None
+    se: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Versus(Record):
+    """A platform against itself under the baseline. `reason` also says why a value is null."""
+
+    paired: bool
+    n: int  # the matched rows
+    macro_auc: Delta
+    macro_f1: Delta
+    accuracy: Delta
+    ece: Delta
+    fixed: int | None = None
+    broken: int | None = None
+    status: Status
+    reason: str
+    matched_by: MatchedBy | None = None
+    relabelled: int | None = None
+    unpaired_because: str | None = None
+
+
+class KeptRows(Record):
+    """What a later run needs to know to match its rows with these."""
+
+    files: int = 1  # how many of the run's files of rows are its, if the run has any
+    has_ids: bool = False  # of the user's own
+
+
 class InputFile(Record):
     uri: str
     bytes: int
@@ -205,6 +257,13 @@ class Platform(Record):
     intake: Intake | None = None
     sampling: Sampling | None = None
     warnings: list[Notice] = []
+    versus: Versus | None = None
+    advice: Advice | None = None  # the reference's, where a gate that judges it does not pass
+    rows: KeptRows = KeptRows()
+
+    @property
+    def groups(self) -> int | None:
+        return self.sampling.groups if self.sampling else None
 
     @property
     def unlabelled(self) -> int:
@@ -242,11 +301,13 @@ class Provenance(Record):
     stages: list[Timing] = []
     executor: Literal["in_process", "embedded", "existing"] | None = None  # None in the library
     former_fingerprint: str | None = None  # the reference's, as version 0.1 defined it
+    baseline_run: str | None = None  # its id, if it was stored
 
 
 class Document(Record):
     schema_version: int = SCHEMA_VERSION
     run_id: str | None = None
+    name: str | None = None  # the model's, where the user gave one
     notice: str = DISCLAIMER
     reference: str
     classes: list[str]
@@ -260,6 +321,18 @@ class Document(Record):
     @property
     def compared(self) -> list[tuple[Platform, Comparison]]:
         return [(p, p.comparison) for p in self.platforms if p.comparison]
+
+    @property
+    def model_name(self) -> str:
+        model = self.provenance.model
+        return self.name or (model.name if model else PRECOMPUTED)
+
+    @property
+    def statuses(self) -> list[Status]:
+        """All that `fail_on` looks at."""
+        own = self.platforms[0].versus
+        gated = [own.status] if own and "regression" in self.gates else []
+        return [*gated, *(comparison.status for _, comparison in self.compared)]
 
     @property
     def gates(self) -> list[str]:

@@ -62,11 +62,7 @@ class Bins:
     def _interval(self, z: float, spread: float, noise: np.ndarray, rows: float) -> Interval:
         """Noise in a bin only ever adds to the ECE, so the lower end also gives up that bias."""
         n, ece, gap = self.n, self.ece, np.abs(self.correct - self.confidence)
-        least_gap = np.maximum(gap / noise - z, 0)  # in units of the bin's noise
-        folded_excess = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2) - (
-            2 * least_gap * special.ndtr(-least_gap)
-        )
-        bias = float((noise * folded_excess).sum() / n)
+        bias = noise_bias(gap, noise, z) / n
         unseen = unseen_share(rows, z) / 2
         return Interval(
             ece,
@@ -83,3 +79,12 @@ class Bins:
 
 def bin_of(confidence: np.ndarray, n_bins: int) -> np.ndarray:
     return np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], confidence, side="right")
+
+
+def noise_bias(gaps: np.ndarray, noise: np.ndarray, z: float) -> float:
+    """The most that the bins' noise is likely to have added to the sum of their absolute gaps."""
+    least_gap = np.maximum(gaps / noise - z, 0)  # in units of the bin's noise
+    folded_excess = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2) - (
+        2 * least_gap * special.ndtr(-least_gap)
+    )
+    return float((noise * folded_excess).sum())

@@ -105,6 +105,12 @@ def widened(interval: Interval, width: float) -> Interval:
     )
 
 
+def stretched(interval: Interval, factor: float) -> Interval:
+    """At another level, where only its ends are known."""
+    value, low, high, *_ = interval
+    return Interval(value, value - factor * (value - low), value + factor * (high - value))
+
+
 def negated(interval: Interval) -> Interval:
     return interval._replace(value=0.0 - interval.value, low=-interval.high, high=-interval.low)
 

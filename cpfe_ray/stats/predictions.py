@@ -29,6 +29,7 @@ class Predictions:
     threshold: float | None = None  # the second class's probability from which it is predicted
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None  # their hashes
+    decisions: np.ndarray | None = None  # the predicted classes, where a run has stored them
 
     @classmethod
     def as_given(
@@ -51,9 +52,12 @@ class Predictions:
         return cls.as_given(labels, scores, kind).in_content_order()
 
     def in_content_order(self) -> "Predictions":
-        """Sorted by true class and then by score, so no result depends on the input's order."""
+        return self.take(self.content_order())
+
+    def content_order(self, *last_keys: np.ndarray) -> np.ndarray:
+        """By true class and then by score, so that no result depends on the input's order."""
         further = [each for each in (self.weights, self.groups) if each is not None]
-        return self.take(_content_order(self.labels, self.scores, further))
+        return _content_order(self.labels, self.scores, [*last_keys, *further])
 
     def take(self, rows: np.ndarray) -> "Predictions":
         """Ascending rows keep the order that the bootstrap needs."""
@@ -64,6 +68,7 @@ class Predictions:
             input_rows=self.input_rows[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            decisions=None if self.decisions is None else self.decisions[rows],
         )
 
     @property
@@ -94,6 +99,8 @@ class Predictions:
 
     @cached_property
     def predicted(self) -> np.ndarray:
+        if self.decisions is not None:
+            return self.decisions
         if self.threshold is None:
             return self.likeliest
         return (self.probs[:, 1] >= self.threshold).astype(np.int16)
@@ -111,6 +118,11 @@ class Predictions:
             np.arange(len(self)), self.likeliest
         ]
         return np.minimum(top, 1.0) if self.kind == "probs" else 1 / (1 + np.exp(-top))
+
+    @property
+    def sureness(self) -> np.ndarray:
+        """The probability of the predicted class, which with a threshold may not be the top one."""
+        return self.probs[np.arange(len(self)), self.predicted]
 
     def bins(self, n_bins: int) -> Bins:
         return Bins.of(self.confidence, self.likeliest == self.labels, n_bins, self.weights)

@@ -49,6 +49,9 @@ class Rates:
     def accuracy(self) -> float:
         return self.confusion.trace() / self._total
 
+    def accuracy_interval(self, z: float) -> Interval:
+        return intervals.proportion(self.confusion.trace(), self._total, z)
+
     def counts(self, kind: Rate, index: int) -> tuple[float, float]:
         """Its hits and trials."""
         table = self._tables[index]

@@ -57,6 +57,9 @@ class WeightedRates(Rates):
             design.freedom,
         )
 
+    def accuracy_interval(self, z: float) -> Interval:
+        return self.interval(self.accuracy, np.eye(len(self.confusion)), z)
+
     def rate(self, kind: Rate, index: int, z: float) -> Interval | None:
         hits, trials = self.counts(kind, index)
         if trials <= 0:

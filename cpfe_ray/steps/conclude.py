@@ -1,13 +1,14 @@
 """The steps' results as one document, and the exit code that it earns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cpfe_ray.axes.compare import compare
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import ExitCode
 from cpfe_ray.report.progress import Progress
-from cpfe_ray.result.schema import Document, FailedPlatform, Provenance
+from cpfe_ray.result.schema import Document, FailedPlatform, KeptRows, Provenance
 from cpfe_ray.result.versions import versions
 from cpfe_ray.steps.keep import Kept
 from cpfe_ray.steps.plan import Plan
@@ -25,19 +26,34 @@ def conclude(
         versions=versions(),
         config=plan.shown_config,
         model=scored.model,
-        stages=[*executor.timings, read.timing, *scored.timings, summarised.timing, *kept.timings],
+        stages=[
+            *executor.timings,
+            read.timing,
+            *scored.timings,
+            *summarised.timings,
+            *kept.timings,
+        ],
         executor=executor.name,
         former_fingerprint=summarised.former_fingerprint,
+        baseline_run=plan.comparing.baseline.run_id if plan.comparing else None,
     )
+    evidence = {
+        p.name: replace(
+            summarised.evidence[p.name],
+            rows=KeptRows(files=kept.files.get(p.name, 0), has_ids=p.has_ids),
+        )
+        for p in scored.roster.platforms
+    }
     with Progress("Compare", "platforms") as progress:
         document = compare(
-            summarised.evidence,
+            evidence,
             plan.inputs.reference,
             plan.inputs.rules.classes,
             plan.statistics.settings,
             provenance,
             [FailedPlatform(name=f.name, cause=f.stored) for f in scored.roster.failures],
             [*read.notices, *scored.notices],
+            plan.name,
         )
         progress.advance(len(summarised.evidence) - 1)
     document.provenance.stages.append(progress.record())
@@ -47,6 +63,5 @@ def conclude(
 def exit_code(document: Document | None, failures: Sequence[Failure], fail_on: str) -> ExitCode:
     if failures:
         return ExitCode.INCOMPLETE
-    compared = document.compared if document else []
-    gated = any(comparison.status in _GATED_BY[fail_on] for _, comparison in compared)
+    gated = document and set(document.statuses) & set(_GATED_BY[fail_on])
     return ExitCode.GATED if gated else ExitCode.OK

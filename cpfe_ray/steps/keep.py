@@ -1,5 +1,6 @@
 """Workers write the evaluated rows into the run's folder, and pick the errors to show."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from cpfe_ray.errors import JobError
 from cpfe_ray.report.html import Example
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result import rows
+from cpfe_ray.result.baseline import Paired
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import Sampling, as_weighted
@@ -44,6 +46,7 @@ class Kept:
     checksums: dict[str, str] = field(default_factory=dict)
     examples: dict[str, list[Example]] = field(default_factory=dict)
     timings: Sequence[Timing] = ()
+    files: Mapping[str, int] = field(default_factory=dict)  # how many each platform has
 
 
 class _Part(NamedTuple):
@@ -51,6 +54,7 @@ class _Part(NamedTuple):
     texts: list[str]
     rows: ScoredRows
     sampling: Sampling | None
+    broken: np.ndarray  # where the rows to show first are, counting from its own first
 
 
 @contextmanager
@@ -96,9 +100,9 @@ def keep(
                     runs.write_file(run, name, runs.read_file(folder, name, checksum))
             if errors:
                 found = [*examples.get(part.platform, []), *errors]
-                examples[part.platform] = sorted(found, key=lambda e: -e.confidence)[: how.examples]
+                examples[part.platform] = sorted(found, key=_shown_first)[: how.examples]
             progress.advance(sum(shard.evaluated for shard in part.rows.shards))
-    return Kept(checksums, examples, [progress.record()])
+    return Kept(checksums, examples, [progress.record()], Counter(part.platform for part in parts))
 
 
 def _parts(
@@ -108,9 +112,12 @@ def _parts(
     shards = [shard for shard in platform.shards if shard.evaluated]
     sizes = [(s.size + 8 * len(how.classes) * s.rows) * s.evaluated // s.rows for s in shards]
     numbers = (np.cumsum(sizes) - sizes) // _FILE_BYTES
+    starts = np.cumsum([0, *(shard.evaluated for shard in shards)])
+    broken = evidence.versus.worst if isinstance(evidence.versus, Paired) else np.empty(0, int)
     for group in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(numbers)) + 1):
         some = replace(whole, shards=[shards[index] for index in group])
-        yield _Part(platform.name, platform.form.texts, some, evidence.summary.sampling)
+        sampling, own = evidence.summary.sampling, broken - starts[group[0]]
+        yield _Part(platform.name, platform.form.texts, some, sampling, own)
 
 
 def _keep_part(
@@ -118,23 +125,23 @@ def _keep_part(
 ) -> tuple[str | None, list[Example]]:
     hashes = ["text_hash"] if part.texts else []
     texts = part.texts if how.examples else []
-    tables, scores = zip(*part.rows.evaluated(["id", *hashes, *texts]), strict=True)
-    table = pa.concat_tables(tables)
-    predictions = as_weighted(part.rows.predictions(table, np.concatenate(scores)), part.sampling)
+    table, predictions = part.rows.gathered(["id", *hashes, *texts])
+    predictions = as_weighted(predictions, part.sampling)
     checksum = None
     if how.rows:
         further = {column: table[column] for column in hashes}
         data = rows.to_parquet(part.platform, table["id"], predictions, how.classes, further)
         checksum = runs.write_file(folder, name, data)
-    return checksum, list(_errors(table, texts, predictions, how)) if how.examples else []
+    errors = _errors(table, texts, predictions, part.broken, how) if how.examples else ()
+    return checksum, list(errors)
 
 
 def _errors(
-    table: pa.Table, texts: list[str], predictions: Predictions, how: Keeping
+    table: pa.Table, texts: list[str], predictions: Predictions, broken: np.ndarray, how: Keeping
 ) -> Iterator[Example]:
     wrong = np.flatnonzero(predictions.predicted != predictions.labels)
-    confidence = predictions.probs[wrong, predictions.predicted[wrong]]
-    for place in np.argsort(-confidence, kind="stable")[: how.examples]:
+    confidence, is_broken = predictions.sureness[wrong], np.isin(wrong, broken)
+    for place in np.lexsort((-confidence, ~is_broken))[: how.examples]:
         row = int(wrong[place])
         text = (
             "\n\n".join(_shortened(table[name][row].as_py()) for name in texts) if texts else None
@@ -142,7 +149,12 @@ def _errors(
         label, predicted = (
             how.classes[c[row]] for c in (predictions.labels, predictions.predicted)
         )
-        yield Example(float(confidence[place]), table["id"][row].as_py(), label, predicted, text)
+        sure, row_id = float(confidence[place]), table["id"][row].as_py()
+        yield Example(sure, row_id, label, predicted, text, bool(is_broken[place]))
+
+
+def _shown_first(example: Example) -> tuple[bool, float]:
+    return not example.is_broken, -example.confidence
 
 
 def _shortened(text: str) -> str:

@@ -22,6 +22,10 @@ def summary_memory(n_rows: int, n_classes: int) -> int:
     return _with_worker(n_rows * (80 + 28 * n_classes))
 
 
+def versus_memory(n_rows: int, baseline_rows: int, n_classes: int) -> int:
+    return _with_worker(n_rows * (260 + 32 * n_classes) + baseline_rows * (100 + 24 * n_classes))
+
+
 def replicate_memory(n_rows: int, n_classes: int) -> int:
     return _with_worker(n_rows * (72 + 4 * n_classes))
 

@@ -18,7 +18,10 @@ from cpfe_ray.data.sheet import Sheet
 from cpfe_ray.data.sources import Held, Listing, Source
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
-from cpfe_ray.redaction import redact_values
+from cpfe_ray.redaction import redact, redact_values
+from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.result.schema import PRECOMPUTED
+from cpfe_ray.steps.baseline import Comparing, comparing
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.draw import Drawing
 from cpfe_ray.steps.keep import Keeping
@@ -39,13 +42,23 @@ class Plan:
     statistics: Statistics
     keeping: Keeping
     drawing: Drawing | None
+    comparing: Comparing | None
+    name: str | None
     demand: Demand
     output: Location
     shown_config: dict[str, Any]
 
 
-def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = {}) -> Plan:
-    """`live` stands in for the configured model, and `frames` for the suite's entries."""
+def make_plan(
+    config: JobConfig,
+    live: Any = None,
+    frames: Mapping[str, Held] = {},
+    baseline: CPFEReport | None = None,
+    leads_sweep: bool = False,
+) -> Plan:
+    """`live`, `frames` and `baseline` stand in for the configured model, entries and baseline.
+    A run that `leads_sweep` is the baseline of the others, and is not itself compared.
+    """
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
     written = [*written_in(output), cache]
@@ -74,7 +87,11 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
     outputs = _outputs(model, classes, cache, config) if model else None
-    settings = config.settings
+    settings, versus = config.settings, None
+    if listings and config.baseline and not leads_sweep:
+        name = config.name or (model.name if model else PRECOMPUTED)
+        if versus := comparing(config, name, classes, baseline):
+            settings = settings.model_copy(update={"baseline": versus.baseline.name})
     if listings:
         settings = settled(settings, classes, bool(outputs and outputs.saliency_texts))
     is_labelling = bool(config.to_label or sheet)
@@ -90,6 +107,8 @@ def make_plan(config: JobConfig, live: Any = None, frames: Mapping[str, Held] = 
         Statistics(len(classes), settings, config.attribution, config.cluster.replicate_chunks),
         Keeping(classes, settings.threshold, config.rows, config.examples, bool(config.cache)),
         Drawing(config.to_label, reference, classes, settings, sheet) if config.to_label else None,
+        versus,
+        config.name and redact(config.name),
         _demand(listings, model, cache, config.n_boot),
         output,
         redact_values(config.model_dump(mode="json")),

@@ -153,7 +153,7 @@ def _with_distinct_ids(
     """Default ids are distinct by their making."""
     searches = {}
     for index, result in enumerate(results):
-        if isinstance(result, PlatformRows) and result.source.options.columns.id:
+        if isinstance(result, PlatformRows) and result.has_ids:
             executor.start()
             searches[index] = executor.submit(repeated_id, result)
     repeats = {index: executor.result(task) for index, task in searches.items()}

@@ -45,6 +45,12 @@ class ScoredRows:
                 table, scores = table.filter(kept), scores[kept]
             yield table, scores
 
+    def gathered(self, columns: Sequence[str]) -> tuple[pa.Table, Predictions]:
+        """The evaluated rows, all at once."""
+        tables, scores = zip(*self.evaluated(columns), strict=True)
+        table = pa.concat_tables(tables)
+        return table, self.predictions(table, np.concatenate(scores))
+
     def others(self) -> Iterator[Predictions]:
         for shard in (shard for shard in self.shards if shard.evaluated < shard.rows):
             found = self.predictions(*self._read(shard, ()))

@@ -36,7 +36,7 @@ class Statistics:
 class Summarised:
     evidence: dict[str, Evidence]
     former_fingerprint: str
-    timing: schema.Timing
+    timings: list[schema.Timing]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def summarise(
         former = executor.submit(one_platform.former_fingerprint, platforms[0])
         evidence = _evidence_of_all(platforms, outputs, how, executor, progress)
     in_order = {platform.name: evidence[platform.name] for platform in platforms}
-    return Summarised(in_order, executor.result(former), progress.record())
+    return Summarised(in_order, executor.result(former), [progress.record()])
 
 
 def _evidence_of_all(

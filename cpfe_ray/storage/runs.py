@@ -24,8 +24,12 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(3)}"
 
 
+def run_moment(run_id: str) -> datetime:
+    return datetime.strptime(run_id[:15], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
+
+
 def run_time(run_id: str) -> str:
-    return f"{datetime.strptime(run_id[:15], '%Y%m%dT%H%M%S'):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{run_moment(run_id):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def check_writable(folder: Location, key: str) -> None:

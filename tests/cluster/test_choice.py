@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from cpfe_ray import CPFEProtocol, CPFEReport
@@ -11,7 +12,7 @@ from cpfe_ray.config import Cluster
 from cpfe_ray.steps import one_platform
 from tests import support
 from tests.release import run_in, unpack_release
-from tests.support import CLASSES, executor_of, first_releases_numbers, numbers
+from tests.support import CLASSES, executor_of, first_releases_numbers, numbers, rival
 
 FILES = "reference=a.csv", "platform=*.csv"
 
@@ -87,7 +88,13 @@ def test_every_executor_gives_the_releases_bits_and_goes_on_with_its_history(
         report = cli(*FILES, f"cluster={name}").report
         assert (executor_of(report), numbers(report)) == (name, numbers(ours))
         assert report.rows().drop(columns="id").equals(ours.rows().drop(columns="id"))
-    assert (tmp_path / "reports/index.html").read_text().count("<h2>Against") == 1
+    assert pd.read_csv("reports/index.csv").reference_fingerprint.nunique() == 1
+    assert "the reference, a, changed" not in (tmp_path / "reports/index.html").read_text()
+    data = {name: rival(side, 1) for name, side in score_files.items()}
+    baseline = CPFEProtocol(data, "a", classes=CLASSES, name="other").run()
+    baseline.save("reports")
+    expected = CPFEProtocol(score_files, "a", classes=CLASSES, baseline=baseline).run().versus
+    assert cli(*FILES, "cluster=embedded", "baseline=other").report.versus == expected
 
 
 def test_a_model_through_a_ray_client_is_refused_before_it_is_looked_up(cli, text_files):

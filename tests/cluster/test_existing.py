@@ -221,12 +221,18 @@ def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_fi
     refused = support.run_command(tmp_path, *files, *places)
     assert refused.code == 2
     assert "workers cannot reach" in refused.text
-    process = support.start_command(tmp_path, *files, *places, "cache=s3://audits/staged")
+    data = {name: support.rival(side, 1) for name, side in score_files.items()}
+    baseline = CPFEProtocol(data, "a", classes=CLASSES, name="old").run()
+    baseline.save(tmp_path / "reports")
+    more = "cache=s3://audits/staged", "baseline=old"
+    process = support.start_command(tmp_path, *files, *places, *more)
     wait_for(lambda: busy_workers("ray::replicate_aucs"))[0].kill()
     del score_files["c"]
     report = support.finish_command(process, tmp_path).report
-    expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES, n_boot=1_000_000).run()
-    assert numbers(report) == numbers(expected)
+    expected = CPFEProtocol(
+        score_files, "a", classes=CLASSES, n_boot=1_000_000, baseline=baseline
+    ).run()
+    assert (numbers(report), report.versus) == (numbers(expected), expected.versus)
     assert report.rows().prob_sad.equals(expected.rows().prob_sad)  # no worker sees the output
 
 

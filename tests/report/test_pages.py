@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cpfe_ray import CPFEProtocol
-from tests.support import ROOT, audit, from_confusion, simulate, unavailable
+from tests.support import ROOT, audit, from_confusion, rival, simulate, unavailable
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "../x", "[red]", "$x^$"]
 
@@ -145,23 +145,30 @@ def test_a_model_runs_report_shows_tokens_and_provenance(visit, tmp_path):
         assert part in text
 
 
-def test_the_index_draws_only_comparable_runs_as_a_series(visit, tmp_path):
-    reference = simulate(3000, 2, 2)
-    for skill in (2, 2, 0.2):
-        audit(reference, simulate(3000, 2, skill, seed=1)).save(tmp_path)
-    audit(reference, reference, classes=["no", "yes"]).save(tmp_path)
-    audit(simulate(3000, 2, 2, seed=5), reference).save(tmp_path)
+def test_the_index_opens_with_what_got_worse(visit, tmp_path):
+    for seed, skill in enumerate((2, 2, 0.2)):
+        data = {"a": simulate(3000, 2, 2, seed), "b": simulate(3000, 2, 2, 9)}
+        CPFEProtocol(data | {"z": simulate(3000, 2, skill, 8)}, "a", n_boot=64).run().save(tmp_path)
     page = visit(tmp_path / "index.html", width=375)
-    assert [svg.locator("circle").count() for svg in page.locator("svg").all()] == [
-        1,
-        1,
-        1,
-        1,
-        3,
-        3,
-    ]
-    changes = page.locator(".changes").all_inner_texts()
-    assert changes[:2] == ["There is no earlier run under the same rules to compare with."] * 2
-    assert "discrimination pass → FAIL" in changes[2]
+    assert page.inner_text("h1") == "It got worse on z."
+    assert "Status went from pass to fail" in page.inner_text("#harms")
+    assert page.locator("tbody th").all_inner_texts() == ["z", "a", "b"]
+    assert page.locator("tr:has(.harm)").count() == 1
+    assert page.locator("#marks li").count() == 2
     page.locator("td a").first.click()
     expect(page.locator(".grid")).to_have_count(1, timeout=30_000)
+
+
+def test_differences_are_drawn_around_zero_and_the_margin(visit, tmp_path):
+    old = simulate(2000, 2, 2)
+    report = audit(old, rival(old, 2), baseline=audit(old, old, name=AWKWARD[0]))
+    visit(run := f"{report.save(tmp_path)}/report.html", width=375)
+    page = visit(run)
+    assert page.inner_text("h1").startswith(f"Against {AWKWARD[0]}: no worse on a; worse on b: ")
+    for row, is_past in zip(
+        page.locator(".differences tbody tr").all(), (True, False), strict=True
+    ):
+        margin, zero, dot = (
+            row.locator(part).first.bounding_box()["x"] for part in (".guide", ".zero", ".dot")
+        )
+        assert (margin < zero, dot < margin) == (True, is_past)

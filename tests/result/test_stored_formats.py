@@ -59,33 +59,24 @@ def test_a_history_goes_on_across_the_change_of_fingerprint(run_job, tmp_path):
     films[::-1].to_csv(texts / "films.csv")
     run_job(Words(), **files)
     assert references() == 1
-    assert (tmp_path / "reports/index.html").read_text().count("<h2>Against") == 1
+    assert "films, changed" not in (tmp_path / "reports/index.html").read_text()
     films[1:].to_csv(texts / "films.csv")
     run_job(Words(), **files)
     assert references() == 2
 
 
-def test_new_rules_are_no_change_in_a_platform(cli, tmp_path):
-    def changes():
-        index = (tmp_path / "reports/index.html").read_text()
-        return index.partition('<ul class="changes">')[2].partition("</ul>")[0]
-
-    def table():
-        return pd.read_csv(tmp_path / "reports/index.csv")
-
-    shutil.copytree(SAMPLES[0], tmp_path / "reports")
+def test_new_rules_are_no_change_in_a_platform(tmp_path):
+    output = shutil.copytree(SAMPLES[0], tmp_path / "reports")
     (old,) = SAMPLES[0].glob("runs/*")
-    given = pd.read_csv(old / "metrics.csv").status.tolist()
-    manifest = json.loads((old / "manifest.json").read_text())
     # The same model and rows by today's rules, under which every status differs.
     document = CPFEReport.load(old)._document.model_copy(update={"schema_version": 2})
-    for status, expected in (
-        ("pass", "no earlier run under the same rules"),
-        ("fail", "pass → <b>FAIL"),
-    ):
+    for status, expected in (("pass", "Nothing has got worse"), ("fail", "from pass to fail")):
         for _, comparison in document.compared:
             comparison.status = status
-        CPFEReport(document).save("reports")
-        assert expected in changes()
-    assert table().query(f"run_id == '{manifest['run_id']}'").status.tolist() == given
-    assert table().run_id.nunique() == 3
+        CPFEReport(document).save(output)
+        assert expected in (page := (output / "index.html").read_text())
+        assert "from fail to pass" not in page
+    table = pd.read_csv(output / "index.csv")
+    given = pd.read_csv(old / "metrics.csv").status.tolist()
+    assert table[table.run_id == old.name].status.tolist() == given
+    assert (table.run_id.nunique(), table.name.nunique()) == (3, 1)

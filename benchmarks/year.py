@@ -1,0 +1,75 @@
+"""The index after a simulated year of nightly runs on 20 platforms.
+
+The reference changes twice, and on one platform the model gets worse. Run as
+`python -m benchmarks.year [FOLDER]`, with a folder to keep the index and look at it.
+"""
+
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import timed
+from benchmarks.simulated import Population, taken, trials
+from cpfe_ray import CPFEProtocol
+from cpfe_ray.report import history, index
+from cpfe_ray.result import past
+from cpfe_ray.stats.shifts import shifts
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+
+DAYS, ROWS, MIX = 365, 1000, (0.5, 0.3, 0.2)
+NEW_REFERENCES, WORSE_FROM, VICTIM = (110, 250), 205, "site 13"
+RENEWED = (1000, 100, 0)  # rows a night: a fresh sample, a rolling window, a fixed test set
+
+
+def night(day: int) -> dict:
+    edition = sum(day >= each for each in NEW_REFERENCES)
+    data = {"reference": Population(MIX, 2.0).draw(2 * ROWS, [0, edition])}
+    for number in range(1, 21):
+        name, start = f"site {number:02}", day * RENEWED[number % 3]
+        is_worse = name == VICTIM and day >= WORSE_FROM
+        skill = 2.1 - number / 40
+        model = Population(MIX, skill - 0.45, 1.8) if is_worse else Population(MIX, skill)
+        blocks = [model.draw(ROWS, [number, start // ROWS + each]) for each in (0, 1)]
+        both = {key: np.concatenate([each[key] for each in blocks]) for key in blocks[0]}
+        data[name] = taken(both, start % ROWS + np.arange(ROWS))
+    report = CPFEProtocol(data, "reference", n_boot=64, name="production").run()
+    return past.for_manifest(report._document)
+
+
+def noise_alone(number: int) -> dict[str, bool]:
+    """A page's worth of series without any change, with the threshold that the page gives each."""
+    rng, found = np.random.default_rng(number), {}
+    for window in (1, 10, 100):
+        sums = rng.normal(size=(80, DAYS + window)).cumsum(axis=1)
+        series = (sums[:, window:] - sums[:, :-window]) / window**0.5
+        found[f"rows renewed in {window} runs"] = any(
+            shifts(each, np.ones(DAYS), 0.05 / 80) for each in series
+        )
+    return found
+
+
+def main(folder: Path) -> None:
+    output = Location.parse(folder)
+    with ProcessPoolExecutor() as pool:
+        for day, manifest in enumerate(pool.map(night, range(DAYS))):
+            run_id = f"{date(2026, 1, 1) + timedelta(day):%Y%m%d}T020000.000000Z-000000"
+            runs.finish_run(output / "runs" / run_id, {}, manifest)
+    seconds, _ = timed(lambda: index.refresh_index(output), 3)
+    size = (folder / "index.html").stat().st_size
+    print(f"index.html: {size / 1e6:.2f} MB (target 5), written in {seconds:.1f} s")
+    for series in history.series_of(index.past_runs(output)):
+        for change in series.changes:
+            print(f"{series.platform}, day {change.at}: {change.text}")
+    print(f"The truth: {VICTIM} got worse on day {WORSE_FROM}.")
+    for name, alarms in trials(noise_alone, 400).items():
+        print(f"{name}: {alarms.mean():.1%} of 400 pages call out noise")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))

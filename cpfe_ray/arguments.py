@@ -1,0 +1,98 @@
+"""What is checked and explained of a command line, beyond what Hydra does."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from cpfe_ray.errors import InputError, first_line, listed, quoted
+
+PACKAGE = Path(__file__).resolve().parent
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+_AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
+
+
+def refuse_shadowed_files(run: Any) -> None:
+    """Hydra would silently prefer a bundled file to the user's own of the same name."""
+    folders = [Path(s.path) for s in run.runtime.config_sources if s.provider == "command-line"]
+    for group in ("suite", "cluster"):
+        name = f"{group}/{run.runtime.choices.get(group)}.yaml"
+        for folder in folders:
+            if (CONF / name).exists() and (folder / name).exists() and not folder.samefile(CONF):
+                raise InputError(f"{folder / name} has the name of a bundled {group}. Rename it.")
+
+
+def check(arguments: list[str]) -> None:
+    if sum(argument.startswith("platform=") for argument in set(arguments)) > 1:
+        raise InputError(f"platform is given twice, and only the last would count. {_AS_A_LIST}")
+    parser = OverridesParser.create()
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if not equals or not re.fullmatch(r"\+*[\w.]+", key):
+            continue
+        try:
+            parser.parse_override(argument)
+        except HydraException:
+            if value.startswith("{"):
+                raise InputError(
+                    f"Hydra cannot read {key}. Write it in one pair of quotes, as in "
+                    "'label_map={neg:negative,*:null}'. A key that needs quotes goes in a "
+                    "suite, or for a limit by class is the class's index."
+                ) from None
+            if value.startswith("[") and "]" not in value:
+                raise InputError(
+                    f"the list in {key} is not closed. If it has a space, put the whole list in "
+                    "quotes, as in 'platform=[b.csv, c.csv]'."
+                ) from None
+            shown = f"{key}={_hydra_quoted(value)}"
+            for_shell = shlex.quote(shown) if re.search(r'["$`\\!]', shown) else f'"{shown}"'
+            raise InputError(f"Hydra needs quotes around this value. Write {for_shell}.") from None
+
+
+def _hydra_quoted(value: str) -> str:
+    if value.startswith("[") and value.endswith("]"):
+        return f"[{','.join(_hydra_quoted(item.strip()) for item in value[1:-1].split(','))}]"
+    return "'" + value.replace("'", "\\'") + "'"
+
+
+def config_problem(error: Exception) -> str:
+    from cpfe_ray.config import unknown_key
+
+    text = str(error)
+    if key := re.match(r"Could not override '([^']+)'\.\s+To append", text):
+        if (section := key[1].partition(".")[0]) in ("recall_min", "precision_min"):
+            return f"give {section} whole, as in '{section}={{positive:0.8}}'."
+        if key[1].startswith("label_map."):
+            return "give label_map whole, as in 'label_map={neg:negative,spam:null}'."
+        return unknown_key(key[1])
+    if stray := re.match(r"Error parsing override '([^=\n]*)'\n", text):
+        return f"{quoted(stray[1], 200)} is not a key=value setting. {_AS_A_LIST}"
+    if missing := re.search(r"Could not find '(\w+)/([^']+)'", text):
+        group, name = missing.groups()
+        bundled = listed(sorted(path.stem for path in (CONF / group).glob("*.yaml")))
+        return (
+            f'there is no {group} "{name}". Bundled: {bundled}. For your own, pass '
+            f"--config-dir DIR {group}={Path(name).stem}, where DIR holds "
+            f"{group}/{Path(name).stem}.yaml."
+        )
+    return " ".join(text.partition("Config search path")[0].split()) or first_line(error)
+
+
+def sweep_with_baseline(arguments: Sequence[str]) -> str | None:
+    """The argument that sweeps over models or their names, if the baseline is among them."""
+    parser, pattern = OverridesParser.create(), re.compile(r"(model|name|baseline)=")
+    given = {key[1]: parser.parse_override(a) for a in arguments if (key := pattern.match(a))}
+    swept, baseline = given.get("name") or given.get("model"), given.get("baseline")
+    if not (swept and baseline and swept.is_choice_sweep()):
+        return None
+    names = [str(getattr(each, "text", each)) for each in swept.sweep_iterator()]
+    if (name := str(baseline.value())) in names[1:]:
+        raise InputError(
+            f"baseline {quoted(name, 200)} must come first in {swept.key_or_group}=, so that the "
+            "others can be compared with it."
+        )
+    return swept.input_line if name == names[0] else None

@@ -1,0 +1,75 @@
+"""The differences from the baseline, as one table for the page, Markdown and the terminal."""
+
+from dataclasses import dataclass
+
+from cpfe_ray.axes.regression import Regression
+from cpfe_ray.result.schema import MEASURES, WORST_FIRST, Delta, Document, Versus
+
+HEADINGS = "Platform", "Verdict", "Macro AUC", "Macro F1", "Accuracy", "ECE", "Broken", "Fixed"
+_WORDS = {"fail": Regression.outside, "pass": Regression.inside, "inconclusive": "inconclusive"}
+_WIDEST = 10  # margins each way: a platform far beyond does not squeeze the others' plots
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    style: str
+    versus: Versus
+
+    @property
+    def word(self) -> str:
+        return _WORDS[self.versus.status]
+
+    @property
+    def deltas(self) -> list[Delta]:
+        return [getattr(self.versus, name) for name in MEASURES]
+
+    @property
+    def counts(self) -> list[str]:
+        counts = self.versus.broken, self.versus.fixed
+        return ["unpaired" if each is None else f"{each:,}" for each in counts]
+
+    @property
+    def figures(self) -> list[str]:
+        ranged = (f"{points(d.delta)} ({points(d.low)} to {points(d.high)})" for d in self.deltas)
+        return [*("n/a" if "n/a" in each else each for each in ranged), *self.counts]
+
+
+@dataclass(frozen=True)
+class Differences:
+    rows: list[Row]  # the worst first
+    margin: float
+    caption: str
+
+    @classmethod
+    def of(cls, document: Document) -> "Differences":
+        settings, is_gate = document.settings, Regression.name in document.gates
+        rows = [
+            Row(p.name, p.versus.status if is_gate else "information", p.versus)
+            for p in document.platforms
+            if p.versus
+        ]
+        if not rows:
+            return cls([], 0, "")
+        rows.sort(key=lambda r: (WORST_FIRST.index(r.versus.status), r.versus.macro_f1.delta))
+        margin = settings["regression_margin"]
+        caption = (
+            f"This run minus {settings['baseline']}, in points out of 100, with "
+            f"{100 * (1 - settings['alpha']):g}% intervals. AUC and F1 may each fall by "
+            f"{100 * margin:g}; a lower ECE is better. Broken texts are those that only the "
+            "baseline gets right."
+        )
+        return cls(rows, margin, caption)
+
+    @property
+    def reach(self) -> float:
+        """How far the plots go on each side of zero."""
+        ends = (abs(end or 0) for r in self.rows for d in r.deltas[:2] for end in (d.low, d.high))
+        return max(min(max(ends), max(_WIDEST * self.margin, 0.2)), 1.5 * self.margin, 0.01)
+
+    def along(self, value: float) -> str:
+        return f"{50 + 50 * min(max(value / self.reach, -1), 1):.1f}%"
+
+
+def points(share: float | None) -> str:
+    return "n/a" if share is None else f"{round(100 * share, 1) + 0.0:+.1f}"

@@ -1,0 +1,168 @@
+"""An earlier run as a baseline, and what comes of meeting today's rows with its own."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.data.labels import spelling
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.result import rows
+from cpfe_ray.result.schema import Document, MatchedBy, Performance
+from cpfe_ray.stats import matching
+from cpfe_ray.stats.census import Others
+from cpfe_ray.stats.differences import Difference, agree, alike, differences
+from cpfe_ray.stats.predictions import EMPTY, Predictions
+from cpfe_ray.stats.sampling import Sampling, design_of
+
+Files = Sequence[Callable[[], bytes]]
+_AGAIN = "Audit the baseline's model again on these rows, and compare with that run."
+_NAME_IDS = "Give the rows ids in both runs (columns.id), so that they can be matched."
+
+
+@dataclass(frozen=True)
+class Paired:
+    matched_by: MatchedBy
+    class_sizes: np.ndarray
+    sampling: Sampling
+    differences: dict[str, Difference]
+    is_same: bool
+    fixed: int
+    broken: int
+    relabelled: int
+    rewritten: int  # rows of one id whose texts differ
+    worst: np.ndarray  # where the most confident broken rows are among today's
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    why: str
+    remedy: str
+    performance: Performance
+    alpha: float  # of its intervals
+    groups: int | None
+    order: list[int]  # where each of today's classes is among its own
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    """One platform in the baseline. A worker needs no more to compare with it."""
+
+    files: Files
+    has_ids: bool
+    classes: list[str]  # as the baseline spells them, in today's order
+    without_rows: Unpaired
+
+    def meet(
+        self,
+        now: Predictions,
+        keys: Mapping[str, pa.ChunkedArray],
+        others: Others | None,
+        n_bins: int,
+        n_worst: int = 0,
+    ) -> Paired | Unpaired:
+        """`now` is in the input's order. `keys` has its own ids and its texts' hashes, if any."""
+        if not self.files:
+            return self.without_rows
+        wanted = [key for key in keys if key != "id" or self.has_ids]
+        then, theirs = rows.read((read() for read in self.files), self.classes, wanted)
+        by, partners = _partners(now, keys, then, theirs)
+        matched = np.flatnonzero(partners >= 0)
+        if 2 * len(matched) < len(now):
+            return self._unmatched(by, len(matched), len(now), len(then))
+        rewritten = 0
+        if "text_hash" in theirs:
+            ours, hashes = keys["text_hash"].to_numpy(), theirs["text_hash"].to_numpy()
+            rewritten = int((ours[matched] != hashes[partners[matched]]).sum())
+        if others and len(matched) < len(now):
+            others = partial(_with_unmatched, others, now.take(np.flatnonzero(partners < 0)))
+        now, then = now.take(matched), then.take(partners[matched])
+        order = now.content_order(*then.scores.T)
+        now, then = alike(now.take(order)), alike(then.take(order))
+        relabelled, then = int((now.labels != then.labels).sum()), replace(then, labels=now.labels)
+        design, sampling = design_of(now, others)
+        if sampling.unseen and now.weights is None:
+            return replace(self.without_rows, why="a predicted class has no matched row")
+        gain = 1 * (now.predicted == now.labels) - (then.predicted == now.labels)
+        broken = np.flatnonzero(gain < 0)
+        worst = broken[np.argsort(-now.take(broken).sureness, kind="stable")[:n_worst]]
+        return Paired(
+            by,
+            now.class_sizes,
+            sampling,
+            differences(now, then, design, n_bins),
+            agree(now, then),
+            int((gain > 0).sum()),
+            len(broken),
+            relabelled,
+            rewritten,
+            matched[order[worst]],
+        )
+
+    def _unmatched(self, by: MatchedBy, matched: int, n: int, n_then: int) -> Unpaired:
+        if by == "position":
+            differ = "labels differ row by row" if n == n_then else "numbers of rows differ"
+            why = f"the runs share neither ids nor texts, and their {differ}"
+            return replace(self.without_rows, why=why, remedy=_NAME_IDS)
+        what = "id" if by == "id" else "text"
+        return replace(self.without_rows, why=f"only {matched:,} of {n:,} rows match by {what}")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    run_id: str | None
+    platforms: dict[str, Counterpart]
+
+    @classmethod
+    def of(cls, document: Document, files: Files, classes: Sequence[str]) -> "Baseline":
+        name, theirs = document.model_name, {spelling(each): each for each in document.classes}
+        if sorted(theirs) != sorted(map(spelling, classes)):
+            raise InputError(
+                f"baseline {quoted(name, 200)} has the classes ({listed(document.classes)}), and "
+                f"this run has ({listed(classes)}). Audit both with the same classes."
+            )
+        in_order, left = [theirs[spelling(each)] for each in classes], iter(files)
+        why, alpha = "the baseline was stored without rows", document.settings["alpha"]
+        order = list(map(document.classes.index, in_order))
+        platforms = {
+            p.name: Counterpart(
+                list(islice(left, p.rows.files)),
+                p.rows.has_ids,
+                in_order,
+                Unpaired(why, _AGAIN, p.performance, alpha, p.groups, order),
+            )
+            for p in document.platforms
+        }
+        return cls(name, document.run_id, platforms)
+
+    def check_shares(self, names: Iterable[str]) -> None:
+        if self.platforms.keys().isdisjoint(names := list(names)):
+            raise InputError(
+                f"baseline {quoted(self.name, 200)} has none of these platforms ({listed(names)}), "
+                f"only {listed(self.platforms)}. Give them the same names in both runs: a file's "
+                "is its stem, unless a suite names it."
+            )
+
+
+def _partners(
+    now: Predictions,
+    keys: Mapping[str, pa.ChunkedArray],
+    then: Predictions,
+    theirs: Mapping[str, pa.ChunkedArray],
+) -> tuple[MatchedBy, np.ndarray]:
+    if "id" in theirs:
+        return "id", matching.by_id(keys["id"], theirs["id"])
+    if "text_hash" in theirs:
+        hashes = (each["text_hash"].to_numpy() for each in (keys, theirs))
+        return "text_hash", matching.by_hash(*hashes)
+    return "position", matching.by_position(now.labels, then.labels)
+
+
+def _with_unmatched(others: Others, unmatched: Predictions) -> Iterator[Predictions]:
+    """They count as unlabelled, so that the matched rows still stand for the whole platform."""
+    yield from others()
+    yield replace(unmatched, labels=np.full(len(unmatched), EMPTY))

@@ -1,0 +1,102 @@
+"""What a run's manifest holds of it, so that the index and a search by name read no report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cpfe_ray.result.accessors import headline_row, status_row
+from cpfe_ray.result.migrations import FORMAT_1_RULES, add_accuracy_interval
+from cpfe_ray.result.schema import PRECOMPUTED, Document, Estimate, Platform
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: str
+    run_id: str
+    name: str
+    model: str
+    revision: str | None
+    reference: str
+    reference_fingerprint: str
+    classes: list[str]
+    settings: dict[str, Any]
+    platforms: list[Row]
+    format: int = 1
+
+    @property
+    def has_regressed(self) -> bool:
+        return any(row.get("versus_status") == "fail" for row in self.platforms)
+
+
+def for_manifest(document: Document) -> dict[str, Any]:
+    model = document.provenance.model
+    settings: dict[str, Any] = dict(document.settings)
+    if model and document.provenance.config:
+        attribution = document.provenance.config["attribution"]
+        settings |= {"precision": model.precision, "max_length": model.max_length}
+        settings |= {f"attribution.{key}": value for key, value in attribution.items()}
+    headline = {
+        "name": document.model_name,
+        "model": model.name if model else PRECOMPUTED,
+        "revision": model.revision if model else None,
+        "reference": document.reference,
+        "reference_fingerprint": document.platforms[0].fingerprint,
+        "classes": document.classes,
+        "settings": settings,
+        "format": document.schema_version,
+        "platforms": [headline_row(p) | status_row(p) | _further(p) for p in document.platforms]
+        + [{"platform": failed.name, "status": "error"} for failed in document.failed],
+    }
+    return {"headline": headline, "former_fingerprint": document.provenance.former_fingerprint}
+
+
+def runs_of(manifests: Sequence[tuple[str, dict[str, Any]]]) -> list[Run]:
+    """From folders' names and manifests. Version 0.1's runs get the fingerprint that a later run
+    found for the same reference rows, so that the upgrade is no change of reference.
+    """
+    runs = [_completed(folder, each["run_id"], each["headline"]) for folder, each in manifests]
+    current = {
+        manifest.get("former_fingerprint"): run.reference_fingerprint
+        for (_, manifest), run in zip(manifests, runs, strict=True)
+    }
+    return [
+        replace(run, reference_fingerprint=current.get(stored, stored))
+        for run in runs
+        if (stored := run.reference_fingerprint)
+    ]
+
+
+def _completed(folder: str, run_id: str, headline: dict[str, Any]) -> Run:
+    settings, rows = FORMAT_1_RULES | headline["settings"], list(map(dict, headline["platforms"]))
+    for row in rows:
+        add_accuracy_interval(row, settings["alpha"])
+    given: dict[str, Any] = (
+        {"name": headline["model"]} | headline | {"settings": settings, "platforms": rows}
+    )
+    return Run(folder, run_id, **given)
+
+
+def _further(platform: Platform) -> Row:
+    performance, sampling, lowest = platform.performance, platform.sampling, _lowest_di(platform)
+    uses = {
+        "weights": sampling and sampling.has_weights,
+        "groups": platform.groups,
+        "unlabelled rows": platform.unlabelled,
+    }
+    return {
+        "accuracy_low": performance.accuracy_low,
+        "accuracy_high": performance.accuracy_high,
+        "lowest_di": lowest.value,
+        "lowest_di_low": lowest.low,
+        "lowest_di_high": lowest.high,
+        "design": ", ".join(name for name, is_used in uses.items() if is_used) or None,
+        "versus_status": platform.versus and platform.versus.status,
+    }
+
+
+def _lowest_di(platform: Platform) -> Estimate:
+    impacts = [each.impact for each in platform.comparison.equity] if platform.comparison else []
+    defined = (each for each in impacts if each.value is not None)
+    return min(defined, key=lambda each: each.value or 0, default=Estimate(n=0))

@@ -1,0 +1,135 @@
+"""Two models on the same rows. A difference's error comes from that of its rows' influence values,
+in which whatever the models share cancels.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cpfe_ray.stats import intervals
+from cpfe_ray.stats.calibration import Bins, bin_of, noise_bias
+from cpfe_ray.stats.design import Design
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.ranking import weighted_aucs
+from cpfe_ray.stats.rates import class_f1, f1_slope
+
+
+class _Measured(NamedTuple):
+    value: float
+    influence: np.ndarray
+    # By true and predicted class: what the value loses as a unit of weight moves there from right.
+    cost: np.ndarray | float = 1.0
+    bins: tuple[np.ndarray, np.ndarray] | None = None  # an ECE's gaps, and their errors
+
+    def bias(self, z: float) -> float:
+        return noise_bias(*self.bins, z) if self.bins else 0.0
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The default is that of two models that agree on every row."""
+
+    delta: float = 0.0
+    se: float = 0.0
+    freedom: float = math.inf
+    rows: float = math.inf  # in a plain sample of this size, one row moves a share as far
+    strata: tuple[float, ...] = ()
+    sides: tuple[_Measured, ...] = ()  # now and then, without their rows
+
+    def interval(self, z: float) -> intervals.Interval:
+        """Few disagreements are no certainty: it also allows for rows that went unseen."""
+        half = math.hypot(
+            intervals.student(z, self.freedom) * self.se, intervals.unseen_share(self.rows, z)
+        )
+        down, up = (side.bias(z) for side in self.sides) if self.sides else (0.0, 0.0)
+        low, high = max(self.delta - half - down, -1.0), min(self.delta + half + up, 1.0)
+        return intervals.Interval(self.delta, low, high, strata=self.strata)
+
+
+def agree(now: Predictions, then: Predictions) -> bool:
+    return np.array_equal(now.scores, then.scores) and np.array_equal(now.predicted, then.predicted)
+
+
+def differences(
+    now: Predictions, then: Predictions, design: Design, n_bins: int
+) -> dict[str, Difference]:
+    """Now minus then. There is no AUC where the rows have one true class."""
+    sides = design.weighted(now), design.weighted(then)
+    heft, is_same = _heft(now, design), agree(now, then)
+    measures = {
+        "macro_auc": _auc,
+        "macro_f1": _f1,
+        "accuracy": _accuracy,
+        "ece": lambda rows: _ece(rows, n_bins, design.clumping),
+    }
+    if np.count_nonzero(now.class_sizes) < 2:
+        del measures["macro_auc"]
+    return {
+        name: Difference() if is_same else _difference(design, heft, *map(measure, sides))
+        for name, measure in measures.items()
+    }
+
+
+def _difference(design: Design, heft: np.ndarray, *sides: _Measured) -> Difference:
+    now, then = sides
+    influence = now.influence - then.influence
+    return Difference(
+        now.value - then.value,
+        math.sqrt(design.variance(influence)),
+        design.freedom,
+        1 / max((heft * now.cost).max(), design.clumping / design.effective_rows),
+        design.shares(influence),
+        tuple(_Measured(each.value, np.empty(0), bins=each.bins) for each in sides),
+    )
+
+
+def _heft(rows: Predictions, design: Design) -> np.ndarray:
+    """By true and predicted class, the weight of a further row that one model alone gets right."""
+    weights, k = design.weights[: len(rows)], rows.n_classes
+    squares, sums = (np.bincount(rows.predicted, each, k) for each in (weights**2, weights))
+    usual = np.divide(squares, sums, np.full(k, 1 / design.effective_rows), where=sums > 0)
+    return np.maximum.outer(usual, usual) * design.clumping
+
+
+def _auc(rows: Predictions) -> _Measured:
+    values, influence = [], np.zeros(len(rows))
+    for _, value, own in weighted_aucs(rows):
+        values.append(value)
+        influence += own
+    mix = rows.confusion.sum(axis=1) / len(rows)
+    # A row that turns wrong is taken to rank as if by chance, for both of its classes.
+    as_true = np.divide(0.5, mix, np.zeros(len(mix)), where=mix > 0)
+    cost = np.add.outer(as_true, 0.5 / np.maximum(1 - mix, 1e-300)) / len(values)
+    np.fill_diagonal(cost, 0)
+    return _Measured(float(np.mean(values)), influence / len(values), cost)
+
+
+def _f1(rows: Predictions) -> _Measured:
+    shares = rows.confusion / len(rows)
+    classes = np.flatnonzero(~np.isnan(values := class_f1(shares)))
+    slope = f1_slope(shares, classes) / len(classes)
+    cost = slope.diagonal()[:, None] - slope
+    return _Measured(float(values[classes].mean()), slope[rows.labels, rows.predicted], cost)
+
+
+def _accuracy(rows: Predictions) -> _Measured:
+    correct = 1.0 * (rows.predicted == rows.labels)
+    return _Measured(float(np.average(correct, weights=rows.weights)), correct)
+
+
+def _ece(rows: Predictions, n_bins: int, clumping: float) -> _Measured:
+    confidence, correct = rows.confidence, rows.likeliest == rows.labels
+    bins, index = Bins.of(confidence, correct, n_bins, rows.weights), bin_of(confidence, n_bins)
+    gaps, by_row = (bins.correct - bins.confidence) / len(rows), correct - confidence
+    noise = np.sqrt(clumping * np.bincount(index, (rows.weights * by_row) ** 2, n_bins)) / len(rows)
+    influence = by_row * np.where(gaps > 0, 1, -1)[index]
+    return _Measured(bins.ece, influence, bins=(np.abs(gaps), noise + 1e-15))
+
+
+def alike(rows: Predictions) -> Predictions:
+    """Stored rows do not say that they came from one column, so both sides go by the scores."""
+    scores = rows.scores
+    is_one = rows.n_classes == 2 and np.array_equal(scores[:, 0], 1 - scores[:, 1])
+    return replace(rows, from_one_column=is_one)

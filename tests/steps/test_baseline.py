@@ -1,0 +1,255 @@
+"""A run against a baseline: which run that is, how rows are matched, and what the gate does."""
+
+import html
+import json
+import re
+import shutil
+from pathlib import Path
+
+import cmarkgfm
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import cpfe_ray
+from cpfe_ray import CPFEProtocol, CPFEReport, InputError
+from cpfe_ray.axes.regression import Regression
+from cpfe_ray.data import shards
+from cpfe_ray.steps import keep
+from tests.support import CLASSES, ROOT, audit, axes_of, rival, score_frame, simulate, status_of
+
+OLD = {name: simulate(800, 3, 2, seed) for seed, name in enumerate("abc")}
+GATE = "gates=[regression]", "fail_on=fail"
+
+
+def frames(worse=""):
+    return {n: score_frame(rival(side, 3 if n in worse else 0.02)) for n, side in OLD.items()}
+
+
+def of(tables, **settings):
+    return cpfe_ray.audit(tables, "a", n_boot=2, **settings)
+
+
+def first_screen(report):
+    return repr(report).splitlines()[1:]
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    """The command on a folder of scores, which is also the model's name."""
+    sets = {"old": {n: score_frame(side) for n, side in OLD.items()}, "good": frames()}
+    for model, tables in (sets | {"bad": frames("b"), "bad_at_home": frames("a")}).items():
+        (tmp_path / model).mkdir()
+        for name, table in tables.items():
+            table.to_csv(tmp_path / model / f"{name}.csv", index=False)
+
+    def invoke(model, *more):
+        named = () if any(each.startswith("name=") for each in more) else (f"name={model}",)
+        return cli(f"reference={model}/a.csv", f"platform={model}/*.csv", "n_boot=2", *named, *more)
+
+    return invoke
+
+
+def test_the_gates_exit_codes(run):
+    run("good", "baseline=old").assert_refused('"old"', "no runs")
+    run("old", *GATE).assert_refused("needs a baseline")
+    assert run("old").code == 0
+    for _ in range(2):
+        outcome = run("bad", "baseline=old", *GATE)
+        assert outcome.code == 3
+    was, now = (
+        side.filter(like="prob").idxmax(axis=1).str[5:] == side.label
+        for side in (score_frame(OLD["b"]), frames("b")["b"])
+    )
+    counts = f"{(was & ~now).sum()} texts broken, {(now & ~was).sum()} fixed"
+    assert f"Against old: no worse on 2 platforms; worse on b: {counts}." in outcome.text
+    assert "To do: Keep old." in outcome.text
+    assert run("good", "baseline=old", *GATE).code == 0
+    misspelt = run("good", "baseline=odl", *GATE)
+    assert (misspelt.code, '"good", "bad", "old"' in misspelt.text) == (2, True)
+    assert "failed on regression in all its runs" in run("bad", "baseline=bad", *GATE).text
+
+
+def test_the_reference_counts_too_unless_regression_is_no_gate(run):
+    run("old")
+    outcome = run("bad_at_home", "baseline=old", *GATE)
+    assert (outcome.code, outcome.report.versus["a"]["status"]) == (3, "fail")
+    assert {each["status"] for each in outcome.report.deployment_readiness().values()} == {"pass"}
+    assert "a  FAIL" in outcome.text
+    assert run("bad_at_home", "baseline=old", "gates=[calibration]", "fail_on=fail").code == 0
+
+
+def test_a_nightly_run_stays_red_until_its_regression_is_accepted(run):
+    nightly = "name=prod", "baseline=prod", "gates=[regression]", "fail_on=inconclusive"
+    first = run("old", *nightly)
+    assert (first.code, first.report.versus) == (0, {})
+    assert axes_of(first.report)["regression"]["status"] == "not_evaluated"
+    assert [run(model, *nightly).code for model in ("old", "bad", "bad")] == [0, 3, 3]
+    latest = max(first.output.glob("runs/*"))
+    assert "worse than its baseline, prod" in (first.output / "index.html").read_text()
+    assert run("bad", *nightly, f"baseline={latest}").code == 0
+    assert run("bad", *nightly).code == 0
+
+
+def test_a_sweep_compares_each_run_with_the_baselines_run_on_its_platform(run, cli):
+    files = "reference='${name}/a.csv'", "platform='${name}/b.csv','${name}/c.csv'", "n_boot=2"
+    cli("-m", "name=bad,old", "baseline=old", *files).assert_refused("must come first")
+    run("bad", "name=old")  # an earlier run, which the sweep's own replaces
+    outcome = cli("-m", "name=old,bad", "baseline=old", *files, *GATE)
+    reports = map(CPFEReport.load, sorted(outcome.output.glob("runs/*"))[1:])
+    found = [{name: each["status"] for name, each in r.versus.items()} for r in reports]
+    assert found == [{}, {"a": "pass", "b": "fail"}, {}, {"a": "pass", "c": "pass"}]
+    assert outcome.code == 3
+
+
+def test_job_and_library_give_the_same_bits_from_many_files(run, monkeypatch):
+    monkeypatch.setattr(keep, "_FILE_BYTES", 1)
+    monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 20_000)
+    old = run("old").report
+    assert len(list(Path("reports").glob("runs/*/rows/*"))) > 6
+    data = {name: rival(side, 3 if name == "b" else 0.02) for name, side in OLD.items()}
+    ours = CPFEProtocol(data, "a", classes=CLASSES, n_boot=2, baseline=old).run()
+    assert run("bad", "baseline=old").report.versus == ours.versus
+    assert ours.metrics()["b/versus_macro_f1"] == ours.versus["b"]["macro_f1"]["delta"]
+
+
+@pytest.mark.parametrize("by", ["id", "text_hash"])
+def test_rows_are_matched_in_any_order_and_judged_on_todays_labels(by):
+    key, columns = ("key", {"id": "key"}) if by == "id" else ("text", {})
+    old, new = (
+        {n: t.assign(**{key: range(800)}) for n, t in each.items()}
+        for each in (frames(), frames("b"))
+    )
+    new["b"].loc[:4, "label"] = (
+        new["b"].label[:5].map(dict(zip(CLASSES, CLASSES[1:] + CLASSES[:1], strict=True)))
+    )
+    kept = new["b"][:700]
+    new["b"] = pd.concat([kept, kept[:50].assign(**{key: range(900, 950)})]).sample(
+        frac=1, random_state=0
+    )
+    report = of(new, columns=columns, baseline=of(old, columns=columns))
+    found = report.versus["b"]
+    assert [found[k] for k in ("paired", "matched_by", "n", "relabelled")] == [True, by, 700, 5]
+    now, then = (
+        (t[:700].filter(like="prob").idxmax(axis=1).str[5:] == kept.label).mean()
+        for t in (kept, old["b"])
+    )
+    assert found["accuracy"]["delta"] == pytest.approx(now - then)
+    assert "5 labels changed since the baseline's run, on b." in repr(report)
+    assert "lacks some rows of b" in repr(report)
+
+
+def test_ids_that_stand_for_other_texts_head_the_report():
+    old, new = (
+        {n: t.assign(key=range(800), text=range(s, s + 800)) for n, t in frames().items()}
+        for s in (0, 1)
+    )
+    report = of(new, columns={"id": "key"}, baseline=of(old, columns={"id": "key"}))
+    assert "The ids stand for other texts" in first_screen(report)[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "rows", "cause"),
+    [
+        (lambda table: table, False, "stored without rows"),
+        (lambda table: table[::-1], True, "labels differ row by row"),
+        (lambda table: table[1:], True, "numbers of rows differ"),
+        (
+            lambda table: table.assign(text=range(401, 1201)),
+            True,
+            "only 399 of 800 rows match by text",
+        ),
+    ],
+)
+def test_without_matches_the_comparison_is_unpaired_and_says_so(change, rows, cause):
+    old = {
+        name: t.assign(text=range(800)) if "text" in cause else t for name, t in frames().items()
+    }
+    baseline = cpfe_ray.audit(old, "a", rows=rows)
+    report = cpfe_ray.audit({n: change(t) for n, t in frames("b").items()}, "a", baseline=baseline)
+    found, sides = report.versus["b"], [each.performance["b"] for each in (report, baseline)]
+    assert [found[key] for key in ("paired", "broken", "status")] == [False, None, "fail"]
+    assert found["macro_auc"]["delta"] == sides[0]["macro_auc"] - sides[1]["macro_auc"]
+    assert found["macro_auc"]["se"] == pytest.approx(
+        np.hypot(*(s["macro_auc_se"] for s in sides)), 0.03
+    )
+    assert re.search(f"unpaired on .*, as .*{cause}", repr(report))
+
+
+def test_the_releases_run_is_an_unpaired_baseline_by_its_models_name(cli):
+    sample = shutil.copytree(ROOT / "tests/samples/format-1", "reports")
+    name = json.loads(next(Path(sample).rglob("report.json")).read_text())["provenance"]["model"][
+        "name"
+    ]
+    outcome = cli("suite=demo_scores", f"baseline={name}", "n_boot=64", *GATE)
+    assert "stored without rows" in outcome.text
+    assert "To do: Audit the baseline's model again" in outcome.text
+    assert "not compared on products" in outcome.text or "not compared on clinic" in outcome.text
+
+
+def test_refusals(run):
+    old = run("old").report
+    two = simulate(100, 2, 1)
+    with pytest.raises(InputError, match=r"has the classes \(calm, glad, sad\), and this run has"):
+        audit(two, two, baseline=old)
+    with pytest.raises(InputError, match="must be a CPFEReport"):
+        audit(two, two, baseline="old")
+    with pytest.raises(InputError, match="give output"):
+        of(frames(), baseline="old")
+    with pytest.raises(InputError, match=r"none of these platforms \(x, y\), only a, b, c"):
+        cpfe_ray.audit(dict(zip("xy", frames().values(), strict=False)), "x", baseline=old)
+    next(Path("reports").glob("runs/*/rows/*")).write_bytes(b"")
+    outcome = run("good", "baseline=old")
+    assert (outcome.code, "has changed since it was written" in outcome.text) == (2, True)
+    assert len(list(Path("reports").glob("runs/*"))) == 1
+
+
+def test_its_checks_count_in_the_joint_correction(monkeypatch):
+    seen, assess = set(), Regression.assess
+    monkeypatch.setattr(
+        Regression, "assess", lambda axis, pair: seen.add(pair.joint_z) or assess(axis, pair)
+    )
+    report = of(frames(), baseline=of(frames()))
+    # On each of two platforms, ten of the other axes and two of its own; and two on the reference.
+    assert list(seen) == [pytest.approx(stats.norm.isf(0.05 / 26 / 2))]
+    assert report.to_dict()["settings"]["gates"][-1] == "regression"
+    assert "regression" not in axes_of(of(frames()))
+
+
+def test_the_margin_decides_and_a_rare_class_leaves_it_open():
+    baseline = of(frames())
+    for margin, status in ((0.02, "fail"), (0.5, "pass")):
+        report = of(frames("b"), baseline=baseline, regression_margin=margin, gates=["regression"])
+        assert status_of(report) == status
+    rare = simulate(400, 3, 2, mix=[0.5, 0.49, 0.01])
+    found = audit(rare, rival(rare, 3), baseline=audit(rare, rare)).versus["b"]
+    assert (found["status"], "where 10 are needed" in found["reason"]) == ("inconclusive", True)
+
+
+def test_broken_texts_come_first(monkeypatch):
+    monkeypatch.setattr(keep, "_FILE_BYTES", 1)
+    monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 100)
+    old = pd.DataFrame({"label": [0, 1] * 20, "prob": [0.1, 0.9] * 20})
+    old["text"] = [f"text {index}" for index in old.index]
+    old.loc[[3, 5], "prob"] = 0.01, 0.02
+    new = old.copy()
+    new.loc[[7, 37], "prob"] = 0.4, 0.3
+    report = of({"a": old[8:], "b": new}, examples=3, baseline=of({"a": old[8:], "b": old}))
+    page = html.unescape(report._repr_html_())
+    assert re.findall(r"<td>text (\d+)", page) == ["37", "7", "3"]
+    assert page.count("the baseline was right") == 2
+
+
+def test_markdown_opens_with_the_answer_and_names_stay_text(tmp_path):
+    odd, name = "a|b`*c*", "@x|<y>"
+    data = {"a": OLD["a"], odd: OLD["b"]}
+    baseline = CPFEProtocol(data, "a", n_boot=2, name=name).run()
+    report = CPFEProtocol(data | {odd: rival(OLD["b"], 3)}, "a", n_boot=2, baseline=baseline).run()
+    folder = Path(report.save(tmp_path))
+    page = cmarkgfm.github_flavored_markdown_to_html((folder / "report.md").read_text())
+    assert page.startswith(f"<h3>Against <code>{html.escape(name)}</code>: no worse on a; worse on")
+    assert f"<td><code>{odd}</code></td>\n<td>❌ worse</td>" in page
+    plain = pd.read_csv(Path(baseline.save(tmp_path), "metrics.csv")).columns.tolist()
+    assert pd.read_csv(folder / "metrics.csv").columns.tolist()[: len(plain)] == plain
+    assert CPFEReport.load(folder).versus == report.versus
