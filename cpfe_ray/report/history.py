@@ -138,16 +138,18 @@ def _stretches(length: int, marks: Sequence[Mark], *kinds: str) -> Iterator[rang
 
 
 def _of_status(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[Change]:
-    """From one settled status to the other, under the same rules and reference. To or from
-    inconclusive is noise.
+    """From one settled status to the other, under the same rules. To or from inconclusive is
+    noise, and a change that comes with a new reference need not be the platform's doing.
     """
     statuses = [row["status"] for _, row in points]
-    for stretch in _stretches(len(points), marks, "rules", "reference"):
+    references = {mark.at for mark in marks if mark.kind == "reference"}
+    for stretch in _stretches(len(points), marks, "rules"):
         settled = [at for at in stretch if statuses[at] in ("pass", "fail")]
         for before, at in pairwise(settled):
             if statuses[before] != statuses[at]:
                 text = f"Status went from {statuses[before]} to {statuses[at]}"
-                yield Change(at, "status", text, "pass" not in statuses[at:])
+                is_own = references.isdisjoint(range(before + 1, at + 1))
+                yield Change(at, "status", text, is_own and "pass" not in statuses[at:])
 
 
 def _of_baseline(points: Sequence[Point]) -> Iterator[Change]:

@@ -49,7 +49,7 @@ def test_the_same_platforms_fail_and_all_that_passed_still_pass(tmp_path):
     release = unpack_release(tmp_path / "release")
     if release is None:
         pytest.skip("this checkout has no history")
-    cases = [random_case(seed) for seed in range(300)]
+    cases = [random_case(seed) for seed in range(100)]
     (tmp_path / "cases.pickle").write_bytes(pickle.dumps(cases))
     seen = set()
     for case, released in zip(

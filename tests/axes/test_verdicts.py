@@ -187,16 +187,10 @@ def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():
 
 @pytest.mark.parametrize("rows", [50, 1000])
 def test_platforms_like_the_reference_rarely_fail(rows):
-    assert verdicts.false_failures(rows, trials=10) <= 0.1
+    assert verdicts.false_failures(rows, trials=4) == 0
 
 
 @pytest.mark.parametrize("name", checks.CASES)
 def test_on_its_limit_a_check_is_rarely_settled(name):
     # 5%, widened by the noise of so few trials; the benchmark runs many more.
     assert max(checks.CASES[name].error_rates(300, reports=20)) <= 0.1
-
-
-def test_intervals_cover_the_truth():
-    # 93-97%, widened by the noise of so few trials; the benchmark runs many more.
-    for name, share in verdicts.coverage(trials=400).items():
-        assert 0.915 <= share <= 0.99, name

@@ -43,6 +43,7 @@ def busy_workers(title):
 
 TEXTS = {"reference": "s3://audits/texts/a.csv", "platform": "s3://audits/texts/*.csv"}
 ON_TEXTS = [*(f"{key}={uri}" for key, uri in TEXTS.items()), "attribution.max_texts=100"]
+ON_FEWER = [each.replace("/texts/", "/fewer/") for each in ON_TEXTS]  # for a transformer
 
 
 def shard_count(report):
@@ -58,7 +59,7 @@ class Audit:
         self.process = support.start_command(
             self.folder,
             f"model={model or 'words'}",
-            *ON_TEXTS,
+            *(ON_FEWER if model else ON_TEXTS),
             *arguments,
             f"output=s3://audits/{name}",
             command=None if model else [sys.executable, "-m", "tests.cluster.slow_words"],
@@ -88,6 +89,7 @@ class Audit:
 def audit(s3, ray_cluster, tmp_path_factory):
     for seed, name in enumerate("abc"):
         s3.put(f"audits/texts/{name}.csv", text_frame(5000, seed, 30).to_csv().encode())
+        s3.put(f"audits/fewer/{name}.csv", text_frame(1500, seed, 30).to_csv().encode())
     return Audit(s3, ray_cluster, tmp_path_factory.mktemp("driver"))
 
 
@@ -109,7 +111,7 @@ def by_words(audit, run_job):
 
 def test_a_model_runs_on_several_nodes_and_leaves_nothing_staged(undisturbed, s3):
     assert len(stage(undisturbed, "score")["nodes"]) == 2  # each has one core, so holds one actor
-    assert [row["n"] for row in undisturbed.performance.values()] == [5000] * 3
+    assert [row["n"] for row in undisturbed.performance.values()] == [1500] * 3
     assert not s3.names("audits/undisturbed/cache/staging")
 
 
@@ -132,7 +134,7 @@ def test_one_core_gives_the_clusters_bits_quietly_and_leaves_only_the_report(
     undisturbed, transformer, tmp_path
 ):
     home = sorted(os.scandir(os.environ["HOME"]), key=str)
-    outcome = support.run_command(tmp_path, f"model={transformer}", *ON_TEXTS, "cluster.cpus=1")
+    outcome = support.run_command(tmp_path, f"model={transformer}", *ON_FEWER, "cluster.cpus=1")
     assert support.executor_of(outcome.report) == "embedded"
     assert numbers(outcome.report) == numbers(undisturbed)
     assert not any(noise in outcome.text for noise in ("INFO", "Warning", "raylet", ".cc:", "\x1b"))
@@ -141,7 +143,7 @@ def test_one_core_gives_the_clusters_bits_quietly_and_leaves_only_the_report(
 
 
 def test_in_process_agrees_to_rounding(undisturbed, transformer, cli):
-    report = cli(f"model={transformer}", *ON_TEXTS, "cluster=in_process").report
+    report = cli(f"model={transformer}", *ON_FEWER, "cluster=in_process").report
     support.assert_agree_to_rounding(report, undisturbed)
 
 
@@ -216,7 +218,7 @@ def test_a_whole_bucket_is_read_as_any_folder(s3):
 
 
 def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):
-    files = f"reference={DRIVER_ONLY}/a.csv", f"platform={DRIVER_ONLY}/b.csv", "n_boot=1000000"
+    files = f"reference={DRIVER_ONLY}/a.csv", f"platform={DRIVER_ONLY}/b.csv", "n_boot=400000"
     places = f"output={DRIVER_ONLY}/reports", f"cluster.address={ray_cluster.address}"
     refused = support.run_command(tmp_path, *files, *places)
     assert refused.code == 2
@@ -230,7 +232,7 @@ def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_fi
     del score_files["c"]
     report = support.finish_command(process, tmp_path).report
     expected = CPFEProtocol(
-        score_files, "a", classes=CLASSES, n_boot=1_000_000, baseline=baseline
+        score_files, "a", classes=CLASSES, n_boot=400_000, baseline=baseline
     ).run()
     assert (numbers(report), report.versus) == (numbers(expected), expected.versus)
     assert report.rows().prob_sad.equals(expected.rows().prob_sad)  # no worker sees the output

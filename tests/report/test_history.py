@@ -60,7 +60,8 @@ def test_new_rules_or_a_new_reference_are_no_change_in_a_platform(history):
     history(GOOD)
     strict = history(GOOD, recall_min=0.99)
     assert [row["status"] for _, row in strict.points] == ["pass", "fail"]
+    assert strict.changes == []
     history(GOOD)
     series = history(GOOD, POOR)
     assert series.points[-1].row["lowest_di"] == pytest.approx(0.6)
-    assert series.changes == []
+    assert series.harms == []

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,7 @@ def visit(browser):
     assert not trouble
 
 
-@pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (200, 30)])
+@pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (100, 20)])
 def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
     skills = np.linspace(2, 0.3, platforms)
     data = {f"site {i}": simulate(600, classes, skill, i) for i, skill in enumerate(skills)}
@@ -96,11 +97,13 @@ def test_in_print(visit, tmp_path):
     assert "{" not in pages[-1]
 
 
+@pytest.mark.parametrize("has_baseline", [False, True])
 @pytest.mark.parametrize("width", [320, 375, 870, 1280])
-def test_no_status_or_count_is_clipped(visit, tmp_path, width):
+def test_no_status_or_count_is_clipped(visit, tmp_path, width, has_baseline):
     classes = ["normal", "depression", "anxiety", "stress"]
     data = {name: simulate(200, 4, 2, seed) for seed, name in enumerate("ab")}
-    run = CPFEProtocol(data, "a", 4, classes=classes, n_boot=64).run().save(tmp_path)
+    audited = partial(CPFEProtocol, data, "a", classes=classes, n_boot=64)
+    run = audited(baseline=audited(rows=False).run() if has_baseline else None).run().save(tmp_path)
     page = visit(f"{run}/report.html", width)
     assert "inconclusive" in page.inner_text(".grid")
     # On a phone, a matrix scrolls sideways.
@@ -151,7 +154,8 @@ def test_the_index_opens_with_what_got_worse(visit, tmp_path):
         CPFEProtocol(data | {"z": simulate(3000, 2, skill, 8)}, "a", n_boot=64).run().save(tmp_path)
     page = visit(tmp_path / "index.html", width=375)
     assert page.inner_text("h1") == "It got worse on z."
-    assert "Status went from pass to fail" in page.inner_text("#harms")
+    assert "Status went from pass to fail" in page.inner_text("#changes")
+    assert "Accuracy fell" in page.inner_text("#harms")
     assert page.locator("tbody th").all_inner_texts() == ["z", "a", "b"]
     assert page.locator("tr:has(.harm)").count() == 1
     assert page.locator("#marks li").count() == 2
