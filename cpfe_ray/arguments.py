@@ -96,3 +96,10 @@ def sweep_with_baseline(arguments: Sequence[str]) -> str | None:
             "others can be compared with it."
         )
     return swept.input_line if name == names[0] else None
+
+
+def varied_fastest(arguments: Sequence[str], swept: str) -> list[str]:
+    """With `swept` as the last key=value, and the flags where they were."""
+    others = [each for each in arguments if each != swept]
+    last = max(at for at, each in enumerate(others) if "=" in each and not each.startswith("-"))
+    return [*others[: last + 1], swept, *others[last + 1 :]]

@@ -46,7 +46,10 @@ def run(config: JobConfig, model: Any = None, leads_sweep: bool = False) -> Exit
     if outcome.document:
         terminal.show_report(outcome.document, str(folder))
     terminal.show_to_label(outcome.to_label)
-    return exit_code(outcome.document, outcome.failures, config.fail_on)
+    code = exit_code(outcome.document, outcome.failures, config.fail_on)
+    if code == ExitCode.GATED:
+        terminal.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
+    return code
 
 
 def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:

@@ -53,8 +53,8 @@ def main() -> int:
         try:
             arguments.check(sys.argv[1:])
             swept = arguments.sweep_with_baseline(sys.argv[1:])
-            # The last argument varies fastest, so each baseline runs just before its rivals.
-            sys.argv.sort(key=lambda argument: argument == swept)
+            if swept:  # each baseline then runs just before its rivals
+                sys.argv[1:] = arguments.varied_fastest(sys.argv[1:], swept)
             run_once()
         except KeyboardInterrupt:
             print("Interrupted. Finished model work is kept for the next run.", file=sys.stderr)

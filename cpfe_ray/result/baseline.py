@@ -69,6 +69,8 @@ class Counterpart:
             return self.without_rows
         wanted = [key for key in keys if key != "id" or self.has_ids]
         then, theirs = rows.read((read() for read in self.files), self.classes, wanted)
+        if len(then) != self.without_rows.performance.n:
+            raise InputError("the baseline's rows do not fit its report. Audit its model again.")
         by, partners = _partners(now, keys, then, theirs)
         matched = np.flatnonzero(partners >= 0)
         if 2 * len(matched) < len(now):

@@ -96,7 +96,7 @@ def test_a_sweep_compares_each_run_with_the_baselines_run_on_its_platform(run, c
     files = "reference='${name}/a.csv'", "platform='${name}/b.csv','${name}/c.csv'", "n_boot=2"
     cli("-m", "name=bad,old", "baseline=old", *files).assert_refused("must come first")
     run("bad", "name=old")  # an earlier run, which the sweep's own replaces
-    outcome = cli("-m", "name=old,bad", "baseline=old", *files, *GATE)
+    outcome = cli("name=old,bad", "baseline=old", *files, *GATE, "-m")
     reports = map(CPFEReport.load, sorted(outcome.output.glob("runs/*"))[1:])
     found = [{name: each["status"] for name, each in r.versus.items()} for r in reports]
     assert found == [{}, {"a": "pass", "b": "fail"}, {}, {"a": "pass", "c": "pass"}]
