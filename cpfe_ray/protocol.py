@@ -16,7 +16,7 @@ from cpfe_ray.data.given import Given, scores_in
 from cpfe_ray.data.labels import check_classes, numbered_classes
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.views import CPFEReport, as_baseline
-from cpfe_ray.result.baseline import Counterpart, Paired, Unpaired
+from cpfe_ray.result.baseline import Absent, Counterpart, Met
 from cpfe_ray.result.rows import in_input_order
 from cpfe_ray.result.schema import KeptRows, Provenance
 from cpfe_ray.result.versions import versions
@@ -106,6 +106,7 @@ class CPFEProtocol:
 
     def run(self) -> CPFEReport:
         settings, evidence, row_files = self._settings, {}, {}
+        baseline = self._baseline
         for name, given in self._platforms.items():
             rows = given.predictions
             summary, ranking = summarise(
@@ -114,12 +115,13 @@ class CPFEProtocol:
             if ranking:
                 replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
                 summary = summary.with_replicates(replicates)
-            theirs = self._baseline.platforms.get(name) if self._baseline else None
             evidence[name] = Evidence(
                 summary,
                 rows.fingerprint,
                 notices=given.notices,
-                versus=_meet(given, theirs, settings.n_bins) if theirs else None,
+                versus=_meet(given, baseline.platforms.get(name), settings.n_bins)
+                if baseline
+                else None,
                 rows=KeptRows(has_ids=given.ids is not None),
             )
             kept = as_weighted(rows, summary.sampling)
@@ -127,15 +129,18 @@ class CPFEProtocol:
         reference = self._platforms[self._reference].predictions
         former = former_of_arrays(reference.labels, reference.scores)
         provenance = Provenance(versions=versions(), former_fingerprint=former)
-        provenance.baseline_run = self._baseline.run_id if self._baseline else None
+        provenance.baseline_run = baseline.run_id if baseline else None
+        notices = baseline.notices(evidence) if baseline else []
         document = compare(
-            evidence, self._reference, self._classes, settings, provenance, model_name=self._name
+            evidence, self._reference, self._classes, settings, provenance, [], notices, self._name
         )
         files = [row_files[each.name] for each in document.platforms]
         return CPFEReport(document, files if self._keeps_rows else ())
 
 
-def _meet(given: Given, theirs: Counterpart, n_bins: int) -> Paired | Unpaired:
+def _meet(given: Given, theirs: Counterpart | None, n_bins: int) -> Met:
+    if theirs is None:
+        return Absent()
     now = given.predictions.take(np.argsort(given.predictions.input_rows))
     keys = {} if given.ids is None else {"id": pa.chunked_array([given.ids[now.input_rows]])}
     return theirs.meet(now, keys, given.others, n_bins)

@@ -91,7 +91,8 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     if run.runtime.choices.get("suite") == "demo" and not chose_suite and _brings_data(values):
         del values["suite"]
     config = JobConfig.checked(without_unset(values))
-    leads_sweep = sweeps_baseline and (config.name or config.model) == config.baseline
+    is_baseline = (config.name or config.model) == config.baseline
+    leads_sweep = sweeps_baseline and (is_baseline or config.dry_run)  # a dry one stores no run
     with terminal.heartbeat():
         return job.run(config, leads_sweep=leads_sweep)
 

@@ -113,9 +113,9 @@ def more_rows(pair: Pair, outlook: Outlook) -> tuple[int, int, bool]:
     """To label here and on the reference, and whether that is less than seems to be needed: a few
     rows often land near a limit by chance, and then ask for far too many.
     """
-    sides = list(
-        zip(outlook.rows or (1e12, 1e12), (pair.platform.n, pair.reference.n), strict=True)
-    )
+    needs_reference = any(doubt.reference_growth > 1 for doubt in outlook.doubts)
+    wanted = outlook.rows or (1e12, 1e12 * needs_reference)
+    sides = list(zip(wanted, (pair.platform.n, pair.reference.n), strict=True))
     scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
     here, there = (round_up(10 * math.ceil(max(scale * rows - n, 0) / 10)) for rows, n in sides)
     return here, there, scale < 1

@@ -15,7 +15,7 @@ from cpfe_ray.axes.refits import fix_of
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice
 from cpfe_ray.result import schema
-from cpfe_ray.result.baseline import Paired, Unpaired
+from cpfe_ray.result.baseline import Met
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
 
@@ -27,7 +27,7 @@ class Evidence:
     tokens: Sequence[ClassTokens] | None = None
     intake: schema.Intake | None = None
     notices: Sequence[Notice] = ()
-    versus: Paired | Unpaired | None = None
+    versus: Met | None = None
     rows: schema.KeptRows = field(default_factory=schema.KeptRows)
 
 

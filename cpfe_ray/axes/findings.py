@@ -15,7 +15,6 @@ _TROUBLES = {
     "sorted_scores": "The scores look sorted by size",
     "training_rows": "Training rows look mixed in",
     "rejected_rows": "Rejected labels look mixed in",
-    "other_texts": "The ids stand for other texts than in the baseline",
     "unread_pair": "The model saw only the first text of each pair",
 }
 

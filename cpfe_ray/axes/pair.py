@@ -6,7 +6,7 @@ from functools import cached_property
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import listed
-from cpfe_ray.result.baseline import Paired, Unpaired
+from cpfe_ray.result.baseline import Met
 from cpfe_ray.stats.intervals import critical_value
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
@@ -22,7 +22,7 @@ class Pair:
     n_checks: int  # in the whole report
     tokens: Sequence[ClassTokens] | None
     reference_name: str = "the reference"
-    versus: Paired | Unpaired | None = None  # the platform under the baseline
+    versus: Met | None = None  # the platform under the baseline, once that has a run
 
     @cached_property
     def z(self) -> float:

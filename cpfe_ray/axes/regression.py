@@ -9,21 +9,30 @@ from typing import Any
 import numpy as np
 
 from cpfe_ray.axes.axis import Assessment, Axis
-from cpfe_ray.axes.checks import Check, Doubt, Todo, held, too_few_examples, too_few_groups
+from cpfe_ray.axes.checks import (
+    Check,
+    Doubt,
+    Todo,
+    held,
+    too_few_examples,
+    too_few_groups,
+    undefined,
+)
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.performance import headline
 from cpfe_ray.axes.plain import some
 from cpfe_ray.axes.verdict import judge, not_evaluated
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.notice import Notice
-from cpfe_ray.result.baseline import Paired, Unpaired
+from cpfe_ray.result.baseline import Absent, Paired, Unpaired
 from cpfe_ray.result.schema import MEASURES, Comparison, Delta, Document, Platform, Versus
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval
 
 _JUDGED = {"macro_auc": "macro AUC", "macro_f1": "macro F1"}
 _MATCHED_BY = {"id": "id", "text_hash": "text", "position": "position"}
+_RENAME = "Give it the name that it has in the baseline, or audit that model on it too."
+_ACCEPT = "To accept the change, run once with this run's folder as baseline."
 _Measures = Mapping[str, Callable[[float], Interval]]
 
 
@@ -44,8 +53,12 @@ class Regression(Axis):
         margin, met = pair.settings.regression_margin, pair.versus
         source = pair.source("regression_margin", "illustrative")
         if met is None:
-            verdict = not_evaluated("the baseline has no run on this platform", margin, source)
+            verdict = not_evaluated("this run is the baseline's first", margin, source)
             return Assessment(verdict, is_waived=True)
+        if isinstance(met, Absent):
+            why = "the baseline has no platform of this name"
+            check = undefined("the comparison", why, Todo("check", _RENAME))
+            return Assessment(not_evaluated(why, margin, source), [check])
         if isinstance(met, Paired):
             measures: _Measures = {name: each.interval for name, each in met.differences.items()}
         else:
@@ -65,7 +78,8 @@ class Regression(Axis):
             f"{margin:g}. {_basis(met)}" + " One true class gives no AUC." * (len(changes) < 2),
         )
         versus = Versus(status=verdict.status, reason=verdict.reason, **deltas, **_counts(met))
-        return Assessment(verdict, checks, own={"versus": versus}, notices=_notices(met))
+        notices = met.notices if isinstance(met, Paired) else ()
+        return Assessment(verdict, checks, own={"versus": versus}, notices=notices)
 
     def findings(self, document: Document) -> list[str]:
         compared = [(p, p.versus) for p in document.platforms if p.versus]
@@ -120,7 +134,7 @@ def _checks(pair: Pair, met: Paired | Unpaired, measures: _Measures) -> list[Che
         f"It is {-100 * change:.1f} points below {baseline} in {words} (limit: {100 * margin:g})"
         f"{counts}."
     )
-    keep = Todo("keep", f"Keep {baseline}. Or, to accept this, give this run's folder as baseline.")
+    keep = Todo("keep", f"Keep the baseline's model. {_ACCEPT}")
     found = [
         replace(c.doubting(_few(pair, met)), trouble=trouble, todo=keep) for c in checks.values()
     ]
@@ -160,19 +174,6 @@ def _counts(met: Paired | Unpaired) -> dict[str, Any]:
     return {"paired": True, "n": int(met.class_sizes.sum()), **counts}
 
 
-def _notices(met: Paired | Unpaired) -> list[Notice]:
-    if isinstance(met, Unpaired) or not met.rewritten:
-        return []
-    message = (
-        f"{counted(met.rewritten, 'row')} had another text under the same id in the baseline. If "
-        "ids do not name the same rows in both runs, the comparison is wrong: leave columns.id out."
-    )
-    is_grave = 2 * met.rewritten > met.class_sizes.sum()
-    return [
-        Notice(kind="other_texts", message=message, severity="grave" if is_grave else "warning")
-    ]
-
-
 def _answer(document: Document, baseline: str) -> str:
     passing, worse, unsure, absent = (
         [p for p in document.platforms if (p.versus.status if p.versus else None) == status]
@@ -180,8 +181,7 @@ def _answer(document: Document, baseline: str) -> str:
     )
     clauses = []
     if passing:
-        every = "all " * (len(passing) == len(document.platforms) + len(document.failed))
-        where = f"{every}{len(passing):,} platforms" if passing[1:] else passing[0].name
+        where = f"{len(passing):,} platforms" if passing[1:] else passing[0].name
         clauses.append(f"no worse on {where}")
     if worse:
         clauses.append(f"worse on {_with_counts(worse)}")
@@ -209,14 +209,17 @@ def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Ite
         example = f" (on {name})" * (len(set(unpaired.values())) > 1)
         yield (
             f"The comparison is unpaired on {some(list(unpaired))}, as {why}{example}. That needs "
-            "more labels, and other rows can pass for another model."
+            "more labels, and a difference may come from the rows and not the model."
         )
     if changed := {p.name: v.relabelled for p, v in compared if v.relabelled}:
         yield (
             f"{counted(sum(changed.values()), 'label')} changed since the baseline's run, on "
             f"{some(list(changed))}. Both models are judged on today's."
         )
-    if part := [p.name for p, v in compared if 0 < v.n < p.performance.n]:
-        yield f"The baseline lacks some rows of {some(part)}, which the comparison leaves out."
-    if any(v.paired and v.status == "inconclusive" for _, v in compared):
+    if left := {p.name: p.performance.n - v.n for p, v in compared if 0 < v.n < p.performance.n}:
+        yield (
+            f"The comparison leaves out {counted(sum(left.values()), 'row')} of "
+            f"{some(list(left))} that the baseline lacks."
+        )
+    if {v.status for _, v in compared if v.paired} - {"pass"} == {"inconclusive"}:
         yield f"For a verdict, label more rows, and audit {baseline} on them as well as this model."

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.result.schema import MEASURES, WORST_FIRST, Delta, Document, Versus
+from cpfe_ray.storage.runs import run_time
 
 HEADINGS = "Platform", "Verdict", "Macro AUC", "Macro F1", "Accuracy", "ECE", "Broken", "Fixed"
 _WORDS = {"fail": Regression.outside, "pass": Regression.inside, "inconclusive": "inconclusive"}
@@ -53,11 +54,14 @@ class Differences:
             return cls([], 0, "")
         rows.sort(key=lambda r: (WORST_FIRST.index(r.versus.status), r.versus.macro_f1.delta))
         margin = settings["regression_margin"]
+        run = document.provenance.baseline_run
+        dated = f" of {run_time(run)}" if run else ""
         caption = (
-            f"This run minus {settings['baseline']}, in points out of 100, with "
-            f"{100 * (1 - settings['alpha']):g}% intervals. AUC and F1 may each fall by "
-            f"{100 * margin:g}; a lower ECE is better. Broken texts are those that only the "
-            "baseline gets right."
+            f"This run minus {settings['baseline']}{dated}, in points "
+            f"out of 100, with {100 * (1 - settings['alpha']):g}% intervals. AUC and F1 may each "
+            f"fall by {100 * margin:g} (regression_margin={margin:g}); to be called worse, a wider "
+            "interval must be past that. A lower ECE is better. Broken texts are those that only "
+            "the baseline gets right."
         )
         return cls(rows, margin, caption)
 

@@ -15,7 +15,7 @@ from cpfe_ray import axes
 from cpfe_ray.errors import listed
 from cpfe_ray.result.past import Row, Run
 from cpfe_ray.stats.intervals import critical_value
-from cpfe_ray.stats.shifts import shifts
+from cpfe_ray.stats.shifts import Shift, shifts
 
 _FALSE_ALARMS = 0.05  # the chance that a whole page calls out any change that is only noise
 _NO_CHANGE = ("seed", "n_boot", "baseline")
@@ -71,6 +71,8 @@ class Series:
     def to_blame(self) -> list[str]:
         """The gates that gave the latest status, unless it is a pass."""
         run, row = self.points[-1]
+        if row["status"] == "reference":
+            return ["worse than its baseline"] if row.get("versus_status") == "fail" else []
         gates = run.settings["gates"]
         return [gate for gate in gates if row.get(f"{gate}_status") == row["status"] != "pass"]
 
@@ -96,17 +98,18 @@ def series_of(newest_first: Sequence[Run]) -> list[Series]:
 def _marks(
     points: Sequence[Point], between: Callable[[str, str], list[tuple[str, str]]]
 ) -> Iterator[Mark]:
-    design = points[0].row.get("design")
     for at, (before, after) in enumerate(pairwise(points), 1):
         yield from (Mark(at, *each) for each in between(before.run.folder, after.run.folder))
-        if after.row["status"] != "error" and (now := after.row.get("design")) != design:
-            yield Mark(at, "settings", f"the sample now has {now or 'no weights or groups'}")
-            design = now
+    designs = [(at, row.get("design")) for at, (_, row) in enumerate(points) if "n" in row]
+    for (_, former), (at, design) in pairwise(designs):
+        if design != former:
+            yield Mark(at, "settings", f"the sample now has {design or 'no weights or groups'}")
 
 
 def _between(before: Run, after: Run) -> Iterator[tuple[str, str]]:
     if (before.model, before.revision) != (after.model, after.revision):
-        yield "model", f"the model is now {after.model} at {(after.revision or 'any')[:19]}"
+        revision = f" at {after.revision[:19]}" if after.revision else ""
+        yield "model", f"the model is now {after.model}{revision}"
     if before.reference != after.reference:
         yield "reference", f"the reference is now {after.reference}"
     elif before.reference_fingerprint != after.reference_fingerprint:
@@ -132,8 +135,8 @@ def _as_typed(value: Any) -> str:
     return "null" if value is None else str(value).replace("'", "")
 
 
-def _stretches(length: int, marks: Sequence[Mark], *kinds: str) -> Iterator[range]:
-    ends = sorted({0, length, *(mark.at for mark in marks if mark.kind in kinds)})
+def _stretches(length: int, marks: Sequence[Mark], kind: str | None) -> Iterator[range]:
+    ends = sorted({0, length, *(mark.at for mark in marks if mark.kind == kind)})
     return (range(*pair) for pair in pairwise(ends))
 
 
@@ -167,18 +170,22 @@ def _of_measure(
 ) -> Iterator[Change]:
     key, title, spec, sign = measure
     # DI is relative to the reference, so a step where that changes is not the platform's.
-    for stretch in _stretches(len(points), marks, *["reference"] * (key == "lowest_di")):
-        places = [at for at in stretch if points[at].row.get(key) is not None]
-        values = np.array([points[at].row[key] for at in places])
-        found = shifts(values, np.array([_error(points[at], key) for at in places]), alpha)
-        for at, before, after in found:
-            is_worse, has_stayed = (
-                sign * (level - (before + after) / 2) < 0 for level in (after, found[-1].after)
-            )
-            verb = "rose" if after > before else "fell"
-            text = f"{title} {verb} from {before:{spec}} to {after:{spec}}"
-            is_current = stretch.stop == len(points)
-            yield Change(places[at], key, text, is_worse and has_stayed and is_current)
+    breaks = "reference" if key == "lowest_di" else None
+    found: list[Shift] = []
+    latest = noise = 0.0
+    for stretch in _stretches(len(points), marks, breaks):
+        if places := [at for at in stretch if points[at].row.get(key) is not None]:
+            values = np.array([points[at].row[key] for at in places])
+            errors = np.array([_error(points[at], key) for at in places])
+            own = shifts(values, errors, alpha)
+            found += [each._replace(at=places[each.at]) for each in own]
+            latest, noise = own[-1].after if own else values.mean(), 2 * errors[-1]
+    for at, before, after in found:
+        loss, still_lost = sign * (before - after), sign * (before - latest)
+        text = (
+            f"{title} {'rose' if after > before else 'fell'} from {before:{spec}} to {after:{spec}}"
+        )
+        yield Change(at, key, text, bool(loss > 0 and still_lost > min(loss / 2, noise)))
 
 
 def _error(point: Point, key: str) -> float:

@@ -59,18 +59,22 @@ class Trends:
             grouped[each.platform].append(each)
         return sorted(grouped.values(), key=lambda group: not any(each.harms for each in group))
 
-    def events(self, harms: bool) -> list[Event]:
-        """A series's harms make one event. Those of the latest runs come first."""
-        found = []
-        for each in self.series:
-            chosen = sorted((c for c in each.changes if c.is_harm == harms), key=lambda c: c.at)
-            for _, changes in groupby(chosen, lambda change: harms or change.at):
-                found.append(_event(each, list(changes)))
-        return sorted(
-            found,
-            key=lambda e: (e.series.points[-1].run.run_id * harms, e.run.run_id),
-            reverse=True,
-        )
+    @property
+    def harms(self) -> list[Event]:
+        """One for each series. Those that ran last come first."""
+        found = [_event(each, each.harms) for each in self.series if each.harms]
+        return sorted(found, key=lambda e: (e.series.points[-1].run.run_id, e.run.run_id))[::-1]
+
+    @property
+    def other_changes(self) -> list[Event]:
+        """The latest first."""
+        found = [
+            _event(each, [change for change in others if change.at == at])
+            for each in self.series
+            for others in [[change for change in each.changes if not change.is_harm]]
+            for at in {change.at for change in others}
+        ]
+        return sorted(found, key=lambda event: event.run.run_id, reverse=True)
 
     @property
     def marks(self) -> list[tuple[Run, str, str]]:
@@ -128,6 +132,6 @@ def _range(series: Series, key: str) -> tuple[float, float]:
 
 
 def _event(series: Series, changes: Sequence[Change]) -> Event:
-    at = changes[0].at
+    at = min(change.at for change in changes)
     marks = [mark.text for mark in series.marks if mark.at == at]
     return Event(series, series.points[at].run, [change.text for change in changes], marks)

@@ -10,17 +10,16 @@ import pyarrow as pa
 
 from cpfe_ray.data.labels import spelling
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.notice import Notice
 from cpfe_ray.result import rows
+from cpfe_ray.result.matching import RERUN, NoMatch, Side, match
 from cpfe_ray.result.schema import Document, MatchedBy, Performance
-from cpfe_ray.stats import matching
 from cpfe_ray.stats.census import Others
 from cpfe_ray.stats.differences import Difference, agree, alike, differences
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.sampling import Sampling, design_of
 
 Files = Sequence[Callable[[], bytes]]
-_AGAIN = "Audit the baseline's model again on these rows, and compare with that run."
-_NAME_IDS = "Give the rows ids in both runs (columns.id), so that they can be matched."
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Paired:
     fixed: int
     broken: int
     relabelled: int
-    rewritten: int  # rows of one id whose texts differ
+    notices: Sequence[Notice]
     worst: np.ndarray  # where the most confident broken rows are among today's
 
 
@@ -45,6 +44,13 @@ class Unpaired:
     alpha: float  # of its intervals
     groups: int | None
     order: list[int]  # where each of today's classes is among its own
+
+
+class Absent:
+    """The baseline's run lacks the platform."""
+
+
+Met = Paired | Unpaired | Absent
 
 
 @dataclass(frozen=True)
@@ -71,14 +77,11 @@ class Counterpart:
         then, theirs = rows.read((read() for read in self.files), self.classes, wanted)
         if len(then) != self.without_rows.performance.n:
             raise InputError("the baseline's rows do not fit its report. Audit its model again.")
-        by, partners = _partners(now, keys, then, theirs)
+        found = match(Side(now.labels, keys), Side(then.labels, theirs))
+        if isinstance(found, NoMatch):
+            return replace(self.without_rows, why=found.why, remedy=found.remedy)
+        by, partners, notices = found
         matched = np.flatnonzero(partners >= 0)
-        if 2 * len(matched) < len(now):
-            return self._unmatched(by, len(matched), len(now), len(then))
-        rewritten = 0
-        if "text_hash" in theirs:
-            ours, hashes = keys["text_hash"].to_numpy(), theirs["text_hash"].to_numpy()
-            rewritten = int((ours[matched] != hashes[partners[matched]]).sum())
         if others and len(matched) < len(now):
             others = partial(_with_unmatched, others, now.take(np.flatnonzero(partners < 0)))
         now, then = now.take(matched), then.take(partners[matched])
@@ -100,17 +103,9 @@ class Counterpart:
             int((gain > 0).sum()),
             len(broken),
             relabelled,
-            rewritten,
+            notices,
             matched[order[worst]],
         )
-
-    def _unmatched(self, by: MatchedBy, matched: int, n: int, n_then: int) -> Unpaired:
-        if by == "position":
-            differ = "labels differ row by row" if n == n_then else "numbers of rows differ"
-            why = f"the runs share neither ids nor texts, and their {differ}"
-            return replace(self.without_rows, why=why, remedy=_NAME_IDS)
-        what = "id" if by == "id" else "text"
-        return replace(self.without_rows, why=f"only {matched:,} of {n:,} rows match by {what}")
 
 
 @dataclass(frozen=True)
@@ -135,11 +130,16 @@ class Baseline:
                 list(islice(left, p.rows.files)),
                 p.rows.has_ids,
                 in_order,
-                Unpaired(why, _AGAIN, p.performance, alpha, p.groups, order),
+                Unpaired(why, RERUN, p.performance, alpha, p.groups, order),
             )
             for p in document.platforms
         }
         return cls(name, document.run_id, platforms)
+
+    def notices(self, names: Iterable[str]) -> list[Notice]:
+        gone = listed(sorted(self.platforms.keys() - set(names)))
+        message = f"The baseline also has {gone}, on which this run has no results."
+        return [Notice(kind="absent_platform", message=message)] if gone else []
 
     def check_shares(self, names: Iterable[str]) -> None:
         if self.platforms.keys().isdisjoint(names := list(names)):
@@ -148,20 +148,6 @@ class Baseline:
                 f"only {listed(self.platforms)}. Give them the same names in both runs: a file's "
                 "is its stem, unless a suite names it."
             )
-
-
-def _partners(
-    now: Predictions,
-    keys: Mapping[str, pa.ChunkedArray],
-    then: Predictions,
-    theirs: Mapping[str, pa.ChunkedArray],
-) -> tuple[MatchedBy, np.ndarray]:
-    if "id" in theirs:
-        return "id", matching.by_id(keys["id"], theirs["id"])
-    if "text_hash" in theirs:
-        hashes = (each["text_hash"].to_numpy() for each in (keys, theirs))
-        return "text_hash", matching.by_hash(*hashes)
-    return "position", matching.by_position(now.labels, then.labels)
 
 
 def _with_unmatched(others: Others, unmatched: Predictions) -> Iterator[Predictions]:

@@ -24,10 +24,11 @@ class Run:
     settings: dict[str, Any]
     platforms: list[Row]
     format: int = 1
+    has_regressed: bool = False
 
     @property
-    def has_regressed(self) -> bool:
-        return any(row.get("versus_status") == "fail" for row in self.platforms)
+    def is_whole(self) -> bool:
+        return all(row["status"] != "error" for row in self.platforms)
 
 
 def for_manifest(document: Document) -> dict[str, Any]:
@@ -46,6 +47,7 @@ def for_manifest(document: Document) -> dict[str, Any]:
         "classes": document.classes,
         "settings": settings,
         "format": document.schema_version,
+        "has_regressed": _has_regressed(document),
         "platforms": [headline_row(p) | status_row(p) | _further(p) for p in document.platforms]
         + [{"platform": failed.name, "status": "error"} for failed in document.failed],
     }
@@ -76,6 +78,15 @@ def _completed(folder: str, run_id: str, headline: dict[str, Any]) -> Run:
         {"name": headline["model"]} | headline | {"settings": settings, "platforms": rows}
     )
     return Run(folder, run_id, **given)
+
+
+def _has_regressed(document: Document) -> bool:
+    """Where the run asked for proof, the lack of it counts too."""
+    statuses = {p.versus.status if p.versus else None for p in document.platforms}
+    is_strict = (document.provenance.config or {}).get("fail_on") == "inconclusive"
+    if is_strict and "regression" in document.gates and statuses != {None}:
+        return statuses != {"pass"}
+    return "fail" in statuses
 
 
 def _further(platform: Platform) -> Row:

@@ -3,7 +3,9 @@ in which whatever the models share cancels.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +23,7 @@ class _Measured(NamedTuple):
     influence: np.ndarray
     # By true and predicted class: what the value loses as a unit of weight moves there from right.
     cost: np.ndarray | float = 1.0
-    bins: tuple[np.ndarray, np.ndarray] | None = None  # an ECE's gaps, and their errors
-
-    def bias(self, z: float) -> float:
-        return noise_bias(*self.bins, z) if self.bins else 0.0
+    bias: Callable[[float], float] | None = None  # the most that noise has added, at a z
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,14 @@ class Difference:
     freedom: float = math.inf
     rows: float = math.inf  # in a plain sample of this size, one row moves a share as far
     strata: tuple[float, ...] = ()
-    sides: tuple[_Measured, ...] = ()  # now and then, without their rows
+    biases: tuple[Callable[[float], float] | None, ...] = (None, None)  # now and then
 
     def interval(self, z: float) -> intervals.Interval:
         """Few disagreements are no certainty: it also allows for rows that went unseen."""
         half = math.hypot(
             intervals.student(z, self.freedom) * self.se, intervals.unseen_share(self.rows, z)
         )
-        down, up = (side.bias(z) for side in self.sides) if self.sides else (0.0, 0.0)
+        down, up = (bias(z) if bias else 0.0 for bias in self.biases)
         low, high = max(self.delta - half - down, -1.0), min(self.delta + half + up, 1.0)
         return intervals.Interval(self.delta, low, high, strata=self.strata)
 
@@ -72,8 +71,7 @@ def differences(
     }
 
 
-def _difference(design: Design, heft: np.ndarray, *sides: _Measured) -> Difference:
-    now, then = sides
+def _difference(design: Design, heft: np.ndarray, now: _Measured, then: _Measured) -> Difference:
     influence = now.influence - then.influence
     return Difference(
         now.value - then.value,
@@ -81,7 +79,7 @@ def _difference(design: Design, heft: np.ndarray, *sides: _Measured) -> Differen
         design.freedom,
         1 / max((heft * now.cost).max(), design.clumping / design.effective_rows),
         design.shares(influence),
-        tuple(_Measured(each.value, np.empty(0), bins=each.bins) for each in sides),
+        (now.bias, then.bias),
     )
 
 
@@ -125,7 +123,7 @@ def _ece(rows: Predictions, n_bins: int, clumping: float) -> _Measured:
     gaps, by_row = (bins.correct - bins.confidence) / len(rows), correct - confidence
     noise = np.sqrt(clumping * np.bincount(index, (rows.weights * by_row) ** 2, n_bins)) / len(rows)
     influence = by_row * np.where(gaps > 0, 1, -1)[index]
-    return _Measured(bins.ece, influence, bins=(np.abs(gaps), noise + 1e-15))
+    return _Measured(bins.ece, influence, bias=partial(noise_bias, np.abs(gaps), noise + 1e-15))
 
 
 def alike(rows: Predictions) -> Predictions:

@@ -47,9 +47,9 @@ def _folder(baseline: str, own_name: str, output: Location) -> Location | None:
         return place
     past = past_runs(output)
     named = [run for run in past if run.name == baseline]
-    # Running a failed job again must not turn it green.
-    if good := next((run for run in named if not run.has_regressed), None):
-        return output / "runs" / good.folder
+    # Running a failed job again must not turn it green, nor a platform's bad night excuse it.
+    if good := [run for run in named if not run.has_regressed]:
+        return output / "runs" / next((run for run in good if run.is_whole), good[0]).folder
     shown = f"baseline {quoted(baseline, 200)}"
     if named:
         raise InputError(

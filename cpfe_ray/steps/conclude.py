@@ -22,6 +22,7 @@ _GATED_BY = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclus
 def conclude(
     plan: Plan, read: Read, scored: Scored, summarised: Summarised, kept: Kept, executor: Executor
 ) -> Document:
+    baseline = plan.comparing.baseline if plan.comparing else None
     provenance = Provenance(
         versions=versions(),
         config=plan.shown_config,
@@ -35,7 +36,7 @@ def conclude(
         ],
         executor=executor.name,
         former_fingerprint=summarised.former_fingerprint,
-        baseline_run=plan.comparing.baseline.run_id if plan.comparing else None,
+        baseline_run=baseline.run_id if baseline else None,
     )
     evidence = {
         p.name: replace(
@@ -52,7 +53,7 @@ def conclude(
             plan.statistics.settings,
             provenance,
             [FailedPlatform(name=f.name, cause=f.stored) for f in scored.roster.failures],
-            [*read.notices, *scored.notices],
+            [*read.notices, *scored.notices, *(baseline.notices(evidence) if baseline else ())],
             plan.name,
         )
         progress.advance(len(summarised.evidence) - 1)

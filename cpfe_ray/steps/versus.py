@@ -8,7 +8,7 @@ from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, quoted
 from cpfe_ray.report.progress import Progress
-from cpfe_ray.result.baseline import Counterpart, Paired, Unpaired
+from cpfe_ray.result.baseline import Absent, Counterpart, Paired, Unpaired
 from cpfe_ray.steps.baseline import Comparing
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.one_platform import versus_memory
@@ -28,7 +28,8 @@ def versus(
     if how is None:
         return summarised
     shared = [each for each in platforms if each.name in how.baseline.platforms]
-    tasks, evidence = [], dict(summarised.evidence)
+    evidence = {name: replace(each, versus=Absent()) for name, each in summarised.evidence.items()}
+    tasks = []
     with Progress("Match", "rows") as progress:
         progress.start(sum(platform.tally.rows for platform in shared))
         for index, platform in enumerate(shared):

@@ -51,9 +51,13 @@ def test_a_harm_is_called_out_until_it_is_undone_and_noise_never(history):
         change.text for change in harms
     }
     assert {change.key for change in harms} >= {"ece", "lowest_di"}
+    corrected = GOOD | {"y_true": np.append(1, GOOD["y_true"][1:])}
+    assert "lowest_di" in {change.key for change in history(POOR, corrected).harms}
+    partly = from_confusion([[950, 50], [200, 800]])
+    assert "accuracy" in {change.key for change in history(partly).harms}
     series = history(GOOD)
     assert series.harms == []
-    assert "Accuracy rose from 75.0% to 95.0%" in [change.text for change in series.changes]
+    assert "Accuracy rose from 87.5% to 95.0%" in [change.text for change in series.changes]
 
 
 def test_new_rules_or_a_new_reference_are_no_change_in_a_platform(history):

@@ -17,7 +17,17 @@ from cpfe_ray import CPFEProtocol, CPFEReport, InputError
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.data import shards
 from cpfe_ray.steps import keep
-from tests.support import CLASSES, ROOT, audit, axes_of, rival, score_frame, simulate, status_of
+from tests.support import (
+    CLASSES,
+    ROOT,
+    audit,
+    axes_of,
+    rival,
+    score_frame,
+    simulate,
+    status_of,
+    warnings_of,
+)
 
 OLD = {name: simulate(800, 3, 2, seed) for seed, name in enumerate("abc")}
 GATE = "gates=[regression]", "fail_on=fail"
@@ -29,10 +39,6 @@ def frames(worse=""):
 
 def of(tables, **settings):
     return cpfe_ray.audit(tables, "a", n_boot=2, **settings)
-
-
-def first_screen(report):
-    return repr(report).splitlines()[1:]
 
 
 @pytest.fixture
@@ -64,7 +70,7 @@ def test_the_gates_exit_codes(run):
     )
     counts = f"{(was & ~now).sum()} texts broken, {(now & ~was).sum()} fixed"
     assert f"Against old: no worse on 2 platforms; worse on b: {counts}." in outcome.text
-    assert "To do: Keep old." in outcome.text
+    assert "To do: Keep the baseline" in outcome.text
     assert run("good", "baseline=old", *GATE).code == 0
     misspelt = run("good", "baseline=odl", *GATE)
     assert (misspelt.code, '"good", "bad", "old"' in misspelt.text) == (2, True)
@@ -95,6 +101,7 @@ def test_a_nightly_run_stays_red_until_its_regression_is_accepted(run):
 def test_a_sweep_compares_each_run_with_the_baselines_run_on_its_platform(run, cli):
     files = "reference='${name}/a.csv'", "platform='${name}/b.csv','${name}/c.csv'", "n_boot=2"
     cli("-m", "name=bad,old", "baseline=old", *files).assert_refused("must come first")
+    assert cli("-m", "name=old,bad", "baseline=old", *files, "dry_run=true").code == 0
     run("bad", "name=old")  # an earlier run, which the sweep's own replaces
     outcome = cli("name=old,bad", "baseline=old", *files, *GATE, "-m")
     reports = map(CPFEReport.load, sorted(outcome.output.glob("runs/*"))[1:])
@@ -137,24 +144,60 @@ def test_rows_are_matched_in_any_order_and_judged_on_todays_labels(by):
     )
     assert found["accuracy"]["delta"] == pytest.approx(now - then)
     assert "5 labels changed since the baseline's run, on b." in repr(report)
-    assert "lacks some rows of b" in repr(report)
+    assert "leaves out 50 rows of b" in repr(report)
 
 
-def test_ids_that_stand_for_other_texts_head_the_report():
+@pytest.mark.parametrize(("has_texts", "matched_by"), [(True, "text_hash"), (False, None)])
+def test_ids_that_were_dealt_anew_do_not_flatter_a_worse_model(has_texts, matched_by):
+    def numbered(tables, seed):
+        texts = {"text": range(800)} if has_texts else {}
+        shuffled = {
+            n: t.assign(**texts).sample(frac=1, random_state=seed) for n, t in tables.items()
+        }
+        return {name: table.assign(key=range(800)) for name, table in shuffled.items()}
+
+    baseline = of(numbered(frames(), 0), columns={"id": "key"})
+    found = of(numbered(frames("b"), 1), columns={"id": "key"}, baseline=baseline).versus["b"]
+    assert (found["matched_by"], found["status"]) == (matched_by, "fail")
+
+
+def test_rewritten_texts_and_sorted_labels_are_matched_with_a_warning():
     old, new = (
         {n: t.assign(key=range(800), text=range(s, s + 800)) for n, t in frames().items()}
         for s in (0, 1)
     )
     report = of(new, columns={"id": "key"}, baseline=of(old, columns={"id": "key"}))
-    assert "The ids stand for other texts" in first_screen(report)[1]
+    assert report.versus["b"]["matched_by"] == "id"
+    assert "800 rows had another text" in warnings_of(report, "b")["other_texts"]
+    tables = frames() | {"b": frames()["b"].sort_values("label")}
+    report = of(tables, baseline=of(tables))
+    assert ["sorted_labels" in warnings_of(report, name) for name in "bc"] == [True, False]
+
+
+def test_a_platforms_bad_night_does_not_excuse_its_regression(run):
+    nightly = "name=prod", "baseline=prod", *GATE
+    Path("good/b.csv").write_text("")
+    assert [run(model, *nightly).code for model in ("old", "good", "bad")] == [0, 4, 3]
+
+
+def test_a_strict_gate_stays_red_where_nothing_shows_that_the_model_is_as_good(run):
+    strict = "name=prod", "baseline=prod", "gates=[regression]", "fail_on=inconclusive"
+    run("old", *strict)
+    assert [run("good", *strict, "regression_margin=0").code for _ in range(2)] == [3, 3]
+    Path("bad/b.csv").rename("bad/B2.csv")
+    for _ in range(2):
+        outcome = run("bad", *strict)
+        assert outcome.code == 3
+    assert "not compared on B2" in outcome.text
+    assert "The baseline also has b," in outcome.text
 
 
 @pytest.mark.parametrize(
     ("change", "rows", "cause"),
     [
         (lambda table: table, False, "stored without rows"),
-        (lambda table: table[::-1], True, "labels differ row by row"),
-        (lambda table: table[1:], True, "numbers of rows differ"),
+        (lambda table: table[::-1], True, r"differ in \d+ labels"),
+        (lambda table: table[1:], True, "other numbers of rows"),
         (
             lambda table: table.assign(text=range(401, 1201)),
             True,
