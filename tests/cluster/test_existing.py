@@ -65,6 +65,7 @@ class Audit:
             command=None if model else [sys.executable, "-m", "tests.cluster.slow_words"],
             RAY_ADDRESS=self.cluster.address,
             PYTHONPATH=str(ROOT),
+            TMPDIR=str(self.folder),  # or any other test's run could clear a killed one's trace
             **environment,
         )
 
