@@ -141,7 +141,7 @@ class CPFEProtocol:
 def _meet(given: Given, theirs: Counterpart | None, n_bins: int) -> Met:
     if theirs is None:
         return Absent()
-    now = given.predictions.take(np.argsort(given.predictions.input_rows))
+    now = given.predictions.in_input_order()
     keys = {} if given.ids is None else {"id": pa.chunked_array([given.ids[now.input_rows]])}
     return theirs.meet(now, keys, given.others, n_bins)
 

@@ -123,11 +123,11 @@ def _checks(pair: Pair, met: Paired | Unpaired, measures: _Measures) -> list[Che
     if isinstance(met, Paired) and met.is_same:
         return [Check(True, is_certain=True)]
     baseline, margin = pair.settings.baseline, pair.settings.regression_margin
-    checks = {
-        words: held(pair, f"the change in {words}", measures[name], -margin, show="{:+.3f}".format)
+    checks = [
+        held(pair, f"the change in {words}", measures[name], -margin, show="{:+.3f}".format)
         for name, words in _JUDGED.items()
         if name in measures
-    }
+    ]
     change, words = min((measures[n](pair.z).value, _JUDGED[n]) for n in _JUDGED if n in measures)
     counts = f", with {_broken(met.broken, met.fixed)}" if isinstance(met, Paired) else ""
     trouble = (
@@ -135,9 +135,8 @@ def _checks(pair: Pair, met: Paired | Unpaired, measures: _Measures) -> list[Che
         f"{counts}."
     )
     keep = Todo("keep", f"Keep the baseline's model. {_ACCEPT}")
-    found = [
-        replace(c.doubting(_few(pair, met)), trouble=trouble, todo=keep) for c in checks.values()
-    ]
+    few = _few(pair, met)
+    found = [replace(check.doubting(few), trouble=trouble, todo=keep) for check in checks]
     if isinstance(met, Paired):
         return found
     todo = Todo("check", met.remedy)  # more labels here would not narrow the baseline's half

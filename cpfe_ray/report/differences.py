@@ -1,6 +1,7 @@
 """The differences from the baseline, as one table for the page, Markdown and the terminal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.result.schema import MEASURES, WORST_FIRST, Delta, Document, Versus
@@ -32,8 +33,7 @@ class Row:
 
     @property
     def figures(self) -> list[str]:
-        ranged = (f"{points(d.delta)} ({points(d.low)} to {points(d.high)})" for d in self.deltas)
-        return [*("n/a" if "n/a" in each else each for each in ranged), *self.counts]
+        return [*map(_ranged, self.deltas), *self.counts]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Differences:
         )
         return cls(rows, margin, caption)
 
-    @property
+    @cached_property
     def reach(self) -> float:
         """How far the plots go on each side of zero."""
         ends = (abs(end or 0) for r in self.rows for d in r.deltas[:2] for end in (d.low, d.high))
@@ -75,5 +75,11 @@ class Differences:
         return f"{50 + 50 * min(max(value / self.reach, -1), 1):.1f}%"
 
 
-def points(share: float | None) -> str:
-    return "n/a" if share is None else f"{round(100 * share, 1) + 0.0:+.1f}"
+def points(share: float) -> str:
+    return f"{round(100 * share, 1) + 0.0:+.1f}"
+
+
+def _ranged(each: Delta) -> str:
+    if each.delta is None or each.low is None or each.high is None:
+        return "n/a"
+    return f"{points(each.delta)} ({points(each.low)} to {points(each.high)})"

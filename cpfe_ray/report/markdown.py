@@ -15,8 +15,8 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)")
 
 def render_markdown(document: Document) -> str:
     screen, model = FirstScreen.of(document), document.provenance.model
-    names = {document.reference, *document.classes, *(each.name for each in document.failed)}
-    names |= {*(each.name for each in document.platforms), document.settings.get("baseline") or ""}
+    names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
+    names.add(document.settings.get("baseline") or "")
     odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
     any_odd = "|".join(map(re.escape, filter(None, odd))) or "(?!)"
     splitter = re.compile(rf"((?:{any_odd})+)(?!\.?\d)")  # a class -1 is not the start of -1.5

@@ -68,23 +68,23 @@ class Trends:
     @property
     def other_changes(self) -> list[Event]:
         """The latest first."""
-        found = [
-            _event(each, [change for change in others if change.at == at])
-            for each in self.series
-            for others in [[change for change in each.changes if not change.is_harm]]
-            for at in {change.at for change in others}
-        ]
+        found = []
+        for each in self.series:
+            by_run = defaultdict(list)
+            for change in each.changes:
+                if not change.is_harm:
+                    by_run[change.at].append(change)
+            found += [_event(each, changes) for changes in by_run.values()]
         return sorted(found, key=lambda event: event.run.run_id, reverse=True)
 
     @property
     def marks(self) -> list[tuple[Run, str, str]]:
         """Each once, the latest first."""
-        found = {
-            (run.run_id, mark.kind, mark.text): (run, mark.kind, mark.text)
-            for each in self.series
-            for mark in each.marks
-            for run in [each.points[mark.at].run]
-        }
+        found = {}
+        for each in self.series:
+            for at, kind, text in each.marks:
+                run = each.points[at].run
+                found[run.run_id, kind, text] = run, kind, text
         return [found[key] for key in sorted(found, reverse=True)]
 
     def ticks(self, series: Series) -> str:

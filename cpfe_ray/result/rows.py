@@ -78,7 +78,7 @@ def in_input_order(
     platform: str, predictions: Predictions, classes: Sequence[str], ids: np.ndarray | None
 ) -> bytes:
     """The library's rows. Without `ids`, theirs are their positions."""
-    given = predictions.take(np.argsort(predictions.input_rows))
+    given = predictions.in_input_order()
     places = given.input_rows
     return to_parquet(platform, places if ids is None else ids[places], given, classes, {})
 

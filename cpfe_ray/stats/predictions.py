@@ -54,6 +54,9 @@ class Predictions:
     def in_content_order(self) -> "Predictions":
         return self.take(self.content_order())
 
+    def in_input_order(self) -> "Predictions":
+        return self.take(np.argsort(self.input_rows))
+
     def content_order(self, *last_keys: np.ndarray) -> np.ndarray:
         """By true class and then by score, so that no result depends on the input's order."""
         further = [each for each in (self.weights, self.groups) if each is not None]

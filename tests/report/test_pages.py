@@ -46,7 +46,7 @@ def visit(browser):
     assert not trouble
 
 
-@pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (100, 20)])
+@pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (200, 30)])
 def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
     skills = np.linspace(2, 0.3, platforms)
     data = {f"site {i}": simulate(600, classes, skill, i) for i, skill in enumerate(skills)}
