@@ -52,7 +52,9 @@ class Side:
         replicates = replicate_aucs(ranking, 0, range(256))
         aucs = ClassAucs(drawn.class_sizes, values).with_replicates(replicates)
         rates, answers = Rates(drawn.confusion), drawn.confusion.sum(axis=0)
-        return Summary(rates, aucs, drawn.bins(10), answers, Recalibration(), "", [], 0, None)
+        return Summary(
+            rates, aucs, drawn.bins(10), answers, Recalibration(), "", [], 0, None, None, True
+        )
 
     @property
     def auc(self) -> float:

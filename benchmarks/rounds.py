@@ -5,7 +5,8 @@ Run as `python -m benchmarks.rounds`, or name some of its parts.
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,13 +26,17 @@ from benchmarks.simulated import (
 )
 from cpfe_ray.axes import allocation
 from cpfe_ray.axes.compare import Evidence, pairs
+from cpfe_ray.axes.gates import outlook_of
+from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.data.given import Given
+from cpfe_ray.data.positive import Positive
 from cpfe_ray.stats.summary import summarise
 
 TRIALS = 2000
 GATES = ["discrimination", "equity"]  # a model's ECE is often so high that any sample settles it
 SIDES = Population((0.8, 0.15, 0.05), 2.0), Population((0.7, 0.2, 0.1), 1.8)
+ON_A_LIMIT = Population((0.6, 0.4), 1.8), Population((0.6, 0.4), 1.2)
 
 Draw = Callable[[int, list[int]], Platform]
 
@@ -44,22 +49,39 @@ def _labelled(rows: Platform, strata: np.ndarray, counts: np.ndarray) -> Platfor
     return taken(rows, chosen) | {"sample_weight": weights, "unlabelled": rest}
 
 
-def _rounds(pools: Sequence[Platform], sizes: Sequence[int]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each side's strata, and how many labels the rounds give each."""
-    k = pools[0]["probs"].shape[1]
-    classes, settings = list(map(str, range(k))), Settings(gates=GATES)
+def _judged(
+    pools: Sequence[Platform],
+    strata: Sequence[np.ndarray],
+    counts: np.ndarray,
+    settings: Settings,
+    number: int,
+) -> dict[str, Pair]:
+    """The two sides after that round, as the job would compare them."""
+    classes, evidence = list(map(str, range(counts.shape[1]))), {}
+    for name, side in zip("ab", map(_labelled, pools, strata, counts), strict=True):
+        given = Given.checked(name, side, classes, [], Positive())
+        summary, _ = summarise(given.predictions, {}, settings, True, given.others)
+        evidence[name] = Evidence(summary, "", round=number)
+    return pairs(evidence, "a", classes, settings)
+
+
+def _each_round(
+    pools: Sequence[Platform], sizes: Sequence[int], settings: Settings
+) -> Iterator[tuple[list[np.ndarray], np.ndarray, Pair]]:
+    """After each round: each side's strata, how many labels each has, and the comparison."""
+    k, compared = pools[0]["probs"].shape[1], {}
     strata = [pool["probs"].argmax(axis=1) for pool in pools]
     rows, counts = np.array([np.bincount(s, minlength=k) for s in strata]), np.zeros((2, k), int)
-    for size in sizes:
-        evidence = {}
-        for name, side in zip("ab", map(_labelled, pools, strata, counts), strict=True):
-            if counts.any():
-                given = Given.checked(name, side, classes, [], None)
-                summary, _ = summarise(given.predictions, {}, settings, True, given.others)
-                evidence[name] = Evidence(summary, "")
-        compared = pairs(evidence, "a", classes, settings) if evidence else {}
+    for number, size in enumerate(sizes, 1):
         counts = counts + allocation.shares(size, ["a", "b"], counts, rows - counts, compared)
-    return strata, counts
+        compared = _judged(pools, strata, counts, settings, number)
+        yield strata, counts, compared["b"]
+
+
+def _rounds(
+    pools: Sequence[Platform], sizes: Sequence[int]
+) -> tuple[list[np.ndarray], np.ndarray, Pair]:
+    return list(_each_round(pools, sizes, Settings(gates=GATES)))[-1]
 
 
 def _other_model(rows: Platform, seed: list[int]) -> Platform:
@@ -76,7 +98,7 @@ def _two_models(rows: int, seed: int) -> dict[str, list[Platform]]:
 
 def _looped(truths: dict[str, dict[str, float]], trial: int) -> dict[tuple[str, ...], float]:
     models, found = _two_models(20_000, trial), {}
-    strata, counts = _rounds(models["same"], [600, 600])
+    strata, counts, _ = _rounds(models["same"], [600, 600])
     for model, pools in models.items():
         report = result(*map(_labelled, pools, strata, counts))
         for name, each in estimates(report).items():
@@ -104,8 +126,9 @@ def _resampled(rows: Platform, size: int, seed: list[int]) -> Platform:
 def _settles(draw: Draw, way: str, labels: int, trial: int) -> dict[str, bool]:
     pools = [draw(labels // 2 if way == "uniform" else 200_000, [trial, i]) for i in range(2)]
     if way == "two rounds":
-        pools = list(map(_labelled, pools, *_rounds(pools, [labels // 2] * 2)))
-    elif way == "uniform with unlabelled rows":
+        *_, pair = _rounds(pools, [labels // 2] * 2)
+        return {"settled": outlook_of(pair).status != "inconclusive"}
+    if way == "uniform with unlabelled rows":
         first = np.arange(labels // 2)
         pools = [taken(p, first) | {"unlabelled": p["probs"][len(first) :]} for p in pools]
     try:
@@ -137,7 +160,34 @@ def saving() -> None:
         print(f"labels to settle 80% of verdicts, {name}: {needs}")
 
 
+def _passes(settings: Settings, trial: int) -> dict[str, bool]:
+    pools = [side.draw(20_000, [trial, i]) for i, side in enumerate(ON_A_LIMIT)]
+    looks = [pair for *_, pair in _each_round(pools, [600] * 5, settings)]
+    paid, unpaid = (
+        [
+            outlook_of(replace(pair, round=pair.round if pays else 1)).status == "pass"
+            for pair in looks
+        ]
+        for pays in (True, False)
+    )
+    return {"in one round": paid[0], "in five": any(paid), "in five at one level": any(unpaid)}
+
+
+def stopping() -> None:
+    """A platform that is exactly on a limit is labelled for five rounds, or until it passes."""
+    truth = truth_of(*(side.draw(8_000_000, [TRIALS, i]) for i, side in enumerate(ON_A_LIMIT)))
+    alone = {"gates": ["discrimination"], "auc_min": None, "adjusted_f1_drop_max": None}
+    for key, limit in {
+        "adjusted_f1_drop_max": truth["adjusted_f1_drop"],
+        "delta_auc_pct_max": -truth["delta_auc_pct"],
+        "auc_min": truth["macro_auc"],
+        "recall_min": {"1": truth["recall[-1]"]},
+    }.items():
+        found = trials(partial(_passes, Settings(**alone | {key: limit})), TRIALS)
+        print(f"passes on the limit of {key}: {shown(found)}")
+
+
 if __name__ == "__main__":
-    for part in (bias, saving):
+    for part in (bias, saving, stopping):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part()

@@ -62,7 +62,7 @@ def main(folder: Path) -> None:
     seconds, _ = timed(lambda: index.refresh_index(output), 3)
     size = (folder / "index.html").stat().st_size
     print(f"index.html: {size / 1e6:.2f} MB (target 5), written in {seconds:.1f} s")
-    for series in history.series_of(index.past_runs(output)):
+    for series in history.series_of(index.history_in(output).runs):
         for change in series.changes:
             print(f"{series.platform}, day {change.at}: {change.text}")
     print(f"The truth: {VICTIM} got worse on day {WORSE_FROM}.")

@@ -12,10 +12,12 @@ model: null
 name: null # the model's, in reports and the index
 baseline: null # an earlier run's name or folder
 head: null
+positive: null # of two classes, the one to find
 classes: null
 label_map: null
 slices: null
 unlabelled: null
+as_given: null # kinds of doubtful input to evaluate all the same
 to_label: 0
 labels: null
 columns:
@@ -26,6 +28,8 @@ columns:
   id: null
   weight: null
   group: null
+  prob: null
+  logit: null
 read:
   format: null
   separator: null

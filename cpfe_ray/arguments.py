@@ -8,6 +8,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
+from hydra.types import RunMode
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 
@@ -24,6 +25,21 @@ def refuse_shadowed_files(run: Any) -> None:
         for folder in folders:
             if (CONF / name).exists() and (folder / name).exists() and not folder.samefile(CONF):
                 raise InputError(f"{folder / name} has the name of a bundled {group}. Rename it.")
+
+
+def refuse_other_launchers(run: Any) -> None:
+    """Refuse to run in another process, from which a gate's exit code could not come back."""
+    if run.mode == RunMode.MULTIRUN and not run.launcher._target_.endswith(".BasicLauncher"):
+        raise InputError(
+            "a sweep needs Hydra's basic launcher: under any other, a run that fails would leave "
+            "the exit code at 0. Leave hydra/launcher out; each run is parallel by itself."
+        )
+
+
+def is_swept(key: str, arguments: Sequence[str]) -> bool:
+    parser = OverridesParser.create()
+    given = (each for each in arguments if re.match(rf"\+*{key}=", each))
+    return any(parser.parse_override(each).is_sweep_override() for each in given)
 
 
 def check(arguments: list[str]) -> None:
@@ -66,6 +82,8 @@ def config_problem(error: Exception) -> str:
     if key := re.match(r"Could not override '([^']+)'\.\s+To append", text):
         if (section := key[1].partition(".")[0]) in ("recall_min", "precision_min"):
             return f"give {section} whole, as in '{section}={{positive:0.8}}'."
+        if scores := re.match(r"columns\.(prob|logit)(?=\.)", key[1]):
+            return f"give {scores[0]} whole, as in '{scores[0]}={{calm:p0,angry:p1}}'."
         if key[1].startswith("label_map."):
             return "give label_map whole, as in 'label_map={neg:negative,spam:null}'."
         return unknown_key(key[1])

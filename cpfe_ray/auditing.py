@@ -15,7 +15,6 @@ from cpfe_ray.report import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.report.views import CPFEReport
 from cpfe_ray.scratch import scratch
-from cpfe_ray.steps.keep import new_run
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -83,7 +82,7 @@ def audit(
 def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None:
     if not is_stored:
         plan.shown_config["output"] = None
-    with new_run(plan.output) as folder:
+    with runs.new_run(plan.output) as folder:
         outcome = job.evaluate(plan, config.cluster, folder)
         document, kept = outcome.document, outcome.kept
         terminal.show_to_label(outcome.to_label)

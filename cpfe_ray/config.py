@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -18,6 +19,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.redaction import without_uri_credentials
 
 MAX_CLASSES = 1_000
 MAX_CLASSES_WITH_A_DESIGN = 200  # its intervals cost the cube of this
@@ -33,14 +35,43 @@ Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | fl
 Names = Annotated[
     list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str | int | float) else v)
 ]
-RunName = Annotated[Name, Field(min_length=1)]
 LabelMap = dict[Name, Name | None]
 Share = Annotated[float, Field(ge=0, le=1)]
 ByClass = Annotated[
     Annotated[Share, Tag("number")] | Annotated[dict[Name, Share | None], Tag("map")],
     Discriminator(lambda value: "map" if isinstance(value, Mapping) else "number"),
 ]
+DoubtKind = Literal[
+    "training_rows",
+    "rejected_rows",
+    "unread_pair",
+    "sorted_scores",
+    "misnamed_scores",
+    "label_names",
+    "swapped_labels",
+    "other_predictions",
+    "moved_rows",
+    "adapter_head",
+    "missing_platforms",
+    "missing_rows",
+    "shared_rows",
+    "copied_files",
+    "unnamed_weights",
+    "ungrouped_unlabelled",
+]
+ScoreColumns = Annotated[
+    Annotated[Name, Tag("single")] | Annotated[dict[Name, Name], Field(min_length=2), Tag("map")],
+    Discriminator(lambda value: "map" if isinstance(value, Mapping) else "single"),
+]
+AsGiven = Annotated[list[DoubtKind], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+_UNION_TAGS = ("number", "single", "map")
 NULL_TURNS_OFF = ("auc_min", "adjusted_f1_drop_max")
+
+
+def _no_credentials(name: str) -> str:
+    if without_uri_credentials(name) != name:
+        raise PydanticCustomError("name", "A name is stored as it is, so leave credentials out")
+    return name
 
 
 def _one_path(value: object) -> object:
@@ -59,7 +90,7 @@ class Section(BaseModel):
         except ValidationError as error:
             # A misspelt key also leaves the right one missing, which is the less useful news.
             fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-            key = ".".join(str(part) for part in fault["loc"] if part not in ("number", "map"))
+            key = ".".join(str(part) for part in fault["loc"] if part not in _UNION_TAGS)
             if fault["type"] == "extra_forbidden":
                 raise InputError(unknown_key(key)) from None
             given = "" if fault["type"] == "missing" else f" is {quoted(fault['input'])}"
@@ -86,7 +117,9 @@ class Settings(Section):
     equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
     threshold: float | None = Field(None, gt=0, lt=1)
-    baseline: RunName | None = None  # once settled, its model's name
+    positive: Name | None = None  # once settled, the named class or else the obvious one
+    as_given: AsGiven = []
+    baseline: Name | None = Field(None, min_length=1)  # once settled, its model's name
     regression_margin: Share = 0.02
 
     def is_default(self, key: str) -> bool:
@@ -126,7 +159,15 @@ class Columns(Section):
     platform: Literal[False] | Name = Field("platform", union_mode="left_to_right")
     id: Name | None = None
     weight: Name | None = None
-    group: Name | None = None
+    group: Literal[False] | Name | None = Field(None, union_mode="left_to_right")
+    prob: ScoreColumns | None = None
+    logit: ScoreColumns | None = None
+
+    @property
+    def of_content(self) -> list[str]:
+        """The names that are set for the columns of texts and scores."""
+        scores = self.prob or self.logit or {}
+        return [self.text, *([scores] if isinstance(scores, str) else scores.values())]
 
 
 class ReadOptions(Section):
@@ -146,6 +187,7 @@ class FileOptions(Section):
     read: ReadOptions = ReadOptions()
     label_map: LabelMap = {}
     unlabelled: bool | None = None
+    as_given: AsGiven = []
 
     def overlaid(self, other: "FileOptions") -> "FileOptions":
         return FileOptions(
@@ -153,6 +195,7 @@ class FileOptions(Section):
             read=self.read.model_copy(update=other.read.model_dump(exclude_unset=True)),
             label_map=self.label_map | other.label_map,
             unlabelled=self.unlabelled if other.unlabelled is None else bool(other.unlabelled),
+            as_given=[*self.as_given, *other.as_given],
         )
 
 
@@ -167,6 +210,7 @@ class Subject(FileOptions):
 
     model: Name | None = None
     head: Name | None = None
+    positive: Name | None = None
     classes: Names | None = None
     reference: Name | None = None
     slices: Names | None = None
@@ -185,7 +229,7 @@ class Suite(Subject):
 class JobConfig(Subject, Settings):
     suite: Suite = Suite()
     platform: Names | None = None
-    name: RunName | None = None
+    name: Annotated[Name, Field(min_length=1), AfterValidator(_no_credentials)] | None = None
     output: Name = "reports"
     cache: Name | None = None
     attribution: Attribution = Attribution()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
+from cpfe_ray.escapes import visible
 from cpfe_ray.redaction import redact
 
 
@@ -16,10 +17,10 @@ class ExitCode(IntEnum):
 
 
 class InputError(ValueError):
-    """Bad configuration or input. The message names the place and the fix."""
+    """Bad configuration or input. Each argument is a problem, with its place and its fix."""
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.args))  # one argument for each problem
+        return "\n".join(visible(str(problem)) for problem in self.args)
 
 
 class RowError(InputError):

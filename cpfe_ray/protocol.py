@@ -8,12 +8,14 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.axes.compare import Evidence, compare
+from cpfe_ray.axes.compare import Evidence, compare, examined
 from cpfe_ray.axes.gates import settled
 from cpfe_ray.config import MAX_PLATFORMS, Settings
 from cpfe_ray.data.arrays import checked_scores, column_names
 from cpfe_ray.data.given import Given, scores_in
 from cpfe_ray.data.labels import check_classes, numbered_classes
+from cpfe_ray.data.positive import Positive
+from cpfe_ray.doubtful import refusal, refusing
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.views import CPFEReport, as_baseline
 from cpfe_ray.result.baseline import Absent, Counterpart, Met
@@ -67,6 +69,8 @@ class CPFEProtocol:
         jaccard_min: float | None = None,
         gates: Sequence[str] | None = None,
         threshold: float | None = None,
+        positive: str | int | None = None,
+        as_given: Sequence[str] = (),
         name: str | None = None,
         baseline: CPFEReport | None = None,
         regression_margin: float = 0.02,
@@ -94,10 +98,14 @@ class CPFEProtocol:
         if self._baseline:
             self._baseline.check_shares(platform_data)
             given["baseline"] = self._baseline.name
-        self._settings = settled(Settings.checked(given), self._classes, has_saliency=False)
         self._reference, columns = reference, column_names(scores)
+        settings = Settings.checked(given | {"as_given": as_given or []})
+        # A data frame's columns say what the classes are, even where those are only numbered.
+        names = columns if classes is None and len(columns) == len(self._classes) else self._classes
+        chosen = Positive.of(names, settings.positive, settings.threshold, classes is not None)
+        self._settings = settled(settings, self._classes, chosen.name_in(self._classes), False)
         self._platforms = {
-            name: Given.checked(name, data, self._classes, columns, self._settings.threshold)
+            name: Given.checked(name, data, self._classes, columns, chosen)
             for name, data in platform_data.items()
         }
         for key, platform in self._platforms.items():
@@ -119,23 +127,36 @@ class CPFEProtocol:
                 summary,
                 rows.fingerprint,
                 notices=given.notices,
-                versus=_meet(given, baseline.platforms.get(name), settings.n_bins)
-                if baseline
-                else None,
                 rows=KeptRows(has_ids=given.ids is not None),
+                as_given=settings.as_given,
             )
+            if baseline:
+                met = _meet(given, baseline.platforms.get(name), settings.n_bins)
+                evidence[name] = evidence[name].compared(met)
             kept = as_weighted(rows, summary.sampling)
             row_files[name] = partial(in_input_order, name, kept, self._classes, given.ids)
+        evidence = examined(evidence, self._reference, self._classes)
+        _refuse_doubtful(evidence)
         reference = self._platforms[self._reference].predictions
         former = former_of_arrays(reference.labels, reference.scores)
         provenance = Provenance(versions=versions(), former_fingerprint=former)
         provenance.baseline_run = baseline.run_id if baseline else None
-        notices = baseline.notices(evidence) if baseline else []
+        notices = baseline.notices(evidence, ()) if baseline else []
         document = compare(
             evidence, self._reference, self._classes, settings, provenance, [], notices, self._name
         )
         files = [row_files[each.name] for each in document.platforms]
         return CPFEReport(document, files if self._keeps_rows else ())
+
+
+def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
+    problems = [
+        f"platform {quoted(name)}: {refusal(doubts)}"
+        for name, each in evidence.items()
+        if (doubts := refusing(each.notices, each.as_given))
+    ]
+    if problems:
+        raise InputError(*problems)
 
 
 def _meet(given: Given, theirs: Counterpart | None, n_bins: int) -> Met:

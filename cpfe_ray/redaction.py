@@ -17,14 +17,19 @@ _seen_in_uris: set[str] = set()
 
 def redact(text: str) -> str:
     """Hide credentials in URIs, any seen in earlier URIs, and those in the environment."""
-    found = _PASSWORD.findall(text) + [value for _, value in _PARAMETER.findall(text)]
-    _seen_in_uris.update(found, map(unquote, found))
-    text = _PARAMETER.sub(rf"\1{_HIDDEN}", _PASSWORD.sub("", text))
+    text = without_uri_credentials(text)
     from_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}
     for secret in sorted(_seen_in_uris | from_environment, key=len, reverse=True):
         if len(secret) >= _MIN_LENGTH:
             text = text.replace(secret, _HIDDEN)
     return text
+
+
+def without_uri_credentials(text: str) -> str:
+    """Hide only the credentials in URIs, so that a name or a path still means what it did."""
+    found = _PASSWORD.findall(text) + [value for _, value in _PARAMETER.findall(text)]
+    _seen_in_uris.update(found, map(unquote, found))
+    return _PARAMETER.sub(rf"\1{_HIDDEN}", _PASSWORD.sub("", text))
 
 
 def redact_values(tree: Any) -> Any:

@@ -40,6 +40,7 @@ def main() -> int:
 
     @hydra.main(version_base="1.3", config_path=str(arguments.CONF), config_name="config")
     def run_once(composed: DictConfig) -> None:
+        arguments.refuse_other_launchers(HydraConfig.get())
         try:
             codes.append(_run(composed, swept is not None))
         except Exception as error:  # the other runs of a sweep go on
@@ -72,6 +73,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     from cpfe_ray.config import JobConfig, without_unset
     from cpfe_ray.redaction import redact
     from cpfe_ray.report import terminal
+    from cpfe_ray.steps.plan import Sweep
 
     run = HydraConfig.get()
     redact(" ".join(sys.argv))  # learns the credentials in URIs, in case a library echoes one
@@ -93,8 +95,9 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     config = JobConfig.checked(without_unset(values))
     is_baseline = (config.name or config.model) == config.baseline
     leads_sweep = sweeps_baseline and (is_baseline or config.dry_run)  # a dry one stores no run
+    sweep = Sweep(leads_sweep, arguments.is_swept("platform", sys.argv[1:]))
     with terminal.heartbeat():
-        return job.run(config, leads_sweep=leads_sweep)
+        return job.run(config, sweep=sweep)
 
 
 def _brings_data(values: dict[str, Any]) -> bool:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 # By machine, as a lock on a folder that several share is seen only where it was taken.
 _PREFIX = f"cpfe_ray-run-{zlib.crc32(socket.gethostname().encode()):08x}"
-abandoned: set[str] = set()  # the names of the folders that this process has cleared away
 
 
 @contextmanager
@@ -33,7 +32,6 @@ def _clear_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError), _locked(folder):  # unless it is in use, or another user's
             shutil.rmtree(folder)
-            abandoned.add(folder.name)
 
 
 @contextmanager

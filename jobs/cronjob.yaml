@@ -12,12 +12,13 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 0
+      activeDeadlineSeconds: 43800 # a little after the timeout below, which ends the Ray job itself
       template:
         spec:
           restartPolicy: Never
           containers:
             - name: submit
-              image: registry.example.com/cpfe-ray:0.2.0
+              image: registry.example.com/cpfe-ray:0.3.0
               env:
                 - { name: RAY_API_SERVER_ADDRESS, value: "http://cpfe-head-svc:8265" }
                 - { name: RAY_AUTH_MODE, value: token }
@@ -25,10 +26,14 @@ spec:
                   valueFrom:
                     secretKeyRef: { name: cpfe, key: auth_token }
               command:
-                - ray
-                - job
+                - sh
+                - -ec
+                # `ray job submit` also exits with 0 if the job is stopped, so its status decides.
+                - |
+                  id="$HOSTNAME"
+                  ray job submit --submission-id "$id" -- timeout --kill-after 60 43200 "$@"
+                  ray job status "$id" | grep -F "Job '$id' succeeded"
                 - submit
-                - --
                 - python
                 - -m
                 - cpfe_ray.run

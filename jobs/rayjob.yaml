@@ -27,7 +27,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: registry.example.com/cpfe-ray:0.2.0
+              image: registry.example.com/cpfe-ray:0.3.0
               env:
                 - name: HF_TOKEN
                   valueFrom:
@@ -46,7 +46,7 @@ spec:
           spec:
             containers:
               - name: worker
-                image: registry.example.com/cpfe-ray:0.2.0
+                image: registry.example.com/cpfe-ray:0.3.0
                 env:
                   - name: HF_TOKEN
                     valueFrom:
@@ -66,7 +66,7 @@ spec:
               - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
             containers:
               - name: worker
-                image: registry.example.com/cpfe-ray:0.2.0
+                image: registry.example.com/cpfe-ray:0.3.0
                 env:
                   - name: HF_TOKEN
                     valueFrom:

@@ -17,6 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 
 from cpfe_ray import CPFEProtocol, CPFEReport, InputError, audit, auditing
@@ -147,15 +148,21 @@ def test_only_scores_of_the_same_revision_and_texts_are_reused():
         assert scored(paired, columns={"text_pair": "second"}, revision="1") == expected
 
 
-def test_two_pipelines_at_one_revision_share_no_scores_and_a_threshold_is_pointed_out():
+def test_two_pipelines_at_one_revision_share_no_scores_and_a_tuned_threshold_is_asked_for():
     plain, strict = (
         pipeline(),
         pipeline(FixedThresholdClassifier(LogisticRegression(C=9), threshold=0.75)),
     )
     plain.revision = strict.revision = "1"
-    reports = [quick(model=each, cache="cache") for each in (plain, strict)]
+    reports = [
+        quick(model=each, cache="cache", as_given="other_predictions") for each in (plain, strict)
+    ]
     assert [work(each)[1] for each in reports] == [300, 300]
-    assert "threshold of its own, 0.75" in reports[1].to_dict()["warnings"][0]["message"]
+    with pytest.raises(InputError, match=r"own predict differs.*as_given=\[other_pred") as refusal:
+        quick(model=strict, cache="cache")  # whose scores are all cached by now
+    asked = [float(each) for each in re.findall(r"threshold=([\d.]+)", str(refusal.value))]
+    assert asked == pytest.approx([0.75] * len(asked), abs=0.06)
+    assert asked
     told = quick(model=strict, threshold=0.75)
     assert told.performance["b"]["accuracy"] == strict.score(FRAMES["b"].text, FRAMES["b"].label)
     assert not told.to_dict()["warnings"]
@@ -284,3 +291,15 @@ def test_repeated_texts_and_decisions_are_warned_of():
     assert re.search("240 of 300 texts repeat.*columns.group", found["b"]["repeated_texts"])
     assert [name for name in found if "repeated_texts" in found[name]] == ["b"]
     assert [name for name in found if "decisions" in found[name]] == ["c"]
+
+
+def test_one_output_of_a_multi_output_classifier():
+    words = text_frame(300, 2).text
+    flags = np.column_stack([words.str.contains(word) for word in ("rain", "good")])
+    model = pipeline(MultiOutputClassifier(LogisticRegression()), flags)
+    frames = {n: each.assign(label=each.text.str.contains("good")) for n, each in FRAMES.items()}
+    with pytest.raises(InputError, match=r"2 outputs.*head=0"):
+        quick(frames, model)
+    report = quick(frames, model, head="good", classes=["rain", "good"])
+    expected = model.predict_proba(pd.concat(frames.values()).text)[1][:, 1]
+    assert report.rows().prob_good.to_numpy() == pytest.approx(expected)

@@ -158,36 +158,41 @@ def test_data_frames_are_matched_by_column_name():
         audit(THREE | {"probs": frame}, THREE | {"probs": frame.set_axis(["z", "x", "w"], axis=1)})
 
 
-def test_scores_that_look_like_another_kind_get_a_loud_warning():
-    as_logits = {"y_true": TWO["y_true"], "logits": TWO["probs"]}
-    confidences = TWO | {"probs": TWO["probs"].max(axis=1)}
-    for side, word in ((as_logits, "PROBABILITIES"), (confidences, "CONFIDENCES")):
-        report = audit(TWO | {"probs": TWO["probs"][:, 1]}, side)
+def test_scores_that_look_like_another_kind_are_refused():
+    reference = TWO | {"probs": TWO["probs"][:, 1]}
+    for side, word in (
+        ({"y_true": TWO["y_true"], "logits": TWO["probs"]}, "like probabilities"),
+        ({"y_true": TWO["y_true"], "logits": np.log(TWO["probs"][:, 1])}, "logs of probabilities"),
+        (TWO | {"probs": TWO["probs"].max(axis=1)}, "confidences"),
+    ):
+        with pytest.raises(InputError, match=f'^platform "b": .*{word}'):
+            audit(reference, side)
+        report = audit(reference, side, as_given="misnamed_scores")
         assert word in warnings_of(report, "b")["misnamed_scores"]
         assert not warnings_of(report, "a")
-        assert any("another kind" in finding for finding in report.to_dict()["findings"][:2])
-
-
-def test_labels_that_are_the_predictions_are_flagged():
-    assert "no_errors" in warnings_of(audit(TWO, TWO | {"y_true": TWO["probs"].argmax(1)}), "b")
+        assert "as_given=[misnamed_scores]" in report.to_dict()["findings"][1]
 
 
 def test_two_classes_swapped_among_many():
     counts = np.diag([40] * 20) + 1
     swapped = counts[[1, 0, *range(2, 20)]]
-    warnings = warnings_of(audit(from_confusion(counts), from_confusion(swapped)), "b")
     # 1 and 41 of a class's 60 rows
-    assert (
-        "0 as 1, 1 as 0 would take their mean recall from 2% to 68%" in warnings["swapped_labels"]
-    )
+    with pytest.raises(
+        InputError, match="0 as 1, 1 as 0 would take their mean recall from 2% to 68%"
+    ):
+        audit(from_confusion(counts), from_confusion(swapped))
 
 
-def test_swapped_labels_are_evaluated_as_given_with_a_loud_warning():
-    report = audit(TWO, TWO | {"y_true": 1 - TWO["y_true"]})
+def test_swapped_labels_are_evaluated_only_as_given():
+    swapped = TWO | {"y_true": 1 - TWO["y_true"]}
+    for name, sides in (("b", (TWO, swapped)), ("a", (swapped, TWO))):
+        with pytest.raises(InputError, match=f'^platform "{name}": The labels look swapped'):
+            audit(*sides)
+    report = audit(TWO, swapped, as_given=["swapped_labels"])
     expected = 1 - roc_auc_score(TWO["y_true"], TWO["probs"][:, 1])
     assert report.performance["b"]["macro_auc"] == pytest.approx(expected)
     assert {"swapped_labels", "below_majority"} <= set(warnings_of(report, "b"))
-    assert "swapped" in report.to_dict()["findings"][0]
+    assert "swapped" in report.to_dict()["findings"][1]
     assert not warnings_of(report, "a")
 
 

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.support import DISTILBERT, advice_of, axes_of, status_of
+from tests.support import DISTILBERT, advice_of, axes_of, status_of, stored
 from tests.word_models import Words
 
 
@@ -70,7 +70,7 @@ def test_roberta_against_bert(cli, public_data, tmp_path, is_shuffled):
         ("partitioned/*", 3, [(300, 0.6044), (1500, 0.9652)], "chat  "),
         ("partitioned_by_label", 3, [(1800, 0.9365)], ""),
         ("delta_table", 3, None, "Delta format"),
-        ("hub_splits", 3, [(1500, 0.9773)], "hub_splits/data/test-00000-of-00001.parquet"),
+        ("hub_splits", 3, None, "hub_splits/data/test-00000-of-00001.parquet"),
         ("hub_splits/data/test-*", 3, [(300, 0.6685)], ""),
         ("sorted_scores.jsonl", 3, [(300, 0.9630)], ""),
         ("pipeline_scores.jsonl", 2, [(150, 0.9406)], ""),
@@ -80,6 +80,12 @@ def test_roberta_against_bert(cli, public_data, tmp_path, is_shuffled):
         ("packed_lines.jsonl.zst", 3, [(150, 0.9356)], ""),
         ("repeated_rows.csv", 3, None, "240 of 300 texts repeat"),
         ("rejected_answers.jsonl", 2, None, 'The "answer" column'),
+        ("judge_logprobs.csv", 2, [(300, 0.9625)], ""),
+        ("judge_probs.csv", 2, None, "logprob_<class>"),
+        ("log_probability.csv", 2, None, "as_given=[misnamed_scores]"),
+        ("own_predictions.csv", 2, None, "threshold=0.1 "),
+        ("own_score_name.csv", 2, None, "columns.prob"),
+        ("nested_annotations.json", 2, None, "The export is nested (in data, annotations)"),
         ("zipped.csv.zip", 3, None, "Unpack it"),
         ("row_names.tsv", 3, None, "row names"),
         ("fraction_labels.csv", 2, None, "shares of raters"),
@@ -93,6 +99,33 @@ def test_other_tools_exports(cli, public_data, platform, classes, expected, phra
     if expected:
         _, *rows = outcome.report.performance.values()
         assert [(row["n"], round(row["macro_auc"], 4)) for row in rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("platform", "setting", "key", "expected"),
+    [
+        ("hub_splits", "as_given=[training_rows]", "macro_auc", 0.9773),
+        ("own_predictions.csv", "threshold=0.1", "recall/positive", 0.9876),
+        ("own_score_name.csv", "columns.prob=y_pred_proba", "macro_auc", 0.9625),
+    ],
+)
+def test_exports_that_need_a_setting(cli, public_data, platform, setting, key, expected):
+    folder, classes = public_data / "exports", 3 if platform == "hub_splits" else 2
+    files = f"reference={folder}/reference{classes}.csv", f"platform={folder}/{platform}"
+    assert cli(*files, "n_boot=20").code == 2
+    metrics = cli(*files, "n_boot=20", setting).report.metrics()
+    assert round(metrics[f"{platform.removesuffix('.csv')}/{key}"], 4) == expected
+
+
+def test_no_platform_of_the_abuse_data_is_in_doubt(cli, public_data):
+    folder = public_data / "abuse"
+    outcome = cli(f"reference={folder}/social.csv", f"platform={folder}/*.csv", "head=toxic")
+    assert (outcome.code, "as_given" in outcome.text) == (0, False)
+    assert [status_of(outcome.report, name) for name in ("chatbot", "hatecheck")] == [
+        "pass",
+        "fail",
+    ]
+    assert stored(outcome.report, "chatbot")["sampling"]["groups"] == 2780
 
 
 @pytest.mark.parametrize("platform", ["label_lists.jsonl", "saved_to_disk"])

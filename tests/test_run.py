@@ -110,18 +110,19 @@ def test_a_recursive_glob_finds_every_depth(cli, score_files, tmp_path, pattern)
     assert list(cli("reference=a.csv", f"platform={pattern}").report.equity) == ["b", "c"]
 
 
-def test_the_map_that_the_swap_warning_gives_mends_the_labels(cli, tmp_path):
+def test_the_map_that_the_refusal_of_a_swap_gives_mends_the_labels(cli, tmp_path):
     side, classes = support.simulate(300, 2, 2), ["pos", "neg"]
     score_frame(side, classes).to_csv("a.csv")
     score_frame(side, classes).assign(label=side["y_true"] == 0).to_csv("b.csv")
-    warning = warnings_of(cli("reference=a.csv", "platform=b.csv").report, "b")["swapped_labels"]
     advice = "label_map={false: neg, true: pos}"
-    assert advice.replace("=", " ") in warning
+    cli("reference=a.csv", "platform=b.csv").assert_refused(advice.replace("=", " "))
     mended = cli("reference=a.csv", "platform=b.csv", advice)
     assert mended.report.performance["b"]["delta_auc_pct"] == 0
     assert mended.text.count("warning") == 1
-    assert 'own rows are evaluated again as "b"' in mended.text  # b is now a copy of a
-    idle = cli("reference=a.csv", "platform=b.csv", "label_map={0:neg,1:pos}")
+    assert "b: Its rows are the reference's own" in mended.text  # b is now a copy of a
+    idle = cli(
+        "reference=a.csv", "platform=b.csv", "label_map={0:neg,1:pos}", "as_given=swapped_labels"
+    )
     assert "No row has these labels of label_map: 0, 1" in idle.text
 
 

@@ -1,19 +1,22 @@
 """What goes wrong on a platform, and the one thing to do about it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from cpfe_ray.axes.axis import Assessment
 from cpfe_ray.axes.checks import Outlook, Todo, few_groups, round_up
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.plain import percent
 from cpfe_ray.axes.refits import temperature_alone
-from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Fix
 
 _TROUBLES = 3
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
 _MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
+_OTHER_MEANING = (
+    "Its labels may mean something else than the model's classes, so check how they were defined. "
+    "If they mean the same, retrain with labelled texts from this platform."
+)
 _WOULD = {"pass": "pass", "inconclusive": "need more labels for a verdict", "fail": "fail"}
 
 
@@ -22,10 +25,9 @@ def advise(
     outlook: Outlook,
     assessed: Mapping[str, Assessment],
     fix: Fix,
-    notices: Sequence[Notice],
 ) -> Advice:
-    if grave := next((notice for notice in notices if notice.severity == "grave"), None):
-        todo = Todo("check", f"Check the labels and scores of {grave.platform}: see the warning.")
+    if pair.platform.swap and outlook.status in ("fail", "inconclusive"):
+        todo = Todo("check", _OTHER_MEANING)
     elif outlook.status == "not_evaluated":
         todo = Todo("nothing", "Nothing: a later run can be compared with this one.")
     elif outlook.status == "fail" and (own := [c.todo for c in outlook.outside if c.todo]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.result import schema
@@ -40,18 +41,24 @@ def notices(summary: Summary, classes: Sequence[str]) -> Iterator[Notice]:
             "inverse of the row's chance of being labelled, or label more rows like the heaviest.",
         )
     if found.unlike:
-        yield Notice(
+        yield NoPass(
             kind="unlike_unlabelled",
             message=f"Among rows predicted as {named(found.unlike)}, the labelled ones have "
-            "clearly other scores than the rest, so they do not look drawn at random and the "
-            "figures may be biased. Give weights, or have to_label draw a sample.",
+            "clearly other scores than the rest. So they are not a random sample of these rows, "
+            "as when the traffic has changed since they were labelled.",
+            cause="the labelled rows are unlike the rest",
+            action="label",
+            fix="Label a fresh random sample, and use it in place of these labels.",
         )
     if found.misweighted:
-        yield Notice(
+        yield NoPass(
             kind="misweighted",
             message=f"By the weights, rows predicted as {named(found.misweighted)} are a clearly "
-            "other share of the platform than by the count of all rows, which was used. If the "
-            "unlabelled rows are not all the rest, or a large random sample, leave them out.",
+            "other share of the platform than by the count of all rows, which was used.",
+            cause="the weights do not fit the unlabelled rows",
+            action="label",
+            fix="Label a fresh random sample. If the unlabelled rows are not all the rest, or a "
+            "large random sample of it, leave them out instead.",
         )
     if found.unseen:
         yield Notice(
@@ -60,9 +67,10 @@ def notices(summary: Summary, classes: Sequence[str]) -> Iterator[Notice]:
             "are. So only the labelled rows were used, with their weights.",
         )
     if found.has_loose_rows:
-        yield Notice(
+        yield NoPass(
             kind="ungrouped_unlabelled",
             message=f"The {counted(found.unlabelled, 'unlabelled row')} have no groups, so they "
-            "count as independent, and the intervals of equity may be too narrow. Give "
-            '"unlabelled" as a dict of their scores and their "groups".',
+            "count as independent, and the intervals of equity may be too narrow.",
+            cause="the unlabelled rows have no groups",
+            fix='Give "unlabelled" as a dict of their scores and their "groups".',
         )

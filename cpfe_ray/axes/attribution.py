@@ -58,19 +58,17 @@ def _assess(pair: Pair) -> Assessment:
         return Assessment(not_evaluated("no class has scored tokens on both sides", limit, source))
     overlap = float(np.mean(jaccards))
     resplit = np.mean([t.resplit_jaccards for t in tokens if t.resplit_jaccards is not None], 0)
-    doubts = few_examples(pair)
-    if not doubts and min(each.n_texts for each in tokens) < MIN_CLASS_EXAMPLES:
-        doubts.append(
-            Doubt(f"attribution.max_texts is below {MIN_CLASS_EXAMPLES}", todo=_MORE_TEXTS)
-        )
+    few = few_examples(pair)
+    if not few and min(each.n_texts for each in tokens) < MIN_CLASS_EXAMPLES:
+        few.append(Doubt(f"attribution.max_texts is below {MIN_CLASS_EXAMPLES}", todo=_MORE_TEXTS))
     if missing := pair.names(c for c, each in enumerate(tokens) if each.jaccard is None):
-        doubts.append(Doubt(f"there is no overlap to measure for {missing}", todo=_MORE_TEXTS))
-    p = permutation_p(overlap, resplit)
+        few.append(Doubt(f"there is no overlap to measure for {missing}", todo=_MORE_TEXTS))
+    doubts, p = [], permutation_p(overlap, resplit)
     # However many platforms there are, an overlap below every re-split counts as distinct.
     if overlap < limit and p > max(pair.settings.alpha / pair.n_compared, 1 / (1 + SPLITS)):
         text = f"so low an overlap is not distinguishable from that baseline (p = {p:.2g})"
         doubts.append(Doubt(f"{text}, which more texts would raise", todo=_MORE_TEXTS))
-    check = Check(overlap >= limit, doubts, "Other words matter here.")
+    check = Check(overlap >= limit, doubts, "Other words matter here.").doubting_a_pass(few)
     verdict = judge(
         pair,
         [check],

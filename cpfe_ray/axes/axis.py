@@ -7,7 +7,6 @@ from typing import Any
 from cpfe_ray.axes.checks import Check
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import Comparison, Document, Verdict
 
 
@@ -23,7 +22,6 @@ class Assessment:
     harms: Sequence[str] = ()
     notes: Sequence[str] = ()
     own: Mapping[str, Any] = field(default_factory=dict)  # fields of the Platform itself
-    notices: Sequence[Notice] = ()
     is_waived: bool = False  # there is nothing to judge yet, which is no cause for doubt
 
 

@@ -50,17 +50,17 @@ class Calibration(Axis):
 def _check(pair: Pair) -> Check:
     limit, bins, theirs = pair.settings.ece_max, pair.platform.bins, pair.reference.bins
     check = replace(held(pair, "the ECE", bins.interval, upper=limit), inside=bins.ece < limit)
-    doubts, rows = [], pair.platform.n
+    rows = pair.platform.n
     ceiling = bins.noise_ceiling(pair.joint_z)
     if not check.inside and 0 < bins.ece <= ceiling:
         text = f"a perfectly calibrated model could show up to {ceiling:.3f} on {rows:,} rows"
         is_noise = bins.ece <= bins.noise_ceiling(pair.z)
-        doubts.append(Doubt(text, (ceiling / bins.ece) ** 2, is_noise=is_noise))
+        check = check.doubting([Doubt(text, (ceiling / bins.ece) ** 2, is_noise=is_noise)])
     rarest = int(pair.platform.class_sizes.min())
     # The ECE pools the classes, so a rare one is a reason for doubt only where all rows are few.
     if rows < _FEW_ROWS and rarest < MIN_CLASS_EXAMPLES:
         text = f"a class has {counted(rarest, 'example')} among only {counted(rows, 'row')}"
-        doubts.append(Doubt(text, _FEW_ROWS / rows))
+        check = check.doubting_a_pass([Doubt(text, _FEW_ROWS / rows)])
     on_reference = ""
     if theirs.ece >= limit and theirs.ece > theirs.noise_ceiling(pair.z):
         sure, right = (each.sum() / theirs.n for each in (theirs.confidence, theirs.correct))
@@ -69,9 +69,7 @@ def _check(pair: Pair) -> Check:
             f"{_off(theirs)}, where under {100 * limit:g} is asked"
         )
     trouble = f"Its confidence is {_off(bins)} {plain.beside(pair, _off(theirs))}."
-    return check.doubting(doubts).meaning(
-        plain.with_limit(trouble, f"{100 * limit:g}"), on_reference
-    )
+    return check.meaning(plain.with_limit(trouble, f"{100 * limit:g}"), on_reference)
 
 
 def _off(bins: Bins) -> str:

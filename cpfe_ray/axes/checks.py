@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cpfe_ray.axes.pair import Pair
+from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import counted
 from cpfe_ray.result.schema import Action, Status
 from cpfe_ray.stats import rows_needed
 from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.sampling import Sampling
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS, Summary
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS, Summary, independent_examples
 
 _HOPELESS_ROWS = 10**6
 
@@ -55,8 +56,16 @@ class Check:
             max((doubt.reference_growth for doubt in self.doubts), default=0),
         )
 
+    @property
+    def has_failed(self) -> bool:
+        return not self.inside and not self.doubts
+
     def doubting(self, doubts: Sequence[Doubt]) -> "Check":
+        """Return this check with doubts that keep it from both passing and failing."""
         return self if self.is_certain else replace(self, doubts=[*doubts, *self.doubts])
+
+    def doubting_a_pass(self, doubts: Sequence[Doubt]) -> "Check":
+        return self if self.has_failed else self.doubting(doubts)
 
     def meaning(self, trouble: str, on_reference: str = "") -> "Check":
         return replace(self, trouble=trouble, on_reference=on_reference)
@@ -84,7 +93,10 @@ def held(
         return Check(inside)
     text = f"{what} could be anywhere from {show(low)} to {show(high)}"
     text += "" if inside else " (a joint interval)"
-    return Check(inside, [_doubt(pair, text, interval, limit) for limit in crossed])
+    return Check(
+        inside,
+        [_doubt(pair, text, interval, limit, pair.widening(not inside)) for limit in crossed],
+    )
 
 
 def either(*checks: Check) -> Check:
@@ -114,7 +126,7 @@ def too_few_examples(
     classes: Sequence[int] | None = None,
 ) -> list[Doubt]:
     by_group = sampling.class_groups if sampling else None
-    sizes = sizes if by_group is None else by_group
+    sizes = independent_examples(sizes, sampling)
     rarest = int(sizes.argmin()) if classes is None else min(classes, key=lambda c: sizes[c])
     size, name = int(sizes[rarest]), pair.classes[rarest]
     if size >= MIN_CLASS_EXAMPLES:
@@ -171,9 +183,12 @@ class Outlook:
         if few := few_groups(pair):
             checks = [check.doubting(few) for check in checks]
         outside = [check for check in checks if not check.inside]
-        if failed := [check for check in outside if not check.doubts]:
+        if failed := [check for check in outside if check.has_failed]:
             return cls("fail", failed, [])
         doubts = [doubt for check in outside or checks for doubt in check.doubts]
+        if pair.obstacles and not all(check.is_certain for check in checks):
+            obstacles = [_obstacle(pair, each) for each in pair.obstacles]
+            return cls("inconclusive", outside, [*obstacles, *doubts])
         if not doubts:
             return cls("pass" if checks else "inconclusive", [], [])
         sizes = pair.platform.n, pair.reference.n
@@ -183,17 +198,23 @@ class Outlook:
         return cls("inconclusive", outside, doubts, None if is_hopeless else (here, there))
 
 
+def _obstacle(pair: Pair, doubt: NoPass) -> Doubt:
+    where = f"on {doubt.platform}, " * (doubt.platform == pair.reference_name)
+    return Doubt(where + doubt.cause, todo=Todo(doubt.action, doubt.remedies))
+
+
 def round_up(rows: float) -> int:
     """To two significant figures."""
     unit = 10 ** max(0, int(math.log10(max(rows, 1))) - 1)
     return math.ceil(rows / unit) * unit
 
 
-def _doubt(pair: Pair, text: str, interval: Interval, limit: float) -> Doubt:
+def _doubt(pair: Pair, text: str, interval: Interval, limit: float, widening: float) -> Doubt:
     share = interval.reference_share
     here = [(1 - share) * each for each in interval.strata]
     there = [share * each for each in interval.reference_strata]
-    doubt = Doubt(text, *rows_needed.growth(interval, limit, pair.platform.n, pair.reference.n))
+    sizes = pair.platform.n, pair.reference.n
+    doubt = Doubt(text, *rows_needed.growth(interval, limit, *sizes, widening))
     if math.isinf(doubt.growth) and rows_needed.from_counts(interval) > 0.5:
         todo = Todo(
             "label",

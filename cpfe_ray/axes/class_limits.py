@@ -74,7 +74,7 @@ def _finding(pair: Pair, kind: str, index: int, limit: float) -> tuple[Check, st
             return undefined(what, "it has no examples").doubting(few), ""
         return undefined(what, "it is never predicted", never_predicted(name)).doubting(few), ""
     measure: Any = partial(pair.platform.rates.rate, _KINDS[kind], index)
-    check = held(pair, what, measure, lower=limit).doubting(few)
+    check = held(pair, what, measure, lower=limit).doubting_a_pass(few)
     on_reference = ""
     if their_hits < limit * their_trials:
         theirs = plain.percent(their_hits / their_trials)

@@ -1,9 +1,9 @@
 """From the platforms' summaries to a report. The job and the library both end here."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from cpfe_ray import axes
+from cpfe_ray import axes, doubtful
 from cpfe_ray.axes import assumptions, attribution, suspicions
 from cpfe_ray.axes.advice import advise, more_rows
 from cpfe_ray.axes.axis import Assessment
@@ -12,10 +12,11 @@ from cpfe_ray.axes.gates import idle_limits, outlook_of
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.performance import performance
 from cpfe_ray.axes.refits import fix_of
+from cpfe_ray.axes.regression import Regression
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice
 from cpfe_ray.result import schema
-from cpfe_ray.result.baseline import Met
+from cpfe_ray.result.baseline import Absent, Met, Paired, Unpaired
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
 
@@ -29,6 +30,36 @@ class Evidence:
     notices: Sequence[Notice] = ()
     versus: Met | None = None
     rows: schema.KeptRows = field(default_factory=schema.KeptRows)
+    as_given: Sequence[str] = ()
+    round: int | None = None  # of labelling; None outside the loop
+    anchor: Paired | Unpaired | None = None  # the same object as `versus` if that is the anchor
+
+    def compared(
+        self, versus: Met, anchor: Paired | Unpaired | None = None, needs_every_row: bool = False
+    ) -> "Evidence":
+        """Add the comparisons with earlier runs. Missing rows are in doubt only for a gate."""
+        found = () if isinstance(versus, Absent) else versus.notices
+        if not needs_every_row:
+            found = [Notice(kind=each.kind, message=each.message) for each in found]
+        return replace(self, versus=versus, anchor=anchor, notices=[*self.notices, *found])
+
+
+def examined(
+    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str]
+) -> dict[str, Evidence]:
+    """Add to each platform's notices those that its statistics give."""
+
+    def notices(each: Evidence) -> Iterator[Notice]:
+        summary, intake = each.summary, each.intake
+        yield from suspicions.about_scores(summary, platforms[reference].summary, classes, intake)
+        yield from suspicions.about_intake(intake, summary.n) if intake else ()
+        yield from assumptions.notices(summary, classes)
+        yield from each.notices
+
+    return {
+        name: replace(each, notices=[notice.about(name) for notice in notices(each)])
+        for name, each in platforms.items()
+    }
 
 
 def compare(
@@ -41,7 +72,7 @@ def compare(
     notices: Sequence[Notice] = (),
     model_name: str | None = None,
 ) -> schema.Document:
-    """`settings` are those that `gates.settled` gives."""
+    """Judge platforms that have been `examined`, by the settings that `gates.settled` gives."""
     results: list[schema.Platform] = []
     on_reference: list[str] = []
     wanted = {reference: 0}  # more labels
@@ -49,7 +80,7 @@ def compare(
         assessed = {axis.name: axis.assess(pair) for axis in axes.judging(pair)}
         results.append(result := _platform(name, platforms[name], pair, assessed.values()))
         outlook, fix = outlook_of(pair, assessed), fix_of(pair)
-        advice = advise(pair, outlook, assessed, fix, [*result.warnings, *results[0].warnings])
+        advice = advise(pair, outlook, assessed, fix)
         if not pair.is_reference:
             result.comparison = _comparison(assessed, outlook.status, fix, advice)
         elif outlook.status in ("fail", "inconclusive"):
@@ -65,7 +96,7 @@ def compare(
         settings=settings.model_dump(),
         platforms=results,
         failed=list(failed),
-        warnings=[*notices, *idle_limits(settings)],
+        warnings=[*notices, *idle_limits(settings), *_guessed_class(platforms, classes, settings)],
         provenance=provenance,
     )
     document.findings = [*findings(document, on_reference), *assumptions.said(document, wanted)]
@@ -81,11 +112,43 @@ def pairs(
         len(axis.checks(classes, settings)) * (n_compared + axis.judges_reference)
         for axis in axes.in_force(settings)
     )
-    shared = base, classes, settings, n_compared, n_checks
-    return {
-        name: Pair(each.summary, *shared, each.tokens, reference, each.versus)
-        for name, each in {reference: platforms[reference], **platforms}.items()
-    }
+    anchors = sum(
+        each.anchor is not None and each.anchor is not each.versus for each in platforms.values()
+    )
+    n_checks += anchors * len(Regression().checks(classes, settings))
+    found = {}
+    for name, each in {reference: platforms[reference], **platforms}.items():
+        sides = {name: each, reference: platforms[reference]}.values()
+        found[name] = Pair(
+            each.summary,
+            base,
+            classes,
+            settings,
+            n_compared,
+            n_checks,
+            each.tokens,
+            reference,
+            each.versus,
+            each.anchor,
+            max((side.round for side in sides if side.round), default=None),
+            [doubt for side in sides for doubt in doubtful.blocking(side.notices, side.as_given)],
+        )
+    return found
+
+
+def _guessed_class(
+    platforms: Mapping[str, Evidence], classes: Sequence[str], settings: Settings
+) -> Iterator[Notice]:
+    uses = ["threshold"] * (settings.threshold is not None)
+    uses += ["a single column of scores"] * any(
+        e.summary.from_one_column for e in platforms.values()
+    )
+    if uses and settings.positive is None:
+        yield Notice(
+            kind="unnamed_positive",
+            message=f"The second class, {classes[1]}, was taken as the class of "
+            f"{' and '.join(uses)}. Set positive to confirm or change that.",
+        )
 
 
 def _comparison(
@@ -111,13 +174,6 @@ def _platform(
     name: str, evidence: Evidence, pair: Pair, assessed: Collection[Assessment]
 ) -> schema.Platform:
     summary, tokens, intake, classes = pair.platform, pair.tokens, evidence.intake, pair.classes
-    notices = [
-        *suspicions.about_scores(summary, classes, intake),
-        *(suspicions.about_intake(intake, summary) if intake else ()),
-        *assumptions.notices(summary, classes),
-        *evidence.notices,
-        *(notice for each in assessed for notice in each.notices),
-    ]
     by_class = [attribution.class_attribution(each, pair.is_reference) for each in tokens or ()]
     return schema.Platform(
         name=name,
@@ -126,7 +182,9 @@ def _platform(
         attribution=by_class or None,
         intake=intake,
         sampling=assumptions.sampling(summary),
-        warnings=[notice.about(name) for notice in notices],
+        warnings=[doubtful.as_warning(each, evidence.as_given) for each in evidence.notices],
         rows=evidence.rows,
+        as_given=doubtful.overridden(evidence.notices, evidence.as_given),
+        round=pair.round or 1,
         **{key: value for each in assessed for key, value in each.own.items()},
     )

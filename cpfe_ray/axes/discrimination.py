@@ -42,13 +42,23 @@ class Discrimination(Axis):
             "f1_drop": estimate(_f1_drop(pair, z), n),
             "adjusted_f1_drop": estimate(_adjusted_f1_drop(pair, z), n),
         }
-        study = [*_auc_findings(pair), *_f1_findings(pair, "f1_drop_max", _f1_drop)]
-        further = [
-            *_chance_findings(pair),
-            *_f1_findings(pair, "adjusted_f1_drop_max", _adjusted_f1_drop),
-        ]
         few = few_examples(pair)
-        findings = [(check.doubting(few), text) for check, text in study + further]
+        # The bootstrap cannot show the error of a rare class's AUC, so that must not fail either.
+        auc, chance = (
+            [(check.doubting(few), text) for check, text in each]
+            for each in (_auc_findings(pair), _chance_findings(pair))
+        )
+        f1, adjusted_f1 = (
+            [(check.doubting_a_pass(few), text) for check, text in _f1_findings(pair, *each)]
+            for each in (("f1_drop_max", _f1_drop), ("adjusted_f1_drop_max", _adjusted_f1_drop))
+        )
+        study = auc + f1
+        findings = [
+            *study,
+            *chance,
+            *adjusted_f1,
+            *(_failures_of_common_classes(pair) if few else ()),
+        ]
         by_class = class_limits.findings(pair)
         findings += by_class
         near = [check.trouble for check, _ in by_class if check.inside and check.doubts]
@@ -107,6 +117,25 @@ def _verdict(pair: Pair, findings: Sequence[_Finding], passed: bool) -> Verdict:
     return judge(
         pair, checks, passed=passed, value=drop, threshold=limit, source=source, finding=finding
     )
+
+
+def _failures_of_common_classes(pair: Pair) -> Iterator[_Finding]:
+    """Judge the classes with enough examples by themselves, so that a rare one hides no failure."""
+    common, limit = pair.common_classes, pair.settings.adjusted_f1_drop_max
+    narrowed = pair.without_rare_aucs()
+    findings = [*_auc_findings(narrowed), *_chance_findings(narrowed)]
+    if limit is not None and len(common):
+
+        def drop(z: float) -> Interval:
+            sides, mix = (pair.platform, pair.reference), pair.reference.rates.mix
+            each = (side.rates.f1_among(common, mix, z) for side in sides)
+            return intervals.negated(intervals.difference(*each))
+
+        check = held(pair, "the adjusted F1 drop", drop, upper=limit)
+        text = f"The adjusted F1 drop is {drop(pair.z).value:.3f}; the limit is {limit:g}."
+        findings.append((check.meaning(plain.worst_class(pair, by_precision_too=False)), text))
+    lead = f"On the classes with enough examples ({pair.names(common)}):"
+    return ((check, f"{lead} {text}") for check, text in findings if check.has_failed)
 
 
 def _auc_findings(pair: Pair) -> Iterator[_Finding]:

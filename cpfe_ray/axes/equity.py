@@ -100,7 +100,7 @@ class _Class:
         else:
             checks = [self._held("raw") if rule == "raw" else self._agreed()]
         trouble = self._trouble(self.shown.adjusted if rule == "adjusted" else self.shown.raw)
-        return [check.doubting(few).meaning(trouble) for check in checks]
+        return [check.doubting_a_pass(few).meaning(trouble) for check in checks]
 
     def tpr_checks(self) -> Iterator[Check]:
         limit, what = self.pair.settings.tpr_gap_max, f"the TPR gap of {self.name}"
@@ -111,7 +111,7 @@ class _Class:
         else:
             check = held(self.pair, what, lambda z: self._at(z, "tpr"), -limit, limit)
         few = few_examples(self.pair, [self.index])
-        yield check.doubting(few).meaning(plain.finds(self.pair, self.index))
+        yield check.doubting_a_pass(few).meaning(plain.finds(self.pair, self.index))
 
     def label_mix_effect(self) -> str | None:
         """Only where the intervals put the raw and the adjusted DI on either side of the limit."""

@@ -8,21 +8,17 @@ from cpfe_ray.errors import listed
 from cpfe_ray.result.schema import Document
 
 _NAMED = 4
-_TROUBLES = {
-    "swapped_labels": "The labels look swapped",
-    "misnamed_scores": "The scores look like another kind than they were given as",
-    "label_names": "The labels' integers may stand for other classes",
-    "sorted_scores": "The scores look sorted by size",
-    "training_rows": "Training rows look mixed in",
-    "rejected_rows": "Rejected labels look mixed in",
-    "unread_pair": "The model saw only the first text of each pair",
-}
 
 
 def findings(document: Document, on_reference: Iterable[str]) -> list[str]:
     shared = listed(dict.fromkeys(filter(None, on_reference)), 3, "; ")
     own = f"The model falls short on {document.reference}, the reference, too: {shared}."
-    return [*_distrust(document), *answers(document), *([own] if shared else [])]
+    return [
+        *answers(document),
+        *_overrides(document),
+        *([own] if shared else []),
+        *_method(document),
+    ]
 
 
 def answers(document: Document) -> list[str]:
@@ -52,9 +48,20 @@ def _by_status(document: Document) -> str:
     return " ".join(sentences)
 
 
-def _distrust(document: Document) -> Iterator[str]:
-    grave = [notice for notice in document.notices if notice.severity == "grave"]
-    for kind in dict.fromkeys(notice.kind for notice in grave):
-        names = listed((notice.platform for notice in grave if notice.kind == kind), _NAMED)
-        trouble = _TROUBLES.get(kind, "The rows look wrong")
-        yield f"{trouble} on {names}. Check them before trusting anything here."
+def _overrides(document: Document) -> Iterator[str]:
+    for kind in dict.fromkeys(kind for p in document.platforms for kind in p.as_given):
+        names = listed((p.name for p in document.platforms if kind in p.as_given), _NAMED)
+        yield f"Doubtful input on {names} was let through by as_given=[{kind}]: see the warning."
+
+
+def _method(document: Document) -> Iterator[str]:
+    """Say what a reader would otherwise take for granted: the decision rule and the level."""
+    if (threshold := document.settings["threshold"]) is not None:
+        name = document.settings["positive"] or document.classes[1]
+        yield f"A text counts as {name} where that class's probability is at least {threshold}."
+    if later := [p for p in document.platforms if p.round > 1]:
+        level = 100 * (1 - min(map(document.alpha_of, later)))
+        yield (
+            f"The labels of {some([p.name for p in later])} came in several rounds, each a further "
+            f"chance to pass by luck. The intervals there are widened for that, up to {level:.4g}%."
+        )

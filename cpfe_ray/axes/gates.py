@@ -14,14 +14,11 @@ from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.notice import Notice
 
 
-def settled(settings: Settings, classes: Sequence[str], has_saliency: bool) -> Settings:
-    """With the gates listed, and any limits by class under the classes' own names."""
-    if settings.threshold is not None and len(classes) > 2:
-        raise InputError(
-            f"threshold needs two classes, and there are {len(classes)}. Leave it out, and the "
-            "likeliest class is predicted."
-        )
-    changes: dict[str, Any] = {"gates": _gates(settings, has_saliency)}
+def settled(
+    settings: Settings, classes: Sequence[str], positive: str | None, has_saliency: bool
+) -> Settings:
+    """Return the settings with the gates listed, and every class under its own name."""
+    changes: dict[str, Any] = {"gates": _gates(settings, has_saliency), "positive": positive}
     for key in ("recall_min", "precision_min"):
         if isinstance(limits := getattr(settings, key), dict):
             changes[key] = _by_class(key, limits, classes) or None

@@ -1,14 +1,17 @@
 """A platform and the reference, as every axis sees them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from cpfe_ray.config import Settings
+from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import listed
-from cpfe_ray.result.baseline import Met
-from cpfe_ray.stats.intervals import critical_value
-from cpfe_ray.stats.summary import Summary
+from cpfe_ray.result.baseline import Met, Paired, Unpaired
+from cpfe_ray.stats.intervals import alpha_in_round, critical_value
+from cpfe_ray.stats.summary import Summary, common_classes
 from cpfe_ray.stats.tokens import ClassTokens
 
 
@@ -23,16 +26,41 @@ class Pair:
     tokens: Sequence[ClassTokens] | None
     reference_name: str = "the reference"
     versus: Met | None = None  # the platform under the baseline, once that has a run
+    anchor: Paired | Unpaired | None = None  # the same under its anchor, in a series
+    round: int | None = None  # of labelling, the later of the two sides'; None outside the loop
+    obstacles: Sequence[NoPass] = ()  # on either side
 
     @cached_property
     def z(self) -> float:
         """For the intervals that the report shows, which decide a pass."""
-        return critical_value(self.settings.alpha)
+        return self._z(self.round or 1, joint=False)
 
     @cached_property
     def joint_z(self) -> float:
         """For those that decide a failure: Bonferroni over all that the report judges."""
-        return critical_value(self.settings.alpha / self.n_checks)
+        return self._z(self.round or 1, joint=True)
+
+    def widening(self, joint: bool) -> float:
+        """Return how many times wider an interval will be in the next round of labelling."""
+        if self.round is None:
+            return 1.0
+        return self._z(self.round + 1, joint) / self._z(self.round, joint)
+
+    def _z(self, labelling_round: int, joint: bool) -> float:
+        own = alpha_in_round(self.settings.alpha, labelling_round)
+        return critical_value(min(own, self.settings.alpha / self.n_checks) if joint else own)
+
+    @property
+    def common_classes(self) -> np.ndarray:
+        return common_classes(self.platform.class_units, self.reference.class_units)
+
+    def without_rare_aucs(self) -> "Pair":
+        """Return this pair with no AUC for a rare class, whose error a few rows cannot show."""
+        here, there = (
+            replace(side, aucs=side.aucs.only(self.common_classes))
+            for side in (self.platform, self.reference)
+        )
+        return replace(self, platform=here, reference=there)
 
     @property
     def is_reference(self) -> bool:

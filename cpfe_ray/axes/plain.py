@@ -54,8 +54,10 @@ def is_trusted(pair: Pair, index: int) -> str:
 
 
 def worst_class(pair: Pair, by_precision_too: bool) -> str:
-    """The sentence for the class that loses most."""
-    shared = np.flatnonzero((pair.platform.class_sizes > 0) & (pair.reference.class_sizes > 0))
+    """Describe the class that loses most, among those with enough examples if there are any."""
+    shared = pair.common_classes
+    if not len(shared):
+        shared = np.flatnonzero((pair.platform.class_sizes > 0) & (pair.reference.class_sizes > 0))
     kinds = [(recall, finds), (precision, is_trusted)] if by_precision_too else [(recall, finds)]
     losses = [
         (measure(pair.reference, index) - measure(pair.platform, index), sentence, index)

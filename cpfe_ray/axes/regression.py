@@ -1,13 +1,12 @@
 """Axis 6, where there is a baseline: is the model worse than that one, on the same platform?"""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-
+from cpfe_ray.axes import unpaired
 from cpfe_ray.axes.axis import Assessment, Axis
 from cpfe_ray.axes.checks import (
     Check,
@@ -19,21 +18,23 @@ from cpfe_ray.axes.checks import (
     undefined,
 )
 from cpfe_ray.axes.pair import Pair
-from cpfe_ray.axes.performance import headline
 from cpfe_ray.axes.plain import some
+from cpfe_ray.axes.unpaired import Measures
 from cpfe_ray.axes.verdict import judge, not_evaluated
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
 from cpfe_ray.result.baseline import Absent, Paired, Unpaired
 from cpfe_ray.result.schema import MEASURES, Comparison, Delta, Document, Platform, Versus
-from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.summary import common_classes
+from cpfe_ray.storage.runs import run_time
 
 _JUDGED = {"macro_auc": "macro AUC", "macro_f1": "macro F1"}
 _MATCHED_BY = {"id": "id", "text_hash": "text", "position": "position"}
 _RENAME = "Give it the name that it has in the baseline, or audit that model on it too."
+_NAMED_ANCHORS = 3
+_KEEP, _GO_BACK = "Keep the baseline's model.", "Go back to the model of the anchor's run."
 _ACCEPT = "To accept the change, run once with this run's folder as baseline."
-_Measures = Mapping[str, Callable[[float], Interval]]
 
 
 class Regression(Axis):
@@ -59,34 +60,24 @@ class Regression(Axis):
             why = "the baseline has no platform of this name"
             check = undefined("the comparison", why, Todo("check", _RENAME))
             return Assessment(not_evaluated(why, margin, source), [check])
-        if isinstance(met, Paired):
-            measures: _Measures = {name: each.interval for name, each in met.differences.items()}
-        else:
-            measures = _unpaired(pair, met)
-        deltas = {name: _delta(pair, met, name, measures.get(name)) for name in MEASURES}
-        checks = _checks(pair, met, measures)
-        changes = {name: d for name in _JUDGED if (d := deltas[name].delta) is not None}
-        moved = " and ".join(f"{_JUDGED[name]} by {d:+.3f}" for name, d in changes.items())
-        verdict = judge(
-            pair,
-            checks,
-            passed=min(changes.values()) >= -margin,
-            value=0.0 - min(changes.values()),
-            threshold=margin,
-            source=source,
-            finding=f"It differs from {pair.settings.baseline} in {moved}; the limit is a drop of "
-            f"{margin:g}. {_basis(met)}" + " One true class gives no AUC." * (len(changes) < 2),
-        )
-        versus = Versus(status=verdict.status, reason=verdict.reason, **deltas, **_counts(met))
-        notices = met.notices if isinstance(met, Paired) else ()
-        return Assessment(verdict, checks, own={"versus": versus}, notices=notices)
+        assessed = _assess(pair, met)
+        if pair.anchor is None:
+            return assessed
+        by_anchor = assessed if pair.anchor is met else _assess(pair, pair.anchor)
+        if by_anchor.verdict.status == "fail" != assessed.verdict.status:
+            changes = {"status": "fail", "reason": by_anchor.verdict.reason}
+            versus = assessed.own["versus"].model_copy(
+                update=changes | {"anchor": by_anchor.own["versus"]}
+            )
+            return replace(by_anchor, own={"versus": versus})
+        return replace(assessed, own={**assessed.own, "is_new_anchor": _beats(pair, pair.anchor)})
 
     def findings(self, document: Document) -> list[str]:
-        compared = [(p, p.versus) for p in document.platforms if p.versus]
+        compared = [(p, p.versus.deciding) for p in document.platforms if p.versus]
         baseline = document.settings["baseline"]
         if not compared:
             return [f"Nothing was compared: this run of {baseline} is the baseline for the next."]
-        return [_answer(document, baseline), *_cautions(compared, baseline)]
+        return [_answer(document, baseline), *_anchors(compared), *_cautions(compared, baseline)]
 
     def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
         return [f"macro AUC and macro F1 drop by at most {threshold:g} from the baseline's"]
@@ -95,18 +86,44 @@ class Regression(Axis):
         return f"at worst {0.0 - value:+.3f}"
 
 
-def _unpaired(pair: Pair, met: Unpaired) -> _Measures:
-    """The two runs' own intervals, combined as those of independent samples."""
+def _assess(pair: Pair, met: Paired | Unpaired) -> Assessment:
+    margin, measures = pair.settings.regression_margin, _measures(pair, met)
+    deltas = {name: _delta(pair, met, name, measures.get(name)) for name in MEASURES}
+    checks = _checks(pair, met, measures)
+    changes = {name: d for name in _JUDGED if (d := deltas[name].delta) is not None}
+    moved = " and ".join(f"{_JUDGED[name]} by {d:+.3f}" for name, d in changes.items())
+    worst = min(changes.values(), default=None)
+    verdict = judge(
+        pair,
+        checks,
+        passed=None if worst is None else worst >= -margin,
+        value=None if worst is None else 0.0 - worst,
+        threshold=margin,
+        source=pair.source("regression_margin", "illustrative"),
+        finding=f"It differs from {_earlier(pair, met)} in {moved or 'its true classes'}; "
+        f"the limit is a drop of {margin:g}. {_basis(met)}"
+        + " One true class gives no AUC."
+        * (len(changes) < 2),
+    )
+    versus = Versus(status=verdict.status, reason=verdict.reason, **deltas, **_counts(met))
+    return Assessment(verdict, checks, own={"versus": versus})
 
-    def at(now: Interval, then: Interval, z: float) -> Interval:
-        then = intervals.stretched(then, z / intervals.critical_value(met.alpha))
-        return intervals.difference(intervals.stretched(now, z / pair.z), then)
 
-    return {
-        name: partial(at, now, Interval(*then))
-        for name, now in headline(pair.platform, pair.z).items()
-        if (then := met.performance.ends(name))
-    }
+def _measures(pair: Pair, met: Paired | Unpaired) -> Measures:
+    if isinstance(met, Unpaired):
+        return unpaired.differences(pair, met)
+    return {name: each.interval for name, each in met.differences.items()}
+
+
+def _beats(pair: Pair, met: Paired | Unpaired) -> bool:
+    """Return whether macro F1 is above the earlier run's by its whole joint interval."""
+    f1 = _measures(pair, met).get("macro_f1")
+    return bool(f1 and f1(pair.joint_z).low > 0 and not _few_groups(pair, met))
+
+
+def _earlier(pair: Pair, met: Paired | Unpaired) -> str:
+    name = str(pair.settings.baseline)
+    return f"{name}'s anchor of {run_time(met.anchor_run)}" if met.anchor_run else name
 
 
 def _delta(
@@ -119,24 +136,18 @@ def _delta(
     return Delta(delta=delta, se=se, low=low, high=high)
 
 
-def _checks(pair: Pair, met: Paired | Unpaired, measures: _Measures) -> list[Check]:
+def _checks(pair: Pair, met: Paired | Unpaired, measures: Measures) -> list[Check]:
     if isinstance(met, Paired) and met.is_same:
         return [Check(True, is_certain=True)]
-    baseline, margin = pair.settings.baseline, pair.settings.regression_margin
-    checks = [
-        held(pair, f"the change in {words}", measures[name], -margin, show="{:+.3f}".format)
-        for name, words in _JUDGED.items()
-        if name in measures
-    ]
-    change, words = min((measures[n](pair.z).value, _JUDGED[n]) for n in _JUDGED if n in measures)
-    counts = f", with {_broken(met.broken, met.fixed)}" if isinstance(met, Paired) else ""
-    trouble = (
-        f"It is {-100 * change:.1f} points below {baseline} in {words} (limit: {100 * margin:g})"
-        f"{counts}."
-    )
-    keep = Todo("keep", f"Keep the baseline's model. {_ACCEPT}")
-    few = _few(pair, met)
-    found = [replace(check.doubting(few), trouble=trouble, todo=keep) for check in checks]
+    few, checks = _few_examples(pair, met), _held(pair, met, measures)
+    if few and isinstance(met, Unpaired) and "macro_auc" in checks:
+        # The bootstrap cannot show the error of a rare class's AUC, so that must not fail either.
+        checks["macro_auc"] = checks["macro_auc"].doubting(few)
+    found = [check.doubting_a_pass(few) for check in checks.values()] or [Check(True, few)]
+    if few and not any(check.has_failed for check in found):  # which a rare class could hide
+        among_common = _held(pair, met, _among_common_classes(pair, met))
+        found += [check for check in among_common.values() if check.has_failed]
+    found = [check.doubting(_few_groups(pair, met)) for check in found]
     if isinstance(met, Paired):
         return found
     todo = Todo("check", met.remedy)  # more labels here would not narrow the baseline's half
@@ -145,21 +156,52 @@ def _checks(pair: Pair, met: Paired | Unpaired, measures: _Measures) -> list[Che
     ]
 
 
-def _few(pair: Pair, met: Paired | Unpaired) -> list[Doubt]:
+def _held(pair: Pair, met: Paired | Unpaired, measures: Measures) -> dict[str, Check]:
+    """Hold each judged measure to the margin. Every check's sentence names the largest drop."""
+    margin, judged = pair.settings.regression_margin, [n for n in _JUDGED if n in measures]
+    if not judged:
+        return {}
+    change, words = min((measures[name](pair.z).value, _JUDGED[name]) for name in judged)
+    counts = f", with {_broken(met.broken, met.fixed)}" if isinstance(met, Paired) else ""
+    trouble = (
+        f"It is {-100 * change:.1f} points below {_earlier(pair, met)} in {words} "
+        f"(limit: {100 * margin:g}){counts}."
+    )
+    keep = Todo("keep", f"{_GO_BACK if met.anchor_run else _KEEP} {_ACCEPT}")
+    checks = {
+        name: held(
+            pair, f"the change in {_JUDGED[name]}", measures[name], -margin, show="{:+.3f}".format
+        )
+        for name in judged
+    }
+    return {name: replace(check, trouble=trouble, todo=keep) for name, check in checks.items()}
+
+
+def _among_common_classes(pair: Pair, met: Paired | Unpaired) -> Measures:
     if isinstance(met, Paired):
-        few = too_few_examples(pair, "here", met.class_sizes, met.sampling)
-        return [*few, *too_few_groups(met.sampling.groups, "here")]
-    theirs = np.array([each.n for each in met.performance.class_auc])[met.order]
+        return {name: each.interval for name, each in met.common.items()}
+    common = common_classes(pair.platform.class_units, unpaired.earlier_sizes(met))
+    return unpaired.differences_among(pair, met, common)
+
+
+def _few_examples(pair: Pair, met: Paired | Unpaired) -> list[Doubt]:
+    if isinstance(met, Paired):
+        return too_few_examples(pair, "here", met.class_sizes, met.sampling)
     return [
         *too_few_examples(pair, "here", pair.platform.class_sizes, pair.platform.sampling),
-        *too_few_examples(pair, "in the baseline", theirs, None),
-        *too_few_groups(met.groups, "in the baseline"),
+        *too_few_examples(pair, "in the baseline", unpaired.earlier_sizes(met), None),
     ]
+
+
+def _few_groups(pair: Pair, met: Paired | Unpaired) -> list[Doubt]:
+    if isinstance(met, Paired):
+        return too_few_groups(met.sampling.groups, "here")
+    return too_few_groups(met.groups, "in the baseline")
 
 
 def _basis(met: Paired | Unpaired) -> str:
     if isinstance(met, Unpaired):
-        return f"The comparison is unpaired, as {met.why}."
+        return f"The comparison is unpaired, as {met.why}; macro F1 is at the earlier label mix."
     rows = f"{counted(int(met.class_sizes.sum()), 'row')} matched by {_MATCHED_BY[met.matched_by]}"
     if met.is_same:
         return f"It gives the same scores on all {rows}."
@@ -168,8 +210,9 @@ def _basis(met: Paired | Unpaired) -> str:
 
 def _counts(met: Paired | Unpaired) -> dict[str, Any]:
     if isinstance(met, Unpaired):
-        return {"paired": False, "n": 0, "unpaired_because": met.why}
-    counts = {key: getattr(met, key) for key in ("matched_by", "fixed", "broken", "relabelled")}
+        return {"paired": False, "n": 0, "unpaired_because": met.why, "anchor_run": met.anchor_run}
+    keys = "matched_by", "fixed", "broken", "relabelled", "anchor_run"
+    counts = {key: getattr(met, key) for key in keys}
     return {"paired": True, "n": int(met.class_sizes.sum()), **counts}
 
 
@@ -192,7 +235,7 @@ def _answer(document: Document, baseline: str) -> str:
 
 
 def _with_counts(worse: Sequence[Platform]) -> str:
-    found = [p.versus for p in worse if p.versus and p.versus.paired]
+    found = [p.versus.deciding for p in worse if p.versus and p.versus.deciding.paired]
     broken, fixed = sum(each.broken or 0 for each in found), sum(each.fixed or 0 for each in found)
     counts = f": {_broken(broken, fixed)}" if len(found) == len(worse) else ""
     return some([p.name for p in worse]) + counts
@@ -202,12 +245,26 @@ def _broken(broken: int, fixed: int) -> str:
     return f"{counted(broken, 'text')} broken, {fixed:,} fixed"
 
 
-def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Iterator[str]:
-    if unpaired := {p.name: why for p, v in compared if (why := v.unpaired_because)}:
-        name, why = next(iter(unpaired.items()))
-        example = f" (on {name})" * (len(set(unpaired.values())) > 1)
+def _anchors(compared: Sequence[tuple[Platform, Versus]]) -> Iterator[str]:
+    by_run = defaultdict(list)
+    for platform, versus in compared:
+        if versus.anchor_run:
+            is_slip = platform.versus is not versus
+            by_run[versus.anchor_run, is_slip].append(platform.name)
+    for (run, is_slip), names in list(by_run.items())[:_NAMED_ANCHORS]:
+        cause = "small losses have added up" if is_slip else "the baseline has no results"
         yield (
-            f"The comparison is unpaired on {some(list(unpaired))}, as {why}{example}. That needs "
+            f"On {some(names)}, {cause}, so the verdict and the figures are against the anchor: "
+            f"the run of {run_time(run)}."
+        )
+
+
+def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Iterator[str]:
+    if causes := {p.name: why for p, v in compared if (why := v.unpaired_because)}:
+        name, why = next(iter(causes.items()))
+        example = f" (on {name})" * (len(set(causes.values())) > 1)
+        yield (
+            f"The comparison is unpaired on {some(list(causes))}, as {why}{example}. That needs "
             "more labels, and a difference may come from the rows and not the model."
         )
     if changed := {p.name: v.relabelled for p, v in compared if v.relabelled}:

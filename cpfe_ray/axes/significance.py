@@ -77,6 +77,9 @@ def _assess(pair: Pair, result: ZTest) -> Assessment:
     dropped = result.delta > 0
     p = "p < 0.0001" if result.p_adjusted < 1e-4 else f"p = {result.p_adjusted:.2g}"
     check = Check(not (result.reject and dropped), few_examples(pair))
+    if check.doubts and not check.inside:
+        among_common = _measure(pair.without_rare_aucs())
+        check = Check(False) if among_common.reject and (among_common.delta or 0) > 0 else check
     if Significance.name in (pair.settings.gates or ()):  # or any slight drop would be news
         check = check.meaning("It tells the classes apart less well, by more than chance.")
     verdict = judge(

@@ -4,33 +4,44 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cpfe_ray.data.tally import NO_LABEL
+from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
+from cpfe_ray.doubtful import DoubtfulInput
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import Intake
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary
+from cpfe_ray.stats.ranking import macro
+from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.swaps import Swap
 
-_SWAP_GAIN = 0.2  # in mean recall, from reading the labels another way
+_LEAST_AUC_AFTER_SWAP = 0.9  # of the reference's, for a swap to explain the trouble
 _ROWS_TO_DOUBT_PERFECTION = 200
-_REPEATS, _FEW_REPEATS = 0.05, 5  # below this share or count, intervals are barely affected
-_MANY_UNLABELLED = 0.1
 _USE_THEM = (
     " If more of one of the model's answers were labelled, the figures are biased. unlabelled=true "
     "corrects that, and narrows the intervals."
 )
 _LOOKALIKES = {
-    "probabilities": "THE LOGITS LOOK LIKE PROBABILITIES: all lie between 0 and 1. They were "
-    "evaluated as logits; if that is wrong, give them as probabilities.",
-    "confidences": "THE SCORES LOOK LIKE CONFIDENCES in the predicted class: none is below 0.5. "
-    "They were evaluated as the second class's probability; if that is wrong, give that instead.",
+    "probabilities": (
+        "The logits look like probabilities: all lie between 0 and 1.",
+        "Give them as probabilities.",
+    ),
+    "log_probabilities": (
+        "The logits look like logs of probabilities: none is above 0, and many are close to it.",
+        "Give their exponentials, as probabilities.",
+    ),
+    "confidences": (
+        "The scores look like confidences in the predicted class: none is below 0.5.",
+        "Give the positive class's probability instead.",
+    ),
 }
 
 
 def about_scores(
-    summary: Summary, classes: Sequence[str], intake: Intake | None
+    summary: Summary, reference: Summary, classes: Sequence[str], intake: Intake | None
 ) -> Iterator[Notice]:
-    if swapped := _swapped_labels(summary, classes, intake):
-        yield swapped
+    if summary.swap:
+        is_reference, reference_auc = summary is reference, macro(reference.aucs.values) or 0
+        explains = summary.swap.macro_auc_after >= _LEAST_AUC_AFTER_SWAP * reference_auc
+        yield _swapped_labels(summary.swap, is_reference or explains, classes, intake)
     if summary.lookalike == "decisions":
         yield Notice(
             kind="decisions",
@@ -38,9 +49,8 @@ def about_scores(
             "and ECE mean little. Give the model's scores if it has any.",
         )
     elif summary.lookalike:
-        yield Notice(
-            kind="misnamed_scores", severity="grave", message=_LOOKALIKES[summary.lookalike]
-        )
+        message, fix = _LOOKALIKES[summary.lookalike]
+        yield DoubtfulInput(kind="misnamed_scores", message=message, fix=fix)
     accuracy, majority = summary.accuracy, summary.rates.mix.max()
     if accuracy < majority < 1:
         yield Notice(
@@ -66,12 +76,11 @@ def about_scores(
         )
 
 
-def about_intake(intake: Intake, summary: Summary) -> Iterator[Notice]:
-    evaluated, has_groups = summary.n, summary.groups is not None
+def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
     if intake.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
         unlabelled = f"{intake.unlabelled:,} unlabelled + " if intake.unlabelled else ""
-        could_use = intake.left_out.get(NO_LABEL, 0) > _MANY_UNLABELLED * evaluated
+        could_use = intake.left_out.get(NO_LABEL, 0) > MANY_UNLABELLED * evaluated
         yield Notice(
             kind="left_out",
             message=f"{intake.rows_read:,} rows read = {evaluated:,} evaluated + {unlabelled}"
@@ -84,14 +93,6 @@ def about_intake(intake: Intake, summary: Summary) -> Iterator[Notice]:
             f"({intake.truncated / evaluated:.1%}) were cut to the model's length limit, "
             "so the model saw only their start.",
         )
-    repeated = intake.repeated_texts or 0
-    if repeated >= max(_FEW_REPEATS, _REPEATS * evaluated) and not has_groups:
-        yield Notice(
-            kind="repeated_texts",
-            message=f"{repeated:,} of {evaluated:,} texts repeat an earlier row's, as when there "
-            "is a row for each annotation. They count as independent, so the intervals are too "
-            "narrow. Set columns.group to the text column, or keep one row for each text.",
-        )
     if shared := intake.shared_with_reference:
         yield Notice(
             kind="shared_texts",
@@ -101,39 +102,26 @@ def about_intake(intake: Intake, summary: Summary) -> Iterator[Notice]:
 
 
 def _swapped_labels(
-    summary: Summary, classes: Sequence[str], intake: Intake | None
-) -> Notice | None:
-    present = np.flatnonzero(summary.class_sizes)
-    sizes, rows = summary.class_sizes[present], np.arange(len(present))
-    # Recall, not accuracy: a model that always gives one answer gains nothing from any mapping.
-    confusion = summary.rates.confusion[present]
-    recall = confusion / confusion.sum(axis=1, keepdims=True)
-    as_given = recall[rows, present]
-
-    def is_far_better(reading: np.ndarray) -> bool:
-        remapped = recall[rows, reading]
-        # Two classes swapped among many barely move the mean.
-        mostly_another = (reading != present) & (remapped > 0.5) & (sizes >= MIN_CLASS_EXAMPLES)
-        return bool((remapped - as_given).mean() >= _SWAP_GAIN or mostly_another.sum() >= 2)
-
-    if len(present) < 2 or not is_far_better(recall.argmax(axis=1)):
-        return None
-    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
-
-    _, best = linear_sum_assignment(recall, maximize=True)
-    if not is_far_better(best):
-        return None
-    moved = best != present
-    moves = {classes[a]: classes[b] for a, b in zip(present[moved], best[moved], strict=True)}
-    fix = "recode y_true"
+    swap: Swap, explains: bool, classes: Sequence[str], intake: Intake | None
+) -> Notice:
+    """Doubt the labels if the swap `explains` the model's trouble, and otherwise only warn."""
+    moves = {classes[a]: classes[b] for a, b in swap.moves.items()}
+    gain = (
+        f"Reading {listed(f'{a} as {b}' for a, b in moves.items())} would take their mean recall "
+        f"from {swap.recall_before:.0%} to {swap.recall_after:.0%}"
+    )
+    if not explains:
+        return Notice(
+            kind="other_meaning",
+            message=f"The labels may mean something else than the model's classes. {gain}, but "
+            f"macro AUC only to {swap.macro_auc_after:.2f}, so they are not simply swapped.",
+        )
+    fix = "Recode y_true"
     if intake:
         pairs = (f"{label}: {moves[c]}" for label, c in intake.label_classes.items() if c in moves)
-        fix = f"give this platform the label_map {{{listed(pairs)}}}"
-    return Notice(
+        fix = f"Give this platform the label_map {{{listed(pairs)}}}"
+    return DoubtfulInput(
         kind="swapped_labels",
-        severity="grave",
-        message="THE LABELS LOOK SWAPPED. Reading "
-        f"{listed(f'{a} as {b}' for a, b in moves.items())} would take their mean recall from "
-        f"{as_given[moved].mean():.0%} to {recall[rows, best][moved].mean():.0%}. They were "
-        f"evaluated as given; if that is wrong, {fix}.",
+        message=f"The labels look swapped. {gain}.",
+        fix=f"{fix}, or correct which class the scores are for.",
     )

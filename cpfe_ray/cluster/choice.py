@@ -63,7 +63,7 @@ def runs_in_process(options: Cluster, demand: Demand) -> bool:
                 )
         return True
     is_small = not demand.has_model and demand.plain_bytes < RAY_PAYS_FROM_BYTES
-    return options.mode == "auto" and is_small and not session.address(options)
+    return options.mode == "auto" and is_small and not session.configured_address(options)
 
 
 @contextmanager

@@ -32,6 +32,8 @@ class OnRay(Executor):
             resources.check_capacity(self._options, self._has_model)
             if self.name == "existing":
                 resources.check_reachable(self.staging, self._needs)
+                if resources.runs_as_this_user():
+                    self.staging = self.staging.private()
         self.timings = [progress.record()]
 
     def cpus(self) -> int:

@@ -1,5 +1,6 @@
 """What the cluster has, and whether its nodes can reach what the job needs."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -66,12 +67,7 @@ def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
         "object storage, or a shared folder, that every node can use."
     )
     needs = {staging / LEASE: unshared, **others}
-    probes = [
-        _first_unreachable.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)
-        ).remote(list(needs))
-        for node in worker_nodes()
-    ]
+    probes = [_on(node, _first_unreachable).remote(list(needs)) for node in worker_nodes()]
     try:
         answers: list[Any] = ray.get(probes, timeout=_PROBE_SECONDS)
     except ray.exceptions.RayError as error:
@@ -82,6 +78,23 @@ def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
     for answer in answers:
         if answer is not None:
             raise InputError(needs[answer])
+
+
+def runs_as_this_user() -> bool:
+    """Return whether every node's workers could read a file that only the driver's user may."""
+    nodes = list(worker_nodes()) or [this_node()]  # an autoscaler's workers are like its head
+    with plain_errors():
+        users = ray.get([_on(node, _user_id).remote() for node in nodes], timeout=_PROBE_SECONDS)
+    return set(users) == {os.getuid()}
+
+
+def _on(node: str, task: Any) -> Any:
+    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True))
+
+
+@ray.remote(num_cpus=0)
+def _user_id() -> int:
+    return os.getuid()
 
 
 @contextmanager

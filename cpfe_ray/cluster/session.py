@@ -8,8 +8,11 @@ import signal
 import site
 import socket
 import sys
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from cpfe_ray.config import Cluster
@@ -31,8 +34,20 @@ _ON_ONE_MACHINE = {
 }
 
 
+_private: set[str] = set()  # the address of each Ray that this process has started
+_connecting = threading.Lock()
+
+
 def address(options: Cluster) -> str | None:
-    """The existing cluster to join, or None for embedded Ray."""
+    """Return the address of the existing cluster that a run would use, or None for embedded Ray.
+
+    A Ray that the caller's own program has started or joined is such a cluster.
+    """
+    running = _running()
+    return configured_address(options) or (None if running in _private else running)
+
+
+def configured_address(options: Cluster) -> str | None:
     given = options.address or os.environ.get("RAY_ADDRESS")
     return None if given in ("", "local") else given
 
@@ -52,14 +67,50 @@ def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
 
 def connect(options: Cluster) -> None:
     """Does nothing once connected, so the runs of a sweep share one Ray."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        return
+    with _connecting:
+        if _running():
+            return
+        if threading.current_thread() is not threading.main_thread():
+            _in_lasting_thread(partial(_start_or_join, options))
+            return
+        with _signal_handlers_kept():
+            _start_or_join(options)
+
+
+def _running() -> str | None:
+    ray = sys.modules.get("ray")
+    return ray.get_runtime_context().gcs_address if ray and ray.is_initialized() else None
+
+
+def _start_or_join(options: Cluster) -> None:
+    if existing := configured_address(options):
+        _join(existing)
+    else:
+        _start_embedded(options)
+
+
+def _in_lasting_thread(work: Callable[[], None]) -> None:
+    """Do the work in a thread that never ends: Ray's processes die with the one that made them."""
+    done: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+        except BaseException as error:
+            done.set_exception(error)
+        else:
+            done.set_result(None)
+            threading.Event().wait()
+
+    threading.Thread(target=run, daemon=True).start()
+    done.result()
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        if existing := address(options):
-            _join(existing)
-        else:
-            _start_embedded(options)
+        yield
     except SystemExit as stop:
         if stop.code == signal.SIGTERM:  # from the handler that Ray installs as it starts
             raise KeyboardInterrupt from None
@@ -92,6 +143,7 @@ def _start_embedded(options: Cluster) -> None:
             log_to_driver=False,
             runtime_env={"env_vars": worker_environment},
         )
+        _private.add(str(_running()))
 
 
 def _join(existing: str) -> None:
@@ -115,6 +167,9 @@ def _ctrl_c_deferred() -> Iterator[None]:
     """Ray forks as it starts. Python drops an interrupt that lands in a fork's hooks, and can
     leave logging's lock held, which later hangs the job.
     """
+    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+        yield
+        return
     pressed: list[int] = []
     handler = signal.signal(signal.SIGINT, lambda number, _frame: pressed.append(number))
     try:

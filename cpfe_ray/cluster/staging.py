@@ -5,6 +5,7 @@ away the folders whose driver is dead: at once if it ran on this machine, else w
 """
 
 import re
+import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -12,13 +13,14 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 from cpfe_ray.errors import first_line
+from cpfe_ray.owner import is_running, this_process
 from cpfe_ray.report import terminal
-from cpfe_ray.scratch import abandoned, scratch
+from cpfe_ray.scratch import scratch
 from cpfe_ray.storage.location import Location
 
 LEASE = "lease"
 _RENEWAL_SECONDS, _LEASE_SECONDS = 60, 900
-_UNLEASED_LIFE = timedelta(days=7)  # version 0.1 takes no lease
+_UNLEASED_LIFE = timedelta(days=7)  # for a folder whose deletion was cut short
 
 
 @contextmanager
@@ -27,7 +29,10 @@ def staged(cache: Location, is_shared: bool) -> Iterator[Location]:
     with scratch() as local:
         could_clear = _clear_dead(root)
         if is_shared:
-            with _leased(root / f"{datetime.now(UTC):%Y%m%d}-{local.name}") as folder:
+            name = (
+                f"{datetime.now(UTC):%Y%m%d}-cpfe_ray-run-{this_process()}-{secrets.token_hex(4)}"
+            )
+            with _leased(root / name) as folder:
                 yield folder
         else:
             yield Location.parse(local)
@@ -64,11 +69,11 @@ def _clear_dead(root: Location) -> bool:
 
 
 def _is_dead(folder: Location) -> bool:
-    name = re.fullmatch(r"(\d{8})(?:-(cpfe_ray-run-\w+)|T\d{6}\.\d+Z-\w+)", folder.name)
+    name = re.fullmatch(r"(\d{8})-cpfe_ray-run-(\w+)(-\w+)?", folder.name)
     if name is None:  # not ours
         return False
-    if name[2] in abandoned:
-        return True
+    if (running := is_running(name[2])) is not None:
+        return not running
     if renewed := (folder / LEASE).modified():
         return time.time() - renewed > _LEASE_SECONDS
     return name[1] < f"{datetime.now(UTC) - _UNLEASED_LIFE:%Y%m%d}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import ArrayLike
 from cpfe_ray.config import MAX_SLICE_VALUES
 from cpfe_ray.data.cells import NO_VALUE
 from cpfe_ray.data.labels import LabelMatcher, class_order, numbered_classes
+from cpfe_ray.data.slices import slice_grouping
 from cpfe_ray.data.tally import too_many_values
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
 from cpfe_ray.stats.summary import Grouping
 
@@ -31,7 +33,9 @@ def in_order(place: str, scores: Any, *orders: Sequence[str]) -> Any:
         return scores
     for wanted in orders:
         if order := class_order(names, wanted):
-            return np.asarray(scores)[:, order]
+            return (
+                scores.iloc[:, order] if hasattr(scores, "iloc") else np.asarray(scores)[:, order]
+            )
     for wanted in orders:
         misplaced = (n for i, n in enumerate(names) if n in wanted and wanted.index(n) != i)
         if not all(map(str.isdecimal, misplaced)):
@@ -40,6 +44,21 @@ def in_order(place: str, scores: Any, *orders: Sequence[str]) -> Any:
                 f"{listed(wanted)}. Name one for each class."
             )
     return scores
+
+
+def refuse_misaligned(place: str, arrays: Mapping[str, Any]) -> None:
+    """Refuse pandas objects that have the same index in different orders.
+
+    Aligning them would be a guess: scores often get a fresh index, and shuffled labels keep theirs.
+    """
+    indexed = [(k, v.index) for k, v in arrays.items() if isinstance(v, pd.Series | pd.DataFrame)]
+    for (first, a), (second, b) in combinations(indexed, 2):
+        if a.is_unique and b.is_unique and len(a) == len(b) and not a.equals(b) and a.isin(b).all():
+            raise InputError(
+                f"{place}: {first} and {second} have the same index in different orders. To match "
+                f"rows by index, give {second}.loc[{first}.index]; to match them by position, "
+                "give both as .to_numpy()."
+            )
 
 
 def checked_scores(
@@ -76,7 +95,9 @@ def checked_predictions(
     given: ArrayLike,
     kind: ScoreKind = "probs",
     classes: Sequence[str] | None = None,
+    rule: DecisionRule = LIKELIEST,
 ) -> Predictions:
+    refuse_misaligned(place, {"y_true": y_true, kind: given})
     scores = checked_scores(place, given, kind, len(classes) if classes else None)
     classes = classes or numbered_classes(max(scores.shape[1], 2))
     codes, distinct = pd.factorize(column(place, "y_true", y_true, len(scores)))
@@ -89,7 +110,7 @@ def checked_predictions(
             "Recode or remove such rows; for labels given by name, pass classes to CPFEProtocol"
         )
         raise InputError(f"{place}, row {row}: {matcher.refusal(unknown or [None], advice)}.")
-    return Predictions.of(labels, scores, kind)
+    return Predictions.of(labels, scores, kind, rule)
 
 
 def checked_groupings(
@@ -99,17 +120,21 @@ def checked_groupings(
         raise InputError(f"{place}: slices must be a dict from a column's name to its values.")
     groupings = {}
     for name, given in slices.items():
+        if isinstance(given, pd.Series | pd.Index | pd.Categorical):
+            given = given.astype(object)  # or NumPy would turn a timedelta into its inner number
         values = pd.Series(column(place, f"slice {quoted(name)}", given, rows), dtype=object)
         codes, distinct = pd.factorize(values.fillna("").astype(str).str.strip())
         if len(distinct) > MAX_SLICE_VALUES:
             raise InputError(f"{place}: {too_many_values(name)}")
-        groupings[str(name)] = Grouping([value or NO_VALUE for value in distinct], codes)
+        groupings[str(name)] = slice_grouping([value or NO_VALUE for value in distinct], codes)
     return groupings
 
 
 def column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
     try:
         values = as_array(given)
+        if values.dtype.kind == "U" and not hasattr(given, "dtype"):  # which spells a NaN out
+            values = np.array(given, object)
     except ValueError:
         raise InputError(
             f"{place}: {name} has lists of unequal lengths. Give one value for each row."

@@ -107,3 +107,6 @@ def text_hashes(*texts: pa.Array) -> np.ndarray:
     joined = encoded[0] if len(texts) == 1 else map(b"\xff".join, zip(*encoded, strict=True))
     digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in joined])
     return np.frombuffer(digests, "<u8")
+
+
+EMPTY_TEXT = text_hashes(pa.array([""]))[0]

@@ -15,15 +15,19 @@ from cpfe_ray.data import cells, hints, rows, scores
 from cpfe_ray.data.columns import Layout, ScoreColumns, ordered_scores
 from cpfe_ray.data.label_forms import LabelForms
 from cpfe_ray.data.labels import UNKNOWN, LabelMatcher, spelling
+from cpfe_ray.data.own_predictions import OwnPredictions
+from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.table import Coding
 from cpfe_ray.data.tally import MAPPED_AWAY, NO_LABEL, Tally
 from cpfe_ray.errors import InputError, RowError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import row_sum
-from cpfe_ray.stats.predictions import DROPPED, EMPTY
+from cpfe_ray.stats.predictions import DROPPED, EMPTY, Predictions
 from cpfe_ray.stats.scores import check_scores
 
 T = TypeVar("T")
+
+_LOG_OF_ZERO = -700.0  # about the log of the smallest float
 
 
 @dataclass(frozen=True)
@@ -60,18 +64,20 @@ class Cells:
 
 
 def checked_rows(
-    batch: Cells, matcher: LabelMatcher, keeps_texts: bool, has_head: bool, options: FileOptions
+    batch: Cells, matcher: LabelMatcher, rules: Rules, options: FileOptions
 ) -> tuple[pa.Table | None, Tally]:
     layout = batch.layout
     if layout.scores:  # first, as the wrong classes would also make every label unknown
         ordered_scores(layout.scores, matcher.classes)
-    labels, tally, has_indices = _labels(batch, matcher, has_head)
+    labels, tally, has_indices = _labels(batch, matcher, bool(rules.head))
     kept = np.ones(len(labels), bool)
 
     def leave_out(reason: str, faulty: np.ndarray) -> None:
         tally.add(Tally(left_out=Counter({reason: int((faulty & kept).sum())})))
         kept[faulty] = False
 
+    if options.unlabelled is None and layout.scores and (labels == EMPTY).any():
+        tally.predicted_left_out = _predicted_if_scored(batch, labels == EMPTY, rules)
     if not options.unlabelled:
         leave_out(NO_LABEL, labels == EMPTY)
         leave_out(MAPPED_AWAY, labels == DROPPED)
@@ -87,7 +93,7 @@ def checked_rows(
     if not kept.all():
         batch, labels, weights = batch.take(np.flatnonzero(kept)), labels[kept], weights[kept]
     given = {"label": labels} | ({"weight": weights} if options.columns.weight else {})
-    table, staged = _staged(batch, given, matcher.classes, keeps_texts, has_indices)
+    table, staged = _staged(batch, given, matcher, rules, has_indices)
     tally.add(staged)
     return table, tally
 
@@ -98,7 +104,7 @@ def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
     if unlabelled or dropped:
         labels, content = labels[labels >= 0], content[labels >= 0]
     return Tally(
-        class_sizes=Counter(dict(enumerate(np.bincount(labels).tolist()))),
+        class_sizes=_counted(labels),
         left_out=Counter({MAPPED_AWAY: dropped}),
         row_sum=row_sum(labels, content) if len(labels) else 0,
         unlabelled=unlabelled,
@@ -151,7 +157,7 @@ def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
 
 
 def _staged(
-    batch: Cells, given: dict[str, Any], classes: list[str], keeps_texts: bool, has_indices: bool
+    batch: Cells, given: dict[str, Any], matcher: LabelMatcher, rules: Rules, has_indices: bool
 ) -> tuple[pa.Table, Tally]:
     layout, of_scores = batch.layout, Tally()
     columns = {"row": batch.numbers, **given}
@@ -167,11 +173,18 @@ def _staged(
     }
     if texts := {name: batch.read(index, cells.as_text) for name, index in layout.texts.items()}:
         columns["text_hash"] = content = cells.text_hashes(*texts.values())
-        if keeps_texts or not layout.scores:
+        if rules.keeps_texts or rules.is_labelling or not layout.scores:
             columns |= texts
     if layout.scores:
-        content, of_scores = _scores(batch, layout.scores, classes, has_indices)
+        content, of_scores = _scores(batch, layout.scores, rules, has_indices)
         columns["scores"] = content
+        ours = Predictions.from_scores(
+            given["label"], content, layout.scores.kind, rules.positive.rule
+        )
+        of_scores.predicted = _counted(ours.predicted)
+        if layout.predicted is not None and rules.positive.threshold is None:
+            theirs = _classes_named(batch.columns[layout.predicted], matcher)
+            of_scores.own_predictions = OwnPredictions.of(theirs, ours)
     slices = {name: batch.read(i, cells.slice_values) for name, i in layout.slices.items()}
     tally = labels_tally(given["label"], content)
     tally.slice_values = {name: set(each.unique().to_pylist()) for name, each in slices.items()}
@@ -180,10 +193,35 @@ def _staged(
     return rows.row_table(columns, slices), tally
 
 
+def _classes_named(column: pa.Array, matcher: LabelMatcher) -> np.ndarray:
+    """Return the class that each cell names, or a negative number where it names none."""
+    values, codes = cells.distinct(hints.as_text(column))
+    return np.array([UNKNOWN if matcher.key(v) == "*" else matcher.match(v) for v in values])[codes]
+
+
+def _counted(classes: np.ndarray) -> Counter[int]:
+    return Counter(dict(enumerate(np.bincount(classes).tolist())))
+
+
+def _predicted_if_scored(batch: Cells, chosen: np.ndarray, rules: Rules) -> Counter[int]:
+    """Count rows that are left out by predicted class. Such rows need not have scores."""
+    columns = batch.layout.scores
+    assert columns
+    try:
+        matrix, _ = _scores(batch.take(np.flatnonzero(chosen)), columns, rules, False)
+    except InputError:
+        return Counter()
+    labels = np.full(len(matrix), EMPTY)
+    return _counted(
+        Predictions.from_scores(labels, matrix, columns.kind, rules.positive.rule).predicted
+    )
+
+
 def _scores(
-    batch: Cells, columns: ScoreColumns, classes: list[str], has_indices: bool
+    batch: Cells, columns: ScoreColumns, rules: Rules, has_indices: bool
 ) -> tuple[np.ndarray, Tally]:
     """The matrix, and what is suspect about its order."""
+    classes = rules.classes
     indices = ordered_scores(columns, classes)
     if columns.is_list:
         read = partial(scores.from_lists, beside=batch.beside_scores(), classes=classes)
@@ -196,6 +234,11 @@ def _scores(
             f"one score column serves two classes, but there are {len(classes)}. "
             "Give a column for each class."
         )
+    if matrix.shape[1] == 1 and rules.positive.one_column_refusal:
+        raise InputError(rules.positive.one_column_refusal)
+    if columns.are_logs:  # a row that is -inf throughout stays so, and is refused
+        is_impossible = np.isneginf(matrix) & np.isfinite(matrix).any(axis=1, keepdims=True)
+        matrix = np.where(is_impossible, _LOG_OF_ZERO, matrix)
     try:
         check_scores(matrix, columns.kind)
     except RowError as error:

@@ -43,7 +43,8 @@ def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
     head = [line[:MAX_TEXT_CHARACTERS] for line in head]
     header = _beside(_pattern(options.columns.label), head)
     if options.unlabelled:  # then there may be no label column
-        header = header or _beside(rf"({_pattern(options.columns.text)}|(prob|logit)\w*)", head[:1])
+        named = "|".join(map(_pattern, options.columns.of_content))
+        header = header or _beside(rf"({named}|(prob|logit|logprob)\w*)", head[:1])
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
         sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)

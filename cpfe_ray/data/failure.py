@@ -1,7 +1,9 @@
 """Why a platform cannot be evaluated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cpfe_ray.doubtful import DoubtfulInput, refusal
 from cpfe_ray.errors import CodeError, InputError, RowError, quoted
 from cpfe_ray.redaction import redact
 
@@ -14,6 +16,7 @@ class Failure:
     row: int | None = None
     is_about_form: bool = False  # the file's layout, which `read.*` and `columns.*` describe
     for_report: str | None = None  # in place of a problem that only the terminal may show
+    doubts: tuple[str, ...] = ()  # the kinds for `as_given`, where the input was only doubted
 
     @classmethod
     def of(cls, name: str, place: object, error: InputError) -> "Failure":
@@ -25,6 +28,10 @@ class Failure:
             else None
         )
         return cls(name, str(place), redact(str(error)), for_report=brief)
+
+    @classmethod
+    def doubting(cls, name: str, place: object, doubts: Sequence[DoubtfulInput]) -> "Failure":
+        return cls(name, str(place), refusal(doubts), doubts=tuple(each.kind for each in doubts))
 
     @property
     def stored(self) -> str:

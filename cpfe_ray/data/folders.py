@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from cpfe_ray.data.endings import Ending
+from cpfe_ray.doubtful import DoubtfulInput, NoPass
 from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.notice import Notice
 
@@ -76,11 +77,12 @@ def _unread(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
 
 def _namesakes(paths: Sequence[str]) -> Iterator[Notice]:
     if paths:
-        yield Notice(
+        yield NoPass(
             kind="copied_files",
             message=f"Files in the folder differ only in their ending: {listed(paths, 6)}. If "
-            "they hold the same rows, those count twice and the intervals are too narrow: "
-            "keep one.",
+            "they hold the same rows, those count twice and the intervals are too narrow.",
+            cause="its folder may hold the same rows twice",
+            fix="Keep one copy of each file.",
         )
 
 
@@ -96,10 +98,9 @@ def _splits(folder: str, paths: Sequence[str]) -> Iterator[Notice]:
             advice = "move them to a folder of their own"
         else:
             advice = f"give a suite's entry the path {folder}/{start}*"
-        yield Notice(
+        yield DoubtfulInput(
             kind="training_rows",
-            severity="grave",
-            message=f"TRAINING AND TEST FILES WERE READ TOGETHER ({listed(training, 2)}; "
-            f"{listed(held_out, 2)}), which flatters a model that learned from them. To read the "
-            f"test files alone, {advice}",
+            message=f"The folder holds both training and test files ({listed(training, 2)}; "
+            f"{listed(held_out, 2)}), which flatters a model that learned from them.",
+            fix=f"For the test files alone, {advice} instead.",
         )

@@ -26,6 +26,10 @@ _SEEKING = ("parquet", "arrow", "xlsx")  # and more compact than text
 _UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 
 
+class WrongEncoding(InputError):
+    """A file's bytes are not text in the encoding that they were read with."""
+
+
 def plain_size(file: Location, size: int, options: FileOptions) -> int:
     """Roughly, the bytes of plain text that would take as long to read and summarise."""
     ending = Ending.of(file.name)
@@ -44,7 +48,7 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
             yield _READERS[kind](unpacked, options)
     except UnicodeError:
         unknown = not options.read.format and not ending.format
-        raise InputError(
+        raise WrongEncoding(
             f"it is not {options.read.encoding.removesuffix('-sig').upper()} text. Set "
             "read.encoding: cp1252 for a CSV from Western Windows, utf-16 for Excel's Unicode text."
             + " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
@@ -58,8 +62,11 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
 
 
 def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManager[Any]:
-    # In a name such as posts.parquet.gzip, the codec is often that of the columns within.
-    if codec is None or (kind == "parquet" and stream.peek(4).startswith(b"PAR1")):
+    start = stream.peek(4)
+    if codec in (None, "gzip"):  # an object store may add or remove gzip, whatever the name
+        codec = "gzip" if start.startswith(b"\x1f\x8b") else None
+    # In a name such as posts.parquet.zst, the codec is often that of the columns within.
+    if codec is None or (kind == "parquet" and start.startswith(b"PAR1")):
         return nullcontext(stream)
     unpacked: Any = (
         gzip.GzipFile(fileobj=stream)  # Python's own allows padding at the end

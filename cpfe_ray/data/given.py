@@ -1,5 +1,6 @@
 """One platform as `CPFEProtocol` takes it: a dict of arrays."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,16 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
-from cpfe_ray.data import sampling
+from cpfe_ray.data import ids, sampling
 from cpfe_ray.data.arrays import (
     checked_groupings,
     checked_predictions,
     checked_scores,
     column,
     in_order,
+    refuse_misaligned,
 )
 from cpfe_ray.data.cells import first_repeat
+from cpfe_ray.data.positive import Positive
 from cpfe_ray.data.table import cell_text
+from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import InputError, RowError, listed, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.census import Others
@@ -27,6 +31,7 @@ from cpfe_ray.stats.summary import Grouping
 
 _KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
 _KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")
+_DESIGN_KEYS = r"(sample_)?weights?|group|unlabeled"  # misspellings that would bias the figures
 
 
 @dataclass(frozen=True)
@@ -44,19 +49,22 @@ class Given:
         data: Mapping[str, Any],
         classes: Sequence[str],
         reference_columns: list[str],
-        threshold: float | None,
+        positive: Positive,
     ) -> "Given":
         place = f"platform {quoted(name)}"
         kind, scores = scores_in(name, data)
         if "slice" in data:
             raise InputError(f'{place} has a key "slice". Call it "slices".')
+        slices = data.get("slices", {})
+        refuse_misaligned(place, {**data, **(slices if isinstance(slices, Mapping) else {})})
         scores = in_order(place, scores, classes, reference_columns)
-        rows = checked_predictions(place, data["y_true"], scores, kind, classes)
+        rows = checked_predictions(place, data["y_true"], scores, kind, classes, positive.rule)
+        if rows.from_one_column and positive.one_column_refusal:
+            raise InputError(f"{place}: {positive.one_column_refusal}")
         n, order = len(rows), rows.input_rows
-        groupings = checked_groupings(place, data.get("slices", {}), n)
+        groupings = checked_groupings(place, slices, n)
         weights = _read(place, data, "sample_weight", n, sampling.weights)
         groups = _read(place, data, "groups", n, sampling.groups)
-        rows = replace(rows, threshold=threshold)
         notices = _unknown_keys(data, _KEYS)
         if weights is not None or groups is not None:
             weights, groups = (None if each is None else each[order] for each in (weights, groups))
@@ -96,6 +104,7 @@ def _unlabelled(
         raise InputError(f'{place} must be {kind}, or a dict of "{kind}" and "groups".')
     if not len(given):
         return None
+    refuse_misaligned(place, pool)
     given = in_order(place, given, classes, reference_columns)
     scores = checked_scores(place, given, kind, len(classes))
     groups = _read(place, pool, "groups", len(scores), sampling.groups)
@@ -107,7 +116,7 @@ def _unlabelled(
         block = scores[start : start + step]
         own = None if groups is None else groups[start : start + step]
         labels = np.full(len(block), EMPTY)
-        return Predictions.as_given(labels, block, kind, labelled.threshold, groups=own)
+        return Predictions.from_scores(labels, block, kind, labelled.rule, groups=own)
 
     starts = range(0, len(scores), step)
     predicted = np.concatenate([np.flatnonzero(np.bincount(part(s).predicted)) for s in starts])
@@ -143,15 +152,15 @@ def _ids(cells: pa.Array) -> np.ndarray:
         row, original, _ = found
         problem = f"its id {quoted(cells[row])} is also that of row {original}"
         raise RowError(f"{problem}. Remove repeated rows, or give each an id of its own", row)
-    return cells.cast(pa.large_string()).to_numpy(zero_copy_only=False)
+    return ids.checked(cells).to_numpy(zero_copy_only=False)
 
 
 def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
-    return [
-        Notice(
-            kind="unknown_key",
-            message=f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}.",
-        )
-        for key in data
-        if key not in known
-    ]
+    def notice(key: object) -> Notice:
+        message = f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}."
+        if not re.fullmatch(_DESIGN_KEYS, str(key)):
+            return Notice(kind="unknown_key", message=message)
+        cause = f"its key {quoted(key)} seems to say how the rows were drawn"
+        return NoPass(kind="unknown_key", message=message, cause=cause, fix="Rename or remove it.")
+
+    return [notice(key) for key in data if key not in known]

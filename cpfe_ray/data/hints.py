@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.data.table import column_key
+from cpfe_ray.doubtful import DoubtfulInput
 from cpfe_ray.errors import quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.scores import ROWS_TO_SUSPECT
@@ -20,6 +21,7 @@ _LIKELY = {
     "group": r"(author|user|reviewer|customer|patient|speaker|thread|conversation)(_?(id|name))?"
     r"|screen_name|link_id",
     "weight": r"(sampl(e|ing)_)?weights?",
+    "predicted": r"((y|model|label|class)_)?pred(icted|iction)?(_?(label|class))?s?|y_?hat",
 }
 
 
@@ -27,33 +29,37 @@ class _Hint(NamedTuple):
     columns: Sequence[str]
     cells: str
     message: str
+    fix: str
 
 
 _HINTS = {
     "rejected_rows": _Hint(
         ("answer", "status"),
         "^(reject|ignore|discarded|skipped)$",  # not "rejected", which is said of posts and loans
-        "The {column} column marks {rows} as rejected or skipped, as an annotation tool does. "
-        "Their labels were still taken as true. Keep only the accepted rows.",
+        "The {column} column marks {rows} as rejected or skipped, as an annotation tool does, so "
+        "their labels may be wrong.",
+        "Keep only the accepted rows.",
     ),
     "training_rows": _Hint(
         ("split", "subset", "set"),
         "^train(ing)?$",
         "The {column} column marks {rows} as training data, which flatters a model that learned "
-        "from them. Remove those, or set columns.platform to that column to audit each part.",
+        "from them.",
+        "Remove those, or set columns.platform to that column to audit each part.",
     ),
     UNREAD_PAIR: _Hint(
         ("text_pair", "text2", "text_2", "text_b", "sentence2", "question2", "hypothesis"),
         r"\S",
-        "The {column} column looks like the second text of a pair, and the model did not see it. "
+        "The {column} column looks like the second text of a pair, which the model would not see.",
         "If the model reads pairs, set columns.text_pair to that column.",
     ),
     SORTED: _Hint(
         (),
         "",
         "Every list in the {column} column runs from high to low, so it may be sorted by score and "
-        "not by class. Unless the model always predicts the first class, give the lists in the "
-        "classes' order, or add a \"labels\" column that lists each row's classes by name.",
+        "not by class.",
+        'Give the lists in the classes\' order, or add a "labels" column that '
+        "lists each row's classes by name.",
     ),
 }
 
@@ -64,7 +70,7 @@ def hinting(names: Sequence[str]) -> dict[int, str]:
     return {i: kinds[key] for i, key in enumerate(map(column_key, names)) if key in kinds}
 
 
-def likely(role: str, names: Sequence[str], used: Sequence[int]) -> int | None:
+def likely(role: str, names: Sequence[str], used: Sequence[int | None]) -> int | None:
     """A column whose name says that it may have that role."""
     found = (i for i, name in enumerate(names) if re.fullmatch(_LIKELY[role], column_key(name)))
     return next((index for index in found if index not in used), None)
@@ -97,4 +103,4 @@ def notices(marks: Marks, rows: int) -> Iterator[Notice]:
         message = _HINTS[kind].message.format(
             column=quoted(column), rows=f"{count:,} of {rows:,} rows"
         )
-        yield Notice(kind=kind, severity="grave", message=message)
+        yield DoubtfulInput(kind=kind, message=message, fix=_HINTS[kind].fix)

@@ -10,16 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.data import rows, sheet
+from cpfe_ray.data import ids, rows, sheet
 from cpfe_ray.data.checking import guessed_truth, labels_tally, words_tally
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.labels import UNKNOWN, LabelMatcher, spelling
 from cpfe_ray.data.platforms import Drawn, PlatformRows
 from cpfe_ray.data.sheet import Entry
-from cpfe_ray.data.tally import MAPPED_AWAY, Tally
+from cpfe_ray.data.tally import MAPPED_AWAY
+from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import InputError, RowError, counted, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.predictions import EMPTY
+
+_TOLERATED_CHANGE = 0.1  # in a platform's number of rows, since its labelled ones were drawn
 
 
 class _Row(NamedTuple):
@@ -64,15 +67,17 @@ def joined(
     tally.label_classes = {}
     tally.add(words_tally(typed, matcher))
     drawn = Drawn(
-        {row.id: (entry.label, entry.stratum) for row, entry in filled.items()},
+        {row.id: entry for row, entry in filled.items()},
         sorted({entry.stratum for entry in entries if not counts[spelling(entry.stratum)]}),
         sum(sizes.values()) == tally.staged,
         has_texts,
     )
     empty = sum(not entry.label for entry in entries)
-    found = [*guessed_truth(typed, matcher), *_notices(drawn, tally, empty, unlisted)]
-    notices = [*platform.notices, *(notice.about(platform.name) for notice in found)]
-    return replace(platform, shards=shards, tally=tally, notices=notices, drawn=drawn)
+    found = [*guessed_truth(typed, matcher), *_notices(empty, unlisted)]
+    found += _changed_rows(sum(sizes.values()), tally.staged)
+    # The file gives the weights, so a column of them is no longer in doubt.
+    kept = [notice for notice in platform.notices if notice.kind != "unnamed_weights"]
+    return replace(platform, shards=shards, tally=tally, notices=kept, drawn=drawn).noting(found)
 
 
 def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
@@ -113,7 +118,7 @@ def _matched(
     candidates = defaultdict(list)
     for index, shard in enumerate(platform.shards):
         table = shard.read(["id", *platform.form.texts])
-        loose = pc.utf8_ltrim(pc.utf8_lower(table["id"]), "'0")
+        loose = sheet.loose_ids(table["id"])
         places = np.flatnonzero(pc.is_in(loose, wanted))
         for place, cells in zip(places.tolist(), table.take(places).to_pylist(), strict=True):
             own, *texts = cells.values()
@@ -136,7 +141,7 @@ def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
     name = entry.id.removeprefix("'")
     if not candidates:
         cause = "Give the platform's files, and columns.id, as they were when it was drawn"
-        if re.fullmatch(r"[\d.,]+e\+\d+|\d{15}0+", name, re.IGNORECASE):
+        if ids.looks_rounded(name):
             cause = "A spreadsheet has rounded it. Copy the ids from the file that to_label wrote"
         raise RowError(f"the platform has no row with the id {quoted(name)}. {cause}", entry.row)
     # Only a bare number may have lost its zeros.
@@ -161,7 +166,7 @@ def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
     return candidates[0]
 
 
-def _notices(drawn: Drawn, tally: Tally, empty: int, unlisted: int) -> Iterator[Notice]:
+def _notices(empty: int, unlisted: int) -> Iterator[Notice]:
     if empty:
         yield Notice(
             kind="unfilled",
@@ -174,9 +179,20 @@ def _notices(drawn: Drawn, tally: Tally, empty: int, unlisted: int) -> Iterator[
             message=f"The labels of {counted(unlisted, 'row')} in the platform's own files were "
             "not used: only those in the labels file have a known chance of being drawn.",
         )
-    if not drawn.is_current:
-        yield Notice(
+
+
+def _changed_rows(then: int, now: int) -> Iterator[Notice]:
+    message = (
+        f"It has {now:,} rows, but the labels file's strata add up to {then:,}. So the figures are "
+        "for the rows as they were drawn, and use no unlabelled row."
+    )
+    if abs(now - then) > _TOLERATED_CHANGE * then:
+        yield NoPass(
             kind="changed_rows",
-            message=f"It has {tally.staged:,} rows, which is not what the labels file's strata add "
-            "up to. So the figures are for the rows as they were drawn, and use no unlabelled row.",
+            message=message,
+            cause="its rows have changed since the labelled ones were drawn",
+            action="label",
+            fix="Label a fresh random sample: run to_label without labels.",
         )
+    elif now != then:
+        yield Notice(kind="changed_rows", message=message)

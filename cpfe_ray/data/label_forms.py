@@ -10,6 +10,7 @@ import pyarrow as pa
 from cpfe_ray.data import cells
 from cpfe_ray.data.labels import LabelMatcher, numbered_classes, spelling
 from cpfe_ray.data.table import Coding
+from cpfe_ray.doubtful import DoubtfulInput
 from cpfe_ray.errors import InputError, listed
 from cpfe_ray.notice import Notice
 
@@ -63,13 +64,16 @@ class LabelForms:
         matcher, names = self._matcher, self._coding.names
         agree = list(map(spelling, names)) == list(map(spelling, matcher.classes))
         if names and not agree and self._left_as_numbers:
-            yield Notice(
-                kind="label_names",
-                severity="grave" if self._are_moved else "warning",
-                message=f"The file names its labels {listed(names)}, but the classes are "
-                f"{listed(matcher.classes)}. Its integers were read as their indices; map the "
-                "integers with label_map to confirm or change that.",
+            message = (
+                f"The file names its labels {listed(names)}, but the classes are "
+                f"{listed(matcher.classes)}."
             )
+            if self._are_moved:
+                fix = "Say which class each integer stands for with label_map."
+                yield DoubtfulInput(kind="label_names", message=message, fix=fix)
+            else:
+                taken = "Its integers were read as their indices; label_map can change that."
+                yield Notice(kind="label_names", message=f"{message} {taken}")
 
     def _named(self, value: str) -> str:
         if not self._coding.names or self._matcher.is_key(value):

@@ -8,6 +8,7 @@ from numbers import Integral
 from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.data.table import column_key
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.escapes import visible
 from cpfe_ray.model.protocol import head_classes
 from cpfe_ray.stats.predictions import DROPPED, EMPTY
 
@@ -20,6 +21,7 @@ _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 def spelling(label: object) -> str:
     """One form for ` Positive` and `positive`, and for `1.0` and `1`."""
     text = unicodedata.normalize("NFKC", str(label)).replace("−", "-").strip().casefold()
+    text = visible(text, keep_layout=True)  # as the file of to_label has it
     if not text.isdecimal() and _NUMBER.fullmatch(text) and float(text).is_integer():
         return str(int(float(text)))
     return text

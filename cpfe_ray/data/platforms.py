@@ -1,6 +1,6 @@
 """From the parts of a source's files to its platforms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,21 +11,30 @@ from cpfe_ray.data.columns import Form
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.reading import KEEP_WHOLE, NO_ROWS, Part, Parts
+from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard
+from cpfe_ray.data.sheet import Entry
 from cpfe_ray.data.sources import Listing, Source
-from cpfe_ray.data.tally import Tally
+from cpfe_ray.data.tally import MANY_UNLABELLED, Tally
+from cpfe_ray.doubtful import NoPass, as_warning, refusing
 from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
 from cpfe_ray.notice import Notice
+from cpfe_ray.stats.predictions import DecisionRule
+from cpfe_ray.stats.sampling import clearly_other_share
 
 
 @dataclass(frozen=True)
 class Drawn:
     """What a filled-in file of to_label says of a platform."""
 
-    labels: dict[str, tuple[str, str]]  # by id: the label as typed, and the stratum
+    labels: dict[str, Entry]  # the filled-in rows, by the platform's own ids
     unfilled: list[str]  # the strata without any
     is_current: bool  # its strata add up to the platform's rows
     has_texts: bool  # by which its ids were checked
+
+    @property
+    def round(self) -> int:
+        return max(entry.round for entry in self.labels.values())
 
 
 @dataclass(frozen=True)
@@ -39,16 +48,21 @@ class PlatformRows:
     shards: list[Shard]
     tally: Tally
     notices: list[Notice]
+    rule: DecisionRule
     drawn: Drawn | None = None
+    has_default_groups: bool = False  # which were found in its rows, and not named by a setting
 
     @property
     def design(self) -> list[str]:
         """The columns of its rows that say how they were drawn."""
         columns = self.source.options.columns
-        has = {"weight": columns.weight or self.drawn, "group": columns.group}
-        return [
-            name for name, is_there in has.items() if is_there and name not in self.form.lacking
-        ]
+        named = {r for r in ("weight", "group") if getattr(columns, r)} - set(self.form.lacking)
+        added = {"weight": self.drawn, "group": self.has_default_groups}
+        return [role for role, is_added in added.items() if is_added or role in named]
+
+    @property
+    def as_given(self) -> Sequence[str]:
+        return self.source.options.as_given
 
     @property
     def has_ids(self) -> bool:
@@ -78,9 +92,21 @@ class PlatformRows:
     def failure(self, problem: str) -> Failure:
         return Failure(self.name, self.place, problem)
 
+    @property
+    def warnings(self) -> list[Notice]:
+        return [as_warning(notice, self.as_given) for notice in self.notices]
+
+    def noting(self, notices: Iterable[Notice]) -> "PlatformRows":
+        return replace(self, notices=[*self.notices, *(each.about(self.name) for each in notices)])
+
+    def refusal(self, notices: Iterable[Notice]) -> Failure | None:
+        """Return the failure that any doubtful input among these notices causes."""
+        doubts = refusing(notices, self.as_given)
+        return Failure.doubting(self.name, self.place, doubts) if doubts else None
+
 
 def platforms_of(
-    listing: Listing, files: Sequence[Parts], slices: Sequence[str]
+    listing: Listing, files: Sequence[Parts], rules: Rules
 ) -> list[PlatformRows | Failure]:
     """`files` is what was read of each of the listing's, in order."""
     source = listing.source
@@ -100,7 +126,7 @@ def platforms_of(
         return [Failure.of(source.name, source.origin, error)]
     platforms = []
     for key, name in names.items():
-        platforms.append(_joined(name, listing, key, parts[key], slices, notices))
+        platforms.append(_joined(name, listing, key, parts[key], rules, notices))
         if isinstance(platforms[-1], PlatformRows):
             notices = []  # once is enough
     return platforms
@@ -127,7 +153,7 @@ def _joined(
     listing: Listing,
     value: str,
     parts: Sequence[Part],
-    slices: Sequence[str],
+    rules: Rules,
     notices: Sequence[Notice],
 ) -> PlatformRows | Failure:
     form, tally = parts[0].form, Tally()
@@ -149,9 +175,31 @@ def _joined(
         problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
         return Failure(name, str(listing.source.origin), problem)
     found = [*tally.notices.values(), *hints.notices(tally.marks, tally.staged), *listing.notices]
-    found += [*_about_columns(form, slices), *notices]
+    rule = rules.positive.rule
+    column = f"The {quoted(form.predicted)} column"
+    found += tally.own_predictions.doubts(column, rules.classes, rule.positive)
+    if not listing.source.options.columns.weight:
+        found += _unlike_left_out(tally, rules.classes)
+    found += [*_about_columns(form, rules.slices), *notices]
     shards = [shard for part in parts for shard in part.shards]
-    return PlatformRows(name, listing, value, form, shards, tally, [n.about(name) for n in found])
+    return PlatformRows(name, listing, value, form, shards, tally, [], rule).noting(found)
+
+
+def _unlike_left_out(tally: Tally, classes: Sequence[str]) -> Iterator[NoPass]:
+    """Yield a doubt if the rows without a label are many, and are predicted clearly otherwise."""
+    sides = tally.predicted, tally.predicted_left_out
+    counts = np.array([[side[index] for index in range(len(classes))] for side in sides])
+    if not tally.rows or tally.predicted_left_out.total() <= MANY_UNLABELLED * tally.rows:
+        return
+    if (index := clearly_other_share(*counts)) is not None:
+        labelled, rest = counts[:, index] / counts.sum(axis=1)
+        yield NoPass(
+            kind="unlike_unlabelled",
+            message=f"The model answers {classes[index]} for {labelled:.0%} of the labelled rows, "
+            f"but for {rest:.0%} of those with an empty label, so the figures are biased.",
+            cause="the labelled rows are unlike the rest",
+            fix="Set unlabelled=true, which corrects for that, or label a fresh random sample.",
+        )
 
 
 def _about_columns(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
@@ -162,11 +210,14 @@ def _about_columns(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
         message = f"It has no {' or '.join(form.lacking)} column, so it is evaluated without."
         yield Notice(kind="absent_design", message=message)
     if form.likely_weight:
-        message = (
-            f"The {quoted(form.likely_weight)} column was not used. If it holds sampling weights, "
-            "the figures are biased until columns.weight names it."
+        name = quoted(form.likely_weight)
+        yield NoPass(
+            kind="unnamed_weights",
+            message=f"The {name} column was not used. If it holds sampling weights, the figures "
+            "are biased.",
+            cause=f"its {name} column may hold sampling weights",
+            fix=f"Set columns.weight to {name}.",
         )
-        yield Notice(kind="unnamed_weights", message=message)
 
 
 def repeated_id(platform: PlatformRows) -> Failure | None:

@@ -16,6 +16,7 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.folders import partitions
 from cpfe_ray.data.formats import open_table
 from cpfe_ray.data.labels import LabelMatcher, check_classes, numbered_classes, spelling
+from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.sources import File, Source
 from cpfe_ray.data.splitting import by_platform
@@ -28,19 +29,6 @@ from cpfe_ray.storage.location import Location
 
 KEEP_WHOLE = "or set columns.platform=false to read the file as one platform"
 NO_ROWS = "it has a header but no rows."
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What holds for every file of a run."""
-
-    classes: list[str]
-    has_model: bool
-    slices: list[str]
-    only_checks: bool = False
-    keeps_texts: bool = False  # even beside scores
-    head: str | None = None
-    is_labelling: bool = False  # with to_label or labels, any row may get a label
 
 
 @dataclass(frozen=True)
@@ -91,7 +79,6 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
     # Without labelling, only a search for repeated ids reads anything back from a dry run.
     if rules.only_checks and not rules.is_labelling:
         kept = ["id", "row"] if source.options.columns.id else []
-    keeps_texts, has_head = rules.keeps_texts or rules.is_labelling, bool(rules.head)
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
@@ -110,7 +97,7 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
             if part.failure:
                 continue
             try:
-                table, tally = checked_rows(batch, matcher, keeps_texts, has_head, source.options)
+                table, tally = checked_rows(batch, matcher, rules, source.options)
                 part.tally.add(tally)
             except InputError as error:
                 part.failure = Failure.of(source.name, file, error)
@@ -165,6 +152,7 @@ def _batches(source: Source, piece: Piece, rules: Rules) -> Iterator[Cells]:
             rules.head,
             "ignored" if piece.is_pool else "optional" if options.unlabelled else "required",
             source.is_reference,
+            table.nested,
         )
         wanted = [index for index in layout.wanted if index < own]
         coding = table.codings.get("" if layout.label is None else names[layout.label], Coding())

@@ -10,7 +10,7 @@ import numpy as np
 
 from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.data import bounds
-from cpfe_ray.data.table import BATCH_ROWS, Batch, Table, column_key, column_of
+from cpfe_ray.data.table import BATCH_ROWS, Batch, Table, column_key, column_of, holds_objects
 from cpfe_ray.errors import InputError, RowError, first_line, quoted
 
 _FORM = 'Give one object on each line, or one array of objects (in pandas, orient="records").'
@@ -118,7 +118,8 @@ def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
             yield np.array(numbers), columns
             chunk = next_chunk()
 
-    return Table(names, batches)
+    first = head[0][1] if head else {}
+    return Table(names, batches, nested=[name for name in first if holds_objects(first[name])])
 
 
 def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.data import cells, sampling
-from cpfe_ray.errors import RowError
+from cpfe_ray.data import ids, sampling
 
 SCHEMA = pa.schema(
     {
@@ -27,16 +26,9 @@ SCHEMA = pa.schema(
 )
 
 
-def _given_ids(column: pa.Array) -> pa.Array:
-    ids = pc.utf8_trim_whitespace(cells.as_text(column))
-    if (row := pc.index(ids, "").as_py()) >= 0:
-        raise RowError("its id is empty. Fill it in, or leave columns.id out", row)
-    return ids
-
-
 # The columns that a `columns.<name>` setting brings in, and what checks and converts their cells.
 OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {
-    "id": _given_ids,
+    "id": ids.checked,
     "weight": sampling.weights,
     "group": sampling.groups,
 }

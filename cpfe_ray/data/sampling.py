@@ -28,14 +28,19 @@ def weights(column: pa.Array) -> np.ndarray:
 
 
 def groups(column: pa.Array) -> np.ndarray:
-    """Their hashes: a group is often a person's name."""
-    names, codes = cells.distinct(column)
-    trimmed = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(names, pa.large_string()), "NFKD"))
-    if (empty := pc.index(trimmed, "").as_py()) >= 0:
+    hashes = group_hashes(column)
+    if (is_empty := hashes == cells.EMPTY_TEXT).any():
         raise RowError(
             "its group is empty. Fill it in; a row that stands alone gets a value of its own",
-            int((codes == empty).argmax()),
+            int(is_empty.argmax()),
         )
+    return hashes
+
+
+def group_hashes(column: pa.Array) -> np.ndarray:
+    """Return a hash of each row's group, as a group is often a person's name."""
+    names, codes = cells.distinct(column)
+    trimmed = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(names, pa.large_string()), "NFKD"))
     return cells.text_hashes(trimmed)[codes]
 
 

@@ -45,7 +45,7 @@ class Shard:
 
     def rewritten(self, table: pa.Table) -> "Shard":
         """The same rows and texts, so that their scores are still found in the cache."""
-        location = self.location.parent / f"labelled-{self.location.name}"
+        location = self.location.parent / f"again-{self.location.name}"
         write_parquet(location, table)
         return replace(self, location=location, evaluated=_evaluated(table), numbered=())
 

@@ -4,23 +4,27 @@ has saved it.
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from cpfe_ray.config import FileOptions, ReadOptions
-from cpfe_ray.data import cells
-from cpfe_ray.data.formats import open_table
+from cpfe_ray.data import cells, ids
+from cpfe_ray.data.formats import WrongEncoding, open_table
 from cpfe_ray.data.table import Table, column_key, shown_columns
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
+from cpfe_ray.escapes import visible
 from cpfe_ray.storage.location import Location
 
-COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows")
+COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows", "round")
+_OPTIONAL = ("text", "round")
 _CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
 # What a spreadsheet would take for a date or round as a number. Lost zeros can be made good.
 _ALTERED = re.compile(r"(?!'|\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
 _READ_ADVICE = re.compile(r"(, or set|\. Set) read\..*")  # those settings are for the platforms
-_OWN_FORM = FileOptions(read=ReadOptions(quote="double"))
 
 
 class Entry(NamedTuple):
@@ -30,13 +34,15 @@ class Entry(NamedTuple):
     label: str  # as typed; empty where it is not filled in
     stratum: str
     stratum_rows: int
+    round: int
     row: int = 0  # in the file that it was read from
 
     def cells(self) -> dict[str, object]:
         """An apostrophe makes a spreadsheet keep a cell as it is."""
+        names = {key: visible(getattr(self, key), True) for key in ("platform", "label", "stratum")}
         return {
             name: f"'{cell}" if isinstance(cell, str) and _ALTERED.fullmatch(cell) else cell
-            for name, cell in zip(COLUMNS, self, strict=False)
+            for name, cell in (dict(zip(COLUMNS, self, strict=False)) | names).items()
         }
 
 
@@ -46,12 +52,15 @@ class Sheet:
     entries: list[Entry]
 
     @classmethod
-    def read(cls, file: Location) -> "Sheet":
+    def read(cls, file: Location, encoding: str) -> "Sheet":
+        """Read a filled-in file: in UTF-8, as it was written, or else in the run's `encoding`."""
         try:
             if not file.is_file():
                 raise InputError("there is no such file. Give the filled-in file of to_label.")
-            with open_table(file, _OWN_FORM) as table:
-                sheet = cls(str(file), list(_entries(table)))
+            try:
+                sheet = cls(str(file), _read(file, ReadOptions().encoding))
+            except WrongEncoding:
+                sheet = cls(str(file), _read(file, encoding))
         except (InputError, OSError) as error:
             row = f", row {error.row}" if isinstance(error, RowError) else ""
             problem = f"{error.problem}." if isinstance(error, RowError) else first_line(error)
@@ -63,7 +72,9 @@ class Sheet:
 
     def by_platform(self, names: Sequence[str]) -> dict[str, list[Entry]]:
         """Under these names where they match, and otherwise under the file's own."""
-        known = {loose_name(name): name for name in names} | {name: name for name in names}
+        known = {loose_name(visible(name, True)): name for name in names} | {
+            name: name for name in names
+        }
         found: dict[str, list[Entry]] = {}
         for entry in self.entries:
             name = known.get(entry.platform) or known.get(loose_name(entry.platform))
@@ -73,7 +84,12 @@ class Sheet:
 
 def loose_name(name: str) -> str:
     """What is left of a name or an id whatever a spreadsheet does to it."""
-    return name.lower().lstrip("'0")
+    return ids.comparable_id(name.lower().lstrip("'")).lstrip("'0")
+
+
+def loose_ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return what `loose_name` gives for each of many ids."""
+    return pc.utf8_ltrim(ids.comparable(pc.utf8_ltrim(pc.utf8_lower(column), "'")), "'0")
 
 
 def shown_text(texts: Sequence[str]) -> str | None:
@@ -88,10 +104,30 @@ def same_text(a: str, b: str) -> bool:
     return a == b or loose(a) == loose(b)
 
 
+def _read(file: Location, encoding: str) -> list[Entry]:
+    with open_table(
+        file, FileOptions(read=ReadOptions(quote="double", encoding=encoding))
+    ) as table:
+        return list(_entries(table))
+
+
+def _count(given: Mapping[str, str], name: str, row: int) -> int:
+    """Read a whole number as a spreadsheet may show it: 1200, 1,200, 1200.00 or 1.20E+03."""
+    text = given.get(name, "1")
+    if re.fullmatch(r"\d([.,]\d+)?e\+?\d{1,2}", text, re.IGNORECASE):
+        return round(float(text.replace(",", ".")))
+    digits = re.sub(r"[.,'\s](?=\d{3}\b)|[.,]0+$", "", text)
+    if not digits.isdecimal() or not int(digits):
+        raise RowError(f"its {name}, {quoted(text)}, is no count. Restore it", row)
+    return int(digits)
+
+
 def _entries(table: Table) -> Iterator[Entry]:
     keys = list(map(column_key, table.names))
     if wrong := [
-        name for name in COLUMNS if keys.count(name) != 1 and (name != "text" or name in keys)
+        name
+        for name in COLUMNS
+        if keys.count(name) != 1 and (name not in _OPTIONAL or name in keys)
     ]:
         raise InputError(
             f"it needs one column each for {listed(wrong)}, and has: {shown_columns(table.names)}. "
@@ -107,15 +143,13 @@ def _entries(table: Table) -> Iterator[Entry]:
                 name for name in names if not plain[name] and name not in ("text", "label")
             ]:
                 raise RowError(f"its {empty[0]} is empty. Restore it, or remove the row", number)
-            size = re.sub(r"[.,'\s](?=\d{3}\b)|[.,]0+$", "", plain["stratum_rows"])
-            if not size.isdecimal():
-                raise RowError(f"its stratum_rows, {quoted(size)}, is no count. Restore it", number)
             yield Entry(
                 plain["platform"],
                 given["id"].strip(),
                 given.get("text"),
                 plain["label"],
                 plain["stratum"],
-                int(size),
+                _count(plain, "stratum_rows", number),
+                _count(plain, "round", number),
                 number,
             )

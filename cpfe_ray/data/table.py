@@ -34,6 +34,7 @@ class Table:
     names: list[str]
     batches: Callable[[Sequence[int]], Iterator[Batch]]
     codings: Mapping[str, Coding] = field(default_factory=dict)
+    nested: Sequence[str] = ()  # the columns that hold objects, or lists of them
 
 
 def column_key(name: str) -> str:
@@ -57,6 +58,10 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     return NESTED.wrap_array(texts) if {dict, list} & set(map(type, values)) else texts
 
 
+def holds_objects(cell: Any) -> bool:
+    return isinstance(cell, dict) or (isinstance(cell, list) and any(map(holds_objects, cell)))
+
+
 def shown_columns(names: Sequence[str]) -> str:
     # In a file without a header these are somebody's texts, which no report may hold.
     return listed(n.strip() if len(n) <= 32 and len(n.split()) <= 2 else "(a text)" for n in names)
@@ -70,7 +75,7 @@ def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
     complete = (
         index
         for index in candidates
-        if any(key == text or key.startswith(("prob", "logit")) for key in keyed[index])
+        if any(key == text or key.startswith(("prob", "logit", "logprob")) for key in keyed[index])
     )
     return next(chain(complete, candidates), None)
 
@@ -148,7 +153,8 @@ def _tidied(
 
 
 def _is_header(row: list[str], options: FileOptions) -> bool:
-    known = rf"{re.escape(column_key(options.columns.text))}|(prob|logit)(s|_\w+)?"
+    named = "|".join(re.escape(column_key(name)) for name in options.columns.of_content)
+    known = rf"{named}|(prob|logit|logprob)(s|_\w+)?"
     return any(re.fullmatch(known, column_key(cell)) for cell in row)
 
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from cpfe_ray.config import MAX_PLATFORM_ROWS, MAX_SLICE_VALUES
 from cpfe_ray.data.hints import Marks
+from cpfe_ray.data.own_predictions import OwnPredictions
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint
 
 NO_LABEL, MAPPED_AWAY = "with an empty label", "dropped by label_map"
+MANY_UNLABELLED = 0.1  # as a share of the evaluated rows
 _RECORDED_LABELS = 2_000
 
 
@@ -25,6 +27,10 @@ class Tally:
     dropped: int = 0  # of those left out, the ones that are scored all the same
     marks: Marks = field(default_factory=Counter)
     notices: dict[str, Notice] = field(default_factory=dict)  # one of each kind
+    own_predictions: OwnPredictions = field(default_factory=OwnPredictions)
+    # Rows by predicted class, where a file has scores: those staged, and those without a label.
+    predicted: Counter[int] = field(default_factory=Counter)
+    predicted_left_out: Counter[int] = field(default_factory=Counter)
 
     @property
     def rows(self) -> int:
@@ -53,6 +59,9 @@ class Tally:
         self.dropped += other.dropped
         self.marks += other.marks
         self.notices |= other.notices
+        self.own_predictions += other.own_predictions
+        self.predicted += other.predicted
+        self.predicted_left_out += other.predicted_left_out
         for name, values in other.slice_values.items():
             self.slice_values.setdefault(name, set()).update(values)
             if len(self.slice_values[name]) > MAX_SLICE_VALUES:

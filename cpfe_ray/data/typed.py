@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.data.bounds import check_columns
-from cpfe_ray.data.table import BATCH_ROWS, Batch, Coding, Table, column_of
-from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.data.table import BATCH_ROWS, Batch, Coding, Table, column_of, holds_objects
+from cpfe_ray.errors import InputError, listed, quoted
 
 ARROW_ROWS = 8 * BATCH_ROWS
+_PRINTED_BY_PANDAS = ("period", "interval", "timedelta")  # Arrow would give their inner numbers
 BEFORE_CHANGES = b"cpfe_ray.before_changes"  # marks metadata that may no longer fit the rows
 
 
@@ -29,11 +30,19 @@ def table_of_batches(
                 yield np.arange(first, first + len(batch)), [_stored(batch, n) for n in chosen]
                 first += len(batch)
 
-    return Table(schema.names, batches, _coded_names(schema))
+    nested = [field.name for field in schema if "struct<" in str(field.type)]
+    return Table(schema.names, batches, _coded_names(schema), nested)
 
 
 def table_in_memory(data: Any) -> Table:
-    """A pandas data frame, or whatever pyarrow takes as a table. Rows count from 0."""
+    """Open a data frame, a Hugging Face Dataset, or whatever pyarrow takes. Rows count from 0."""
+    if hasattr(type(data), "with_format"):
+        if isinstance(data, dict):
+            raise InputError(f"it holds several splits ({listed(data)}). Give one of them.")
+        parts = data.with_format("arrow").iter  # which follows any shuffle or selection
+        return table_of_batches(
+            data.features.arrow_schema, lambda _: _batches_of(parts(ARROW_ROWS)), first_row=0
+        )
     if not hasattr(data, "iloc") or data.ndim != 2:
         try:
             table = pa.table(data)
@@ -43,16 +52,28 @@ def table_in_memory(data: Any) -> Table:
             ) from None
         return table_of_batches(table.schema, lambda _: table.to_batches(), first_row=0)
 
+    if levels := [name for name in data.index.names if name is not None and name not in data]:
+        data = data.reset_index(levels)
+
     # Column by column, so that one that Arrow cannot hold matters only if it is used.
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         for start in range(0, len(data), ARROW_ROWS):
             part = data.iloc[start : start + ARROW_ROWS]
             yield start + np.arange(len(part)), [_from_pandas(part.iloc[:, i]) for i in wanted]
 
-    return Table([str(name) for name in data.columns], batches)
+    first = data.iloc[0].items() if len(data) else ()
+    nested = [str(name) for name, cell in first if holds_objects(cell)]
+    return Table([str(name) for name in data.columns], batches, nested=nested)
+
+
+def _batches_of(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+    return (batch for table in tables for batch in table.combine_chunks().to_batches())
 
 
 def _from_pandas(series: Any) -> pa.Array:
+    values = getattr(series.dtype, "categories", series)
+    if str(values.dtype).startswith(_PRINTED_BY_PANDAS):
+        return column_of(series.astype(object).where(series.notna(), None).tolist())
     try:
         return pa.table([pa.array(series)], ["cells"])[0].combine_chunks()
     except (pa.ArrowException, UnicodeError, OverflowError):
@@ -62,6 +83,10 @@ def _from_pandas(series: Any) -> pa.Array:
 
 def _stored(batch: pa.RecordBatch, name: str) -> pa.Array:
     """Without extension types, whose own code would decode the cells: Ray's unpickles them."""
+    field = batch.schema.field(name)
+    marked = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+    if getattr(field.type, "extension_name", marked) in ("pandas.period", "pandas.interval"):
+        return _from_pandas(_in_pandas(batch.select([name])))
     column = getattr(batch[name], "storage", batch[name])
     if "extension<" in str(column.type):
         raise InputError(f"its column {quoted(name)} holds {column.type}. Save it as plain values.")
@@ -69,6 +94,14 @@ def _stored(batch: pa.RecordBatch, name: str) -> pa.Array:
     if column.type == pa.string_view():
         return column.cast(pa.large_string())
     return pa.array(column.to_pylist()) if "string_view" in str(column.type) else column
+
+
+def _in_pandas(column: pa.RecordBatch) -> Any:
+    import pandas.core.arrays.arrow.extension_types  # noqa: F401 (registers pandas's own types)
+
+    # Reading it again applies them, if they were not yet registered when the file was opened.
+    schema = pa.ipc.read_schema(column.schema.remove_metadata().serialize())
+    return pa.ipc.read_record_batch(column.serialize(), schema).to_pandas().iloc[:, 0]
 
 
 def _coded_names(schema: pa.Schema) -> dict[str, Coding]:

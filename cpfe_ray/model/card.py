@@ -10,7 +10,7 @@ import torch
 import transformers
 from huggingface_hub.utils import disable_progress_bars
 
-from cpfe_ray.errors import InputError, JobError, first_line, listed
+from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model import hub
 from cpfe_ray.model.adapter import base_of, head_size, settings_of
 from cpfe_ray.model.checkpoint import ADAPTER_CONFIG, Checkpoint
@@ -33,6 +33,8 @@ class ModelCard:
     tokenizer_fingerprint: str
     outputs: list[str] = field(hash=False)  # their names, in the order of the logits
     is_multi_label: bool | None  # None for an adapter that was saved with no word on it
+    has_undescribed_head: bool  # an adapter's, which no config.json says anything about
+    naming_fault: str | None  # why the outputs are only numbered, although its config names them
     max_length: int
     parameters: int
     trust_remote_code: bool
@@ -85,7 +87,8 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
     adapter = given if given.file(ADAPTER_CONFIG) else None
     base = base_of(adapter) if adapter else given
     described = given if not adapter or given.file("config.json") else base
-    config = _config(described, base, adapter, trust_remote_code)
+    config, base_outputs = _config(described, base, adapter, trust_remote_code)
+    naming_fault = _naming_fault(config)
     reader = given if not adapter or given.file("tokenizer_config.json") else base
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         reader.source, config=config, trust_remote_code=trust_remote_code, **reader.options
@@ -108,8 +111,13 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         adapter=adapter,
         tokenizer=reader,
         tokenizer_fingerprint=fingerprint(tokenizer),
-        outputs=[str(config.id2label[index]) for index in range(config.num_labels)],
+        outputs=[
+            f"LABEL_{index}" if naming_fault else str(config.id2label[index])
+            for index in range(config.num_labels)
+        ],
         is_multi_label=is_multi_label if is_multi_label or described == given else None,
+        has_undescribed_head=described != given and config.num_labels not in (1, base_outputs),
+        naming_fault=naming_fault,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
@@ -119,7 +127,8 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
 
 def _config(
     described: Checkpoint, base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool
-) -> Any:
+) -> tuple[Any, int]:
+    """Return the config, and how many outputs it had as a classifier before any adapter's head."""
     options = {"trust_remote_code": trust_remote_code, **described.options}
     stored, _ = transformers.PreTrainedConfig.get_config_dict(described.source, **options)
     # Without its own code such a model would load as a built-in namesake and give other scores.
@@ -127,7 +136,10 @@ def _config(
     if own_code and not trust_remote_code:
         raise InputError(_REMOTE_CODE)
     config = transformers.AutoConfig.from_pretrained(described.source, **options)
+    is_classifier = any("SequenceClassification" in each for each in config.architectures or ())
+    outputs = config.num_labels
     if size := adapter and head_size(adapter):
+        outputs *= is_classifier
         config.num_labels = size  # keeps the names if they are as many
     elif not own_code:
         _check_saved_as(config, base)
@@ -136,11 +148,26 @@ def _config(
             "its head is for regression, and the audit needs one class for each text. Give a "
             "classifier, or precomputed scores."
         )
-    return config
+    return config, outputs
+
+
+def _naming_fault(config: Any) -> str | None:
+    if sorted(config.id2label) != list(range(config.num_labels)):
+        keys = listed(sorted(config.id2label))
+        return f"its id2label has the keys {keys}, where outputs count from 0"
+    for name, index in (config.label2id or {}).items():
+        if name in config.id2label.values() and str(config.id2label.get(int(index))) != name:
+            return f"its label2id and its id2label give {quoted(name)} different numbers"
+    return None
+
+
+def text_settings(model: Any) -> Any:
+    """Return the model's config or, where it reads images too, the part of that for texts."""
+    return getattr(model.config, "text_config", None) or model.config
 
 
 def usable_length(model: Any, tokenizer: Any) -> int | None:
-    positions = getattr(model.config, "max_position_embeddings", None)
+    positions = getattr(text_settings(model), "max_position_embeddings", None)
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     reserved = getattr(table, "padding_idx", None)
     if positions and reserved is not None:  # RoBERTa counts positions from after its padding id

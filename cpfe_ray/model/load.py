@@ -10,7 +10,7 @@ import transformers
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model import hub
 from cpfe_ray.model.adapter import applied, without_adapter
-from cpfe_ray.model.card import ModelCard, quieten
+from cpfe_ray.model.card import ModelCard, quieten, text_settings
 from cpfe_ray.model.first_token import skip_unread_tokens
 from cpfe_ray.model.tokenising import fingerprint
 
@@ -23,7 +23,7 @@ def load_tokenizer(card: ModelCard) -> Any:
 def load_weights(card: ModelCard) -> Any:
     model = _loaded(card, "weights", _weights)
     model.eval().requires_grad_(False)
-    model.config.use_cache = False
+    model.config.use_cache = text_settings(model).use_cache = False
     skip_unread_tokens(model)
     return model
 

@@ -34,6 +34,13 @@ class Predictor(Model):
         if not isinstance(self.revision, str | None):
             raise InputError(f"its revision is {quoted(self.revision)}. Make it a string.")
         self._outputs = _classes_of(self._object)
+        if _is_multi_output(self._object) and not head:
+            raise InputError(
+                f"it has {len(self._outputs)} outputs, and the audit takes one at a time. Choose "
+                "it by number, as in head=0, or name them all in order with classes and give head "
+                "one of those names."
+            )
+        self.decides = callable(getattr(self._object, "predict", None))
         self._output = head.index_in(self._outputs) if head else None
         self.classes = head_classes(head.name) if head else self._outputs
         # All scikit-learn pipelines have one name, and two may well be at revision "1".
@@ -41,12 +48,26 @@ class Predictor(Model):
         kind = self.name + re.sub(r" at 0x\w+", "", steps)
         self.options = {"object": kind, "outputs": self._outputs, "output": self._output}
 
-    @property
-    def own_threshold(self) -> float | None:
-        """That of scikit-learn's threshold classifiers, alone or at the end of a pipeline."""
-        last = getattr(self._object, "_final_estimator", self._object)
-        found = getattr(last, "best_threshold_", getattr(last, "threshold", None))
-        return found if isinstance(found, float) and found != 0.5 else None
+    def decisions(self, texts: Sequence[Text]) -> list[int]:
+        found: list[int] = []
+        for start in range(0, len(texts), _TEXTS_A_CALL):
+            part = list(texts[start : start + _TEXTS_A_CALL])
+            try:
+                given = as_array(self._object.predict(part))
+                given = given if self._output is None else given[:, self._output]
+                found += map(self._class_named, given.reshape(len(part)).tolist())
+            except USERS_ERRORS:  # the docs ask only for predict_proba
+                found += [-1] * len(part)
+        return found
+
+    def _class_named(self, given: object) -> int:
+        if self._output is None and str(given) in self.classes:
+            return self.classes.index(str(given))
+        return (
+            int(given)
+            if isinstance(given, int | float) and given in range(len(self.classes))
+            else -1
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | ({"_object": None} if self._path else {})
@@ -90,16 +111,21 @@ class Predictor(Model):
 
     def _loaded_again(self) -> Any:
         try:
-            again = Predictor(self._path)
-            if (again.revision, again._outputs) != (self.revision, self._outputs):
+            again = _made(imported(str(self._path)))
+            if (getattr(again, "revision", None), _classes_of(again)) != (
+                self.revision,
+                self._outputs,
+            ):
                 raise InputError("its revision or classes_ differ from the driver's.")
         except InputError as error:
             raise InputError(f"model {quoted(self.name, 200)}, on a worker: {error}") from None
-        return again._object
+        return again
 
     def _table(self, given: Any, rows: int) -> np.ndarray:
         try:
             scores = as_array(given, np.float64)
+            if _is_multi_output(self._object) and scores.ndim == 3:  # by output, text and class
+                scores = scores[:, :, 1].T
             found = f"scores of shape {scores.shape}"
         except (TypeError, ValueError):
             scores, found = np.empty(0), f"a {type(given).__name__} that is no table of numbers"
@@ -161,7 +187,20 @@ def _made(given: Any) -> Any:
     return given
 
 
+def _is_multi_output(given: Any) -> bool:
+    """Return whether `classes_` has a list for each output, as a MultiOutputClassifier's does."""
+    classes = getattr(given, "classes_", None)
+    return isinstance(classes, list) and bool(classes) and all(np.ndim(each) for each in classes)
+
+
 def _classes_of(given: Any) -> list[str]:
+    if _is_multi_output(given):
+        if any(list(each) != [0, 1] for each in given.classes_):
+            raise InputError(
+                "it has several outputs, and not all are 0 or 1. Wrap one of them in an object "
+                "with predict_proba(texts) and classes_; see docs/inputs.md."
+            )
+        return [str(index) for index in range(len(given.classes_))]
     classes = np.asarray(getattr(given, "classes_", None), object)
     if classes.ndim != 1:
         raise InputError(

@@ -120,3 +120,13 @@ class Explainable(Protocol):
 
     def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
         """For each text's target class, with the scores from the same pass."""
+
+
+@runtime_checkable
+class Deciding(Protocol):
+    """What a model adds if it can make decisions of its own, which may not be the likeliest."""
+
+    decides: bool
+
+    def decisions(self, texts: Sequence[Text]) -> list[int]:
+        """Return each text's class as an index into `classes`, or -1 where there is none."""

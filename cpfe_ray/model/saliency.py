@@ -10,7 +10,7 @@ import torch
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.batching import padded, takes_token_types
 from cpfe_ray.model.card import usable_length
-from cpfe_ray.model.state import restored
+from cpfe_ray.model.state import apart_from_caller, restored
 from cpfe_ray.model.tokenising import encode, token_names
 
 _GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
@@ -76,9 +76,9 @@ def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) 
         raise InputError("text must be one string that is not empty.")
     encoded = encode(tokenizer, [text], usable_length(model, tokenizer) or 10**6)
     arrays = padded(encoded, np.array([0]), 0, takes_token_types(model))
-    inputs = {name: torch.from_numpy(array).to(model.device) for name, array in arrays.items()}
-    targets = None if target is None else torch.tensor([target], device=model.device)
-    with restored(model):
+    with apart_from_caller(model.device), restored(model):
+        inputs = {name: torch.from_numpy(array).to(model.device) for name, array in arrays.items()}
+        targets = None if target is None else torch.tensor([target], device=model.device)
         _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)
     (names,) = token_names(tokenizer, encoded["input_ids"])
     slope = float(probability_slope(np.array(log_odds.item())))

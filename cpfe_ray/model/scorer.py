@@ -10,13 +10,13 @@ import torch
 
 from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.model.batching import batches, padded, places, takes_finished_mask, takes_token_types
-from cpfe_ray.model.card import ModelCard
+from cpfe_ray.model.card import ModelCard, text_settings
 from cpfe_ray.model.device import device_for, ways_to_fit
 from cpfe_ray.model.load import load_tokenizer, load_weights
 from cpfe_ray.model.precision import arithmetic, halve_body
 from cpfe_ray.model.protocol import Inputs, Ragged, Saliency
 from cpfe_ray.model.saliency import logits_and_gradients, probability_slope, two_or_more
-from cpfe_ray.model.state import restored
+from cpfe_ray.model.state import apart_from_caller, restored
 from cpfe_ray.model.tokenising import encode
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
@@ -42,7 +42,7 @@ class Scorer:
             self.model.register_forward_hook(partial(_keep_logit, output))
         self._precision, self._ways_to_fit = precision, partial(ways_to_fit, gpus, precision)
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
-        self._pad_id = getattr(self.model.config, "pad_token_id", None)
+        self._pad_id = getattr(text_settings(self.model), "pad_token_id", None)
         self._token_types = takes_token_types(self.model)
         self._finishes_mask = takes_finished_mask(self.model)
         probe = encode(load_tokenizer(card), _PROBE, card.max_length)
@@ -68,9 +68,13 @@ class Scorer:
         """Without targets, only the scores are filled in. A text without tokens scores NaN."""
         ids = inputs["input_ids"]
         lengths = ids.lengths
-        torch.manual_seed(0)  # some models draw random numbers even in evaluation
         outputs: list[tuple[np.ndarray, _Tensors]] = []
-        with restored(self.model), arithmetic(self._precision, self.device), torch.no_grad():
+        with (
+            apart_from_caller(self.device),
+            restored(self.model),
+            arithmetic(self._precision, self.device),
+            torch.no_grad(),
+        ):
             for rows in batches(lengths, self._budget, self._may_pad):
                 outputs += self._run_or_split(inputs, rows, int(lengths[rows[0]]), targets)
                 pulse()
@@ -126,7 +130,8 @@ class Scorer:
         if pad_id is None:
             # A decoder pools its last token that is not padding, so pad with one that ends no text.
             last = ids.values[ids.offsets[rows + 1] - 1].tolist()
-            pad_id = self.model.config.pad_token_id = min(set(range(len(rows) + 1)) - set(last))
+            pad_id = min(set(range(len(rows) + 1)) - set(last))
+            self.model.config.pad_token_id = text_settings(self.model).pad_token_id = pad_id
         return padded(inputs, rows, pad_id, self._token_types)
 
     def _to_device(self, array: np.ndarray) -> torch.Tensor:

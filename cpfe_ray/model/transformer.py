@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from cpfe_ray.errors import InputError, listed
 from cpfe_ray.model.card import ModelCard
@@ -10,6 +11,7 @@ from cpfe_ray.model.checkpoint import ADAPTER_CONFIG
 from cpfe_ray.model.load import load_tokenizer
 from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
 from cpfe_ray.model.scorer import Scorer
+from cpfe_ray.model.state import apart_from_caller
 from cpfe_ray.model.tokenising import encode, token_names
 
 
@@ -44,7 +46,8 @@ class Transformer(Model):
 
     def start(self, gpus: float | None) -> str:
         precision = self.options["precision"]
-        self.scorer = Scorer(self._card, precision, gpus, self._batch_tokens, self._output)
+        with apart_from_caller(torch.device("cpu")):  # where the weights are loaded and probed
+            self.scorer = Scorer(self._card, precision, gpus, self._batch_tokens, self._output)
         return self.scorer.device_name
 
     def score(self, inputs: Inputs) -> np.ndarray:

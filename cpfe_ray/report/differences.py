@@ -20,7 +20,8 @@ class Row:
 
     @property
     def word(self) -> str:
-        return _WORDS[self.versus.status]
+        run = self.versus.anchor_run
+        return _WORDS[self.versus.status] + (f" (anchor of {run_time(run)[:10]})" if run else "")
 
     @property
     def deltas(self) -> list[Delta]:
@@ -46,13 +47,13 @@ class Differences:
     def of(cls, document: Document) -> "Differences":
         settings, is_gate = document.settings, Regression.name in document.gates
         rows = [
-            Row(p.name, p.versus.status if is_gate else "information", p.versus)
+            Row(p.name, p.versus.status if is_gate else "information", p.versus.deciding)
             for p in document.platforms
             if p.versus
         ]
         if not rows:
             return cls([], 0, "")
-        rows.sort(key=lambda r: (WORST_FIRST.index(r.versus.status), r.versus.macro_f1.delta))
+        rows.sort(key=lambda r: (WORST_FIRST.index(r.versus.status), r.versus.macro_f1.delta or 0))
         margin = settings["regression_margin"]
         run = document.provenance.baseline_run
         dated = f" of {run_time(run)}" if run else ""

@@ -14,11 +14,11 @@ import numpy as np
 from cpfe_ray import axes
 from cpfe_ray.errors import listed
 from cpfe_ray.result.past import Row, Run
-from cpfe_ray.stats.intervals import critical_value
+from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
 
 _FALSE_ALARMS = 0.05  # the chance that a whole page calls out any change that is only noise
-_NO_CHANGE = ("seed", "n_boot", "baseline")
+_NO_CHANGE = ("seed", "n_boot", "baseline", "as_given")
 
 
 class Measure(NamedTuple):
@@ -121,7 +121,7 @@ def _between(before: Run, after: Run) -> Iterator[tuple[str, str]]:
         key: f"{key}={_as_typed(value)}"
         for key, value in after.settings.items()
         if key not in _NO_CHANGE
-        and before.settings.get(key, value if key in limits else None) != value
+        and before.settings.get(key, value if key in (*limits, "positive") else None) != value
     }
     if texts := [text for key, text in changed.items() if key not in limits]:
         yield "settings", listed(texts)
@@ -191,7 +191,10 @@ def _of_measure(
 def _error(point: Point, key: str) -> float:
     """By the longer arm, as an interval that ends at 0 or 1 is cut there."""
     value, low, high = (point.row[key + end] for end in ("", "_low", "_high"))
-    return max(value - low, high - value) / _z(point.run.settings["alpha"])
+    labelling_round = point.run.rounds.get(point.row["platform"], 1)
+    return max(value - low, high - value) / _z(
+        alpha_in_round(point.run.settings["alpha"], labelling_round)
+    )
 
 
 _z = cache(critical_value)

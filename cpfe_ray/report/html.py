@@ -17,6 +17,7 @@ from cpfe_ray.axes.plain import percent, some
 from cpfe_ray.axes.significance import p_value
 from cpfe_ray.config import NULL_TURNS_OFF
 from cpfe_ray.errors import listed
+from cpfe_ray.escapes import visible
 from cpfe_ray.report import differences, history, trends, words
 from cpfe_ray.report.first_screen import FITTING, FirstScreen
 from cpfe_ray.result.past import Run
@@ -103,11 +104,17 @@ def _worst_confusions(confusion: list[list[float]]) -> list[tuple[float, int, in
     return sorted(errors, reverse=True)[:8]
 
 
+def _with_visible_controls(value: object) -> object:
+    # type() keeps what a macro has already marked as HTML from being escaped twice.
+    return type(value)(visible(value, keep_layout=True)) if isinstance(value, str) else value
+
+
 @cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
+        finalize=_with_visible_controls,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -3,9 +3,10 @@
 import re
 
 from cpfe_ray.errors import counted
+from cpfe_ray.escapes import visible
 from cpfe_ray.report.differences import HEADINGS
 from cpfe_ray.report.first_screen import MOST_IN_TEXT, FirstScreen, describe
-from cpfe_ray.report.words import STATUS_WORDS, visible
+from cpfe_ray.report.words import STATUS_WORDS
 from cpfe_ray.result.schema import Document
 
 _MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️", "not_evaluated": "⚪"}

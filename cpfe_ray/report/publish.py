@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from cpfe_ray.errors import first_line
+from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.escapes import visible_json
 from cpfe_ray.report import terminal
 from cpfe_ray.report.html import Example, render_report
 from cpfe_ray.report.index import refresh_index
@@ -23,17 +24,19 @@ def publish(
     """`written` has the checksums of the files that are in the run's folder already."""
     document = document.model_copy(update={"run_id": run.name})
     files = {
-        "report.json": document.model_dump_json(indent=1).encode(),
+        "report.json": visible_json(document.model_dump_json(indent=1)).encode(),
         "report.html": render_report(document, examples).encode(),
         "report.md": render_markdown(document).encode(),
         "metrics.csv": metrics_csv(document),
     }
     checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
     runs.finish_run(run, {**checksums, **written}, past.for_manifest(document))
+    stored = f"The report is stored in {run}, but the index does not list it yet"
     try:
         refresh_index(run.parent.parent)
+    except InputError as error:
+        terminal.show_warning(f"{stored}: {error}")
     except OSError as error:
-        stored = f"The report is stored in {run}, but the index does not list it yet"
         if not isinstance(error, PermissionError):
             error.add_note(f"{stored}; the next run will add it.")
             raise

@@ -5,6 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cpfe_ray.escapes import visible
 from cpfe_ray.result.accessors import class_rates, headline_row, status_row, versus_row
 from cpfe_ray.result.past import Run
 from cpfe_ray.result.schema import ClassEquity, Document, Platform
@@ -22,7 +23,7 @@ def metrics_csv(document: Document) -> bytes:
     later = [_later_details(platform, document.classes) for platform in document.platforms]
     later += [{}] * len(document.failed)
     merged = [row | more for row, more in zip(rows, later, strict=True)]
-    return to_csv(merged, list(dict.fromkeys([*first, *_columns(later), *_columns(rows)])))
+    return _report_csv(merged, list(dict.fromkeys([*first, *_columns(later), *_columns(rows)])))
 
 
 def index_csv(newest_first: Sequence[Run]) -> bytes:
@@ -42,7 +43,11 @@ def index_csv(newest_first: Sequence[Run]) -> bytes:
         for run in newest_first
         for row in run.platforms
     ]
-    return to_csv(rows)
+    return _report_csv(rows)
+
+
+def _report_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
+    return visible(to_csv(rows, columns).decode(), keep_layout=True).encode()
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:

@@ -13,11 +13,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cpfe_ray.escapes import visible
 from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.differences import HEADINGS
 from cpfe_ray.report.first_screen import MOST_IN_TEXT, FirstScreen, describe
-from cpfe_ray.report.words import PLACES, STATUS_WORDS, visible
+from cpfe_ray.report.words import PLACES, STATUS_WORDS
 from cpfe_ray.result.schema import Document
 
 _SHOWN_WARNINGS = 30
@@ -138,7 +139,7 @@ def show_to_label(message: str) -> None:
 
 
 def show_warnings(document: Document) -> None:
-    notices = sorted(document.notices, key=lambda notice: notice.severity != "grave")
+    notices = document.notices
     show_notices(notices[:_SHOWN_WARNINGS])
     if len(notices) > _SHOWN_WARNINGS:
         say(f"{len(notices) - _SHOWN_WARNINGS:,} more warnings are in the report.", stderr=False)

@@ -7,15 +7,17 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.escapes import visible
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.first_screen import FirstScreen
 from cpfe_ray.report.html import Example, render_report
+from cpfe_ray.report.index import check_output
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result import migrations, rows
 from cpfe_ray.result.accessors import Result
 from cpfe_ray.result.baseline import Baseline
 from cpfe_ray.result.schema import Document
-from cpfe_ray.storage import runs
+from cpfe_ray.storage import remains, runs
 from cpfe_ray.storage.location import Location
 
 if TYPE_CHECKING:
@@ -62,17 +64,17 @@ class CPFEReport(Result):
     def save(self, output: str | os.PathLike[str]) -> str:
         """Write a new run under `output`, as the job does, and return the run's folder."""
         folder = Location.parse(output)
-        runs.check_writable(folder, "output")
-        run = runs.new_run(folder)
-        files = ((rows.file_name(index), read) for index, read in enumerate(self._row_files))
-        checksums = {name: runs.write_file(run, name, read()) for name, read in files}
-        publish(self._document, run, checksums, self._examples)
+        check_output(folder)
+        with runs.new_run(folder) as run:
+            remains.mark_unfinished(run)
+            files = ((rows.file_name(index), read) for index, read in enumerate(self._row_files))
+            checksums = {name: runs.write_file(run, name, read()) for name, read in files}
+            publish(self._document, run, checksums, self._examples)
         return str(run)
 
     def __repr__(self) -> str:
-        return "\n".join(
-            ["CPFEReport", *FirstScreen.of(self._document).lines, self._document.notice]
-        )
+        lines = ["CPFEReport", *FirstScreen.of(self._document).lines, self._document.notice]
+        return "\n".join(map(visible, lines))
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.
@@ -80,7 +82,7 @@ class CPFEReport(Result):
         return f'<iframe srcdoc="{page}" style="width:100%;height:44em;border:0"></iframe>'
 
 
-def as_baseline(report: object, classes: Sequence[str]) -> Baseline:
+def as_baseline(report: object, classes: Sequence[str], is_anchor: bool = False) -> Baseline:
     if not isinstance(report, CPFEReport):
         raise InputError("baseline must be a CPFEReport, such as CPFEReport.load(folder) gives.")
-    return Baseline.of(report._document, report._row_files, classes)
+    return Baseline.of(report._document, report._row_files, classes, is_anchor)

@@ -1,7 +1,5 @@
 """Words and figures that the terminal and the pages show alike."""
 
-import re
-
 from cpfe_ray.axes.axis import Axis
 from cpfe_ray.result.schema import Comparison, Document
 
@@ -18,11 +16,6 @@ PLACES = {
     "embedded": "on a private Ray on one machine (embedded)",
     "existing": "on a Ray cluster (existing)",
 }
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def visible(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def axis_status(document: Document, comparison: Comparison, axis: Axis) -> tuple[str, str]:

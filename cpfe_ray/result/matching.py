@@ -7,18 +7,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cpfe_ray.data import ids
 from cpfe_ray.errors import counted
 from cpfe_ray.notice import Notice
 from cpfe_ray.result.schema import MatchedBy
+from cpfe_ray.stats.agreement import are_unrelated
+from cpfe_ray.stats.predictions import Predictions
 
 RERUN = "Audit the baseline's model again on these rows, and compare with that run."
 _NAME_IDS = "Give each row one id for good, and set columns.id in both runs."
-_LEAST_KAPPA = 0.5  # of two runs' labels, for their ids to be taken as the same rows'
+_LEAST_CORRELATION = 0.3  # of two models' scores within a class, on the same rows
+_TELLING_CHANGES = 20  # from row to row: so many do not fit a pattern by chance
 
 
 class Side(NamedTuple):
-    labels: np.ndarray
+    rows: Predictions
     keys: Mapping[str, pa.ChunkedArray]  # "id" if they are the user's own, and "text_hash"
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.rows.labels
 
 
 class Match(NamedTuple):
@@ -30,6 +38,7 @@ class Match(NamedTuple):
 class NoMatch(NamedTuple):
     why: str
     remedy: str = RERUN
+    found: int = 0  # how many of today's rows are known to be in the earlier run all the same
 
 
 def match(now: Side, then: Side) -> Match | NoMatch:
@@ -37,7 +46,7 @@ def match(now: Side, then: Side) -> Match | NoMatch:
     found = _by_id(now, then) if "id" in then.keys else None
     if "text_hash" in then.keys and not isinstance(found, Match):
         found = Match("text_hash", by_hash(*_hashes(now, then)))
-    found = found or _by_position(now.labels, then.labels)
+    found = found or _by_position(now.rows, then.rows)
     if isinstance(found, Match) and 2 * (n := (found.partners >= 0).sum()) < len(now.labels):
         key = found.by.removesuffix("_hash")
         return NoMatch(f"only {n:,} of {len(now.labels):,} rows match by {key}")
@@ -57,7 +66,7 @@ def by_hash(now: np.ndarray, then: np.ndarray) -> np.ndarray:
 
 def _by_id(now: Side, then: Side) -> Match | NoMatch:
     """Ids that were dealt anew would make any baseline look like chance, and any model better."""
-    ours, theirs = (side.keys["id"].cast(pa.large_string()) for side in (now, then))
+    ours, theirs = (ids.comparable(side.keys["id"]) for side in (now, then))
     partners = pc.index_in(ours, value_set=theirs).fill_null(-1).to_numpy()
     here = np.flatnonzero(partners >= 0)
     there, rewritten = partners[here], None
@@ -65,7 +74,7 @@ def _by_id(now: Side, then: Side) -> Match | NoMatch:
         texts, former = _hashes(now, then)
         rewritten = int((texts[here] != former[there]).sum())
     texts_vouch = rewritten is not None and 2 * rewritten < len(here)
-    if not texts_vouch and _are_unrelated(now.labels[here], then.labels[there]):
+    if not texts_vouch and are_unrelated(now.labels[here], then.labels[there]):
         return NoMatch("so many labels differ that its ids seem to name other rows", _NAME_IDS)
     message = f"{counted(rewritten or 0, 'row')} had another text under that id in the baseline."
     return Match(
@@ -73,31 +82,34 @@ def _by_id(now: Side, then: Side) -> Match | NoMatch:
     )
 
 
-def _are_unrelated(now: np.ndarray, then: np.ndarray) -> bool:
-    """By Cohen's kappa, whose sign only says whether two classes were swapped."""
-    if not (changed := (now != then).sum()):
+def _by_position(now: Predictions, then: Predictions) -> Match | NoMatch:
+    """Match rows by their place, unless the labels or the scores show that some have moved."""
+    changes = int(np.count_nonzero(np.diff(now.labels)))
+    why = "the runs share neither ids nor texts, and"
+    if len(now) != len(then):
+        ends = then.labels[: len(now)], then.labels[-len(now) :]
+        is_cut = changes >= _TELLING_CHANGES and any(np.array_equal(now.labels, e) for e in ends)
+        return NoMatch(f"{why} have other numbers of rows", _NAME_IDS, len(now) * is_cut)
+    if differing := int((now.labels != then.labels).sum()):
+        return NoMatch(f"{why} differ in {counted(differing, 'label')}", _NAME_IDS)
+    if changes < _TELLING_CHANGES and _scores_show_a_move(now, then):
+        return NoMatch(f"{why} their rows seem to be in different orders", _NAME_IDS)
+    return Match("position", np.arange(len(now)))
+
+
+def _scores_show_a_move(now: Predictions, then: Predictions) -> bool:
+    """Return whether, within the true classes, the rows seem to be in two different orders."""
+    if np.array_equal(now.scores, then.scores):
         return False
-    k = max(now.max(), then.max()) + 1
-    by_chance = len(now) - np.bincount(now, minlength=k) @ np.bincount(then, minlength=k) / len(now)
-    return abs(1 - changed / by_chance) < _LEAST_KAPPA
-
-
-def _by_position(now: np.ndarray, then: np.ndarray) -> Match | NoMatch:
-    """Only the labels can show that the rows are the same, so every one must agree."""
-    if not np.array_equal(now, then):
-        differ = (
-            f"differ in {counted(int((now != then).sum()), 'label')}"
-            if len(now) == len(then)
-            else "have other numbers of rows"
-        )
-        return NoMatch(f"the runs share neither ids nor texts, and {differ}", _NAME_IDS)
-    is_sorted = np.count_nonzero(np.diff(now)) < np.count_nonzero(np.bincount(now))
-    message = (
-        "Its rows were matched with the baseline's by position, but they are sorted by label, so "
-        f"nothing shows that they are the same rows. {_NAME_IDS}"
-    )
-    notices = (Notice(kind="sorted_labels", message=message),) if is_sorted else ()
-    return Match("position", np.arange(len(now)), notices)
+    centred, sizes = [], np.maximum(now.class_sizes, 1)
+    for side in (now, then):
+        own = side.probs[np.arange(len(side)), side.labels]
+        steps = np.diff(own)[np.diff(side.labels) == 0]
+        if max((steps > 0).sum(), (steps < 0).sum()) == np.count_nonzero(steps) >= _TELLING_CHANGES:
+            return True  # each model has sorted them its own way
+        centred.append(own - (np.bincount(side.labels, own, len(sizes)) / sizes)[side.labels])
+    spread = np.linalg.norm(centred[0]) * np.linalg.norm(centred[1])
+    return bool(spread > 1e-9 and centred[0] @ centred[1] < _LEAST_CORRELATION * spread)
 
 
 def _hashes(*sides: Side) -> list[np.ndarray]:

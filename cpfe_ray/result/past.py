@@ -1,17 +1,22 @@
 """What a run's manifest holds of it, so that the index and a search by name read no report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import field, replace
 from typing import Any
+
+from pydantic import ConfigDict
+from pydantic.dataclasses import dataclass
 
 from cpfe_ray.result.accessors import headline_row, status_row
 from cpfe_ray.result.migrations import FORMAT_1_RULES, add_accuracy_interval
-from cpfe_ray.result.schema import PRECOMPUTED, Document, Estimate, Platform
+from cpfe_ray.result.schema import MEASURES, PRECOMPUTED, Document, Estimate, Platform
 
 Row = dict[str, Any]
 
+_IN_EVERY_ROW = {"platform", "n"} | {m + end for m in MEASURES for end in ("", "_low", "_high")}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, config=ConfigDict(extra="forbid"))
 class Run:
     folder: str
     run_id: str
@@ -25,6 +30,13 @@ class Run:
     platforms: list[Row]
     format: int = 1
     has_regressed: bool = False
+    continues_series: bool = False
+    new_anchors: list[str] = field(default_factory=list)  # the platforms whose anchor it became
+    rounds: dict[str, int] = field(default_factory=dict)  # of labelling, where past the first
+
+    @property
+    def evaluated(self) -> list[str]:
+        return [row["platform"] for row in self.platforms if row["status"] != "error"]
 
     @property
     def is_whole(self) -> bool:
@@ -48,6 +60,9 @@ def for_manifest(document: Document) -> dict[str, Any]:
         "settings": settings,
         "format": document.schema_version,
         "has_regressed": _has_regressed(document),
+        "continues_series": document.provenance.continues_series,
+        "new_anchors": [p.name for p in document.platforms if p.is_new_anchor],
+        "rounds": {p.name: p.round for p in document.platforms if p.round > 1},
         "platforms": [headline_row(p) | status_row(p) | _further(p) for p in document.platforms]
         + [{"platform": failed.name, "status": "error"} for failed in document.failed],
     }
@@ -68,6 +83,15 @@ def runs_of(manifests: Sequence[tuple[str, dict[str, Any]]]) -> list[Run]:
         for run in runs
         if (stored := run.reference_fingerprint)
     ]
+
+
+def is_readable(manifest: dict[str, Any]) -> bool:
+    """Return whether a manifest has everything that a run needs, under the right keys."""
+    try:
+        run = _completed("", manifest["run_id"], manifest["headline"])
+        return all(row["status"] == "error" or row.keys() >= _IN_EVERY_ROW for row in run.platforms)
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 def _completed(folder: str, run_id: str, headline: dict[str, Any]) -> Run:

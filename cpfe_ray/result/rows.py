@@ -70,7 +70,7 @@ def read(
         for name in ("label", "predicted")
     )
     scores = np.column_stack([table[name].to_numpy() for name in by_class])
-    found = replace(Predictions.as_given(labels, scores, kind), decisions=predicted)
+    found = replace(Predictions.from_scores(labels, scores, kind), decisions=predicted)
     return found, {name: table[name] for name in keys}
 
 

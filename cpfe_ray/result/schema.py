@@ -9,8 +9,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from cpfe_ray.notice import Notice
+from cpfe_ray.stats.intervals import alpha_in_round
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 DISCLAIMER = (
     "This is a screening diagnostic, not a deployment decision or a compliance verdict. "
     "Degradation on a platform calls for validation there; alone it is not evidence of "
@@ -212,6 +213,12 @@ class Versus(Record):
     matched_by: MatchedBy | None = None
     relabelled: int | None = None
     unpaired_because: str | None = None
+    anchor_run: str | None = None  # its id, where these figures are against the anchor
+    anchor: "Versus | None" = None  # the comparison with the anchor, where only that one fails
+
+    @property
+    def deciding(self) -> "Versus":
+        return self.anchor or self
 
 
 class KeptRows(Record):
@@ -260,6 +267,9 @@ class Platform(Record):
     versus: Versus | None = None
     advice: Advice | None = None  # the reference's, where a gate that judges it does not pass
     rows: KeptRows = KeptRows()
+    as_given: list[str] = []  # the kinds of doubtful input that the override let through
+    round: int = 1  # of labelling, here or on the reference, which sets the level of its intervals
+    is_new_anchor: bool = False  # its macro F1 is clearly above that of its anchor so far
 
     @property
     def groups(self) -> int | None:
@@ -273,6 +283,7 @@ class Platform(Record):
 class FailedPlatform(Record):
     name: str
     cause: str
+    doubts: list[str] = []  # the kinds for as_given, where its input was only doubted
 
 
 class Timing(Record):
@@ -302,6 +313,7 @@ class Provenance(Record):
     executor: Literal["in_process", "embedded", "existing"] | None = None  # None in the library
     former_fingerprint: str | None = None  # the reference's, as version 0.1 defined it
     baseline_run: str | None = None  # its id, if it was stored
+    continues_series: bool = False  # its baseline setting was its own name
 
 
 class Document(Record):
@@ -333,6 +345,10 @@ class Document(Record):
         own = self.platforms[0].versus
         gated = [own.status] if own and "regression" in self.gates else []
         return [*gated, *(comparison.status for _, comparison in self.compared)]
+
+    def alpha_of(self, platform: Platform) -> float:
+        """Return the error level of that platform's intervals."""
+        return alpha_in_round(self.settings["alpha"], platform.round)
 
     @property
     def gates(self) -> list[str]:

@@ -23,6 +23,11 @@ class ClassAucs:
     def classes(self) -> np.ndarray:
         return np.flatnonzero(~np.isnan(self.values))
 
+    def only(self, classes: np.ndarray) -> "ClassAucs":
+        """Return these AUCs as if only those classes had one. A single class has none."""
+        is_kept = np.isin(np.arange(len(self.values)), classes) & (len(classes) > 1)
+        return replace(self, values=np.where(is_kept, self.values, np.nan))
+
     def shared_with(self, other: "ClassAucs") -> np.ndarray:
         return np.intersect1d(self.classes, other.classes)
 

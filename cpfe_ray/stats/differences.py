@@ -13,7 +13,7 @@ import numpy as np
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.calibration import Bins, bin_of, noise_bias
 from cpfe_ray.stats.design import Design
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.ranking import weighted_aucs
 from cpfe_ray.stats.rates import class_f1, f1_slope
 
@@ -57,7 +57,7 @@ def differences(
     """Now minus then. There is no AUC where the rows have one true class."""
     sides = design.weighted(now), design.weighted(then)
     heft, is_same = _heft(now, design), agree(now, then)
-    measures = {
+    measures: dict[str, Callable[[Predictions], _Measured]] = {
         "macro_auc": _auc,
         "macro_f1": _f1,
         "accuracy": _accuracy,
@@ -68,6 +68,18 @@ def differences(
     return {
         name: Difference() if is_same else _difference(design, heft, *map(measure, sides))
         for name, measure in measures.items()
+    }
+
+
+def differences_among(
+    now: Predictions, then: Predictions, design: Design, classes: np.ndarray
+) -> dict[str, Difference]:
+    """Return now minus then in macro F1 and, given two classes, macro AUC, over those classes."""
+    sides, heft = (design.weighted(now), design.weighted(then)), _heft(now, design)
+    measures = {"macro_f1": _f1, "macro_auc": _auc}
+    return {
+        name: _difference(design, heft, *(measure(rows, classes) for rows in sides))
+        for name, measure in list(measures.items())[: len(classes)]
     }
 
 
@@ -91,22 +103,26 @@ def _heft(rows: Predictions, design: Design) -> np.ndarray:
     return np.maximum.outer(usual, usual) * design.clumping
 
 
-def _auc(rows: Predictions) -> _Measured:
+def _auc(rows: Predictions, classes: np.ndarray | None = None) -> _Measured:
     values, influence = [], np.zeros(len(rows))
-    for _, value, own in weighted_aucs(rows):
-        values.append(value)
-        influence += own
+    every = np.arange(rows.n_classes)
+    is_counted = np.isin(every, every if classes is None else classes)
+    for index, value, own in weighted_aucs(rows):
+        if is_counted[index]:
+            values.append(value)
+            influence += own
     mix = rows.confusion.sum(axis=1) / len(rows)
     # A row that turns wrong is taken to rank as if by chance, for both of its classes.
-    as_true = np.divide(0.5, mix, np.zeros(len(mix)), where=mix > 0)
+    as_true = np.divide(0.5, mix, np.zeros(len(mix)), where=(mix > 0) & is_counted)
     cost = np.add.outer(as_true, 0.5 / np.maximum(1 - mix, 1e-300)) / len(values)
     np.fill_diagonal(cost, 0)
     return _Measured(float(np.mean(values)), influence / len(values), cost)
 
 
-def _f1(rows: Predictions) -> _Measured:
+def _f1(rows: Predictions, classes: np.ndarray | None = None) -> _Measured:
     shares = rows.confusion / len(rows)
-    classes = np.flatnonzero(~np.isnan(values := class_f1(shares)))
+    values = class_f1(shares)
+    classes = np.flatnonzero(~np.isnan(values)) if classes is None else classes
     slope = f1_slope(shares, classes) / len(classes)
     cost = slope.diagonal()[:, None] - slope
     return _Measured(float(values[classes].mean()), slope[rows.labels, rows.predicted], cost)
@@ -128,6 +144,8 @@ def _ece(rows: Predictions, n_bins: int, clumping: float) -> _Measured:
 
 def alike(rows: Predictions) -> Predictions:
     """Stored rows do not say that they came from one column, so both sides go by the scores."""
-    scores = rows.scores
-    is_one = rows.n_classes == 2 and np.array_equal(scores[:, 0], 1 - scores[:, 1])
-    return replace(rows, from_one_column=is_one)
+    for given in (1, 0) if rows.n_classes == 2 else ():
+        if np.array_equal(rows.scores[:, 1 - given], 1 - rows.scores[:, given]):
+            rule = DecisionRule(positive=given)
+            return replace(rows, from_one_column=True, rule=rule, decisions=rows.predicted)
+    return replace(rows, from_one_column=False)

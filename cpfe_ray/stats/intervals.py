@@ -26,6 +26,13 @@ def critical_value(alpha: float) -> float:
     return -NormalDist().inv_cdf(alpha / 2)
 
 
+def alpha_in_round(alpha: float, labelling_round: int) -> float:
+    """Return the error level for a round of labelling. All rounds after the first share one more
+    `alpha`, so labelling until a platform passes at most doubles its chance of a false pass.
+    """
+    return alpha / max(labelling_round * (labelling_round - 1), 1)
+
+
 def student(z: float, freedom: float) -> float:
     """The critical value of the same level, for an error that rests on few independent units."""
     return float(-special.stdtrit(freedom, special.ndtr(-z)))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -11,12 +11,22 @@ from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.fingerprint import fingerprint, row_sum
 from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, sum_error
 
-Lookalike = Literal["probabilities", "confidences", "decisions"]
+Lookalike = Literal["probabilities", "log_probabilities", "confidences", "decisions"]
 
 EMPTY, DROPPED = -1, -2  # in place of the class, on a row that is not evaluated
 
 _FINE_ROUNDING = 5.01e-5  # of a probability given to four decimals
 BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
+
+
+class DecisionRule(NamedTuple):
+    """How scores become a predicted class. Without a threshold, the likeliest is predicted."""
+
+    positive: int = 1  # of two classes, the one that a threshold or a single score is for
+    threshold: float | None = None
+
+
+LIKELIEST = DecisionRule()
 
 
 @dataclass(frozen=True)
@@ -26,30 +36,33 @@ class Predictions:
     kind: ScoreKind
     from_one_column: bool
     input_rows: np.ndarray
-    threshold: float | None = None  # the second class's probability from which it is predicted
+    rule: DecisionRule = LIKELIEST
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None  # their hashes
     decisions: np.ndarray | None = None  # the predicted classes, where a run has stored them
 
     @classmethod
-    def as_given(
+    def from_scores(
         cls,
         labels: np.ndarray,
         scores: np.ndarray,
         kind: ScoreKind,
-        threshold: float | None = None,
+        rule: DecisionRule = LIKELIEST,
         weights: np.ndarray | None = None,
         groups: np.ndarray | None = None,
     ) -> "Predictions":
         from_one_column = scores.shape[1] == 1
         if from_one_column:
-            scores = np.hstack([1 - scores if kind == "probs" else np.zeros_like(scores), scores])
+            rest = 1 - scores if kind == "probs" else np.zeros_like(scores)
+            scores = np.hstack([rest, scores] if rule.positive else [scores, rest])
         labels, rows = labels.astype(np.int16, copy=False), np.arange(len(labels))
-        return cls(labels, scores, kind, from_one_column, rows, threshold, weights, groups)
+        return cls(labels, scores, kind, from_one_column, rows, rule, weights, groups)
 
     @classmethod
-    def of(cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind) -> "Predictions":
-        return cls.as_given(labels, scores, kind).in_content_order()
+    def of(
+        cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind, rule: DecisionRule = LIKELIEST
+    ) -> "Predictions":
+        return cls.from_scores(labels, scores, kind, rule).in_content_order()
 
     def in_content_order(self) -> "Predictions":
         return self.take(self.content_order())
@@ -104,9 +117,10 @@ class Predictions:
     def predicted(self) -> np.ndarray:
         if self.decisions is not None:
             return self.decisions
-        if self.threshold is None:
+        positive, threshold = self.rule
+        if threshold is None:
             return self.likeliest
-        return (self.probs[:, 1] >= self.threshold).astype(np.int16)
+        return np.where(self.probs[:, positive] >= threshold, positive, 1 - positive).astype("i2")
 
     @property
     def confusion(self) -> np.ndarray:
@@ -140,8 +154,11 @@ class Predictions:
 
     @property
     def fingerprint(self) -> str:
-        given = self.scores[:, 1:] if self.from_one_column else self.scores
-        return fingerprint(len(self), row_sum(self.labels, given))
+        return fingerprint(len(self), row_sum(self.labels, self._given_scores))
+
+    @property
+    def _given_scores(self) -> np.ndarray:
+        return self.scores[:, [self.rule.positive]] if self.from_one_column else self.scores
 
     @property
     def rounded_rows(self) -> int:
@@ -152,22 +169,28 @@ class Predictions:
     @property
     def lookalike(self) -> Lookalike | None:
         """What the scores seem to be, if not what they were given as."""
-        given = self.scores[:, 1:] if self.from_one_column else self.scores
+        given = self._given_scores
         if self.kind == "probs" and all(np.isin(column, (0, 1)).all() for column in given.T):
             return "decisions"
         if len(self) < ROWS_TO_SUSPECT:
             return None
         if self.kind == "logits":
+            if self.from_one_column and given.max() <= 0 and (given > -0.1).mean() >= 0.1:
+                return "log_probabilities"
             in_range = given.min() >= 0 and given.max() <= 1
             return "probabilities" if in_range and sum_error(given).max() < 0.05 else None
-        is_suspect = self.from_one_column and self.class_sizes.all() and given.min() >= 0.5
+        is_suspect = (
+            self.from_one_column and self.class_sizes.all() and 0.5 <= given.min() < given.max()
+        )
         return "confidences" if is_suspect else None
 
     def ranking_scores(self, class_index: int) -> np.ndarray:
         if self.kind == "logits":
             return self._log_odds[:, class_index]
-        if self.from_one_column and class_index == 0:
-            return -self.scores[:, 1]  # 1 - p would round small probabilities into ties
+        if self.from_one_column and class_index != self.rule.positive:
+            return -self.scores[
+                :, self.rule.positive
+            ]  # 1 - p would round small probabilities into ties
         return self.scores[:, class_index]
 
     @cached_property

@@ -105,6 +105,12 @@ class Rates:
         """Macro F1 at that mix, and its slope in the share of each class that the mix has."""
         return at_mix.f1(self.confusion, mix, z)
 
+    def f1_among(self, classes: np.ndarray, mix: np.ndarray, z: float) -> Interval:
+        """Return macro F1 on the rows of those classes alone, in their proportions in `mix`."""
+        shares = np.zeros(len(mix))
+        shares[classes] = mix[classes] / mix[classes].sum()
+        return self.f1_at(shares, z)[0]
+
     def f1_yardstick(self, pull: np.ndarray, z: float) -> Yardstick:
         """Of the reference, for a platform whose F1 has that slope."""
         interval, own = self.f1_at(self.mix, z)

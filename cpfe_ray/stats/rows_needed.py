@@ -5,16 +5,22 @@ import math
 from cpfe_ray.stats.intervals import Interval
 
 
-def growth(interval: Interval, limit: float, rows: int, reference_rows: int) -> tuple[float, float]:
-    """The fewest rows in all. Each side's part of the variance shrinks with its own rows."""
+def growth(
+    interval: Interval, limit: float, rows: int, reference_rows: int, widening: float = 1.0
+) -> tuple[float, float]:
+    """Return the factors for each side's rows that settle a check with the fewest rows in all.
+
+    Each side's part of the variance shrinks with its own rows. `widening` is how much wider the
+    interval will be by then, for the same rows, as its level will be stricter.
+    """
     value, low, high, share, *_ = interval
     end = high if limit > value else low
     if math.isinf(value):  # the log of a rate of zero, whose interval shrinks with the rows
-        times = 2 * math.exp(min(abs(end - limit), 50))
+        times = 2 * widening**2 * math.exp(min(abs(end - limit), 50))
         return (times, 1.0) if value < 0 else (1.0, times)
     if math.isinf(end) or limit == value:
         return math.inf, 1.0
-    factor = ((end - value) / (limit - value)) ** 2
+    factor = (widening * (end - value) / (limit - value)) ** 2
     if fixed := from_counts(interval):
         if factor * fixed >= 1:
             return math.inf, 1.0

@@ -55,6 +55,15 @@ def design_of(rows: Predictions, others: Others | None) -> tuple[Design, Samplin
     )
 
 
+def clearly_other_share(counts: np.ndarray, others: np.ndarray) -> int | None:
+    """Return the class whose share differs most between two samples' counts, if clearly so."""
+    pooled = (counts + others) / (counts.sum() + others.sum())
+    noise = np.sqrt(pooled * (1 - pooled) * (1 / counts.sum() + 1 / others.sum()))
+    gap = counts / counts.sum() - others / others.sum()
+    is_clear = np.abs(gap) > np.maximum(_CLEAR * noise, _LEAST_SHIFT)
+    return int(np.where(is_clear, gap, -np.inf).argmax()) if is_clear.any() else None
+
+
 def _worth(rows: Predictions, design: Design) -> dict[str, Any]:
     weights = np.sort(design.weights[: len(rows)])
     heaviest, effective = weights[int((1 - _HEAVY_ROWS) * len(rows)) :], effective_size(weights)

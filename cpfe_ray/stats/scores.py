@@ -50,7 +50,8 @@ def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
         row = int(off.argmax())
         raise RowError(
             f"the probabilities sum to {scores[row].sum():.3g}, not 1. Give one for every class, "
-            "from a softmax, or audit one multi-label score at a time, as head does",
+            "from a softmax. For an LLM's probabilities of its answers, give their logs in "
+            "logprob_<class> columns. For a multi-label model, audit one score at a time with head",
             row,
         )
 

@@ -16,6 +16,7 @@ from cpfe_ray.stats.ranking import Ranking, class_aucs, macro, rank
 from cpfe_ray.stats.rates import Rates, class_f1
 from cpfe_ray.stats.refit import Refit, refit
 from cpfe_ray.stats.sampling import Sampling, as_weighted, design_of
+from cpfe_ray.stats.swaps import Swap, find_swap
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
 from cpfe_ray.stats.weighted_scores import measured
 
@@ -54,6 +55,8 @@ class Summary:
     slices: list[Slice]
     rounded_rows: int
     lookalike: Lookalike | None
+    swap: Swap | None
+    from_one_column: bool
     sampling: Sampling | None = None  # None for a plain sample
 
     @property
@@ -72,8 +75,24 @@ class Summary:
     def groups(self) -> int | None:
         return self.sampling.groups if self.sampling else None
 
+    @property
+    def class_units(self) -> np.ndarray:
+        return independent_examples(self.class_sizes, self.sampling)
+
     def with_replicates(self, replicates: np.ndarray) -> "Summary":
         return replace(self, aucs=self.aucs.with_replicates(replicates))
+
+
+def independent_examples(class_sizes: np.ndarray, sampling: Sampling | None) -> np.ndarray:
+    """Count each class's examples or, where rows are grouped, the groups that have any."""
+    return (
+        class_sizes if sampling is None or sampling.class_groups is None else sampling.class_groups
+    )
+
+
+def common_classes(*examples: np.ndarray) -> np.ndarray:
+    """Return the classes that have enough independent examples in each of some samples."""
+    return np.flatnonzero(np.min(examples, axis=0) >= MIN_CLASS_EXAMPLES)
 
 
 def summarise(
@@ -107,6 +126,8 @@ def summarise(
         ],
         predictions.rounded_rows,
         predictions.lookalike,
+        find_swap(predictions, MIN_CLASS_EXAMPLES),
+        predictions.from_one_column,
         sampling,
     )
     return summary, ranking

@@ -1,16 +1,23 @@
-"""Which earlier run the `baseline` setting means."""
+"""Which earlier runs the `baseline` setting means, and what a gate expects of this one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from cpfe_ray.config import JobConfig
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.doubtful import refusing
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.index import past_runs
+from cpfe_ray.report.index import History, history_in
 from cpfe_ray.report.views import CPFEReport, as_baseline
+from cpfe_ray.result import series
 from cpfe_ray.result.baseline import Baseline
+from cpfe_ray.result.past import Run
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
+
+_CLOCK_SKEW = timedelta(minutes=10)  # between the machines that share an output
 
 
 @dataclass(frozen=True)
@@ -19,48 +26,103 @@ class Comparing:
 
     baseline: Baseline
     is_beside_cache: bool  # then a cluster's workers can read its files themselves
-    threshold: float | None
     n_bins: int
     examples: int
+    continues_series: bool
+    needs_every_row: bool  # as the exit code is a gate
+    needs_every_platform: bool
+
+    def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
+        """Return a failure for each platform that a gate expects, and that is not among these."""
+        doubts = refusing(self.baseline.missing(names), as_given)
+        place = f"baseline {quoted(self.baseline.name, 200)}"
+        found = [Failure.doubting(str(each.platform), place, [each]) for each in doubts]
+        return found if self.needs_every_platform else []
 
 
 def comparing(
-    config: JobConfig, name: str, classes: Sequence[str], given: CPFEReport | None
+    config: JobConfig,
+    name: str,
+    classes: Sequence[str],
+    given: CPFEReport | None,
+    sweeps_platform: bool,
 ) -> Comparing | None:
     """`given` stands in for the setting. None where this run is the first of its own baseline."""
     output, folder = Location.parse(config.output), None
-    if given is None:
-        try:
-            folder = _folder(str(config.baseline), name, output)
-        except OSError as error:
-            raise InputError(redact(f"baseline cannot be read: {first_line(error)}.")) from None
-        if folder is None:
+    continues_series = given is None and config.baseline == name
+    try:
+        if given is not None:
+            baseline = as_baseline(given, classes)
+        elif runs.read_manifest(folder := Location.parse(str(config.baseline))):
+            baseline, continues_series = as_baseline(CPFEReport._at(folder), classes), False
+        elif named := _named(str(config.baseline), continues_series, output, classes):
+            baseline, folder = named, output
+        else:
             return None
-        given = CPFEReport._at(folder)
+    except OSError as error:
+        raise InputError(redact(f"baseline cannot be read: {first_line(error)}.")) from None
     is_beside_cache = folder is not None and folder.is_within(output) and not config.cache
-    baseline = as_baseline(given, classes)
-    return Comparing(baseline, is_beside_cache, config.threshold, config.n_bins, config.examples)
+    is_gate = config.fail_on != "never"
+    return Comparing(
+        baseline,
+        is_beside_cache,
+        config.n_bins,
+        config.examples,
+        continues_series,
+        needs_every_row=is_gate,
+        needs_every_platform=is_gate and not sweeps_platform,
+    )
 
 
-def _folder(baseline: str, own_name: str, output: Location) -> Location | None:
-    if runs.read_manifest(place := Location.parse(baseline)):
-        return place
-    past = past_runs(output)
-    named = [run for run in past if run.name == baseline]
-    # Running a failed job again must not turn it green, nor a platform's bad night excuse it.
-    if good := [run for run in named if not run.has_regressed]:
-        return output / "runs" / next((run for run in good if run.is_whole), good[0]).folder
-    shown = f"baseline {quoted(baseline, 200)}"
-    if named:
+def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) -> Baseline | None:
+    """Open the name's baseline. If the name `is_own`, this run's, open its anchors too."""
+    history = history_in(output)
+    named = [run for run in history.runs if run.name == name]
+    chosen = series.baseline_among(named)
+    in_series = series.series_around(chosen, named) if chosen and is_own else []
+    since = chosen.run_id if chosen else ""
+    if in_series:  # whose first run may be among the damaged ones
+        since = "" if in_series[0].continues_series else in_series[0].run_id
+    _check_history(name, named, history, since, output)
+    if chosen is None:
+        if named or not is_own:
+            raise _no_baseline(name, named, history, output)
+        return None
+
+    def opened(run: Run) -> Baseline:
+        return as_baseline(CPFEReport._at(output / "runs" / run.folder), classes, run is not chosen)
+
+    anchors = series.anchors_in(in_series)
+    distinct = {run.folder: run for run in (chosen, *anchors.values())}
+    stored = {folder: opened(run) for folder, run in distinct.items()}
+    counterparts = {each: stored[run.folder].platforms[each] for each, run in anchors.items()}
+    return replace(stored[chosen.folder], anchors=counterparts)
+
+
+def _check_history(
+    name: str, named: Sequence[Run], history: History, since: str, output: Location
+) -> None:
+    """Refuse a name whose runs from the id `since` on may not be what they seem."""
+    unknown = f"baseline {quoted(name, 200)} cannot be chosen:"
+    for folder in (folder for folder in history.damaged if folder.name > since):
+        raise InputError(f"{unknown} {runs.damaged(folder)}")
+    if named and runs.run_moment(named[0].run_id) > datetime.now(UTC) + _CLOCK_SKEW:
         raise InputError(
+            f"{unknown} its run {output / 'runs' / named[0].folder} is dated in the future. "
+            "Correct the clock that is wrong and, if that run's was, remove its folder."
+        )
+
+
+def _no_baseline(name: str, named: Sequence[Run], history: History, output: Location) -> InputError:
+    shown = f"baseline {quoted(name, 200)}"
+    if named:
+        return InputError(
             f"{shown} failed on regression in all its runs. To compare with one all the same, give "
             f"its folder, such as {output / 'runs' / named[0].folder}."
         )
-    if baseline == own_name:
-        return None
-    names = listed(dict.fromkeys(quoted(run.name, 200) for run in past), 30)
-    there = f"The names there are {names}." if past else "It has no runs: audit that model first."
-    raise InputError(
+    names = listed(dict.fromkeys(quoted(run.name, 200) for run in history.runs), 30)
+    there = f"The names there are {names}." if names else "It has no runs: audit that model first."
+    return InputError(
         f"{shown} is neither a run's folder (<output>/runs/<run id>) nor the name of a run in "
         f"{output}. {there}"
     )

@@ -37,6 +37,7 @@ def conclude(
         executor=executor.name,
         former_fingerprint=summarised.former_fingerprint,
         baseline_run=baseline.run_id if baseline else None,
+        continues_series=bool(plan.comparing and plan.comparing.continues_series),
     )
     evidence = {
         p.name: replace(
@@ -45,18 +46,21 @@ def conclude(
         )
         for p in scored.roster.platforms
     }
+    failures, settings = scored.roster.failures, plan.statistics.settings
+    named = {*evidence, *(failure.name for failure in failures)}
+    absent = baseline.notices(named, settings.as_given) if baseline else []
     with Progress("Compare", "platforms") as progress:
         document = compare(
             evidence,
             plan.inputs.reference,
             plan.inputs.rules.classes,
-            plan.statistics.settings,
+            settings,
             provenance,
-            [FailedPlatform(name=f.name, cause=f.stored) for f in scored.roster.failures],
-            [*read.notices, *scored.notices, *(baseline.notices(evidence) if baseline else ())],
+            [FailedPlatform(name=f.name, cause=f.stored, doubts=list(f.doubts)) for f in failures],
+            [*read.notices, *scored.notices, *absent],
             plan.name,
         )
-        progress.advance(len(summarised.evidence) - 1)
+        progress.advance(len(evidence) - 1)
     document.provenance.stages.append(progress.record())
     return document
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -51,8 +52,8 @@ def draw(
         return "Every row has a label, so there is none to draw."
     step = executor.submit
     tasks = [
-        step(_drawn, *each, how.classes, how.settings.seed)
-        for each in zip(strata, shares, strict=True)
+        step(_drawn, each, share, _next_round(each, evidence), how.classes, how.settings.seed)
+        for each, share in zip(strata, shares, strict=True)
     ]
     try:
         found = [entry for task in tasks for entry in executor.result(task)]
@@ -94,7 +95,15 @@ def _shares(strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: Dra
     return allocation.shares(how.rows, names, labelled, left, compared)
 
 
-def _drawn(strata: Strata, shares: np.ndarray, classes: Sequence[str], seed: int) -> list[Entry]:
+def _next_round(strata: Strata, evidence: Mapping[str, Evidence]) -> int:
+    """Labels in a platform's own files are a first round, once a report has been made of them."""
+    drawn = strata.platform.drawn
+    return 1 + (drawn.round if drawn else strata.platform.name in evidence)
+
+
+def _drawn(
+    strata: Strata, shares: np.ndarray, next_round: int, classes: Sequence[str], seed: int
+) -> list[Entry]:
     """Each stratum's next rows, in the order of their ids' seeded hashes, and all its labelled."""
     platform, texts = strata.platform, strata.platform.form.texts
     salt = f"{seed} {platform.name}"
@@ -107,19 +116,22 @@ def _drawn(strata: Strata, shares: np.ndarray, classes: Sequence[str], seed: int
         labelled.append(table.filter(part.labels != EMPTY))
         waiting = [_first(pa.concat_tables([*waiting, table.filter(part.labels == EMPTY)]), shares)]
     matcher = LabelMatcher(classes, platform.source.options.label_map)
-    typed = platform.drawn.labels if platform.drawn else {}
-    return [
-        Entry(
+    filled = platform.drawn.labels if platform.drawn else {}
+
+    def entry(row: dict[str, Any]) -> Entry:
+        earlier = filled.get(row["id"])
+        own_round = next_round if row["label"] == EMPTY else 1
+        return Entry(
             platform.name,
             row["id"],
             sheet.shown_text([row[name] for name in texts]),
-            typed[row["id"]][0] if row["id"] in typed else matcher.word_for(row["label"]),
+            earlier.label if earlier else matcher.word_for(row["label"]),
             classes[row["stratum"]],
             int(strata.sizes[row["stratum"]]),
+            earlier.round if earlier else own_round,
         )
-        for table in (*waiting, *labelled)
-        for row in table.to_pylist()
-    ]
+
+    return [entry(row) for table in (*waiting, *labelled) for row in table.to_pylist()]
 
 
 def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:

@@ -8,7 +8,7 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
 from cpfe_ray.scratch import scratch
 from cpfe_ray.steps.join import strangers
-from cpfe_ray.steps.oversights import oversights
+from cpfe_ray.steps.oversights import oversights, sharing_rows
 from cpfe_ray.steps.read import Inputs, read_all, sort_out
 from cpfe_ray.storage.location import Location
 
@@ -31,8 +31,9 @@ def dry_run(inputs: Inputs) -> ExitCode:
             ],
             (_account(platform, inputs, has_unlabelled) for platform in readable),
         )
-    terminal.show_notices(notice for platform in readable for notice in platform.notices)
-    terminal.show_notices(oversights(readable, inputs.reference))
+    sharing = {platform.name: platform for platform in sharing_rows(readable, inputs.reference)}
+    terminal.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
+    terminal.show_notices(oversights(readable))
     terminal.show_notices(strangers(inputs.labels, [*(r.name for r in results), *inputs.skipped]))
     terminal.show_notices(
         Notice(

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.reading import Parts, Piece, Rules, after_rows, read_piece, rows_read
+from cpfe_ray.data.reading import Parts, Piece, after_rows, read_piece, rows_read
+from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.sources import Held, Source
 from cpfe_ray.errors import InputError
 from cpfe_ray.report.progress import Progress

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -35,7 +34,6 @@ class Keeping:
     """The settings of this step."""
 
     classes: list[str]
-    threshold: float | None
     rows: bool
     examples: int
     has_own_cache: bool  # then a cluster's workers need not be able to reach the output
@@ -55,19 +53,6 @@ class _Part(NamedTuple):
     rows: ScoredRows
     sampling: Sampling | None
     broken: np.ndarray  # where the rows to show first are, counting from its own first
-
-
-@contextmanager
-def new_run(output: Location) -> Iterator[Location]:
-    """A run that is not finished leaves no rows behind."""
-    run = runs.new_run(output)
-    try:
-        yield run
-    except BaseException:
-        with suppress(OSError):
-            if runs.read_manifest(run) is None:
-                run.delete()
-        raise
 
 
 def keep(
@@ -108,7 +93,7 @@ def keep(
 def _parts(
     platform: PlatformRows, outputs: Outputs | None, evidence: Evidence, how: Keeping
 ) -> Iterator[_Part]:
-    whole = ScoredRows.of(platform, outputs, how.threshold)
+    whole = ScoredRows.of(platform, outputs)
     shards = [shard for shard in platform.shards if shard.evaluated]
     sizes = [(s.size + 8 * len(how.classes) * s.rows) * s.evaluated // s.rows for s in shards]
     numbers = (np.cumsum(sizes) - sizes) // _FILE_BYTES

@@ -8,6 +8,7 @@ from cpfe_ray.data import cells, rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.sampling import too_many_classes
+from cpfe_ray.data.slices import slice_grouping
 from cpfe_ray.stats.fingerprint import former_of_files
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.summary import Grouping, Summary, summarise
@@ -60,7 +61,7 @@ def summarise_platform(
 ) -> tuple[Summary, Ranking | None]:
     """Only the evaluated rows are held. The others pass by, a shard at a time."""
     size, form = platform.tally.rows, platform.form
-    scored = ScoredRows.of(platform, outputs, settings.threshold)
+    scored = ScoredRows.of(platform, outputs)
     scores, tables = np.empty((size, 1 if form.has_one_score else n_classes)), []
     groupings = {
         name: Grouping(sorted(platform.tally.slice_values[name]), np.empty(size, np.int16))
@@ -74,6 +75,7 @@ def summarise_platform(
         for name, grouping in groupings.items():
             values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
+    groupings = {name: slice_grouping(*each) for name, each in groupings.items()}
     predictions = scored.predictions(pa.concat_tables(tables), scores).in_content_order()
     del scores, tables
     others = scored.others if platform.uses_unlabelled else None

@@ -7,47 +7,34 @@ from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.sources import partition_name
 from cpfe_ray.data.table import column_key
+from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import listed, quoted
 from cpfe_ray.notice import Notice
 
 
-def oversights(platforms: Sequence[PlatformRows], reference: str) -> list[Notice]:
-    return [
-        *_shared_rows(platforms, reference),
-        *_unused_label_keys(platforms),
-        *_unused_platform_columns(platforms),
-    ]
+def oversights(platforms: Sequence[PlatformRows]) -> list[Notice]:
+    return [*_unused_label_keys(platforms), *_unused_platform_columns(platforms)]
 
 
-def _shared_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[Notice]:
-    """Forgetting /*.csv pools a folder's files, the other side's among them."""
+def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[PlatformRows]:
+    """Yield each platform that has the reference's rows or one of its files, with that doubt."""
     own = next((platform for platform in platforms if platform.name == reference), None)
     if own is None:
         return
     files = {identity(file.location) for file in own.listing.files}
-    copies, readers = [], []
-    for other in platforms:
-        if other is own:
-            continue
+    for other in (platform for platform in platforms if platform is not own):
+        fix = "Give each side its own rows."
         if own.tally.rows and other.tally.fingerprint == own.tally.fingerprint:
-            copies.append(quoted(other.name))
+            message = "Its rows are the reference's own, so no gap can show."
         elif not _are_apart(own, other) and any(
             identity(file.location) in files for file in other.listing.files
         ):
-            readers.append(quoted(other.name))
-    if copies:
-        yield Notice(
-            kind="shared_rows",
-            message=f"The reference's own rows are evaluated again as {listed(copies)}, so no gap "
-            "can show there. Give each side its own rows.",
-        )
-    if readers:
-        yield Notice(
-            kind="shared_rows",
-            message=f"A file of the reference is also read for {listed(readers)}, so rows may be "
-            "on both sides and the gaps look smaller. Give each side its own rows. For one "
-            "platform a file, use a pattern such as folder/*.csv.",
-        )
+            message = "It reads a file of the reference, so its gaps may look smaller."
+            fix += " For one platform a file, use a pattern such as folder/*.csv."
+        else:
+            continue
+        cause = "it has rows of the reference"
+        yield other.noting([NoPass(kind="shared_rows", message=message, cause=cause, fix=fix)])
 
 
 def _are_apart(a: PlatformRows, b: PlatformRows) -> bool:

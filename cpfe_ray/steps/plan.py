@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from cpfe_ray.axes.gates import settled
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
@@ -13,12 +13,15 @@ from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.formats import plain_size
 from cpfe_ray.data.labels import check_classes, class_order, numbered_classes
-from cpfe_ray.data.reading import Piece, Rules, classes_in
+from cpfe_ray.data.positive import Positive
+from cpfe_ray.data.reading import Piece, classes_in
+from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.sheet import Sheet
 from cpfe_ray.data.sources import Held, Listing, Source
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
-from cpfe_ray.redaction import redact, redact_values
+from cpfe_ray.redaction import redact_values
+from cpfe_ray.report.index import check_output
 from cpfe_ray.report.views import CPFEReport
 from cpfe_ray.result.schema import PRECOMPUTED
 from cpfe_ray.steps.baseline import Comparing, comparing
@@ -49,16 +52,24 @@ class Plan:
     shown_config: dict[str, Any]
 
 
+class Sweep(NamedTuple):
+    """What a run needs to know of the sweep that it is part of."""
+
+    is_baseline: bool = False  # of the other runs, so that it is not itself compared
+    varies_platform: bool = False
+
+
+NO_SWEEP = Sweep()
+
+
 def make_plan(
     config: JobConfig,
     live: Any = None,
     frames: Mapping[str, Held] = {},
     baseline: CPFEReport | None = None,
-    leads_sweep: bool = False,
+    sweep: Sweep = NO_SWEEP,
 ) -> Plan:
-    """`live`, `frames` and `baseline` stand in for the configured model, entries and baseline.
-    A run that `leads_sweep` is the baseline of the others, and is not itself compared.
-    """
+    """`live`, `frames` and `baseline` stand in for the configured model, entries and baseline."""
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
     written = [*written_in(output), cache]
@@ -66,10 +77,13 @@ def make_plan(
         reference, sources = choose_sources(config, frames, written)
     except PermissionError as error:
         raise InputError(f"{first_line(error)}. Inputs need permission to list and read.") from None
-    check_writable(output, "output")
+    check_output(output)
     if config.cache:
         check_writable(cache, "cache")
-    sheet = Sheet.read(Location.parse(config.labels)) if config.labels else None
+    options = config.suite.overlaid(config)
+    sheet = (
+        Sheet.read(Location.parse(config.labels), options.read.encoding) if config.labels else None
+    )
     datasets = [source for source in sources if source.dataset]
     if datasets:
         refuse_in_process(config.cluster, f"platform {quoted(datasets[0].name)} is a dataset")
@@ -82,41 +96,57 @@ def make_plan(
             pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
         )
     head = config.head or config.suite.head
-    model, classes = _model_and_classes(config, given, head)
+    model, classes = _model_and_classes(config, given, head, options.as_given)
     classes = classes or _classes_of_scores(listings, config.cluster)
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
     outputs = _outputs(model, classes, cache, config) if model else None
-    settings, versus = config.settings, None
-    if listings and config.baseline and not leads_sweep:
+    positive = _positive(config, classes, head) if listings else Positive()
+    settings, versus = config.settings.model_copy(update={"as_given": options.as_given}), None
+    if listings and config.baseline and not sweep.is_baseline:
         name = config.name or (model.name if model else PRECOMPUTED)
-        if versus := comparing(config, name, classes, baseline):
+        if versus := comparing(config, name, classes, baseline, sweep.varies_platform):
             settings = settings.model_copy(update={"baseline": versus.baseline.name})
     if listings:
-        settings = settled(settings, classes, bool(outputs and outputs.saliency_texts))
+        settings = settled(
+            settings, classes, positive.name_in(classes), bool(outputs and outputs.saliency_texts)
+        )
     is_labelling = bool(config.to_label or sheet)
     rules = Rules(
-        classes, model is not None, slices, config.dry_run, config.examples > 0, head, is_labelling
+        classes,
+        model is not None,
+        slices,
+        config.dry_run,
+        config.examples > 0,
+        head,
+        is_labelling,
+        positive,
     )
+    inputs = Inputs(
+        listings, reference, rules, [s.name for s in skipped], sheet, config.to_label > 0
+    )
+    if versus:
+        inputs = replace(
+            inputs, missing=partial(versus.missing_platforms, as_given=options.as_given)
+        )
     return Plan(
-        Inputs(
-            listings, reference, rules, [each.name for each in skipped], sheet, config.to_label > 0
-        ),
+        inputs,
         model,
         outputs,
         Statistics(len(classes), settings, config.attribution, config.cluster.replicate_chunks),
-        Keeping(classes, settings.threshold, config.rows, config.examples, bool(config.cache)),
+        Keeping(classes, config.rows, config.examples, bool(config.cache)),
         Drawing(config.to_label, reference, classes, settings, sheet) if config.to_label else None,
         versus,
-        config.name and redact(config.name),
+        config.name,
         _demand(listings, model, cache, config.n_boot),
         output,
-        redact_values(config.model_dump(mode="json")),
+        # Later runs go by fail_on, so it must stay as it is.
+        redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on},
     )
 
 
 def _model_and_classes(
-    config: JobConfig, given: Any, head: str | None
+    config: JobConfig, given: Any, head: str | None, as_given: Sequence[str]
 ) -> tuple[Model | None, list[str] | None]:
     classes = config.classes or config.suite.classes
     if classes:
@@ -124,9 +154,18 @@ def _model_and_classes(
     if classes and head and given is None:
         raise InputError(f"head makes the classes {listed(head_classes(head))}. Leave classes out.")
     model = model_of(
-        given, Head(head, classes) if head else None, config.inference, config.threshold
+        given, Head(head, classes) if head else None, config.inference, classes, as_given
     )
     return model, head_classes(head) if head else classes or (model.classes if model else None)
+
+
+def _positive(config: JobConfig, classes: Sequence[str], head: str | None) -> Positive:
+    named = config.suite.positive if config.positive is None else config.positive
+    are_typed = bool(config.classes or config.suite.classes)
+    positive = Positive.of(classes, named, config.threshold, are_typed)
+    if head and positive.index != 1:
+        raise InputError(f"head makes {quoted(head)} the positive class. Leave positive out.")
+    return positive
 
 
 def _listing(written: Sequence[Location], source: Source) -> Listing | Failure:

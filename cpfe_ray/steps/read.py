@@ -1,6 +1,6 @@
 """Every file of every source, read in parallel into staged platforms."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from typing import NamedTuple
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
-from cpfe_ray.data.reading import Parts, Piece, Rules, read_piece, rows_read
+from cpfe_ray.data.reading import Parts, Piece, read_piece, rows_read
+from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.sheet import Sheet
 from cpfe_ray.data.sources import File, Held, Listing, Source
 from cpfe_ray.errors import InputError, JobError, quoted
@@ -16,10 +17,11 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.report import terminal
 from cpfe_ray.report.progress import Progress
 from cpfe_ray.result.schema import Timing
+from cpfe_ray.steps.group import group
 from cpfe_ray.steps.held import read_held
 from cpfe_ray.steps.join import check_any_to_draw, join, strangers
 from cpfe_ray.steps.one_platform import too_large
-from cpfe_ray.steps.oversights import oversights
+from cpfe_ray.steps.oversights import oversights, sharing_rows
 from cpfe_ray.steps.roster import Roster
 from cpfe_ray.steps.stratify import unlabelled
 from cpfe_ray.storage.location import Location
@@ -35,6 +37,8 @@ class Inputs:
     skipped: Sequence[str] = ()  # the Datasets, in a dry run
     labels: Sheet | None = None
     may_lack_labels: bool = False  # as rows are to be drawn for labelling
+    # Given the names of the platforms that were found, it gives a failure for each that is missing.
+    missing: Callable[[Collection[str]], list[Failure]] = lambda _: []
 
 
 @dataclass(frozen=True)
@@ -54,15 +58,19 @@ def read(inputs: Inputs, executor: Executor) -> Read:
     results, timing = read_all(inputs, executor)
     notices = strangers(inputs.labels, [each.name for each in results])
     roster = sort_out(inputs, results)
-    notices += oversights(roster.platforms, inputs.reference)
+    notices += oversights(roster.platforms)
+    roster = roster.updated(sharing_rows(roster.platforms, inputs.reference))
     executor.start()
     memory, n_classes = executor.largest_memory(), len(inputs.rules.classes)
     roster = roster.without(f for p in roster.platforms if (f := too_large(p, n_classes, memory)))
+    roster = roster.updated(group(roster.platforms, n_classes, executor))
     terminal.show_left_out(roster.failures)
     return Read(roster, notices, timing)
 
 
 def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Failure], Timing]:
+    if executor.name == "existing":  # which settles who may read the staged texts
+        executor.start()
     listings = [each for each in inputs.listings if isinstance(each, Listing)]
     found = [(each.source, file) for each in listings for file in each.files]
     files = [_File(*file, executor.staging / str(index)) for index, file in enumerate(found)]
@@ -84,7 +92,8 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
             if isinstance(listing.source.origin, Held):
                 folder = executor.staging / f"held-{index}"
                 own = read_held(listing.source, inputs.rules, folder, executor, progress) + own
-            results += platforms_of(listing, own, inputs.rules.slices)
+            results += platforms_of(listing, own, inputs.rules)
+    results = [(isinstance(r, PlatformRows) and r.refusal(r.notices)) or r for r in results]
     results = _with_distinct_ids(results, executor)
     if inputs.labels:
         results = join(results, inputs.labels, inputs.rules.classes, executor)
@@ -94,7 +103,8 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
 def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
     if not inputs.may_lack_labels:
         results = [(isinstance(r, PlatformRows) and unlabelled(r)) or r for r in results]
-    roster = Roster.of(results, inputs.reference)
+    missing = inputs.missing({each.name for each in results})
+    roster = Roster.of([*results, *missing], inputs.reference)
     if inputs.may_lack_labels:
         check_any_to_draw(roster.platforms)
     for column in inputs.rules.slices:

@@ -39,6 +39,12 @@ class Roster:
             "platform= and name the reference, or set columns.platform=false."
         )
 
+    def updated(self, platforms: Iterable[PlatformRows]) -> "Roster":
+        """Put these platforms in place of their namesakes, and leave out any that is in doubt."""
+        changed = {platform.name: platform for platform in platforms}
+        roster = replace(self, platforms=[changed.get(p.name, p) for p in self.platforms])
+        return roster.without(f for p in changed.values() if (f := p.refusal(p.notices)))
+
     def survives(self, failures: Iterable[Failure]) -> bool:
         failed = {failure.name for failure in failures}
         reference, *others = (platform.name not in failed for platform in self.platforms)

@@ -28,6 +28,12 @@ class Scored:
     notices: Sequence[Notice] = ()
     timings: Sequence[Timing] = ()
 
+    def narrowed(self, roster: Roster) -> "Scored":
+        """Go on with this roster, and tell the user of each platform that it has lost."""
+        known = {failure.name for failure in self.roster.failures}
+        terminal.show_left_out(each for each in roster.failures if each.name not in known)
+        return replace(self, roster=roster)
+
 
 def score(
     roster: Roster, model: Model | None, outputs: Outputs | None, executor: Executor
@@ -43,7 +49,6 @@ def score(
     if reused := total - len(missing):
         terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
     left = roster.without(done.result for done in finished if done.result)
-    terminal.show_left_out(failure for failure in left.failures if failure not in roster.failures)
     used = ModelUsed(
         name=model.name,
         revision=model.revision or _NO_REVISION,
@@ -53,7 +58,7 @@ def score(
         shards_scored=len(todo),
         shards_reused=reused,
     )
-    return Scored(left, used, list(_notices(model, used)), [progress.record()])
+    return Scored(roster, used, list(_notices(model, used)), [progress.record()]).narrowed(left)
 
 
 def _fill(

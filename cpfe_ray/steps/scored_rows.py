@@ -9,7 +9,7 @@ import pyarrow as pa
 from cpfe_ray.data import rows
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.storage.parquet import read_parquet
@@ -21,15 +21,13 @@ class ScoredRows:
     outputs: Outputs | None  # None where the shards hold the scores
     kind: ScoreKind
     design: list[str]  # "weight" and "group", where the rows have them
-    threshold: float | None
+    rule: DecisionRule
 
     @classmethod
-    def of(
-        cls, platform: PlatformRows, outputs: Outputs | None, threshold: float | None
-    ) -> "ScoredRows":
+    def of(cls, platform: PlatformRows, outputs: Outputs | None) -> "ScoredRows":
         kind = outputs.score_kind if outputs else platform.form.score_kind
         assert kind, "a platform has scores or a model"
-        return cls(platform.shards, outputs, kind, platform.design, threshold)
+        return cls(platform.shards, outputs, kind, platform.design, platform.rule)
 
     def every(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, Predictions]]:
         for shard in self.shards:
@@ -61,7 +59,7 @@ class ScoredRows:
             table[name].to_numpy() if name in self.design else None for name in ("weight", "group")
         )
         labels = table["label"].to_numpy()
-        return Predictions.as_given(labels, scores, self.kind, self.threshold, weights, groups)
+        return Predictions.from_scores(labels, scores, self.kind, self.rule, weights, groups)
 
     def _read(self, shard: Shard, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
         wanted = ["label", *self.design, *columns]

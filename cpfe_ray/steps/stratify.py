@@ -11,8 +11,10 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.platforms import Drawn, PlatformRows
 from cpfe_ray.data.sampling import unseen_classes
+from cpfe_ray.doubtful import DoubtfulInput
 from cpfe_ray.errors import JobError, listed
 from cpfe_ray.notice import Notice
+from cpfe_ray.stats.agreement import are_unrelated
 from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.scored_rows import ScoredRows
@@ -27,6 +29,7 @@ class Strata(NamedTuple):
     sizes: np.ndarray
     labelled: np.ndarray
     moved: int  # a filled-in file's rows that are predicted as another class than their stratum
+    are_unrelated: bool  # the strata and the predictions of those rows agree only as by chance
 
     @property
     def drift(self) -> str | None:
@@ -42,11 +45,10 @@ def stratify(
     platforms: Sequence[PlatformRows],
     outputs: Outputs | None,
     classes: Sequence[str],
-    threshold: float | None,
     executor: Executor,
 ) -> tuple[list[Strata], list[Failure]]:
     """The failures are for want of labels."""
-    chosen = [(p, ScoredRows.of(p, outputs, threshold)) for p in platforms if p.has_strata]
+    chosen = [(p, ScoredRows.of(p, outputs)) for p in platforms if p.has_strata]
     tasks = [executor.submit(_counts, rows, p.drawn, classes) for p, rows in chosen]
     try:
         strata = [Strata(*each, *executor.result(t)) for each, t in zip(chosen, tasks, strict=True)]
@@ -65,30 +67,40 @@ def unlabelled(platform: PlatformRows) -> Failure | None:
     )
 
 
-def unverified(strata: Sequence[Strata]) -> Iterator[Notice]:
-    for each in strata:
-        if each.drift and each.platform.drawn and not each.platform.drawn.has_texts:
-            yield Notice(
-                kind="moved_rows",
-                message=f"On {each.platform.name}, {each.drift}. That is as it should be for "
-                "another model. Otherwise the labels are on the wrong rows, as when a file or one "
-                "column was sorted, and there are no texts to show it.",
-            )
+def unverified(strata: Strata) -> Iterator[Notice]:
+    """Say where a filled-in file's labels may be on other rows, and no texts can show it."""
+    drawn = strata.platform.drawn
+    if not strata.drift or not drawn or drawn.has_texts:
+        return
+    if strata.are_unrelated:
+        yield DoubtfulInput(
+            kind="moved_rows",
+            message=f"{strata.drift}, so it seems that the labels are on the wrong rows, as when a "
+            "file or one column was sorted.",
+            fix="Give the rows in the order, or with the ids, that they had when they were drawn.",
+        )
+    else:
+        message = f"{strata.drift}. That is as it should be only if this is another model."
+        yield Notice(kind="moved_rows", message=message)
 
 
 def _counts(
     rows: ScoredRows, drawn: Drawn | None, classes: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray, int]:
-    k, names = len(classes), list(map(spelling, classes))
-    sizes, labelled, moved = np.zeros(k, int), np.zeros(k, int), 0
+) -> tuple[np.ndarray, np.ndarray, int, bool]:
+    k, places = len(classes), {spelling(name): index for index, name in enumerate(classes)}
+    sizes, labelled = np.zeros(k, int), np.zeros(k, int)
+    then: list[int] = []
+    now: list[int] = []
     for table, part in rows.every(["id"] if drawn else []):
         predicted = part.predicted[has_label := part.labels != EMPTY]
         sizes += np.bincount(part.predicted, minlength=k)
         labelled += np.bincount(predicted, minlength=k)
         if drawn:
-            strata = (drawn.labels[row][1] for row in table["id"].filter(has_label).to_pylist())
-            moved += sum(spelling(a) != names[b] for a, b in zip(strata, predicted, strict=True))
-    return sizes, labelled, moved
+            entries = map(drawn.labels.__getitem__, table["id"].filter(has_label).to_pylist())
+            then += (places.get(spelling(entry.stratum), k) for entry in entries)
+            now += predicted.tolist()
+    moved = sum(a != b for a, b in zip(then, now, strict=True))
+    return sizes, labelled, moved, are_unrelated(np.array(then), np.array(now))
 
 
 def _uncovered(strata: Strata, classes: Sequence[str]) -> Failure | None:

@@ -16,7 +16,6 @@ from cpfe_ray.result import schema
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.steps import one_platform
 from cpfe_ray.steps.cached import Outputs
-from cpfe_ray.steps.likely_groups import unnamed_groups
 from cpfe_ray.steps.texts import TextSummary, gather_texts, summarise_texts
 
 _CELLS_PER_CHUNK = 4e9  # rows x classes x replicates: a few seconds, and little to redo
@@ -45,7 +44,6 @@ class _Tasks:
     summary: Task
     chunks: list[Task]
     texts: Task | None
-    notices: Task | None
     memory: int
 
     @property
@@ -139,10 +137,7 @@ def _submit(
         for part in split_replicates(settings.n_boot, chunks)
         if platform.is_plain
     ]
-    notices = None
-    if platform.form.likely_group:
-        notices = executor.submit(unnamed_groups, platform)
-    return _Tasks(platform, summary, replicates, texts, notices, memory)
+    return _Tasks(platform, summary, replicates, texts, memory)
 
 
 def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
@@ -162,5 +157,12 @@ def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
         shared_with_reference=texts.shared_with_reference,
         repeated_texts=texts.repeated,
     )
-    notices = [*platform.notices, *(executor.result(tasks.notices) if tasks.notices else ())]
-    return Evidence(summary, tally.fingerprint, texts.tokens, intake, notices)
+    return Evidence(
+        summary,
+        tally.fingerprint,
+        texts.tokens,
+        intake,
+        platform.notices,
+        as_given=platform.as_given,
+        round=platform.drawn.round if platform.drawn else None,
+    )

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.config import Attribution
-from cpfe_ray.data.cells import text_hashes
+from cpfe_ray.data.cells import EMPTY_TEXT
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
@@ -30,7 +30,7 @@ class TextSummary:
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
-    hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
+    hashes = evaluated_hashes(platform)
     if outputs is None or not outputs.saliency_texts:
         return Texts(hashes, None)
     both = zip(platform.shards, outputs.samples(platform), strict=True)
@@ -66,8 +66,17 @@ def summarise_texts(
     if outputs:
         truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
     shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
-    written = np.sort(texts.hashes[texts.hashes != text_hashes(pa.array([""]))[0]])
-    return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
+    return TextSummary(truncated, shared, tokens, count_repeats(texts.hashes))
+
+
+def evaluated_hashes(platform: PlatformRows) -> np.ndarray:
+    return np.concatenate([_hashes(shard) for shard in platform.shards if shard.evaluated])
+
+
+def count_repeats(hashes: np.ndarray) -> int:
+    """Count the texts that repeat an earlier one. An empty text repeats none."""
+    written = np.sort(hashes[hashes != EMPTY_TEXT])
+    return int((written[1:] == written[:-1]).sum())
 
 
 def _hashes(shard: Shard) -> np.ndarray:

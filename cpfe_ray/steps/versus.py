@@ -1,10 +1,11 @@
-"""A task for each platform meets its rows with the baseline's. Both stay on the workers."""
+"""A task for each platform meets its rows with an earlier run's. Both stay on the workers."""
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.cluster.executor import Crash, Executor, Task
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, quoted
 from cpfe_ray.report.progress import Progress
@@ -27,25 +28,31 @@ def versus(
 ) -> Summarised:
     if how is None:
         return summarised
-    shared = [each for each in platforms if each.name in how.baseline.platforms]
+
+    def submit(platform: PlatformRows, theirs: Counterpart) -> Task:
+        if executor.name == "existing" and not how.is_beside_cache:
+            theirs = _relayed(theirs, executor.staging / "baseline" / secrets.token_hex(8))
+        sizes = platform.tally.rows, theirs.without_rows.performance.n, len(theirs.classes)
+        arguments = platform, outputs, theirs, how.n_bins, how.examples
+        return executor.submit(_meet, *arguments, memory=versus_memory(*sizes))
+
     evidence = {name: replace(each, versus=Absent()) for name, each in summarised.evidence.items()}
-    tasks = []
+    tasks: list[tuple[PlatformRows, list[Task]]] = []
     with Progress("Match", "rows") as progress:
-        progress.start(sum(platform.tally.rows for platform in shared))
-        for index, platform in enumerate(shared):
-            theirs = how.baseline.platforms[platform.name]
-            if executor.name == "existing" and not how.is_beside_cache:
-                theirs = _relayed(theirs, executor.staging / "baseline" / str(index))
-            sizes = platform.tally.rows, theirs.without_rows.performance.n, len(theirs.classes)
-            arguments = platform, outputs, theirs, how.threshold, how.n_bins, how.examples
-            tasks.append(executor.submit(_meet, *arguments, memory=versus_memory(*sizes)))
-        for platform, task in zip(shared, tasks, strict=True):
+        for platform in platforms:
+            if earlier := how.baseline.earlier(platform.name):
+                tasks.append((platform, [submit(platform, theirs) for theirs in earlier]))
+        progress.start(sum(platform.tally.rows for platform, _ in tasks))
+        for platform, own in tasks:
             try:
-                met = executor.result(task)
+                met = list(map(executor.result, own))
             except Crash as crash:
                 name = quoted(platform.name)
                 raise JobError(f"comparing {name} with the baseline broke: {crash}.") from None
-            evidence[platform.name] = replace(evidence[platform.name], versus=met)
+            anchor = met[-1] if platform.name in how.baseline.anchors else None
+            evidence[platform.name] = evidence[platform.name].compared(
+                met[0], anchor, how.needs_every_row
+            )
             progress.advance(platform.tally.rows)
     return replace(summarised, evidence=evidence, timings=[*summarised.timings, progress.record()])
 
@@ -59,16 +66,11 @@ def _relayed(theirs: Counterpart, folder: Location) -> Counterpart:
 
 
 def _meet(
-    platform: PlatformRows,
-    outputs: Outputs | None,
-    theirs: Counterpart,
-    threshold: float | None,
-    n_bins: int,
-    examples: int,
+    platform: PlatformRows, outputs: Outputs | None, theirs: Counterpart, n_bins: int, examples: int
 ) -> Paired | Unpaired:
     if not theirs.files:
         return theirs.without_rows
-    scored = ScoredRows.of(platform, outputs, threshold)
+    scored = ScoredRows.of(platform, outputs)
     keys = ["id"] * platform.has_ids + ["text_hash"] * platform.form.has_texts
     table, now = scored.gathered(keys)
     others = scored.others if platform.uses_unlabelled else None

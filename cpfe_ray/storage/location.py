@@ -6,9 +6,11 @@ import io
 import os
 import posixpath
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -18,7 +20,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from cpfe_ray.errors import InputError, first_line
-from cpfe_ray.redaction import redact
+from cpfe_ray.redaction import redact, without_uri_credentials
 from cpfe_ray.storage.stores import KINDS, Store, kind_of, store_at
 
 T = TypeVar("T")
@@ -35,6 +37,7 @@ _RETRY_SECONDS = 45
 class Location:
     path: str
     store: str = ""  # the bucket's URI with any credentials and options; empty for the local disk
+    is_private: bool = field(default=False, compare=False)  # files on a disk get mode 0600
 
     @classmethod
     def parse(cls, given: str | os.PathLike[str]) -> "Location":
@@ -68,6 +71,9 @@ class Location:
     @property
     def parent(self) -> "Location":
         return replace(self, path=posixpath.dirname(self.path))
+
+    def private(self) -> "Location":
+        return replace(self, is_private=True)
 
     def is_within(self, folder: "Location") -> bool:
         """Or is that location itself."""
@@ -118,18 +124,19 @@ class Location:
     def open(self) -> Iterator[IO[bytes]]:
         """A seekable stream. Raises OSError at the end if the file was replaced meanwhile."""
         before = self._info()
-        with (
-            self._call(lambda store, path: store.system.open_input_file(path)) as file,
-            io.BufferedReader(_RetryingFile(self, file, before.size or 0), 1 << 22) as stream,
-        ):
-            yield stream
+        with io.BufferedReader(file := _RetryingFile(self, before.size or 0), 1 << 22) as stream:
+            if file.is_gzip_encoded:  # GCS unpacks it as it sends it, so its size says nothing
+                with self._call(_downloaded) as copy:
+                    yield copy
+            else:
+                yield stream
         after = self._info()
         if (before.size, before.mtime_ns) != (after.size, after.mtime_ns):
             raise OSError("it changed while it was being read")
 
     def write(self, data: bytes | pa.Buffer) -> None:
         """Readers see all of it or none of it, and never lose the file that it replaces."""
-        self._call(lambda store, path: store.put(path, data))
+        self._call(lambda store, path: store.put(path, data, self.is_private))
 
     def delete(self) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -143,7 +150,7 @@ class Location:
                     file.delete()
 
     def _info(self) -> fs.FileInfo:
-        return self._call(lambda store, path: store.system.get_file_info(path))
+        return self._call(lambda store, path: store.info(path))
 
     def _call(self, action: Callable[[Store, str], T], seconds: float | None = None) -> T:
         """An OSError from here has this location as its filename, and a refusal by a store is a
@@ -154,8 +161,8 @@ class Location:
             try:
                 store = store_at(self.store)
                 return action(store, store.path(self.path))
-            except OSError as error:
-                number, cause = error.errno, first_line(error)
+            except (OSError, pa.ArrowException) as error:  # the latter for Azure's credentials
+                number, cause = getattr(error, "errno", None), first_line(error)
                 if self.is_local or number == errno.ENOENT:
                     cause = os.strerror(number) if number else cause
                 else:
@@ -169,8 +176,23 @@ class Location:
 class _RetryingFile(io.RawIOBase):
     """Reads by position, so a read that failed can simply be made again."""
 
-    def __init__(self, location: Location, file: pa.NativeFile, size: int) -> None:
-        self._location, self._file, self._size, self._position = location, file, size, 0
+    def __init__(self, location: Location, size: int) -> None:
+        self._location, self._size, self._position = location, size, 0
+        self._file: pa.NativeFile | None = None
+
+    @property
+    def is_gzip_encoded(self) -> bool:
+        metadata = self._location._call(lambda *at: self._opened(*at).metadata())
+        return metadata.get("Content-Encoding") == b"gzip"
+
+    def _opened(self, store: Store, path: str) -> pa.NativeFile:
+        if self._file is None:
+            file = store.system.open_input_file(path)
+            if file.closed:  # all that GCS says of a first request that failed
+                store.system.open_input_stream(path, compression=None).read(1)  # may say why
+                raise OSError(errno.EIO, "the store did not send it")
+            self._file = file
+        return self._file
 
     def readable(self) -> bool:
         return True
@@ -186,12 +208,20 @@ class _RetryingFile(io.RawIOBase):
         size = min(len(buffer), self._size - self._position)
         if size <= 0:  # where GCS would answer with an error
             return 0
-        data = self._location._call(lambda *_: self._file.read_at(size, self._position))
+        data = self._location._call(lambda *at: self._opened(*at).read_at(size, self._position))
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
 
+def _downloaded(store: Store, path: str) -> IO[bytes]:
+    copy = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
+    with store.system.open_input_stream(path, compression=None) as stream:
+        shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
+
+
 @cache
 def _shown(store: str) -> str:
-    return redact(store).partition("?")[0]
+    return without_uri_credentials(store).partition("?")[0]

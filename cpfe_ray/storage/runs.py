@@ -6,16 +6,18 @@ import json
 import re
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from cpfe_ray.errors import InputError
+from cpfe_ray.storage import remains
 from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.remains import MANIFEST
 
-MANIFEST = "manifest.json"
-MANIFEST_VERSION = 2
+MANIFEST_VERSION = 3
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{6}")
 
 
@@ -50,10 +52,11 @@ def check_writable(folder: Location, key: str) -> None:
 
 def _probe(folder: Location) -> None:
     """Its empty file stays, as publishing deletes nothing."""
-    try:
-        (folder / ".cpfe_ray").write(b"")
-    except PermissionError:  # GCS lets only those who may delete replace an object
-        (folder / f".cpfe_ray-{secrets.token_hex(6)}").write(b"")
+    with suppress(PermissionError):  # GCS lets only those who may delete replace an object
+        if not (folder / ".cpfe_ray").size():  # or else it is the user's
+            (folder / ".cpfe_ray").write(b"")
+            return
+    (folder / f".cpfe_ray-{secrets.token_hex(6)}").write(b"")
 
 
 def written_in(output: Location) -> list[Location]:
@@ -62,12 +65,19 @@ def written_in(output: Location) -> list[Location]:
     return [output, *(output / name for name in names)]
 
 
-def new_run(output: Location) -> Location:
-    return output / "runs" / new_run_id()
+@contextmanager
+def new_run(output: Location) -> Iterator[Location]:
+    """Give the folder for a new run, and leave nothing of that run unless it is finished."""
+    remains.clear_remains(output)
+    run = output / "runs" / new_run_id()
+    try:
+        yield run
+    finally:
+        remains.release(run)
 
 
 def to_label_file(run: Location) -> Location:
-    return run.parent.parent / "to_label" / f"{run.name}.csv"
+    return (run.parent.parent / "to_label" / f"{run.name}.csv").private()
 
 
 def write_file(run: Location, name: str, data: bytes) -> str:
@@ -77,8 +87,42 @@ def write_file(run: Location, name: str, data: bytes) -> str:
 
 
 def finish_run(run: Location, checksums: Mapping[str, str], for_index: Mapping[str, Any]) -> None:
-    manifest = {"schema_version": MANIFEST_VERSION, "run_id": run.name, "files": checksums}
-    (run / MANIFEST).write(json.dumps({**manifest, **for_index}, allow_nan=False).encode())
+    manifest: dict[str, Any] = {
+        "schema_version": MANIFEST_VERSION,
+        "run_id": run.name,
+        "files": checksums,
+    }
+    manifest |= for_index
+    manifest["checksum"] = _checksum(manifest)
+    (run / MANIFEST).write(json.dumps(manifest, allow_nan=False).encode())
+
+
+def is_intact(manifest: Mapping[str, Any]) -> bool:
+    """Return whether this release knows the manifest's format, and its checksum holds."""
+    version = manifest["schema_version"]
+    has_none = version < 3 and "checksum" not in manifest
+    return version <= MANIFEST_VERSION and (
+        has_none or manifest.get("checksum") == _checksum(manifest)
+    )
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    """Cover what a run is judged by. The files have their own, and the id is in the report."""
+    covered = {k: v for k, v in manifest.items() if k not in ("run_id", "files", "checksum")}
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
+
+
+def claims_to_be_finished(run: Location) -> bool:
+    """Return whether a folder is named as a run and has a manifest, readable or not."""
+    has_manifest = _RUN_ID.fullmatch(run.name) and (run / MANIFEST).is_file()
+    return bool(has_manifest and not remains.is_being_written(run))
+
+
+def damaged(run: Location) -> str:
+    return (
+        f"the manifest of {run} is damaged, or is from a newer cpfe_ray. Restore it or upgrade, "
+        "or else remove that whole folder."
+    )
 
 
 def read_manifest(run: Location) -> dict[str, Any] | None:
@@ -92,7 +136,8 @@ def read_manifest(run: Location) -> dict[str, Any] | None:
 def is_manifest(value: Any) -> bool:
     match value:
         case {"schema_version": int(), "run_id": str(run_id), "files": dict()}:
-            return bool(re.match(r"\d{8}T\d{6}", run_id))
+            with suppress(ValueError):
+                return bool(run_moment(run_id))
     return False
 
 
@@ -102,7 +147,12 @@ def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
     for run in reversed((output / "runs").children()):
         if _RUN_ID.fullmatch(run.name) and run.name < latest_id:
             continue
-        if (manifest := read_manifest(run)) and manifest["run_id"] >= latest_id:
+        manifest = read_manifest(run)
+        if manifest is None and claims_to_be_finished(run):
+            manifest = read_manifest(run)  # it may have been finished meanwhile
+            if manifest is None:
+                raise InputError(damaged(run))
+        if manifest and manifest["run_id"] >= latest_id:
             latest, its_manifest, latest_id = run, manifest, manifest["run_id"]
     return latest, its_manifest
 

@@ -1,6 +1,7 @@
 """How each kind of store is opened, and where it departs from a folder on a disk."""
 
 import errno
+import mimetypes
 import posixpath
 import re
 import uuid
@@ -13,7 +14,10 @@ import pyarrow as pa
 from pyarrow import fs
 
 from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.owner import OWNER, this_process
 from cpfe_ray.redaction import redact
+
+PARTIAL_NAME = re.compile(rf"\.cpfe_ray-(?P<owner>{OWNER})-(?P<subject>\w[\w.-]*)\.partial")
 
 
 class Store:
@@ -32,15 +36,21 @@ class Store:
         found = self.system.get_file_info(fs.FileSelector(folder, allow_not_found=True))
         return {entry.base_name for entry in found}
 
-    def put(self, path: str, data: bytes | pa.Buffer) -> None:
-        with self.system.open_output_stream(path, compression=None) as stream:
+    def info(self, path: str) -> fs.FileInfo:
+        return self.system.get_file_info(path)
+
+    def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
+        """Write a whole file. On a disk, only its owner can read a private one."""
+        kind = mimetypes.guess_type(path)[0]  # without it, a browser would download a page
+        metadata = {"Content-Type": kind} if kind else None
+        with self.system.open_output_stream(path, compression=None, metadata=metadata) as stream:
             stream.write(data)
 
     @classmethod
-    def plain(cls, error: OSError) -> tuple[int, str]:
+    def plain(cls, error: Exception) -> tuple[int, str]:
         """The error's number, which is EIO if it may pass, and its cause."""
         text = first_line(error)
-        is_final = error.errno == errno.EACCES or re.search(cls.refusal, text)
+        is_final = getattr(error, "errno", None) == errno.EACCES or re.search(cls.refusal, text)
         return errno.EACCES if is_final else errno.EIO, cls.cause(text).rstrip(". ")
 
     @staticmethod
@@ -49,10 +59,11 @@ class Store:
 
 
 class Disk(Store):
-    def put(self, path: str, data: bytes | pa.Buffer) -> None:
+    def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         partial = Path(_partial(path))
         try:
+            partial.touch(0o600 if is_private else 0o666)
             partial.write_bytes(data)
             partial.replace(path)
         finally:
@@ -74,6 +85,10 @@ class _Gcs(_Bucket):
     defaults: ClassVar = {"retry_limit_seconds": "10"}  # or each call may take 15 minutes
     refusal = r"Status\((PERMISSION_DENIED|UNAUTHENTICATED|INVALID_ARGUMENT|FAILED_PRECONDITION)"
 
+    def info(self, path: str) -> fs.FileInfo:
+        """Take a bucket's root for a folder: asking would need a permission on the bucket."""
+        return super().info(path) if "/" in path else fs.FileInfo(path, fs.FileType.Directory)
+
     def names(self, folder: str) -> set[str]:
         """A shallow listing would leave out each folder that has no marker object."""
         found = self.system.get_file_info(fs.FileSelector(folder, True, recursive=True))
@@ -87,7 +102,7 @@ class _Gcs(_Bucket):
 class _Azure(_Bucket):
     refusal = r"Azure Error: \[\w*\] 40[0134] |Failed to get token"
 
-    def put(self, path: str, data: bytes | pa.Buffer) -> None:
+    def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
         """Opening a blob for output empties it, so one that exists is replaced by a copy. A new one
         is empty until it is whole, which the manifest and every checksum tell apart.
         """
@@ -95,7 +110,7 @@ class _Azure(_Bucket):
             super().put(path, data)
             return
         # In a folder, because deleting a single blob takes leases for which other runs would wait.
-        original = f"{_partial(path)}/original"
+        original = f"{_partial(path)}/{posixpath.basename(path)}"
         try:
             super().put(original, data)
             self.system.copy_file(original, path)
@@ -109,7 +124,10 @@ class _Azure(_Bucket):
     @staticmethod
     def cause(text: str) -> str:
         """What comes before it has the URL, with any token."""
-        return text.rpartition("Azure Error: ")[2].removeprefix("[] ")
+        cause = text.rpartition("Azure Error: ")[2].removeprefix("[] ")
+        if "Check for Hierarchical Namespace" in text and " 403 " in f" {cause}":
+            return f"{cause.rstrip('. ')}. With a hierarchical namespace, a SAS token needs e too"
+        return cause
 
 
 KINDS: dict[str, type[Store]] = {
@@ -141,5 +159,10 @@ def store_at(uri: str) -> Store:
         raise InputError(redact(f"{uri} cannot be opened: {first_line(error)}")) from None
 
 
+def partial_name(subject: str) -> str:
+    """Name a hidden file that this process will remove, or else a later run once it has ended."""
+    return f".cpfe_ray-{this_process()}-{subject}.partial"
+
+
 def _partial(path: str) -> str:
-    return posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}.partial")
+    return posixpath.join(posixpath.dirname(path), partial_name(uuid.uuid4().hex))

@@ -87,7 +87,12 @@ def test_an_absent_class_is_named():
 
 def test_swapped_labels_are_to_be_checked_and_not_trained_on():
     side = simulate(2000, 2, 2)
-    assert advice_of(audit(side, side | {"y_true": 1 - side["y_true"]}))["action"] == "check"
+    assert (
+        advice_of(audit(side, side | {"y_true": 1 - side["y_true"]}, as_given="swapped_labels"))[
+            "action"
+        ]
+        == "check"
+    )
 
 
 def test_the_references_own_trouble_is_explained_once():

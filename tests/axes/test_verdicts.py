@@ -173,10 +173,14 @@ def test_an_ece_within_a_calibrated_models_noise_is_inconclusive():
     assert "perfectly calibrated" in calibration["reason"]
 
 
-def test_a_handful_of_rows_settles_no_calibration():
-    side = from_confusion([[0, 3], [3, 0]], confidence=0.999)
-    calibration = axes_of(audit(side, side))["calibration"]
-    assert (calibration["pass"], calibration["status"]) == (False, "inconclusive")
+@pytest.mark.parametrize(
+    ("counts", "status"),
+    [([[2, 1], [1, 2]], "inconclusive"), ([[0, 3], [3, 0]], "fail")],  # six sure answers, all wrong
+)
+def test_a_handful_of_rows_settles_calibration_only_where_no_chance_explains_it(counts, status):
+    side = from_confusion(counts, confidence=0.999)
+    calibration = axes_of(audit(simulate(100, 2, 1), side))["calibration"]
+    assert (calibration["pass"], calibration["status"]) == (False, status)
 
 
 def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():

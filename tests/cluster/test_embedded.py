@@ -203,3 +203,20 @@ def test_tasks_left_with_only_the_nodes_that_they_avoid_go_there(
     monkeypatch.setattr(patience, "_GRACE_SECONDS", 1)
     outcome = cli(*EMBEDDED, "n_boot=64")
     assert (outcome.code, outcome.text.count("nodes without a GPU were lost")) == (0, 1)
+
+
+FROM_THREADS = """
+import cpfe_ray
+from concurrent.futures import ThreadPoolExecutor
+
+for _ in range(2):  # the first thread has ended when the second starts
+    with ThreadPoolExecutor(1) as pool:
+        files = {"a": "a.csv", "b": "b.csv"}
+        pool.submit(cpfe_ray.audit, files, "a", cluster="embedded", output="reports").result()
+"""
+
+
+def test_audit_starts_ray_from_a_thread_and_ray_outlives_that_thread(score_files, tmp_path):
+    outcome = support.run_command(tmp_path, command=[sys.executable, "-c", FROM_THREADS])
+    assert support.executor_of(outcome.report) == "embedded"
+    assert len(list(outcome.output.glob("runs/*"))) == 2

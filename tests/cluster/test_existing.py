@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import yaml
 from ray.job_submission import JobSubmissionClient
 
 from cpfe_ray import CPFEProtocol, CPFEReport
@@ -261,7 +262,9 @@ def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert "hf_of_the_tests" not in result.stdout + result.stderr
     job = next(
-        job for job in JobSubmissionClient(ray_cluster.jobs_url).list_jobs() if job.submission_id
+        job
+        for job in JobSubmissionClient(ray_cluster.jobs_url).list_jobs()
+        if "cpfe_ray.run" in job.entrypoint and job.submission_id
     )
     assert "HF_TOKEN" in job.runtime_env["env_vars"]
     expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
@@ -271,6 +274,53 @@ def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
     folders = [Path(node.get_runtime_env_dir_path()) for node in nodes]
     copies = {code for folder in folders for code in folder.glob("working_dir_files/*/cpfe_ray")}
     assert len(copies) == len(nodes)
+
+
+@pytest.mark.parametrize(("program", "succeeds"), [(["true"], True), (["sleep", "600"], False)])
+def test_the_cron_job_fails_if_its_ray_job_is_stopped(ray_cluster, program, succeeds):
+    job = yaml.safe_load((ROOT / "jobs/cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]
+    command = job["template"]["spec"]["containers"][0]["command"]
+    client = JobSubmissionClient(ray_cluster.jobs_url)
+    environment = {
+        "RAY_API_SERVER_ADDRESS": ray_cluster.jobs_url,
+        "HOSTNAME": f"pod-{program[0]}",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    with subprocess.Popen(
+        [*command[: command.index("python")], *program], env=os.environ | environment
+    ) as pod:
+        if not succeeds:
+            running = wait_for(
+                lambda: [j for j in client.list_jobs() if j.status == "RUNNING" and j.submission_id]
+            )
+            client.stop_job(running[0].submission_id)
+    assert (pod.returncode == 0) == succeeds
+    assert job["activeDeadlineSeconds"] > 0
+
+
+def test_texts_staged_on_a_clusters_disk_are_their_owners_alone(ray_cluster, text_files, tmp_path):
+    process = support.start_command(
+        tmp_path,
+        "model=words",
+        *text_files,
+        command=[sys.executable, "-m", "tests.cluster.slow_words"],
+        RAY_ADDRESS=ray_cluster.address,
+        PYTHONPATH=str(ROOT),
+    )
+    shard = wait_for(lambda: next(tmp_path.glob("reports/cache/staging/*/0/0.parquet"), None))
+    assert shard.stat().st_mode & 0o777 == 0o600
+    assert support.finish_command(process, tmp_path).code == 0
+
+
+def test_a_ray_that_the_caller_has_joined_is_an_existing_cluster(
+    ray_cluster, score_files, tmp_path
+):
+    program = (
+        f"import ray, cpfe_ray; ray.init({ray_cluster.address!r}); "
+        "cpfe_ray.audit({'a': 'a.csv', 'b': 'b.csv'}, 'a', cluster='embedded', output='reports')"
+    )
+    outcome = support.run_command(tmp_path, command=[sys.executable, "-c", program])
+    assert support.executor_of(outcome.report) == "existing"
 
 
 def test_scores_in_a_bucket_are_audited_through_a_ray_client(

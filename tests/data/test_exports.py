@@ -169,11 +169,11 @@ def test_answers_or_a_one_hot_column_are_no_list_of_classes(export):
 
 
 def test_lists_that_all_descend_are_in_doubt(export):
-    def notices(last):
-        path = export(label=[0, 1] * 15, probs=[[0.75, 0.25]] * 29 + [last])
-        return [(each.kind, each.severity) for each in staged(path, None, False)[0].notices]
+    def ending_with(last):
+        return export(label=[0, 1] * 15, probs=[[0.75, 0.25]] * 29 + [last])
 
-    assert (notices([0.5, 0.5]), notices([0.25, 0.75])) == ([("sorted_scores", "grave")], [])
+    assert "as_given=[sorted_scores]" in refusal(ending_with([0.5, 0.5]), None, False)
+    assert not staged(ending_with([0.25, 0.75]), None, False)[0].notices
 
 
 def test_only_the_top_score_is_refused(export):
@@ -209,15 +209,18 @@ def test_a_model_is_not_given_a_lists_brackets(tmp_path, name):
     [
         ("Answer", ["accept", "reject", "ignore"], "rejected_rows", '"Answer" column marks 2 of 3'),
         ("split", ["train", "test", "test"], "training_rows", "marks 1 of 3"),
-        ("text_pair", ["x", "y", "z"], "unread_pair", "columns.text_pair"),
+        ("text_pair", ["x", "y", "z"], "unread_pair", "second text of a pair"),
         ("answer", ["Paris", "reject it", "42"], None, None),
         ("answer", [["reject"]] * 3, None, None),
         ("status", ["approved", "rejected", "rejected"], None, None),
         ("split", ["train"] * 3, None, None),
     ],
 )
-def test_a_column_that_no_setting_names_may_warn(export, column, cells, kind, phrase):
-    found = warned(staged(export(text="abc", label=[0, 1, 0], **{column: cells}))[0])
+def test_a_column_that_no_setting_names_may_refuse_a_platform(export, column, cells, kind, phrase):
+    path = export(text="abc", label=[0, 1, 0], **{column: cells})
+    if kind:
+        assert f"as_given=[{kind}]" in refusal(path)
+    found = warned(staged(path, as_given=[kind] if kind else [])[0])
     assert [(each, phrase in found[each]) for each in found] == ([(kind, True)] if kind else [])
 
 

@@ -130,9 +130,9 @@ def test_training_beside_test_files_shows_how_to_name_the_test_files(
 ):
     for name in (*training, *test):
         saved(f"text,label\n{name},0\n", f"p/{name}")
-    (notice,) = staged(tmp_path / "p")[0].notices
-    assert (notice.kind, notice.severity) == ("training_rows", "grave")
-    advised = tmp_path / "p" / notice.message.rpartition("/p/")[2]
+    message = refusal(tmp_path / "p")
+    assert "as_given=[training_rows]" in message
+    advised = tmp_path / "p" / message.rpartition("/p/")[2].partition(" instead")[0]
     assert rows_of(advised) == [(0, name) for name in test]
 
 

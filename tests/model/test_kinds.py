@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import tomllib
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import peft
 import pytest
+import sentencepiece
 import torch
 import transformers
 
@@ -16,7 +19,7 @@ from cpfe_ray.model.outputs import outputs_of
 from cpfe_ray.model.protocol import Head
 from cpfe_ray.steps.models import model_of
 from tests.model.support import TEXTS, edited, plain, tokenizer_of
-from tests.support import DISTILBERT, axes_of, warnings_of, work
+from tests.support import DISTILBERT, ROOT, axes_of, warnings_of, work
 
 OUTPUTS = ("insult", "toxic", "threat")
 MULTI_LABEL = {"labels": OUTPUTS, "problem_type": "multi_label_classification"}
@@ -101,7 +104,8 @@ def test_an_adapter_brings_a_head_to_a_bare_base(tiny_model, tmp_path, family, c
     model.base_model.save_pretrained(tmp_path / "base")
     tokenizer.save_pretrained(tmp_path / "base")
     model = adapted(tmp_path / "base", tmp_path / "adapter", config, num_labels=3)
-    report = audited(tmp_path / "adapter")
+    report = audited(tmp_path / "adapter", as_given="adapter_head")
+    assert "as_given has adapter_head" in report.to_dict()["warnings"][0]["message"]
     assert scores_in(report) == pytest.approx(own_scores(model, tokenizer), abs=1e-4)
     assert all(report.attribution["b"]["top_tokens"][index] for index in (0, 1))
 
@@ -120,6 +124,85 @@ def test_a_named_multi_label_adapter_with_an_added_token(tiny_model, tmp_path):
     found = scores_in(audited(tmp_path / "mine", head="positive"))
     assert found == pytest.approx(own_scores(model, tokenizer, output=1), abs=1e-4)
     assert "adapters (mine), and none" in audited(tmp_path).to_dict()["warnings"][0]["message"]
+
+
+def test_a_multi_label_adapter_without_its_config_is_not_read_as_single_label(tiny_model, tmp_path):
+    options = {"num_labels": 3, "problem_type": "multi_label_classification"}
+    model = adapted(tiny_model(), tmp_path, ignore_mismatched_sizes=True, **options)
+    with pytest.raises(InputError, match=r"multi-label.*config\.save_pretrained"):
+        audited(tmp_path, classes=OUTPUTS)
+    expected = own_scores(model, tokenizer_of(tiny_model()), output=1)
+    assert scores_in(audited(tmp_path, classes=OUTPUTS, head="toxic")) == pytest.approx(
+        expected, abs=1e-4
+    )
+    model.config.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="with head=NAME"):
+        audited(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("names", "fault"),
+    [
+        ({"id2label": {"1": "negative", "2": "positive"}}, "id2label has the keys 1, 2"),
+        ({"label2id": {"negative": 1, "positive": 0}}, "label2id and its id2label give"),
+    ],
+)
+def test_class_names_that_cannot_be_trusted_must_be_given(tiny_model, tmp_path, names, fault):
+    folder = edited(tiny_model(), tmp_path, **names)
+    with pytest.raises(InputError, match=f"{fault}.*'classes="):
+        audited(folder)
+    report = audited(folder, classes=["sad", "glad"])
+    assert scores_in(report) == pytest.approx(own_scores(*plain(tiny_model())), abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["gemma3", "qwen3_5"])
+def test_a_model_with_nested_text_settings_is_read_at_its_own_length(tmp_path, family):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT, model_max_length=int(1e30))
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    text = sizes | {"vocab_size": len(tokenizer), "num_hidden_layers": 1, "num_key_value_heads": 1}
+    text |= {"head_dim": 8, "max_position_embeddings": 40, "initializer_range": 0.3}
+    text |= {"layer_types": ["full_attention"], "pad_token_id": 0 if family == "gemma3" else None}
+    vision = sizes | {"num_hidden_layers": 1, "depth": 1, "num_heads": 2, "out_hidden_size": 16}
+    config = transformers.AutoConfig.for_model(family, text_config=text, vision_config=vision)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+    model.save_pretrained(tmp_path)
+    tokenizer.model_input_names = ["input_ids", "attention_mask"]
+    tokenizer.save_pretrained(tmp_path)
+    report = audited(tmp_path, **PAIRS)
+    assert report.to_dict()["provenance"]["model"]["max_length"] == 40
+    expected = own_scores(model, tokenizer_of(tmp_path), pairs=True)
+    assert scores_in(report) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_tokenizer_that_is_only_a_sentencepiece_file(tiny_model, tmp_path):
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert any(each.startswith("sentencepiece") for each in extras["nlp"])
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(tiny_model("sentencepiece") / name, tmp_path)
+    prefix = tmp_path / "sentencepiece.bpe"
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXTS),
+        model_prefix=prefix,
+        vocab_size=20,
+        model_type="word",
+        minloglevel=2,
+    )
+    assert scores_in(audited(tmp_path)) == pytest.approx(own_scores(*plain(tmp_path)), abs=1e-4)
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, partial(torch.autocast, "cpu")])
+def test_the_callers_torch_changes_no_score_and_keeps_its_random_state(tiny_model, mode):
+    expected = audited(tiny_model())
+    state = torch.manual_seed(7).get_state()
+    with mode():
+        report = audited(tiny_model())
+    assert torch.equal(torch.get_rng_state(), state)
+    assert (scores_in(report) == scores_in(expected)).all()
+    assert report.attribution == expected.attribution
 
 
 def test_an_adapter_without_a_head_for_a_bare_base_is_refused(tiny_model, tmp_path):

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import cmarkgfm
 import numpy as np
+import pandas as pd
 import pytest
 from cmarkgfm.cmark import Options
 from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_score, recall_score
 
+import cpfe_ray
 from cpfe_ray import CPFEProtocol, CPFEReport
 from cpfe_ray.report.markdown import render_markdown
-from tests.support import ROOT, audit, from_confusion, simulate
+from tests.support import ROOT, audit, from_confusion, score_frame, simulate
 
 HOSTILE = [
     "<img src=x>",
@@ -106,3 +108,25 @@ def test_new_columns_come_last(tmp_path):
         "status",
         *(f"{a}_status" for a in axes),
     ]
+
+
+@pytest.mark.parametrize(("control", "escape"), [("\x1b", r"\x1b"), ("\u202e", r"\u202e")])
+def test_a_control_character_is_an_escape_in_every_output(tmp_path, capsys, control, escape):
+    platform, odd, model = f"b{control}x", f"glad{control}", f"m{control}1"
+    table = score_frame(simulate(300, 2, 1), ["calm", odd]).assign(part=f"p{control}")
+    tables = {"a": table[:100], platform: table[100:].assign(label=table.label[:200])}
+    options = {"name": model, "slices": "part", "output": tmp_path, "n_boot": 2}
+    report = cpfe_ray.audit(tables, "a", to_label=20, **options)
+    outputs = [
+        path.read_text()
+        for path in tmp_path.rglob("*.*")
+        if path.suffix in (".html", ".csv", ".md", ".json")
+    ]
+    for text in (*outputs, repr(report), "".join(capsys.readouterr())):
+        assert control not in text
+    for name in ("index.html", "index.csv", "report.html", "metrics.csv", "report.md"):
+        assert f"b{escape}x" in next(tmp_path.rglob(name)).read_text()
+    assert list(CPFEReport.load(tmp_path).performance) == ["a", platform]
+    (file,) = tmp_path.glob("to_label/*")
+    pd.read_csv(file).assign(label=lambda rows: rows.stratum).to_csv(file, index=False)
+    assert cpfe_ray.audit(tables, "a", labels=file, **options).performance[platform]["n"] == 120

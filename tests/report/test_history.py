@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray.report.history import series_of
-from cpfe_ray.report.index import past_runs
+from cpfe_ray.report.index import history_in
 from cpfe_ray.storage.location import Location
 from tests.support import audit, from_confusion
 
@@ -17,7 +17,7 @@ POOR = from_confusion([[950, 50], [450, 550]])
 def history(tmp_path):
     def after(platform, reference=GOOD, name="prod", **settings):
         audit(reference, platform, n_boot=64, name=name, **settings).save(tmp_path)
-        every = series_of(past_runs(Location.parse(tmp_path)))
+        every = series_of(history_in(Location.parse(tmp_path)).runs)
         return next(each for each in every if (each.name, each.platform) == (name, "b"))
 
     return after

@@ -34,7 +34,7 @@ def test_every_stored_format_opens_whole():
 
 def test_a_notice_stored_without_severity_or_platform_gets_both():
     side = simulate(300, 2, 1.5)
-    stored = audit(side, side | {"y_true": 1 - side["y_true"]}).to_dict()
+    stored = audit(side, side | {"y_true": 1 - side["y_true"]}, as_given="swapped_labels").to_dict()
     stored["schema_version"] = 1
     for notice in stored["platforms"][1]["warnings"]:
         del notice["severity"], notice["platform"]
@@ -69,7 +69,7 @@ def test_new_rules_are_no_change_in_a_platform(tmp_path):
     output = shutil.copytree(SAMPLES[0], tmp_path / "reports")
     (old,) = SAMPLES[0].glob("runs/*")
     # The same model and rows by today's rules, under which every status differs.
-    document = CPFEReport.load(old)._document.model_copy(update={"schema_version": 2})
+    document = CPFEReport.load(old)._document.model_copy(update={"schema_version": SCHEMA_VERSION})
     for status, expected in (("pass", "Nothing has got worse"), ("fail", "from pass to fail")):
         for _, comparison in document.compared:
             comparison.status = status

@@ -88,7 +88,8 @@ def test_row_order_changes_no_bit(sides, random):
     for kind in ("probs", "logits"):
         given_b = {"y_true": b["y_true"], kind: b["probs"]}
         shuffled = {key: values[order] for key, values in given_b.items()}
-        assert numbers(audit(a, given_b, n_boot=70)) == numbers(audit(a, shuffled, n_boot=70))
+        options = {"n_boot": 70, "as_given": ["misnamed_scores", "swapped_labels"]}
+        assert numbers(audit(a, given_b, **options)) == numbers(audit(a, shuffled, **options))
 
 
 @given(platforms())

@@ -107,8 +107,8 @@ def test_a_post_stratified_error_is_a_survey_librarys_plus_that_of_the_shares():
     (theirs,) = survey.estimation.mean("first").estimates
     means = np.bincount(said, is_first) / np.bincount(said)
     of_shares = (sizes * (means - theirs.est) ** 2).sum() / sizes.sum() ** 2  # a multinomial's
-    rows = Predictions.as_given(side["y_true"], side["probs"], "probs")
-    others = Predictions.as_given(np.full(30_000, EMPTY), pool["probs"], "probs")
+    rows = Predictions.from_scores(side["y_true"], side["probs"], "probs")
+    others = Predictions.from_scores(np.full(30_000, EMPTY), pool["probs"], "probs")
     design = Design.of(rows, Census.of(rows, lambda: [others]))
     assert design.variance(is_first) == pytest.approx(theirs.se**2 + of_shares)
 
@@ -238,7 +238,7 @@ def test_the_refit_minimises_the_weighted_loss():
 
 def test_folds_keep_groups_whole():
     side = designed()
-    rows = Predictions.as_given(side["y_true"], side["probs"], "probs", groups=side["groups"])
+    rows = Predictions.from_scores(side["y_true"], side["probs"], "probs", groups=side["groups"])
     folds = rows.by_group(np.random.default_rng(0).integers(5, size=900)).reshape(150, 6)
     assert (folds == folds[:, :1]).all()
     assert set(folds[:, 0]) == set(range(5))
@@ -305,6 +305,7 @@ def test_an_unknown_key_is_named_and_ids_are_kept():
     with pytest.warns(UserWarning, match='b: The key "weights" was ignored'):
         report = audit(REFERENCE, side)
     assert "sample_weight" in warnings_of(report, "b")["unknown_key"]
+    assert 'its key "weights" seems to say how the rows were drawn' in repr(report)
     assert report.rows().id.tolist()[-51:] == ["599", *side["ids"]]
 
 

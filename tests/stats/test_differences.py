@@ -109,7 +109,7 @@ def test_the_baseline_keeps_its_threshold_and_its_order_of_classes():
     side = simulate(500, 2, 1.5)
     names, positive = np.array(["no", "yes"])[side["y_true"]], side["probs"][:, 1]
     turned = {"y_true": names, "probs": side["probs"][:, ::-1]}
-    baseline = audit(turned, turned, classes=["YES", "NO"], threshold=0.9)
+    baseline = audit(turned, turned, classes=["YES", "NO"], threshold=0.9, positive="NO")
     found = audit(side, side, classes=["no", "yes"], baseline=baseline).versus["b"]
     now, then = (accuracy_score(side["y_true"], positive > cut) for cut in (0.5, 0.1))
     assert found["accuracy"]["delta"] == pytest.approx(now - then)

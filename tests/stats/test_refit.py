@@ -59,7 +59,7 @@ def test_a_large_platform_is_fitted_on_a_sample_and_judged_whole(monkeypatch):
 
 @pytest.mark.parametrize("counts", [[[5, 1], [1, 5]], [[90, 10], [0, 0]], [[10, 90], [90, 10]]])
 def test_without_a_fit_there_is_a_reason(counts):
-    fix = audit(simulate(100, 2, 1), from_confusion(counts)).fixes["b"]
+    fix = audit(simulate(100, 2, 1), from_confusion(counts), as_given="swapped_labels").fixes["b"]
     assert fix.pop("reason")
     assert set(fix.values()) == {None}
 

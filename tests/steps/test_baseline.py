@@ -161,7 +161,7 @@ def test_ids_that_were_dealt_anew_do_not_flatter_a_worse_model(has_texts, matche
     assert (found["matched_by"], found["status"]) == (matched_by, "fail")
 
 
-def test_rewritten_texts_and_sorted_labels_are_matched_with_a_warning():
+def test_rewritten_texts_are_matched_with_a_warning():
     old, new = (
         {n: t.assign(key=range(800), text=range(s, s + 800)) for n, t in frames().items()}
         for s in (0, 1)
@@ -169,9 +169,36 @@ def test_rewritten_texts_and_sorted_labels_are_matched_with_a_warning():
     report = of(new, columns={"id": "key"}, baseline=of(old, columns={"id": "key"}))
     assert report.versus["b"]["matched_by"] == "id"
     assert "800 rows had another text" in warnings_of(report, "b")["other_texts"]
-    tables = frames() | {"b": frames()["b"].sort_values("label")}
-    report = of(tables, baseline=of(tables))
-    assert ["sorted_labels" in warnings_of(report, name) for name in "bc"] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("order", "is_paired"),
+    [
+        (lambda table, seed: table, True),
+        (lambda table, seed: table.sample(frac=1, random_state=seed), False),
+        (lambda table, seed: table.iloc[np.argsort(own_probability(table))], False),
+    ],
+    ids=["unmoved", "shuffled", "sorted by score"],
+)
+def test_rows_sorted_by_label_are_not_joined_by_position_once_they_have_moved(order, is_paired):
+    old, new = (
+        frames() | {"b": order(score_frame(side), seed).sort_values("label", kind="stable")}
+        for seed, side in enumerate([OLD["b"], rival(OLD["b"], 0.5)])
+    )
+    assert of(new, baseline=of(old)).versus["b"]["paired"] == is_paired
+
+
+def own_probability(table):
+    return [row[f"prob_{row['label']}"] for _, row in table.iterrows()]
+
+
+def test_an_id_that_gained_a_decimal_point_still_matches():
+    old, new = (
+        {n: t.assign(key=ids) for n, t in frames().items()}
+        for ids in (np.arange(800), [f"{i}.0" for i in range(800)])
+    )
+    found = of(new, columns={"id": "key"}, baseline=of(old, columns={"id": "key"})).versus["b"]
+    assert (found["matched_by"], found["n"]) == ("id", 800)
 
 
 def test_a_platforms_bad_night_does_not_excuse_its_regression(run):
@@ -186,7 +213,7 @@ def test_a_strict_gate_stays_red_where_nothing_shows_that_the_model_is_as_good(r
     assert [run("good", *strict, "regression_margin=0").code for _ in range(2)] == [3, 3]
     Path("bad/b.csv").rename("bad/B2.csv")
     for _ in range(2):
-        outcome = run("bad", *strict)
+        outcome = run("bad", *strict, "as_given=[missing_platforms]")
         assert outcome.code == 3
     assert "not compared on B2" in outcome.text
     assert "The baseline also has b," in outcome.text
@@ -266,7 +293,7 @@ def test_the_margin_decides_and_a_rare_class_leaves_it_open():
         report = of(frames("b"), baseline=baseline, regression_margin=margin, gates=["regression"])
         assert status_of(report) == status
     rare = simulate(400, 3, 2, mix=[0.5, 0.49, 0.01])
-    found = audit(rare, rival(rare, 3), baseline=audit(rare, rare)).versus["b"]
+    found = audit(rare, rival(rare, 0.1), baseline=audit(rare, rare)).versus["b"]
     assert (found["status"], "where 10 are needed" in found["reason"]) == ("inconclusive", True)
 
 

@@ -68,7 +68,7 @@ def test_the_job_and_the_library_agree_to_the_bit(cli, sides, tmp_path, on_ray, 
 
 def test_a_suites_unlabelled_rows_may_be_in_files_of_their_own(cli, sides, tmp_path):
     frames = {name: score_frame(side) for name, side in sides.items()}
-    save({"a": frames["a"], "b": frames["b"][:500].assign(text="one")}, tmp_path)
+    save({"a": frames["a"], "b": frames["b"][:500].assign(text=range(500))}, tmp_path)
     (tmp_path / "rest").mkdir()
     frames["b"][500:].drop(columns="label").to_csv(tmp_path / "rest/b.csv", sep=";", index=False)
     (tmp_path / "suite").mkdir()
@@ -129,16 +129,18 @@ def test_a_column_like_an_authors_is_noticed_where_it_repeats(sides):
     report = cpfe_ray.audit(frames, "a", n_boot=64)
     assert not warnings_of(report, "a")
     assert "300 values in 3,000 rows" in warnings_of(report, "b")["unnamed_groups"]
-    assert 'columns.group to "Thread ID"' in warnings_of(report, "b")["unnamed_groups"]
+    assert stored(report, "b")["sampling"]["groups"] == 300
 
 
 def test_repeated_texts_as_groups_give_the_error_of_one_row_each(public_data):
     folder = public_data / "exports"
     frame = pd.read_csv(folder / "repeated_rows.csv")
     frames = {"a": frame, "b": frame.copy()}
-    assert "columns.group" in warnings_of(cpfe_ray.audit(frames, "a"), "b")["repeated_texts"]
+    by_default = cpfe_ray.audit(frames, "a")
+    assert "were grouped" in warnings_of(by_default, "b")["repeated_texts"]
     report = cpfe_ray.audit(frames, "a", columns={"group": "text"})
     assert report.performance["b"]["macro_auc_se"] == pytest.approx(0.049, abs=0.002)
+    assert by_default.significance["b"] == pytest.approx(report.significance["b"])
     assert "repeated_texts" not in warnings_of(report, "b")
 
 

@@ -2,12 +2,20 @@
 
 import csv
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import cpfe_ray
+from cpfe_ray.axes.checks import held
+from cpfe_ray.axes.compare import Evidence, pairs
+from cpfe_ray.config import Settings
+from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.summary import summarise
 from tests.support import (
     CLASSES,
     audit,
@@ -21,7 +29,7 @@ from tests.support import (
 )
 from tests.word_models import Words
 
-RUN = "reference=a.csv", "platform=b.csv", "columns.id=key", "n_boot=64"
+RUN = "reference=a.csv", "platform=b.csv", "columns.id=key", "n_boot=64", "columns.group=false"
 TEXTS = ["=SUM(A1)", "@you 'tis", 'a, "b"; c\nd', "5/5", "  né 😀", "007", "'quoted'"]
 
 
@@ -71,7 +79,8 @@ def test_a_first_round_makes_no_run_and_splits_equally(cli, truth, tmp_path):
     assert (outcome.code, "The file holds texts" in outcome.text) == (0, True)
     assert [path.name for path in outcome.output.iterdir()] == ["to_label"]
     sheet = latest(tmp_path)
-    assert list(sheet) == ["platform", "id", "text", "label", "stratum", "stratum_rows"]
+    assert list(sheet) == ["platform", "id", "text", "label", "stratum", "stratum_rows", "round"]
+    assert set(sheet["round"]) == {"1"}
     assert set(sheet.label) == {""}
     assert sheet.groupby(["platform", "stratum"]).size().tolist() == [20] * 6
     assert (sheet.platform != sheet.platform.shift()).sum() > 40  # in random order
@@ -102,6 +111,8 @@ def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
     assert sizes.min() >= 10
     assert sizes["b", "calm"] > 2 * sizes["b", "sad"]  # where the missed texts hide
 
+    assert second["round"].tolist() == ["2"] * 300 + ["1"] * 120
+
     second = filled(second, truth)
     report, sides = run_with(cli, second, where).report, []
     for name, rows in second.groupby("platform"):
@@ -111,7 +122,12 @@ def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
         sides.append(given | {"unlabelled": probs.drop(rows.id)})
         kept = report.rows().set_index(["platform", "id"]).weight[name]
         assert kept[rows.id].tolist() == pytest.approx(weights.tolist())
-    assert numbers(report) == numbers(audit(*sides, classes=CLASSES, n_boot=64))
+    # The second round's level is alpha / (2 × 1).
+    expected = audit(*sides, classes=CLASSES, n_boot=64, alpha=0.025)
+    for name in "ab":
+        assert numbers(report)[name][0] == numbers(expected)[name][0]
+    for key in ("delta_auc_pct", "adjusted_f1_drop", "equity", "adjusted_rates"):
+        assert numbers(report)["b"][2][key] == numbers(expected)["b"][2][key]
 
 
 def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_report(cli, sheet):
@@ -262,13 +278,58 @@ def test_a_platform_that_grew_is_judged_as_it_was_drawn_and_gets_no_further_roun
     assert report.performance["b"]["accuracy"] == pytest.approx(before)
     assert "as they were drawn" in warnings_of(report, "b")["changed_rows"]
     assert "must be drawn from the same rows" in run_with(cli, sheet, "to_label=60").text
+    pd.concat([rows, rows[:600].assign(key=lambda r: "n" + r.key)]).to_csv("b.csv")
+    assert "its rows have changed since the labelled ones were drawn" in run_with(cli, sheet).text
 
 
-def test_labels_that_may_be_on_other_rows_are_noticed_without_texts(cli, sheet):
+def test_labels_that_are_on_other_rows_are_refused_without_texts(cli, sheet):
     sheet = sheet.drop(columns="text")
     assert "wrong rows" not in run_with(cli, sheet).text
     moved = sheet.assign(id=sheet.groupby("platform").id.transform(sorted))
-    assert "the labels are on the wrong rows" in run_with(cli, moved).text
+    outcome = run_with(cli, moved)
+    assert (outcome.code, "the labels are on the wrong rows" in outcome.text) == (2, True)
+
+
+def test_a_file_of_scores_that_was_sorted_is_not_joined_by_its_row_numbers(cli, truth, tmp_path):
+    for name in "ab":
+        truth.loc[name].filter(like="prob_").to_csv(f"{name}.csv", index=False)
+    cli(*RUN[:2], "to_label=120")
+    latest(tmp_path).assign(label=lambda rows: rows.stratum).to_csv("done.csv", index=False)
+    assert cli(*RUN[:2], "labels=done.csv").code == 0
+    pd.read_csv("b.csv").sort_values("prob_glad").to_csv("b.csv", index=False)
+    outcome = cli(*RUN[:2], "labels=done.csv")
+    assert (outcome.code, "as_given=[moved_rows]" in outcome.text) == (2, True)
+
+
+def test_counts_ids_and_an_encoding_as_a_spreadsheet_leaves_them(cli, sheet):
+    expected = numbers(run_with(cli, sheet).report)
+    saved = sheet.assign(
+        stratum_rows=sheet.stratum_rows.astype(int).map("{:.3E}".format),
+        id=sheet.id.astype(float),
+    )
+    assert numbers(run_with(cli, saved).report) == expected
+    for name in "ab":
+        read(f"{name}.csv").to_csv(f"{name}.csv", index=False, encoding="utf-16")
+    for encoding in ("utf-16", "utf-8-sig"):
+        sheet.to_csv("done.csv", index=False, encoding=encoding)
+        assert numbers(cli(*RUN, "labels=done.csv", "read.encoding=utf-16").report) == expected
+
+
+def test_a_file_without_rounds_is_a_first_round(cli, sheet, tmp_path):
+    expected = numbers(run_with(cli, sheet).report)
+    assert numbers(run_with(cli, sheet.drop(columns="round"), "to_label=60").report) == expected
+    assert latest(tmp_path)["round"].tolist() == ["2"] * 60 + ["1"] * 120
+
+
+def test_each_further_round_is_paid_for(cli, sheet):
+    def in_round(number, *more):
+        return run_with(cli, sheet.assign(round=[1] * 119 + [number]), *more).report
+
+    sheet = sheet.sort_values("platform")
+    third, strict = in_round(3), in_round(1, f"alpha={0.05 / 6}")
+    assert numbers(third)["b"][0] == numbers(strict)["b"][0]
+    assert numbers(third)["a"][0] == numbers(in_round(1))["a"][0]
+    assert "up to 99.17%" in repr(third)
 
 
 def test_swapped_labels_get_their_label_map_and_two_files_are_refused(cli, sheet):
@@ -306,3 +367,29 @@ def test_the_loop_takes_a_head_pairs_slices_and_one_table_for_all(tmp_path):
     assert ours["fingerprint"] == plain["fingerprint"]
     for found, expected in zip(*(p["performance"]["slices"] for p in (ours, plain)), strict=True):
         assert found == pytest.approx(expected)
+
+
+def test_the_rows_needed_allow_for_the_next_rounds_level():
+    side = Evidence(
+        summarise(
+            Predictions.of(np.arange(400) % 2, np.full((400, 1), 0.5), "probs"),
+            {},
+            Settings(),
+            True,
+        )[0],
+        "",
+    )
+
+    def growth(labelling_round):
+        pair = pairs({"a": side, "b": replace(side, round=labelling_round)}, "a", "xy", Settings())[
+            "b"
+        ]
+        check = held(
+            pair, "a value", lambda z: Interval(0.5, 0.5 - z / 10, 0.5 + z / 10), lower=0.4
+        )
+        return check.doubts[0].growth
+
+    levels = [0.05, 0.05 / 2, 0.05 / 12]
+    assert [growth(each) for each in (None, 1, 3)] == pytest.approx(
+        stats.norm.isf(np.divide(levels, 2)) ** 2
+    )

@@ -52,8 +52,10 @@ def test_another_machines_staging_goes_only_when_its_lease_has_ended(cli, score_
     minutes_since_renewal = {
         "20200101-cpfe_ray-run-live": 14,
         f"{today}-cpfe_ray-run-dead": 16,
-        f"{today}T000000.000000Z-abcdef": None,  # version 0.1 takes no lease
-        "20200101T000000.000000Z-abcdef": None,
+        f"{today}-cpfe_ray-run-starting": None,
+        "20200101-cpfe_ray-run-half_deleted": None,
+        "20200101T000000.000000Z-abcdef": None,  # a user's, whatever it looks like
+        "20200102-cpfe_ray-run-dead": 9999,
         "somebody-elses": 9999,
     }
     for name, minutes in minutes_since_renewal.items():

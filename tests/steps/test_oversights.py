@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.support import score_frame
+from tests.support import advice_of, score_frame, warnings_of
 
 
 @pytest.fixture(autouse=True)
@@ -27,19 +27,24 @@ def files(score_files, tmp_path):
 @pytest.mark.parametrize(
     ("reference", "platforms", "sharing"),
     [
-        ("plain/a.csv", "plain", 'also read for "plain",'),
-        ("plain", "[plain/b.csv,c.csv]", 'also read for "b",'),
-        ("link", "plain/b.csv", 'also read for "b",'),
-        ("a.csv", "[plain/_skipped.csv,b.csv]", 'again as "_skipped",'),
+        ("plain/a.csv", "plain", "plain"),
+        ("plain", "[plain/b.csv,c.csv]", "b"),
+        ("link", "plain/b.csv", "b"),
+        ("a.csv", "[plain/_skipped.csv,b.csv]", "_skipped"),
         ("plain/a.csv", "plain/?.csv", None),
         ("plain/_skipped.csv", "plain", None),
         ("a", "named", None),
     ],
 )
 def test_paths(cli, reference, platforms, sharing):
-    report = cli(f"reference={reference}", f"platform={platforms}").report.to_dict()
-    found = [each["message"] for each in report["warnings"] if each["kind"] == "shared_rows"]
-    assert [sharing in message for message in found] == ([True] if sharing else [])
+    report = cli(f"reference={reference}", f"platform={platforms}").report
+    found = [name for name in report.performance if "shared_rows" in warnings_of(report, name)]
+    assert found == ([sharing] if sharing else [])
+    if sharing:
+        assert (
+            "It cannot be judged: it has rows of the reference."
+            in advice_of(report, sharing)["observed"]
+        )
 
 
 @pytest.mark.parametrize(

@@ -42,15 +42,21 @@ class Bucket:
     def __truediv__(self, path):
         return Location.parse(self.uri(path))
 
-    def put(self, path, data):
+    def put(self, path, data, metadata=None):
         """As another tool would: no marker objects, and none of our code."""
         system, root = fs.FileSystem.from_uri(self.uri()) if self.gate else (None, None)
         if system is None:
             Path(self.uri(path)).parent.mkdir(parents=True, exist_ok=True)
             Path(self.uri(path)).write_bytes(data)
             return
-        with system.open_output_stream(f"{root.rstrip('/')}/{path}", compression=None) as stream:
+        with system.open_output_stream(
+            f"{root.rstrip('/')}/{path}", None, None, metadata
+        ) as stream:
             stream.write(data)
+
+    def metadata(self, path):
+        system, root = fs.FileSystem.from_uri(self.uri())
+        return system.open_input_file(f"{root.rstrip('/')}/{path}").metadata()
 
 
 @contextmanager

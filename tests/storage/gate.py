@@ -1,5 +1,6 @@
 """A proxy on loopback in front of a server, to count its requests and to refuse some."""
 
+import gzip
 import http.client
 import json
 import math
@@ -87,12 +88,18 @@ class _Handler(BaseHTTPRequestHandler):
         body, request = self._body(), f"{self.command} {unquote(self.path)}"
         if status := self.server.fault(request):
             status, headers, data = refusal(status, self.path)
+            if self.command == "HEAD":  # whose answer has no body
+                headers.pop("Content-Type", None)
         else:
             sent = {k: v for k, v in self.headers.items() if k.lower() not in _OF_ONE_HOP}
             status, headers, data = self.server.answer(self.command, self.path, sent, body)
         # Real GCS refuses a range that starts at the end, where its emulator sends nothing.
         if status == 206 and not data:
             status, headers, data = refusal(416, self.path)
+        # It also unpacks an object that is stored with Content-Encoding: gzip, and ignores ranges.
+        if "encoded" in request and "alt=media" in request and status < 300:
+            data = self.server.answer(self.command, self.path, {}, b"")[2]
+            status, headers, data = 200, {}, gzip.decompress(data)
         lengths = (value for key, value in headers.items() if key.lower() == "content-length")
         self.send_response_only(status)
         self.send_header("Content-Length", next(lengths, len(data)))

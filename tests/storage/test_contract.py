@@ -6,9 +6,11 @@ import io
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import cpfe_ray
 from cpfe_ray import CPFEReport
 from cpfe_ray.cluster import staging
 from cpfe_ray.storage import location
@@ -129,7 +131,7 @@ def test_publishing_needs_no_permission_to_delete(bucket, report):
 def test_where_nothing_may_be_replaced_the_run_is_stored_with_a_warning(bucket, report, capsys):
     bucket.gate.refuse(DELETIONS)
     report.save(bucket.uri())
-    bucket.gate.refuse(r"POST .*/(index\.|\.cpfe_ray(?!-))")
+    bucket.gate.refuse(r"(POST|PUT) .*/(index\.|\.cpfe_ray(?!-))")
     run = report.save(bucket.uri())
     assert CPFEReport.load(bucket.uri()).to_dict()["run_id"] == name_of(run)
     assert "the index does not list it yet" in capsys.readouterr().err
@@ -196,6 +198,71 @@ def test_staged_texts_that_cannot_be_deleted_are_reported(bucket, capsys):
     with staging.staged(bucket / "cache", is_shared=True) as folder:
         (folder / "0.parquet").write(b"a text")
     assert f"{folder}, with their texts, could not be removed" in capsys.readouterr().err
+
+
+@in_clouds
+@pytest.mark.parametrize("name", ["encoded.csv", "encoded.csv.gz"])
+def test_an_object_that_is_stored_gzip_encoded_is_read_whole(bucket, name):
+    table = (
+        support.score_frame(simulate(30, 3, 1))
+        .round(1)
+        .assign(prob_calm=0.5, prob_glad=0.25, prob_sad=0.25)
+    )
+    data = gzip.compress(table.to_csv(index=False).encode())
+    bucket.put(name, data, {"Content-Encoding": "gzip"})
+    report = cpfe_ray.audit({"a": table[:20], "b": bucket.uri(name)}, "a", n_boot=2)
+    assert report.performance["b"]["n"] == 30
+
+
+@in_clouds
+def test_a_first_read_that_fails_is_retried(bucket):
+    bucket.put("a.csv", b"kept")
+    bucket.gate.refuse(r"GET .*a\.csv\?.*alt=media|GET (?!/storage).*a\.csv", PASSING, times=1)
+    with (bucket / "a.csv").open() as stream:
+        assert stream.read() == b"kept"
+
+
+@in_clouds
+def test_a_browser_is_told_that_the_pages_are_pages(bucket, report):
+    for _ in range(2):  # the index is then replaced
+        run = name_of(report.save(bucket.uri()))
+    for path in ("index.html", f"runs/{run}/report.html"):
+        assert bucket.metadata(path)["Content-Type"] == b"text/html"
+
+
+@in_clouds
+def test_a_users_own_files_in_a_bucket_are_kept(bucket, report):
+    bucket.put(".cpfe_ray", b"mine")
+    bucket.put("index.json", b"[1]")
+    with pytest.raises(cpfe_ray.InputError, match=r"index\.json was not written by cpfe_ray"):
+        report.save(bucket.uri())
+    assert [(bucket / name).read() for name in (".cpfe_ray", "index.json")] == [b"mine", b"[1]"]
+
+
+@pytest.mark.parametrize("bucket", ["gcs"], indirect=True)
+def test_a_buckets_root_needs_no_permission_on_the_bucket(bucket, cli, score_files, no_retries):
+    root = re.sub(r"audits/\w+/", "audits/", bucket.template)
+    for name in "ab":
+        Location.parse(root.replace("{}", f"{name}.csv")).write(Path(f"{name}.csv").read_bytes())
+    bucket.gate.refuse(r"GET /storage/v1/b/audits(\?|$)")
+    places = {"reference": "a.csv", "platform": "b*.csv", "output": ""}
+    outcome = cli(*(f"{key}='{root.replace('{}', path)}'" for key, path in places.items()))
+    assert outcome.code == 0, outcome.text
+
+
+@pytest.mark.parametrize("bucket", ["azure"], indirect=True)
+def test_azures_want_of_credentials_or_of_a_permission_is_bad_input(bucket, cli, score_files):
+    for_environment = bucket.uri().partition("&sp=")[0] + "&credential_kind=environment"
+    outcome = cli(
+        "reference=a.csv",
+        "platform=b.csv",
+        f"output='{for_environment.replace('&enable_tls=false', '')}'",
+    )
+    outcome.assert_refused("cannot be written")
+    bucket.gate.refuse("HEAD .*action=getAccessControl")
+    store_at.cache_clear()  # a client asks only once
+    outcome = cli("reference=a.csv", f"platform='{bucket.uri('in')}'")
+    outcome.assert_refused("a SAS token needs e too")
 
 
 def test_the_whole_job_twice(bucket, run_job, shared_ray, tmp_path):

@@ -1,0 +1,68 @@
+"""Would the model be far better if the labels stood for other classes?"""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.ranking import class_aucs, macro
+
+_LEAST_GAIN = 0.2  # in mean recall
+_FALSE_ALARMS = 0.001  # for labels that say nothing of the predictions
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A better reading of the labels, with the mean recall of the classes that it moves."""
+
+    moves: dict[int, int]
+    recall_before: float
+    recall_after: float
+    macro_auc_after: float
+
+
+def find_swap(rows: Predictions, least_examples: int) -> Swap | None:
+    """Return the best reading of the labels, if it is far better and that is beyond chance."""
+    present = np.flatnonzero(rows.class_sizes)
+    sizes, places = rows.class_sizes[present], np.arange(len(present))
+    # Recall, not accuracy: a model that always gives one answer gains nothing from any mapping.
+    confusion = rows.confusion[present]
+    recall = confusion / confusion.sum(axis=1, keepdims=True)
+    as_given = recall[places, present]
+
+    def is_far_better(reading: np.ndarray) -> bool:
+        remapped = recall[places, reading]
+        # Two classes swapped among many barely move the mean.
+        mostly_another = (reading != present) & (remapped > 0.5) & (sizes >= least_examples)
+        return bool((remapped - as_given).mean() >= _LEAST_GAIN or mostly_another.sum() >= 2)
+
+    if len(present) < 2 or not is_far_better(recall.argmax(axis=1)):
+        return None
+    from scipy.optimize import linear_sum_assignment  # slow to import, and rarely needed
+
+    _, best = linear_sum_assignment(recall, maximize=True)
+    reading, moved = np.arange(rows.n_classes, dtype=np.int16), best != present
+    reading[present] = best
+    if not is_far_better(best) or not _is_beyond_chance(rows, reading):
+        return None
+    return Swap(
+        dict(zip(present[moved].tolist(), best[moved].tolist(), strict=True)),
+        float(as_given[moved].mean()),
+        float(recall[places, best][moved].mean()),
+        macro(class_aucs(replace(rows, labels=reading[rows.labels]))) or 0.0,
+    )
+
+
+def _is_beyond_chance(rows: Predictions, reading: np.ndarray) -> bool:
+    """Test the gain in recall by its sign, corrected for all the readings that move as many."""
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    gains = 1.0 * (rows.predicted == reading[rows.labels]) - (rows.predicted == rows.labels)
+    gains *= weights / np.bincount(rows.labels, weights)[rows.labels]
+    if rows.groups is not None:
+        gains = np.bincount(np.unique(rows.groups, return_inverse=True)[1], gains)
+    moved = int((reading != np.arange(len(reading))).sum())
+    log_readings = math.lgamma(len(reading) + 1) - math.lgamma(len(reading) - moved + 1)
+    z = -NormalDist().inv_cdf(max(_FALSE_ALARMS * math.exp(-log_readings), 1e-300))
+    return bool(gains.sum() > z * math.sqrt((gains**2).sum()))
