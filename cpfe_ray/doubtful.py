@@ -19,7 +19,7 @@ class DoubtfulInput(Notice):
     @property
     def remedies(self) -> str:
         """The fix, followed by the override if this kind has one."""
-        override = f" To evaluate it as it is, set 'as_given=[{self.kind}]'."
+        override = f" To go on all the same, set 'as_given=[{self.kind}]'."
         return self.fix + (override if self.kind in get_args(DoubtKind) else "")
 
 
