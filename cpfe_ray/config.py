@@ -59,7 +59,7 @@ DoubtKind = Literal[
     "unnamed_weights",
     "ungrouped_unlabelled",
 ]
-ScoreColumns = Annotated[
+NameOrMap = Annotated[
     Annotated[Name, Tag("single")] | Annotated[dict[Name, Name], Field(min_length=2), Tag("map")],
     Discriminator(lambda value: "map" if isinstance(value, Mapping) else "single"),
 ]
@@ -160,8 +160,8 @@ class Columns(Section):
     id: Name | None = None
     weight: Name | None = None
     group: Literal[False] | Name | None = Field(None, union_mode="left_to_right")
-    prob: ScoreColumns | None = None
-    logit: ScoreColumns | None = None
+    prob: NameOrMap | None = None
+    logit: NameOrMap | None = None
 
     @property
     def of_content(self) -> list[str]:

@@ -53,6 +53,10 @@ def run(config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP) -> ExitCo
     code = exit_code(outcome.document, outcome.failures, config.fail_on)
     if code == ExitCode.GATED:
         terminal.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
+        if outcome.document and any(
+            p.versus and p.versus.status == "fail" for p in outcome.document.platforms
+        ):
+            terminal.say(f"To accept the regression, run once with baseline={folder}")
     return code
 
 

@@ -13,7 +13,7 @@ from cpfe_ray.axes.gates import settled
 from cpfe_ray.config import MAX_PLATFORMS, Settings
 from cpfe_ray.data.arrays import checked_scores, column_names
 from cpfe_ray.data.given import Given, scores_in
-from cpfe_ray.data.labels import check_classes, numbered_classes
+from cpfe_ray.data.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.positive import Positive
 from cpfe_ray.doubtful import refusal, refusing
 from cpfe_ray.errors import InputError, listed, quoted
@@ -101,7 +101,8 @@ class CPFEProtocol:
         self._reference, columns = reference, column_names(scores)
         settings = Settings.checked(given | {"as_given": as_given or []})
         # A data frame's columns say what the classes are, even where those are only numbered.
-        names = columns if classes is None and len(columns) == len(self._classes) else self._classes
+        are_names = len(columns) == len(self._classes) and not class_order(columns, self._classes)
+        names = columns if classes is None and are_names else self._classes
         chosen = Positive.of(names, settings.positive, settings.threshold, classes is not None)
         self._settings = settled(settings, self._classes, chosen.name_in(self._classes), False)
         self._platforms = {

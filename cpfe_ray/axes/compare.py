@@ -185,6 +185,7 @@ def _platform(
         warnings=[doubtful.as_warning(each, evidence.as_given) for each in evidence.notices],
         rows=evidence.rows,
         as_given=doubtful.overridden(evidence.notices, evidence.as_given),
+        doubts=[each.kind for each in doubtful.blocking(evidence.notices, evidence.as_given)],
         round=pair.round or 1,
         **{key: value for each in assessed for key, value in each.own.items()},
     )

@@ -17,6 +17,7 @@ from cpfe_ray.result.estimates import estimate
 from cpfe_ray.result.schema import Comparison, Verdict
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.summary import has_sound_auc_error
 
 _LIMITS = {
     "delta_auc_pct_max": "macro AUC drops by at most {:g}% of the reference's",
@@ -43,9 +44,10 @@ class Discrimination(Axis):
             "adjusted_f1_drop": estimate(_adjusted_f1_drop(pair, z), n),
         }
         few = few_examples(pair)
-        # The bootstrap cannot show the error of a rare class's AUC, so that must not fail either.
+        is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
+        doubt = Check.doubting_a_pass if is_sound else Check.doubting
         auc, chance = (
-            [(check.doubting(few), text) for check, text in each]
+            [(doubt(check, few), text) for check, text in each]
             for each in (_auc_findings(pair), _chance_findings(pair))
         )
         f1, adjusted_f1 = (

@@ -26,7 +26,7 @@ from cpfe_ray.errors import counted
 from cpfe_ray.result.baseline import Absent, Paired, Unpaired
 from cpfe_ray.result.schema import MEASURES, Comparison, Delta, Document, Platform, Versus
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.summary import common_classes
+from cpfe_ray.stats.summary import common_classes, has_sound_auc_error
 from cpfe_ray.storage.runs import run_time
 
 _JUDGED = {"macro_auc": "macro AUC", "macro_f1": "macro F1"}
@@ -64,7 +64,7 @@ class Regression(Axis):
         if pair.anchor is None:
             return assessed
         by_anchor = assessed if pair.anchor is met else _assess(pair, pair.anchor)
-        if by_anchor.verdict.status == "fail" != assessed.verdict.status:
+        if by_anchor.verdict.status == "fail" and assessed.verdict.status != "fail":
             changes = {"status": "fail", "reason": by_anchor.verdict.reason}
             versus = assessed.own["versus"].model_copy(
                 update=changes | {"anchor": by_anchor.own["versus"]}
@@ -140,8 +140,11 @@ def _checks(pair: Pair, met: Paired | Unpaired, measures: Measures) -> list[Chec
     if isinstance(met, Paired) and met.is_same:
         return [Check(True, is_certain=True)]
     few, checks = _few_examples(pair, met), _held(pair, met, measures)
-    if few and isinstance(met, Unpaired) and "macro_auc" in checks:
-        # The bootstrap cannot show the error of a rare class's AUC, so that must not fail either.
+    if (
+        isinstance(met, Unpaired)
+        and "macro_auc" in checks
+        and not has_sound_auc_error(pair.platform.class_units, unpaired.earlier_sizes(met))
+    ):
         checks["macro_auc"] = checks["macro_auc"].doubting(few)
     found = [check.doubting_a_pass(few) for check in checks.values()] or [Check(True, few)]
     if few and not any(check.has_failed for check in found):  # which a rare class could hide
@@ -252,7 +255,9 @@ def _anchors(compared: Sequence[tuple[Platform, Versus]]) -> Iterator[str]:
             is_slip = platform.versus is not versus
             by_run[versus.anchor_run, is_slip].append(platform.name)
     for (run, is_slip), names in list(by_run.items())[:_NAMED_ANCHORS]:
-        cause = "small losses have added up" if is_slip else "the baseline has no results"
+        cause = "the baseline has no sound results"
+        if is_slip:
+            cause = "the loss shows only over several runs"
         yield (
             f"On {some(names)}, {cause}, so the verdict and the figures are against the anchor: "
             f"the run of {run_time(run)}."

@@ -119,9 +119,9 @@ def _swapped_labels(
     fix = "Recode y_true"
     if intake:
         pairs = (f"{label}: {moves[c]}" for label, c in intake.label_classes.items() if c in moves)
-        fix = f"Give this platform the label_map {{{listed(pairs)}}}"
+        fix = f"Correct them, or give it alone the label_map {{{listed(pairs)}}} in a suite"
     return DoubtfulInput(
         kind="swapped_labels",
         message=f"The labels look swapped. {gain}.",
-        fix=f"{fix}, or correct which class the scores are for.",
+        fix=f"{fix}. If the labels are right, check which class each score is for.",
     )

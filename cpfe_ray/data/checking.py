@@ -168,7 +168,7 @@ def _staged(
     if "id" not in columns:
         columns["id"] = rows.default_ids(batch.path, batch.numbers)
     marks = {
-        (kind, layout.names[index]): hints.marked(kind, batch.columns[index])
+        (kind, layout.names[index]): hints.marked(kind, layout.names[index], batch.columns[index])
         for index, kind in layout.hints.items()
     }
     if texts := {name: batch.read(index, cells.as_text) for name, index in layout.texts.items()}:
@@ -196,7 +196,10 @@ def _staged(
 def _classes_named(column: pa.Array, matcher: LabelMatcher) -> np.ndarray:
     """Return the class that each cell names, or a negative number where it names none."""
     values, codes = cells.distinct(hints.as_text(column))
-    return np.array([UNKNOWN if matcher.key(v) == "*" else matcher.match(v) for v in values])[codes]
+    # label_map is about the labels, so it decides only where a prediction names no class itself.
+    own = map(LabelMatcher(matcher.classes, {}).match, values)
+    mapped = (matcher.match(value) if matcher.is_key(value) else UNKNOWN for value in values)
+    return np.array([a if a >= 0 else b for a, b in zip(own, mapped, strict=True)])[codes]
 
 
 def _counted(classes: np.ndarray) -> Counter[int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,36 +26,36 @@ _LIKELY = {
 
 
 class _Hint(NamedTuple):
-    columns: Sequence[str]
-    cells: str
+    cells: Mapping[str, str]  # by a column's name, the pattern of the cells that give cause
     message: str
     fix: str
 
 
 _HINTS = {
     "rejected_rows": _Hint(
-        ("answer", "status"),
-        "^(reject|ignore|discarded|skipped)$",  # not "rejected", which is said of posts and loans
+        # Not "rejected", which is said of posts and loans.
+        dict.fromkeys(("answer", "status"), "^(reject|ignore|discarded|skipped)$"),
         "The {column} column marks {rows} as rejected or skipped, as an annotation tool does, so "
         "their labels may be wrong.",
         "Keep only the accepted rows.",
     ),
     "training_rows": _Hint(
-        ("split", "subset", "set"),
-        "^train(ing)?$",
+        dict.fromkeys(("split", "data_split", "subset", "set", "partition"), "^train(ing)?$")
+        | dict.fromkeys(("is_train", "is_training", "in_train", "train"), "^(true|yes|1)$"),
         "The {column} column marks {rows} as training data, which flatters a model that learned "
         "from them.",
-        "Remove those, or set columns.platform to that column to audit each part.",
+        "Keep only the held-out rows.",
     ),
     UNREAD_PAIR: _Hint(
-        ("text_pair", "text2", "text_2", "text_b", "sentence2", "question2", "hypothesis"),
-        r"\S",
+        dict.fromkeys(
+            ("text_pair", "text2", "text_2", "text_b", "sentence2", "question2", "hypothesis"),
+            r"\S",
+        ),
         "The {column} column looks like the second text of a pair, which the model would not see.",
         "If the model reads pairs, set columns.text_pair to that column.",
     ),
     SORTED: _Hint(
-        (),
-        "",
+        {},
         "Every list in the {column} column runs from high to low, so it may be sorted by score and "
         "not by class.",
         'Give the lists in the classes\' order, or add a "labels" column that '
@@ -66,7 +66,7 @@ _HINTS = {
 
 def hinting(names: Sequence[str]) -> dict[int, str]:
     """The columns to watch, each with its kind of notice."""
-    kinds = {column: kind for kind, hint in _HINTS.items() for column in hint.columns}
+    kinds = {column: kind for kind, hint in _HINTS.items() for column in hint.cells}
     return {i: kinds[key] for i, key in enumerate(map(column_key, names)) if key in kinds}
 
 
@@ -76,9 +76,9 @@ def likely(role: str, names: Sequence[str], used: Sequence[int | None]) -> int |
     return next((index for index in found if index not in used), None)
 
 
-def marked(kind: str, column: pa.Array) -> int:
+def marked(kind: str, name: str, column: pa.Array) -> int:
     return pc.match_substring_regex(
-        as_text(column), _HINTS[kind].cells, ignore_case=True
+        as_text(column), _HINTS[kind].cells[column_key(name)], ignore_case=True
     ).true_count
 
 

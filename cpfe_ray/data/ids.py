@@ -60,6 +60,9 @@ def _first_rounded(ids: pa.Array) -> int:
         return row
     is_long = pc.and_(pc.utf8_is_decimal(ids), pc.greater(pc.binary_length(ids), _KEPT_DIGITS))
     long = ids.filter(is_long)
-    if len(long) >= _ENOUGH_LONG_IDS and all(looks_rounded(each.as_py()) for each in long):
-        return pc.index(is_long, True).as_py()
-    return -1
+    if len(long) < _ENOUGH_LONG_IDS or not all(looks_rounded(each.as_py()) for each in long):
+        return -1
+    # Rounding keeps 15 digits. Ids that all have fewer, such as times in nanoseconds, were made so.
+    if all(len(each.as_py().rstrip("0")) < _KEPT_DIGITS for each in long):
+        return -1
+    return pc.index(is_long, True).as_py()

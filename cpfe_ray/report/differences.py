@@ -57,6 +57,7 @@ class Differences:
         margin = settings["regression_margin"]
         run = document.provenance.baseline_run
         dated = f" of {run_time(run)}" if run else ""
+        dated += ", or the anchor where that is named" * any(r.versus.anchor_run for r in rows)
         caption = (
             f"This run minus {settings['baseline']}{dated}, in points "
             f"out of 100, with {100 * (1 - settings['alpha']):g}% intervals. AUC and F1 may each "

@@ -31,6 +31,8 @@ class Run:
     format: int = 1
     has_regressed: bool = False
     continues_series: bool = False
+    baseline_run: str | None = None
+    doubted: list[str] = field(default_factory=list)  # the platforms whose input was in doubt
     new_anchors: list[str] = field(default_factory=list)  # the platforms whose anchor it became
     rounds: dict[str, int] = field(default_factory=dict)  # of labelling, where past the first
 
@@ -61,6 +63,8 @@ def for_manifest(document: Document) -> dict[str, Any]:
         "format": document.schema_version,
         "has_regressed": _has_regressed(document),
         "continues_series": document.provenance.continues_series,
+        "baseline_run": document.provenance.baseline_run,
+        "doubted": [p.name for p in document.platforms if p.doubts],
         "new_anchors": [p.name for p in document.platforms if p.is_new_anchor],
         "rounds": {p.name: p.round for p in document.platforms if p.round > 1},
         "platforms": [headline_row(p) | status_row(p) | _further(p) for p in document.platforms]

@@ -268,6 +268,7 @@ class Platform(Record):
     advice: Advice | None = None  # the reference's, where a gate that judges it does not pass
     rows: KeptRows = KeptRows()
     as_given: list[str] = []  # the kinds of doubtful input that the override let through
+    doubts: list[str] = []  # those that keep it from passing
     round: int = 1  # of labelling, here or on the reference, which sets the level of its intervals
     is_new_anchor: bool = False  # its macro F1 is clearly above that of its anchor so far
 

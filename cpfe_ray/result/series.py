@@ -17,9 +17,12 @@ def baseline_among(runs: Sequence[Run]) -> Run | None:
 
 def series_around(baseline: Run, runs: Sequence[Run]) -> list[Run]:
     """Return the runs of the baseline's series that did not fail, oldest first."""
-    series = []
+    series, baselines = [], {baseline.run_id}
     for run in (run for run in runs if not run.has_regressed):
-        starts_one = not run.continues_series and (run.is_whole or run is baseline)
+        # A run with a failed platform starts one only if a later run had nothing better to go by.
+        starts_one = not run.continues_series and (run.is_whole or run.run_id in baselines)
+        if run.continues_series and run.baseline_run:
+            baselines.add(run.baseline_run)
         if starts_one or run.continues_series:
             series.append(run)
         if starts_one:
@@ -28,10 +31,15 @@ def series_around(baseline: Run, runs: Sequence[Run]) -> list[Run]:
 
 
 def anchors_in(series: Sequence[Run]) -> dict[str, Run]:
-    """Return each platform's anchor: its first run, or the last that clearly beat its anchor."""
+    """Return each platform's anchor: its first run, or the last that clearly beat its anchor.
+
+    A run in which the platform's input was in doubt serves only until there is another.
+    """
     anchors: dict[str, Run] = {}
     for run in series:
         for name in run.evaluated:
-            if name not in anchors or name in run.new_anchors:
+            current = anchors.get(name)
+            is_better = current and (name in current.doubted or name in run.new_anchors)
+            if current is None or (is_better and name not in run.doubted):
                 anchors[name] = run
     return anchors

@@ -21,6 +21,7 @@ from cpfe_ray.stats.temperature import Recalibration, try_temperature
 from cpfe_ray.stats.weighted_scores import measured
 
 MIN_CLASS_EXAMPLES = 10  # below this, no interval for the class is trusted
+_MIN_AUC_EXAMPLES = 5  # the bootstrap cannot show the error of an AUC that rests on fewer
 MIN_GROUPS = 15  # and below this, none at all
 MIN_SLICE_ROWS = 100
 
@@ -88,6 +89,11 @@ def independent_examples(class_sizes: np.ndarray, sampling: Sampling | None) -> 
     return (
         class_sizes if sampling is None or sampling.class_groups is None else sampling.class_groups
     )
+
+
+def has_sound_auc_error(*examples: np.ndarray) -> bool:
+    """Return whether, in each of some samples, every class with an AUC has enough examples."""
+    return all((each[each > 0] >= _MIN_AUC_EXAMPLES).all() for each in examples)
 
 
 def common_classes(*examples: np.ndarray) -> np.ndarray:

@@ -29,15 +29,16 @@ class Comparing:
     n_bins: int
     examples: int
     continues_series: bool
-    needs_every_row: bool  # as the exit code is a gate
+    needs_every_row: bool  # with fail_on, lost rows refuse a platform
     needs_every_platform: bool
 
     def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
         """Return a failure for each platform that a gate expects, and that is not among these."""
-        doubts = refusing(self.baseline.missing(names), as_given)
+        doubts = refusing(
+            self.baseline.missing(names) if self.needs_every_platform else (), as_given
+        )
         place = f"baseline {quoted(self.baseline.name, 200)}"
-        found = [Failure.doubting(str(each.platform), place, [each]) for each in doubts]
-        return found if self.needs_every_platform else []
+        return [Failure.doubting(str(each.platform), place, [each]) for each in doubts]
 
 
 def comparing(
@@ -96,7 +97,10 @@ def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) ->
     distinct = {run.folder: run for run in (chosen, *anchors.values())}
     stored = {folder: opened(run) for folder, run in distinct.items()}
     counterparts = {each: stored[run.folder].platforms[each] for each, run in anchors.items()}
-    return replace(stored[chosen.folder], anchors=counterparts)
+    baseline = stored[chosen.folder]
+    # Where its input was in doubt, the anchor takes the baseline's place.
+    trusted = {each: counterparts[each] for each in chosen.doubted if each in counterparts}
+    return replace(baseline, platforms=baseline.platforms | trusted, anchors=counterparts)
 
 
 def _check_history(
@@ -104,8 +108,8 @@ def _check_history(
 ) -> None:
     """Refuse a name whose runs from the id `since` on may not be what they seem."""
     unknown = f"baseline {quoted(name, 200)} cannot be chosen:"
-    for folder in (folder for folder in history.damaged if folder.name > since):
-        raise InputError(f"{unknown} {runs.damaged(folder)}")
+    if damaged := [folder for folder in history.damaged if folder.name > since]:
+        raise InputError(f"{unknown} {runs.damaged(damaged[-1])}")
     if named and runs.run_moment(named[0].run_id) > datetime.now(UTC) + _CLOCK_SKEW:
         raise InputError(
             f"{unknown} its run {output / 'runs' / named[0].folder} is dated in the future. "

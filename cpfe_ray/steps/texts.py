@@ -30,7 +30,7 @@ class TextSummary:
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
-    hashes = evaluated_hashes(platform)
+    hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
     if outputs is None or not outputs.saliency_texts:
         return Texts(hashes, None)
     both = zip(platform.shards, outputs.samples(platform), strict=True)
@@ -66,17 +66,8 @@ def summarise_texts(
     if outputs:
         truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
     shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
-    return TextSummary(truncated, shared, tokens, count_repeats(texts.hashes))
-
-
-def evaluated_hashes(platform: PlatformRows) -> np.ndarray:
-    return np.concatenate([_hashes(shard) for shard in platform.shards if shard.evaluated])
-
-
-def count_repeats(hashes: np.ndarray) -> int:
-    """Count the texts that repeat an earlier one. An empty text repeats none."""
-    written = np.sort(hashes[hashes != EMPTY_TEXT])
-    return int((written[1:] == written[:-1]).sum())
+    written = np.sort(texts.hashes[texts.hashes != EMPTY_TEXT])
+    return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
 
 
 def _hashes(shard: Shard) -> np.ndarray:

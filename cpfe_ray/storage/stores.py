@@ -126,7 +126,8 @@ class _Azure(_Bucket):
         """What comes before it has the URL, with any token."""
         cause = text.rpartition("Azure Error: ")[2].removeprefix("[] ")
         if "Check for Hierarchical Namespace" in text and " 403 " in f" {cause}":
-            return f"{cause.rstrip('. ')}. With a hierarchical namespace, a SAS token needs e too"
+            advice = "With a hierarchical namespace, a SAS token needs the e (execute) permission"
+            return f"{cause.rstrip('. ')}. {advice}"
         return cause
 
 

@@ -30,6 +30,14 @@ def test_a_loss_against_a_baseline_fails(examples, has_rows):
         assert (found["paired"], found["status"]) == (has_rows, status)
 
 
+@pytest.mark.parametrize(("examples", "status"), [(1, "inconclusive"), (6, "fail")])
+def test_an_auc_fails_on_a_few_examples_but_not_on_one(examples, status):
+    scores = np.append(np.linspace(0.01, 0.1, examples), np.linspace(0, 0.4, 300))
+    side = {"y_true": [1] * examples + [0] * 300, "probs": scores}
+    report = audit(simulate(2000, 2, 2), side, adjusted_f1_drop_max=None)
+    assert axes_of(report)["discrimination"]["status"] == status
+
+
 def test_a_floor_on_recall_fails_on_few_examples_if_the_joint_interval_is_below_it():
     missed = from_confusion([[570, 30, 0], [30, 570, 0], [8, 0, 0]])
     verdict = axes_of(audit(REFERENCE, missed, recall_min={2: 0.9}, adjusted_f1_drop_max=None))

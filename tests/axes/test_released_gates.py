@@ -44,6 +44,11 @@ def random_case(seed):
     return {"platform_data": data, "reference": "a", "n_classes": k, "n_boot": 64, **chosen}
 
 
+def has_rare_class(case, name):
+    sides = (case["platform_data"][each]["y_true"] for each in ("a", name))
+    return any(np.bincount(labels, minlength=case["n_classes"]).min() < 10 for labels in sides)
+
+
 @pytest.mark.slow
 def test_the_same_platforms_fail_and_all_that_passed_still_pass(tmp_path):
     release = unpack_release(tmp_path / "release")
@@ -59,7 +64,10 @@ def test_the_same_platforms_fail_and_all_that_passed_still_pass(tmp_path):
         for name, old in released.items():
             new, today = gated.deployment_readiness()[name], default.deployment_readiness()[name]
             for before, now in [(old, new), *((v, new["axes"][k]) for k, v in old["axes"].items())]:
-                seen.add((before["status"], now["status"]))
+                change = before["status"], now["status"]
+                # A rare class no longer hides a failure.
+                if not (has_rare_class(case, name) and change == ("inconclusive", "fail")):
+                    seen.add(change)
             assert old["ready"] == new["ready"] == today["ready"]
             for axis, verdict in old["axes"].items():
                 for key in ("pass", "value", "threshold", "source"):

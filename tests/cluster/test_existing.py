@@ -307,7 +307,7 @@ def test_texts_staged_on_a_clusters_disk_are_their_owners_alone(ray_cluster, tex
         RAY_ADDRESS=ray_cluster.address,
         PYTHONPATH=str(ROOT),
     )
-    shard = wait_for(lambda: next(tmp_path.glob("reports/cache/staging/*/0/0.parquet"), None))
+    shard = wait_for(lambda: next(tmp_path.glob("reports/cache/staging/*/0/0/0.parquet"), None))
     assert shard.stat().st_mode & 0o777 == 0o600
     assert support.finish_command(process, tmp_path).code == 0
 

@@ -95,7 +95,10 @@ def test_a_files_label_names_survive_rays_reader(suite, shared_ray, score_files)
     pq.write_table(pa.table(coded).replace_schema_metadata(metadata), "coded.parquet")
     report = suite("a: a.csv, b: {@coded}, c: {@changed}").report
     assert report.rows().query("platform == 'b'").label.tolist() == frame.label.tolist()
-    assert ["label_names" in warnings_of(report, name) for name in "bc"] == [False, True]
+    assert "label_names" not in warnings_of(report, "b")
+    assert [(each["name"], each["doubts"]) for each in report.to_dict()["failed"]] == [
+        ("c", ["label_names"])
+    ]
 
 
 def test_without_ray_a_dataset_is_refused_or_skipped(suite, score_files):

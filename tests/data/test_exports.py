@@ -210,6 +210,7 @@ def test_a_model_is_not_given_a_lists_brackets(tmp_path, name):
         ("Answer", ["accept", "reject", "ignore"], "rejected_rows", '"Answer" column marks 2 of 3'),
         ("split", ["train", "test", "test"], "training_rows", "marks 1 of 3"),
         ("text_pair", ["x", "y", "z"], "unread_pair", "second text of a pair"),
+        ("is_train", [True, False, True], "training_rows", "marks 2 of 3"),
         ("answer", ["Paris", "reject it", "42"], None, None),
         ("answer", [["reject"]] * 3, None, None),
         ("status", ["approved", "rejected", "rejected"], None, None),

@@ -144,5 +144,6 @@ def test_long_ids_that_were_rounded_are_refused_as_such(rounded):
         return cpfe_ray.audit(frames, "a", n_boot=2, columns={"id": "key"})
 
     assert with_ids(LONG_IDS).rows().id.tolist()[-1] == str(LONG_IDS[-1])
+    assert "b" in with_ids(1_700_000_000_000_000_000 + 10**6 * np.arange(300)).performance  # times
     with pytest.raises(InputError, match=r"row 0.*has been rounded"):
         with_ids(rounded)

@@ -115,6 +115,12 @@ def test_a_data_frames_columns_name_the_classes_for_the_protocol():
     assert audit(side, side, threshold=0.2, positive="hate").metrics()["b/recall/0"] == expected
 
 
+def test_numbered_columns_in_another_order_keep_their_classes():
+    side = SIDES["a"] | {"probs": pd.DataFrame(SIDES["a"]["probs"])[[1, 0]]}
+    expected = recall_score(side["y_true"], SIDES["a"]["probs"][:, 1] >= 0.1)
+    assert audit(side, side, threshold=0.1, positive=1).metrics()["b/recall/1"] == expected
+
+
 def test_a_positive_class_that_cannot_be_is_refused():
     three = simulate(50, 3, 1)
     with pytest.raises(InputError, match="positive needs two classes"):

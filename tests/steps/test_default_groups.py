@@ -29,8 +29,9 @@ def test_an_authors_column_gives_the_numbers_that_naming_it_gives():
     assert report.performance["b"]["macro_auc_se"] > 2 * plain.performance["b"]["macro_auc_se"]
 
 
-def test_an_empty_cell_is_a_group_of_its_own():
-    authors = np.where(np.arange(2000) < 100, " ", AUTHORS)
+@pytest.mark.parametrize("cell", [" ", "[deleted]", "Anonymous"])
+def test_an_empty_cell_or_a_placeholder_is_a_group_of_its_own(cell):
+    authors = np.where(np.arange(2000) < 100, cell, AUTHORS)
     assert groups_of(of(score_frame(SIDE).assign(user_id=authors))) == 38 + 100
 
 
@@ -39,6 +40,11 @@ def test_a_column_of_under_15_values_gives_way_to_repeated_texts(texts, groups):
     assert (
         groups_of(of(score_frame(SIDE).assign(speaker=np.arange(2000) % 14, text=texts))) == groups
     )
+
+
+@pytest.mark.parametrize("text", ["[redacted]", "see the ticket"])
+def test_a_stand_in_for_every_text_hides_no_failure(text):
+    assert status_of(of(score_frame(simulate(2000, 3, 0.3, 1)).assign(text=text))) == "fail"
 
 
 def test_rows_that_cannot_be_grouped_are_evaluated_but_do_not_pass():

@@ -108,6 +108,17 @@ def test_a_column_of_predictions_that_agrees_or_holds_no_classes_is_no_cause(col
     assert "b" in of(rounded.assign(predicted=column)).performance
 
 
+def test_a_map_that_mends_the_labels_leaves_the_predictions_alone(cli, files):
+    rows = SPOILT["swapped_labels"](table(1))
+    rows.assign(predicted=np.array(TWO)[1 * (rows.prob_positive > 0.5)]).to_csv("b.csv")
+    Path("mine/suite").mkdir(parents=True)
+    advice = "label_map {negative: positive, positive: negative}"
+    entry = f"{{path: b.csv, {advice.replace(' ', ': ', 1)}}}"
+    Path("mine/suite/s.yaml").write_text(f"reference: a\nplatforms: {{a: a.csv, b: {entry}}}")
+    assert f"{advice} in a suite" in cli(*RUN).text
+    assert status_of(cli("--config-dir", "mine", "suite=s", "n_boot=64").report) == "pass"
+
+
 @pytest.mark.filterwarnings("ignore:.*probability")
 def test_a_support_vector_machines_own_predict_is_noticed():
     frames = {name: text_frame(400, seed) for seed, name in enumerate("ab")}

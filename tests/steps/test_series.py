@@ -55,8 +55,9 @@ def test_small_losses_add_up_against_the_anchor_until_they_are_accepted(night):
     assert found["anchor"]["macro_f1"]["delta"] == pytest.approx(losses[3] - first)
     assert found["macro_f1"]["delta"] == pytest.approx(losses[3] - losses[1])
     date = f"{anchor[:4]}-{anchor[4:6]}-{anchor[6:8]}"
-    assert "On b, small losses have added up" in outcomes[-1].text
+    assert "On b, the loss shows only over several runs" in outcomes[-1].text
     assert f"against the anchor: the run of {date}" in outcomes[-1].text
+    assert f"run once with baseline={runs()[-1].resolve()}" in outcomes[-1].text
     assert night(f"baseline={runs()[-1]}", b=steps[4]).code == 0
     assert [night(b=side).code for side in steps[5:]] == [0, 0, 3]
 
@@ -66,6 +67,16 @@ def test_the_anchor_moves_up_with_a_clear_gain(night):
         assert night(b=worse(SIDES["b"], broken)).code == 0
     outcome = night(b=worse(SIDES["b"], 99))
     assert (outcome.code, outcome.report.versus["b"]["anchor"]["anchor_run"]) == (3, runs()[1].name)
+
+
+def test_a_first_night_with_a_broken_file_is_still_the_others_anchor(night):
+    assert night(c=pd.DataFrame({"junk": [1]})).code == 4
+    assert [night(b=worse(SIDES["b"], broken)).code for broken in (55, 110)] == [0, 3]
+
+
+def test_input_in_doubt_is_neither_baseline_nor_anchor(night):
+    usual = worse(SIDES["b"], 300)
+    assert [night(b=side).code for side in (usual, SIDES["a"], usual, usual)] == [0] * 4
 
 
 def test_a_run_without_a_baseline_starts_a_new_series(night):

@@ -262,7 +262,7 @@ def test_azures_want_of_credentials_or_of_a_permission_is_bad_input(bucket, cli,
     bucket.gate.refuse("HEAD .*action=getAccessControl")
     store_at.cache_clear()  # a client asks only once
     outcome = cli("reference=a.csv", f"platform='{bucket.uri('in')}'")
-    outcome.assert_refused("a SAS token needs e too")
+    outcome.assert_refused("needs the e (execute) permission")
 
 
 def test_the_whole_job_twice(bucket, run_job, shared_ray, tmp_path):
