@@ -1,8 +1,7 @@
 """Axis 6, where there is a baseline: is the model worse than that one, on the same platform?"""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +17,13 @@ from cpfe_ray.axes.checks import (
     undefined,
 )
 from cpfe_ray.axes.pair import Pair
-from cpfe_ray.axes.plain import some
+from cpfe_ray.axes.regression_findings import against_baseline, broken_and_fixed
 from cpfe_ray.axes.unpaired import Measures
 from cpfe_ray.axes.verdict import judge, not_evaluated
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
 from cpfe_ray.result.baseline import Absent, Paired, Unpaired
-from cpfe_ray.result.schema import MEASURES, Comparison, Delta, Document, Platform, Versus
+from cpfe_ray.result.schema import MEASURES, Comparison, Delta, Document, Versus
 from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.summary import common_classes, has_sound_auc_error
 from cpfe_ray.storage.runs import run_time
@@ -32,7 +31,6 @@ from cpfe_ray.storage.runs import run_time
 _JUDGED = {"macro_auc": "macro AUC", "macro_f1": "macro F1"}
 _MATCHED_BY = {"id": "id", "text_hash": "text", "position": "position"}
 _RENAME = "Give it the name that it has in the baseline, or audit that model on it too."
-_NAMED_ANCHORS = 3
 _KEEP, _GO_BACK = "Keep the baseline's model.", "Go back to the model of the anchor's run."
 _ACCEPT = "To accept the change, run once with this run's folder as baseline."
 
@@ -73,11 +71,7 @@ class Regression(Axis):
         return replace(assessed, own={**assessed.own, "is_new_anchor": _beats(pair, pair.anchor)})
 
     def findings(self, document: Document) -> list[str]:
-        compared = [(p, p.versus.deciding) for p in document.platforms if p.versus]
-        baseline = document.settings["baseline"]
-        if not compared:
-            return [f"Nothing was compared: this run of {baseline} is the baseline for the next."]
-        return [_answer(document, baseline), *_anchors(compared), *_cautions(compared, baseline)]
+        return against_baseline(document)
 
     def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
         return [f"macro AUC and macro F1 drop by at most {threshold:g} from the baseline's"]
@@ -165,7 +159,7 @@ def _held(pair: Pair, met: Paired | Unpaired, measures: Measures) -> dict[str, C
     if not judged:
         return {}
     change, words = min((measures[name](pair.z).value, _JUDGED[name]) for name in judged)
-    counts = f", with {_broken(met.broken, met.fixed)}" if isinstance(met, Paired) else ""
+    counts = f", with {broken_and_fixed(met.broken, met.fixed)}" if isinstance(met, Paired) else ""
     trouble = (
         f"It is {-100 * change:.1f} points below {_earlier(pair, met)} in {words} "
         f"(limit: {100 * margin:g}){counts}."
@@ -217,70 +211,3 @@ def _counts(met: Paired | Unpaired) -> dict[str, Any]:
     keys = "matched_by", "fixed", "broken", "relabelled", "anchor_run"
     counts = {key: getattr(met, key) for key in keys}
     return {"paired": True, "n": int(met.class_sizes.sum()), **counts}
-
-
-def _answer(document: Document, baseline: str) -> str:
-    passing, worse, unsure, absent = (
-        [p for p in document.platforms if (p.versus.status if p.versus else None) == status]
-        for status in ("pass", "fail", "inconclusive", None)
-    )
-    clauses = []
-    if passing:
-        where = f"{len(passing):,} platforms" if passing[1:] else passing[0].name
-        clauses.append(f"no worse on {where}")
-    if worse:
-        clauses.append(f"worse on {_with_counts(worse)}")
-    if unsure:
-        clauses.append(f"no verdict yet on {some([p.name for p in unsure])}")
-    if names := [p.name for p in absent] + [each.name for each in document.failed]:
-        clauses.append(f"not compared on {some(names)}")
-    return f"Against {baseline}: {'; '.join(clauses)}."
-
-
-def _with_counts(worse: Sequence[Platform]) -> str:
-    found = [p.versus.deciding for p in worse if p.versus and p.versus.deciding.paired]
-    broken, fixed = sum(each.broken or 0 for each in found), sum(each.fixed or 0 for each in found)
-    counts = f": {_broken(broken, fixed)}" if len(found) == len(worse) else ""
-    return some([p.name for p in worse]) + counts
-
-
-def _broken(broken: int, fixed: int) -> str:
-    return f"{counted(broken, 'text')} broken, {fixed:,} fixed"
-
-
-def _anchors(compared: Sequence[tuple[Platform, Versus]]) -> Iterator[str]:
-    by_run = defaultdict(list)
-    for platform, versus in compared:
-        if versus.anchor_run:
-            is_slip = platform.versus is not versus
-            by_run[versus.anchor_run, is_slip].append(platform.name)
-    for (run, is_slip), names in list(by_run.items())[:_NAMED_ANCHORS]:
-        cause = "the baseline has no sound results"
-        if is_slip:
-            cause = "the loss shows only over several runs"
-        yield (
-            f"On {some(names)}, {cause}, so the verdict and the figures are against the anchor: "
-            f"the run of {run_time(run)}."
-        )
-
-
-def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Iterator[str]:
-    if causes := {p.name: why for p, v in compared if (why := v.unpaired_because)}:
-        name, why = next(iter(causes.items()))
-        example = f" (on {name})" * (len(set(causes.values())) > 1)
-        yield (
-            f"The comparison is unpaired on {some(list(causes))}, as {why}{example}. That needs "
-            "more labels, and a difference may come from the rows and not the model."
-        )
-    if changed := {p.name: v.relabelled for p, v in compared if v.relabelled}:
-        yield (
-            f"{counted(sum(changed.values()), 'label')} changed since the baseline's run, on "
-            f"{some(list(changed))}. Both models are judged on today's."
-        )
-    if left := {p.name: p.performance.n - v.n for p, v in compared if 0 < v.n < p.performance.n}:
-        yield (
-            f"The comparison leaves out {counted(sum(left.values()), 'row')} of "
-            f"{some(list(left))} that the baseline lacks."
-        )
-    if {v.status for _, v in compared if v.paired} - {"pass"} == {"inconclusive"}:
-        yield f"For a verdict, label more rows, and audit {baseline} on them as well as this model."
