@@ -109,7 +109,8 @@ class Case:
     def statuses(self, platform: Side, rows: int, reports: int) -> np.ndarray:
         """By report and platform. The other checks are off, but count in the joint correction."""
         settings, axis = Settings(**OTHERS_OFF | self.settings), axes.named(self.axis)
-        n_checks = sum(len(each.checks(CLASSES, Settings(**self.settings))) for each in axes.AXES)
+        whole = Settings(**self.settings)
+        n_checks = PLATFORMS * sum(len(a.checks(CLASSES, whole)) for a in axes.in_force(whole))
         found = []
         for report in range(reports):
             rng = np.random.default_rng([rows, report])
