@@ -1,7 +1,7 @@
 """Axis 1: does the model still tell the classes apart?"""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -46,19 +46,18 @@ class Discrimination(Axis):
         few = few_examples(pair)
         is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
         doubt = Check.doubting_a_pass if is_sound else Check.doubting
-        auc, chance = (
-            [(doubt(check, few), text) for check, text in each]
-            for each in (_auc_findings(pair), _chance_findings(pair))
-        )
-        f1, adjusted_f1 = (
-            [(check.doubting_a_pass(few), text) for check, text in _f1_findings(pair, *each)]
-            for each in (("f1_drop_max", _f1_drop), ("adjusted_f1_drop_max", _adjusted_f1_drop))
-        )
-        study = auc + f1
+
+        def of_auc(findings: Iterable[_Finding]) -> list[_Finding]:
+            return [(doubt(check, few), text) for check, text in findings]
+
+        def of_f1(findings: Iterable[_Finding]) -> list[_Finding]:
+            return [(check.doubting_a_pass(few), text) for check, text in findings]
+
+        study = of_auc(_auc_findings(pair)) + of_f1(_f1_findings(pair, "f1_drop_max", _f1_drop))
         findings = [
             *study,
-            *chance,
-            *adjusted_f1,
+            *of_auc(_chance_findings(pair)),
+            *of_f1(_f1_findings(pair, "adjusted_f1_drop_max", _adjusted_f1_drop)),
             *(_failures_of_common_classes(pair) if few else ()),
         ]
         by_class = class_limits.findings(pair)

@@ -87,6 +87,7 @@ def _assess(pair: Pair, met: Paired | Unpaired) -> Assessment:
     changes = {name: d for name in _JUDGED if (d := deltas[name].delta) is not None}
     moved = " and ".join(f"{_JUDGED[name]} by {d:+.3f}" for name, d in changes.items())
     worst = min(changes.values(), default=None)
+    no_auc = " One true class gives no AUC." if len(changes) < 2 else ""
     verdict = judge(
         pair,
         checks,
@@ -95,9 +96,7 @@ def _assess(pair: Pair, met: Paired | Unpaired) -> Assessment:
         threshold=margin,
         source=pair.source("regression_margin", "illustrative"),
         finding=f"It differs from {_earlier(pair, met)} in {moved or 'its true classes'}; "
-        f"the limit is a drop of {margin:g}. {_basis(met)}"
-        + " One true class gives no AUC."
-        * (len(changes) < 2),
+        f"the limit is a drop of {margin:g}. {_basis(met)}{no_auc}",
     )
     versus = Versus(status=verdict.status, reason=verdict.reason, **deltas, **_counts(met))
     return Assessment(verdict, checks, own={"versus": versus})

@@ -121,11 +121,8 @@ def find_layout(
         index = _find(names, name := getattr(columns, role))
         if index is None:
             held = "second texts" if role == "text_pair" else f"{role}s"
-            raise InputError(
-                f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
-                f"Set columns.{role} to the column that holds the {held}"
-                + (f".{flatten}" if flatten else f"{advice}.")
-            )
+            ending = f".{flatten}" if flatten else f"{advice}."
+            raise InputError(_no_column(name, names, role, held) + ending)
         return index
 
     label, texts = None, {}
@@ -191,6 +188,13 @@ def _find(names: Sequence[str], name: str) -> int | None:
     return matches[0] if matches else None
 
 
+def _no_column(name: str, names: Sequence[str], role: str, held: str) -> str:
+    return (
+        f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
+        f"Set columns.{role} to the column that holds the {held}"
+    )
+
+
 def _named_scores(names: Sequence[str], columns: Columns, may_lack: bool) -> ScoreColumns | None:
     """Return the columns that `columns.prob` or `columns.logit` names, if either is set."""
     problem = None
@@ -202,10 +206,7 @@ def _named_scores(names: Sequence[str], columns: Columns, may_lack: bool) -> Sco
             return ScoreColumns(prefix, found, None if isinstance(given, str) else list(given))
         if wanted and (found or not may_lack):
             absent = next(name for name in wanted if _find(names, name) is None)
-            problem = (
-                f"there is no {quoted(absent)} column; the file has: {shown_columns(names)}. "
-                f"Set columns.{prefix} to the column that holds the scores."
-            )
+            problem = f"{_no_column(absent, names, prefix, 'scores')}."
     if problem:
         raise InputError(problem)
     return None

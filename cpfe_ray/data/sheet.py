@@ -72,9 +72,8 @@ class Sheet:
 
     def by_platform(self, names: Sequence[str]) -> dict[str, list[Entry]]:
         """Under these names where they match, and otherwise under the file's own."""
-        known = {loose_name(visible(name, True)): name for name in names} | {
-            name: name for name in names
-        }
+        known = {loose_name(visible(name, keep_layout=True)): name for name in names}
+        known |= {name: name for name in names}
         found: dict[str, list[Entry]] = {}
         for entry in self.entries:
             name = known.get(entry.platform) or known.get(loose_name(entry.platform))

@@ -76,10 +76,11 @@ def differences_among(
 ) -> dict[str, Difference]:
     """Return now minus then in macro F1 and, given two classes, macro AUC, over those classes."""
     sides, heft = (design.weighted(now), design.weighted(then)), _heft(now, design)
-    measures = {"macro_f1": _f1, "macro_auc": _auc}
+    measures = (("macro_f1", _f1, 1), ("macro_auc", _auc, 2))
     return {
         name: _difference(design, heft, *(measure(rows, classes) for rows in sides))
-        for name, measure in list(measures.items())[: len(classes)]
+        for name, measure, least_classes in measures
+        if len(classes) >= least_classes
     }
 
 

@@ -188,9 +188,8 @@ class Predictions:
         if self.kind == "logits":
             return self._log_odds[:, class_index]
         if self.from_one_column and class_index != self.rule.positive:
-            return -self.scores[
-                :, self.rule.positive
-            ]  # 1 - p would round small probabilities into ties
+            # 1 - p would round small probabilities into ties.
+            return -self.scores[:, self.rule.positive]
         return self.scores[:, class_index]
 
     @cached_property
