@@ -65,6 +65,7 @@ class Check:
         return self if self.is_certain else replace(self, doubts=[*doubts, *self.doubts])
 
     def doubting_a_pass(self, doubts: Sequence[Doubt]) -> "Check":
+        """Return this check with doubts that keep it from passing. A failure stays a failure."""
         return self if self.has_failed else self.doubting(doubts)
 
     def meaning(self, trouble: str, on_reference: str = "") -> "Check":

@@ -37,7 +37,10 @@ class Evidence:
     def compared(
         self, versus: Met, anchor: Paired | Unpaired | None = None, needs_every_row: bool = False
     ) -> "Evidence":
-        """Add the comparisons with earlier runs. Missing rows are in doubt only for a gate."""
+        """Return this evidence with the platform's comparisons with its baseline and anchor.
+
+        Rows lost since the baseline refuse the platform if `needs_every_row`, and else only warn.
+        """
         found = () if isinstance(versus, Absent) else versus.notices
         if not needs_every_row:
             found = [Notice(kind=each.kind, message=each.message) for each in found]

@@ -55,7 +55,7 @@ def _overrides(document: Document) -> Iterator[str]:
 
 
 def _method(document: Document) -> Iterator[str]:
-    """Say what a reader would otherwise take for granted: the decision rule and the level."""
+    """Yield a sentence for any threshold in use, and one for intervals widened by rounds."""
     if (threshold := document.settings["threshold"]) is not None:
         name = document.settings["positive"] or document.classes[1]
         yield f"A text counts as {name} where that class's probability is at least {threshold}."

@@ -55,7 +55,7 @@ class Pair:
         return common_classes(self.platform.class_units, self.reference.class_units)
 
     def without_rare_aucs(self) -> "Pair":
-        """Return this pair with no AUC for a rare class, whose error a few rows cannot show."""
+        """Return this pair without the AUCs of rare classes, whose errors cannot be estimated."""
         here, there = (
             replace(side, aucs=side.aucs.only(self.common_classes))
             for side in (self.platform, self.reference)

@@ -104,7 +104,7 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
 def _swapped_labels(
     swap: Swap, explains: bool, classes: Sequence[str], intake: Intake | None
 ) -> Notice:
-    """Doubt the labels if the swap `explains` the model's trouble, and otherwise only warn."""
+    """Return a refusal if swapped labels would explain the poor results, and else a warning."""
     moves = {classes[a]: classes[b] for a, b in swap.moves.items()}
     gain = (
         f"Reading {listed(f'{a} as {b}' for a, b in moves.items())} would take their mean recall "

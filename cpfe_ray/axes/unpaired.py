@@ -32,7 +32,7 @@ def differences(pair: Pair, met: Unpaired) -> Measures:
 
 
 def differences_among(pair: Pair, met: Unpaired, classes: np.ndarray) -> Measures:
-    """Return the same in macro F1 and macro AUC, over those classes alone.
+    """Return today minus the earlier run in macro F1 and macro AUC, over `classes` alone.
 
     Today's F1 is weighted to the earlier label mix, so that a change of mix is no regression.
     """

@@ -14,7 +14,7 @@ _TOLERATED = 0.01  # of the rows
 
 @dataclass(frozen=True)
 class OwnPredictions:
-    """A count of disagreements. Those of a platform's parts add up to the platform's."""
+    """Counts the rows on which a model's own prediction is not its likeliest class."""
 
     rows: int = 0
     differing: int = 0
@@ -24,7 +24,7 @@ class OwnPredictions:
 
     @classmethod
     def of(cls, theirs: np.ndarray, ours: Predictions) -> "OwnPredictions":
-        """Compare each row's given class with ours. A negative one stands for no class."""
+        """Compare the model's own classes with its scores, skipping any negative class."""
         rows = len(theirs)
         named = np.flatnonzero(theirs >= 0)
         theirs, ours = theirs[named], ours.take(named)
@@ -47,7 +47,7 @@ class OwnPredictions:
         )
 
     def doubts(self, source: str, classes: Sequence[str], positive: int) -> Iterator[DoubtfulInput]:
-        """Yield a doubt if too many differ. `source` says where the predictions came from."""
+        """Yield a doubt if too many predictions differ. `source` says where they came from."""
         if self.differing <= _TOLERATED * self.rows:
             return
         fix = "Give the scores from which those predictions follow."

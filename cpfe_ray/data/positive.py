@@ -19,8 +19,9 @@ class Positive:
     def of(
         cls, classes: Sequence[str], named: str | None, threshold: float | None, are_typed: bool
     ) -> "Positive":
-        """Settle the settings `positive` and `threshold`. `are_typed` says whether the user gave
-        the classes, and so chose their order.
+        """Find the positive class, and refuse a threshold that could be for either class.
+
+        `are_typed` says whether the user listed the classes, and so chose their order.
         """
         for key, value in (("threshold", threshold), ("positive", named)):
             if value is not None and len(classes) > 2:

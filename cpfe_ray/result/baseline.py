@@ -165,7 +165,7 @@ class Baseline:
         return list({id(each): each for each in found if each}.values())
 
     def missing(self, names: Collection[str]) -> list[DoubtfulInput]:
-        """Return a doubt for each of its platforms that is not among these."""
+        """Return a doubt for each platform of the baseline that is not in `names`."""
         message = "The baseline has this platform, and this run does not."
         fix = "Check that its file is there, and that platform or the suite names it."
         return [
@@ -175,7 +175,7 @@ class Baseline:
         ]
 
     def notices(self, names: Collection[str], as_given: Collection[str]) -> list[Notice]:
-        """Warn of its platforms that are not among these, where their absence stops nothing."""
+        """Return a warning that lists the baseline's platforms that are not in `names`."""
         gone = listed(sorted(str(each.platform) for each in self.missing(names)))
         message = f"The baseline also has {gone}, on which this run has no results."
         if "missing_platforms" in as_given:
@@ -192,7 +192,7 @@ class Baseline:
 
 
 def _missing_rows(found: int, now: int, then: int) -> tuple[DoubtfulInput, ...]:
-    """Doubt a platform that has only lost rows, since a window that moves on also gains some."""
+    """Return a doubt if many rows were lost and hardly any gained, unlike in a rolling window."""
     if found < _NEARLY_ALL * now or then - found <= _TOLERATED_LOSS * then:
         return ()
     message = (

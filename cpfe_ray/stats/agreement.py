@@ -6,7 +6,10 @@ _LEAST_KAPPA = 0.5
 
 
 def are_unrelated(a: np.ndarray, b: np.ndarray) -> bool:
-    """Judge by Cohen's kappa, whose sign only says whether two classes were swapped."""
+    """Return whether two lists of classes agree little better than chance, by Cohen's kappa.
+
+    A strongly negative kappa counts as related: it only means that two classes were swapped.
+    """
     if not (changed := (a != b).sum()):
         return False
     k = max(a.max(), b.max()) + 1

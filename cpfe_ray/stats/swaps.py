@@ -1,4 +1,4 @@
-"""Would the model be far better if the labels stood for other classes?"""
+"""Finds out whether a model would be far better if the labels stood for other classes."""
 
 import math
 from dataclasses import dataclass, replace
@@ -56,7 +56,10 @@ def find_swap(rows: Predictions, least_examples: int) -> Swap | None:
 
 
 def _is_beyond_chance(rows: Predictions, reading: np.ndarray) -> bool:
-    """Test the gain in recall by its sign, corrected for all the readings that move as many."""
+    """Return whether relabelling class c as `reading[c]` raises recall by more than chance.
+
+    This is a sign test, corrected for every other relabelling that moves as many classes.
+    """
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     gains = 1.0 * (rows.predicted == reading[rows.labels]) - (rows.predicted == rows.labels)
     gains *= weights / np.bincount(rows.labels, weights)[rows.labels]

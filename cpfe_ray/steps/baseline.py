@@ -33,7 +33,7 @@ class Comparing:
     needs_every_platform: bool
 
     def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
-        """Return a failure for each platform that a gate expects, and that is not among these."""
+        """Return a failure for each platform that a gate expects, and that is not in `names`."""
         doubts = refusing(
             self.baseline.missing(names) if self.needs_every_platform else (), as_given
         )
@@ -76,7 +76,7 @@ def comparing(
 
 
 def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) -> Baseline | None:
-    """Open the name's baseline. If the name `is_own`, this run's, open its anchors too."""
+    """Open the baseline that a name stands for and, if it is this run's name, the anchors."""
     history = history_in(output)
     named = [run for run in history.runs if run.name == name]
     chosen = series.baseline_among(named)
@@ -106,7 +106,7 @@ def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) ->
 def _check_history(
     name: str, named: Sequence[Run], history: History, since: str, output: Location
 ) -> None:
-    """Refuse a name whose runs from the id `since` on may not be what they seem."""
+    """Refuse a baseline's name if a run after `since` is damaged, or its last is in the future."""
     unknown = f"baseline {quoted(name, 200)} cannot be chosen:"
     if damaged := [folder for folder in history.damaged if folder.name > since]:
         raise InputError(f"{unknown} {runs.damaged(damaged[-1])}")

@@ -29,7 +29,7 @@ class Scored:
     timings: Sequence[Timing] = ()
 
     def narrowed(self, roster: Roster) -> "Scored":
-        """Go on with this roster, and tell the user of each platform that it has lost."""
+        """Return a copy with that roster, and print each platform that has newly failed."""
         known = {failure.name for failure in self.roster.failures}
         terminal.show_left_out(each for each in roster.failures if each.name not in known)
         return replace(self, roster=roster)
