@@ -2,6 +2,7 @@
 
 import errno
 import mimetypes
+import os
 import posixpath
 import re
 import uuid
@@ -18,6 +19,7 @@ from cpfe_ray.owner import OWNER, this_process
 from cpfe_ray.redaction import redact
 
 PARTIAL_NAME = re.compile(rf"\.cpfe_ray-(?P<owner>{OWNER})-(?P<subject>\w[\w.-]*)\.partial")
+_CLIENT_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
 
 
 class Store:
@@ -145,11 +147,17 @@ def kind_of(uri: str) -> type[Store]:
     return KINDS[uri.partition(":")[0]]
 
 
-@cache
 def store_at(uri: str) -> Store:
-    """The local disk, for an empty one."""
+    """Open the store that a URI names, or the local disk if the URI is empty."""
     if not uri:
         return Disk(fs.LocalFileSystem(), "")
+    names = [name for name in os.environ if name.startswith(_CLIENT_VARIABLES)]
+    return _client(uri, frozenset((name, os.environ[name]) for name in names))
+
+
+@cache
+def _client(uri: str, variables: frozenset[tuple[str, str]]) -> Store:
+    """A client keeps the server and account it began with, so other variables need a new one."""
     kind, opened = kind_of(uri), uri
     for option, value in kind.defaults.items():
         if f"{option}=" not in uri:

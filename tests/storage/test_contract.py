@@ -13,9 +13,8 @@ import pytest
 import cpfe_ray
 from cpfe_ray import CPFEReport
 from cpfe_ray.cluster import staging
-from cpfe_ray.storage import location
+from cpfe_ray.storage import location, stores
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.stores import store_at
 from tests import support
 from tests.storage.buckets import in_clouds
 from tests.support import audit, numbers, simulate, text_frame
@@ -105,6 +104,16 @@ def test_a_small_write_is_one_request(bucket):
     assert len(bucket.gate.taken()) == 1
 
 
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
+def test_a_process_follows_a_change_of_server_in_its_environment(bucket, monkeypatch):
+    file = Location.parse("s3://audits/follows")
+    file.write(b"straight to the server")
+    assert not bucket.gate.taken()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{bucket.gate.endpoint()}")
+    file.write(b"through the gate")
+    assert len(bucket.gate.taken()) == 1
+
+
 @pytest.mark.parametrize(
     "uri",
     [
@@ -115,7 +124,7 @@ def test_a_small_write_is_one_request(bucket):
 )
 def test_each_form_of_azures_uris_names_the_same_blob(uri):
     file = Location.parse(f"{uri}?credential_kind=anonymous")  # opened, but never asked anything
-    assert store_at(file.store).path(file.path) == "audits/a/b.csv"
+    assert stores.store_at(file.store).path(file.path) == "audits/a/b.csv"
 
 
 @in_clouds
@@ -260,7 +269,7 @@ def test_azures_want_of_credentials_or_of_a_permission_is_bad_input(bucket, cli,
     )
     outcome.assert_refused("cannot be written")
     bucket.gate.refuse("HEAD .*action=getAccessControl")
-    store_at.cache_clear()  # a client asks only once
+    stores._client.cache_clear()  # a client asks only once
     outcome = cli("reference=a.csv", f"platform='{bucket.uri('in')}'")
     outcome.assert_refused("needs the e (execute) permission")
 
