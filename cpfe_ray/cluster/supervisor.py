@@ -4,9 +4,11 @@ Ray Data retries a crashing task without limit, waits for an actor whose node is
 its actors to reference counting, so that one can live on and hold a device.
 """
 
+import atexit
 import math
 import os
 import queue
+import signal
 import threading
 import time
 from collections.abc import Container, Iterator
@@ -25,6 +27,7 @@ from cpfe_ray.errors import JobError
 
 _ATTEMPTS = 4  # as Ray gives a plain task
 _PULSE_SECONDS = 1
+_EXIT_SECONDS = 10
 
 
 class Supervisor:
@@ -40,7 +43,9 @@ class Supervisor:
             raise Crash(f"a task's worker died {_ATTEMPTS} times, as when memory runs out")
 
     def enrol(self) -> None:
-        """In an actor."""
+        """Make sure that the calling actor ends with the job, and so frees its device."""
+        # Ray's destructors can deadlock after a worker has left its node, which then never ends it.
+        atexit.register(signal.alarm, _EXIT_SECONDS)
         actor = ray.get_runtime_context().current_actor
         ray.get(self._register.enrol.remote(actor, resources.this_node()))
 

@@ -1,5 +1,6 @@
 """The private Ray: what it does, what it keeps to itself, and how it ends."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -84,6 +85,28 @@ def test_an_actor_ends_with_its_pool_though_a_reference_to_it_lingers(
     actor = next(handle for handle in handles if "ModelActor" in repr(handle))
     with pytest.raises(shared_ray.exceptions.RayActorError):
         shared_ray.get(actor.__ray_ready__.remote())
+
+
+def test_an_actor_that_hangs_as_it_exits_is_ended(shared_ray):
+    from cpfe_ray.cluster.supervisor import supervised
+
+    @shared_ray.remote(num_cpus=0)
+    class Hanging:
+        def start(self, supervisor):
+            supervisor.enrol()
+            libc = ctypes.CDLL(None)
+            libc["__cxa_atexit"](libc.pause, None, None)  # runs where Ray's destructors do
+            return os.getpid()
+
+    with supervised() as supervisor:
+        actor = Hanging.remote()
+        process = psutil.Process(shared_ray.get(actor.start.remote(supervisor)))
+        actor.__ray_terminate__.remote()
+        try:
+            support.wait_for(lambda: not support.is_alive(process), 60)
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def test_a_crash_that_repeats_ends_the_job_with_its_cause(run_job, text_files, shared_ray):
