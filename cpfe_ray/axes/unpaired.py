@@ -32,7 +32,7 @@ def differences(pair: Pair, met: Unpaired) -> Measures:
 
 
 def differences_among(pair: Pair, met: Unpaired, classes: np.ndarray) -> Measures:
-    """Return today minus the earlier run in macro F1 and macro AUC, over `classes` alone.
+    """Return the change in macro F1 and macro AUC since the earlier run, over `classes` alone.
 
     Today's F1 is weighted to the earlier label mix, so that a change of mix is no regression.
     """

@@ -74,7 +74,7 @@ def differences(
 def differences_among(
     now: Predictions, then: Predictions, design: Design, classes: np.ndarray
 ) -> dict[str, Difference]:
-    """Return today's model minus the earlier one in macro F1 and AUC, over `classes` alone."""
+    """Return the change in macro F1 and AUC since the earlier model, over `classes` alone."""
     sides, heft = (design.weighted(now), design.weighted(then)), _heft(now, design)
     measures = (("macro_f1", _f1, 1), ("macro_auc", _auc, 2))
     return {

@@ -106,7 +106,11 @@ def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) ->
 def _check_history(
     name: str, named: Sequence[Run], history: History, since: str, output: Location
 ) -> None:
-    """Refuse a baseline's name if a run after `since` is damaged, or its last is in the future."""
+    """Refuse to choose a baseline by name from a history that cannot be trusted.
+
+    That is so if a run later than the id `since` is damaged, or if the name's latest run is dated
+    in the future.
+    """
     unknown = f"baseline {quoted(name, 200)} cannot be chosen:"
     if damaged := [folder for folder in history.damaged if folder.name > since]:
         raise InputError(f"{unknown} {runs.damaged(damaged[-1])}")

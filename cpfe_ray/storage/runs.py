@@ -107,7 +107,7 @@ def is_intact(manifest: Mapping[str, Any]) -> bool:
 
 
 def _checksum(manifest: Mapping[str, Any]) -> str:
-    """Hash the manifest but for its run id and its files, which are checked in other ways."""
+    """Hash a manifest, leaving out its run id and its files, which are checked in other ways."""
     covered = {k: v for k, v in manifest.items() if k not in ("run_id", "files", "checksum")}
     return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
 

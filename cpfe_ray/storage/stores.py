@@ -157,7 +157,10 @@ def store_at(uri: str) -> Store:
 
 @cache
 def _client(uri: str, variables: frozenset[tuple[str, str]]) -> Store:
-    """A client keeps the server and account it began with, so other variables need a new one."""
+    """Open a store once for each URI and each set of environment variables.
+
+    `variables` is only a key to the cache, as a client keeps the server and account it began with.
+    """
     kind, opened = kind_of(uri), uri
     for option, value in kind.defaults.items():
         if f"{option}=" not in uri:

@@ -12,7 +12,7 @@ from tests.support import (
 
 @pytest.fixture
 def truth(tmp_path):
-    """a.csv and b.csv lack the labels that this gives."""
+    """Writes a.csv and b.csv without labels, and returns their rows with the true labels."""
     frames = {}
     for seed, name in enumerate("ab"):
         frame = score_frame(simulate(3000, 3, 1.5, seed, mix=(0.7, 0.2, 0.1)))
