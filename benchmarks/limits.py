@@ -8,9 +8,9 @@ import pandas as pd
 
 from benchmarks.common import median_seconds
 from cpfe_ray.config import FileOptions
+from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.reading import Piece, read_piece, rows_read
 from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.sources import Source
 from cpfe_ray.storage.location import Location
 from tests.data import outsized
 

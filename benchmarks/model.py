@@ -21,10 +21,10 @@ import transformers
 from benchmarks import common
 from benchmarks.common import public_data, read_rows, show_ratio, timed
 from benchmarks.started import Scored, Started
-from cpfe_ray.model.card import read_card
-from cpfe_ray.model.first_token import first_token_parts
 from cpfe_ray.model.outputs import TextSaliency
-from cpfe_ray.model.precision import is_native
+from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.first_token import first_token_parts
+from cpfe_ray.model.transformers.precision import is_native
 
 MODEL = sys.argv[1] if sys.argv[1:] else common.MODEL
 ON_GPU = torch.cuda.is_available()

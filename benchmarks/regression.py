@@ -17,8 +17,8 @@ from benchmarks.command import PLATFORMS, median_of, run_command, write_platform
 from benchmarks.common import in_turns, public_data, study
 from benchmarks.simulated import Platform, shown, taken, trials
 from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.cluster.memory import versus_memory
 from cpfe_ray.result.schema import MEASURES
-from cpfe_ray.steps.one_platform import versus_memory
 from tests.isolation import keep_ray_on_loopback
 
 MARGIN, SKILL = 0.02, 1.8

@@ -24,13 +24,13 @@ from benchmarks.simulated import (
     trials,
     truth_of,
 )
-from cpfe_ray.axes import allocation
+from cpfe_ray.api.array_platform import Given
 from cpfe_ray.axes.compare import Evidence, pairs
 from cpfe_ray.axes.gates import outlook_of
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.data.given import Given
-from cpfe_ray.data.positive import Positive
+from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.labelling import allocation
 from cpfe_ray.stats.summary import summarise
 
 TRIALS = 2000

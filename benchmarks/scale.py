@@ -16,11 +16,11 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.command import PLATFORMS, median_of, peak_mb, run_command, write_platforms
 from benchmarks.common import in_turns
 from cpfe_ray import CPFEReport, job
+from cpfe_ray.cluster.memory import summary_memory
 from cpfe_ray.config import FileOptions, JobConfig
+from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.reading import Part, Piece, read_piece
 from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.sources import Source
-from cpfe_ray.steps.one_platform import summary_memory
 from cpfe_ray.storage.location import Location
 from tests.isolation import keep_ray_on_loopback
 from tests.support import text_frame, work

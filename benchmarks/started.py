@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpfe_ray.model.load import load_tokenizer
 from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, taken
-from cpfe_ray.model.transformer import Transformer
+from cpfe_ray.model.transformers.load import load_tokenizer
+from cpfe_ray.model.transformers.transformer import Transformer
 
 
 @dataclass(frozen=True)

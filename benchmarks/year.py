@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks.common import timed
 from benchmarks.simulated import Population, taken, trials
 from cpfe_ray import CPFEProtocol
-from cpfe_ray.report import history, index
-from cpfe_ray.result import past
+from cpfe_ray.report.history import changes, index
+from cpfe_ray.result import manifest
 from cpfe_ray.stats.shifts import shifts
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -38,7 +38,7 @@ def night(day: int) -> dict:
         both = {key: np.concatenate([each[key] for each in blocks]) for key in blocks[0]}
         data[name] = taken(both, start % ROWS + np.arange(ROWS))
     report = CPFEProtocol(data, "reference", n_boot=64, name="production").run()
-    return past.for_manifest(report._document)
+    return manifest.for_manifest(report._document)
 
 
 def noise_alone(number: int) -> dict[str, bool]:
@@ -56,13 +56,13 @@ def noise_alone(number: int) -> dict[str, bool]:
 def main(folder: Path) -> None:
     output = Location.parse(folder)
     with ProcessPoolExecutor() as pool:
-        for day, manifest in enumerate(pool.map(night, range(DAYS))):
+        for day, headline in enumerate(pool.map(night, range(DAYS))):
             run_id = f"{date(2026, 1, 1) + timedelta(day):%Y%m%d}T020000.000000Z-000000"
-            runs.finish_run(output / "runs" / run_id, {}, manifest)
+            runs.finish_run(output / "runs" / run_id, {}, headline)
     seconds, _ = timed(lambda: index.refresh_index(output), 3)
     size = (folder / "index.html").stat().st_size
     print(f"index.html: {size / 1e6:.2f} MB (target 5), written in {seconds:.1f} s")
-    for series in history.series_of(index.history_in(output).runs):
+    for series in changes.series_of(index.history_in(output).runs):
         for change in series.changes:
             print(f"{series.platform}, day {change.at}: {change.text}")
     print(f"The truth: {VICTIM} got worse on day {WORSE_FROM}.")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from cpfe_ray.errors import InputError
 
 if TYPE_CHECKING:
-    from cpfe_ray.auditing import audit
-    from cpfe_ray.metrics import (
+    from cpfe_ray.api.audit import audit
+    from cpfe_ray.api.metrics import (
         bootstrap_macro_auc_test,
         jaccard_topk,
         macro_auc,
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         per_class_equalized_odds,
         token_saliency,
     )
-    from cpfe_ray.protocol import CPFEProtocol
+    from cpfe_ray.api.protocol import CPFEProtocol
     from cpfe_ray.report.views import CPFEReport
 
 __version__ = "0.3.0"
@@ -41,8 +41,8 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use: `--help` stays quick and `model` needs only torch and transformers.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = {"audit": "auditing", "CPFEProtocol": "protocol", "CPFEReport": "report.views"}
-    home = homes.get(name, "metrics")
+    homes = {"audit": "api.audit", "CPFEProtocol": "api.protocol", "CPFEReport": "report.views"}
+    home = homes.get(name, "api.metrics")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -9,16 +9,16 @@ from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import ExitCode, Lost, listed
-from cpfe_ray.report import terminal
+from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result.schema import Document
+from cpfe_ray.steps.check_decisions import checked_decisions
 from cpfe_ray.steps.conclude import conclude, exit_code
 from cpfe_ray.steps.draw import draw
 from cpfe_ray.steps.dry_run import dry_run
-from cpfe_ray.steps.keep import Kept, keep
-from cpfe_ray.steps.own_decisions import checked_decisions
 from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plan
 from cpfe_ray.steps.read import Read, read
+from cpfe_ray.steps.save_rows import Kept, keep
 from cpfe_ray.steps.score import Scored, score
 from cpfe_ray.steps.stratify import stratify, unverified
 from cpfe_ray.steps.summarise import summarise

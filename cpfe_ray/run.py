@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from cpfe_ray import arguments
 from cpfe_ray.errors import ExitCode, InputError, JobError, first_line
 from cpfe_ray.garbage import rarely_collected
-from cpfe_ray.scratch import scratch
+from cpfe_ray.storage.scratch import scratch
 
 _WORST_FIRST = (
     ExitCode.BROKE,
@@ -72,7 +72,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     from cpfe_ray import job  # here, so that --help needs none of it
     from cpfe_ray.config import JobConfig, without_unset
     from cpfe_ray.redaction import redact
-    from cpfe_ray.report import terminal
+    from cpfe_ray.report.console import terminal
     from cpfe_ray.steps.plan import Sweep
 
     run = HydraConfig.get()
@@ -101,7 +101,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
 
 
 def _brings_data(values: dict[str, Any]) -> bool:
-    from cpfe_ray.data.sources import looks_like_path
+    from cpfe_ray.data.discover.sources import looks_like_path
 
     platform = values["platform"]
     entries = [values["reference"], *(platform if isinstance(platform, list) else [platform])]
@@ -109,7 +109,7 @@ def _brings_data(values: dict[str, Any]) -> bool:
 
 
 def _explain(error: Exception) -> ExitCode:
-    from cpfe_ray.report import terminal
+    from cpfe_ray.report.console import terminal
 
     if os.environ.get(_DEBUG):
         for line in "".join(traceback.format_exception(error)).splitlines():

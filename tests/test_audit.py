@@ -20,7 +20,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 
-from cpfe_ray import CPFEProtocol, CPFEReport, InputError, audit, auditing
+from cpfe_ray import CPFEProtocol, CPFEReport, InputError, audit
+from cpfe_ray.api.audit import _cluster
 from cpfe_ray.config import Cluster
 from tests.support import (
     CLASSES,
@@ -279,7 +280,7 @@ def test_a_clusters_name_means_what_it_does_to_the_command():
     for file in (ROOT / "conf/cluster").iterdir():
         with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
             composed = compose("config", [f"cluster={file.stem}"]).cluster
-        assert Cluster(**auditing._cluster(file.stem)) == Cluster(**OmegaConf.to_object(composed))
+        assert Cluster(**_cluster(file.stem)) == Cluster(**OmegaConf.to_object(composed))
 
 
 def test_repeated_texts_and_decisions_are_warned_of():

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import counted, listed
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import NoPass, Notice
 from cpfe_ray.result import schema
 from cpfe_ray.stats.summary import Summary
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cpfe_ray.axes.pair import Pair
-from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import counted
+from cpfe_ray.notice import NoPass
 from cpfe_ray.result.schema import Action, Status
 from cpfe_ray.stats import rows_needed
 from cpfe_ray.stats.intervals import Interval

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from cpfe_ray import axes, doubtful
+from cpfe_ray import axes
 from cpfe_ray.axes import assumptions, attribution, suspicions
 from cpfe_ray.axes.advice import advise, more_rows
 from cpfe_ray.axes.axis import Assessment
@@ -13,10 +13,10 @@ from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.performance import performance
 from cpfe_ray.axes.refits import fix_of
 from cpfe_ray.axes.regression import Regression
+from cpfe_ray.baseline.comparison import Absent, Met, Paired, Unpaired
 from cpfe_ray.config import Settings
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import Notice, as_warning, blocking, overridden
 from cpfe_ray.result import schema
-from cpfe_ray.result.baseline import Absent, Met, Paired, Unpaired
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.tokens import ClassTokens
 
@@ -134,7 +134,7 @@ def pairs(
             each.versus,
             each.anchor,
             max((side.round for side in sides if side.round), default=None),
-            [doubt for side in sides for doubt in doubtful.blocking(side.notices, side.as_given)],
+            [doubt for side in sides for doubt in blocking(side.notices, side.as_given)],
         )
     return found
 
@@ -185,10 +185,10 @@ def _platform(
         attribution=by_class or None,
         intake=intake,
         sampling=assumptions.sampling(summary),
-        warnings=[doubtful.as_warning(each, evidence.as_given) for each in evidence.notices],
+        warnings=[as_warning(each, evidence.as_given) for each in evidence.notices],
         rows=evidence.rows,
-        as_given=doubtful.overridden(evidence.notices, evidence.as_given),
-        doubts=[each.kind for each in doubtful.blocking(evidence.notices, evidence.as_given)],
+        as_given=overridden(evidence.notices, evidence.as_given),
+        doubts=[each.kind for each in blocking(evidence.notices, evidence.as_given)],
         round=pair.round or 1,
         **{key: value for each in assessed for key, value in each.own.items()},
     )

@@ -9,7 +9,7 @@ from cpfe_ray.axes.axis import Assessment
 from cpfe_ray.axes.checks import Outlook
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.data.labels import LabelMatcher
+from cpfe_ray.data.validate.labels import LabelMatcher
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.notice import Notice
 

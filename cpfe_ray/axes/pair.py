@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from cpfe_ray.baseline.comparison import Met, Paired, Unpaired
 from cpfe_ray.config import Settings
-from cpfe_ray.doubtful import NoPass
 from cpfe_ray.errors import listed
-from cpfe_ray.result.baseline import Met, Paired, Unpaired
+from cpfe_ray.notice import NoPass
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.summary import Summary, common_classes
 from cpfe_ray.stats.tokens import ClassTokens

@@ -20,9 +20,9 @@ from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.regression_findings import against_baseline, broken_and_fixed
 from cpfe_ray.axes.unpaired import Measures
 from cpfe_ray.axes.verdict import judge, not_evaluated
+from cpfe_ray.baseline.comparison import Absent, Paired, Unpaired
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.result.baseline import Absent, Paired, Unpaired
 from cpfe_ray.result.schema import MEASURES, Comparison, Delta, Document, Versus
 from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.summary import common_classes, has_sound_auc_error

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
-from cpfe_ray.doubtful import DoubtfulInput
 from cpfe_ray.errors import counted, listed
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import DoubtfulInput, Notice
 from cpfe_ray.result.schema import Intake
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.summary import Summary

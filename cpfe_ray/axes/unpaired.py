@@ -7,7 +7,7 @@ import numpy as np
 
 from cpfe_ray.axes.pair import Pair
 from cpfe_ray.axes.performance import headline
-from cpfe_ray.result.baseline import Unpaired
+from cpfe_ray.baseline.comparison import Unpaired
 from cpfe_ray.result.schema import Estimate
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval

@@ -12,7 +12,7 @@ from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.cluster.staging import staged
 from cpfe_ray.config import Cluster
-from cpfe_ray.data.sources import Held
+from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
@@ -45,7 +45,7 @@ def refuse_client(options: Cluster, reason: str) -> None:
         )
 
 
-def first_rows(dataset: Held, options: Cluster) -> pa.Table:
+def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
     """Before there is an executor, whose Ray this will be."""
     session.connect(options)
     from cpfe_ray.cluster import given_datasets

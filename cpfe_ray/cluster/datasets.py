@@ -12,7 +12,7 @@ import ray.data
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow
-from cpfe_ray.cluster.patience import Patience
+from cpfe_ray.cluster.node_wait import Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.cluster.supervisor import Supervisor, supervised

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from cpfe_ray.data.sources import Held
+from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import JobError
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.storage.location import Location
 
 Task = Any  # stands for a result to come, also as an argument of a later task
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Crash(JobError):
@@ -42,6 +44,11 @@ class Executor(Protocol):
     staging: Location  # where workers leave rows for one another
     timings: list[Timing]
 
+    @property
+    def shares_disk(self) -> bool:
+        """Return whether the workers are sure to see the files on the driver's own disk."""
+        return self.name != "existing"
+
     def start(self) -> None:
         """Comes before all that follows, and may come more than once."""
 
@@ -53,7 +60,7 @@ class Executor(Protocol):
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
         """In any order."""
 
-    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: Held) -> Iterator[Done]:
+    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
         """In the Dataset's order."""
 
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
@@ -73,3 +80,18 @@ class Executor(Protocol):
 
     def result(self, task: Task) -> Any:
         return self.next_done([task]).result
+
+    def gather(
+        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str
+    ) -> Iterator[Result]:
+        """Run `step` on every item in parallel, and yield the results in the items' order.
+
+        If a worker crashes, the JobError says "<doing> broke", with the cause.
+        """
+        if items:
+            self.start()
+        tasks = [self.submit(step, item) for item in items]
+        try:
+            yield from map(self.result, tasks)
+        except Crash as crash:
+            raise JobError(f"{doing} broke: {crash}.") from None

@@ -11,23 +11,23 @@ import ray.data
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure
 from cpfe_ray.cluster.executor import Crash, Done
-from cpfe_ray.cluster.patience import Patience
+from cpfe_ray.cluster.node_wait import Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.supervisor import supervised
 from cpfe_ray.config import Cluster
-from cpfe_ray.data.sources import Held
-from cpfe_ray.data.table import BATCH_ROWS
-from cpfe_ray.data.typed import BEFORE_CHANGES
+from cpfe_ray.data.discover.sources import TableObject
+from cpfe_ray.data.formats.arrow import BEFORE_CHANGES
+from cpfe_ray.data.formats.table import BATCH_ROWS
 from cpfe_ray.errors import CodeError, InputError, JobError
-from cpfe_ray.imports import cause_of
+from cpfe_ray.user_code import cause_of
 
 
-def first_rows(held: Held, options: Cluster) -> pa.Table:
+def first_rows(held: TableObject, options: Cluster) -> pa.Table:
     with _opened(held, options) as dataset:
         return dataset.take_batch(BATCH_ROWS, batch_format="pyarrow")
 
 
-def mapped(step: Callable[[pa.Table], Any], held: Held, options: Cluster) -> Iterator[Done]:
+def mapped(step: Callable[[pa.Table], Any], held: TableObject, options: Cluster) -> Iterator[Done]:
     with _opened(held, options) as dataset, supervised() as supervisor:
         metadata = _metadata(dataset)
 
@@ -56,7 +56,7 @@ def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
 
 
 @contextmanager
-def _opened(held: Held, options: Cluster) -> Iterator[Any]:
+def _opened(held: TableObject, options: Cluster) -> Iterator[Any]:
     """Whatever goes wrong with the Dataset is raised as an InputError."""
     resources.check_capacity(options, has_model=False)
     configure(ray.data.DataContext.get_current(), STALL_SECONDS + options.wait_s)

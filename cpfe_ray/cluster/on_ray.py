@@ -8,8 +8,8 @@ import pyarrow as pa
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
 from cpfe_ray.config import Cluster
-from cpfe_ray.data.sources import Held
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.data.discover.sources import TableObject
+from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.storage.location import Location
 
 
@@ -55,7 +55,7 @@ class OnRay(Executor):
 
         return datasets.mapped(step, items, self._options)
 
-    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: Held) -> Iterator[Done]:
+    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
         from cpfe_ray.cluster import given_datasets
 
         return given_datasets.mapped(step, dataset, self._options)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, first_line
-from cpfe_ray.scratch import scratch
+from cpfe_ray.storage.scratch import scratch
 
 # Ray reads these when it is imported.
 _QUIET = {

@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 from cpfe_ray.errors import first_line
-from cpfe_ray.owner import is_running, this_process
-from cpfe_ray.report import terminal
-from cpfe_ray.scratch import scratch
+from cpfe_ray.report.console import terminal
 from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.owner import is_running, this_process
+from cpfe_ray.storage.scratch import scratch
 
 LEASE = "lease"
 _RENEWAL_SECONDS, _LEASE_SECONDS = 60, 900

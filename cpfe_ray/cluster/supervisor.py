@@ -21,7 +21,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash
-from cpfe_ray.cluster.patience import POLL_SECONDS, Patience
+from cpfe_ray.cluster.node_wait import POLL_SECONDS, Patience
 from cpfe_ray.cluster.register import Register
 from cpfe_ray.errors import JobError
 

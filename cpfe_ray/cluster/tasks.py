@@ -7,7 +7,7 @@ import ray
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Done, Task
-from cpfe_ray.cluster.patience import POLL_SECONDS, Patience
+from cpfe_ray.cluster.node_wait import POLL_SECONDS, Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.config import Cluster
 
@@ -15,6 +15,10 @@ from cpfe_ray.config import Cluster
 class _Result(NamedTuple):
     value: Any
     node: str
+
+
+def _name(step: Callable[..., Any]) -> str:
+    return getattr(step, "func", step).__name__
 
 
 def _call(step: Callable[..., Any], arguments: Sequence[Any]) -> Any:
@@ -37,14 +41,14 @@ def submit(
     where = off_gpu_nodes(options, memory) | {
         "scheduling_strategy": "SPREAD" if spread else "DEFAULT"
     }
-    task: Any = _one.options(name=step.__name__, memory=memory, **where)
+    task: Any = _one.options(name=_name(step), memory=memory, **where)
     return task.remote(step, *arguments)
 
 
 def submit_pair(
     step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int
 ) -> Any:
-    task: Any = _pair.options(name=step.__name__, memory=memory, **off_gpu_nodes(options, memory))
+    task: Any = _pair.options(name=_name(step), memory=memory, **off_gpu_nodes(options, memory))
     return task.remote(step, *arguments)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cpfe_ray.doubtful import DoubtfulInput, refusal
 from cpfe_ray.errors import CodeError, InputError, RowError, quoted
+from cpfe_ray.notice import DoubtfulInput, refusal
 from cpfe_ray.redaction import redact
 
 

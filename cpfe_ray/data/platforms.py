@@ -2,25 +2,37 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.data import cells, hints
-from cpfe_ray.data.columns import Form
+from cpfe_ray.data.discover.sources import Listing, Source
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.reading import KEEP_WHOLE, NO_ROWS, Part, Parts
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.sheet import Entry
-from cpfe_ray.data.sources import Listing, Source
 from cpfe_ray.data.tally import MANY_UNLABELLED, Tally
-from cpfe_ray.doubtful import NoPass, as_warning, refusing
+from cpfe_ray.data.validate import cells, unnamed_columns
+from cpfe_ray.data.validate.columns import Form
+from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import NoPass, Notice, as_warning, refusing
 from cpfe_ray.stats.predictions import DecisionRule
 from cpfe_ray.stats.sampling import clearly_other_share
+
+
+class Entry(NamedTuple):
+    """One row of the file that to_label writes."""
+
+    platform: str
+    id: str
+    text: str | None
+    label: str  # as typed; empty where it is not filled in
+    stratum: str
+    stratum_rows: int
+    round: int
+    row: int = 0  # in the file that it was read from
 
 
 @dataclass(frozen=True)
@@ -174,7 +186,11 @@ def _joined(
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.left_out.items())
         problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
         return Failure(name, str(listing.source.origin), problem)
-    found = [*tally.notices.values(), *hints.notices(tally.marks, tally.staged), *listing.notices]
+    found = [
+        *tally.notices.values(),
+        *unnamed_columns.notices(tally.marks, tally.staged),
+        *listing.notices,
+    ]
     rule = rules.positive.rule
     column = f"The {quoted(form.predicted)} column"
     found += tally.own_predictions.doubts(column, rules.classes, rule.positive)

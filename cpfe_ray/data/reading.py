@@ -9,20 +9,20 @@ from typing import Any
 import pyarrow as pa
 
 from cpfe_ray.config import MAX_PLATFORMS, FileOptions
-from cpfe_ray.data import scores
-from cpfe_ray.data.checking import Cells, checked_rows
-from cpfe_ray.data.columns import Form, find_layout
+from cpfe_ray.data.discover.folders import partitions
+from cpfe_ray.data.discover.sources import File, Source
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.folders import partitions
-from cpfe_ray.data.formats import open_table
-from cpfe_ray.data.labels import LabelMatcher, check_classes, numbered_classes, spelling
+from cpfe_ray.data.formats.arrow import table_in_memory
+from cpfe_ray.data.formats.files import open_table
+from cpfe_ray.data.formats.table import Coding, Table, column_key
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard, ShardWriter
-from cpfe_ray.data.sources import File, Source
 from cpfe_ray.data.splitting import by_platform
-from cpfe_ray.data.table import Coding, Table, column_key
 from cpfe_ray.data.tally import Tally
-from cpfe_ray.data.typed import table_in_memory
+from cpfe_ray.data.validate import scores
+from cpfe_ray.data.validate.checking import Cells, checked_rows
+from cpfe_ray.data.validate.columns import Form, find_layout
+from cpfe_ray.data.validate.labels import LabelMatcher, check_classes, numbered_classes, spelling
 from cpfe_ray.errors import InputError
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.location import Location

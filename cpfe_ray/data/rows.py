@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.data import ids, sampling
+from cpfe_ray.data.validate import design_columns, ids
 
 SCHEMA = pa.schema(
     {
@@ -29,8 +29,8 @@ SCHEMA = pa.schema(
 # The columns that a `columns.<name>` setting brings in, and what checks and converts their cells.
 OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {
     "id": ids.checked,
-    "weight": sampling.weights,
-    "group": sampling.groups,
+    "weight": design_columns.weights,
+    "group": design_columns.groups,
 }
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cpfe_ray.data.positive import Positive
+from cpfe_ray.data.validate.positive import Positive
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import MAX_PLATFORMS
-from cpfe_ray.data import cells
-from cpfe_ray.data.checking import Cells
+from cpfe_ray.data.validate import cells
+from cpfe_ray.data.validate.checking import Cells
 
 # Checking a few rows costs as much as checking this many, so batches wait until each platform has.
 _ROWS_A_PLATFORM = 1024

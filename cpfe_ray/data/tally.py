@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cpfe_ray.config import MAX_PLATFORM_ROWS, MAX_SLICE_VALUES
-from cpfe_ray.data.hints import Marks
-from cpfe_ray.data.own_predictions import OwnPredictions
+from cpfe_ray.data.validate.own_predictions import OwnPredictions
+from cpfe_ray.data.validate.unnamed_columns import Marks
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from cpfe_ray.errors import InputError, RowError, counted, quoted
-from cpfe_ray.imports import USERS_ERRORS, cause_of, imported
 from cpfe_ray.model.protocol import Head, Inputs, Model, Text, head_classes
 from cpfe_ray.stats.scores import as_array, check_scores
+from cpfe_ray.user_code import USERS_ERRORS, cause_of, imported
 
 _TEXTS_A_CALL = 256  # each call that returns shows that a slow model is alive
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.escapes import visible_json
-from cpfe_ray.report import terminal
-from cpfe_ray.report.html import Example, render_report
-from cpfe_ray.report.index import refresh_index
-from cpfe_ray.report.markdown import render_markdown
+from cpfe_ray.report.console import terminal
+from cpfe_ray.report.history.index import refresh_index
+from cpfe_ray.report.run.html import Example, render_report
+from cpfe_ray.report.run.markdown import render_markdown
 from cpfe_ray.report.tables import metrics_csv
-from cpfe_ray.result import past
+from cpfe_ray.result import manifest
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -30,7 +30,7 @@ def publish(
         "metrics.csv": metrics_csv(document),
     }
     checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
-    runs.finish_run(run, {**checksums, **written}, past.for_manifest(document))
+    runs.finish_run(run, {**checksums, **written}, manifest.for_manifest(document))
     stored = f"The report is stored in {run}, but the index does not list it yet"
     try:
         refresh_index(run.parent.parent)

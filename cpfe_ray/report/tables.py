@@ -7,7 +7,7 @@ from typing import Any
 
 from cpfe_ray.escapes import visible
 from cpfe_ray.result.accessors import class_rates, headline_row, status_row, versus_row
-from cpfe_ray.result.past import Run
+from cpfe_ray.result.manifest import Run
 from cpfe_ray.result.schema import ClassEquity, Document, Platform
 from cpfe_ray.storage.runs import run_time
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from cpfe_ray.baseline.comparison import Baseline
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.escapes import visible
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.first_screen import FirstScreen
-from cpfe_ray.report.html import Example, render_report
-from cpfe_ray.report.index import check_output
+from cpfe_ray.report.history.index import check_output
 from cpfe_ray.report.publish import publish
+from cpfe_ray.report.run.first_screen import FirstScreen
+from cpfe_ray.report.run.html import Example, render_report
 from cpfe_ray.result import migrations, rows
 from cpfe_ray.result.accessors import Result
-from cpfe_ray.result.baseline import Baseline
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import remains, runs
 from cpfe_ray.storage.location import Location

@@ -312,7 +312,7 @@ class Provenance(Record):
     model: ModelUsed | None = None
     stages: list[Timing] = []
     executor: Literal["in_process", "embedded", "existing"] | None = None  # None in the library
-    former_fingerprint: str | None = None  # the reference's, as version 0.1 defined it
+    former_fingerprint: str | None = None  # no longer set; runs of format 2 have it
     baseline_run: str | None = None  # its id, if it was stored
     continues_series: bool = False  # its baseline setting was its own name
 

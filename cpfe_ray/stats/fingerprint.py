@@ -4,7 +4,6 @@ A row is its label and its content: the text's hash where a model scores it, or 
 """
 
 import hashlib
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -32,19 +31,3 @@ def _mixed(state: np.ndarray) -> np.ndarray:
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> 31)
-
-
-def former_of_files(parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> str:
-    """What version 0.1's job stored for these labels and contents. The index joins runs by it."""
-    labels, contents = hashlib.sha256(), hashlib.sha256()
-    for label, content in parts:
-        labels.update(label.tobytes())
-        contents.update(content.tobytes())
-    return hashlib.sha256(labels.digest() + contents.digest()).hexdigest()
-
-
-def former_of_arrays(sorted_labels: np.ndarray, sorted_scores: np.ndarray) -> str:
-    """The same for its library."""
-    digest = hashlib.sha256(sorted_labels.data)
-    digest.update(sorted_scores.data)
-    return digest.hexdigest()

@@ -4,16 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from cpfe_ray.baseline import series
+from cpfe_ray.baseline.comparison import Baseline
 from cpfe_ray.config import JobConfig
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.doubtful import refusing
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.notice import refusing
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.index import History, history_in
+from cpfe_ray.report.history.index import History, history_in
 from cpfe_ray.report.views import CPFEReport, as_baseline
-from cpfe_ray.result import series
-from cpfe_ray.result.baseline import Baseline
-from cpfe_ray.result.past import Run
+from cpfe_ray.result.manifest import Run
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 

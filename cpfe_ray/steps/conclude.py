@@ -7,12 +7,12 @@ from cpfe_ray.axes.compare import compare
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import ExitCode
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import Document, FailedPlatform, KeptRows, Provenance
 from cpfe_ray.result.versions import versions
-from cpfe_ray.steps.keep import Kept
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import Read
+from cpfe_ray.steps.save_rows import Kept
 from cpfe_ray.steps.score import Scored
 from cpfe_ray.steps.summarise import Summarised
 
@@ -35,7 +35,6 @@ def conclude(
             *kept.timings,
         ],
         executor=executor.name,
-        former_fingerprint=summarised.former_fingerprint,
         baseline_run=baseline.run_id if baseline else None,
         continues_series=bool(plan.comparing and plan.comparing.continues_series),
     )

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.axes import allocation
 from cpfe_ray.axes.compare import Evidence, pairs
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.config import Settings
-from cpfe_ray.data import cells, sheet
-from cpfe_ray.data.labels import LabelMatcher
-from cpfe_ray.data.sheet import Entry, Sheet
+from cpfe_ray.data.platforms import Entry
+from cpfe_ray.data.validate import cells
+from cpfe_ray.data.validate.labels import LabelMatcher
 from cpfe_ray.errors import InputError, JobError, counted, listed
+from cpfe_ray.labelling import allocation, sheet
+from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.report.tables import to_csv
 from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.stratify import Strata
@@ -70,7 +71,7 @@ def draw(
     columns = [name for name in sheet.COLUMNS if has_texts or name != "text"]
     file = to_label_file(run)
     # Excel takes a CSV for UTF-8 only if it starts with this mark.
-    file.write("\ufeff".encode() + to_csv([entry.cells() for entry in entries], columns))
+    file.write("\ufeff".encode() + to_csv([sheet.cells_of(entry) for entry in entries], columns))
     return (
         f"To label: {counted(len(new), 'row')}"
         + ", which is all that are left" * (len(new) < how.rows)

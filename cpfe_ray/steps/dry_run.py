@@ -3,14 +3,14 @@
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
 from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
-from cpfe_ray.report import terminal
-from cpfe_ray.scratch import scratch
+from cpfe_ray.report.console import terminal
 from cpfe_ray.steps.join import strangers
-from cpfe_ray.steps.oversights import oversights, sharing_rows
 from cpfe_ray.steps.read import Inputs, read_all, sort_out
 from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.scratch import scratch
 
 
 def dry_run(inputs: Inputs) -> ExitCode:

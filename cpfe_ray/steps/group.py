@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.cluster.executor import Crash, Executor
-from cpfe_ray.data import cells, sampling
+from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.doubtful import NoPass
+from cpfe_ray.data.validate import cells, design_columns
 from cpfe_ray.errors import JobError, quoted
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import NoPass, Notice
 from cpfe_ray.stats.summary import MIN_GROUPS
-from cpfe_ray.steps.one_platform import too_large
 
 _KIND = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}  # of notice, by column
 # With fewer repeats than this count or this share of the rows, intervals are barely affected.
@@ -123,7 +122,7 @@ def _hashes(table: pa.Table, column: str) -> np.ndarray:
     if column not in table.column_names:  # some of a folder's files may lack it
         return np.full(len(table), cells.EMPTY_TEXT)
     given = table[column].combine_chunks()
-    return given.to_numpy().copy() if column == "text_hash" else sampling.group_hashes(given)
+    return given.to_numpy().copy() if column == "text_hash" else design_columns.group_hashes(given)
 
 
 def _with_groups(shard: Shard, column: str) -> Shard:

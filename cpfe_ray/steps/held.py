@@ -6,12 +6,12 @@ from functools import partial
 import pyarrow as pa
 
 from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.data.discover.sources import Source, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.reading import Parts, Piece, after_rows, read_piece, rows_read
 from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.sources import Held, Source
 from cpfe_ray.errors import InputError
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.storage.location import Location
 
 
@@ -19,7 +19,7 @@ def read_held(
     source: Source, rules: Rules, folder: Location, executor: Executor, progress: Progress
 ) -> list[Parts]:
     held = source.origin
-    assert isinstance(held, Held)
+    assert isinstance(held, TableObject)
     if not held.is_dataset:
         parts = read_piece(source, Piece.in_memory(held, held.rows), rules, folder)
         progress.advance(rows_read(parts), steps=1)

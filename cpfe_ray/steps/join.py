@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.joining import joined
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.sheet import Sheet
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.labelling.joining import joined
+from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.notice import Notice
 
 

@@ -10,27 +10,27 @@ from typing import Any, NamedTuple
 from cpfe_ray.axes.gates import settled
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
+from cpfe_ray.data.discover.selection import choose_sources
+from cpfe_ray.data.discover.sources import Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.formats import plain_size
-from cpfe_ray.data.labels import check_classes, class_order, numbered_classes
-from cpfe_ray.data.positive import Positive
+from cpfe_ray.data.formats.files import plain_size
 from cpfe_ray.data.reading import Piece, classes_in
 from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.sheet import Sheet
-from cpfe_ray.data.sources import Held, Listing, Source
+from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
+from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
-from cpfe_ray.report.index import check_output
+from cpfe_ray.report.history.index import check_output
 from cpfe_ray.report.views import CPFEReport
 from cpfe_ray.result.schema import PRECOMPUTED
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.model_kinds import model_of
 from cpfe_ray.steps.baseline import Comparing, comparing
-from cpfe_ray.steps.cached import Outputs
 from cpfe_ray.steps.draw import Drawing
-from cpfe_ray.steps.keep import Keeping
-from cpfe_ray.steps.models import model_of
 from cpfe_ray.steps.read import Inputs
-from cpfe_ray.steps.selection import choose_sources
+from cpfe_ray.steps.save_rows import Keeping
 from cpfe_ray.steps.summarise import Statistics
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
@@ -65,7 +65,7 @@ NO_SWEEP = Sweep()
 def make_plan(
     config: JobConfig,
     live: Any = None,
-    frames: Mapping[str, Held] = {},
+    frames: Mapping[str, TableObject] = {},
     baseline: CPFEReport | None = None,
     sweep: Sweep = NO_SWEEP,
 ) -> Plan:
@@ -190,7 +190,7 @@ def _classes_of_scores(listings: Sequence[Listing | Failure], cluster: Cluster) 
 
 def _classes_in(listing: Listing, cluster: Cluster) -> list[str] | Failure:
     source, held = listing.source, listing.source.origin
-    if not isinstance(held, Held):
+    if not isinstance(held, TableObject):
         return classes_in(source, Piece.of_file(listing.files[0], source.options))
     try:
         rows = first_rows(held, cluster) if held.is_dataset else held.rows

@@ -6,23 +6,23 @@ from functools import partial
 from typing import NamedTuple
 
 from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.cluster.memory import too_large
+from cpfe_ray.data.discover.sources import File, Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
 from cpfe_ray.data.reading import Parts, Piece, read_piece, rows_read
+from cpfe_ray.data.roster import Roster
 from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.sheet import Sheet
-from cpfe_ray.data.sources import File, Held, Listing, Source
+from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
 from cpfe_ray.errors import InputError, JobError, quoted
+from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.notice import Notice
-from cpfe_ray.report import terminal
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.report.console import terminal
+from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.steps.group import group
 from cpfe_ray.steps.held import read_held
 from cpfe_ray.steps.join import check_any_to_draw, join, strangers
-from cpfe_ray.steps.one_platform import too_large
-from cpfe_ray.steps.oversights import oversights, sharing_rows
-from cpfe_ray.steps.roster import Roster
 from cpfe_ray.steps.stratify import unlabelled
 from cpfe_ray.storage.location import Location
 
@@ -80,7 +80,8 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
         executor.start()
     with Progress("Ingest", "rows") as progress:
         progress.start(
-            len(files) + sum(isinstance(each.source.origin, Held) for each in listings), "tables"
+            len(files) + sum(isinstance(each.source.origin, TableObject) for each in listings),
+            "tables",
         )
         parts = _read_files(here, there, inputs.rules, executor, progress)
         in_order = (parts[file.folder] for file in files)
@@ -89,7 +90,7 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
                 results.append(listing)
                 continue
             own = [next(in_order) for _ in listing.files]
-            if isinstance(listing.source.origin, Held):
+            if isinstance(listing.source.origin, TableObject):
                 folder = executor.staging / f"held-{index}"
                 own = read_held(listing.source, inputs.rules, folder, executor, progress) + own
             results += platforms_of(listing, own, inputs.rules)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from cpfe_ray.cluster.executor import Crash, Done, Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.roster import Roster
 from cpfe_ray.errors import JobError, counted
 from cpfe_ray.model.protocol import Model
 from cpfe_ray.notice import Notice
-from cpfe_ray.report import terminal
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.report.console import terminal
+from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import ModelUsed, Timing
-from cpfe_ray.steps.cached import Outputs, Work, missing_work
-from cpfe_ray.steps.model_flow import flow_of
-from cpfe_ray.steps.roster import Roster
+from cpfe_ray.scoring.cached import Outputs, Work, missing_work
+from cpfe_ray.scoring.flow import flow_of
 from cpfe_ray.storage.location import Location
 
 _FRUITLESS_ATTEMPTS = 3

@@ -8,16 +8,15 @@ import numpy as np
 
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.labels import spelling
 from cpfe_ray.data.platforms import Drawn, PlatformRows
-from cpfe_ray.data.sampling import unseen_classes
-from cpfe_ray.doubtful import DoubtfulInput
+from cpfe_ray.data.validate.design_columns import unseen_classes
+from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import JobError, listed
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import DoubtfulInput, Notice
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.scored_rows import ScoredRows
 from cpfe_ray.stats.agreement import are_unrelated
 from cpfe_ray.stats.predictions import EMPTY
-from cpfe_ray.steps.cached import Outputs
-from cpfe_ray.steps.scored_rows import ScoredRows
 
 _FLIPS = 0.005  # of the predictions, which the same model may change from one device to another
 _NEXT = "to_label=N picks rows to label, and labels=FILE reads them back"

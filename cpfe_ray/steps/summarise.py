@@ -8,15 +8,16 @@ import numpy as np
 
 from cpfe_ray.axes.compare import Evidence
 from cpfe_ray.cluster.executor import Crash, Executor, Task
+from cpfe_ray.cluster.memory import memory_for, replicate_memory
 from cpfe_ray.config import Attribution, Settings
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, listed, quoted
-from cpfe_ray.report.progress import Progress
+from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result import schema
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.texts import TextSummary, gather_texts, summarise_texts
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.steps import one_platform
-from cpfe_ray.steps.cached import Outputs
-from cpfe_ray.steps.texts import TextSummary, gather_texts, summarise_texts
 
 _CELLS_PER_CHUNK = 4e9  # rows x classes x replicates: a few seconds, and little to redo
 
@@ -34,7 +35,6 @@ class Statistics:
 @dataclass(frozen=True)
 class Summarised:
     evidence: dict[str, Evidence]
-    former_fingerprint: str
     timings: list[schema.Timing]
 
 
@@ -57,10 +57,9 @@ def summarise(
     """`platforms` starts with the reference."""
     with Progress("Summarise", "replicates") as progress:
         progress.start(sum(platform.is_plain for platform in platforms) * how.settings.n_boot)
-        former = executor.submit(one_platform.former_fingerprint, platforms[0])
         evidence = _evidence_of_all(platforms, outputs, how, executor, progress)
     in_order = {platform.name: evidence[platform.name] for platform in platforms}
-    return Summarised(in_order, executor.result(former), [progress.record()])
+    return Summarised(in_order, [progress.record()])
 
 
 def _evidence_of_all(
@@ -112,7 +111,7 @@ def _submit(
     executor: Executor,
 ) -> _Tasks:
     size, settings = (platform.tally.rows, how.n_classes), how.settings
-    memory = one_platform.memory_for(platform, how.n_classes)
+    memory = memory_for(platform, how.n_classes)
     summary, ranking = executor.submit_pair(
         one_platform.summarise_platform,
         platform,
@@ -131,7 +130,7 @@ def _submit(
     chunks = how.replicate_chunks or max(
         least_chunks, math.ceil(math.prod(size) * settings.n_boot / _CELLS_PER_CHUNK)
     )
-    each = one_platform.replicate_memory(*size)
+    each = replicate_memory(*size)
     replicates = [
         executor.submit(replicate_aucs, ranking, settings.seed, part, memory=each, spread=True)
         for part in split_replicates(settings.n_boot, chunks)

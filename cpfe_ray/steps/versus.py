@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from cpfe_ray.baseline.comparison import Absent, Counterpart, Paired, Unpaired
 from cpfe_ray.cluster.executor import Crash, Executor, Task
+from cpfe_ray.cluster.memory import versus_memory
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, quoted
-from cpfe_ray.report.progress import Progress
-from cpfe_ray.result.baseline import Absent, Counterpart, Paired, Unpaired
+from cpfe_ray.report.console.progress import Progress
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.scored_rows import ScoredRows
 from cpfe_ray.steps.baseline import Comparing
-from cpfe_ray.steps.cached import Outputs
-from cpfe_ray.steps.one_platform import versus_memory
-from cpfe_ray.steps.scored_rows import ScoredRows
 from cpfe_ray.steps.summarise import Summarised
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location

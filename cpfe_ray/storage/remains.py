@@ -7,8 +7,8 @@ itself, or a mark for a run's folder. Nothing without such a file is ever delete
 import time
 from contextlib import suppress
 
-from cpfe_ray.owner import is_running
 from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.owner import is_running
 from cpfe_ray.storage.stores import PARTIAL_NAME, partial_name
 
 MANIFEST = "manifest.json"

@@ -15,8 +15,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from cpfe_ray.errors import InputError, first_line
-from cpfe_ray.owner import OWNER, this_process
 from cpfe_ray.redaction import redact
+from cpfe_ray.storage.owner import OWNER, this_process
 
 PARTIAL_NAME = re.compile(rf"\.cpfe_ray-(?P<owner>{OWNER})-(?P<subject>\w[\w.-]*)\.partial")
 _CLIENT_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")

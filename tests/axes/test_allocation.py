@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpfe_ray.axes.allocation import allocate
+from cpfe_ray.labelling.allocation import allocate
 
 
 def shares(total, labelled, left, spread):

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.cluster import memory
 from cpfe_ray.cluster.choice import Demand, runs_in_process
 from cpfe_ray.cluster.session import embedded_environment
 from cpfe_ray.config import Cluster
-from cpfe_ray.steps import one_platform
 from tests import support
 from tests.release import run_in, unpack_release
 from tests.support import CLASSES, executor_of, first_releases_numbers, numbers, rival
@@ -50,7 +50,7 @@ def test_rays_settings_are_refused_in_process(cli, score_files, setting):
 
 
 def test_a_platform_too_large_for_memory_is_refused(cli, score_files, monkeypatch):
-    monkeypatch.setattr(one_platform, "summary_memory", lambda *_: 1 << 45)
+    monkeypatch.setattr(memory, "summary_memory", lambda *_: 1 << 45)
     cli(*FILES).assert_refused("400 rows need 32768.0 GiB", "Sample the platform")
 
 

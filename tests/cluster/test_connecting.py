@@ -12,7 +12,7 @@ from ray.job_submission import JobSubmissionClient
 
 from cpfe_ray import CPFEProtocol, CPFEReport
 from cpfe_ray.config import FileOptions
-from cpfe_ray.data.sources import Source, platform_name
+from cpfe_ray.data.discover.sources import Source, platform_name
 from cpfe_ray.storage.location import Location
 from tests import support
 from tests.servers import S3_SECRET, free_ports

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from cpfe_ray import CPFEProtocol
-from cpfe_ray.cluster import session
+from cpfe_ray.cluster import memory, session
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import JobError
-from cpfe_ray.steps import one_platform, read
+from cpfe_ray.steps import read
 from tests import support
 from tests.support import CLASSES, numbers, score_frame, stored
 from tests.word_models import ExplainedWords, Words
@@ -205,11 +205,11 @@ def test_sigterm_is_an_interruption(score_files, tmp_path):
 
 @pytest.mark.timeout(120)
 def test_losing_the_only_node_large_enough_is_no_hang(cli, score_files, shared_ray, monkeypatch):
-    from cpfe_ray.cluster import patience
+    from cpfe_ray.cluster import node_wait
 
     monkeypatch.setattr(read, "too_large", lambda *_: None)  # the node was there at ingest
-    monkeypatch.setattr(one_platform, "summary_memory", lambda *_: 1 << 45)
-    monkeypatch.setattr(patience, "_GRACE_SECONDS", 1)
+    monkeypatch.setattr(memory, "summary_memory", lambda *_: 1 << 45)
+    monkeypatch.setattr(node_wait, "_GRACE_SECONDS", 1)
     outcome = cli(*EMBEDDED)
     assert outcome.code == 1
     assert "no worker node with 32768.0 GiB" in outcome.text
@@ -219,11 +219,11 @@ def test_losing_the_only_node_large_enough_is_no_hang(cli, score_files, shared_r
 def test_tasks_left_with_only_the_nodes_that_they_avoid_go_there(
     cli, score_files, shared_ray, monkeypatch
 ):
-    from cpfe_ray.cluster import patience, placement
+    from cpfe_ray.cluster import node_wait, placement
 
     at_first = [[node["NodeID"] for node in shared_ray.nodes()]]  # as if there had been another
     monkeypatch.setattr(placement, "spared_nodes", lambda *_: at_first.pop() if at_first else [])
-    monkeypatch.setattr(patience, "_GRACE_SECONDS", 1)
+    monkeypatch.setattr(node_wait, "_GRACE_SECONDS", 1)
     outcome = cli(*EMBEDDED, "n_boot=64")
     assert (outcome.code, outcome.text.count("nodes without a GPU were lost")) == (0, 1)
 

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.config import FileOptions
+from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.reading import Piece, classes_in
 from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.sources import Source
 from cpfe_ray.errors import InputError
 from cpfe_ray.steps.read import Inputs, read_all
 from cpfe_ray.storage.location import Location

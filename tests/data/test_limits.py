@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpfe_ray.data import reading, records
+from cpfe_ray.data import reading
+from cpfe_ray.data.formats import json_records
 from cpfe_ray.errors import InputError
 from tests.data import outsized
 from tests.data.support import rows_of, staged
@@ -60,16 +61,16 @@ VALUES = st.recursive(
 def test_an_array_read_in_pieces_is_what_json_reads_whole(items, indent, piece, data):
     text = json.dumps(items, indent=indent)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "_CHUNK_CHARACTERS", piece)
-        assert list(records._array(1, text[0], io.StringIO(text[1:] + "\n"))) == items
+        patch.setattr(json_records, "_CHUNK_CHARACTERS", piece)
+        assert list(json_records._array(1, text[0], io.StringIO(text[1:] + "\n"))) == items
         cut = text[: data.draw(st.integers(1, len(text) - 1))]
         for broken in (cut, f"{text}\n{text}"):
             with pytest.raises(InputError, match="not valid JSON"):
-                list(records._array(1, broken[0], io.StringIO(broken[1:])))
+                list(json_records._array(1, broken[0], io.StringIO(broken[1:])))
 
 
 def test_a_fault_far_down_an_array_has_its_line(saved, monkeypatch):
-    monkeypatch.setattr(records, "_CHUNK_CHARACTERS", 50)
+    monkeypatch.setattr(json_records, "_CHUNK_CHARACTERS", 50)
     lines = ["[", *['{"text": "a", "label": "positive"},'] * 40, '{"text" "b"},', "]"]
     (failure,) = staged(saved("\n".join(lines), "p.json"))
     assert "line 42 is not valid JSON" in str(failure)

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError, JobError
-from cpfe_ray.model.card import read_card
+from cpfe_ray.model.transformers.card import read_card
 from tests.model.support import TEXTS, started
 from tests.support import ROOT
 
@@ -69,7 +69,9 @@ def test_a_full_device_names_only_settings_that_can_help(
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr("cpfe_ray.model.scorer.device_for", lambda _: torch.device("cpu"))
+    monkeypatch.setattr(
+        "cpfe_ray.model.transformers.scorer.device_for", lambda _: torch.device("cpu")
+    )
     model = Started(read_card(str(tiny_model())), precision, gpus)
     model.model.register_forward_pre_hook(full)
     with pytest.raises(JobError) as raised:

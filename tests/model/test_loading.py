@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.card import read_card
+from cpfe_ray.model.transformers.card import read_card
 from tests.model.support import edited, plain, started
 from tests.support import DISTILBERT
 

@@ -5,9 +5,9 @@ import torch
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.card import read_card
-from cpfe_ray.model.precision import halve_body
-from cpfe_ray.model.scorer import Scorer
+from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.precision import halve_body
+from cpfe_ray.model.transformers.scorer import Scorer
 from tests.model.support import TEXTS, one_at_a_time, started, tiny_perceiver
 from tests.models import FAMILIES
 

@@ -16,7 +16,7 @@ from sklearn.metrics import precision_score, recall_score
 
 import cpfe_ray
 from cpfe_ray import CPFEProtocol, CPFEReport
-from cpfe_ray.report.markdown import render_markdown
+from cpfe_ray.report.run.markdown import render_markdown
 from tests.support import ROOT, audit, from_confusion, score_frame, simulate
 
 HOSTILE = [

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from cpfe_ray.report.history import series_of
-from cpfe_ray.report.index import history_in
+from cpfe_ray.report.history.changes import series_of
+from cpfe_ray.report.history.index import history_in
 from cpfe_ray.storage.location import Location
 from tests.support import audit, from_confusion
 

@@ -4,7 +4,7 @@ import time
 from types import SimpleNamespace
 
 from cpfe_ray import job
-from cpfe_ray.report import progress, terminal
+from cpfe_ray.report.console import progress, terminal
 
 
 def test_the_first_lines_are_the_pages(cli, score_files):

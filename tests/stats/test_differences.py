@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
-from cpfe_ray.result import matching
+from cpfe_ray.baseline import matching
 from cpfe_ray.result.schema import MEASURES
 from cpfe_ray.stats.shifts import shifts
 from tests.support import audit, from_confusion, rival, simulate

@@ -16,7 +16,7 @@ import cpfe_ray
 from cpfe_ray import CPFEProtocol, CPFEReport, InputError
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.data import shards
-from cpfe_ray.steps import keep
+from cpfe_ray.steps import save_rows
 from tests.support import (
     CLASSES,
     ROOT,
@@ -111,7 +111,7 @@ def test_a_sweep_compares_each_run_with_the_baselines_run_on_its_platform(run, c
 
 
 def test_job_and_library_give_the_same_bits_from_many_files(run, monkeypatch):
-    monkeypatch.setattr(keep, "_FILE_BYTES", 1)
+    monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 20_000)
     old = run("old").report
     assert len(list(Path("reports").glob("runs/*/rows/*"))) > 6
@@ -298,7 +298,7 @@ def test_the_margin_decides_and_a_rare_class_leaves_it_open():
 
 
 def test_broken_texts_come_first(monkeypatch):
-    monkeypatch.setattr(keep, "_FILE_BYTES", 1)
+    monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 100)
     old = pd.DataFrame({"label": [0, 1] * 20, "prob": [0.1, 0.9] * 20})
     old["text"] = [f"text {index}" for index in old.index]

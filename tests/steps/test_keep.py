@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from cpfe_ray import CPFEReport, InputError, job
 from cpfe_ray.data import shards
-from cpfe_ray.steps import keep
+from cpfe_ray.steps import save_rows
 from tests.support import CLASSES, ROOT, audit, numbers, score_frame, simulate
 from tests.word_models import Words
 
@@ -25,7 +25,7 @@ def assert_give_every_accuracy(report):
 
 
 def test_rows_are_the_evaluated_ones_with_their_ids(cli, score_files, monkeypatch):
-    monkeypatch.setattr(keep, "_FILE_BYTES", 1)
+    monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 5000)
     given = score_frame(score_files["b"])
     given.loc[1, "label"] = None
@@ -98,7 +98,7 @@ def test_a_run_that_breaks_leaves_no_rows(cli, score_files, monkeypatch, tmp_pat
 
 
 def test_examples_are_the_surest_errors_and_only_in_the_page(cli, score_files, monkeypatch):
-    monkeypatch.setattr(keep, "_FILE_BYTES", 1)
+    monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_UNIT", 500)
     side, texts = score_files["b"], np.array([f"<b>text &amp; {i}.</b>" for i in range(400)])
     score_frame(side).assign(text=texts).to_csv("b.csv")

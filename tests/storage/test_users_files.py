@@ -108,7 +108,7 @@ def test_another_machines_remains_go_once_they_are_a_day_old(
     process.kill()
     process.wait()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
-    monkeypatch.setattr("cpfe_ray.owner._machine", lambda: "0123abcd")
+    monkeypatch.setattr("cpfe_ray.storage.owner._machine", lambda: "0123abcd")
     for hours, is_kept in ((23, True), (25, False)):
         for path in leftovers(tmp_path, users_files):
             os.utime(path, (time.time() - 3600 * hours,) * 2)

@@ -1,0 +1,1 @@
+"""The library: `audit`, `CPFEProtocol`, `CPFEReport` and the single measurements."""

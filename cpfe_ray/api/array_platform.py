@@ -1,0 +1,165 @@
+"""One platform as `CPFEProtocol` takes it: a dict of arrays."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.api.arrays import (
+    checked_groupings,
+    checked_predictions,
+    checked_scores,
+    column,
+    in_order,
+    refuse_misaligned,
+)
+from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
+from cpfe_ray.data.formats.table import cell_text
+from cpfe_ray.data.validate import design_columns, ids
+from cpfe_ray.data.validate.cells import first_repeat
+from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.errors import InputError, RowError, listed, quoted
+from cpfe_ray.notice import NoPass, Notice
+from cpfe_ray.stats.census import Others
+from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, Predictions
+from cpfe_ray.stats.scores import ScoreKind
+from cpfe_ray.stats.summary import Grouping
+
+_KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
+_KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")
+_DESIGN_KEYS = r"(sample_)?weights?|group|unlabeled"  # misspellings that would bias the figures
+
+
+@dataclass(frozen=True)
+class Given:
+    predictions: Predictions
+    groupings: dict[str, Grouping]
+    ids: np.ndarray | None
+    others: Others | None
+    notices: list[Notice]
+
+    @classmethod
+    def checked(
+        cls,
+        name: str,
+        data: Mapping[str, Any],
+        classes: Sequence[str],
+        reference_columns: list[str],
+        positive: Positive,
+    ) -> "Given":
+        place = f"platform {quoted(name)}"
+        kind, scores = scores_in(name, data)
+        if "slice" in data:
+            raise InputError(f'{place} has a key "slice". Call it "slices".')
+        slices = data.get("slices", {})
+        refuse_misaligned(place, {**data, **(slices if isinstance(slices, Mapping) else {})})
+        scores = in_order(place, scores, classes, reference_columns)
+        rows = checked_predictions(place, data["y_true"], scores, kind, classes, positive.rule)
+        if rows.from_one_column and positive.one_column_refusal:
+            raise InputError(f"{place}: {positive.one_column_refusal}")
+        n, order = len(rows), rows.input_rows
+        groupings = checked_groupings(place, slices, n)
+        weights = _read(place, data, "sample_weight", n, design_columns.weights)
+        groups = _read(place, data, "groups", n, design_columns.groups)
+        notices = _unknown_keys(data, _KEYS)
+        if weights is not None or groups is not None:
+            weights, groups = (None if each is None else each[order] for each in (weights, groups))
+            rows = replace(rows, weights=weights, groups=groups).in_content_order()
+        if rows.weights is not None:
+            rows = rows.take(np.flatnonzero(rows.weights))
+            if not len(rows):
+                raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
+        others = None
+        if (pool := data.get("unlabelled")) is not None:
+            pool = pool if isinstance(pool, Mapping) else {kind: pool}
+            notices += _unknown_keys(pool, (kind, "groups"))
+            others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
+        if len(classes) > MAX_CLASSES_WITH_A_DESIGN and (others or not rows.is_plain):
+            raise InputError(f"{place}: {design_columns.too_many_classes(len(classes))}")
+        return cls(rows, groupings, _read(place, data, "ids", n, _ids), others, notices)
+
+
+def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
+    if isinstance(data, Mapping) and "y_true" in data:
+        for kind in _KINDS:
+            if data.get(kind) is not None:
+                return kind, data[kind]
+    raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')
+
+
+def _unlabelled(
+    place: str,
+    pool: Mapping[str, Any],
+    labelled: Predictions,
+    classes: Sequence[str],
+    reference_columns: list[str],
+) -> Others | None:
+    kind = labelled.kind
+    given: Any = pool.get(kind)
+    if not hasattr(given, "__len__"):
+        raise InputError(f'{place} must be {kind}, or a dict of "{kind}" and "groups".')
+    if not len(given):
+        return None
+    refuse_misaligned(place, pool)
+    given = in_order(place, given, classes, reference_columns)
+    scores = checked_scores(place, given, kind, len(classes))
+    groups = _read(place, pool, "groups", len(scores), design_columns.groups)
+    if groups is not None and labelled.groups is None:
+        raise InputError(f'{place} has "groups". Give the labelled rows theirs too.')
+    step = BLOCK_CELLS // len(classes)
+
+    def part(start: int) -> Predictions:
+        block = scores[start : start + step]
+        own = None if groups is None else groups[start : start + step]
+        labels = np.full(len(block), EMPTY)
+        return Predictions.from_scores(labels, block, kind, labelled.rule, groups=own)
+
+    starts = range(0, len(scores), step)
+    predicted = np.concatenate([np.flatnonzero(np.bincount(part(s).predicted)) for s in starts])
+    if unseen := [classes[index] for index in np.setdiff1d(predicted, labelled.predicted)]:
+        raise InputError(f"{place}: {design_columns.unseen_classes(unseen)}.")
+    return lambda: map(part, starts)
+
+
+def _read(
+    place: str,
+    data: Mapping[str, Any],
+    key: str,
+    rows: int,
+    check: Callable[[pa.Array], np.ndarray],
+) -> np.ndarray | None:
+    if data.get(key) is None:
+        return None
+    values = column(place, key, data[key], rows)
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # of mixed types
+        cells = pa.array(map(cell_text, values), pa.large_string())
+    try:
+        return check(cells)
+    except RowError as error:
+        raise InputError(f"{place}, {key}, row {error.row}: {error.problem}.") from None
+
+
+def _ids(cells: pa.Array) -> np.ndarray:
+    if cells.null_count:
+        raise RowError("its id is missing. Fill it in", cells.is_null().index(True).as_py())
+    if found := first_repeat(cells):
+        row, original, _ = found
+        problem = f"its id {quoted(cells[row])} is also that of row {original}"
+        raise RowError(f"{problem}. Remove repeated rows, or give each an id of its own", row)
+    return ids.checked(cells).to_numpy(zero_copy_only=False)
+
+
+def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
+    def notice(key: object) -> Notice:
+        message = f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}."
+        if not re.fullmatch(_DESIGN_KEYS, str(key)):
+            return Notice(kind="unknown_key", message=message)
+        cause = f"its key {quoted(key)} seems to say how the rows were drawn"
+        return NoPass(kind="unknown_key", message=message, cause=cause, fix="Rename or remove it.")
+
+    return [notice(key) for key in data if key not in known]

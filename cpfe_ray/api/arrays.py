@@ -1,0 +1,147 @@
+"""The arrays that library callers pass, checked once at the door."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cpfe_ray.config import MAX_SLICE_VALUES
+from cpfe_ray.data.tally import too_many_values
+from cpfe_ray.data.validate.cells import NO_VALUE
+from cpfe_ray.data.validate.labels import LabelMatcher, class_order, numbered_classes
+from cpfe_ray.data.validate.slices import slice_grouping
+from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
+from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
+from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
+from cpfe_ray.stats.summary import Grouping
+
+
+def column_names(scores: Any) -> list[str]:
+    """The classes that a data frame's columns name; none for an array."""
+    columns = getattr(scores, "columns", ())
+    return [re.sub(r"(?i)^(prob|logit)[_ ]+", "", str(column)) for column in columns]
+
+
+def in_order(place: str, scores: Any, *orders: Sequence[str]) -> Any:
+    """A data frame's columns in the first of these orders that names them all."""
+    names = column_names(scores)
+    if len(names) < 2:
+        return scores
+    for wanted in orders:
+        if order := class_order(names, wanted):
+            return (
+                scores.iloc[:, order] if hasattr(scores, "iloc") else np.asarray(scores)[:, order]
+            )
+    for wanted in orders:
+        misplaced = (n for i, n in enumerate(names) if n in wanted and wanted.index(n) != i)
+        if not all(map(str.isdecimal, misplaced)):
+            raise InputError(
+                f"{place}: the score columns ({listed(names)}) match only some of "
+                f"{listed(wanted)}. Name one for each class."
+            )
+    return scores
+
+
+def refuse_misaligned(place: str, arrays: Mapping[str, Any]) -> None:
+    """Refuse pandas objects that have the same index in different orders.
+
+    Aligning them would be a guess: scores often get a fresh index, and shuffled labels keep theirs.
+    """
+    indexed = [(k, v.index) for k, v in arrays.items() if isinstance(v, pd.Series | pd.DataFrame)]
+    for (first, a), (second, b) in combinations(indexed, 2):
+        if a.is_unique and b.is_unique and len(a) == len(b) and not a.equals(b) and a.isin(b).all():
+            raise InputError(
+                f"{place}: {first} and {second} have the same index in different orders. To match "
+                f"rows by index, give {second}.loc[{first}.index]; to match them by position, "
+                "give both as .to_numpy()."
+            )
+
+
+def checked_scores(
+    place: str, given: ArrayLike, kind: ScoreKind, n_classes: int | None = None
+) -> np.ndarray:
+    try:
+        scores = as_array(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{place}: {kind} is not a table of numbers: {first_line(error).rstrip('.')}. Give an "
+            "array, a tensor or lists, with a row for each example and a column for each class."
+        ) from None
+    if scores.ndim not in (1, 2) or scores.size == 0:
+        raise InputError(
+            f"{place}: {kind} has shape {scores.shape}. Give a row for each example and a column "
+            "for each class."
+        )
+    scores = np.ascontiguousarray(scores.reshape(len(scores), -1))
+    if n_classes is not None and max(scores.shape[1], 2) != n_classes:
+        raise InputError(
+            f"{place}: {kind} has {scores.shape[1]} column(s), but n_classes is {n_classes}. Give "
+            "a column for each class, or for two classes the second's alone."
+        )
+    try:
+        check_scores(scores, kind)
+    except RowError as error:
+        raise InputError(f"{place}, row {error.row}: {error.problem}.") from None
+    return scores
+
+
+def checked_predictions(
+    place: str,
+    y_true: ArrayLike,
+    given: ArrayLike,
+    kind: ScoreKind = "probs",
+    classes: Sequence[str] | None = None,
+    rule: DecisionRule = LIKELIEST,
+) -> Predictions:
+    refuse_misaligned(place, {"y_true": y_true, kind: given})
+    scores = checked_scores(place, given, kind, len(classes) if classes else None)
+    classes = classes or numbered_classes(max(scores.shape[1], 2))
+    codes, distinct = pd.factorize(column(place, "y_true", y_true, len(scores)))
+    matcher = LabelMatcher(classes, {})
+    labels = np.array([*map(matcher.match, distinct), -1], np.int16)[codes]  # code -1 is a null
+    if (labels < 0).any():
+        row = int((labels < 0).argmax())
+        unknown = [each for each in distinct if matcher.match(each) < 0] if codes[row] >= 0 else []
+        advice = (
+            "Recode or remove such rows; for labels given by name, pass classes to CPFEProtocol"
+        )
+        raise InputError(f"{place}, row {row}: {matcher.refusal(unknown or [None], advice)}.")
+    return Predictions.of(labels, scores, kind, rule)
+
+
+def checked_groupings(
+    place: str, slices: Mapping[Any, ArrayLike], rows: int
+) -> dict[str, Grouping]:
+    if not hasattr(slices, "items"):
+        raise InputError(f"{place}: slices must be a dict from a column's name to its values.")
+    groupings = {}
+    for name, given in slices.items():
+        if isinstance(given, pd.Series | pd.Index | pd.Categorical):
+            given = given.astype(object)  # or NumPy would turn a timedelta into its inner number
+        values = pd.Series(column(place, f"slice {quoted(name)}", given, rows), dtype=object)
+        codes, distinct = pd.factorize(values.fillna("").astype(str).str.strip())
+        if len(distinct) > MAX_SLICE_VALUES:
+            raise InputError(f"{place}: {too_many_values(name)}")
+        groupings[str(name)] = slice_grouping([value or NO_VALUE for value in distinct], codes)
+    return groupings
+
+
+def column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
+    try:
+        values = as_array(given)
+        if values.dtype.kind == "U" and not hasattr(given, "dtype"):  # which spells a NaN out
+            values = np.array(given, object)
+    except ValueError:
+        raise InputError(
+            f"{place}: {name} has lists of unequal lengths. Give one value for each row."
+        ) from None
+    if values.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{place}: {name} has shape {values.shape}, but there are {rows:,} rows of scores. "
+            "Give one value for each row."
+        )
+    return values.reshape(rows)

@@ -1,0 +1,143 @@
+"""The job from Python: `cpfe_ray.audit`."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, overload
+
+import numpy as np
+
+from cpfe_ray import job
+from cpfe_ray.config import JobConfig, without_unset
+from cpfe_ray.data.discover.sources import TableObject
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.report.console import terminal
+from cpfe_ray.report.publish import publish
+from cpfe_ray.report.views import CPFEReport
+from cpfe_ray.steps.plan import Plan, make_plan
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.scratch import scratch
+
+_ONLY_FOR_THE_COMMAND = {
+    "suite": "give the platforms as a dict",
+    "platform": "give the platforms as a dict",
+    "dry_run": "bad input raises InputError before the model runs",
+    "fail_on": "read the report's statuses instead",
+}
+
+
+@overload
+def audit(
+    platforms: Mapping[str, Any],
+    reference: str,
+    model: Any = None,
+    *,
+    to_label: int,
+    **settings: Any,
+) -> CPFEReport | None: ...
+@overload
+def audit(
+    platforms: Mapping[str, Any], reference: str, model: Any = None, **settings: Any
+) -> CPFEReport: ...
+def audit(
+    platforms: Mapping[str, Any], reference: str, model: Any = None, **settings: Any
+) -> CPFEReport | None:
+    """Compare each platform with the reference, as the command does.
+
+    `platforms` maps names to data frames or paths. `model` is an object with `predict_proba` and
+    `classes_`, or any value of the command's `model`; without one, the tables hold scores.
+    `settings` are the command's, with a dict for a section: `columns={"text": "body"}`. `baseline`
+    may also be a CPFEReport. Nothing is stored unless `output` is given. Bad input raises
+    `InputError`. With `to_label` and no labels yet, it writes the rows to label and returns None.
+    """
+    if not isinstance(platforms, Mapping):
+        raise InputError("platforms must be a dict from names to data frames or paths.")
+    if not isinstance(reference, str | int):
+        raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
+    model, settings = _plain(model), {key: _plain(value) for key, value in settings.items()}
+    baseline = (
+        settings.get("baseline") if isinstance(settings.get("baseline"), CPFEReport) else None
+    )
+    if baseline:
+        settings["baseline"] = baseline._document.model_name
+    elif (named := settings.get("baseline")) and not settings.get("output"):
+        _check_is_folder(str(named))
+    live = None if isinstance(model, str) else model
+    platforms = {str(name): _plain(rows) for name, rows in platforms.items()}
+    frames = _frames(platforms)
+    with scratch() as folder, terminal.heartbeat():
+        values = _checked(settings) | {
+            "reference": reference,
+            "model": None if live is not None else model,
+        }
+        paths = {name: str(frames.get(name, rows)) for name, rows in platforms.items()}
+        config = JobConfig.checked({"output": str(folder), "suite": {"platforms": paths}} | values)
+        if config.to_label and "output" not in values:
+            raise InputError("to_label writes a file. Give output, the folder for it.")
+        plan = make_plan(config, live, frames, baseline)
+        return _report(plan, config, is_stored="output" in values)
+
+
+def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None:
+    if not is_stored:
+        plan.shown_config["output"] = None
+    with runs.new_run(plan.output) as folder:
+        outcome = job.evaluate(plan, config.cluster, folder)
+        document, kept = outcome.document, outcome.kept
+        terminal.show_to_label(outcome.to_label)
+        if document is None:
+            return None
+        terminal.show_warnings(document)
+        files = [partial(runs.read_file, folder, *each) for each in kept.checksums.items()]
+        if not is_stored:
+            return CPFEReport(document, [partial(bytes, read()) for read in files], kept.examples)
+        publish(document, folder, kept.checksums, kept.examples)
+    terminal.say(f"Report: {folder}/report.html")
+    return CPFEReport(document.model_copy(update={"run_id": folder.name}), files, kept.examples)
+
+
+def _check_is_folder(baseline: str) -> None:
+    if not runs.read_manifest(Location.parse(baseline)):
+        raise InputError(
+            f"baseline {quoted(baseline, 200)} is no run's folder. Give one, or a CPFEReport; or "
+            "give output, in which a name is looked up."
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim == 1:  # such as a model's classes_
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _frames(platforms: Mapping[str, Any]) -> dict[str, TableObject]:
+    """One frame under several names is one table, as one file is."""
+    held = {
+        id(rows): TableObject("a data frame", partial(lambda rows: rows, rows))
+        for rows in platforms.values()
+    }
+    return {name: held[id(rows)] for name, rows in platforms.items() if not isinstance(rows, str)}
+
+
+def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    for key in settings.keys() & _ONLY_FOR_THE_COMMAND.keys():
+        raise InputError(f"{key} is a setting of the command alone: {_ONLY_FOR_THE_COMMAND[key]}.")
+    return without_unset(settings) | {"cluster": _cluster(settings.get("cluster") or "in_process")}
+
+
+def _cluster(given: Any) -> Any:
+    """A name means what the command's file of that name says."""
+    existing = {"mode": "ray", "address": os.environ.get("RAY_ADDRESS", "auto")}
+    named = {
+        "auto": {"mode": "auto"},
+        "in_process": {"mode": "in_process"},
+        "embedded": {"mode": "ray"},
+        "existing": existing,
+        "autoscaling_gpu": existing | {"actors": 4, "gpus_per_actor": 1, "wait_s": 1200},
+    }
+    if isinstance(given, Mapping):
+        return {"mode": "ray", **given}
+    if str(given) not in named:
+        raise InputError(f"cluster is {quoted(given)}. Give one of {listed(named)}, or a dict.")
+    return named[given]

@@ -1,0 +1,144 @@
+"""The protocol's measurements one at a time. An undefined value is None."""
+
+import math
+import secrets
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpfe_ray.api.arrays import (
+    checked_predictions,
+    checked_scores,
+    column_names,
+    in_order,
+)
+from cpfe_ray.axes.significance import z_test
+from cpfe_ray.config import Settings
+from cpfe_ray.data.validate.labels import numbered_classes
+from cpfe_ray.errors import InputError
+from cpfe_ray.model import require_nlp
+from cpfe_ray.stats import rates, tokens
+from cpfe_ray.stats.aucs import ClassAucs
+from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.ranking import macro, rank
+
+
+def macro_auc(y_true: ArrayLike, probs: ArrayLike) -> float | None:
+    """Mean one-vs-rest AUC over the classes that have examples; None if only one has."""
+    return macro(rank(checked_predictions("macro_auc", y_true, probs))[0])
+
+
+def macro_f1(y_true: ArrayLike, probs: ArrayLike) -> float:
+    """Mean F1 of the argmax over the classes that are present or predicted."""
+    confusion = checked_predictions("macro_f1", y_true, probs).confusion
+    return float(np.nanmean(rates.class_f1(confusion)))
+
+
+def multiclass_ece(y_true: ArrayLike, probs: ArrayLike, n_bins: int = 10) -> float:
+    """Expected calibration error over equal-width bins of the top probability."""
+    n_bins = Settings.checked({"n_bins": n_bins}).n_bins
+    return checked_predictions("multiclass_ece", y_true, probs).bins(n_bins).ece
+
+
+def per_class_disparate_impact(
+    probs_a: ArrayLike, probs_b: ArrayLike, n_classes: int
+) -> dict[int, float | None]:
+    """The smaller of the two sides' prediction rates over the larger, by class index."""
+
+    def prediction_rates(name: str, probs: ArrayLike) -> list[float]:
+        scores = checked_scores(name, probs, "probs", n_classes)
+        predicted = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0.5
+        return (np.bincount(predicted, minlength=n_classes) / len(scores)).tolist()
+
+    numbered_classes(n_classes)
+    probs_b = _like(probs_a, probs_b)
+    a, b = prediction_rates("probs_a", probs_a), prediction_rates("probs_b", probs_b)
+    return dict(enumerate(map(rates.disparate_impact, a, b)))
+
+
+def per_class_equalized_odds(
+    y_a: ArrayLike, probs_a: ArrayLike, y_b: ArrayLike, probs_b: ArrayLike, n_classes: int
+) -> dict[int, float | None]:
+    """The absolute gap between the two sides' true positive rates, by class index."""
+    a, b = (
+        rates.Rates(side.confusion).by_class(rates.RECALL, z=0)
+        for side in _sides(y_a, probs_a, y_b, probs_b, numbered_classes(n_classes))
+    )
+    return {
+        index: abs(here.value - there.value) if here and there else None
+        for index, (here, there) in enumerate(zip(a, b, strict=True))
+    }
+
+
+def bootstrap_macro_auc_test(
+    y_a: ArrayLike,
+    probs_a: ArrayLike,
+    y_b: ArrayLike,
+    probs_b: ArrayLike,
+    n_boot: int = 2000,
+    random_state: int | np.random.Generator | None = None,
+) -> dict[str, Any]:
+    """A z test of two independent macro AUCs, with errors from a class-stratified bootstrap.
+
+    Gives `auc_a`, `auc_b`, `delta` (a - b), `se`, `z`, `p_value` and `n_boot`.
+    """
+    if isinstance(random_state, np.random.Generator):
+        random_state = int(random_state.integers(2**63))
+    seed = secrets.randbits(63) if random_state is None else random_state
+    settings = Settings.checked({"n_boot": n_boot, "seed": seed})
+
+    def bootstrapped(side: Predictions) -> ClassAucs:
+        aucs, ranking = rank(side)
+        replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
+        return ClassAucs(side.class_sizes, aucs).with_replicates(replicates)
+
+    a, b = map(bootstrapped, _sides(y_a, probs_a, y_b, probs_b, None))
+    return z_test(a, b, settings.n_boot).model_dump(exclude={"p_adjusted", "reject", "reason"})
+
+
+def jaccard_topk(
+    saliency_a: Mapping[str, float], saliency_b: Mapping[str, float], k: int
+) -> float | None:
+    """The overlap of the two sets of `k` most salient tokens, with ties broken by token."""
+    if not isinstance(k, Integral) or k < 1:
+        raise InputError(f"k is {k}; it must be a whole number, at least 1.")
+    if any(math.isnan(value) for side in (saliency_a, saliency_b) for value in side.values()):
+        raise InputError("a saliency is NaN, so the tokens cannot be ranked. Remove it.")
+
+    def top(saliency: Mapping[str, float]) -> list[str]:
+        return sorted(saliency, key=lambda token: (-saliency[token], token))[:k]
+
+    return tokens.jaccard(top(saliency_a), top(saliency_b))
+
+
+def token_saliency(
+    model: Any, tokenizer: Any, text: str, target: int | None = None
+) -> dict[str, float]:
+    """Each token's largest gradient norm for class `target`, by default the predicted class.
+
+    Special tokens are left out. Needs the `nlp` extra.
+    """
+    require_nlp()
+    from cpfe_ray.model.transformers.saliency import saliency_of_text
+
+    return saliency_of_text(model, tokenizer, text, target)
+
+
+def _sides(
+    y_a: ArrayLike,
+    probs_a: ArrayLike,
+    y_b: ArrayLike,
+    probs_b: ArrayLike,
+    classes: list[str] | None,
+) -> tuple[Predictions, Predictions]:
+    a = checked_predictions("side a", y_a, probs_a, classes=classes)
+    probs_b = _like(probs_a, probs_b)
+    return a, checked_predictions("side b", y_b, probs_b, classes=numbered_classes(a.n_classes))
+
+
+def _like(probs_a: ArrayLike, probs_b: ArrayLike) -> ArrayLike:
+    return in_order("side b", probs_b, column_names(probs_a))

@@ -1,0 +1,1 @@
+"""Finding the files, folders and objects that hold each platform's rows."""

@@ -1,0 +1,105 @@
+"""Which of a folder's files hold a platform's rows, and what is suspect about the choice."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+from cpfe_ray.data.discover.endings import Ending
+from cpfe_ray.errors import InputError, counted, listed
+from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
+
+_HIDDEN = re.compile(r"(^|/)[._~]")  # markers, checksums and editors' lock files
+# What `datasets` keeps beside its Arrow files.
+_BOOKKEEPING = re.compile(r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
+_TRAIN, _TEST, _VALIDATION = (
+    re.compile(rf"(?i)(?<![a-z])({names})(?![a-z])")
+    for names in ("train|training", "test|testing", "validation|valid|val|dev|eval")
+)
+
+
+def choose_files(
+    folder: str, sizes: Mapping[str, int], reads_all: bool
+) -> tuple[list[str], list[Notice]]:
+    """`sizes` are by path within the folder. `reads_all` takes files of any ending."""
+    endings = {p: Ending.of(PurePosixPath(p).name) for p in sizes if not _HIDDEN.search(p)}
+    if any(ending.format == "arrow" for ending in endings.values()):
+        endings = {path: each for path, each in endings.items() if not _BOOKKEEPING.search(path)}
+    alike: dict[tuple[PurePosixPath, str], list[str]] = {}
+    for path, ending in endings.items():
+        if ending.format:
+            alike.setdefault((PurePosixPath(path).parent, ending.stem), []).append(path)
+    kept = [[p for p in group if not endings[p].gives_way] or group for group in alike.values()]
+    copies = {path for group in alike.values() for path in group}.difference(*kept)
+    archives = [path for path, ending in endings.items() if ending.is_archive]
+    unknown = (
+        [] if reads_all else [p for p, e in endings.items() if not e.format and not e.is_archive]
+    )
+    unread = {*copies, *archives, *unknown}
+    known = [path for path in endings if path not in unread]
+    chosen = [path for path in known if sizes[path]] or known  # Spark writes empty parts
+    if not chosen:
+        advice = f"Unpack {listed(archives, 3)}" if archives else "Set read.format"
+        raise InputError(f"the folder holds no file of a known format. {advice}.")
+    notices = [
+        *_unread(unknown, "of no known format", "Set read.format to read every file."),
+        *_unread(archives, "packed as an archive", "Unpack what should be read."),
+        *_unread(sorted(copies), "with a namesake in another form", "Rename any that is no copy."),
+        *_unread(
+            sorted(set(known) - set(chosen)), "of no bytes", "Check that no rows are missing."
+        ),
+        *_namesakes([path for group in kept if len(group) > 1 for path in group]),
+        *_splits(folder, chosen),
+    ]
+    return chosen, notices
+
+
+def partitions(path: str) -> dict[str, str]:
+    """The `key=value` folders in a path, as Spark, Hive and pyarrow write them."""
+    pairs = (part.partition("=") for part in path.split("/"))
+    return {
+        unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+        for key, equals, value in pairs
+        if key and equals
+    }
+
+
+def _unread(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
+    if paths:
+        yield Notice(
+            kind="ignored_files",
+            message=f"{counted(len(paths), 'file')} {reason} in the folder went unread: "
+            f"{listed(paths, 5)}. {advice}",
+        )
+
+
+def _namesakes(paths: Sequence[str]) -> Iterator[Notice]:
+    if paths:
+        yield NoPass(
+            kind="copied_files",
+            message=f"Files in the folder differ only in their ending: {listed(paths, 6)}. If "
+            "they hold the same rows, those count twice and the intervals are too narrow.",
+            cause="its folder may hold the same rows twice",
+            fix="Keep one copy of each file.",
+        )
+
+
+def _splits(folder: str, paths: Sequence[str]) -> Iterator[Notice]:
+    training = [path for path in paths if _TRAIN.search(path)]
+    rest = sorted(set(paths) - set(training))
+    held_out = next(filter(None, (list(filter(s.search, rest)) for s in (_TEST, _VALIDATION))), [])
+    if training and held_out:
+        start = posixpath.commonprefix(held_out)
+        if len(held_out) == 1:
+            advice = f"give {folder}/{start}"
+        elif any(path.startswith(start) for path in training):
+            advice = "move them to a folder of their own"
+        else:
+            advice = f"give a suite's entry the path {folder}/{start}*"
+        yield DoubtfulInput(
+            kind="training_rows",
+            message=f"The folder holds both training and test files ({listed(training, 2)}; "
+            f"{listed(held_out, 2)}), which flatters a model that learned from them.",
+            fix=f"For the test files alone, {advice} instead.",
+        )

@@ -1,0 +1,108 @@
+"""CSV, TSV and other delimited text, parsed strictly so that no row is lost in silence."""
+
+import csv
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import IO, Any
+
+from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
+from cpfe_ray.data.formats import size_limits
+from cpfe_ray.data.formats.table import HEADER_SEARCH_ROWS, Table, table_of_rows
+from cpfe_ray.errors import InputError, RowError
+
+_SEPARATORS = ",;\t|"
+_SNIFFED_CHARACTERS = 200_000
+_SPELLED = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
+_QUOTE_ADVICE = (
+    "If the file does not quote its fields, so that quotation marks are part of the texts, set "
+    "read.quote=none"
+)
+
+
+def read_delimited(text: IO[str], options: FileOptions) -> Table:
+    lines = size_limits.lines(text)
+    head = list(islice(lines, HEADER_SEARCH_ROWS))
+    read = options.read
+    dialect = _sniffed(head, options)
+    if read.separator:
+        dialect["delimiter"] = _SPELLED.get(read.separator, read.separator)
+    if read.escape and read.escape != '"':
+        dialect["escapechar"] = _SPELLED.get(read.escape, read.escape)
+    if read.quote == "none":
+        dialect["quoting"] = csv.QUOTE_NONE
+    elif read.quote:
+        dialect["quotechar"] = _SPELLED.get(read.quote, read.quote)
+    inspect = None if read.quote else partial(_refuse_swallowed_rows, dialect["delimiter"])
+    return table_of_rows(_rows(chain(head, lines), dialect), options, inspect)
+
+
+def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
+    """The separator beside a known column's name, as texts are full of misleading commas."""
+    head = [line[:MAX_TEXT_CHARACTERS] for line in head]
+    header = _beside(_pattern(options.columns.label), head)
+    if options.unlabelled:  # then there may be no label column
+        named = "|".join(map(_pattern, options.columns.of_content))
+        header = header or _beside(rf"({named}|(prob|logit|logprob)\w*)", head[:1])
+    sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
+    try:
+        sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)
+    except csv.Error:
+        return {"delimiter": ","}
+    return {"delimiter": sniffed.delimiter, "skipinitialspace": sniffed.skipinitialspace}
+
+
+def _pattern(name: str) -> str:
+    return r"[ _]+".join(map(re.escape, re.split(r"[ _]+", name)))
+
+
+def _beside(name: str, head: list[str]) -> str | None:
+    beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
+    matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
+    return next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
+
+
+def _rows(lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[list[str]]:
+    csv.field_size_limit(MAX_TEXT_CHARACTERS)
+    reader = csv.reader(lines, strict=True, **dialect)
+    finished_line = 0
+    try:
+        for row in reader:
+            finished_line = reader.line_num
+            yield row
+    except csv.Error as error:
+        if "field limit" in str(error):
+            limit = f"{MAX_TEXT_CHARACTERS:,} characters, the limit"
+            problem = f"has a field of over {limit} (shorten it), or "
+        else:
+            problem = ""
+        raise InputError(
+            f"line {finished_line + 1} {problem}opens a quotation that does not close at the end "
+            f'of a field. {_QUOTE_ADVICE}; if it writes them as \\", set read.escape=backslash.'
+        ) from None
+
+
+def _refuse_swallowed_rows(
+    separator: str, rows: list[list[str]], numbers: list[int], label: int
+) -> None:
+    """Two stray quotation marks can join whole rows into one text and still be valid CSV."""
+    labels = None
+    for number, row in zip(numbers, rows, strict=True):
+        joined = separator.join(row)
+        if "\n" not in joined and "\r" not in joined:
+            continue
+        lines = [line.split(separator) for line in re.split(r"[\r\n]+", joined)]
+        labels = labels or {each[label].strip() for each in rows}
+        # Counted from the nearer edge, since the text itself may hold separators.
+        position = label if label < len(row) / 2 else label - len(row)
+        like_rows = sum(
+            len(line) >= len(row) and (separator == "\t" or line[position].strip() in labels)
+            for line in lines
+        )
+        if like_rows >= max(2, len(lines) / 2):
+            raise RowError(
+                f"a quoted text spans {like_rows} lines that each look like a row. "
+                f"{_QUOTE_ADVICE}; if it is one text, set read.quote=double",
+                number,
+            )

@@ -1,0 +1,152 @@
+"""Opens a file of any supported format as a Table."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from cpfe_ray.config import FileOptions
+from cpfe_ray.data.discover.endings import Ending
+from cpfe_ray.data.formats import size_limits
+from cpfe_ray.data.formats.arrow import ARROW_ROWS, table_of_batches
+from cpfe_ray.data.formats.delimited import read_delimited
+from cpfe_ray.data.formats.json_records import read_json
+from cpfe_ray.data.formats.table import (
+    HEADER_SEARCH_ROWS,
+    Table,
+    cell_text,
+    find_header,
+    table_of_rows,
+)
+from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.storage.location import Location
+
+_SEEKING = ("parquet", "arrow", "xlsx")  # and more compact than text
+_UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
+
+
+class WrongEncoding(InputError):
+    """A file's bytes are not text in the encoding that they were read with."""
+
+
+def plain_size(file: Location, size: int, options: FileOptions) -> int:
+    """Roughly, the bytes of plain text that would take as long to read and summarise."""
+    ending = Ending.of(file.name)
+    return 3 * size if (options.read.format or ending.format) in _SEEKING or ending.codec else size
+
+
+@contextmanager
+def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
+    """Whatever goes wrong with the file while the table is open is raised as an InputError."""
+    ending = Ending.of(file.name)
+    if ending.is_archive and options.read.format != "xlsx":  # a workbook is a zip archive
+        raise InputError("it is an archive. Unpack it, and give the file or folder that it holds.")
+    kind = options.read.format or ending.format or "csv"
+    try:
+        with file.open() as stream, _unpacked(stream, ending.codec, kind) as unpacked:
+            yield _READERS[kind](unpacked, options)
+    except UnicodeError:
+        unknown = not options.read.format and not ending.format
+        raise WrongEncoding(
+            f"it is not {options.read.encoding.removesuffix('-sig').upper()} text. Set "
+            "read.encoding: cp1252 for a CSV from Western Windows, utf-16 for Excel's Unicode text."
+            + " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
+            * unknown
+        ) from None
+    except _UNREADABLE as error:
+        raise InputError(
+            f"it cannot be read as {kind}: {first_line(error).rstrip('.')}. Check that the file "
+            "is whole and readable, or set read.format."
+        ) from None
+
+
+def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManager[Any]:
+    start = stream.peek(4)
+    if codec in (None, "gzip"):  # an object store may add or remove gzip, whatever the name
+        codec = "gzip" if start.startswith(b"\x1f\x8b") else None
+    # In a name such as posts.parquet.zst, the codec is often that of the columns within.
+    if codec is None or (kind == "parquet" and start.startswith(b"PAR1")):
+        return nullcontext(stream)
+    unpacked: Any = (
+        gzip.GzipFile(fileobj=stream)  # Python's own allows padding at the end
+        if codec == "gzip"
+        else io.BufferedReader(pa.CompressedInputStream(stream, codec))
+    )
+    return size_limits.spooled(unpacked, stream) if kind in _SEEKING else nullcontext(unpacked)
+
+
+def check_encoding(options: FileOptions) -> None:
+    try:
+        _decoded(io.BytesIO(), options)
+    except LookupError:
+        raise InputError(
+            f"read.encoding {quoted(options.read.encoding)} is not an encoding. "
+            "Try utf-8, cp1252 or utf-16."
+        ) from None
+
+
+def _decoded(stream: IO[bytes], options: FileOptions) -> IO[str]:
+    return io.TextIOWrapper(stream, options.read.encoding, newline="")
+
+
+def _read_parquet(stream: IO[bytes], options: FileOptions) -> Table:
+    file = pq.ParquetFile(stream, pre_buffer=False)
+    size_limits.check_columns(file.metadata.num_columns)
+
+    def batches(names: list[str]) -> Iterator[pa.RecordBatch]:
+        size_limits.check_parquet(file.metadata, names)
+        return file.iter_batches(ARROW_ROWS, columns=set(names), use_threads=False)
+
+    return table_of_batches(file.schema_arrow, batches)
+
+
+def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
+    """Both of Arrow's forms have this ending: pandas writes a file, and `datasets` a stream."""
+    is_file = stream.read(6) == b"ARROW1"
+    stream.seek(8 * is_file)
+    size_limits.check_arrow(stream)
+    stream.seek(0)
+    if not is_file:
+        reader = pa.ipc.open_stream(stream)
+        return table_of_batches(reader.schema, lambda _: reader)
+    file = pa.ipc.open_file(stream)
+    return table_of_batches(
+        file.schema, lambda _: map(file.get_batch, range(file.num_record_batches))
+    )
+
+
+def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
+    size_limits.check_workbook(stream)
+    book = CalamineWorkbook.from_filelike(stream)
+
+    def rows(sheet: str, limit: int | None = None) -> list[list[str]]:
+        cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=limit)
+        return [[cell_text(cell) for cell in row] for row in cells]
+
+    names = book.sheet_names
+    if options.read.sheet is not None:
+        sheets = [name for name in names if name == options.read.sheet]
+    else:
+        heads = {name: rows(name, HEADER_SEARCH_ROWS) for name in names}
+        sheets = [name for name in names if find_header(heads[name], options) is not None]
+        sheets = sheets or [name for name in names if heads[name]] or names[:1]
+    if len(sheets) != 1:
+        raise InputError(f"set read.sheet to the sheet to read: one of {listed(names)}.")
+    return table_of_rows(iter(rows(sheets[0])), options)
+
+
+_READERS: dict[str, Callable[[IO[bytes], FileOptions], Table]] = {
+    "csv": lambda stream, options: read_delimited(_decoded(stream, options), options),
+    "json": lambda stream, options: read_json(_decoded(stream, options)),
+    "jsonl": lambda stream, options: read_json(_decoded(stream, options)),
+    "parquet": _read_parquet,
+    "arrow": _read_arrow,
+    "xlsx": _read_workbook,
+}

@@ -1,0 +1,176 @@
+"""What every format's reader gives, and how rows of cells become that."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.config import FileOptions
+from cpfe_ray.data.formats.size_limits import check_columns
+from cpfe_ray.errors import InputError, RowError, counted, listed
+
+BATCH_ROWS = 4096
+HEADER_SEARCH_ROWS = 100
+# Text, of which some cells stand for lists or objects.
+NESTED = pa.opaque(pa.large_string(), "nested", "cpfe_ray")
+
+Batch = tuple[np.ndarray, list[pa.Array]]  # each row's number in the file, and the wanted columns
+
+
+class Coding(NamedTuple):
+    """The names that a table's metadata has for a column's integers."""
+
+    names: Sequence[str] = ()
+    is_current: bool = True
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    batches: Callable[[Sequence[int]], Iterator[Batch]]
+    codings: Mapping[str, Coding] = field(default_factory=dict)
+    nested: Sequence[str] = ()  # the columns that hold objects, or lists of them
+
+
+def column_key(name: str) -> str:
+    """One form for `Prob Anxiety ` and `prob_anxiety`."""
+    plain = unicodedata.normalize("NFKC", name).strip("\ufeff \t\r\n").casefold()
+    return re.sub(r"[\s_]+", "_", plain)
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        # JSON can hold half an emoji, cut by whatever shortened the text.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
+    """Python values of any mix of types."""
+    texts = pa.array(map(cell_text, values), pa.large_string())
+    return NESTED.wrap_array(texts) if {dict, list} & set(map(type, values)) else texts
+
+
+def holds_objects(cell: Any) -> bool:
+    return isinstance(cell, dict) or (isinstance(cell, list) and any(map(holds_objects, cell)))
+
+
+def shown_columns(names: Sequence[str]) -> str:
+    # In a file without a header these are somebody's texts, which no report may hold.
+    return listed(n.strip() if len(n) <= 32 and len(n.split()) <= 2 else "(a text)" for n in names)
+
+
+def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
+    """The first row that names the label column, so that title rows above it are passed over."""
+    label, text = column_key(options.columns.label), column_key(options.columns.text)
+    keyed = [[column_key(cell) for cell in row] for row in head]
+    candidates = [index for index, keys in enumerate(keyed) if label in keys]
+    complete = (
+        index
+        for index in candidates
+        if any(key == text or key.startswith(("prob", "logit", "logprob")) for key in keyed[index])
+    )
+    return next(chain(complete, candidates), None)
+
+
+def table_of_rows(
+    rows: Iterator[list[str]],
+    options: FileOptions,
+    inspect: Callable[[list[list[str]], list[int], int], None] | None = None,
+) -> Table:
+    """Rows are numbered as a spreadsheet shows them. `inspect` may refuse a batch."""
+    head: list[list[str]] = []
+    names, skipped = options.read.names, 0
+    # Stops at the header, so that a fault further down is reported with its own row.
+    for row in islice(rows, HEADER_SEARCH_ROWS):
+        head.append(row)
+        check_columns(len(row), f"row {len(head)}")
+        if names or (len(head) > 8 and find_header(head, options) is not None):
+            break
+    if names is None:
+        found = find_header(head, options)
+        if found is None and head and _is_header(head[0], options):
+            found = 0  # the label may be in a folder's name
+        if found is None:
+            raise _no_header(head, options)
+        names, skipped = head[found], found + 1
+    elif head and list(map(column_key, head[0])) == list(map(column_key, names)):
+        skipped = 1
+    width = len(names)
+    keys, label_key = [column_key(name) for name in names], column_key(options.columns.label)
+    label = keys.index(label_key) if label_key in keys else 0
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        body, first = chain(head[skipped:], rows), skipped + 1
+        while chunk := list(islice(body, BATCH_ROWS)):
+            numbers = list(range(first, first + len(chunk)))
+            first += len(chunk)
+            if not all(len(row) == width and row[label].strip() for row in chunk):
+                chunk, numbers = _tidied(chunk, numbers, names)
+            if inspect:
+                inspect(chunk, numbers, label)
+            if chunk:
+                columns = [pa.array([row[i] for row in chunk], pa.large_string()) for i in wanted]
+                yield np.array(numbers), columns
+
+    return Table(names, batches)
+
+
+def _tidied(
+    chunk: list[list[str]], numbers: list[int], names: list[str]
+) -> tuple[list[list[str]], list[int]]:
+    """Without blank rows and empty cells past the header. Any other ragged row is refused."""
+    width = len(names)
+    named = max(index + 1 for index, name in enumerate(names) if name.strip())
+    rows, kept = [], []
+    if sum(map(bool, chunk)) > 1 and all(
+        len(row) == width + 1 and row[-1].strip() for row in chunk if row
+    ):
+        raise InputError(
+            "every row has one field more than the header, as when R writes row names. Save it "
+            "with row.names=FALSE, or give that column a name in the header."
+        )
+    for number, row in zip(numbers, chunk, strict=True):
+        if not "".join(row).strip():
+            continue
+        if len(row) < named or "".join(row[width:]).strip():
+            raise RowError(
+                f"it has {counted(len(row), 'field')} where {named} are expected. Mend or remove "
+                "the row, put quotes around any text that holds a separator or a line break, or "
+                "set read.separator or read.quote",
+                number,
+            )
+        rows.append((row + [""] * width)[:width])
+        kept.append(number)
+    return rows, kept
+
+
+def _is_header(row: list[str], options: FileOptions) -> bool:
+    named = "|".join(re.escape(column_key(name)) for name in options.columns.of_content)
+    known = rf"{named}|(prob|logit|logprob)(s|_\w+)?"
+    return any(re.fullmatch(known, column_key(cell)) for cell in row)
+
+
+def _no_header(head: list[list[str]], options: FileOptions) -> InputError:
+    filled = [row for row in head if "".join(row).strip()]
+    if not filled:
+        return InputError("the file is empty.")
+    first = max(filled[:5], key=len)
+    if "\0" in "".join(first):
+        return InputError("it is not UTF-8 text. Set read.encoding (utf-16, say) or read.format.")
+    guess = [f"column{index + 1}" for index in range(max(len(first), 2))]
+    text = max(range(len(first)), key=lambda index: len(first[index]))
+    guess[text], guess[text + 1 if text + 1 < len(guess) else text - 1] = "text", "label"
+    return InputError(
+        f'there is no "{options.columns.label}" column; the first row has: {shown_columns(first)}. '
+        "If one of those is the label, set columns.label to it. If the file has no header, name "
+        f"its columns in order, for example 'read.names=[{','.join(guess)}]'."
+        + (" If the columns were not split, set read.separator." if len(first) == 1 else "")
+    )

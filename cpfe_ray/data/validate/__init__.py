@@ -1,0 +1,1 @@
+"""Checks that turn columns of cells into labels, scores, ids, weights and groups."""

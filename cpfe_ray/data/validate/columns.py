@@ -1,0 +1,255 @@
+"""Which of a file's columns hold the labels, texts, scores, platforms and slices."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from cpfe_ray.config import Columns
+from cpfe_ray.data.formats.table import column_key, shown_columns
+from cpfe_ray.data.rows import OPTIONAL
+from cpfe_ray.data.validate.labels import class_order
+from cpfe_ray.data.validate.unnamed_columns import UNREAD_PAIR, hinting, likely
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.stats.scores import ScoreKind
+
+_KIND_OF_PREFIX: dict[str, ScoreKind] = {"prob": "probs", "logit": "logits", "logprob": "logits"}
+_PIPELINE = (
+    ' From a pipeline, ask for every class (top_k=None) and call that list "probs"; its own '
+    '"label" is a prediction, and not the truth.'
+)
+_CLASS_LISTS = ("labels", "classes", "class_names", "label_names")
+
+
+@dataclass(frozen=True)
+class ScoreColumns:
+    prefix: str
+    indices: list[int]
+    class_names: list[str] | None = None  # for a column a class
+    is_list: bool = False
+    beside: int | None = None  # a column that may list each row's classes
+
+    @property
+    def kind(self) -> ScoreKind:
+        return _KIND_OF_PREFIX[self.prefix]
+
+    @property
+    def are_logs(self) -> bool:
+        return self.prefix == "logprob"
+
+
+@dataclass(frozen=True)
+class Form:
+    """What all the files of a platform must have in common."""
+
+    score_kind: ScoreKind | None  # None where a model is to score the texts
+    has_one_score: bool
+    texts: list[str]  # the row table's columns that hold them
+    slices: list[str]
+    lacking: list[str]  # the weight or group that the reference may be without
+    columns: list[str] = field(compare=False)  # their names in the file
+    likely_group: str | None = field(compare=False)
+    likely_weight: str | None = field(compare=False)
+    predicted: str | None = field(compare=False)
+
+    @property
+    def has_texts(self) -> bool:
+        return bool(self.texts)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: Sequence[str]
+    label: int | None
+    texts: dict[str, int]  # "text", and "text_pair" if there is a second
+    platform: int | None
+    scores: ScoreColumns | None
+    slices: dict[str, int]
+    optional: dict[str, int]
+    lacking: list[str]
+    hints: dict[int, str] = field(default_factory=dict)
+    likely_group: int | None = None
+    likely_weight: int | None = None
+    predicted: int | None = None  # the model's own predictions, beside its scores
+
+    @property
+    def used(self) -> list[int]:
+        scores = [*self.scores.indices, self.scores.beside] if self.scores else []
+        roles = [self.label, *self.texts.values(), self.platform, *scores, *self.slices.values()]
+        roles += self.optional.values()
+        return list(dict.fromkeys(index for index in roles if index is not None))
+
+    @property
+    def wanted(self) -> list[int]:
+        watched = (*self.hints, self.likely_group, self.predicted)
+        return [*self.used, *(index for index in watched if index is not None)]
+
+    @property
+    def form(self) -> Form:
+        scores, likely = self.scores, (self.likely_group, self.likely_weight, self.predicted)
+        return Form(
+            scores.kind if scores else None,
+            bool(scores and not scores.is_list and len(scores.indices) == 1),
+            list(self.texts),
+            list(self.slices),
+            self.lacking,
+            [self.names[index].strip() for index in self.used],
+            *(None if index is None else self.names[index].strip() for index in likely),
+        )
+
+
+def find_layout(
+    names: Sequence[str],
+    columns: Columns,
+    slices: Sequence[str],
+    has_model: bool,
+    head: str | None = None,
+    labels: Literal["required", "optional", "ignored"] = "required",
+    is_reference: bool = False,
+    nested: Sequence[str] = (),
+) -> Layout:
+    """Find each role's column among `names`, of which the `nested` ones hold objects."""
+    if nested := [name for name in nested if column_key(name) not in ("probs", "logits")]:
+        flatten = (
+            f" The export is nested (in {shown_columns(nested)}), and only top-level fields are "
+            "read. Export it flat, with a column for each field, as a CSV export has."
+        )
+    else:
+        flatten = ""
+
+    def required(role: str, advice: str = "") -> int:
+        index = _find(names, name := getattr(columns, role))
+        if index is None:
+            held = "second texts" if role == "text_pair" else f"{role}s"
+            ending = f".{flatten}" if flatten else f"{advice}."
+            raise InputError(_no_column(name, names, role, held) + ending)
+        return index
+
+    label, texts = None, {}
+    if labels != "ignored":
+        hint = ", or to_label=600 to pick rows to label"
+        label = required("label", hint) if labels == "required" else _find(names, columns.label)
+    scores = None
+    if not has_model:
+        scores = _named_scores(names, columns, may_lack=is_reference)
+        scores = scores or _score_columns(names, label, head, flatten)
+    if has_model or columns.text_pair or _find(names, columns.text) is not None:
+        texts["text"] = required("text", ", or leave model out to use scores" * has_model)
+    if columns.text_pair:
+        texts["text_pair"] = required("text_pair")
+    sliced = {name: index for name in slices if (index := _find(names, name)) is not None}
+    if set(texts.values()) & set(sliced.values()):
+        raise InputError("slices names the text column, and a report never holds whole texts.")
+    platform = _find(names, columns.platform) if columns.platform else None
+    if platform in sliced.values():
+        platform = None
+    roles = [r for r in OPTIONAL if getattr(columns, r) and (r != "weight" or label is not None)]
+    # A held-out test set is usually a plain sample, however the platforms were drawn.
+    may_lack = ("weight", "group") if is_reference else ()
+    lacking = [r for r in roles if r in may_lack and _find(names, getattr(columns, r)) is None]
+    optional = {role: required(role) for role in roles if role not in lacking}
+    for role, index in optional.items():
+        if index in texts.values() and role != "group":
+            raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
+    layout = Layout(names, label, texts, platform, scores, sliced, optional, lacking)
+    lacks_pair = has_model and not columns.text_pair
+    watched = {
+        index: kind
+        for index, kind in hinting(names).items()
+        if index not in layout.used and (lacks_pair or kind != UNREAD_PAIR)
+    }
+    group, weight = (
+        likely(role, names, layout.used) if getattr(columns, role) is None else None
+        for role in ("group", "weight")
+    )
+    predicted = likely("predicted", names, [label, *scores.indices]) if scores else None
+    return replace(
+        layout, hints=watched, likely_group=group, likely_weight=weight, predicted=predicted
+    )
+
+
+def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:
+    if scores.class_names is None:
+        return scores.indices
+    order = class_order(scores.class_names, classes)
+    if order is None:
+        raise InputError(
+            f"its score columns are for {listed(scores.class_names)}, but the classes are "
+            f"{listed(classes)}. Give one {scores.prefix}_<class> column for each class, "
+            "and rename any other column that starts that way."
+        )
+    return [scores.indices[position] for position in order]
+
+
+def _find(names: Sequence[str], name: str) -> int | None:
+    matches = [index for index, each in enumerate(names) if column_key(each) == column_key(name)]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns are called {quoted(name)}. Rename all but one.")
+    return matches[0] if matches else None
+
+
+def _no_column(name: str, names: Sequence[str], role: str, held: str) -> str:
+    return (
+        f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
+        f"Set columns.{role} to the column that holds the {held}"
+    )
+
+
+def _named_scores(names: Sequence[str], columns: Columns, may_lack: bool) -> ScoreColumns | None:
+    """Return the columns that `columns.prob` or `columns.logit` names, if either is set."""
+    problem = None
+    for prefix in ("prob", "logit"):
+        given = getattr(columns, prefix) or {}
+        wanted = [given] if isinstance(given, str) else list(given.values())
+        found = [index for name in wanted if (index := _find(names, name)) is not None]
+        if wanted and len(found) == len(wanted):
+            return ScoreColumns(prefix, found, None if isinstance(given, str) else list(given))
+        if wanted and (found or not may_lack):
+            absent = next(name for name in wanted if _find(names, name) is None)
+            problem = f"{_no_column(absent, names, prefix, 'scores')}."
+    if problem:
+        raise InputError(problem)
+    return None
+
+
+def _score_columns(
+    names: Sequence[str], label: int | None, head: str | None, further_advice: str
+) -> ScoreColumns:
+    is_pipelines = {"score", "scores"} & set(map(column_key, names))
+    lone = _PIPELINE if is_pipelines else ""
+    for prefix in _KIND_OF_PREFIX:
+        may_be_single = prefix != "logprob"  # one log-probability alone is no logit
+        pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
+        named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}
+        # Of a multi-label model's columns, the head's own.
+        own = _find(names, f"{prefix}_{head}") if head and may_be_single else None
+        if own is not None and _find(names, f"{prefix}_not_{head}") is None:
+            return ScoreColumns(prefix, [own])
+        if len(named) > 1:
+            # PROB_JOY and Prob Joy are prob_joy restyled, while prob_Joy means its capital.
+            classes = [m[2] if m[1] == prefix else m[2].lower() for m in named.values()]
+            return ScoreColumns(prefix, list(named), classes)
+        if (index := _find(names, f"{prefix}s")) is not None:
+            if head:
+                raise InputError(
+                    f"with head, a list of {prefix}s is not read. Give the head's own score in a "
+                    f"column {prefix}_{head}."
+                )
+            lists = (i for i, name in enumerate(names) if column_key(name) in _CLASS_LISTS)
+            beside = next((i for i in lists if i != label), None)
+            return ScoreColumns(prefix, [index], is_list=True, beside=beside)
+        if may_be_single and (index := _find(names, prefix)) is not None:
+            return ScoreColumns(prefix, [index])
+        for match in named.values() if may_be_single else ():
+            lone = (
+                f" If {quoted(match[0])} is for one of two classes, set columns.{prefix} to it, "
+                "and positive to that class."
+            )
+    raise InputError(
+        f"there are no scores, and no model is set; the file has: {shown_columns(names)}. Set "
+        "model= to score its texts, or add a prob_<class> or logit_<class> column for each class, "
+        'a list column "probs" or "logits", or one column "prob" for the positive of two classes. '
+        "If the scores have another name, set columns.prob or columns.logit to it."
+        + lone
+        + further_advice
+    )

@@ -1,0 +1,76 @@
+"""The cells that say how rows were drawn: weights and groups. A RowError holds an index."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
+from cpfe_ray.data.validate import cells, scores
+from cpfe_ray.errors import RowError, listed, quoted
+
+_MEANING = "Give the inverse of the row's chance of being labelled, or 1 for all"
+_HEAVIEST = 1e100
+
+
+def weights(column: pa.Array) -> np.ndarray:
+    """Zero is allowed, and leaves the row out."""
+    if not pa.types.is_floating(column.type) and not pa.types.is_integer(column.type):
+        _refuse_thousands(cells.as_text(column))
+    try:
+        values = scores.numbers(column)
+    except RowError as error:
+        raise _refusal(column, error.row) from None
+    if not (is_valid := (values >= 0) & (values < _HEAVIEST)).all():
+        raise _refusal(column, int(is_valid.argmin()))
+    return values
+
+
+def groups(column: pa.Array) -> np.ndarray:
+    hashes = group_hashes(column)
+    if (is_empty := hashes == cells.EMPTY_TEXT).any():
+        raise RowError(
+            "its group is empty. Fill it in; a row that stands alone gets a value of its own",
+            int(is_empty.argmax()),
+        )
+    return hashes
+
+
+def group_hashes(column: pa.Array) -> np.ndarray:
+    """Return a hash of each row's group, as a group is often a person's name."""
+    names, codes = cells.distinct(column)
+    trimmed = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(names, pa.large_string()), "NFKD"))
+    return cells.text_hashes(trimmed)[codes]
+
+
+def unseen_classes(names: Sequence[str]) -> str:
+    return (
+        f"no labelled row is predicted as {listed(names, 6)}, though unlabelled rows are, so "
+        "nothing says how often those answers are right. Label some of them"
+    )
+
+
+def too_many_classes(count: int) -> str:
+    return (
+        f"weights, groups and unlabelled rows allow up to {MAX_CLASSES_WITH_A_DESIGN} classes, and "
+        f"there are {count:,}. Give a plain sample, or merge classes."
+    )
+
+
+def _refusal(column: pa.Array, row: int) -> RowError:
+    cell = cells.spelled_out(column.slice(row, 1))[0].as_py().strip()
+    fault = f"{quoted(cell, 20)} is not a finite number from 0 up" if cell else "is missing"
+    return RowError(f"its weight {fault}. {_MEANING}", row)
+
+
+def _refuse_thousands(texts: pa.Array) -> None:
+    commas = pc.match_substring(texts, ",")
+    could_be = pc.match_substring_regex(texts, r"^\s*[1-9]\d{0,2},\d{3}\s*$")
+    if 0 < commas.true_count == could_be.true_count:
+        row = pc.index(commas, True).as_py()
+        raise RowError(
+            f"the comma in its weight {quoted(texts[row])} could mark thousands or decimals. "
+            "Write the weights with a decimal point, and nothing between thousands",
+            row,
+        )

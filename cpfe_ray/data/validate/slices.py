@@ -1,0 +1,18 @@
+"""The values of a column that a platform is sliced by."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpfe_ray.data.validate.labels import spelling
+from cpfe_ray.stats.summary import Grouping
+
+
+def slice_grouping(values: Sequence[str], codes: np.ndarray) -> Grouping:
+    """Make one slice of the spellings of a value, such as EN and en, named by the commonest."""
+    counts, names = np.bincount(codes, minlength=len(values)), dict[str, str]()
+    for _, value in sorted(zip(counts.tolist(), values, strict=True)):
+        names[spelling(value)] = value
+    places = {key: place for place, key in enumerate(names)}
+    recoded = np.array([places[spelling(value)] for value in values], np.int16)
+    return Grouping(list(names.values()), recoded[codes])

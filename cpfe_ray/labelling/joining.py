@@ -1,0 +1,198 @@
+"""A filled-in file's labels, and the weights that its strata give, put on a platform's rows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cpfe_ray.data import rows
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.platforms import Drawn, Entry, PlatformRows
+from cpfe_ray.data.tally import MAPPED_AWAY
+from cpfe_ray.data.validate import ids
+from cpfe_ray.data.validate.checking import guessed_truth, labels_tally, words_tally
+from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
+from cpfe_ray.errors import InputError, RowError, counted, quoted
+from cpfe_ray.labelling import sheet
+from cpfe_ray.notice import NoPass, Notice
+from cpfe_ray.stats.predictions import EMPTY
+
+_TOLERATED_CHANGE = 0.1  # in a platform's number of rows, since its labelled ones were drawn
+
+
+class _Row(NamedTuple):
+    shard: int
+    place: int
+    id: str
+    text: str | None
+
+
+def joined(
+    platform: PlatformRows, entries: Sequence[Entry], file: str, classes: Sequence[str]
+) -> PlatformRows | Failure:
+    """The file alone then says which of the platform's rows have labels."""
+    matcher = LabelMatcher(classes, platform.source.options.label_map)
+    try:
+        sizes = _stratum_sizes(entries)
+        filled = _matched(platform, [entry for entry in entries if entry.label], matcher)
+        counts = Counter(spelling(entry.stratum) for entry in filled.values())
+        has_texts = platform.form.has_texts and entries[0].text is not None
+        _check_sizes(platform, has_texts, sizes, counts)
+    except InputError as error:
+        return Failure.of(platform.name, file, error)
+    weights = {stratum: sizes[stratum] / count for stratum, count in counts.items()}
+    by_shard = defaultdict(list)
+    for row, entry in filled.items():
+        weight = weights[spelling(entry.stratum)]
+        by_shard[row.shard].append((row.place, matcher.match(entry.label), weight))
+    tally = replace(platform.tally, class_sizes=Counter(), row_sum=0, unlabelled=0, dropped=0)
+    tally.left_out = Counter({k: v for k, v in tally.left_out.items() if k != MAPPED_AWAY})
+    shards, unlisted = [], 0
+    for index, shard in enumerate(platform.shards):
+        table = shard.read(None)
+        labels, own = np.full(shard.rows, EMPTY, np.int16), np.ones(shard.rows)
+        for place, label, weight in by_shard[index]:
+            labels[place], own[place] = label, weight
+        unlisted += int(((table["label"].to_numpy() != EMPTY) & (labels == EMPTY)).sum())
+        table = table.drop_columns("label").append_column("label", [labels])
+        shards.append(shard.rewritten(table.append_column("weight", [own])))
+        content = rows.scores_of(table) if platform.form.score_kind else table["text_hash"]
+        tally.add(labels_tally(labels, np.asarray(content)))
+    typed = list({entry.label for entry in filled.values()})
+    tally.label_classes = {}
+    tally.add(words_tally(typed, matcher))
+    drawn = Drawn(
+        {row.id: entry for row, entry in filled.items()},
+        sorted({entry.stratum for entry in entries if not counts[spelling(entry.stratum)]}),
+        sum(sizes.values()) == tally.staged,
+        has_texts,
+    )
+    empty = sum(not entry.label for entry in entries)
+    found = [*guessed_truth(typed, matcher), *_notices(empty, unlisted)]
+    found += _changed_rows(sum(sizes.values()), tally.staged)
+    # The file gives the weights, so a column of them is no longer in doubt.
+    kept = [notice for notice in platform.notices if notice.kind != "unnamed_weights"]
+    return replace(platform, shards=shards, tally=tally, notices=kept, drawn=drawn).noting(found)
+
+
+def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        other = first.setdefault(spelling(entry.stratum), entry)
+        if other.stratum_rows != entry.stratum_rows:
+            raise RowError(
+                f"its stratum_rows is {entry.stratum_rows:,}, but {other.stratum_rows:,} in row "
+                f"{other.row}, of the same stratum. Give the latest file alone, with whole rows",
+                entry.row,
+            )
+    return {stratum: entry.stratum_rows for stratum, entry in first.items()}
+
+
+def _check_sizes(
+    platform: PlatformRows, has_texts: bool, sizes: dict[str, int], filled: Counter[str]
+) -> None:
+    for stratum, count in filled.items():
+        if count > sizes[stratum]:
+            raise InputError(
+                f"stratum {quoted(stratum)} has {count:,} labels, but its stratum_rows is "
+                f"{sizes[stratum]:,}. Restore that column."
+            )
+    is_checked = has_texts or platform.has_ids
+    if not is_checked and sum(sizes.values()) != platform.tally.staged:
+        raise InputError(
+            f"its strata have {sum(sizes.values()):,} rows, and the platform now has "
+            f"{platform.tally.staged:,}. Its ids are row numbers, so they may no longer mean the "
+            "same rows. Give the platform's files as they were, and every row of this one."
+        )
+
+
+def _matched(
+    platform: PlatformRows, filled: Sequence[Entry], matcher: LabelMatcher
+) -> dict[_Row, Entry]:
+    wanted = pa.array({sheet.loose_name(entry.id) for entry in filled}, pa.large_string())
+    candidates = defaultdict(list)
+    for index, shard in enumerate(platform.shards):
+        table = shard.read(["id", *platform.form.texts])
+        loose = sheet.loose_ids(table["id"])
+        places = np.flatnonzero(pc.is_in(loose, wanted))
+        for place, cells in zip(places.tolist(), table.take(places).to_pylist(), strict=True):
+            own, *texts = cells.values()
+            row = _Row(index, place, own, sheet.shown_text(texts))
+            candidates[sheet.loose_name(own)].append(row)
+    found: dict[_Row, Entry] = {}
+    for entry in filled:
+        label = matcher.match(entry.label)
+        if label == UNKNOWN:
+            advice = "Correct it, leave it empty, or map or drop it with label_map"
+            raise RowError(matcher.refusal([entry.label], advice), entry.row)
+        other = found.setdefault(_row_of(entry, candidates[sheet.loose_name(entry.id)]), entry)
+        if matcher.match(other.label) != label:
+            problem = f"it has the id of row {other.row}, and another label. Keep one of them"
+            raise RowError(problem, entry.row)
+    return found
+
+
+def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
+    name = entry.id.removeprefix("'")
+    if not candidates:
+        cause = "Give the platform's files, and columns.id, as they were when it was drawn"
+        if ids.looks_rounded(name):
+            cause = "A spreadsheet has rounded it. Copy the ids from the file that to_label wrote"
+        raise RowError(f"the platform has no row with the id {quoted(name)}. {cause}", entry.row)
+    # Only a bare number may have lost its zeros.
+    if not re.fullmatch(r"[1-9]\d*|0", entry.id):
+        candidates = [row for row in candidates if row.id in (name, entry.id)] or candidates
+    if entry.text is not None:
+        candidates = [r for r in candidates if not r.text or sheet.same_text(r.text, entry.text)]
+    if not candidates:
+        raise RowError(
+            f"its text is not that of the platform's row {quoted(name)}. If the platform's files "
+            "have changed, or a column was sorted by itself, restore them. If only a spreadsheet "
+            "changed the text, delete the text column, and the ids alone are used",
+            entry.row,
+        )
+    if candidates[1:]:
+        a, b = (row.id for row in candidates[:2])
+        raise RowError(
+            f"its id could be {quoted(a)} or {quoted(b)}, as a spreadsheet drops leading zeros. "
+            f"Write the one that is meant after an apostrophe: '{a} or '{b}",
+            entry.row,
+        )
+    return candidates[0]
+
+
+def _notices(empty: int, unlisted: int) -> Iterator[Notice]:
+    if empty:
+        yield Notice(
+            kind="unfilled",
+            message=f"The labels file leaves {counted(empty, 'row')} empty. That does no harm, "
+            "unless they were passed over for being hard, which would flatter the model.",
+        )
+    if unlisted:
+        yield Notice(
+            kind="unlisted_labels",
+            message=f"The labels of {counted(unlisted, 'row')} in the platform's own files were "
+            "not used: only those in the labels file have a known chance of being drawn.",
+        )
+
+
+def _changed_rows(then: int, now: int) -> Iterator[Notice]:
+    message = (
+        f"It has {now:,} rows, but the labels file's strata add up to {then:,}. So the figures are "
+        "for the rows as they were drawn, and use no unlabelled row."
+    )
+    if abs(now - then) > _TOLERATED_CHANGE * then:
+        yield NoPass(
+            kind="changed_rows",
+            message=message,
+            cause="its rows have changed since the labelled ones were drawn",
+            action="label",
+            fix="Label a fresh random sample: run to_label without labels.",
+        )
+    elif now != then:
+        yield Notice(kind="changed_rows", message=message)

@@ -1,0 +1,1 @@
+"""Hugging Face classifiers. Nothing else in the package imports torch."""

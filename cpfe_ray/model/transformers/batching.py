@@ -1,0 +1,64 @@
+"""Token ids to padded batches: longest first, filled to a budget of tokens."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cpfe_ray.model.protocol import Inputs
+from cpfe_ray.model.transformers.first_token import is_stock_encoder
+
+_MAX_PADDING = 0.08  # of a batch's tokens, once it is large enough to run at full speed
+
+
+def batches(lengths: np.ndarray, budget: int, may_pad: bool) -> Iterator[np.ndarray]:
+    """Each batch's rows. A text without tokens is in none."""
+    rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    longest_first = lengths[rows].tolist()
+    start, padding = 0, 0
+    for index, length in enumerate(longest_first):
+        width = longest_first[start]
+        size = width * (index - start + 1)
+        padding += width - length
+        wasteful = padding > (_MAX_PADDING * size if may_pad else 0)
+        if index > start and (size > budget or (wasteful and (size > budget // 4 or not may_pad))):
+            yield rows[start:index]
+            start, padding = index, 0
+    if longest_first:
+        yield rows[start:]
+
+
+def takes_token_types(model: Any) -> bool:
+    """A model's own code may leave them out, though its tokenizer gives them."""
+    arguments = inspect.signature(model.forward).parameters.values()
+    return any(each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in arguments)
+
+
+def takes_finished_mask(model: Any) -> bool:
+    """Whether padding is all that its attention masks: no causality, and no window."""
+    config = model.config
+    is_causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
+    return is_stock_encoder(model) and config._attn_implementation == "sdpa" and not is_causal
+
+
+def places(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells of a padded batch hold a token, and where in a Ragged each such token is."""
+    starts, ends = offsets[rows, None], offsets[rows + 1, None]
+    cells = starts + np.arange((ends - starts).max())
+    mask = cells < ends
+    return mask, cells[mask]
+
+
+def padded(
+    inputs: Inputs, rows: np.ndarray, pad_id: int, token_types: bool
+) -> dict[str, np.ndarray]:
+    """Always on the right, where padding moves no token's position."""
+    mask, tokens = places(inputs["input_ids"].offsets, rows)
+    fillers = {"input_ids": pad_id}
+    if token_types and "token_type_ids" in inputs:  # some decoders embed zeros only if given them
+        fillers["token_type_ids"] = 0
+    arrays = {name: np.full(mask.shape, filler, np.int64) for name, filler in fillers.items()}
+    for name, array in arrays.items():
+        array[mask] = inputs[name].values[tokens]
+    return arrays | {"attention_mask": mask.astype(np.int64)}

@@ -1,0 +1,80 @@
+"""A model's files, in a folder or on the hub, pinned so that every worker loads the same."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import get_token, hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+
+from cpfe_ray.errors import InputError
+from cpfe_ray.model.transformers import hub
+
+ADAPTER_CONFIG = "adapter_config.json"
+_WEIGHTS = (".safetensors", ".bin")
+_MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".spm", ".codes", ".py", ".tiktoken")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str  # a hub id or an absolute folder
+    is_folder: bool
+    revision: str  # the hub's commit, or a hash of the folder's files
+    token: str | None = field(default=None, repr=False, compare=False)  # the driver's, for workers
+
+    @classmethod
+    def named(cls, name: str) -> "Checkpoint":
+        """`name` is a folder, a Hugging Face id, or `id@revision`."""
+        folder = Path(name).expanduser()
+        if folder.is_dir():
+            return cls(str(folder.resolve()), True, _folder_hash(folder))
+        if "://" in name or name.startswith((".", "/", "~")):
+            raise InputError("there is no such folder. Give a local folder or a Hugging Face id.")
+        source, _, wanted = name.partition("@")
+        unpinned = cls(source, False, wanted or "main", get_token())
+        config = unpinned.file("config.json") or unpinned.file(ADAPTER_CONFIG)
+        # With neither, the hub's own error says why.
+        config = config or Path(hf_hub_download(source, "config.json", **unpinned.options))
+        return replace(unpinned, revision=config.parent.name)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `from_pretrained`."""
+        if self.is_folder:
+            return {}
+        local = hub.is_down_for(self.source, self.token)
+        return {"revision": self.revision, "token": self.token, "local_files_only": local}
+
+    def file(self, *names: str) -> Path | None:
+        """The first of these that it has."""
+        for name in names:
+            if not self.is_folder:
+                with suppress(EntryNotFoundError):
+                    return Path(hf_hub_download(self.source, name, **self.options))
+            elif (path := Path(self.source, name)).is_file():
+                return path
+        return None
+
+    def adapters_below(self) -> list[str]:
+        """peft saves a named adapter in a folder of its own."""
+        found = Path(self.source).glob(f"*/{ADAPTER_CONFIG}") if self.is_folder else ()
+        return sorted(file.parent.name for file in found)
+
+    def has_changed(self) -> bool:
+        return self.is_folder and _folder_hash(Path(self.source)) != self.revision
+
+
+def _folder_hash(folder: Path) -> str:
+    files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
+    if not any(path.suffix in _WEIGHTS for path in files):
+        raise InputError(
+            "the folder holds no weights. Give the one that save_pretrained wrote them to, which "
+            "may be inside it."
+        )
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as stream:
+            digest.update(path.name.encode() + hashlib.file_digest(stream, "sha256").digest())
+    return f"sha256:{digest.hexdigest()}"

@@ -1,0 +1,85 @@
+"""Loads a classifier's tokenizer, and its weights in float32 on the CPU."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+import transformers
+
+from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
+from cpfe_ray.model.transformers import hub
+from cpfe_ray.model.transformers.adapter import applied, without_adapter
+from cpfe_ray.model.transformers.card import ModelCard, quieten, text_settings
+from cpfe_ray.model.transformers.first_token import skip_unread_tokens
+from cpfe_ray.model.transformers.tokenising import fingerprint
+
+
+@lru_cache(maxsize=1)  # a worker gets the card anew with every shard
+def load_tokenizer(card: ModelCard) -> Any:
+    return _loaded(card, "tokenizer", _tokenizer)
+
+
+def load_weights(card: ModelCard) -> Any:
+    model = _loaded(card, "weights", _weights)
+    model.eval().requires_grad_(False)
+    model.config.use_cache = text_settings(model).use_cache = False
+    skip_unread_tokens(model)
+    return model
+
+
+def _tokenizer(card: ModelCard) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        card.tokenizer.source, trust_remote_code=card.trust_remote_code, **card.tokenizer.options
+    )
+    if fingerprint(tokenizer) != card.tokenizer_fingerprint:
+        raise InputError(
+            "a worker's tokenizer differs from the one checked at the start. Give every node the "
+            "same files, and the same version of transformers."
+        )
+    return tokenizer
+
+
+def _weights(card: ModelCard) -> Any:
+    # The adapter's head replaces one of another size, which then counts as missing.
+    resized = {"id2label": dict(enumerate(card.outputs)), "ignore_mismatched_sizes": True}
+    with without_adapter(card.base) as base:
+        # transformers picks fused attention by itself wherever the architecture has it.
+        model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
+            base.source,
+            dtype=torch.float32,
+            output_loading_info=True,
+            trust_remote_code=card.trust_remote_code,
+            **base.options,
+            **(resized if card.adapter else {}),
+        )
+    missing = [*loading["missing_keys"], *(key for key, *_ in loading["mismatched_keys"])]
+    if card.adapter:
+        if (tokens := len(_tokenizer(card))) > model.config.get_text_config().vocab_size:
+            model.resize_token_embeddings(tokens)  # the adapter holds the added tokens' rows
+        model, missing = applied(model, card.adapter, missing)
+    if missing:
+        raise InputError(
+            f"the checkpoint lacks {listed(sorted(missing), 4)}, so its scores would be "
+            "random. Give a checkpoint with a trained classification head."
+        )
+    return model
+
+
+def _loaded(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) -> Any:
+    quieten()
+    try:
+        loaded = hub.patiently(card.name, partial(load, card))
+        # Otherwise other files' scores would be reported, and cached, under this revision.
+        if any(each.has_changed() for each in card.checkpoints):
+            raise InputError(
+                "a worker's files differ from those checked at the start. Give every node the same "
+                "folder, and leave it unchanged during a run."
+            )
+    except JobError:
+        raise
+    except Exception as error:  # each format raises its own type
+        is_ours = isinstance(error, InputError)
+        problem = error if is_ours else f"its {part} cannot be loaded: {first_line(error)}"
+        raise InputError(f"model {quoted(card.name, 200)}: {problem}") from None
+    return loaded

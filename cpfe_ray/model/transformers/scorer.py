@@ -1,0 +1,184 @@
+"""Runs a loaded classifier on token ids, in batches, with or without gradients."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from cpfe_ray.errors import InputError, JobError, first_line
+from cpfe_ray.model.protocol import Inputs, Ragged, Saliency
+from cpfe_ray.model.transformers.batching import (
+    batches,
+    padded,
+    places,
+    takes_finished_mask,
+    takes_token_types,
+)
+from cpfe_ray.model.transformers.card import ModelCard, text_settings
+from cpfe_ray.model.transformers.device import device_for, ways_to_fit
+from cpfe_ray.model.transformers.load import load_tokenizer, load_weights
+from cpfe_ray.model.transformers.precision import arithmetic, halve_body
+from cpfe_ray.model.transformers.saliency import (
+    logits_and_gradients,
+    probability_slope,
+    two_or_more,
+)
+from cpfe_ray.model.transformers.state import apart_from_caller, restored
+from cpfe_ray.model.transformers.tokenising import encode
+
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
+_PROBE = ["so it is " * 8, "so it is"]
+
+_Tensors = tuple[torch.Tensor, ...]
+
+
+class Scorer:
+    def __init__(
+        self,
+        card: ModelCard,
+        precision: str,
+        gpus: float | None,
+        batch_tokens: int | None,
+        output: int | None = None,
+    ) -> None:
+        """With `output`, that logit alone is read, as a sigmoid."""
+        self.device = device_for(gpus)
+        self.model = load_weights(card)
+        self._n_classes = len(card.classes) if output is None else 2
+        if output is not None:
+            self.model.register_forward_hook(partial(_keep_logit, output))
+        self._precision, self._ways_to_fit = precision, partial(ways_to_fit, gpus, precision)
+        self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
+        self._pad_id = getattr(text_settings(self.model), "pad_token_id", None)
+        self._token_types = takes_token_types(self.model)
+        self._finishes_mask = takes_finished_mask(self.model)
+        probe = encode(load_tokenizer(card), _PROBE, card.max_length)
+        self._may_pad = self._padding_is_harmless(probe)  # before rounding can hide the harm
+        if precision != "float32":
+            halve_body(self.model, getattr(torch, precision))
+        try:
+            self.model.to(self.device)
+        except torch.OutOfMemoryError:
+            raise JobError(
+                f"the model's weights do not fit the device's memory. {self._ways_to_fit()}"
+            ) from None
+        if precision != "float32":
+            self._check_it_runs(probe, precision)
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
+
+    def run(
+        self, inputs: Inputs, targets: np.ndarray | None, pulse: Callable[[], None] = lambda: None
+    ) -> Saliency:
+        """Without targets, only the scores are filled in. A text without tokens scores NaN."""
+        ids = inputs["input_ids"]
+        lengths = ids.lengths
+        outputs: list[tuple[np.ndarray, _Tensors]] = []
+        with (
+            apart_from_caller(self.device),
+            restored(self.model),
+            arithmetic(self._precision, self.device),
+            torch.no_grad(),
+        ):
+            for rows in batches(lengths, self._budget, self._may_pad):
+                outputs += self._run_or_split(inputs, rows, int(lengths[rows[0]]), targets)
+                pulse()
+        logits = np.full((len(lengths), self._n_classes), np.nan, np.float32)
+        weights, log_odds = np.zeros(len(ids.values), np.float32), np.zeros(len(lengths))
+        # Results are fetched only now, so the device never waits for the host between batches.
+        for rows, tensors in outputs:
+            logits[rows], *gradients = (tensor.cpu().numpy() for tensor in tensors)
+            if gradients:
+                mask, tokens = places(ids.offsets, rows)
+                log_odds[rows], norms = gradients
+                weights[tokens] = norms[:, : mask.shape[1]][mask]  # a model may pad further
+        return Saliency(logits, Ragged(weights, ids.offsets), probability_slope(log_odds))
+
+    def _run_or_split(
+        self, inputs: Inputs, rows: np.ndarray, width: int, targets: np.ndarray | None
+    ) -> Iterator[tuple[np.ndarray, _Tensors]]:
+        size = len(rows) * width
+        if size <= self._budget or len(rows) == 1:
+            try:
+                yield rows, self._run_batch(inputs, rows, targets)
+                return
+            except torch.OutOfMemoryError:
+                if len(rows) == 1:
+                    ways = ["lower inference.max_length"]
+                    ways += [] if targets is None else ["set attribution.enabled=false"]
+                    raise JobError(
+                        f"one text of {size:,} tokens does not fit the device's memory. "
+                        + self._ways_to_fit(*ways)
+                    ) from None
+                self._budget = size // 2
+        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        for half in np.array_split(rows, 2):
+            yield from self._run_or_split(
+                inputs, half, len(inputs["input_ids"].row(half[0])), targets
+            )
+
+    def _run_batch(self, inputs: Inputs, rows: np.ndarray, targets: np.ndarray | None) -> _Tensors:
+        arrays = self._padded(inputs, rows)
+        batch: dict[str, Any] = {name: self._to_device(each) for name, each in arrays.items()}
+        if self._finishes_mask:
+            # transformers would ask the device whether anything is padded, and wait for the answer.
+            mask = batch["attention_mask"].bool()[:, None, None]
+            mask = mask.expand(-1, -1, mask.shape[-1], -1)
+            batch["attention_mask"] = None if arrays["attention_mask"].all() else mask
+        if targets is None:
+            return (two_or_more(self.model(**batch).logits),)
+        classes = self._to_device(targets[rows].astype(np.int64))
+        return logits_and_gradients(self.model, batch, classes)
+
+    def _padded(self, inputs: Inputs, rows: np.ndarray) -> dict[str, np.ndarray]:
+        pad_id, ids = self._pad_id, inputs["input_ids"]
+        if pad_id is None:
+            # A decoder pools its last token that is not padding, so pad with one that ends no text.
+            last = ids.values[ids.offsets[rows + 1] - 1].tolist()
+            pad_id = min(set(range(len(rows) + 1)) - set(last))
+            self.model.config.pad_token_id = text_settings(self.model).pad_token_id = pad_id
+        return padded(inputs, rows, pad_id, self._token_types)
+
+    def _to_device(self, array: np.ndarray) -> torch.Tensor:
+        tensor = torch.from_numpy(array)
+        if self.device.type == "cpu":
+            return tensor
+        return tensor.pin_memory().to(self.device, non_blocking=True)
+
+    def _check_it_runs(self, probe: Inputs, precision: str) -> None:
+        try:
+            self.run(probe, None)
+        except RuntimeError as error:
+            if not re.search("dtype|Half|BFloat16", str(error)):
+                raise  # a device's fault may pass, so the job tries again
+            raise InputError(
+                f"this model cannot run in {precision}: {first_line(error).rstrip('.')}. "
+                "Set inference.precision=float32."
+            ) from None
+
+    def _padding_is_harmless(self, probe: Inputs) -> bool:
+        """Some heads pool the last position, or all of them, and some models change their parts
+        to suit a batch's length. Those get batches of equal lengths.
+        """
+        if len(set(probe["input_ids"].lengths)) == 1:  # both were cut, so neither would be padded
+            return False
+
+        def last_logits(*rows: int) -> torch.Tensor:
+            arrays = self._padded(probe, np.array(rows))
+            batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
+            return self.model(**batch).logits[-1]
+
+        parts = list(self.model.modules())
+        with restored(self.model):
+            together, alone = last_logits(0, 1), last_logits(1)
+            is_unchanged = list(self.model.modules()) == parts
+        return is_unchanged and bool((together - alone).abs().max() <= 1e-3 * alone.abs().max())
+
+
+def _keep_logit(index: int, _model: Any, _inputs: Any, output: Any) -> None:
+    output.logits = output.logits[:, index : index + 1]

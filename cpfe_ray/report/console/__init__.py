@@ -1,0 +1,1 @@
+"""What the terminal shows while a job runs, and when it ends."""

@@ -1,0 +1,91 @@
+"""A stage's progress: a live bar in a terminal, plain lines in a log, and its record afterwards."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich import progress as rich_progress
+
+from cpfe_ray.errors import counted
+from cpfe_ray.report.console import terminal
+from cpfe_ray.result.schema import Timing
+
+# A rate is trusted after this many steps and seconds, from the first step, which starts things up.
+_TRUSTED_STEPS, _TRUSTED_SECONDS = 4, 10.0
+
+
+class Progress:
+    def __init__(self, name: str, unit: str) -> None:
+        self._name, self._unit = name, unit
+        self._started = time.perf_counter()
+        self._first = self._started, 0.0  # when the first step ended, and what it had finished
+        self._seconds = 0.0
+        self._done = self._total = self._steps = 0
+        self._nodes: set[str] = set()
+        console = terminal.console(stderr=True)
+        self._bar = rich_progress.Progress(
+            rich_progress.BarColumn(16),
+            rich_progress.TextColumn("{task.description}", markup=False),
+            rich_progress.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        )
+        self._task = self._bar.add_task(name, total=None)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        terminal.activity.doing, terminal.activity.is_animated = self._name, not self._bar.disable
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self._seconds = time.perf_counter() - self._started
+        terminal.activity.doing, terminal.activity.is_animated = "Working", False
+        if not self._bar.disable:
+            self._bar.stop()
+        if error is None and self._done and self._total:
+            rate = f"{self._done / self._seconds:,.0f}/s"
+            terminal.say(
+                f"{self._name}: {self._done:,} {self._unit} in {self._seconds:.1f} s, {rate}"
+            )
+
+    def start(self, total: int, unit: str | None = None) -> None:
+        self._total = total
+        line = f"{self._name}: {counted(total, (unit or self._unit).removesuffix('s'))}"
+        self._show(f"{line} to do")
+        if self._bar.disable and total:
+            terminal.say(f"{line} to do")
+
+    def expect(self, count: int) -> None:
+        """What is left to do now, which is more than was planned if work was lost."""
+        self._total = self._done + count
+
+    def advance(self, count: int, node: str | None = None, steps: int | None = None) -> None:
+        """`steps` is the progress towards the total, where that has a unit of its own."""
+        self._done += count
+        self._nodes.update([node] if node else [])
+        self._bar.update(self._task, total=self._total, advance=count if steps is None else steps)
+        now, finished = time.perf_counter(), self._bar.tasks[0].completed
+        if not self._steps:
+            self._first = now, finished
+        line = f"{self._name}: {self._done:,} {self._unit}"
+        seconds, gained = now - self._first[0], finished - self._first[1]
+        if self._steps >= _TRUSTED_STEPS and seconds >= _TRUSTED_SECONDS and gained:
+            left = seconds * max(self._total - finished, 0) / gained
+            line += f", about {timedelta(seconds=round(left))} left"
+        self._steps += 1
+        self._show(line)
+
+    def _show(self, line: str) -> None:
+        terminal.activity.doing = line
+        self._bar.update(self._task, description=line)
+
+    def record(self) -> Timing:
+        return Timing(
+            name=self._name.lower(),
+            seconds=self._seconds,
+            count=self._done,
+            unit=self._unit,
+            per_second=self._done / self._seconds,
+            nodes=sorted(self._nodes),
+        )

@@ -1,0 +1,153 @@
+"""What the command prints. Users' text is never markup, a control sequence or a credential."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cpfe_ray.escapes import visible
+from cpfe_ray.notice import Notice
+from cpfe_ray.redaction import redact
+from cpfe_ray.report.run.differences import HEADINGS
+from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.run.words import PLACES, STATUS_WORDS
+from cpfe_ray.result.schema import Document
+
+_SHOWN_WARNINGS = 30
+_QUIET_SECONDS = 7.0
+_STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "error": "bold magenta"}
+
+
+@dataclass
+class _Activity:
+    doing: str = "Starting"
+    is_animated: bool = False  # a live bar shows that the job is alive
+    last_spoke: float = 0.0
+
+
+activity = _Activity()
+
+
+@cache
+def console(stderr: bool = False) -> Console:
+    screen = Console(stderr=stderr, highlight=False)
+    if not screen.is_terminal:
+        screen.width = 160
+    return screen
+
+
+def plain(text: str, style: str = "") -> Text:
+    encoding = console().encoding
+    return Text(visible(redact(text)).encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def say(message: str, style: str = "", stderr: bool = True) -> None:
+    activity.last_spoke = time.monotonic()
+    console(stderr=stderr).print(plain(message, style), soft_wrap=True)
+
+
+@contextmanager
+def heartbeat() -> Iterator[None]:
+    """Says what the job is doing whenever it has been quiet for a while."""
+    stopped, started = threading.Event(), time.monotonic()
+    activity.doing, activity.last_spoke = "Starting", started
+
+    def beat() -> None:
+        while not stopped.wait(_QUIET_SECONDS / 20):
+            now = time.monotonic()
+            if now - activity.last_spoke > _QUIET_SECONDS and not activity.is_animated:
+                say(f"{activity.doing} ({timedelta(seconds=round(now - started))} in all)")
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+
+
+def show_error(message: str) -> None:
+    say(f"error: {message}", _STYLES["error"])
+
+
+def show_warning(message: str, stderr: bool = True) -> None:
+    say(f"warning: {message}", "yellow", stderr)
+
+
+def show_executor(name: str) -> None:
+    say(f"Running {PLACES[name]}.")
+
+
+def show_left_out(failures: Iterable[object]) -> None:
+    for failure in failures:
+        show_error(f"{failure} The audit goes on without it.")
+
+
+def show_notices(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        show_warning(str(notice), stderr=False)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    console().print(table)
+
+
+def show_report(document: Document, run: str) -> None:
+    screen = FirstScreen.of(document)
+    say("")
+    say(screen.answer, "bold", stderr=False)
+    for finding in screen.findings:
+        say(finding, stderr=False)
+    if rows := screen.differences.rows[:MOST_IN_TEXT]:
+        show_table(
+            HEADINGS, ([r.name, Text(r.word, _STYLES.get(r.style, "")), *r.figures] for r in rows)
+        )
+        say(screen.differences.caption, "dim", stderr=False)
+    for group in screen.groups:
+        _show_line(_status(group.status), plain(describe(group)))
+    for entry in screen.entries[:MOST_IN_TEXT]:
+        _show_line(Text("\n") + plain(entry.name, "bold"), _status(entry.status))
+        say(f"  {entry.says}", stderr=False)
+        say(f"  To do: {entry.todo}", stderr=False)
+    if len(screen.entries) > MOST_IN_TEXT:
+        say(f"These are the worst {MOST_IN_TEXT}; the report has all.", stderr=False)
+    say("", stderr=False)
+    if screen.legend:
+        say(screen.legend, stderr=False)
+    show_warnings(document)
+    say(document.notice, "dim", stderr=False)
+    say(f"Report: {run}/report.html", "bold", stderr=False)
+
+
+def show_to_label(message: str) -> None:
+    if message:
+        say(message, "bold", stderr=False)
+
+
+def show_warnings(document: Document) -> None:
+    notices = document.notices
+    show_notices(notices[:_SHOWN_WARNINGS])
+    if len(notices) > _SHOWN_WARNINGS:
+        say(f"{len(notices) - _SHOWN_WARNINGS:,} more warnings are in the report.", stderr=False)
+
+
+def _show_line(*parts: Text) -> None:
+    console().print(Text("  ").join(parts), soft_wrap=True)
+
+
+def _status(status: str) -> Text:
+    return Text(STATUS_WORDS[status], _STYLES.get(status, ""))

@@ -1,0 +1,108 @@
+"""An output's index. In a bucket, `index.json` repeats the manifests, to spare requests."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cpfe_ray.errors import InputError
+from cpfe_ray.report.run.html import render_index
+from cpfe_ray.report.tables import index_csv
+from cpfe_ray.result.manifest import Run, is_readable, runs_of
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+
+_Manifests = dict[str, dict[str, Any]]  # by folder, newest first
+
+# How each of the index's files starts, in every release.
+_OWN_CONTENT = {
+    "index.html": rb"<!doctype html>.{0,500}<title>Cross-platform audits</title>",
+    "index.csv": rb"run_id,time,model,revision,precision,reference,|\r\n\Z",
+    "index.json": rb'\[\{"schema_version": \d+, "run_id": |\[\]\Z',
+}
+
+
+class History(NamedTuple):
+    runs: list[Run]  # the newest first
+    damaged: list[Location]  # the folders of runs whose manifests cannot be read
+
+
+def check_output(output: Location) -> None:
+    """Refuse an output that cannot be written, or in which a file of the user's would be lost."""
+    runs.check_writable(output, "output")
+    _refuse_users_files(output)
+
+
+def refresh_index(output: Location) -> None:
+    _refuse_users_files(output)
+    known, indexed = _remembered(output), None
+    # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
+    while (found := _complete_runs(known, (output / "runs").children())) != indexed:
+        past = runs_of(list(found.items()))
+        (output / "index.html").write(render_index(past).encode())
+        (output / "index.csv").write(index_csv(past))
+        if not output.is_local:
+            (output / "index.json").write(json.dumps(list(found.values())).encode())
+        known = indexed = found
+
+
+def history_in(output: Location) -> History:
+    folders = (output / "runs").children()
+    found = _complete_runs(_remembered(output), folders)
+    others = (each for each in folders if each.name not in found)
+    # A run may have finished since its manifest was looked for.
+    damaged = [f for f in others if runs.claims_to_be_finished(f) and not _manifest_of(f)]
+    return History(runs_of(list(found.items())), damaged)
+
+
+def _refuse_users_files(output: Location) -> None:
+    for name, own in _OWN_CONTENT.items():
+        if name == "index.json" and output.is_local:  # where none is written
+            continue
+        try:
+            content = (output / name).read()
+            is_ours = not content or bool(re.match(own, content, re.DOTALL))
+        except FileNotFoundError:
+            continue
+        except IsADirectoryError:
+            is_ours = False
+        if not is_ours:
+            raise InputError(
+                f"{output / name} was not written by cpfe_ray, and its index would replace it. "
+                "Set output to a folder of its own, or move that file."
+            )
+
+
+def _remembered(output: Location) -> _Manifests:
+    """By run id, so a folder that was renamed is read again: its name may pass to another run."""
+    if output.is_local:
+        return {}
+    try:
+        stored = json.loads((output / "index.json").read())
+        known = {each["run_id"]: each for each in stored if _is_usable(each)}
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+    # A lifecycle rule deletes the oldest runs' files, and may leave their folders.
+    for run_id in sorted(known):
+        if (output / "runs" / run_id / runs.MANIFEST).is_file():
+            break
+        del known[run_id]
+    return known
+
+
+def _complete_runs(known: _Manifests, folders: Sequence[Location]) -> _Manifests:
+    found: list[tuple[str, dict[str, Any]]] = [
+        (run.name, manifest | {"files": {}})
+        for run in folders
+        if (manifest := known.get(run.name) or _manifest_of(run))
+    ]
+    return dict(sorted(found, key=lambda entry: entry[1]["run_id"], reverse=True))
+
+
+def _manifest_of(run: Location) -> dict[str, Any] | None:
+    manifest = runs.read_manifest(run)
+    return manifest if _is_usable(manifest) else None
+
+
+def _is_usable(manifest: Any) -> bool:
+    return runs.is_manifest(manifest) and runs.is_intact(manifest) and is_readable(manifest)

@@ -1,0 +1,1 @@
+"""The report of one run, as HTML, Markdown and CSV."""

@@ -1,0 +1,70 @@
+"""The first screen as Markdown, for a pull request or a chat message."""
+
+import re
+
+from cpfe_ray.errors import counted
+from cpfe_ray.escapes import visible
+from cpfe_ray.report.run.differences import HEADINGS
+from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.run.words import STATUS_WORDS
+from cpfe_ray.result.schema import Document
+
+_MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️", "not_evaluated": "⚪"}
+_ORDINARY = re.compile(r"[^\W_]+([ _-][^\W_]+)*")
+_MARKUP = re.compile(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)")
+
+
+def render_markdown(document: Document) -> str:
+    screen, model = FirstScreen.of(document), document.provenance.model
+    names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
+    names.add(document.settings.get("baseline") or "")
+    odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
+    any_odd = "|".join(map(re.escape, filter(None, odd))) or "(?!)"
+    splitter = re.compile(rf"((?:{any_odd})+)(?!\.?\d)")  # a class -1 is not the start of -1.5
+
+    def text(sentence: str) -> str:
+        """Odd names go in code spans, as GitHub finds links and mentions even in escaped text."""
+        parts = enumerate(splitter.split(sentence))
+        return "".join(_code(p) if i % 2 else _MARKUP.sub(r"\\\g<0>", visible(p)) for i, p in parts)
+
+    def status(name: str) -> str:
+        return f"{_MARKS[name]} **{STATUS_WORDS[name]}**"
+
+    blocks = [f"### {text(screen.answer)}", *map(text, screen.findings)]
+    if rows := screen.differences.rows[:MOST_IN_TEXT]:
+        lines = [HEADINGS, ["---"] * len(HEADINGS)] + [
+            # In a table, even a code span ends at a bar.
+            [re.sub(r"\|", r"\\|", text(r.name)), f"{_MARKS.get(r.style, '')} {r.word}", *r.figures]
+            for r in rows
+        ]
+        blocks += ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
+        blocks += [text(screen.differences.caption)]
+    blocks += [f"{status(group.status)}: {text(describe(group))}" for group in screen.groups]
+    for entry in screen.entries[:MOST_IN_TEXT]:
+        todo = _code(entry.todo) if entry.status == "error" else text(entry.todo)
+        line = f"- {status(entry.status)} on {text(entry.name)}. {text(entry.says)}"
+        blocks.append(line + (todo and f"  \n  **To do:** {todo}"))
+    blocks += [text(screen.legend)] if screen.legend else []
+    rest = [
+        counted(count, noun)
+        for count, noun in (
+            (len(screen.entries) - MOST_IN_TEXT, "more platform"),
+            (len(document.notices), "data warning"),
+        )
+        if count > 0
+    ]
+    source = (
+        f"Model {_code(document.model_name)}" if document.name or model else "Precomputed scores"
+    )
+    blocks.append(
+        f"{source}, against {text(document.reference)}. `report.html` has "
+        f"{' and '.join([*rest, 'the details'])}. {document.notice}"
+    )
+    return "\n\n".join(blocks) + "\n"
+
+
+def _code(text: str) -> str:
+    shown = visible(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    pad = " " if shown.strip() and shown.strip("` ") != shown else ""
+    return f"{fence}{pad}{shown}{pad}{fence}"

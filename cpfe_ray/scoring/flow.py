@@ -1,0 +1,134 @@
+"""One shard's way through the model: prepared in a task, run in an actor, stored in a task."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.cluster.executor import Flow
+from cpfe_ray.data import rows
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.errors import InputError, RowError
+from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, taken
+from cpfe_ray.model.protocol import Explainable, Model, Ragged
+from cpfe_ray.scoring.cached import Work
+from cpfe_ray.stats.scores import ScoreKind, check_scores
+from cpfe_ray.storage.parquet import write_parquet
+
+_INPUT = "input_"  # starts the names of the columns that a model prepared for itself
+_SALIENCY = pa.schema(
+    {
+        "tokens": pa.list_(pa.string()),
+        "occurrences": pa.list_(pa.int32()),
+        "relative": pa.list_(pa.float64()),
+        "mean": pa.float64(),
+    }
+)
+
+
+def flow_of(model: Model) -> Flow:
+    return Flow(
+        load=partial(_prepare, model),
+        start=partial(_start, model),
+        run=partial(_run, model),
+        store=partial(_store, model.score_kind),
+        parameters=model.parameters,
+    )
+
+
+def _prepare(model: Model, work: Work) -> pa.Table:
+    """The rows, with the model's inputs in place of their texts."""
+    table = work.shard.read(["id", "row", *work.text_columns])
+    targets = np.full(len(table), NO_TARGET, np.int16)
+    targets[work.sampled_rows] = work.targets
+    if not work.scores_file:
+        table, targets = table.take(work.sampled_rows), targets[work.sampled_rows]
+    texts = [table[name].to_pylist() for name in work.text_columns]
+    inputs = model.prepare(list(zip(*texts, strict=True)) if texts[1:] else texts[0])
+    tokens: list[Any] = [None] * len(table)
+    if work.saliency_file and isinstance(model, Explainable):
+        sampled = np.flatnonzero(targets != NO_TARGET)
+        for row, names in zip(sampled, model.tokens(taken(inputs, sampled)), strict=True):
+            tokens[row] = names
+    return pa.table(
+        {
+            "platform": rows.as_column("platform", [work.platform] * len(table)),
+            "id": table["id"],
+            "row": table["row"],
+            "target": targets,
+            "truncated": inputs.get("truncated", np.zeros(len(table), bool)),
+            "tokens": pa.array(tokens, pa.list_(pa.string())),
+        }
+        | {_INPUT + name: _to_arrow(values) for name, values in inputs.items()}
+    )
+
+
+def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
+    vars(model)["pulse"] = pulse
+    return model.start(gpus)
+
+
+def _run(model: Model, table: pa.Table) -> pa.Table:
+    """The rows, with the model's outputs in place of its inputs."""
+    names = [name for name in table.column_names if name.startswith(_INPUT)]
+    inputs = {name.removeprefix(_INPUT): _from_arrow(table[name]) for name in names}
+    try:
+        found = outputs_of(model, inputs, table["target"].to_numpy())
+    except RowError as error:
+        # Passed on, since an error in an actor would also drop the shards still to be stored.
+        return table.select(["row"]).slice(error.row, 1).append_column("fault", [[error.problem]])
+    return (
+        table.drop_columns(names)
+        .append_column("scores", rows.as_column("scores", found.scores))
+        .append_column("weights", _to_arrow(found.weights))
+        .append_column("scale", _to_arrow(found.scale))
+    )
+
+
+def _store(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None:
+    """Safe to repeat: it writes the same files."""
+    if "fault" in table.column_names:
+        fault = RowError(table["fault"][0].as_py(), table["row"][0].as_py())
+        raise InputError(str(Failure.of(work.platform, work.shard.file, fault)))
+    sampled = np.flatnonzero((table["target"].to_numpy() != NO_TARGET) & bool(work.saliency_file))
+    columns = table.select(["tokens", "weights", "scale"]).take(sampled)
+    saliency = [TextSaliency.of(*row.values()) for row in columns.to_pylist()]
+    scores = rows.scores_of(table)
+    finite = np.isfinite(scores).all(axis=1)
+    finite[sampled] &= np.isfinite([text.mean for text in saliency])
+    try:
+        if not finite.all():
+            raise RowError(
+                "the model gives no finite result for its text. Use inference.precision=float32, "
+                "and check that the tokenizer can read that text",
+                int(finite.argmin()),
+            )
+        check_scores(scores, kind)
+    except RowError as error:
+        located = RowError(error.problem, table["row"][error.row].as_py())
+        return Failure.of(work.platform, work.shard.file, located)
+    if work.saliency_file:
+        texts = pa.Table.from_pylist([vars(text) for text in saliency], _SALIENCY)
+        write_parquet(work.saliency_file, texts)
+    if work.scores_file:
+        write_parquet(work.scores_file, table.select(["scores", "truncated"]))
+    return None
+
+
+def _to_arrow(values: np.ndarray | Ragged) -> pa.Array:
+    if isinstance(values, Ragged):
+        return pa.LargeListArray.from_arrays(values.offsets, values.values)
+    if values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    return pa.array(values)
+
+
+def _from_arrow(column: pa.ChunkedArray) -> np.ndarray | Ragged:
+    array = column.combine_chunks()
+    if isinstance(array, pa.LargeListArray):
+        return Ragged(array.values.to_numpy(zero_copy_only=False), array.offsets.to_numpy())
+    if isinstance(array, pa.FixedSizeListArray):
+        return array.flatten().to_numpy(zero_copy_only=False).reshape(len(array), -1)
+    return array.to_numpy(zero_copy_only=False)

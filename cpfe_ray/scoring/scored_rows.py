@@ -1,0 +1,70 @@
+"""A platform's staged rows with their scores, read back a shard at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.data import rows
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.shards import Shard
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.stats.predictions import DecisionRule, Predictions
+from cpfe_ray.stats.scores import ScoreKind
+from cpfe_ray.storage.parquet import read_parquet
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    shards: Sequence[Shard]
+    outputs: Outputs | None  # None where the shards hold the scores
+    kind: ScoreKind
+    design: list[str]  # "weight" and "group", where the rows have them
+    rule: DecisionRule
+
+    @classmethod
+    def of(cls, platform: PlatformRows, outputs: Outputs | None) -> "ScoredRows":
+        kind = outputs.score_kind if outputs else platform.form.score_kind
+        assert kind, "a platform has scores or a model"
+        return cls(platform.shards, outputs, kind, platform.design, platform.rule)
+
+    def every(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, Predictions]]:
+        for shard in self.shards:
+            table, scores = self._read(shard, columns)
+            yield table, self.predictions(table, scores)
+
+    def evaluated(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """With their scores as given."""
+        for shard in (shard for shard in self.shards if shard.evaluated):
+            table, scores = self._read(shard, columns)
+            if shard.evaluated < shard.rows:
+                kept = table["label"].to_numpy() >= 0
+                table, scores = table.filter(kept), scores[kept]
+            yield table, scores
+
+    def gathered(self, columns: Sequence[str]) -> tuple[pa.Table, Predictions]:
+        """The evaluated rows, all at once."""
+        tables, scores = zip(*self.evaluated(columns), strict=True)
+        table = pa.concat_tables(tables)
+        return table, self.predictions(table, np.concatenate(scores))
+
+    def others(self) -> Iterator[Predictions]:
+        for shard in (shard for shard in self.shards if shard.evaluated < shard.rows):
+            found = self.predictions(*self._read(shard, ()))
+            yield found.take(np.flatnonzero(found.labels < 0))
+
+    def predictions(self, table: pa.Table, scores: np.ndarray) -> Predictions:
+        weights, groups = (
+            table[name].to_numpy() if name in self.design else None for name in ("weight", "group")
+        )
+        labels = table["label"].to_numpy()
+        return Predictions.from_scores(labels, scores, self.kind, self.rule, weights, groups)
+
+    def _read(self, shard: Shard, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
+        wanted = ["label", *self.design, *columns]
+        if self.outputs is None:
+            table = shard.read([*wanted, "scores"])
+            return table.drop_columns("scores"), rows.scores_of(table)
+        given = rows.scores_of(read_parquet(self.outputs.scores_file(shard), ["scores"]))
+        return shard.read(wanted), given[:, self.outputs.output_of_class]

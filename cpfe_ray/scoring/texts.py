@@ -1,0 +1,93 @@
+"""What a worker does with one platform's texts: compare them with the reference's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cpfe_ray.config import Attribution
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.shards import Shard
+from cpfe_ray.data.validate.cells import EMPTY_TEXT
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
+from cpfe_ray.storage.parquet import read_parquet
+
+
+@dataclass(frozen=True)
+class Texts:
+    hashes: np.ndarray
+    by_class: list[TokenSample] | None
+
+
+@dataclass(frozen=True)
+class TextSummary:
+    truncated: int | None = None
+    shared_with_reference: int | None = None
+    tokens: list[ClassTokens] | None = None
+    repeated: int | None = None
+
+
+def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
+    hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
+    if outputs is None or not outputs.saliency_texts:
+        return Texts(hashes, None)
+    both = zip(platform.shards, outputs.samples(platform), strict=True)
+    samples = [(shard, sample) for shard, sample in both if len(sample.rows)]
+    saliency = pa.concat_tables(read_parquet(outputs.saliency_file(*each)) for each in samples)
+    labels = np.concatenate([sample.labels for _, sample in samples])
+    sampled = [shard.read(["text_hash"])[0].to_numpy()[sample.rows] for shard, sample in samples]
+    by_content = np.argsort(np.concatenate(sampled), kind="stable")
+    return Texts(
+        hashes,
+        [
+            _token_sample(saliency.take(by_content[labels[by_content] == index]), options)
+            for index in range(len(outputs.output_of_class))
+        ],
+    )
+
+
+def summarise_texts(
+    platform: PlatformRows,
+    outputs: Outputs | None,
+    reference: Texts | None,
+    options: Attribution,
+    seed: int,
+) -> TextSummary:
+    texts = gather_texts(platform, outputs, options)
+    tokens = truncated = None
+    if texts.by_class:
+        theirs = reference.by_class if reference else None
+        tokens = [
+            describe(sample, theirs[index] if theirs else None, options, [seed, index])
+            for index, sample in enumerate(texts.by_class)
+        ]
+    if outputs:
+        truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
+    shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
+    written = np.sort(texts.hashes[texts.hashes != EMPTY_TEXT])
+    return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
+
+
+def _hashes(shard: Shard) -> np.ndarray:
+    hashes, labels = (each.to_numpy() for each in shard.read(["text_hash", "label"]).columns)
+    return hashes[labels >= 0]
+
+
+def _truncated(shard: Shard, outputs: Outputs) -> int:
+    flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
+    if shard.evaluated < shard.rows:
+        flags = flags[shard.read(["label"])[0].to_numpy() >= 0]
+    return int(flags.sum())
+
+
+def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:
+    return TokenSample.of(
+        pc.list_value_length(saliency["tokens"]).to_numpy(),
+        pc.list_flatten(saliency["tokens"]).to_pylist(),
+        pc.list_flatten(saliency["occurrences"]).to_numpy(),
+        pc.list_flatten(saliency["relative"]).to_numpy(),
+        saliency["mean"].to_numpy(),
+        options.aggregation,
+    )

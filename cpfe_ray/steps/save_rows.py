@@ -1,0 +1,146 @@
+"""Workers write the evaluated rows into the run's folder, and pick the errors to show."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.axes.compare import Evidence
+from cpfe_ray.baseline.comparison import Paired
+from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.errors import JobError
+from cpfe_ray.report.console.progress import Progress
+from cpfe_ray.report.run.html import Example
+from cpfe_ray.result import rows
+from cpfe_ray.result.schema import Timing
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.scored_rows import ScoredRows
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.sampling import Sampling, as_weighted
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+
+_FILE_BYTES = 16 << 20  # of the shards that go into one file
+_SHOWN_CHARACTERS = 600
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """The settings of this step."""
+
+    classes: list[str]
+    rows: bool
+    examples: int
+    has_own_cache: bool  # then a cluster's workers need not be able to reach the output
+
+
+@dataclass(frozen=True)
+class Kept:
+    checksums: dict[str, str] = field(default_factory=dict)
+    examples: dict[str, list[Example]] = field(default_factory=dict)
+    timings: Sequence[Timing] = ()
+    files: Mapping[str, int] = field(default_factory=dict)  # how many each platform has
+
+
+class _Part(NamedTuple):
+    platform: str
+    texts: list[str]
+    rows: ScoredRows
+    sampling: Sampling | None
+    broken: np.ndarray  # where the rows to show first are, counting from its own first
+
+
+def keep(
+    platforms: Sequence[PlatformRows],
+    outputs: Outputs | None,
+    evidence: Mapping[str, Evidence],
+    how: Keeping,
+    run: Location,
+    executor: Executor,
+) -> Kept:
+    if not (how.rows or how.examples):
+        return Kept()
+    folder = executor.staging if how.has_own_cache and executor.name == "existing" else run
+    parts = [part for p in platforms for part in _parts(p, outputs, evidence[p.name], how)]
+    checksums: dict[str, str] = {}
+    examples: dict[str, list[Example]] = {}
+    with Progress("Save", "rows") as progress:
+        progress.start(sum(platform.tally.rows for platform in platforms))
+        names = [rows.file_name(index) for index in range(len(parts))]
+        step = partial(executor.submit, _keep_part)
+        tasks = [step(*each, how, folder) for each in zip(parts, names, strict=True)]
+        for part, name, task in zip(parts, names, tasks, strict=True):
+            try:
+                checksum, errors = executor.result(task)
+            except Crash as crash:
+                raise JobError(f"{folder / name} cannot be written: {crash}.") from None
+            if checksum:
+                checksums[name] = checksum
+                if folder != run:
+                    runs.write_file(run, name, runs.read_file(folder, name, checksum))
+            if errors:
+                found = [*examples.get(part.platform, []), *errors]
+                examples[part.platform] = sorted(found, key=_shown_first)[: how.examples]
+            progress.advance(sum(shard.evaluated for shard in part.rows.shards))
+    return Kept(checksums, examples, [progress.record()], Counter(part.platform for part in parts))
+
+
+def _parts(
+    platform: PlatformRows, outputs: Outputs | None, evidence: Evidence, how: Keeping
+) -> Iterator[_Part]:
+    whole = ScoredRows.of(platform, outputs)
+    shards = [shard for shard in platform.shards if shard.evaluated]
+    sizes = [(s.size + 8 * len(how.classes) * s.rows) * s.evaluated // s.rows for s in shards]
+    numbers = (np.cumsum(sizes) - sizes) // _FILE_BYTES
+    starts = np.cumsum([0, *(shard.evaluated for shard in shards)])
+    broken = evidence.versus.worst if isinstance(evidence.versus, Paired) else np.empty(0, int)
+    for group in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(numbers)) + 1):
+        some = replace(whole, shards=[shards[index] for index in group])
+        sampling, own = evidence.summary.sampling, broken - starts[group[0]]
+        yield _Part(platform.name, platform.form.texts, some, sampling, own)
+
+
+def _keep_part(
+    part: _Part, name: str, how: Keeping, folder: Location
+) -> tuple[str | None, list[Example]]:
+    hashes = ["text_hash"] if part.texts else []
+    texts = part.texts if how.examples else []
+    table, predictions = part.rows.gathered(["id", *hashes, *texts])
+    predictions = as_weighted(predictions, part.sampling)
+    checksum = None
+    if how.rows:
+        further = {column: table[column] for column in hashes}
+        data = rows.to_parquet(part.platform, table["id"], predictions, how.classes, further)
+        checksum = runs.write_file(folder, name, data)
+    errors = _errors(table, texts, predictions, part.broken, how) if how.examples else ()
+    return checksum, list(errors)
+
+
+def _errors(
+    table: pa.Table, texts: list[str], predictions: Predictions, broken: np.ndarray, how: Keeping
+) -> Iterator[Example]:
+    wrong = np.flatnonzero(predictions.predicted != predictions.labels)
+    confidence, is_broken = predictions.sureness[wrong], np.isin(wrong, broken)
+    for place in np.lexsort((-confidence, ~is_broken))[: how.examples]:
+        row = int(wrong[place])
+        text = (
+            "\n\n".join(_shortened(table[name][row].as_py()) for name in texts) if texts else None
+        )
+        label, predicted = (
+            how.classes[c[row]] for c in (predictions.labels, predictions.predicted)
+        )
+        sure, row_id = float(confidence[place]), table["id"][row].as_py()
+        yield Example(sure, row_id, label, predicted, text, bool(is_broken[place]))
+
+
+def _shown_first(example: Example) -> tuple[bool, float]:
+    return not example.is_broken, -example.confidence
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
