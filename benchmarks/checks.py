@@ -13,15 +13,12 @@ from scipy.optimize import brentq
 from scipy.special import expit, ndtr, ndtri
 
 from cpfe_ray import axes
-from cpfe_ray.axes.pair import Pair
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.stats.aucs import ClassAucs
-from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import rank
-from cpfe_ray.stats.rates import Rates
-from cpfe_ray.stats.summary import Summary
-from cpfe_ray.stats.temperature import Recalibration
+from cpfe_ray.stats.sample import Sample
+from cpfe_ray.stats.summary import Summary, bootstrapped, summarise
+from cpfe_ray.verdicts.gates import axes_of_run, judge_axis
 
 PLATFORMS, CLASSES = 5, ["no", "yes"]
 ERROR_SIZES = (50, 200, 1000, 5000)
@@ -45,16 +42,11 @@ class Side:
         return self.sharpness * (self.skill * (noise + self.skill * (labels - 0.5)) + self.offset)
 
     def summary(self, rows: int, rng: np.random.Generator) -> Summary:
-        """Only what the checks read, which is several times quicker than a whole audit."""
         labels = (rng.random(rows) < self.positives).astype(int)
-        drawn = Predictions.of(labels, self.logit(labels, rng.normal(size=rows))[:, None], "logits")
-        values, ranking = rank(drawn)
-        replicates = replicate_aucs(ranking, 0, range(256))
-        aucs = ClassAucs(drawn.class_sizes, values).with_replicates(replicates)
-        rates, answers = Rates(drawn.confusion), drawn.confusion.sum(axis=0)
-        return Summary(
-            rates, aucs, drawn.bins(10), answers, Recalibration(), "", [], 0, None, None, True
-        )
+        logits = self.logit(labels, rng.normal(size=rows))[:, None]
+        sample = Sample.of(Predictions.from_scores(labels, logits, "logits").in_content_order())
+        settings = Settings(n_boot=256)
+        return bootstrapped(*summarise(sample, settings, may_refit=False), settings)
 
     @property
     def auc(self) -> float:
@@ -108,9 +100,10 @@ class Case:
 
     def statuses(self, platform: Side, rows: int, reports: int) -> np.ndarray:
         """By report and platform. The other checks are off, but count in the joint correction."""
-        settings, axis = Settings(**OTHERS_OFF | self.settings), axes.named(self.axis)
+        settings = Settings(**OTHERS_OFF | self.settings)
+        (axis,) = (each for each in axes.AXES if each.name == self.axis)
         whole = Settings(**self.settings)
-        n_checks = PLATFORMS * sum(len(a.checks(CLASSES, whole)) for a in axes.in_force(whole))
+        n_checks = PLATFORMS * sum(a.n_checks(CLASSES, whole) for a in axes_of_run(whole))
         found = []
         for report in range(reports):
             rng = np.random.default_rng([rows, report])
@@ -118,7 +111,7 @@ class Case:
             for _ in range(PLATFORMS):
                 here = platform.summary(rows, rng)
                 pair = Pair(here, reference, CLASSES, settings, PLATFORMS, n_checks, None)
-                found.append(axis.assess(pair).verdict.status)
+                found.append(judge_axis(pair, axis.assess(pair)).status)
         return np.reshape(found, (reports, PLATFORMS))
 
     def error_rates(self, rows: int, reports: int) -> tuple[float, float]:

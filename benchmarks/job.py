@@ -124,7 +124,9 @@ def replicates() -> None:
     import ray
 
     side = BALANCED.draw(300_000, 0)
-    ranking = rank(Predictions.of(side["y_true"], side["probs"], "probs"))[1]
+    ranking = rank(
+        Predictions.from_scores(side["y_true"], side["probs"], "probs").in_content_order()
+    )[1]
     stored, task = ray.put(ranking), ray.remote(replicate_aucs)
     expected, seconds = replicate_aucs(ranking, 0, range(2048)), defaultdict(list)
     with ProcessPoolExecutor(2, get_context("spawn"), keep_bare, (ranking,)) as pool:

@@ -17,7 +17,7 @@ from benchmarks.command import PLATFORMS, median_of, run_command, write_platform
 from benchmarks.common import in_turns, public_data, study
 from benchmarks.simulated import Platform, shown, taken, trials
 from cpfe_ray import CPFEProtocol, CPFEReport
-from cpfe_ray.cluster.memory import versus_memory
+from cpfe_ray.cluster.memory import matching_memory
 from cpfe_ray.result.schema import MEASURES
 from tests.isolation import keep_ray_on_loopback
 
@@ -164,7 +164,7 @@ def scale() -> None:
             f"{sum(sizes):,} rows on {len(sizes)} platforms: the audit {audit:.1f} s, the "
             f"comparison {both - audit:.1f} s more; the driver {' and '.join(driver)} MB; a worker "
             f"{median_of(runs['both'], 'worker_mb'):,.0f} MB of "
-            f"{versus_memory(sizes[1], sizes[1], 4) / 1e6:,.0f} declared",
+            f"{matching_memory(sizes[1], sizes[1], 4) / 1e6:,.0f} declared",
             flush=True,
         )
 

@@ -24,14 +24,13 @@ from benchmarks.simulated import (
     trials,
     truth_of,
 )
-from cpfe_ray.api.array_platform import Given
-from cpfe_ray.axes.compare import Evidence, pairs
-from cpfe_ray.axes.gates import outlook_of
-from cpfe_ray.axes.pair import Pair
+from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.labelling import allocation
-from cpfe_ray.stats.summary import summarise
+from cpfe_ray.verdicts.evidence import evaluate_platform, pairs_of
+from cpfe_ray.verdicts.gates import judge_gates
 
 TRIALS = 2000
 GATES = ["discrimination", "equity"]  # a model's ECE is often so high that any sample settles it
@@ -59,10 +58,11 @@ def _judged(
     """The two sides after that round, as the job would compare them."""
     classes, evidence = list(map(str, range(counts.shape[1]))), {}
     for name, side in zip("ab", map(_labelled, pools, strata, counts), strict=True):
-        given = Given.checked(name, side, classes, [], Positive())
-        summary, _ = summarise(given.predictions, {}, settings, True, given.others)
-        evidence[name] = Evidence(summary, "", round=number)
-    return pairs(evidence, "a", classes, settings)
+        load = partial(
+            replace, platform_from_dict(name, side, classes, [], Positive()), round=number
+        )
+        evidence[name], _ = evaluate_platform(load, settings, is_reference=True)  # so, no refit
+    return pairs_of(evidence, "a", classes, settings)
 
 
 def _each_round(
@@ -127,7 +127,7 @@ def _settles(draw: Draw, way: str, labels: int, trial: int) -> dict[str, bool]:
     pools = [draw(labels // 2 if way == "uniform" else 200_000, [trial, i]) for i in range(2)]
     if way == "two rounds":
         *_, pair = _rounds(pools, [labels // 2] * 2)
-        return {"settled": outlook_of(pair).status != "inconclusive"}
+        return {"settled": judge_gates(pair).status != "inconclusive"}
     if way == "uniform with unlabelled rows":
         first = np.arange(labels // 2)
         pools = [taken(p, first) | {"unlabelled": p["probs"][len(first) :]} for p in pools]
@@ -165,7 +165,7 @@ def _passes(settings: Settings, trial: int) -> dict[str, bool]:
     looks = [pair for *_, pair in _each_round(pools, [600] * 5, settings)]
     paid, unpaid = (
         [
-            outlook_of(replace(pair, round=pair.round if pays else 1)).status == "pass"
+            judge_gates(replace(pair, round=pair.round if pays else 1)).status == "pass"
             for pair in looks
         ]
         for pays in (True, False)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         token_saliency,
     )
     from cpfe_ray.api.protocol import CPFEProtocol
-    from cpfe_ray.report.views import CPFEReport
+    from cpfe_ray.api.report import CPFEReport
 
 __version__ = "0.3.0"
 __all__ = [
@@ -41,7 +41,7 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use: `--help` stays quick and `model` needs only torch and transformers.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = {"audit": "api.audit", "CPFEProtocol": "api.protocol", "CPFEReport": "report.views"}
+    homes = {"audit": "api.audit", "CPFEProtocol": "api.protocol", "CPFEReport": "api.report"}
     home = homes.get(name, "api.metrics")
     return getattr(import_module(f"{__name__}.{home}"), name)
 

@@ -14,6 +14,10 @@ import pytest
 from scipy.special import softmax
 
 from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.config import Settings
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.sample import Sample
+from cpfe_ray.stats.summary import bootstrapped, summarise
 
 ROOT = Path(__file__).resolve().parent.parent
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -68,6 +72,19 @@ def rival(platform, noise, seed=0):
     """Another model's scores for the same rows: the more noise, the worse."""
     shake = noise * np.random.default_rng([seed, 1]).normal(size=platform["probs"].shape)
     return platform | {"probs": softmax(np.log(platform["probs"]) + shake, axis=1)}
+
+
+def sample_of(side):
+    weights, groups = side.get("sample_weight"), side.get("groups")
+    rows = Predictions.from_scores(
+        side["y_true"], side["probs"], "probs", weights=weights, groups=groups
+    )
+    return Sample.of(rows.in_content_order())
+
+
+def summary_of(sample, settings=None):
+    settings = settings or Settings(n_boot=64)
+    return bootstrapped(*summarise(sample, settings), settings)
 
 
 def from_confusion(counts, confidence=0.95):

@@ -1,8 +1,8 @@
-"""One platform as `CPFEProtocol` takes it: a dict of arrays."""
+"""Reads one platform as `CPFEProtocol` takes it: a dict of arrays."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,73 +16,60 @@ from cpfe_ray.api.arrays import (
     in_order,
     refuse_misaligned,
 )
-from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
 from cpfe_ray.data.formats.table import cell_text
 from cpfe_ray.data.validate import design_columns, ids
 from cpfe_ray.data.validate.cells import first_repeat
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, RowError, listed, quoted
 from cpfe_ray.notice import NoPass, Notice
-from cpfe_ray.stats.census import Others
+from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, Predictions
 from cpfe_ray.stats.scores import ScoreKind
-from cpfe_ray.stats.summary import Grouping
+from cpfe_ray.verdicts.evidence import PlatformArrays
 
 _KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
 _KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")
 _DESIGN_KEYS = r"(sample_)?weights?|group|unlabeled"  # misspellings that would bias the figures
 
 
-@dataclass(frozen=True)
-class Given:
-    predictions: Predictions
-    groupings: dict[str, Grouping]
-    ids: np.ndarray | None
-    others: Others | None
-    notices: list[Notice]
-
-    @classmethod
-    def checked(
-        cls,
-        name: str,
-        data: Mapping[str, Any],
-        classes: Sequence[str],
-        reference_columns: list[str],
-        positive: Positive,
-    ) -> "Given":
-        place = f"platform {quoted(name)}"
-        kind, scores = scores_in(name, data)
-        if "slice" in data:
-            raise InputError(f'{place} has a key "slice". Call it "slices".')
-        slices = data.get("slices", {})
-        refuse_misaligned(place, {**data, **(slices if isinstance(slices, Mapping) else {})})
-        scores = in_order(place, scores, classes, reference_columns)
-        rows = checked_predictions(place, data["y_true"], scores, kind, classes, positive.rule)
-        if rows.from_one_column and positive.one_column_refusal:
-            raise InputError(f"{place}: {positive.one_column_refusal}")
-        n, order = len(rows), rows.input_rows
-        groupings = checked_groupings(place, slices, n)
-        weights = _read(place, data, "sample_weight", n, design_columns.weights)
-        groups = _read(place, data, "groups", n, design_columns.groups)
-        notices = _unknown_keys(data, _KEYS)
-        if weights is not None or groups is not None:
-            weights, groups = (None if each is None else each[order] for each in (weights, groups))
-            rows = replace(rows, weights=weights, groups=groups).in_content_order()
-        if rows.weights is not None:
-            rows = rows.take(np.flatnonzero(rows.weights))
-            if not len(rows):
-                raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
-        others = None
-        if (pool := data.get("unlabelled")) is not None:
-            pool = pool if isinstance(pool, Mapping) else {kind: pool}
-            notices += _unknown_keys(pool, (kind, "groups"))
-            others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
-        if len(classes) > MAX_CLASSES_WITH_A_DESIGN and (others or not rows.is_plain):
-            raise InputError(f"{place}: {design_columns.too_many_classes(len(classes))}")
-        return cls(rows, groupings, _read(place, data, "ids", n, _ids), others, notices)
+def platform_from_dict(
+    name: str,
+    data: Mapping[str, Any],
+    classes: Sequence[str],
+    reference_columns: list[str],
+    positive: Positive,
+) -> PlatformArrays:
+    """Check one platform's dict of arrays, and return a copy of its rows, or raise InputError."""
+    place = f"platform {quoted(name)}"
+    kind, scores = scores_in(name, data)
+    if "slice" in data:
+        raise InputError(f'{place} has a key "slice". Call it "slices".')
+    slices = data.get("slices", {})
+    refuse_misaligned(place, {**data, **(slices if isinstance(slices, Mapping) else {})})
+    scores = in_order(place, scores, classes, reference_columns)
+    rows = checked_predictions(place, data["y_true"], scores, kind, classes, positive.rule)
+    if rows.from_one_column and positive.one_column_refusal:
+        raise InputError(f"{place}: {positive.one_column_refusal}")
+    n = len(rows)
+    groupings = checked_groupings(place, slices, n)
+    weights = _read(place, data, "sample_weight", n, design_columns.weights)
+    groups = _read(place, data, "groups", n, design_columns.groups)
+    evaluated = np.arange(n) if weights is None else np.flatnonzero(weights)
+    if not len(evaluated):
+        raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
+    rows = replace(rows, weights=weights, groups=groups).take(evaluated)
+    notices, others = _unknown_keys(data, _KEYS), None
+    if (pool := data.get("unlabelled")) is not None:
+        pool = pool if isinstance(pool, Mapping) else {kind: pool}
+        notices += _unknown_keys(pool, (kind, "groups"))
+        others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
+    row_ids = _read(place, data, "ids", n, _ids)
+    keys = {} if row_ids is None else {"id": pa.chunked_array([row_ids[evaluated]])}
+    return PlatformArrays(rows, rows.fingerprint, groupings, keys, others, notices)
 
 
 def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
+    """Return which kind of scores a platform's dict holds, and those scores."""
     if isinstance(data, Mapping) and "y_true" in data:
         for kind in _KINDS:
             if data.get(kind) is not None:
@@ -96,7 +83,8 @@ def _unlabelled(
     labelled: Predictions,
     classes: Sequence[str],
     reference_columns: list[str],
-) -> Others | None:
+) -> OtherRows | None:
+    """Check a platform's unlabelled scores, and return a way to stream them, or None if empty."""
     kind = labelled.kind
     given: Any = pool.get(kind)
     if not hasattr(given, "__len__"):
@@ -131,6 +119,7 @@ def _read(
     rows: int,
     check: Callable[[pa.Array], np.ndarray],
 ) -> np.ndarray | None:
+    """Return an optional array after the `check` that a file's column of that kind gets."""
     if data.get(key) is None:
         return None
     values = column(place, key, data[key], rows)
@@ -155,6 +144,10 @@ def _ids(cells: pa.Array) -> np.ndarray:
 
 
 def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
+    """Return a warning for each key that is not read. One that looks like a design key blocks a
+    pass.
+    """
+
     def notice(key: object) -> Notice:
         message = f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}."
         if not re.fullmatch(_DESIGN_KEYS, str(key)):

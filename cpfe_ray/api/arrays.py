@@ -1,4 +1,4 @@
-"""The arrays that library callers pass, checked once at the door."""
+"""Checks the arrays that callers of the library pass, and converts them to NumPy."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,17 +17,17 @@ from cpfe_ray.data.validate.slices import slice_grouping
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
-from cpfe_ray.stats.summary import Grouping
+from cpfe_ray.stats.slices import Grouping
 
 
 def column_names(scores: Any) -> list[str]:
-    """The classes that a data frame's columns name; none for an array."""
+    """Return the classes that a data frame's columns name, or no names for an array."""
     columns = getattr(scores, "columns", ())
     return [re.sub(r"(?i)^(prob|logit)[_ ]+", "", str(column)) for column in columns]
 
 
 def in_order(place: str, scores: Any, *orders: Sequence[str]) -> Any:
-    """A data frame's columns in the first of these orders that names them all."""
+    """Return a data frame of scores with its columns in the first of `orders` that fits them."""
     names = column_names(scores)
     if len(names) < 2:
         return scores
@@ -64,6 +64,7 @@ def refuse_misaligned(place: str, arrays: Mapping[str, Any]) -> None:
 def checked_scores(
     place: str, given: ArrayLike, kind: ScoreKind, n_classes: int | None = None
 ) -> np.ndarray:
+    """Return scores as a matrix with a row for each example, or raise InputError about `place`."""
     try:
         scores = as_array(given, np.float64)
     except (TypeError, ValueError) as error:
@@ -97,6 +98,9 @@ def checked_predictions(
     classes: Sequence[str] | None = None,
     rule: DecisionRule = LIKELIEST,
 ) -> Predictions:
+    """Return labels and scores as Predictions in the order given, or raise InputError about
+    `place`.
+    """
     refuse_misaligned(place, {"y_true": y_true, kind: given})
     scores = checked_scores(place, given, kind, len(classes) if classes else None)
     classes = classes or numbered_classes(max(scores.shape[1], 2))
@@ -110,7 +114,7 @@ def checked_predictions(
             "Recode or remove such rows; for labels given by name, pass classes to CPFEProtocol"
         )
         raise InputError(f"{place}, row {row}: {matcher.refusal(unknown or [None], advice)}.")
-    return Predictions.of(labels, scores, kind, rule)
+    return Predictions.from_scores(labels, scores, kind, rule)
 
 
 def checked_groupings(
@@ -131,6 +135,7 @@ def checked_groupings(
 
 
 def column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:
+    """Return values as a flat array, or raise InputError unless there is one for each row."""
     try:
         values = as_array(given)
         if values.dtype.kind == "U" and not hasattr(given, "dtype"):  # which spells a NaN out

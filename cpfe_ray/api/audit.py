@@ -1,4 +1,4 @@
-"""The job from Python: `cpfe_ray.audit`."""
+"""`audit`: the whole job, called from Python."""
 
 import os
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ from typing import Any, overload
 import numpy as np
 
 from cpfe_ray import job
+from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.config import JobConfig, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
-from cpfe_ray.report.views import CPFEReport
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -55,7 +55,10 @@ def audit(
         raise InputError("platforms must be a dict from names to data frames or paths.")
     if not isinstance(reference, str | int):
         raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
-    model, settings = _plain(model), {key: _plain(value) for key, value in settings.items()}
+    model, settings = (
+        _as_builtin(model),
+        {key: _as_builtin(value) for key, value in settings.items()},
+    )
     baseline = (
         settings.get("baseline") if isinstance(settings.get("baseline"), CPFEReport) else None
     )
@@ -64,7 +67,7 @@ def audit(
     elif (named := settings.get("baseline")) and not settings.get("output"):
         _check_is_folder(str(named))
     live = None if isinstance(model, str) else model
-    platforms = {str(name): _plain(rows) for name, rows in platforms.items()}
+    platforms = {str(name): _as_builtin(rows) for name, rows in platforms.items()}
     frames = _frames(platforms)
     with scratch() as folder, terminal.heartbeat():
         values = _checked(settings) | {
@@ -75,26 +78,27 @@ def audit(
         config = JobConfig.checked({"output": str(folder), "suite": {"platforms": paths}} | values)
         if config.to_label and "output" not in values:
             raise InputError("to_label writes a file. Give output, the folder for it.")
-        plan = make_plan(config, live, frames, baseline)
+        plan = make_plan(config, live, frames, baseline and baseline._stored)
         return _report(plan, config, is_stored="output" in values)
 
 
 def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None:
+    """Run a plan and return its report, which is published only if `is_stored`."""
     if not is_stored:
         plan.shown_config["output"] = None
     with runs.new_run(plan.output) as folder:
         outcome = job.evaluate(plan, config.cluster, folder)
-        document, kept = outcome.document, outcome.kept
+        document, saved = outcome.document, outcome.saved
         terminal.show_to_label(outcome.to_label)
         if document is None:
             return None
         terminal.show_warnings(document)
-        files = [partial(runs.read_file, folder, *each) for each in kept.checksums.items()]
+        files = [partial(runs.read_file, folder, *each) for each in saved.checksums.items()]
         if not is_stored:
-            return CPFEReport(document, [partial(bytes, read()) for read in files], kept.examples)
-        publish(document, folder, kept.checksums, kept.examples)
+            return CPFEReport(document, [partial(bytes, read()) for read in files], saved.examples)
+        publish(document, folder, saved.checksums, saved.examples)
     terminal.say(f"Report: {folder}/report.html")
-    return CPFEReport(document.model_copy(update={"run_id": folder.name}), files, kept.examples)
+    return CPFEReport(document.model_copy(update={"run_id": folder.name}), files, saved.examples)
 
 
 def _check_is_folder(baseline: str) -> None:
@@ -105,14 +109,15 @@ def _check_is_folder(baseline: str) -> None:
         )
 
 
-def _plain(value: Any) -> Any:
+def _as_builtin(value: Any) -> Any:
+    """Return a NumPy vector as a list and a path as a string, and anything else as it is."""
     if isinstance(value, np.ndarray) and value.ndim == 1:  # such as a model's classes_
         return value.tolist()
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _frames(platforms: Mapping[str, Any]) -> dict[str, TableObject]:
-    """One frame under several names is one table, as one file is."""
+    """Return the platforms that are objects, not paths. Names with one frame get one table."""
     held = {
         id(rows): TableObject("a data frame", partial(lambda rows: rows, rows))
         for rows in platforms.values()
@@ -121,6 +126,7 @@ def _frames(platforms: Mapping[str, Any]) -> dict[str, TableObject]:
 
 
 def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings as the job takes them, or refuse any that only the command has."""
     for key in settings.keys() & _ONLY_FOR_THE_COMMAND.keys():
         raise InputError(f"{key} is a setting of the command alone: {_ONLY_FOR_THE_COMMAND[key]}.")
     return without_unset(settings) | {"cluster": _cluster(settings.get("cluster") or "in_process")}

@@ -23,31 +23,35 @@ from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
 from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.calibration import bins_of
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro, rank
 
+_DEFAULTS = Settings()
+
 
 def macro_auc(y_true: ArrayLike, probs: ArrayLike) -> float | None:
-    """Mean one-vs-rest AUC over the classes that have examples; None if only one has."""
+    """Return the mean one-vs-rest AUC of the classes present, or None for a single class."""
     return macro(rank(checked_predictions("macro_auc", y_true, probs))[0])
 
 
 def macro_f1(y_true: ArrayLike, probs: ArrayLike) -> float:
-    """Mean F1 of the argmax over the classes that are present or predicted."""
+    """Return the mean F1, of the likeliest class, over the classes that are present or predicted."""
     confusion = checked_predictions("macro_f1", y_true, probs).confusion
     return float(np.nanmean(rates.class_f1(confusion)))
 
 
-def multiclass_ece(y_true: ArrayLike, probs: ArrayLike, n_bins: int = 10) -> float:
-    """Expected calibration error over equal-width bins of the top probability."""
+def multiclass_ece(y_true: ArrayLike, probs: ArrayLike, n_bins: int = _DEFAULTS.n_bins) -> float:
+    """Return the expected calibration error, over equal-width bins of the top probability."""
     n_bins = Settings.checked({"n_bins": n_bins}).n_bins
-    return checked_predictions("multiclass_ece", y_true, probs).bins(n_bins).ece
+    rows = checked_predictions("multiclass_ece", y_true, probs).in_content_order()
+    return bins_of(rows.outcomes, n_bins).ece
 
 
 def per_class_disparate_impact(
     probs_a: ArrayLike, probs_b: ArrayLike, n_classes: int
 ) -> dict[int, float | None]:
-    """The smaller of the two sides' prediction rates over the larger, by class index."""
+    """Return, by class index, the smaller of the two sides' prediction rates over the larger."""
 
     def prediction_rates(name: str, probs: ArrayLike) -> list[float]:
         scores = checked_scores(name, probs, "probs", n_classes)
@@ -63,14 +67,13 @@ def per_class_disparate_impact(
 def per_class_equalized_odds(
     y_a: ArrayLike, probs_a: ArrayLike, y_b: ArrayLike, probs_b: ArrayLike, n_classes: int
 ) -> dict[int, float | None]:
-    """The absolute gap between the two sides' true positive rates, by class index."""
+    """Return, by class index, the absolute gap between the two sides' true positive rates."""
     a, b = (
-        rates.Rates(side.confusion).by_class(rates.RECALL, z=0)
+        rates.class_rates(side.confusion, rates.RECALL)
         for side in _sides(y_a, probs_a, y_b, probs_b, numbered_classes(n_classes))
     )
     return {
-        index: abs(here.value - there.value) if here and there else None
-        for index, (here, there) in enumerate(zip(a, b, strict=True))
+        index: None if math.isnan(gap) else gap for index, gap in enumerate(abs(a - b).tolist())
     }
 
 
@@ -79,12 +82,12 @@ def bootstrap_macro_auc_test(
     probs_a: ArrayLike,
     y_b: ArrayLike,
     probs_b: ArrayLike,
-    n_boot: int = 2000,
+    n_boot: int = _DEFAULTS.n_boot,
     random_state: int | np.random.Generator | None = None,
 ) -> dict[str, Any]:
-    """A z test of two independent macro AUCs, with errors from a class-stratified bootstrap.
+    """Test whether two independent macro AUCs differ, with errors from a stratified bootstrap.
 
-    Gives `auc_a`, `auc_b`, `delta` (a - b), `se`, `z`, `p_value` and `n_boot`.
+    The result has `auc_a`, `auc_b`, `delta` (a - b), `se`, `z`, `p_value` and `n_boot`.
     """
     if isinstance(random_state, np.random.Generator):
         random_state = int(random_state.integers(2**63))
@@ -92,9 +95,9 @@ def bootstrap_macro_auc_test(
     settings = Settings.checked({"n_boot": n_boot, "seed": seed})
 
     def bootstrapped(side: Predictions) -> ClassAucs:
-        aucs, ranking = rank(side)
+        aucs, ranking = rank(side.in_content_order())
         replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
-        return ClassAucs(side.class_sizes, aucs).with_replicates(replicates)
+        return ClassAucs(aucs).with_replicates(replicates)
 
     a, b = map(bootstrapped, _sides(y_a, probs_a, y_b, probs_b, None))
     return z_test(a, b, settings.n_boot).model_dump(exclude={"p_adjusted", "reject", "reason"})
@@ -103,7 +106,7 @@ def bootstrap_macro_auc_test(
 def jaccard_topk(
     saliency_a: Mapping[str, float], saliency_b: Mapping[str, float], k: int
 ) -> float | None:
-    """The overlap of the two sets of `k` most salient tokens, with ties broken by token."""
+    """Return the Jaccard overlap of each side's `k` most salient tokens. Ties go by token."""
     if not isinstance(k, Integral) or k < 1:
         raise InputError(f"k is {k}; it must be a whole number, at least 1.")
     if any(math.isnan(value) for side in (saliency_a, saliency_b) for value in side.values()):
@@ -118,9 +121,9 @@ def jaccard_topk(
 def token_saliency(
     model: Any, tokenizer: Any, text: str, target: int | None = None
 ) -> dict[str, float]:
-    """Each token's largest gradient norm for class `target`, by default the predicted class.
+    """Return each token's largest gradient norm for class `target`, by default the predicted one.
 
-    Special tokens are left out. Needs the `nlp` extra.
+    Special tokens are left out. This needs the `nlp` extra.
     """
     require_nlp()
     from cpfe_ray.model.transformers.saliency import saliency_of_text
@@ -141,4 +144,5 @@ def _sides(
 
 
 def _like(probs_a: ArrayLike, probs_b: ArrayLike) -> ArrayLike:
+    """Return the second side's scores with their columns in the first side's order."""
     return in_order("side b", probs_b, column_names(probs_a))

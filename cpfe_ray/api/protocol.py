@@ -1,37 +1,33 @@
-"""The protocol in one process: the job's summarise and compare steps in a plain loop."""
+"""`CPFEProtocol`: the audit of arrays of scores, in this process."""
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from cpfe_ray.api.array_platform import Given, scores_in
+from cpfe_ray.api.array_platform import platform_from_dict, scores_in
 from cpfe_ray.api.arrays import checked_scores, column_names
-from cpfe_ray.axes.compare import Evidence, compare, examined
-from cpfe_ray.axes.gates import settled
-from cpfe_ray.baseline.comparison import Absent, Counterpart, Met
-from cpfe_ray.config import MAX_PLATFORMS, Settings
+from cpfe_ray.api.report import CPFEReport
+from cpfe_ray.baseline.run import Baseline
+from cpfe_ray.config import MAX_PLATFORMS, JobConfig, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.notice import refusal, refusing
-from cpfe_ray.report.views import CPFEReport, as_baseline
-from cpfe_ray.result.rows import in_input_order
+from cpfe_ray.report.document import build_document
+from cpfe_ray.result.rows import to_parquet
 from cpfe_ray.result.schema import KeptRows, Provenance
 from cpfe_ray.result.versions import versions
-from cpfe_ray.stats.bootstrap import replicate_aucs
 from cpfe_ray.stats.sampling import as_weighted
-from cpfe_ray.stats.summary import summarise
-
-_NOT_FOR_ARRAYS = {
-    "examples": "examples shows texts, and CPFEProtocol has none. Use audit.",
-    "to_label": "to_label writes a file for the job to read back. Use audit.",
-    "labels": 'labels is a file for the job. Use audit, or give "y_true" and "sample_weight".',
-    "unlabelled": "unlabelled is a key of each platform's dict here, and holds those rows' scores.",
-}
+from cpfe_ray.stats.summary import bootstrapped
+from cpfe_ray.verdicts.evidence import (
+    Evidence,
+    PlatformArrays,
+    evaluate_platform,
+    with_input_notices,
+)
+from cpfe_ray.verdicts.gates import resolve_settings
 
 
 class CPFEProtocol:
@@ -41,6 +37,7 @@ class CPFEProtocol:
     It may also have `"slices": {column: values}`, `"ids"`, and how the rows were drawn:
     `"sample_weight"`, `"groups"`, and `"unlabelled"`, the scores of the other rows.
     With `baseline`, an earlier report, the model is also compared with that one.
+    `settings` are those of the command that judge scores, such as `alpha`, `gates` and the limits.
     Bad input raises `InputError`.
     """
 
@@ -51,40 +48,18 @@ class CPFEProtocol:
         n_classes: int | None = None,
         *,
         classes: Sequence[str] | None = None,
-        n_bins: int = 10,
-        alpha: float = 0.05,
-        n_boot: int = 2000,
-        delta_auc_pct_max: float = 30.0,
-        seed: int = 0,
-        ece_max: float = 0.10,
-        disparate_impact_min: float = 0.80,
-        tpr_gap_max: float | None = None,
-        f1_drop_max: float | None = None,
-        auc_min: float | None = 0.55,
-        adjusted_f1_drop_max: float | None = 0.10,
-        recall_min: float | Mapping[Any, float] | None = None,
-        precision_min: float | Mapping[Any, float] | None = None,
-        equity_on: Literal["adjusted", "raw", "both"] = "adjusted",
-        jaccard_min: float | None = None,
-        gates: Sequence[str] | None = None,
-        threshold: float | None = None,
-        positive: str | int | None = None,
-        as_given: Sequence[str] = (),
         name: str | None = None,
         baseline: CPFEReport | None = None,
-        regression_margin: float = 0.02,
         rows: bool = True,
-        examples: int = 0,
-        to_label: None = None,
-        labels: None = None,
-        unlabelled: None = None,
+        **settings: Any,
     ) -> None:
-        options = dict(locals())
-        for key in (key for key in _NOT_FOR_ARRAYS if np.any(options[key])):
-            raise InputError(_NOT_FOR_ARRAYS[key])
-        given = {key: value for key, value in options.items() if key in Settings.model_fields}
-        if jaccard_min is None:
-            del given["jaccard_min"]
+        if of_job := [
+            k for k in settings if k in JobConfig.model_fields.keys() - Settings.model_fields
+        ]:
+            raise InputError(
+                f"{of_job[0]} is a setting of the whole job, and CPFEProtocol takes only arrays. "
+                "Use audit, or see docs/library.md for the keys of each platform's dict."
+            )
         _check_names(platform_data, reference)
         kind, scores = scores_in(reference, platform_data[reference])
         if n_classes is None and classes is None:
@@ -93,58 +68,60 @@ class CPFEProtocol:
             )
         self._classes, self._keeps_rows = _class_names(n_classes, classes), rows
         self._name = None if name is None else str(name)
-        self._baseline = None if baseline is None else as_baseline(baseline, self._classes)
+        self._baseline = None if baseline is None else _as_baseline(baseline, self._classes)
         if self._baseline:
             self._baseline.check_shares(platform_data)
-            given["baseline"] = self._baseline.name
+            settings["baseline"] = self._baseline.name
         self._reference, columns = reference, column_names(scores)
-        settings = Settings.checked(given | {"as_given": as_given or []})
+        checked = Settings.checked(without_unset(settings))
         # A data frame's columns say what the classes are, even where those are only numbered.
         are_names = len(columns) == len(self._classes) and not class_order(columns, self._classes)
         names = columns if classes is None and are_names else self._classes
-        chosen = Positive.of(names, settings.positive, settings.threshold, classes is not None)
-        self._settings = settled(settings, self._classes, chosen.name_in(self._classes), False)
+        positive = Positive.of(names, checked.positive, checked.threshold, classes is not None)
+        self._settings = resolve_settings(
+            checked, self._classes, positive.name_in(self._classes), has_saliency=False
+        )
         self._platforms = {
-            name: Given.checked(name, data, self._classes, columns, chosen)
-            for name, data in platform_data.items()
+            key: platform_from_dict(key, data, self._classes, columns, positive)
+            for key, data in platform_data.items()
         }
         for key, platform in self._platforms.items():
             for notice in platform.notices:
                 warnings.warn(str(notice.about(key)), stacklevel=2)
 
     def run(self) -> CPFEReport:
-        settings, evidence, row_files = self._settings, {}, {}
-        baseline = self._baseline
-        for name, given in self._platforms.items():
-            rows = given.predictions
-            summary, ranking = summarise(
-                rows, given.groupings, settings, name == self._reference, given.others
-            )
-            if ranking:
-                replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
-                summary = summary.with_replicates(replicates)
-            evidence[name] = Evidence(
-                summary,
-                rows.fingerprint,
-                notices=given.notices,
-                rows=KeptRows(has_ids=given.ids is not None),
-                as_given=settings.as_given,
-            )
-            if baseline:
-                met = _meet(given, baseline.platforms.get(name), settings.n_bins)
-                evidence[name] = evidence[name].compared(met)
-            kept = as_weighted(rows, summary.sampling)
-            row_files[name] = partial(in_input_order, name, kept, self._classes, given.ids)
-        evidence = examined(evidence, self._reference, self._classes)
+        """Evaluate every platform, and return the report."""
+        baseline, reference, classes = self._baseline, self._reference, self._classes
+        evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}
+        evidence = with_input_notices(evidence, reference, classes)
         _refuse_doubtful(evidence)
-        provenance = Provenance(versions=versions())
-        provenance.baseline_run = baseline.run_id if baseline else None
+        provenance = Provenance(versions=versions(), baseline_run=baseline and baseline.run_id)
         notices = baseline.notices(evidence, ()) if baseline else []
-        document = compare(
-            evidence, self._reference, self._classes, settings, provenance, [], notices, self._name
+        document = build_document(
+            evidence, reference, classes, self._settings, provenance, [], notices, self._name
         )
-        files = [row_files[each.name] for each in document.platforms]
+        files = [partial(self._row_file, p.name, evidence[p.name]) for p in document.platforms]
         return CPFEReport(document, files if self._keeps_rows else ())
+
+    def _evaluate(self, name: str, platform: PlatformArrays) -> Evidence:
+        settings = self._settings
+        earlier = self._baseline.earlier(name) if self._baseline else None
+        load = partial(replace, platform, as_given=settings.as_given)
+        evidence, ranking = evaluate_platform(load, settings, name == self._reference, earlier)
+        summary = bootstrapped(evidence.summary, ranking, settings)
+        return replace(evidence, summary=summary, rows=KeptRows(has_ids="id" in platform.keys))
+
+    def _row_file(self, name: str, evidence: Evidence) -> bytes:
+        """Return a platform's rows as Parquet. Rows without ids get their positions as ids."""
+        platform = self._platforms[name]
+        rows = as_weighted(platform.rows, evidence.summary.sampling)
+        return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, self._classes, {})
+
+
+def _as_baseline(report: object, classes: Sequence[str]) -> Baseline:
+    if not isinstance(report, CPFEReport):
+        raise InputError("baseline must be a CPFEReport, such as CPFEReport.load(folder) gives.")
+    return Baseline.of(report._stored, classes)
 
 
 def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
@@ -155,14 +132,6 @@ def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
     ]
     if problems:
         raise InputError(*problems)
-
-
-def _meet(given: Given, theirs: Counterpart | None, n_bins: int) -> Met:
-    if theirs is None:
-        return Absent()
-    now = given.predictions.in_input_order()
-    keys = {} if given.ids is None else {"id": pa.chunked_array([given.ids[now.input_rows]])}
-    return theirs.meet(now, keys, given.others, n_bins)
 
 
 def _class_names(n_classes: Any, classes: Sequence[str] | None) -> list[str]:

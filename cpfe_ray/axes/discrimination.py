@@ -1,226 +1,184 @@
 """Axis 1: does the model still tell the classes apart?"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from cpfe_ray.axes import class_limits, plain
-from cpfe_ray.axes.axis import Assessment, Axis
-from cpfe_ray.axes.checks import Check, few_examples, held, undefined
-from cpfe_ray.axes.pair import Pair
-from cpfe_ray.axes.verdict import LARGE_GAP, judge, not_evaluated
+from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
+from cpfe_ray.checks.check import Check, IntervalAt, check_limits, undefined
+from cpfe_ray.checks.doubts import few_examples
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.result.estimates import estimate
-from cpfe_ray.result.schema import Comparison, Verdict
+from cpfe_ray.result.performance import estimate
 from cpfe_ray.stats import intervals
-from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.intervals import Interval, Statistic
+from cpfe_ray.stats.rates import PRECISION, RECALL, mix_of
 from cpfe_ray.stats.summary import has_sound_auc_error
 
-_LIMITS = {
-    "delta_auc_pct_max": "macro AUC drops by at most {:g}% of the reference's",
-    "auc_min": "macro AUC is at least {:g}",
-    "adjusted_f1_drop_max": "macro F1 at the reference's label mix drops by at most {:g}",
-    "f1_drop_max": "macro F1 drops by at most {:g}",
-}
-_Finding = tuple[Check, str]
+_MACRO_LIMITS = "delta_auc_pct_max", "auc_min", "adjusted_f1_drop_max", "f1_drop_max"
+CLASS_RATES = {"recall": RECALL, "precision": PRECISION}
 
 
 class Discrimination(Axis):
     name = "discrimination"
-    limits = (*_LIMITS, "recall_min", "precision_min")
+    limits = (*_MACRO_LIMITS, "recall_min", "precision_min")
 
-    def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
-        in_force = [key for key in _LIMITS if getattr(settings, key) is not None]
-        return in_force + class_limits.names(classes, settings)
+    def n_checks(self, classes: Sequence[str], settings: Settings) -> int:
+        macro = sum(getattr(settings, key) is not None for key in _MACRO_LIMITS)
+        return macro + len(list(_class_limits(classes, settings)))
 
     def assess(self, pair: Pair) -> Assessment:
-        n, z = pair.platform.n, pair.z
-        measurements = {
-            "delta_auc_pct": estimate(_auc_change(pair, z), n, shared_note(pair)),
-            "f1_drop": estimate(_f1_drop(pair, z), n),
-            "adjusted_f1_drop": estimate(_adjusted_f1_drop(pair, z), n),
-        }
-        few = few_examples(pair)
+        settings, few = pair.settings, few_examples(pair)
+        change, drop, adjusted = _auc_change(pair), _f1_drop(pair), _adjusted_f1_drop(pair)
         is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
-        doubt = Check.doubting_a_pass if is_sound else Check.doubting
-
-        def of_auc(findings: Iterable[_Finding]) -> list[_Finding]:
-            return [(doubt(check, few), text) for check, text in findings]
-
-        def of_f1(findings: Iterable[_Finding]) -> list[_Finding]:
-            return [(check.doubting_a_pass(few), text) for check, text in findings]
-
-        study = of_auc(_auc_findings(pair)) + of_f1(_f1_findings(pair, "f1_drop_max", _f1_drop))
-        findings = [
-            *study,
-            *of_auc(_chance_findings(pair)),
-            *of_f1(_f1_findings(pair, "adjusted_f1_drop_max", _adjusted_f1_drop)),
+        doubting_auc = Check.doubting_a_pass if is_sound else Check.doubting
+        of_study = [doubting_auc(check, few) for check in _auc_change_check(pair)]
+        if not pair.why_no_auc:
+            of_study += _drop_check(pair, "f1_drop", drop, settings.f1_drop_max)
+        checks = [
+            *of_study,
+            *(doubting_auc(check, few) for check in _chance_check(pair)),
+            *_drop_check(pair, "adjusted_f1_drop", adjusted, settings.adjusted_f1_drop_max),
             *(_failures_of_common_classes(pair) if few else ()),
+            *(_class_check(pair, *each) for each in _class_limits(pair.classes, settings)),
         ]
-        by_class = class_limits.findings(pair)
-        findings += by_class
-        near = [check.trouble for check, _ in by_class if check.inside and check.doubts]
-        checks = [check for check, _ in findings]
-        drop = _f1_drop(pair, pair.joint_z)
-        is_large = not isinstance(drop, str) and drop.low > LARGE_GAP
-        return Assessment(
-            _verdict(pair, findings, all(check.inside for check, _ in study)),
-            checks or [Check(True, few)],
-            measurements,
-            [f"macro F1 falls by {measurements['f1_drop'].value:.2f}"] if is_large else [],
-            notes=[*near[:1], *class_limits.lost_precision(pair)],
+        shown = {"delta_auc_pct": change, "f1_drop": drop, "adjusted_f1_drop": adjusted}
+        stored = {
+            name: estimate(each if isinstance(each, str) else each(pair.z), pair.platform.n)
+            for name, each in shown.items()
+        }
+        assessment = Assessment(
+            checks or [Check("sample_size", True, few)],
+            settings.delta_auc_pct_max,
+            measurements=stored,
+            gaps=[*_f1_gap(pair, drop), *_precision_gaps(pair)],
         )
-
-    def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
-        limits = (
-            rule.format(settings[k]) for k, rule in _LIMITS.items() if settings[k] is not None
-        )
-        return [*limits, *class_limits.rules(settings)]
-
-    def figure(self, value: float, comparison: Comparison) -> str:
-        drop = comparison.further_estimates.get("adjusted_f1_drop")
-        f1 = f", adjusted F1 {0.0 - drop.value:+.2f}" if drop and drop.value is not None else ""
-        return f"AUC {0.0 - value:+.1f}%{f1}"
+        if isinstance(change, str):
+            return replace(assessment, why_not_evaluated=change)
+        stored["delta_auc_pct"].reason = pair.auc_caveat
+        passed = all(check.inside for check in of_study)
+        return replace(assessment, value=0.0 - change(pair.z).value, passed=passed)
 
 
-def why_no_auc(pair: Pair) -> str | None:
-    for side, summary in (("platform", pair.platform), ("reference", pair.reference)):
-        if not len(summary.aucs.classes):
-            return f"the {side} has one true class only, so it has no AUC"
-    if not len(pair.platform.aucs.shared_with(pair.reference.aucs)):
-        return "no class has examples on both the platform and the reference"
-    return None
-
-
-def shared_note(pair: Pair) -> str | None:
+def _auc_change(pair: Pair) -> IntervalAt | str:
+    """Return the change in percent of the reference's AUC, or the reason why it is undefined."""
+    if reason := pair.why_no_auc:
+        return reason
     shared = pair.platform.aucs.shared_with(pair.reference.aucs)
-    if len(shared) == len(pair.classes):
-        return None
-    return f"compared on the classes that both sides have: {pair.names(shared)}"
+    here, there = (side.macro_auc(shared) for side in pair.sides)
+    if there.value == 0:
+        return "the reference's AUC is 0, so a change in percent is undefined"
 
-
-def _verdict(pair: Pair, findings: Sequence[_Finding], passed: bool) -> Verdict:
-    limit, f1_limit = pair.settings.delta_auc_pct_max, pair.settings.f1_drop_max
-    source = pair.source("delta_auc_pct_max", "illustrative: the study declines to set a limit")
-    change = _auc_change(pair, pair.z)
-    checks, finding = [check for check, _ in findings], " ".join(t for _, t in findings if t)
-    if isinstance(change, str):
-        verdict = judge(
-            pair, checks, passed=None, value=None, threshold=limit, source=source, finding=finding
+    def interval_at(z: float) -> Interval:
+        log = intervals.log_ratio(here.interval(z), there.interval(z))
+        return log._replace(
+            value=100 * (here.value - there.value) / there.value,
+            low=100 * math.expm1(log.low),
+            high=100 * math.expm1(min(log.high, 50)),
         )
-        return verdict if verdict.status == "fail" else not_evaluated(change, limit, source)
-    if f1_limit is not None:
-        source += f"; F1 drop of at most {f1_limit:g} set by the user (f1_drop_max)"
-    drop = 0.0 - change.value
-    return judge(
-        pair, checks, passed=passed, value=drop, threshold=limit, source=source, finding=finding
-    )
+
+    return interval_at
 
 
-def _failures_of_common_classes(pair: Pair) -> Iterator[_Finding]:
+def _f1_drop(pair: Pair) -> IntervalAt | str:
+    """Return the drop in macro F1 from the reference's, or the reason why it is undefined."""
+    if not len(shared := pair.shared_classes):
+        return "no class has examples on both sides"
+    here, there = (side.rates.macro_f1(shared) for side in pair.sides)
+    return partial(_drop, here, there)
+
+
+def _adjusted_f1_drop(pair: Pair) -> IntervalAt | str:
+    """Return the drop in macro F1 at the reference's label mix, or why it is undefined."""
+    if reason := pair.why_not_adjustable:
+        return reason
+    here, there = pair.platform.rates, pair.reference.rates
+    return partial(_drop, here.macro_f1_at(there.mix), there.macro_f1_as_reference(here))
+
+
+def _drop(platform: Statistic, reference: Statistic, z: float) -> Interval:
+    return intervals.negated(intervals.difference(platform.interval(z), reference.interval(z)))
+
+
+def _auc_change_check(pair: Pair) -> Iterator[Check]:
+    if not isinstance(change := _auc_change(pair), str):
+        check = check_limits(pair, "auc_change", change, lower=-pair.settings.delta_auc_pct_max)
+        yield replace(check, figures=_macro_aucs(pair))
+
+
+def _chance_check(pair: Pair) -> Iterator[Check]:
+    """Yield the check that the AUC is above `auc_min`, if that is set and both sides have one."""
+    limit = pair.settings.auc_min
+    if limit is not None and all(len(side.aucs.classes) for side in pair.sides):
+        check, aucs = (
+            check_limits(pair, "auc", pair.platform.macro_auc().interval, limit),
+            _macro_aucs(pair),
+        )
+        yield replace(check, figures=aucs, reference_misses_limit=aucs[1] < limit)
+
+
+def _macro_aucs(pair: Pair) -> tuple[float, float]:
+    here, there = (side.aucs.mean(side.aucs.classes) for side in pair.sides)
+    return here, there
+
+
+def _drop_check(
+    pair: Pair, measure: str, drop: IntervalAt | str, limit: float | None
+) -> Iterator[Check]:
+    if limit is None:
+        return
+    if isinstance(drop, str):
+        yield undefined(measure, drop).doubting(few_examples(pair))
+    else:
+        yield check_limits(pair, measure, drop, upper=limit).doubting_a_pass(few_examples(pair))
+
+
+def _failures_of_common_classes(pair: Pair) -> list[Check]:
     """Judge the classes with enough examples by themselves, so that a rare one hides no failure."""
     common, limit = pair.common_classes, pair.settings.adjusted_f1_drop_max
     narrowed = pair.without_rare_aucs()
-    findings = [*_auc_findings(narrowed), *_chance_findings(narrowed)]
+    checks = [*_auc_change_check(narrowed), *_chance_check(narrowed)]
     if limit is not None and len(common):
-
-        def drop(z: float) -> Interval:
-            sides, mix = (pair.platform, pair.reference), pair.reference.rates.mix
-            each = (side.rates.f1_among(common, mix, z) for side in sides)
-            return intervals.negated(intervals.difference(*each))
-
-        check = held(pair, "the adjusted F1 drop", drop, upper=limit)
-        text = f"The adjusted F1 drop is {drop(pair.z).value:.3f}; the limit is {limit:g}."
-        findings.append((check.meaning(plain.worst_class(pair, by_precision_too=False)), text))
-    lead = f"On the classes with enough examples ({pair.names(common)}):"
-    return ((check, f"{lead} {text}") for check, text in findings if check.has_failed)
+        mix = mix_of(pair.reference.rates.confusion, common)
+        here, there = (side.rates.macro_f1_at(mix) for side in pair.sides)
+        drop = partial(_drop, here, there)
+        checks.append(check_limits(pair, "adjusted_f1_drop", drop, upper=limit))
+    return [replace(each, is_on_common_classes=True) for each in checks if each.status == "fail"]
 
 
-def _auc_findings(pair: Pair) -> Iterator[_Finding]:
-    change, limit = _auc_change(pair, pair.z), pair.settings.delta_auc_pct_max
-    if isinstance(change, str):
-        return
-    measure: Any = partial(_auc_change, pair)
-    check = held(pair, "the AUC change", measure, lower=-limit, show="{:+.1f}%".format)
-    side, note = "above" if change.value > 0 else "below", shared_note(pair)
-    yield (
-        check.meaning(_ranks(pair)),
-        f"Macro AUC is {abs(change.value):.1f}% {side} the reference's; the limit is a drop of "
-        f"{limit:g}%." + (f" It is {note}." if note else ""),
-    )
+def _class_limits(classes: Sequence[str], settings: Settings) -> Iterator[tuple[str, int, float]]:
+    """Yield the measure, the class and the limit of each floor on a recall or a precision."""
+    for measure in CLASS_RATES:
+        limits = getattr(settings, f"{measure}_min")
+        for index, name in enumerate(classes):
+            if (limit := limits.get(name) if isinstance(limits, dict) else limits) is not None:
+                yield measure, index, limit
 
 
-def _chance_findings(pair: Pair) -> Iterator[_Finding]:
-    limit, here, there = pair.settings.auc_min, pair.platform.aucs, pair.reference.aucs
-    if limit is None or not len(here.classes) or not len(there.classes):
-        return
-    check = held(pair, "the AUC", partial(here.interval, here.classes), lower=limit)
-    ours, theirs = here.mean(here.classes), there.mean(there.classes)
-    on_reference = (
-        f"it tells the classes apart only {theirs:.0%} of the time, where a coin gets 50% and "
-        f"{limit:.0%} is asked"
-    )
-    yield (
-        check.meaning(_ranks(pair), on_reference if theirs < limit else ""),
-        f"Macro AUC is {ours:.3f}; it should be at least {limit:g}.",
-    )
+def _class_check(pair: Pair, measure: str, index: int, limit: float) -> Check:
+    few = few_examples(pair, index)
+    here, there = (side.rates.by_class(CLASS_RATES[measure])[index] for side in pair.sides)
+    if here is None and measure == "recall":
+        return undefined(measure, "it has no examples", index).doubting(few)
+    if here is None:
+        return undefined(measure, "it is never predicted", index, "retrain").doubting(few)
+    check = check_limits(pair, measure, here.interval, limit, class_index=index)
+    reference_misses = there is not None and there.value < limit
+    return replace(check, reference_misses_limit=reference_misses).doubting_a_pass(few)
 
 
-def _ranks(pair: Pair) -> str:
-    here, there = (side.aucs.mean(side.aucs.classes) for side in (pair.platform, pair.reference))
-    return (
-        f"It tells the classes apart only {here:.0%} of the time "
-        f"{plain.beside(pair, f'{there:.0%}; a coin: 50%')}."
-    )
+def _f1_gap(pair: Pair, drop: IntervalAt | str) -> Iterator[Gap]:
+    if not isinstance(drop, str) and (joint := drop(pair.joint_z)).low > LARGE_GAP:
+        yield Gap("macro_f1", None, -joint.value)
 
 
-def _f1_findings(
-    pair: Pair, setting: str, drop_at: Callable[[Pair, float], Any]
-) -> Iterator[_Finding]:
-    limit, is_raw = getattr(pair.settings, setting), drop_at is _f1_drop
-    if limit is None or (is_raw and why_no_auc(pair)):
-        return
-    what, drop = "macro F1 drop" if is_raw else "adjusted F1 drop", drop_at(pair, pair.z)
-    if isinstance(drop, str):
-        yield undefined(f"the {what}", drop), ""
-        return
-    check = held(pair, f"the {what}", partial(drop_at, pair), upper=limit)
-    yield (
-        check.meaning(plain.worst_class(pair, by_precision_too=is_raw)),
-        f"The {what} is {drop.value:.3f}; the limit is {limit:g}.",
-    )
-
-
-def _auc_change(pair: Pair, z: float) -> Interval | str:
-    """The change in percent of the reference's AUC, or why there is none."""
-    if reason := why_no_auc(pair):
-        return reason
-    shared = pair.platform.aucs.shared_with(pair.reference.aucs)
-    here, there = (side.aucs.interval(shared, z) for side in (pair.platform, pair.reference))
-    if there.value == 0:
-        return "the reference's AUC is 0, so a change in percent is undefined"
-    log = intervals.log_ratio(here, there)
-    return log._replace(
-        value=100 * (here.value - there.value) / there.value,
-        low=100 * math.expm1(log.low),
-        high=100 * math.expm1(min(log.high, 50)),
-    )
-
-
-def _f1_drop(pair: Pair, z: float) -> Interval | str:
-    shared = np.flatnonzero((pair.platform.class_sizes > 0) & (pair.reference.class_sizes > 0))
-    if not len(shared):
-        return "no class has examples on both sides"
-    sides = (side.rates.f1(shared, z) for side in (pair.platform, pair.reference))
-    return intervals.negated(intervals.difference(*sides))
-
-
-def _adjusted_f1_drop(pair: Pair, z: float) -> Interval | str:
-    if reason := pair.unadjustable:
-        return reason
-    here, pull = pair.platform.rates.f1_at(pair.reference.rates.mix, z)
-    there, mix_width = pair.reference.rates.f1_yardstick(pull, z)
-    return intervals.negated(intervals.widened(intervals.difference(here, there), mix_width))
+def _precision_gaps(pair: Pair) -> list[Gap]:
+    """Return the large losses of precision, worst first, among classes that are rarer here."""
+    ours, theirs = (side.rates for side in pair.sides)
+    gaps = []
+    for index in ((ours.mix > 0) & (ours.mix < (1 - LARGE_GAP) * theirs.mix)).nonzero()[0].tolist():
+        here, there = (rates.by_class(PRECISION)[index] for rates in (ours, theirs))
+        if here and there and (drop := _drop(here, there, pair.joint_z)).low > LARGE_GAP:
+            gaps.append(Gap("precision", index, -drop.value))
+    return sorted(gaps, key=lambda gap: gap.change)

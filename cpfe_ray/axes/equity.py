@@ -2,203 +2,201 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache
 
-from cpfe_ray.axes import plain
-from cpfe_ray.axes.axis import Assessment, Axis
-from cpfe_ray.axes.checks import Check, Doubt, Todo, either, few_examples, held, undefined
-from cpfe_ray.axes.class_limits import never_predicted
-from cpfe_ray.axes.gaps import ClassGaps, Impact, adjusted_rate, class_equity, gaps
-from cpfe_ray.axes.pair import Pair
-from cpfe_ray.axes.verdict import LARGE_GAP, judge
+from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
+from cpfe_ray.checks.check import Check, IntervalAt, check_limits, either, undefined
+from cpfe_ray.checks.doubts import RatesDisagree, few_examples
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.result.schema import Comparison, Verdict
+from cpfe_ray.result.performance import estimate
+from cpfe_ray.result.schema import AdjustedRate, ClassEquity, Estimate
 from cpfe_ray.stats import intervals
+from cpfe_ray.stats.intervals import Interval, Statistic
+from cpfe_ray.stats.rates import FALSE_POSITIVES, PREDICTED, RECALL, Rate, disparate_impact
 
 SEVERE_DI = 0.50
-_RULES = {
-    "adjusted": "at the reference's label mix, no class is predicted less than {0:g} times, or "
-    "over 1 / {0:g} times, as often as both the reference's rate and its true share",
-    "raw": "no class's disparate impact (DI) is below {0:g}",
-    "both": "no class's disparate impact (DI) is below {0:g}, raw or adjusted for label mix",
-}
+
+
+@dataclass(frozen=True)
+class EquityAssessment(Assessment):
+    # The classes whose raw and adjusted impacts are clearly on opposite sides of the limit, each
+    # with whether the raw one is inside: then the label mix hides a gap, and else it causes one.
+    mix_hides_gap: Mapping[int, bool] = field(default_factory=dict)
 
 
 class Equity(Axis):
     name = "equity"
     limits = ("disparate_impact_min", "tpr_gap_max")
 
-    def checks(self, classes: Sequence[str], settings: Settings) -> list[str]:
-        values = ["DI", "adjusted DI"] + ([] if settings.tpr_gap_max is None else ["TPR gap"])
-        return [f"{value} of {name}" for value in values for name in classes]
+    def n_checks(self, classes: Sequence[str], settings: Settings) -> int:
+        return len(classes) * (2 if settings.tpr_gap_max is None else 3)
 
     def assess(self, pair: Pair) -> Assessment:
-        both = zip(gaps(pair, pair.z), gaps(pair, pair.joint_z), strict=True)
-        classes = [_Class(pair, index, *each) for index, each in enumerate(both)]
-        tpr_checks = [check for each in classes for check in each.tpr_checks()]
-        # Missed texts first, as a reader can act on those.
+        limit, classes = pair.settings.disparate_impact_min, _compare_classes(pair)
+        tpr_checks = [check for each in classes for check in each.tpr_check()]
+        # Missed texts come first, as a reader can act on those.
         in_order = sorted(classes, key=lambda each: each.recall_change)
-        checks = [check for each in in_order for check in each.impact_checks()] + tpr_checks
-        n, sizes = pair.platform.n, pair.platform.class_sizes.tolist()
-        clear = [each for each in in_order if each.has_clear_recall_gap]
-        return Assessment(
-            _verdict(pair, classes, checks, tpr_checks),
-            checks,
-            {
-                "equity": [class_equity(each.shown, sizes[each.index], n) for each in classes],
-                "adjusted_rates": [adjusted_rate(each.shown, n) for each in classes],
-            },
-            [
-                f"recall of {each.name} {'rises' if each.recall_change > 0 else 'falls'} by "
-                f"{abs(each.recall_change):.2f}"
-                for each in clear
-            ],
-            [plain.finds(pair, each.index) for each in clear[:1] if each.recall_change < 0],
+        stored = [each.stored_equity() for each in classes]
+        impacts = {
+            i: v for i, e in enumerate(stored) if (v := e.disparate_impact.value) is not None
+        }
+        violations = [index for index, impact in impacts.items() if impact < limit]
+        severe = [index for index in violations if impacts[index] < SEVERE_DI]
+        return EquityAssessment(
+            [check for each in in_order for check in each.rate_checks()] + tpr_checks,
+            limit,
+            {"violations": violations, "severe": severe},
+            not violations and all(check.inside for check in tpr_checks),
+            {"equity": stored, "adjusted_rates": [each.stored_ratios() for each in classes]},
+            [gap for each in in_order for gap in each.large_recall_gap()],
+            mix_hides_gap={c.index: h for c in classes if (h := c.mix_hides_gap()) is not None},
         )
-
-    def rules(self, threshold: float, settings: Mapping[str, Any]) -> list[str]:
-        gap = settings["tpr_gap_max"]
-        further = [] if gap is None else [f"no class's recall differs by more than {gap:g}"]
-        return [_RULES[settings["equity_on"]].format(threshold), *further]
-
-    def figure(self, value: object, comparison: Comparison) -> str:
-        figures = []
-        for word, key in (("DI", "disparate_impact"), ("adjusted", "disparate_impact_adjusted")):
-            values = [getattr(each, key).value for each in comparison.equity]
-            if defined := [value for value in values if value is not None]:
-                figures.append(f"{word} {min(defined):.2f}")
-        return ", ".join(figures)
 
 
 @dataclass(frozen=True)
-class _Class:
+class _Ratio:
+    """A platform's rate of predicting a class, and the rate that it is divided by."""
+
+    rates: tuple[float, float]
+    log_ratio: IntervalAt
+
+
+@dataclass(frozen=True)
+class _ComparedClass:
+    """One class's rates on both sides. A string in place of a value is why it is undefined."""
+
     pair: Pair
     index: int
-    shown: ClassGaps
-    joint: ClassGaps
-
-    @property
-    def name(self) -> str:
-        return self.pair.classes[self.index]
+    ratios: Mapping[str, _Ratio | str]  # by measure: raw_rate, adjusted_rate and rate_over_truth
+    tpr_gap: IntervalAt | str
+    fpr_gap: IntervalAt | str
 
     @property
     def recall_change(self) -> float:
-        return 0.0 if isinstance(self.shown.tpr, str) else self.shown.tpr.value
+        return 0.0 if isinstance(self.tpr_gap, str) else self.tpr_gap(self.pair.z).value
 
-    @property
-    def has_clear_recall_gap(self) -> bool:
-        tpr = self.joint.tpr
-        return not isinstance(tpr, str) and intervals.folded(tpr).low > LARGE_GAP
-
-    def impact_checks(self) -> list[Check]:
-        rule, few = self.pair.settings.equity_on, few_examples(self.pair, [self.index])
-        if rule == "adjusted":
-            checks = [
-                either(self._held("adjusted", way), self._held("truthful", way)) for way in (-1, 1)
-            ]
-        else:
-            checks = [self._held("raw") if rule == "raw" else self._agreed()]
-        trouble = self._trouble(self.shown.adjusted if rule == "adjusted" else self.shown.raw)
-        return [check.doubting_a_pass(few).meaning(trouble) for check in checks]
-
-    def tpr_checks(self) -> Iterator[Check]:
-        limit, what = self.pair.settings.tpr_gap_max, f"the TPR gap of {self.name}"
-        if limit is None:
+    def large_recall_gap(self) -> Iterator[Gap]:
+        if isinstance(self.tpr_gap, str) or abs(self.recall_change) <= LARGE_GAP:
             return
-        if isinstance(self.shown.tpr, str):
-            check = undefined(what, self.shown.tpr)
+        if intervals.folded(self.tpr_gap(self.pair.joint_z)).low > LARGE_GAP:
+            yield Gap("recall", self.index, self.recall_change)
+
+    def rate_checks(self) -> list[Check]:
+        """Return the checks on how often the class is predicted, as `equity_on` asks."""
+        match self.pair.settings.equity_on:
+            case "adjusted":
+                checks = [
+                    either(self._check("adjusted_rate", way), self._check("rate_over_truth", way))
+                    for way in (-1, 1)
+                ]
+            case "raw":
+                checks = [self._check("raw_rate")]
+            case "both":
+                checks = [self._check_of_both()]
+        few = few_examples(self.pair, self.index)
+        return [check.doubting_a_pass(few) for check in checks]
+
+    def tpr_check(self) -> Iterator[Check]:
+        if (limit := self.pair.settings.tpr_gap_max) is None:
+            return
+        if isinstance(self.tpr_gap, str):
+            check = undefined("tpr_gap", self.tpr_gap, self.index)
         else:
-            check = held(self.pair, what, lambda z: self._at(z, "tpr"), -limit, limit)
-        few = few_examples(self.pair, [self.index])
-        yield check.doubting_a_pass(few).meaning(plain.finds(self.pair, self.index))
+            check = check_limits(self.pair, "tpr_gap", self.tpr_gap, -limit, limit, self.index)
+        yield check.doubting_a_pass(few_examples(self.pair, self.index))
 
-    def label_mix_effect(self) -> str | None:
-        """Only where the intervals put the raw and the adjusted DI on either side of the limit."""
-        raw, adjusted = self._held("raw"), self._held("adjusted")
-        if raw.doubts or adjusted.doubts or raw.inside == adjusted.inside:
-            return None
-        return "hides a gap" if raw.inside else "causes the gap"
+    def mix_hides_gap(self) -> bool | None:
+        """Return True if the label mix hides a gap, False if it causes one, and else None."""
+        raw, adjusted = self._check("raw_rate"), self._check("adjusted_rate")
+        return raw.inside if {raw.status, adjusted.status} == {"pass", "fail"} else None
 
-    def _at(self, z: float, key: str) -> Any:
-        return getattr(self.shown if z == self.pair.z else self.joint, key)
+    def stored_equity(self) -> ClassEquity:
+        z, n = self.pair.z, self.pair.platform.n
+        examples = int(self.pair.platform.class_sizes[self.index])
 
-    def _held(self, key: str, way: int = 0) -> Check:
-        """`way` is -1 to ask only whether the rate is too low, and 1 whether it is too high."""
-        beside = "its true share" if key == "truthful" else "the reference's"
-        what = f"the {'' if key == 'raw' else 'adjusted '}rate of {self.name} over {beside}"
-        if isinstance(reason := getattr(self.shown, key), str):
-            is_unused = isinstance(self.shown.raw, str)
-            return undefined(what, reason, never_predicted(self.name) if is_unused else None)
+        def impact(ratio: _Ratio | str) -> Estimate:
+            if isinstance(ratio, str):
+                return estimate(ratio, n)
+            log, value = intervals.folded(ratio.log_ratio(z)), disparate_impact(*ratio.rates)
+            return estimate(Interval(value or 0.0, math.exp(-log.high), math.exp(-log.low)), n)
+
+        def absolute(gap: IntervalAt | str, rows: int) -> Estimate:
+            return estimate(gap if isinstance(gap, str) else intervals.folded(gap(z)), rows)
+
+        return ClassEquity(
+            disparate_impact=impact(self.ratios["raw_rate"]),
+            equalized_odds=absolute(self.tpr_gap, examples),
+            fpr_gap=absolute(self.fpr_gap, n - examples),
+            disparate_impact_adjusted=impact(self.ratios["adjusted_rate"]),
+        )
+
+    def stored_ratios(self) -> AdjustedRate:
+        def stored(measure: str) -> Estimate:
+            ratio, n = self.ratios[measure], self.pair.platform.n
+            if isinstance(ratio, str):
+                return estimate(ratio, n)
+            value, low, high, *_ = ratio.log_ratio(self.pair.z)
+            if math.isinf(high):
+                return estimate("the rate to compare with could be zero", n)
+            return estimate(Interval(math.exp(value), math.exp(low), math.exp(high)), n)
+
+        return AdjustedRate(
+            of_reference=stored("adjusted_rate"), of_truth=stored("rate_over_truth")
+        )
+
+    def _check(self, measure: str, way: int = 0) -> Check:
+        """Hold a ratio to the limit: from below if `way` is -1, from above if 1, and else both."""
+        if isinstance(ratio := self.ratios[measure], str):
+            is_never_predicted = isinstance(self.ratios["raw_rate"], str)
+            return undefined(measure, ratio, self.index, "retrain" if is_never_predicted else None)
         limit = math.log(self.pair.settings.disparate_impact_min)
-        return held(
-            self.pair,
-            what,
-            lambda z: self._at(z, key).signed,
-            limit if way <= 0 else -math.inf,
-            -limit if way >= 0 else math.inf,
-            lambda log: f"{math.exp(log):.2f}",
+        lower, upper = limit if way <= 0 else -math.inf, -limit if way >= 0 else math.inf
+        check = check_limits(self.pair, measure, ratio.log_ratio, lower, upper, self.index)
+        return replace(check, figures=ratio.rates)
+
+    def _check_of_both(self) -> Check:
+        """Return a check that is settled only where the raw and the adjusted ratio agree."""
+        raw, adjusted = self._check("raw_rate"), self._check("adjusted_rate")
+        doubts = [*raw.doubts, *adjusted.doubts]
+        if raw.inside != adjusted.inside and adjusted.interval:
+            doubts.insert(0, RatesDisagree(self.index, remedy="check"))
+        return replace(raw, doubts=doubts)
+
+
+def _compare_classes(pair: Pair) -> list[_ComparedClass]:
+    here, there = pair.platform.rates, pair.reference.rates
+
+    def gaps(rate: Rate, rows: str) -> list[IntervalAt | str]:
+        both = zip(here.by_class(rate), there.by_class(rate), strict=True)
+        return [_gap(a, b) if a and b else f"one side has no {rows} of this class" for a, b in both]
+
+    ratios = {"raw_rate": list(map(_ratio, here.by_class(PREDICTED), there.by_class(PREDICTED)))}
+    if reason := pair.why_not_adjustable:
+        ratios["adjusted_rate"] = ratios["rate_over_truth"] = [reason] * len(pair.classes)
+    else:
+        adjusted, (rates, shares) = (
+            here.prediction_rates_at(there.mix),
+            there.rates_as_reference(here),
         )
-
-    def _agreed(self) -> Check:
-        raw, adjusted = self._held("raw"), self._held("adjusted")
-        if raw.inside == adjusted.inside or isinstance(self.shown.adjusted, str):
-            return Check(raw.inside, [*raw.doubts, *adjusted.doubts])
-        todo = Todo("check", "Set equity_on=adjusted, which allows for the mix of classes.")
-        doubt = Doubt(f"the raw and adjusted DI of {self.name} disagree", todo=todo)
-        return Check(raw.inside, [doubt, *raw.doubts, *adjusted.doubts])
-
-    def _trouble(self, impact: Impact | str) -> str:
-        if isinstance(impact, str):
-            return ""
-        is_adjusted = impact is self.shown.adjusted
-        if is_adjusted and impact.rate < impact.other and self.recall_change < -0.01:
-            return plain.finds(self.pair, self.index)
-        way = "often" if impact.rate > impact.other else "rarely"
-        mix = ", at the same mix of classes" if is_adjusted else ""
-        return (
-            f"It answers {self.name} too {way}: for {plain.percent(impact.rate)} of texts "
-            f"{plain.beside(self.pair, plain.percent(impact.other))}{mix}."
-        )
-
-
-def _verdict(
-    pair: Pair, classes: Sequence[_Class], checks: Sequence[Check], tpr_checks: Sequence[Check]
-) -> Verdict:
-    limit, tpr_limit = pair.settings.disparate_impact_min, pair.settings.tpr_gap_max
-    source = pair.source("disparate_impact_min", "the four-fifths rule")
-    raw, adjusted = (
-        {c.index: i.value for c in classes if isinstance(i := getattr(c.shown, key), Impact)}
-        for key in ("raw", "adjusted")
+        ratios["adjusted_rate"] = list(map(_ratio, adjusted, rates))
+        ratios["rate_over_truth"] = list(map(_ratio, adjusted, shares))
+    both_gaps = zip(
+        gaps(RECALL, "examples"), gaps(FALSE_POSITIVES, "rows that are not"), strict=True
     )
-    violations = [index for index, value in raw.items() if value < limit]
-    severe = [index for index in violations if raw[index] < SEVERE_DI]
-    lowest = [
-        f"{min(values.values()):.2f} {kind} ({pair.classes[min(values, key=values.__getitem__)]})"
-        for kind, values in (("raw", raw), ("adjusted for label mix", adjusted))
-        if values
+    return [
+        _ComparedClass(pair, index, {key: each[index] for key, each in ratios.items()}, *own)
+        for index, own in enumerate(both_gaps)
     ]
-    finding = f"The lowest disparate impact is {' and '.join(lowest)}; the limit is {limit:g}."
-    if severe:
-        finding += f" Raw, it is below {SEVERE_DI:g} (severe) for {pair.names(severe)}."
-    effects = {each.index: each.label_mix_effect() for each in classes}
-    for effect in sorted(filter(None, set(effects.values()))):
-        finding += (
-            f" Label mix {effect} for {pair.names(c for c in effects if effects[c] == effect)}."
-        )
-    is_low = any(value < limit for value in adjusted.values())
-    if is_low and pair.settings.equity_on == "adjusted" and all(check.inside for check in checks):
-        finding += " Those rates are near the classes' true shares, which is no fault."
-    over = [index for index, check in enumerate(tpr_checks) if not check.inside]
-    if tpr_limit is not None:
-        finding += f" Over the user's TPR gap limit of {tpr_limit:g}: {pair.names(over) or 'none'}."
-        source += f"; TPR gap of at most {tpr_limit:g} set by the user (tpr_gap_max)"
-    return judge(
-        pair,
-        checks,
-        passed=not (violations or over),
-        value={"violations": violations, "severe": severe},
-        threshold=limit,
-        source=source,
-        finding=finding,
-    )
+
+
+def _gap(platform: Statistic, reference: Statistic) -> IntervalAt:
+    return cache(lambda z: intervals.difference(platform.interval(z), reference.interval(z)))
+
+
+def _ratio(platform: Statistic | None, other: Statistic | None) -> _Ratio | str:
+    if not (platform and other and (platform.value or other.value)):
+        return "the class is predicted on neither side"
+    log_ratio = cache(lambda z: intervals.log_ratio(platform.interval(z), other.interval(z)))
+    return _Ratio((platform.value, other.value), log_ratio)

@@ -1,4 +1,4 @@
-"""Which of an earlier run's rows is each of today's."""
+"""Finds which row of an earlier run each of today's rows is."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -20,7 +20,9 @@ _LEAST_CORRELATION = 0.3  # of two models' scores within a class, on the same ro
 _TELLING_CHANGES = 20  # from row to row: so many do not fit a pattern by chance
 
 
-class Side(NamedTuple):
+class KeyedRows(NamedTuple):
+    """One run's rows of a platform, with the columns that identify them."""
+
     rows: Predictions
     keys: Mapping[str, pa.ChunkedArray]  # "id" if they are the user's own, and "text_hash"
 
@@ -31,18 +33,23 @@ class Side(NamedTuple):
 
 class Match(NamedTuple):
     by: MatchedBy
-    partners: np.ndarray  # -1 stands for none
+    partners: np.ndarray  # for each of today's rows, its position in the earlier run, or -1
     notices: tuple[Notice, ...] = ()
 
 
 class NoMatch(NamedTuple):
+    """The reason why two runs' rows cannot be matched, and what would let them be."""
+
     why: str
     remedy: str = RERUN
     found: int = 0  # how many of today's rows are known to be in the earlier run all the same
 
 
-def match(now: Side, then: Side) -> Match | NoMatch:
-    """`then` has only keys that `now` has too."""
+def match(now: KeyedRows, then: KeyedRows) -> Match | NoMatch:
+    """Match today's rows with the earlier run's by id, else by text, and else by position.
+
+    `then` must have only keys that `now` has too.
+    """
     found = _by_id(now, then) if "id" in then.keys else None
     if "text_hash" in then.keys and not isinstance(found, Match):
         found = Match("text_hash", by_hash(*_hashes(now, then)))
@@ -54,7 +61,7 @@ def match(now: Side, then: Side) -> Match | NoMatch:
 
 
 def by_hash(now: np.ndarray, then: np.ndarray) -> np.ndarray:
-    """Repeats are matched in order."""
+    """Return each hash's position in `then`, or -1. Repeated hashes are matched in order."""
     ours, theirs = (np.argsort(each, kind="stable") for each in (now, then))
     now, then = now[ours], then[theirs]
     place = np.searchsorted(then, now) + np.arange(len(now)) - np.searchsorted(now, now)
@@ -64,8 +71,11 @@ def by_hash(now: np.ndarray, then: np.ndarray) -> np.ndarray:
     return partners
 
 
-def _by_id(now: Side, then: Side) -> Match | NoMatch:
-    """Ids that were dealt anew would make any baseline look like chance, and any model better."""
+def _by_id(now: KeyedRows, then: KeyedRows) -> Match | NoMatch:
+    """Match rows by id, unless the labels show that the ids were dealt anew.
+
+    Such ids would make any baseline look like chance, and so any model look better.
+    """
     ours, theirs = (ids.comparable(side.keys["id"]) for side in (now, then))
     partners = pc.index_in(ours, value_set=theirs).fill_null(-1).to_numpy()
     here = np.flatnonzero(partners >= 0)
@@ -112,5 +122,5 @@ def _scores_show_a_move(now: Predictions, then: Predictions) -> bool:
     return bool(spread > 1e-9 and centred[0] @ centred[1] < _LEAST_CORRELATION * spread)
 
 
-def _hashes(*sides: Side) -> list[np.ndarray]:
+def _hashes(*sides: KeyedRows) -> list[np.ndarray]:
     return [side.keys["text_hash"].to_numpy() for side in sides]

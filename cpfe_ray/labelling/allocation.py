@@ -1,11 +1,11 @@
-"""Where more labels would narrow a report's unsettled checks most (Neyman allocation)."""
+"""Shares new labels among strata so as to narrow unsettled checks most (Neyman allocation)."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cpfe_ray.axes.gates import outlook_of
-from cpfe_ray.axes.pair import Pair
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.verdicts.gates import judge_gates
 
 LEAST_ROWS = 10  # of each stratum in each round, so that none is judged on its first few for good
 _MOST_GROWTH = 10.0  # a check that sits on its limit would otherwise take every label
@@ -18,7 +18,11 @@ def shares(
     left: np.ndarray,
     pairs: Mapping[str, Pair],
 ) -> np.ndarray:
-    """How many rows to draw. Arrays go by platform and predicted class; `pairs` is the report."""
+    """Return how many of `total` rows to draw from each platform and predicted class.
+
+    `labelled` and `left` count the rows with and without a label, in that shape. `pairs` is empty
+    if there is no report yet.
+    """
     variances = _variances(pairs)
     spread = np.sqrt(labelled * [variances.get(name, np.zeros(left.shape[1])) for name in names])
     if spread.any():  # a platform that is not in the report yet gets an ordinary share
@@ -28,10 +32,13 @@ def shares(
 
 
 def _variances(pairs: Mapping[str, Pair]) -> dict[str, np.ndarray]:
-    """Each stratum's part of the unsettled checks' variances, as multiples of what settles them."""
+    """Return, by platform, each stratum's part of the variances of the unsettled checks.
+
+    A check counts for more the further it is from being settled.
+    """
     found: dict[str, np.ndarray] = {}
     for name, pair in pairs.items():
-        for doubt in outlook_of(pair).doubts:
+        for doubt in judge_gates(pair).doubts:
             excess = min(max(doubt.growth, doubt.reference_growth), _MOST_GROWTH)
             for side, parts in (
                 (name, doubt.strata),
@@ -43,8 +50,10 @@ def _variances(pairs: Mapping[str, Pair]) -> dict[str, np.ndarray]:
 
 
 def allocate(total: int, labelled: np.ndarray, left: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """How many of its `left` rows each stratum gives, so that its labels in all come nearest to
-    being in proportion to its `spread`. Rows that those cannot take are split equally.
+    """Return how many of its `left` rows each stratum gives, out of `total`.
+
+    Its labels in all come as near as they can to being in proportion to its `spread`. Rows that
+    strata with any spread cannot take are split equally among the others.
     """
     taken = np.minimum(left, LEAST_ROWS)
     for weights, earlier in ((spread, labelled), (np.ones(len(left)), 0 * labelled)):
@@ -56,6 +65,10 @@ def allocate(total: int, labelled: np.ndarray, left: np.ndarray, spread: np.ndar
 def _filled(
     total: int, weights: np.ndarray, earlier: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> np.ndarray:
+    """Return counts between `least` and `most` that add up to `total`, and that with `earlier` are
+    in proportion to `weights`.
+    """
+
     def at(log_level: float) -> np.ndarray:
         return np.clip(np.floor(2**log_level * weights - earlier), least, most).astype(int)
 

@@ -1,4 +1,4 @@
-"""A document as plain dicts and rows."""
+"""Gives a report's document to callers as plain dicts and rows."""
 
 import hashlib
 import re
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Result:
+    """The accessors of a report, which `CPFEReport` inherits."""
+
     def __init__(self, _document: Document) -> None:
         self._document = _document
 
@@ -52,7 +54,7 @@ class Result:
 
     @property
     def attribution(self) -> dict[str, dict[str, dict[int, Any]]]:
-        """Empty unless a model was run."""
+        """Return each platform's top tokens and their overlap, if a model with saliency was run."""
         keys = ("top_tokens", "jaccard", "baseline", "p_value")
         return {
             p.name: {
@@ -65,16 +67,18 @@ class Result:
 
     @property
     def fixes(self) -> dict[str, dict[str, Any]]:
-        """For softmax(log p / temperature + bias), with what it gives on held-out folds."""
+        """Return each platform's temperature and bias, with the results they give on held-out
+        folds.
+        """
         return {p.name: comparison.fix.model_dump() for p, comparison in self._document.compared}
 
     @property
     def versus(self) -> dict[str, dict[str, Any]]:
-        """This run minus its baseline, on each platform that both have. Empty without one."""
+        """Return this run minus its baseline, for each platform that both have."""
         return {p.name: p.versus.model_dump() for p in self._document.platforms if p.versus}
 
     def metrics(self) -> dict[str, float]:
-        """Every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
+        """Return every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
         found: dict[str, float] = {}
         for platform in self._document.platforms:
             row = headline_row(platform)
@@ -90,7 +94,7 @@ class Result:
         return found
 
     def deployment_readiness(self) -> dict[str, dict[str, Any]]:
-        """Each platform's verdicts: a screening diagnostic, not a deployment decision."""
+        """Return each platform's verdicts, which are a screening diagnostic and not a decision."""
         return {
             platform.name: comparison.model_dump(include={"ready", "status", "axes"})
             for platform, comparison in self._document.compared
@@ -104,11 +108,12 @@ class Result:
         return frame.drop(columns="ready")
 
     def to_dict(self) -> dict[str, Any]:
-        """All of report.json: intervals, reasons, slices, warnings, findings and provenance."""
+        """Return all of report.json: intervals, reasons, slices, warnings and provenance."""
         return self._document.model_dump(mode="json")
 
 
 def headline_row(platform: Platform) -> dict[str, Any]:
+    """Return a platform's main figures and their intervals as one flat row."""
     performance, comparison = platform.performance, platform.comparison
     no_change = None if performance.macro_auc.value is None else 0.0
     estimates = {
@@ -142,6 +147,7 @@ def status_row(platform: Platform) -> dict[str, Any]:
 
 
 def versus_row(platform: Platform) -> dict[str, float | None]:
+    """Return a platform's changes since the baseline as one flat row, if there is a baseline."""
     if not (versus := platform.versus):
         return {}
     row = {
@@ -160,7 +166,7 @@ def class_rates(platform: Platform) -> dict[str, list[float | None]]:
 
 
 def _metric_key(name: str) -> str:
-    """A name that MLflow would refuse ends in its hash, so that no two become one."""
+    """Return a name that MLflow accepts. An altered one ends in a hash, to stay distinct."""
     safe = re.sub(r"[^\w -]", "_", name, flags=re.ASCII)[:80]
     if name and safe == name:
         return name

@@ -1,4 +1,4 @@
-"""What a run's manifest holds of it, so that the index and a search by name read no report."""
+"""The summary of a run in its manifest, so that the index and a search by name read no report."""
 
 from collections.abc import Sequence
 from dataclasses import field
@@ -18,6 +18,8 @@ _IN_EVERY_ROW = {"platform", "n"} | {m + end for m in MEASURES for end in ("", "
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid"))
 class Run:
+    """One earlier run, as its manifest describes it."""
+
     folder: str
     run_id: str
     name: str
@@ -42,10 +44,12 @@ class Run:
 
     @property
     def is_whole(self) -> bool:
+        """Return whether the run evaluated every one of its platforms."""
         return all(row["status"] != "error" for row in self.platforms)
 
 
 def for_manifest(document: Document) -> dict[str, Any]:
+    """Return the summary of a report that goes into its run's manifest."""
     model = document.provenance.model
     settings: dict[str, Any] = dict(document.settings)
     if model and document.provenance.config:
@@ -88,6 +92,7 @@ def is_readable(manifest: dict[str, Any]) -> bool:
 
 
 def _completed(folder: str, run_id: str, headline: dict[str, Any]) -> Run:
+    """Return a manifest's run, with whatever its format lacked filled in."""
     settings, rows = FORMAT_1_RULES | headline["settings"], list(map(dict, headline["platforms"]))
     for row in rows:
         add_accuracy_interval(row, settings["alpha"])
@@ -98,7 +103,10 @@ def _completed(folder: str, run_id: str, headline: dict[str, Any]) -> Run:
 
 
 def _has_regressed(document: Document) -> bool:
-    """Where the run asked for proof, the lack of it counts too."""
+    """Return whether a run counts as worse than its baseline, and so cannot become one by name.
+
+    With fail_on=inconclusive, that is so unless it was shown to be no worse.
+    """
     statuses = {p.versus.status if p.versus else None for p in document.platforms}
     is_strict = (document.provenance.config or {}).get("fail_on") == "inconclusive"
     if is_strict and "regression" in document.gates and statuses != {None}:
@@ -107,6 +115,7 @@ def _has_regressed(document: Document) -> bool:
 
 
 def _further(platform: Platform) -> Row:
+    """Return the columns of a platform's row that only the index uses."""
     performance, sampling, lowest = platform.performance, platform.sampling, _lowest_di(platform)
     uses = {
         "weights": sampling and sampling.has_weights,

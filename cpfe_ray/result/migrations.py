@@ -7,10 +7,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from cpfe_ray.errors import InputError, first_line
-from cpfe_ray.result.estimates import class_precisions, class_recalls
+from cpfe_ray.result.performance import NEVER_PREDICTED, NO_EXAMPLES, estimate
 from cpfe_ray.result.schema import SCHEMA_VERSION, Document
 from cpfe_ray.stats.intervals import critical_value, proportion
-from cpfe_ray.stats.rates import Rates
 
 # What format 1 judged by, in the settings that it did not have.
 FORMAT_1_RULES = {
@@ -24,6 +23,7 @@ FORMAT_1_RULES = {
 
 
 def parse(data: bytes, place: str) -> Document:
+    """Return the document in a report.json of any released format, or raise InputError."""
     try:
         stored = json.loads(data)
         version = stored["schema_version"]
@@ -32,6 +32,7 @@ def parse(data: bytes, place: str) -> Document:
         if version <= SCHEMA_VERSION:
             for platform in stored["platforms"]:
                 add_accuracy_interval(platform["performance"], stored["settings"]["alpha"])
+                _mark_refits((platform.get("comparison") or {}).get("advice"))
             return Document.model_validate(stored)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{place} is not a cpfe_ray report: {first_line(error)}") from None
@@ -39,22 +40,34 @@ def parse(data: bytes, place: str) -> Document:
 
 
 def add_accuracy_interval(stored: dict[str, Any], alpha: float) -> None:
-    """To a record with `n` and `accuracy` that was stored without it."""
+    """Add the interval of `accuracy` to a stored record that has the value but not its ends."""
     if "accuracy" in stored and "accuracy_low" not in stored:
         n = stored["n"]
         _, low, high, *_ = proportion(round(n * stored["accuracy"]), n, critical_value(alpha))
         stored |= {"accuracy_low": low, "accuracy_high": high}
 
 
+def _mark_refits(advice: dict[str, Any] | None) -> None:
+    """Add `mentions_refit` to advice that was stored without it, which only its words can tell."""
+    if advice and "mentions_refit" not in advice:
+        advice["mentions_refit"] = (
+            advice["action"] == "refit" or " Refitted with " in advice["todo"]
+        )
+
+
 def _complete_format_1(stored: dict[str, Any]) -> None:
-    """Only adds. The statuses stay those that were given."""
+    """Add what later formats have to a document of format 1. Its statuses stay as they were."""
     stored["settings"] |= FORMAT_1_RULES
     z = critical_value(stored["settings"]["alpha"])
     for platform in stored["platforms"]:
         performance = platform["performance"]
         confusion = np.array(performance["confusion"])
-        performance["class_recall"] = class_recalls(Rates(confusion), confusion.sum(axis=1), z)
-        performance["class_precision"] = class_precisions(Rates(confusion), confusion.sum(0), z)
+        for key, axis, why in (
+            ("class_recall", 1, NO_EXAMPLES),
+            ("class_precision", 0, NEVER_PREDICTED),
+        ):
+            counts = zip(confusion.diagonal().tolist(), confusion.sum(axis).tolist(), strict=True)
+            performance[key] = [estimate(proportion(h, n, z) if n else why, n) for h, n in counts]
         for notice in platform["warnings"]:
             notice.setdefault("platform", platform["name"])
             if notice["kind"] in ("swapped_labels", "misnamed_scores"):

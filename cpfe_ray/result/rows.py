@@ -1,4 +1,4 @@
-"""The evaluated rows that a run keeps: labels and scores, never a text."""
+"""The files of evaluated rows that a run stores. They hold labels and scores, and never a text."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -29,6 +29,7 @@ def to_parquet(
     classes: Sequence[str],
     further: Mapping[str, Any],
 ) -> bytes:
+    """Return one platform's rows as a Parquet file, with any `further` columns after the scores."""
     named = {
         "platform": pa.DictionaryArray.from_arrays(np.zeros(len(ids), np.int8), [platform]),
         "label": pa.DictionaryArray.from_arrays(predictions.labels, classes),
@@ -54,7 +55,7 @@ def to_parquet(
 def read(
     files: Iterable[bytes], classes: Sequence[str], wanted: Sequence[str]
 ) -> tuple[Predictions, dict[str, pa.ChunkedArray]]:
-    """One platform's rows, and those of the `wanted` columns that they have."""
+    """Return one platform's stored rows, and those of the `wanted` columns that its files have."""
     kind: ScoreKind = "probs"
     tables = []
     for data in files:
@@ -74,16 +75,8 @@ def read(
     return found, {name: table[name] for name in keys}
 
 
-def in_input_order(
-    platform: str, predictions: Predictions, classes: Sequence[str], ids: np.ndarray | None
-) -> bytes:
-    """The library's rows. Without `ids`, theirs are their positions."""
-    given = predictions.in_input_order()
-    places = given.input_rows
-    return to_parquet(platform, places if ids is None else ids[places], given, classes, {})
-
-
 def to_frame(files: Iterable[bytes]) -> "pd.DataFrame":
+    """Return the rows of some stored files as one data frame."""
     import pandas as pd
 
     tables = [pq.read_table(pa.BufferReader(data)) for data in files]

@@ -67,6 +67,8 @@ class Slice(Record):
 
 
 class Performance(Record):
+    """What is measured of one platform by itself."""
+
     n: int
     accuracy: float
     accuracy_low: float
@@ -85,7 +87,7 @@ class Performance(Record):
     slices: list[Slice]
 
     def ends(self, measure: str) -> tuple[float, float, float] | None:
-        """The value and the interval of one of MEASURES, if it is defined."""
+        """Return a headline measure's value and interval, or None if it is undefined."""
         if measure == "accuracy":
             return self.accuracy, self.accuracy_low, self.accuracy_high
         found = getattr(self, measure)
@@ -93,6 +95,8 @@ class Performance(Record):
 
 
 class ZTest(Record):
+    """The study's test of a difference in macro AUC. Side a is the reference."""
+
     auc_a: float | None = None
     auc_b: float | None = None
     delta: float | None = None
@@ -106,6 +110,8 @@ class ZTest(Record):
 
 
 class ClassEquity(Record):
+    """How one class's rates differ between a platform and the reference."""
+
     disparate_impact: Estimate
     equalized_odds: Estimate
     fpr_gap: Estimate
@@ -113,7 +119,7 @@ class ClassEquity(Record):
 
     @property
     def impact(self) -> Estimate:
-        """The adjusted one, where it is defined."""
+        """Return the adjusted disparate impact, or the raw one where that is undefined."""
         adjusted = self.disparate_impact_adjusted
         return self.disparate_impact if adjusted.value is None else adjusted
 
@@ -128,6 +134,8 @@ class ClassAttribution(Record):
 
 
 class Verdict(Record):
+    """One axis's status on one platform, with its limit and its reason in words."""
+
     model_config = ConfigDict(alias_generator=lambda name: "pass" if name == "passed" else name)
 
     passed: bool | None
@@ -140,14 +148,16 @@ class Verdict(Record):
 
 
 class AdjustedRate(Record):
-    """A class's rate of prediction at the reference's label mix, as a multiple of two others."""
+    """A class's rate of prediction at the reference's label mix, over the reference's and the true
+    one.
+    """
 
     of_reference: Estimate
     of_truth: Estimate
 
 
 class Fix(Record):
-    """softmax(log p / temperature + bias), and what that gives on held-out folds."""
+    """A refit, softmax(log p / temperature + bias), and the results it gives on held-out folds."""
 
     temperature: float | None = None
     bias: list[float] | None = None
@@ -163,10 +173,11 @@ class Advice(Record):
     observed: list[str]
     action: Action
     todo: str
+    mentions_refit: bool = False  # `todo` gives a temperature, so the report explains its use
 
 
 class Comparison(Record):
-    """A platform against the reference. An axis may add any Estimate under a name of its own."""
+    """A platform's results against the reference. An axis may add any Estimate under a new name."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Estimate] = Field(init=False)
@@ -189,7 +200,7 @@ class Comparison(Record):
 
 
 class Delta(Record):
-    """This run minus the baseline."""
+    """This run's value of a measure less the baseline's, with its error and interval."""
 
     delta: float | None = None
     se: float | None = None
@@ -198,7 +209,7 @@ class Delta(Record):
 
 
 class Versus(Record):
-    """A platform against itself under the baseline. `reason` also says why a value is null."""
+    """A platform's results against its own in an earlier run. `reason` also explains any null."""
 
     paired: bool
     n: int  # the matched rows
@@ -218,6 +229,9 @@ class Versus(Record):
 
     @property
     def deciding(self) -> "Versus":
+        """Return the comparison that gave the status: the anchor's if only that failed, else this
+        one.
+        """
         return self.anchor or self
 
 
@@ -234,7 +248,7 @@ class InputFile(Record):
 
 
 class Intake(Record):
-    """What the job read for a platform: rows_read = evaluated + unlabelled + left out."""
+    """An account of a platform's rows: those read are the evaluated, unlabelled and left out."""
 
     files: list[InputFile]
     rows_read: int
@@ -247,7 +261,9 @@ class Intake(Record):
 
 
 class Sampling(Record):
-    """How a platform's rows were drawn, where they are no plain sample."""
+    """How a platform's rows were drawn, if they have weights, groups or unlabelled rows beside
+    them.
+    """
 
     has_weights: bool
     groups: int | None
@@ -318,6 +334,8 @@ class Provenance(Record):
 
 
 class Document(Record):
+    """A whole report, as report.json holds it."""
+
     schema_version: int = SCHEMA_VERSION
     run_id: str | None = None
     name: str | None = None  # the model's, where the user gave one
@@ -336,13 +354,27 @@ class Document(Record):
         return [(p, p.comparison) for p in self.platforms if p.comparison]
 
     @property
+    def worst_first(self) -> list[tuple[Platform, Comparison]]:
+        """Return the compared platforms by status, and then from the lowest accuracy up."""
+        return sorted(
+            self.compared, key=lambda p: (WORST_FIRST.index(p[1].status), p[0].performance.accuracy)
+        )
+
+    @property
+    def axes(self) -> list[str]:
+        """Return the names of the axes that the report has, which depend on its release."""
+        return list(self.compared[0][1].axes)
+
+    @property
     def model_name(self) -> str:
         model = self.provenance.model
         return self.name or (model.name if model else PRECOMPUTED)
 
     @property
     def statuses(self) -> list[Status]:
-        """All that `fail_on` looks at."""
+        """Return every status that `fail_on` looks at: each platform's, and the reference's
+        regression.
+        """
         own = self.platforms[0].versus
         gated = [own.status] if own and "regression" in self.gates else []
         return [*gated, *(comparison.status for _, comparison in self.compared)]

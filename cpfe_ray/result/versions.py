@@ -1,4 +1,4 @@
-"""The software that a result was made with."""
+"""Lists the versions of the software that a result was made with."""
 
 import contextlib
 import platform

@@ -1,1 +1,1 @@
-"""Arrays in, numbers out."""
+"""Statistics on arrays. `sample.py` is the way in, and `design.py` gives estimates their errors."""

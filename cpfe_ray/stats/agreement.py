@@ -1,4 +1,4 @@
-"""Whether two lists of classes can be about the same rows."""
+"""Tells whether two lists of classes can belong to the same rows."""
 
 import numpy as np
 

@@ -10,7 +10,7 @@ GROUP = 64  # replicates that share a seed; the kernel computes them together
 
 
 def split_replicates(n_boot: int, chunks: int) -> list[range]:
-    """Up to `chunks` ranges that cover the replicates and start on group boundaries."""
+    """Split the replicates into up to `chunks` ranges, each starting at a multiple of GROUP."""
     groups = -(-n_boot // GROUP)
     chunks = min(chunks, groups)
     edges = [min(groups * i // chunks * GROUP, n_boot) for i in range(chunks + 1)]
@@ -18,7 +18,10 @@ def split_replicates(n_boot: int, chunks: int) -> list[range]:
 
 
 def replicate_aucs(ranking: Ranking, seed: int, replicates: range) -> np.ndarray:
-    """AUC by replicate and class, 0 for a class without one. Any split gives the same rows."""
+    """Return each class's AUC in each of those replicates, with 0 for a class that has none.
+
+    A replicate's values do not depend on how the replicates are split into ranges.
+    """
     from cpfe_ray.stats import kernel  # numba is slow to import, and the driver never needs it
 
     sizes = ranking.class_sizes.tolist()
@@ -44,7 +47,7 @@ def replicate_aucs(ranking: Ranking, seed: int, replicates: range) -> np.ndarray
 
 
 def auc_covariance(replicates: np.ndarray) -> np.ndarray:
-    """Covariance of the class AUCs, which gives the error of their mean over any set of classes."""
+    """Return the covariance of the classes' AUCs over some replicates."""
     shifted = replicates - replicates[0]  # constant replicates then give exactly zero
     centred = shifted - shifted.mean(axis=0)
     # einsum, unlike BLAS, sums in an order that does not depend on the number of threads.

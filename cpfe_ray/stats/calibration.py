@@ -1,80 +1,97 @@
-"""Expected calibration error from per-bin sums, with its bias and noise in closed form."""
+"""Expected calibration error (ECE) from sums over bins of confidence, with its bias and noise."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from cpfe_ray.stats.intervals import Interval, unseen_share
+from cpfe_ray.stats.design import Design
+from cpfe_ray.stats.intervals import Interval, student, unseen_share
+from cpfe_ray.stats.predictions import Outcomes
 
 _MEAN_ABS_NORMAL = math.sqrt(2 / math.pi)
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Sums over the rows in each confidence bin."""
+    """Sums over the rows in each equal-width bin of confidence."""
 
     rows: np.ndarray
     correct: np.ndarray
     confidence: np.ndarray
-    squared_error: np.ndarray
-    calibrated_variance: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        confidence: np.ndarray,
-        correct: np.ndarray,
-        n_bins: int,
-        weights: np.ndarray | None = None,
-    ) -> "Bins":
-        index = bin_of(confidence, n_bins)
-        values = correct, confidence, (correct - confidence) ** 2, confidence * (1 - confidence)
-        return cls(
-            np.bincount(index, weights, n_bins),
-            *(np.bincount(index, v if weights is None else v * weights, n_bins) for v in values),
-        )
-
-    def __add__(self, other: "Bins") -> "Bins":
-        return Bins(*map(np.add, astuple(self), astuple(other)))
 
     @property
     def n(self) -> float:
         return self.rows.sum().item()
 
     @property
+    def gaps(self) -> np.ndarray:
+        """Return each bin's number of right answers less the number that its confidence claims."""
+        return self.correct - self.confidence
+
+    @property
     def ece(self) -> float:
-        return float(np.abs(self.correct - self.confidence).sum() / self.n)
+        return float(np.abs(self.gaps).sum() / self.n)
 
     @property
     def overconfidence(self) -> float:
-        return float((self.confidence - self.correct).sum() / self.n)
+        """Return mean confidence less accuracy."""
+        return float(-self.gaps.sum() / self.n)
+
+
+@dataclass(frozen=True)
+class Calibration(Bins):
+    """A sample's bins, with the error of their ECE under its design."""
+
+    variance: float  # of the ECE
+    noise: np.ndarray  # the standard error of each bin's gap
+    calibrated_variance: np.ndarray  # of each bin's gap, if the model were perfectly calibrated
+    effective_rows: float
+    freedom: float
+    strata: tuple[float, ...]
+
+    @classmethod
+    def of(cls, rows: Outcomes, design: Design, n_bins: int) -> "Calibration":
+        """Return the calibration of rows whose weights, if they have any, have a mean of 1."""
+        index, n = bin_of(rows.confidence, n_bins), len(rows)
+        sums = _sums(rows, index, n_bins)
+        row_gaps = (rows.likeliest == rows.labels) - rows.confidence
+        noise = 1e-15 + n * np.sqrt(design.variances_by_bin(row_gaps, index, n_bins))
+        row_variances = design.evaluated_weights**2 * rows.confidence * (1 - rows.confidence)
+        calibrated = np.bincount(index, row_variances, n_bins) * n**2 * design.group_effect
+        del row_variances
+        influence = np.where((sums.gaps > 0)[index], row_gaps, -row_gaps)
+        return cls(
+            sums.rows,
+            sums.correct,
+            sums.confidence,
+            design.variance(influence),
+            noise,
+            calibrated,
+            design.effective_rows / design.group_effect,
+            design.freedom,
+            design.stratum_shares(influence),
+        )
 
     def interval(self, z: float) -> Interval:
-        n = self.n
-        spread = z * math.sqrt(max(self.squared_error.sum() / n - self.ece**2, 0) / n)
-        noise = np.sqrt(
-            np.maximum(self.squared_error - (self.correct - self.confidence) ** 2 / n, 1e-30)
-        )
-        return self._interval(z, spread, noise, n)
-
-    def _interval(self, z: float, spread: float, noise: np.ndarray, rows: float) -> Interval:
-        """Noise in a bin only ever adds to the ECE, so the lower end also gives up that bias."""
-        n, ece, gap = self.n, self.ece, np.abs(self.correct - self.confidence)
-        bias = noise_bias(gap, noise, z) / n
-        unseen = unseen_share(rows, z) / 2
-        return Interval(
-            ece,
-            max(0.0, min(ece - bias - spread, ece * (1 - 2 * unseen))),
-            min(1.0, ece + unseen + math.hypot(spread, unseen)),
-        )
+        """Return the ECE's interval, whose lower end also allows for the bias that noise adds."""
+        ece, spread = self.ece, student(z, self.freedom) * math.sqrt(self.variance)
+        bias = noise_bias(np.abs(self.gaps), self.noise, z) / self.n
+        unseen = unseen_share(self.effective_rows, z) / 2
+        low = max(0.0, min(ece - bias - spread, ece * (1 - 2 * unseen)))
+        high = min(1.0, ece + unseen + math.hypot(spread, unseen))
+        return Interval(ece, low, high, strata=self.strata)
 
     def noise_ceiling(self, z: float) -> float:
-        """The most that a perfectly calibrated model with these confidences would show."""
+        """Return the highest ECE that a perfectly calibrated model is likely to show here."""
         mean = _MEAN_ABS_NORMAL * np.sqrt(self.calibrated_variance).sum()
         spread = math.sqrt((1 - 2 / math.pi) * self.calibrated_variance.sum())
         return float((mean + z * spread) / self.n)
+
+
+def bins_of(rows: Outcomes, n_bins: int) -> Bins:
+    return _sums(rows, bin_of(rows.confidence, n_bins), n_bins)
 
 
 def bin_of(confidence: np.ndarray, n_bins: int) -> np.ndarray:
@@ -82,9 +99,17 @@ def bin_of(confidence: np.ndarray, n_bins: int) -> np.ndarray:
 
 
 def noise_bias(gaps: np.ndarray, noise: np.ndarray, z: float) -> float:
-    """The most that the bins' noise is likely to have added to the sum of their absolute gaps."""
+    """Return the most that the bins' noise is likely to have added to their absolute gaps."""
     least_gap = np.maximum(gaps / noise - z, 0)  # in units of the bin's noise
     folded_excess = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2) - (
         2 * least_gap * special.ndtr(-least_gap)
     )
     return float((noise * folded_excess).sum())
+
+
+def _sums(rows: Outcomes, index: np.ndarray, n_bins: int) -> Bins:
+    def summed(values: np.ndarray) -> np.ndarray:
+        return np.bincount(index, values if rows.weights is None else values * rows.weights, n_bins)
+
+    sizes = np.bincount(index, rows.weights, n_bins)
+    return Bins(sizes, summed(rows.likeliest == rows.labels), summed(rows.confidence))

@@ -1,4 +1,4 @@
-"""A platform's rows counted by predicted class, with those that are not evaluated streamed past."""
+"""Counts of all a platform's rows by predicted class, made without holding the unlabelled ones."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from cpfe_ray.stats.predictions import DROPPED, Predictions
+from cpfe_ray.stats.predictions import DROPPED, Outcomes, Predictions
 
-# The rows whose label is EMPTY or DROPPED, a part at a time, as often as it is called.
-Others = Callable[[], Iterable[Predictions]]
+# Each call yields, a part at a time, the rows whose label is EMPTY or DROPPED.
+OtherRows = Callable[[], Iterable[Predictions]]
 
 # Groups without an evaluated row are pooled by their hash. That bounds the memory, and the variance
 # of a sum of whole groups is still estimated without bias.
@@ -19,9 +19,9 @@ _LEVELS, _LEVELS_PER_NAT = 256, 16
 
 @dataclass(frozen=True)
 class Census:
-    """A *unit* is what was sampled: a group, or else a row."""
+    """Counts of labelled and unlabelled rows. A *unit* is a group, or else a single row."""
 
-    units: sparse.csr_array  # its rows by predicted class, for each unit
+    units: sparse.csr_array  # the count of rows by unit and predicted class
     loose: np.ndarray  # by predicted class, the unlabelled rows that are in no unit
     confidences: np.ndarray  # all rows, by predicted class and level of confidence
     unlabelled: int
@@ -33,15 +33,22 @@ class Census:
 
     @property
     def sizes(self) -> np.ndarray:
+        """Return the number of rows, labelled or not, that are predicted as each class."""
         return self.confidences.sum(axis=1)
 
     @property
     def unseen(self) -> np.ndarray:
-        """The classes that are predicted, but for no labelled row."""
+        """Return the classes that are predicted for some rows, but for no labelled row."""
         return np.setdiff1d(np.flatnonzero(self.sizes), self.predicted)
 
+    @property
+    def scales(self) -> np.ndarray:
+        """Return, by predicted class, the factor that makes the labelled rows stand for all."""
+        labelled = np.bincount(self.predicted, self.weights, len(self.sizes))
+        return self.sizes / np.where(labelled > 0, labelled, 1)
+
     @classmethod
-    def of(cls, evaluated: Predictions, others: Others) -> "Census":
+    def of(cls, evaluated: Outcomes, others: OtherRows) -> "Census":
         k = evaluated.n_classes
         known = None if evaluated.groups is None else np.unique(evaluated.groups)
         n_units = len(evaluated) if known is None else len(known) + _POOLS
@@ -50,7 +57,7 @@ class Census:
         parts, unlabelled = [_columns(evaluated, known)], 0
         for part in others():
             dropped = part.labels == DROPPED
-            unit, predicted, _, level = columns = _columns(part, known)
+            unit, predicted, _, level = columns = _columns(part.outcomes, known)
             parts.append(tuple(column[dropped] for column in columns))
             unit, predicted, level = unit[~dropped], predicted[~dropped], level[~dropped]
             unlabelled += len(unit)
@@ -67,7 +74,8 @@ class Census:
         return cls(units, loose, confidences, unlabelled, unit, predicted, weights, level)
 
 
-def _columns(rows: Predictions, known: np.ndarray | None) -> tuple[np.ndarray, ...]:
+def _columns(rows: Outcomes, known: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """Return each row's unit, predicted class, weight and level of confidence."""
     unit = np.zeros(len(rows), np.int64)
     if known is not None and rows.groups is not None:
         place = np.minimum(np.searchsorted(known, rows.groups), len(known) - 1)
@@ -79,7 +87,7 @@ def _columns(rows: Predictions, known: np.ndarray | None) -> tuple[np.ndarray, .
 
 
 def _in_order(parts: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
-    """The first part is sorted already. The rest follows by content, so that sums repeat."""
+    """Join the parts' columns, and sort all but the first part so that sums repeat exactly."""
     columns, first = [np.concatenate(each) for each in zip(*parts, strict=True)], len(parts[0][0])
     order = np.lexsort([column[first:] for column in columns])
     return tuple(np.concatenate([column[:first], column[first:][order]]) for column in columns)

@@ -1,8 +1,9 @@
-"""How a platform's labelled rows were drawn, and the variance that this gives a statistic.
+"""How a sample's labelled rows were drawn, and the variance that this gives any statistic.
 
 To first order, a statistic's error is the weighted mean of its rows' *influence values*. Weights,
-groups and strata all enter through how those are summed. A *stratum* is a predicted class where
-there are unlabelled rows, and otherwise the whole platform.
+groups and strata all enter through how those values are summed. A *unit* is what was drawn: a
+group, or else a row. A *stratum* is a predicted class where there are unlabelled rows, and
+otherwise the whole sample. A plain sample has equal weights, no groups and one stratum.
 """
 
 from dataclasses import dataclass, replace
@@ -12,41 +13,69 @@ import numpy as np
 from scipy import sparse
 
 from cpfe_ray.stats.census import Census
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import Outcomes, Predictions
 
 
 @dataclass(frozen=True)
 class Design:
-    """Its arrays by row go on past the evaluated rows, to those that label_map drops."""
+    """The weight, unit and stratum of every labelled row.
 
-    weights: np.ndarray  # the evaluated rows' sum to 1
-    unit: np.ndarray
-    stratum: np.ndarray
-    correct: np.ndarray  # of the evaluated rows alone
-    # Each unit's rows by stratum, labelled or not, on the weights' scale. None for one stratum.
-    counts: sparse.csr_array | None = None
-    row_share: float = 0.0  # what one row adds to those
+    The evaluated rows come first. With strata, they are followed by labelled rows that still count
+    in their stratum: those that label_map drops, and those outside a subset.
+    """
+
+    weights: np.ndarray  # those of the evaluated rows sum to 1
+    correct: np.ndarray  # whether each evaluated row is predicted rightly
+    unit: np.ndarray | None = None  # None where every row is a unit of its own
+    stratum: np.ndarray | None = None  # None where there is one stratum
+    counts: sparse.csr_array | None = None  # all rows, by unit and stratum, on the weights' scale
+    unlabelled_weight: float = 0.0  # what one row adds to `counts`
 
     @classmethod
-    def of(cls, rows: Predictions, census: Census | None = None) -> "Design":
+    def of(cls, rows: Outcomes, census: Census | None = None) -> "Design":
+        """Return the design of some rows. With a census, they stand for unlabelled rows too."""
         n, correct = len(rows), rows.predicted == rows.labels
         if census is None:
-            weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.max()
-            unit = np.arange(n) if rows.groups is None else _codes(rows.groups)
-            return cls(weights / weights.sum(), unit, np.zeros(n, np.int16), correct)
-        weights = census.weights * scales(census)[census.predicted]
+            unit = None if rows.groups is None else _numbered(rows.groups)
+            if rows.weights is None:
+                return cls(np.broadcast_to(1 / n, n), correct, unit)
+            weights = rows.weights / rows.weights.max()
+            return cls(weights / weights.sum(), correct, unit)
+        weights = census.weights * census.scales[census.predicted]
         share = 1 / weights[:n].sum()
         # Independent rows add as much variance as one unit with the root of their number.
         counts = sparse.vstack([census.units, sparse.diags_array(np.sqrt(census.loose))], "csr")
-        return cls(weights * share, census.unit, census.predicted, correct, counts * share, share)
+        return cls(weights * share, correct, census.unit, census.predicted, counts * share, share)
+
+    def subset(self, chosen: np.ndarray) -> "Design":
+        """Return the design for estimates that use only the evaluated rows at these positions."""
+        scale, correct = 1 / self.weights[chosen].sum(), self.correct[chosen]
+        if self.unit is None or self.stratum is None or self.counts is None:
+            unit = None if self.unit is None else _numbered(self.unit[chosen])
+            return Design(self.weights[chosen] * scale, correct, unit)
+        order = np.append(chosen, np.delete(np.arange(len(self.weights)), chosen))
+        return Design(
+            self.weights[order] * scale,
+            correct,
+            self.unit[order],
+            self.stratum[order],
+            self.counts * scale,
+            self.unlabelled_weight * scale,
+        )
+
+    @property
+    def evaluated_weights(self) -> np.ndarray:
+        return self.weights[: len(self.correct)]
 
     def weighted(self, rows: Predictions) -> Predictions:
-        """With these weights, at a mean of 1."""
-        return replace(rows, weights=self.weights[: len(rows)] * len(rows))
+        """Return the evaluated rows with this design's weights, scaled to a mean of 1."""
+        return replace(rows, weights=self.evaluated_weights * len(rows))
 
     @cached_property
     def n_units(self) -> int:
-        return int(self.unit.max()) + 1 if self.counts is None else self.counts.shape[0]
+        if self.counts is not None:
+            return self.counts.shape[0]
+        return len(self.weights) if self.unit is None else int(self.unit.max()) + 1
 
     @property
     def n_strata(self) -> int:
@@ -54,89 +83,127 @@ class Design:
 
     @cached_property
     def effective_rows(self) -> float:
-        return effective_size(self.weights)
+        """Return how many rows of equal weight the evaluated rows are worth."""
+        return effective_size(self.evaluated_weights)
 
     @cached_property
-    def clumping(self) -> float:
-        """How many times the variance of accuracy is what it would be without groups."""
-        errors = weights = self.weights[: len(self.correct)]
+    def group_effect(self) -> float:
+        """Return how many times larger the groups make the variance of accuracy, at least 1."""
+        if self.unit is None:
+            return 1.0
+        errors = weights = self.evaluated_weights
+        unit = self.unit[: len(weights)]
         # With no errors, or one group, nothing shows that a group's rows are not all alike.
-        if np.ptp(1 * self.correct) and self.unit[: len(weights)].any():
+        if np.ptp(1 * self.correct) and np.ptp(unit):
             errors = weights * (self.correct - (weights * self.correct).sum())
-        by_unit = np.bincount(self.unit[: len(errors)], errors)
-        return max(1.0, (by_unit**2).sum() / (errors**2).sum())
+        return max(1.0, (np.bincount(unit, errors) ** 2).sum() / (errors**2).sum())
 
     @cached_property
     def freedom(self) -> float:
-        """Satterthwaite's degrees of freedom, if a group's rows are as alike in everything as they
-        are in being right. A few large groups or weights leave few.
+        """Return Satterthwaite's degrees of freedom, which large groups or weights make few.
+
+        It assumes that a group's rows are as alike in everything as they are in being right.
         """
-        alone = np.bincount(self.unit, self.weights**2)
-        together = np.bincount(self.unit, self.weights) ** 2 - alone
-        alike = min((self.clumping - 1) * alone.sum() / max(together.sum(), 1e-300), 1)
-        return max(effective_size(alone + alike * together) - 1, 1)
+        weights = self.evaluated_weights
+        unit_variances = self._sum_by_unit(weights**2)
+        if self.group_effect > 1:
+            cross_terms = self._sum_by_unit(weights) ** 2 - unit_variances
+            excess = (self.group_effect - 1) * unit_variances.sum()
+            unit_variances += min(excess / max(cross_terms.sum(), 1e-300), 1) * cross_terms
+        return max(effective_size(unit_variances) - 1, 1)
 
     @cached_property
     def stratum_weights(self) -> np.ndarray:
-        return np.maximum(np.bincount(self.stratum, self.weights, self.n_strata), 1e-300)
+        return np.maximum(self._sum_by_stratum(self.weights), 1e-300)
 
     @cached_property
     def stratum_units(self) -> np.ndarray:
-        """The effective number in each."""
-        totals = self.by_unit(self.stratum, self.n_strata)
+        """Return the effective number of labelled units in each stratum."""
+        if self.stratum is None:
+            return np.array([effective_size(self._sum_by_unit(self.weights))])
+        totals = self.weights_by_unit(self.stratum, self.n_strata)
         return self.stratum_weights**2 / np.maximum(totals.power(2).sum(axis=0), 1e-300)
 
     @cached_property
-    def stretch(self) -> np.ndarray:
-        """By stratum, the root of n / (n - 1): residuals about a fitted mean are too small."""
+    def bessel_factors(self) -> np.ndarray:
+        """Return each stratum's root of n / (n - 1), which makes up for fitting its mean."""
         units = np.maximum(self.stratum_units, 1.1)
         return np.sqrt(units / (units - 1))
 
-    def by_unit(self, column: np.ndarray, n_columns: int) -> sparse.csr_array:
-        """The weights, summed by unit and by each row's value in `column`."""
-        return sparse.csr_array((self.weights, (self.unit, column)), (self.n_units, n_columns))
+    def weights_by_unit(self, column: np.ndarray, n_columns: int) -> sparse.csr_array:
+        """Return the weights summed into a matrix of units by each row's value in `column`."""
+        unit = np.arange(len(self.weights)) if self.unit is None else self.unit
+        return sparse.csr_array((self.weights, (unit, column)), (self.n_units, n_columns))
 
-    def totals(self, influence: np.ndarray) -> np.ndarray:
-        """Each unit's part of the error. The variance is the sum of their squares."""
-        residuals, means = self._split(influence)
-        totals = np.bincount(self.unit, residuals, self.n_units)
-        return totals if self.counts is None else totals + self.counts @ means
+    def next_row_weights(self, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+        """Return, by predicted class, the weight that one more labelled row would have."""
+        predicted = predicted if self.stratum is None else self.stratum
+        squares, sums = (np.bincount(predicted, self.weights**p, n_classes) for p in (2, 1))
+        fallback = np.full(n_classes, self.unlabelled_weight or 1 / self.effective_rows)
+        return np.divide(squares, sums, fallback, where=sums > 0) * self.group_effect
+
+    def unit_errors(self, influence: np.ndarray) -> np.ndarray:
+        """Return each unit's part of a statistic's error. Their squares add up to its variance."""
+        residuals, means = self._residuals_and_means(influence)
+        errors = self._sum_by_unit(residuals)
+        return errors if self.counts is None else errors + self.counts @ means
 
     def variance(self, influence: np.ndarray) -> float:
-        return float((self.totals(influence) ** 2).sum())
+        """Return the variance of a statistic, given each evaluated row's influence value."""
+        return float((self.unit_errors(influence) ** 2).sum())
 
-    def shares(self, influence: np.ndarray) -> tuple[float, ...]:
-        """For `Interval.strata`."""
+    def variances_by_bin(self, values: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
+        """Return, for each bin, the variance of the mean of `values` with zeros for other bins."""
+        if self.unit is None:  # independent rows need no pass for each bin
+            terms = self.weights * values
+            means, squares = (np.bincount(bins, terms**p, n_bins) for p in (1, 2))
+            cross = np.bincount(bins, terms * self.weights, n_bins)
+            spread = squares - 2 * means * cross + means**2 / self.effective_rows
+            return np.maximum(spread, 0) * self.bessel_factors**2
+        variances = np.zeros(n_bins)
+        for index in np.flatnonzero(np.bincount(bins)):
+            variances[index] = self.variance(values * (bins == index))
+        return variances
+
+    def stratum_shares(self, influence: np.ndarray) -> tuple[float, ...]:
+        """Return the share of a statistic's variance that each stratum's labels account for."""
         if self.counts is None:
             return ()
-        residuals, means = self._split(influence)
-        by_stratum = np.bincount(self.stratum, residuals**2, self.n_strata)
-        return variance_shares(by_stratum, ((self.counts @ means) ** 2).sum())
+        residuals, means = self._residuals_and_means(influence)
+        from_counts = ((self.counts @ means) ** 2).sum()
+        return variance_shares(self._sum_by_stratum(residuals**2), from_counts)
 
-    def _split(self, influence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What only a label reveals, by row, and what the stratum does."""
-        values, n = np.zeros(len(self.weights)), len(influence)
-        values[:n] = influence - (self.weights[:n] * influence).sum()
-        sums = np.bincount(self.stratum, self.weights * values, self.n_strata)
-        means = sums / self.stratum_weights
-        return self.weights * self.stretch[self.stratum] * (values - means[self.stratum]), means
+    def _residuals_and_means(self, influence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Split influence values into each row's weighted residual and each stratum's mean."""
+        values = influence - (self.evaluated_weights * influence).sum()
+        if self.stratum is None:
+            return self.weights * self.bessel_factors * values, np.zeros(1)
+        values = np.pad(values, (0, len(self.weights) - len(values)))
+        means = self._sum_by_stratum(self.weights * values) / self.stratum_weights
+        factors = self.weights * self.bessel_factors[self.stratum]
+        return factors * (values - means[self.stratum]), means
 
+    def _sum_by_unit(self, values: np.ndarray) -> np.ndarray:
+        if self.unit is None:
+            return values
+        return np.bincount(self.unit[: len(values)], values, self.n_units)
 
-def scales(census: Census) -> np.ndarray:
-    """By predicted class, what makes its labelled rows' weights add up to all its rows."""
-    labelled = np.bincount(census.predicted, census.weights, len(census.sizes))
-    return census.sizes / np.where(labelled > 0, labelled, 1)
+    def _sum_by_stratum(self, values: np.ndarray) -> np.ndarray:
+        if self.stratum is None:
+            return values.sum(keepdims=True)
+        return np.bincount(self.stratum, values, self.n_strata)
 
 
 def effective_size(weights: np.ndarray) -> float:
-    """Kish's: how many equal weights would give a mean of the same variance."""
+    """Return how many equal weights would give a mean of the same variance (Kish's formula)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def variance_shares(by_stratum: np.ndarray, from_counts: float) -> tuple[float, ...]:
+    """Return each stratum's share of a variance whose remainder comes from the counts of rows."""
     total = by_stratum.sum() + from_counts
     return tuple((by_stratum / total).tolist()) if total > 0 else ()
 
 
-def _codes(groups: np.ndarray) -> np.ndarray:
+def _numbered(groups: np.ndarray) -> np.ndarray:
     return np.unique(groups, return_inverse=True)[1]

@@ -1,9 +1,11 @@
-"""Two models on the same rows. A difference's error comes from that of its rows' influence values,
-in which whatever the models share cancels.
+"""The differences between two models on the same rows, with their errors.
+
+A difference's influence values are those of one model less the other's, so whatever the models
+share cancels.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,34 +13,39 @@ from typing import NamedTuple
 import numpy as np
 
 from cpfe_ray.stats import intervals
-from cpfe_ray.stats.calibration import Bins, bin_of, noise_bias
+from cpfe_ray.stats.calibration import bin_of, bins_of, noise_bias
 from cpfe_ray.stats.design import Design
 from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.ranking import weighted_aucs
-from cpfe_ray.stats.rates import class_f1, f1_slope
+from cpfe_ray.stats.rates import class_f1, macro_f1_influence
 
 
 class _Measured(NamedTuple):
+    """One model's value of a measure, with each row's influence on it."""
+
     value: float
     influence: np.ndarray
-    # By true and predicted class: what the value loses as a unit of weight moves there from right.
+    # By true and predicted class: what the value loses when a right answer of weight 1 moves there.
     cost: np.ndarray | float = 1.0
     bias: Callable[[float], float] | None = None  # the most that noise has added, at a z
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The default is that of two models that agree on every row."""
+    """One model's value less another's, with its error. The default is no difference."""
 
     delta: float = 0.0
     se: float = 0.0
     freedom: float = math.inf
     rows: float = math.inf  # in a plain sample of this size, one row moves a share as far
     strata: tuple[float, ...] = ()
-    biases: tuple[Callable[[float], float] | None, ...] = (None, None)  # now and then
+    biases: tuple[Callable[[float], float] | None, ...] = (
+        None,
+        None,
+    )  # of today's model and of the earlier one
 
     def interval(self, z: float) -> intervals.Interval:
-        """Few disagreements are no certainty: it also allows for rows that went unseen."""
+        """Return the interval, widened for disagreements too rare to have shown in the sample."""
         half = math.hypot(
             intervals.student(z, self.freedom) * self.se, intervals.unseen_share(self.rows, z)
         )
@@ -47,61 +54,63 @@ class Difference:
         return intervals.Interval(self.delta, low, high, strata=self.strata)
 
 
-def agree(now: Predictions, then: Predictions) -> bool:
+def are_identical(now: Predictions, then: Predictions) -> bool:
     return np.array_equal(now.scores, then.scores) and np.array_equal(now.predicted, then.predicted)
 
 
 def differences(
     now: Predictions, then: Predictions, design: Design, n_bins: int
 ) -> dict[str, Difference]:
-    """Now minus then. There is no AUC where the rows have one true class."""
-    sides = design.weighted(now), design.weighted(then)
-    heft, is_same = _heft(now, design), agree(now, then)
+    """Return today's model minus the earlier one in each headline measure that is defined."""
     measures: dict[str, Callable[[Predictions], _Measured]] = {
         "macro_auc": _auc,
         "macro_f1": _f1,
         "accuracy": _accuracy,
-        "ece": lambda rows: _ece(rows, n_bins, design.clumping),
+        "ece": partial(_ece, n_bins=n_bins, group_effect=design.group_effect),
     }
     if np.count_nonzero(now.class_sizes) < 2:
         del measures["macro_auc"]
-    return {
-        name: Difference() if is_same else _difference(design, heft, *map(measure, sides))
-        for name, measure in measures.items()
-    }
+    if are_identical(now, then):
+        return dict.fromkeys(measures, Difference())
+    return _differences(now, then, design, measures)
 
 
 def differences_among(
     now: Predictions, then: Predictions, design: Design, classes: np.ndarray
 ) -> dict[str, Difference]:
     """Return the change in macro F1 and AUC since the earlier model, over `classes` alone."""
-    sides, heft = (design.weighted(now), design.weighted(then)), _heft(now, design)
     measures = (("macro_f1", _f1, 1), ("macro_auc", _auc, 2))
-    return {
-        name: _difference(design, heft, *(measure(rows, classes) for rows in sides))
+    defined = {
+        name: partial(measure, classes=classes)
         for name, measure, least_classes in measures
         if len(classes) >= least_classes
     }
+    return _differences(now, then, design, defined)
 
 
-def _difference(design: Design, heft: np.ndarray, now: _Measured, then: _Measured) -> Difference:
-    influence = now.influence - then.influence
-    return Difference(
-        now.value - then.value,
-        math.sqrt(design.variance(influence)),
-        design.freedom,
-        1 / max((heft * now.cost).max(), design.clumping / design.effective_rows),
-        design.shares(influence),
-        (now.bias, then.bias),
-    )
+def _differences(
+    now: Predictions,
+    then: Predictions,
+    design: Design,
+    measures: Mapping[str, Callable[[Predictions], _Measured]],
+) -> dict[str, Difference]:
+    sides = design.weighted(now), design.weighted(then)
+    # By true and predicted class, the weight of one more row that only one model gets right.
+    weights = design.next_row_weights(now.predicted, now.n_classes)
+    next_row = np.maximum.outer(weights, weights)
 
+    def difference(ours: _Measured, theirs: _Measured) -> Difference:
+        influence = ours.influence - theirs.influence
+        return Difference(
+            ours.value - theirs.value,
+            math.sqrt(design.variance(influence)),
+            design.freedom,
+            1 / max((next_row * ours.cost).max(), design.group_effect / design.effective_rows),
+            design.stratum_shares(influence),
+            (ours.bias, theirs.bias),
+        )
 
-def _heft(rows: Predictions, design: Design) -> np.ndarray:
-    """By true and predicted class, the weight of a further row that one model alone gets right."""
-    weights, k = design.weights[: len(rows)], rows.n_classes
-    squares, sums = (np.bincount(rows.predicted, each, k) for each in (weights**2, weights))
-    usual = np.divide(squares, sums, np.full(k, 1 / design.effective_rows), where=sums > 0)
-    return np.maximum.outer(usual, usual) * design.clumping
+    return {name: difference(*map(measure, sides)) for name, measure in measures.items()}
 
 
 def _auc(rows: Predictions, classes: np.ndarray | None = None) -> _Measured:
@@ -124,7 +133,7 @@ def _f1(rows: Predictions, classes: np.ndarray | None = None) -> _Measured:
     shares = rows.confusion / len(rows)
     values = class_f1(shares)
     classes = np.flatnonzero(~np.isnan(values)) if classes is None else classes
-    slope = f1_slope(shares, classes) / len(classes)
+    slope = macro_f1_influence(shares, classes)
     cost = slope.diagonal()[:, None] - slope
     return _Measured(float(values[classes].mean()), slope[rows.labels, rows.predicted], cost)
 
@@ -134,17 +143,22 @@ def _accuracy(rows: Predictions) -> _Measured:
     return _Measured(float(np.average(correct, weights=rows.weights)), correct)
 
 
-def _ece(rows: Predictions, n_bins: int, clumping: float) -> _Measured:
-    confidence, correct = rows.confidence, rows.likeliest == rows.labels
-    bins, index = Bins.of(confidence, correct, n_bins, rows.weights), bin_of(confidence, n_bins)
-    gaps, by_row = (bins.correct - bins.confidence) / len(rows), correct - confidence
-    noise = np.sqrt(clumping * np.bincount(index, (rows.weights * by_row) ** 2, n_bins)) / len(rows)
+def _ece(rows: Predictions, n_bins: int, group_effect: float) -> _Measured:
+    outcomes = rows.outcomes
+    bins, index = bins_of(outcomes, n_bins), bin_of(outcomes.confidence, n_bins)
+    gaps, by_row = bins.gaps / len(rows), (rows.likeliest == rows.labels) - outcomes.confidence
+    variances = group_effect * np.bincount(index, (rows.weights * by_row) ** 2, n_bins)
+    noise = np.sqrt(variances) / len(rows) + 1e-15
     influence = by_row * np.where(gaps > 0, 1, -1)[index]
-    return _Measured(bins.ece, influence, bias=partial(noise_bias, np.abs(gaps), noise + 1e-15))
+    return _Measured(bins.ece, influence, bias=partial(noise_bias, np.abs(gaps), noise))
 
 
-def alike(rows: Predictions) -> Predictions:
-    """Stored rows do not say that they came from one column, so both sides go by the scores."""
+def with_inferred_column(rows: Predictions) -> Predictions:
+    """Return the rows marked as scored by a single column if their two columns sum to exactly 1.
+
+    Stored rows do not say how they were given, so both runs of a comparison are told by their
+    scores.
+    """
     for given in (1, 0) if rows.n_classes == 2 else ():
         if np.array_equal(rows.scores[:, 1 - given], 1 - rows.scores[:, given]):
             rule = DecisionRule(positive=given)

@@ -11,7 +11,9 @@ _BLOCK_CELLS = 1 << 16
 
 
 def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
-    """The sums of parts add up to the sum of the whole."""
+    """Return the sum of the rows' hashes. The sums of a platform's parts add up to that of the
+    whole.
+    """
     content = content.reshape(len(labels), -1)
     salts = _mixed(np.arange(1, content.shape[1] + 1, dtype=np.uint64))
     total, step = 0, max(1, _BLOCK_CELLS // content.shape[1])
@@ -27,7 +29,7 @@ def fingerprint(rows: int, total: int) -> str:
 
 
 def _mixed(state: np.ndarray) -> np.ndarray:
-    """The output function of the SplitMix64 generator."""
+    """Scramble 64-bit integers with the output function of the SplitMix64 generator."""
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> 31)

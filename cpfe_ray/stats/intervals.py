@@ -4,25 +4,51 @@
 """
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
-import numpy as np
 from scipy import special
 
 
 class Interval(NamedTuple):
+    """An estimate with the ends of its confidence interval, and where its variance comes from."""
+
     value: float
     low: float
     high: float
-    reference_share: float = 0.0  # of the variance: more platform rows do not shrink it
+    reference_share: float = 0.0  # the share of the variance that comes from the reference's rows
     # Where a side has unlabelled rows: the shares of its variance that more labels of each
     # predicted class would shrink. The rest comes from the number of rows in all.
     strata: tuple[float, ...] = ()
     reference_strata: tuple[float, ...] = ()
 
 
+class Statistic(NamedTuple):
+    """An estimate between 0 and 1, with all that its interval at any level needs."""
+
+    value: float
+    variance: float
+    freedom: float  # the variance's degrees of freedom
+    step_down: float  # how far one more row of the worst kind would lower the value
+    step_up: float
+    strata: tuple[float, ...] = ()  # as in Interval
+
+    def interval(self, z: float) -> Interval:
+        """Return Jeffreys' interval at the sample size that the variance implies.
+
+        A sample without variation still gets an interval of some width: it reaches at least as
+        far as z² rows of a kind that went unseen could move the value.
+        """
+        value = self.value
+        low, high = _ends_at_variance(value, self.variance, student(z, self.freedom))
+        low = min(low, value - _within(z * z * self.step_down, value))
+        high = max(high, value + _within(z * z * self.step_up, 1 - value))
+        return Interval(value, low, high, strata=self.strata)
+
+
 def critical_value(alpha: float) -> float:
+    """Return the two-sided normal critical value for an error level."""
     return -NormalDist().inv_cdf(alpha / 2)
 
 
@@ -33,28 +59,23 @@ def alpha_in_round(alpha: float, labelling_round: int) -> float:
     return alpha / max(labelling_round * (labelling_round - 1), 1)
 
 
+@lru_cache(maxsize=64)
 def student(z: float, freedom: float) -> float:
-    """The critical value of the same level, for an error that rests on few independent units."""
+    """Return Student's critical value at the same level as the normal one, `z`."""
     return float(-special.stdtrit(freedom, special.ndtr(-z)))
 
 
-def jeffreys(hits: np.ndarray, trials: np.ndarray, z: float) -> tuple[np.ndarray, np.ndarray]:
-    """Ends of the interval of a proportion; it holds in the far tails that joint levels reach."""
-    tail = special.ndtr(-z)
-    a, b = hits + 0.5, trials - hits + 0.5
-    low = np.where(hits == 0, 0.0, special.betaincinv(a, b, tail))
-    high = np.where(hits == trials, 1.0, 1 - special.betaincinv(b, a, tail))
-    return low, high
-
-
 def proportion(hits: float, trials: float, z: float) -> Interval:
-    low, high = jeffreys(np.asarray(hits), np.asarray(trials), z)
-    value = hits / trials
-    return Interval(value, min(float(low), value), max(float(high), value))
+    """Return Jeffreys' interval of a proportion, which holds even far out in the tails."""
+    value, tail = hits / trials, special.ndtr(-z)
+    a, b = hits + 0.5, trials - hits + 0.5
+    low = 0.0 if hits == 0 else float(special.betaincinv(a, b, tail))
+    high = 1.0 if hits == trials else 1 - float(special.betaincinv(b, a, tail))
+    return Interval(value, min(low, value), max(high, value))
 
 
-def at_variance(value: float, variance: float, z: float) -> tuple[float, float]:
-    """The ends for a proportion of as many trials as would give it this variance."""
+def _ends_at_variance(value: float, variance: float, z: float) -> tuple[float, float]:
+    """Return the interval's ends for a proportion of as many trials as give it this variance."""
     if variance < 1e-15 or not 0 < value < 1:
         return value, value
     trials = value * (1 - value) / variance
@@ -64,23 +85,12 @@ def at_variance(value: float, variance: float, z: float) -> tuple[float, float]:
 
 
 def unseen_share(rows: float, z: float) -> float:
-    """How common a kind of row can be and still be absent from a sample of this size."""
+    """Return how common a kind of row can be and still be absent from a sample of this size."""
     return z * z / (rows + z * z)
 
 
-def bounded(value: float, se: float, rows: int, z: float) -> Interval:
-    """For a statistic between 0 and 1: Wilson's interval at the sample size that `se` implies."""
-    if se < 1e-12 or not 0 < value < 1:
-        unseen = unseen_share(rows, z)  # a sample without variation is not certainty
-        return Interval(value, value * (1 - unseen), value + (1 - value) * unseen)
-    pull = unseen_share(value * (1 - value) / se**2, z)
-    centre = value + (0.5 - value) * pull
-    half = math.hypot(z * se * (1 - pull), pull / 2)
-    return Interval(value, max(0.0, centre - half), min(1.0, centre + half))
-
-
 def difference(platform: Interval, reference: Interval) -> Interval:
-    """Platform minus reference, by recovering each side's variance from its interval (MOVER)."""
+    """Return the interval of platform minus reference, from those of the two sides (MOVER)."""
     value = platform.value - reference.value
     return Interval(
         value,
@@ -92,28 +102,18 @@ def difference(platform: Interval, reference: Interval) -> Interval:
     )
 
 
-def log_ratio(platform: Interval, reference: Interval, shared_width: float = 0.0) -> Interval:
-    """The log of platform over reference. At most one of the two values may be zero."""
+def log_ratio(platform: Interval, reference: Interval) -> Interval:
+    """Return the log of platform over reference. At most one of the two values may be zero."""
     sides = 0.0, platform.strata, reference.strata
     if platform.value == 0:
         return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low), *sides)
     if reference.value == 0:
         return Interval(math.inf, _log(platform.low) - _log(reference.high), math.inf, *sides)
-    return widened(difference(_logged(platform), _logged(reference)), shared_width)
-
-
-def widened(interval: Interval, width: float) -> Interval:
-    """With a further error that comes from the reference's rows."""
-    value, low, high, share, *_ = interval
-    return interval._replace(
-        low=value - math.hypot(value - low, width),
-        high=value + math.hypot(high - value, width),
-        reference_share=share + (1 - share) * _share(width, (high - low) / 2) if width else share,
-    )
+    return difference(_logged(platform), _logged(reference))
 
 
 def stretched(interval: Interval, factor: float) -> Interval:
-    """At another level, where only its ends are known."""
+    """Return an interval with both arms multiplied by `factor`, as at another level."""
     value, low, high, *_ = interval
     return Interval(value, value - factor * (value - low), value + factor * (high - value))
 
@@ -123,10 +123,15 @@ def negated(interval: Interval) -> Interval:
 
 
 def folded(signed: Interval) -> Interval:
-    """The interval of the absolute value. Folding last keeps it right near equality."""
+    """Return the interval of the absolute value, which starts at 0 if the signed one holds 0."""
     ends = abs(signed.low), abs(signed.high)
     low = 0.0 if signed.low <= 0 <= signed.high else min(ends)
     return signed._replace(value=abs(signed.value), low=low, high=max(ends))
+
+
+def _within(move: float, room: float) -> float:
+    """Shorten a linear move as a ratio would, so that it never uses up the room that is left."""
+    return move * room / (move + room) if move > 0 else 0.0
 
 
 def _log(value: float) -> float:
@@ -140,5 +145,6 @@ def _logged(interval: Interval) -> Interval:
 
 
 def _share(part: float, other: float) -> float:
+    """Return the share of a variance that is due to the first of two independent widths."""
     total = part**2 + other**2
     return part**2 / total if 0 < total < math.inf else 0.5

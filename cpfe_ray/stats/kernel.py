@@ -21,7 +21,7 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @_compiled
 def _mix(state: np.uint64) -> np.uint64:
-    """The output function of the SplitMix64 generator."""
+    """Scramble a 64-bit integer with the output function of the SplitMix64 generator."""
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
@@ -62,7 +62,7 @@ def draw_counts(counts: np.ndarray, shares: np.ndarray, state: np.uint64) -> Non
 
 @_compiled
 def half_points(counts: np.ndarray, walk: np.ndarray) -> np.ndarray:
-    """Twice the Mann-Whitney U of each lane, with every row weighted by its count."""
+    """Return twice the Mann-Whitney U of each replicate, with every row weighted by its count."""
     words = counts.view(np.uint64).reshape(-1)
     gathered_words = np.empty(_GATHER * LANES // 8, np.uint64)
     gathered = gathered_words.view(np.uint8)

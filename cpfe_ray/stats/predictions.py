@@ -1,4 +1,4 @@
-"""One platform's labels and scores, checked and put in an order that depends only on content."""
+"""One platform's labels and scores as arrays, and an order of them that depends only on content."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.fingerprint import fingerprint, row_sum
 from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, sum_error
 
@@ -30,15 +29,37 @@ LIKELIEST = DecisionRule()
 
 
 @dataclass(frozen=True)
+class Outcomes:
+    """What the model made of each row, without its scores: all that rates and the ECE need."""
+
+    n_classes: int
+    labels: np.ndarray
+    predicted: np.ndarray
+    likeliest: np.ndarray  # which differs from `predicted` only under a threshold
+    confidence: np.ndarray  # the likeliest class's probability
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def confusion(self) -> np.ndarray:
+        return _confusion(self)
+
+
+@dataclass(frozen=True)
 class Predictions:
+    """Some rows' true classes and scores, with the rule that turns scores into a prediction."""
+
     labels: np.ndarray
     scores: np.ndarray
     kind: ScoreKind
     from_one_column: bool
-    input_rows: np.ndarray
+    input_rows: np.ndarray  # each row's position in the input
     rule: DecisionRule = LIKELIEST
     weights: np.ndarray | None = None
-    groups: np.ndarray | None = None  # their hashes
+    groups: np.ndarray | None = None  # the hash of each row's group
     decisions: np.ndarray | None = None  # the predicted classes, where a run has stored them
 
     @classmethod
@@ -51,6 +72,7 @@ class Predictions:
         weights: np.ndarray | None = None,
         groups: np.ndarray | None = None,
     ) -> "Predictions":
+        """Return rows in the order given. A single column of scores is the positive class's."""
         from_one_column = scores.shape[1] == 1
         if from_one_column:
             rest = 1 - scores if kind == "probs" else np.zeros_like(scores)
@@ -58,25 +80,22 @@ class Predictions:
         labels, rows = labels.astype(np.int16, copy=False), np.arange(len(labels))
         return cls(labels, scores, kind, from_one_column, rows, rule, weights, groups)
 
-    @classmethod
-    def of(
-        cls, labels: np.ndarray, scores: np.ndarray, kind: ScoreKind, rule: DecisionRule = LIKELIEST
-    ) -> "Predictions":
-        return cls.from_scores(labels, scores, kind, rule).in_content_order()
-
     def in_content_order(self) -> "Predictions":
         return self.take(self.content_order())
 
-    def in_input_order(self) -> "Predictions":
-        return self.take(np.argsort(self.input_rows))
-
     def content_order(self, *last_keys: np.ndarray) -> np.ndarray:
-        """By true class and then by score, so that no result depends on the input's order."""
+        """Return the order by true class and then by score, so that no result depends on the
+        input's order.
+
+        `last_keys` break ties between rows with equal scores.
+        """
         further = [each for each in (self.weights, self.groups) if each is not None]
         return _content_order(self.labels, self.scores, [*last_keys, *further])
 
     def take(self, rows: np.ndarray) -> "Predictions":
-        """Ascending rows keep the order that the bootstrap needs."""
+        """Return the rows at these positions. Ascending ones keep the order that the bootstrap
+        needs.
+        """
         return replace(
             self,
             labels=self.labels[rows],
@@ -87,16 +106,14 @@ class Predictions:
             decisions=None if self.decisions is None else self.decisions[rows],
         )
 
-    @property
-    def is_plain(self) -> bool:
-        return self.weights is None and self.groups is None
-
-    def by_group(self, lots: np.ndarray) -> np.ndarray:
-        """From a lot drawn for each row, lots that keep groups whole: each has its first row's."""
+    def same_within_groups(self, draws: np.ndarray) -> np.ndarray:
+        """Give every row of a group the random draw of that group's first row, so that groups stay
+        whole.
+        """
         if self.groups is None:
-            return lots
+            return draws
         _, first, codes = np.unique(self.groups, return_index=True, return_inverse=True)
-        return lots[first][codes]
+        return draws[first][codes]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -124,25 +141,25 @@ class Predictions:
 
     @property
     def confusion(self) -> np.ndarray:
-        """Counts, or weights, by true class (rows) and predicted class (columns)."""
-        k = self.n_classes
-        cells = self.labels.astype(np.int32) * k + self.predicted
-        return np.bincount(cells, self.weights, k * k).reshape(k, k)
+        return _confusion(self)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        decided = self.predicted, self.likeliest, self.confidence
+        return Outcomes(self.n_classes, self.labels, *decided, self.weights, self.groups)
 
     @property
     def confidence(self) -> np.ndarray:
+        """Return each row's highest probability."""
         top = (self.scores if self.kind == "probs" else self._log_odds)[
             np.arange(len(self)), self.likeliest
         ]
         return np.minimum(top, 1.0) if self.kind == "probs" else 1 / (1 + np.exp(-top))
 
     @property
-    def sureness(self) -> np.ndarray:
-        """The probability of the predicted class, which with a threshold may not be the top one."""
+    def predicted_probability(self) -> np.ndarray:
+        """Return the probability of each row's predicted class, which need not be the highest."""
         return self.probs[np.arange(len(self)), self.predicted]
-
-    def bins(self, n_bins: int) -> Bins:
-        return Bins.of(self.confidence, self.likeliest == self.labels, n_bins, self.weights)
 
     @property
     def probs(self) -> np.ndarray:
@@ -162,13 +179,14 @@ class Predictions:
 
     @property
     def rounded_rows(self) -> int:
+        """Return how many rows have probabilities that sum to 1 only roughly."""
         if self.kind == "logits":
             return 0
         return int((sum_error(self.scores) > _FINE_ROUNDING * self.n_classes).sum())
 
     @property
     def lookalike(self) -> Lookalike | None:
-        """What the scores seem to be, if not what they were given as."""
+        """Return the kind of score that these look like, unless they were given as that."""
         given = self._given_scores
         if self.kind == "probs" and all(np.isin(column, (0, 1)).all() for column in given.T):
             return "decisions"
@@ -185,6 +203,7 @@ class Predictions:
         return "confidences" if is_suspect else None
 
     def ranking_scores(self, class_index: int) -> np.ndarray:
+        """Return scores that order the rows by a class's probability, without false ties."""
         if self.kind == "logits":
             return self._log_odds[:, class_index]
         if self.from_one_column and class_index != self.rule.positive:
@@ -201,8 +220,15 @@ class Predictions:
         return result
 
 
+def _confusion(rows: Outcomes | Predictions) -> np.ndarray:
+    """Return the rows' count, or weight, by true class (rows) and predicted class (columns)."""
+    k = rows.n_classes
+    cells = rows.labels.astype(np.int32) * k + rows.predicted
+    return np.bincount(cells, rows.weights, k * k).reshape(k, k)
+
+
 def _log_odds(logits: np.ndarray) -> np.ndarray:
-    """Each logit minus the log-sum-exp of the others, which does not saturate as a softmax does."""
+    """Return each class's log-odds against the others, which unlike a softmax never saturate."""
     if logits.shape[1] == 2:
         return logits - logits[:, ::-1]
     # Summing in sorted order makes rows with the same rival logits tie exactly.

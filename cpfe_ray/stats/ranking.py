@@ -10,11 +10,12 @@ from cpfe_ray.stats.predictions import Predictions
 
 @dataclass(frozen=True)
 class Ranking:
-    """For each class with an AUC, a walk over the rows from the lowest score to the highest.
+    """The rows in the order of each class's score, encoded for the bootstrap's kernel.
 
-    A step is `row << 2 | credit`. Credit 0 marks a negative. A positive earns `credit` half-points
-    for each negative already passed: it has one step of credit 2 or, where it ties with negatives,
-    a step of credit 1 on each side of them.
+    Each class with an AUC has a *walk* over the rows, from the lowest score to the highest. A step
+    is `row << 2 | credit`. Credit 0 marks a negative. A positive earns `credit` half-points for
+    each negative already passed: it has one step of credit 2 or, where it ties with negatives, a
+    step of credit 1 on each side of them.
     """
 
     class_sizes: np.ndarray
@@ -22,7 +23,7 @@ class Ranking:
 
 
 def rank(predictions: Predictions) -> tuple[np.ndarray, Ranking]:
-    """Each class's AUC, NaN where it lacks positives or negatives, and the walks behind them."""
+    """Return each class's AUC, or NaN if it has none, and the ranking that the bootstrap reuses."""
     sizes = predictions.class_sizes
     aucs = np.full(len(sizes), np.nan)
     walks = {}
@@ -52,7 +53,7 @@ def _walk(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float, np.ndarra
 
 
 def weighted_aucs(predictions: Predictions) -> Iterator[tuple[int, float, np.ndarray]]:
-    """Each class that has an AUC, with that and with every row's influence value."""
+    """Yield each class that has an AUC, with that weighted AUC and each row's influence on it."""
     weights = predictions.weights
     assert weights is not None
     for index, size in enumerate(predictions.class_sizes.tolist()):
@@ -73,6 +74,7 @@ def weighted_aucs(predictions: Predictions) -> Iterator[tuple[int, float, np.nda
 
 
 def class_aucs(predictions: Predictions) -> np.ndarray:
+    """Return each class's AUC under any weights, or NaN for a class that has none."""
     if predictions.weights is None:
         return rank(predictions)[0]
     found = {index: auc for index, auc, _ in weighted_aucs(predictions)}
@@ -80,6 +82,6 @@ def class_aucs(predictions: Predictions) -> np.ndarray:
 
 
 def macro(values: np.ndarray) -> float | None:
-    """The mean over the classes that have a value."""
+    """Return the mean over the classes whose value is not NaN, or None if there are none."""
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if len(defined) else None

@@ -1,156 +1,178 @@
-"""Everything that depends only on a confusion matrix (true class by predicted class).
+"""Accuracy, recall, precision, F1 and the other statistics of a confusion matrix.
 
-The intervals treat the label mix as sampled too, which a class-stratified bootstrap would not.
+A confusion matrix has a row for each true class and a column for each predicted class. A *mix* is
+the true classes' shares. Each statistic states its influence values, and `Cells` gives its error.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from cpfe_ray.stats import at_mix, intervals
-from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.cells import Cells
+from cpfe_ray.stats.intervals import Statistic
 
 
 class Rate(NamedTuple):
-    """Which of a class's rows count: those found, those missed, false alarms, and the rest."""
+    """A ratio of sums of a class's true positives, misses, false positives and true negatives."""
 
-    hits: tuple[int, int, int, int]
-    trials: tuple[int, int, int, int]
+    numerator: tuple[int, int, int, int]
+    denominator: tuple[int, int, int, int]
 
 
 RECALL = Rate((1, 0, 0, 0), (1, 1, 0, 0))
 PRECISION = Rate((1, 0, 0, 0), (1, 0, 1, 0))
+F1 = Rate((2, 0, 0, 0), (2, 1, 1, 0))
 FALSE_POSITIVES = Rate((0, 0, 1, 0), (0, 0, 1, 1))
 PREDICTED = Rate((1, 0, 1, 0), (1, 1, 1, 1))
 
 
-class Yardstick(NamedTuple):
-    """A value of the reference's, for comparing with a platform's at the reference's label mix."""
-
-    interval: Interval
-    mix_width: float = 0.0  # what the error of that mix adds, if the interval does not hold it
-
-
 @dataclass(frozen=True)
 class Rates:
-    """Of a plain sample: independent rows, all drawn with the same chance."""
+    """A sample's confusion matrix, and its statistics with their errors."""
 
-    confusion: np.ndarray
+    confusion: np.ndarray  # counts or, under a design, weights whose mean is 1
+    cells: Cells
+    _by_class: dict[Rate, list[Statistic | None]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def mix(self) -> np.ndarray:
-        return self._sizes / self._total
+        return mix_of(self.confusion)
 
-    @property
-    def accuracy(self) -> float:
-        return self.confusion.trace() / self._total
+    @cached_property
+    def accuracy(self) -> Statistic:
+        value = self.confusion.trace() / self.confusion.sum(axis=1).sum()
+        return self.cells.statistic(value, np.eye(len(self.confusion)))
 
-    def accuracy_interval(self, z: float) -> Interval:
-        return intervals.proportion(self.confusion.trace(), self._total, z)
-
-    def counts(self, kind: Rate, index: int) -> tuple[float, float]:
-        """Its hits and trials."""
-        table = self._tables[index]
-        return sum(compress(table, kind.hits)), sum(compress(table, kind.trials))
-
-    def value(self, kind: Rate, index: int) -> float:
-        """0 where it is undefined."""
-        hits, trials = self.counts(kind, index)
-        return hits / trials if trials else 0.0
-
-    def rate(self, kind: Rate, index: int, z: float) -> Interval | None:
-        hits, trials = self.counts(kind, index)
-        return intervals.proportion(hits, trials, z) if trials else None
-
-    def by_class(self, kind: Rate, z: float) -> list[Interval | None]:
-        return [self.rate(kind, index, z) for index in range(len(self.confusion))]
-
-    def f1(self, classes: np.ndarray, z: float) -> Interval:
-        """The mean F1 of `classes`, with the delta method's error over the multinomial cells."""
-        confusion = self.confusion
-        f1, involved = class_f1(confusion)[classes], (self._predictions + self._sizes)[classes]
-        if len(classes) == 1:  # spares a pass over the whole matrix for each of many classes
-            hits = confusion[classes[0], classes[0]]
-            variance = ((2 - 2 * f1[0]) ** 2 * hits + f1[0] ** 2 * (involved[0] - 2 * hits)) / (
-                involved[0] ** 2
+    def by_class(self, rate: Rate) -> list[Statistic | None]:
+        """Return that rate for each class, or None for a class whose denominator is 0."""
+        if rate not in self._by_class:
+            values, denominators = _ratios(self.confusion, rate)
+            scale = self.confusion.sum() / np.where(denominators > 0, denominators, 1)
+            hit, miss, false_positive, true_negative = (
+                (above - values * below) * scale for above, below in zip(*rate, strict=True)
             )
-        else:
-            variance = (confusion * f1_slope(confusion, classes) ** 2).sum() / len(classes) ** 2
-            # The delta method sees no error in an F1 of 0 or 1, however few rows it rests on.
-            for rows in involved[(f1 == 0) | (f1 == 1)].tolist():
-                variance += (intervals.unseen_share(rows / 2, z) / z / len(classes)) ** 2
-        return intervals.bounded(
-            float(f1.mean()), math.sqrt(variance), int(involved.sum()) // 2 or 1, z
+            is_class = np.eye(len(values), dtype=bool)
+            found = self.cells.class_statistics(
+                values,
+                np.where(is_class, hit, false_positive),
+                np.where(is_class, miss, true_negative),
+            )
+            self._by_class[rate] = [
+                each if rows > 0 else None for each, rows in zip(found, denominators, strict=True)
+            ]
+        return self._by_class[rate]
+
+    def macro_f1(self, classes: np.ndarray | None = None) -> Statistic:
+        """Return the mean F1 of those classes, by default of all that are present or predicted."""
+        values = class_f1(self.confusion)
+        classes = np.flatnonzero(~np.isnan(values)) if classes is None else classes
+        influence = macro_f1_influence(self.confusion / self.confusion.sum(), classes)
+        return self.cells.statistic(values[classes].mean(), influence)
+
+    def macro_f1_at(self, mix: np.ndarray) -> Statistic:
+        """Return macro F1 after weighting the true classes to the shares in `mix`."""
+        value, influence, slopes = _macro_f1_at(self.confusion, mix)
+        return self.cells.statistic(value, self._reweighting(mix) * (influence - slopes[:, None]))
+
+    def prediction_rates_at(self, mix: np.ndarray) -> list[Statistic]:
+        """Return how often each class would be predicted if the true classes had these shares."""
+        given_class, factor = _given_class(self.confusion), self._reweighting(mix)
+        values = (mix[:, None] * given_class).sum(axis=0)
+        return self.cells.class_statistics(
+            values, factor * (1 - given_class), -factor * given_class
         )
 
-    def predicted_at(self, mix: np.ndarray, z: float) -> list[Interval]:
-        """How often each class would be predicted, if the true classes came in these shares."""
-        return at_mix.prediction_rates(self.confusion, mix, z)
+    def macro_f1_as_reference(self, platform: "Rates") -> Statistic:
+        """Return this sample's macro F1, for comparing with a platform's at this sample's mix.
 
-    def yardsticks(self, platform: "Rates", z: float) -> list[tuple[Yardstick, Yardstick]]:
-        """Of the reference, by class: its own rate of prediction, and the true share."""
-        own, true = (
-            (z * at_mix.mix_error(platform.confusion, confusion)).tolist()
-            for confusion in (self.confusion, np.diag(self._sizes))
+        The mix is an estimate too, and moves both sides. That error is counted here.
+        """
+        value, influence, _ = _macro_f1_at(self.confusion, self.mix)
+        *_, platform_slopes = _macro_f1_at(platform.confusion, self.mix)
+        return self.cells.statistic(value, influence - platform_slopes[:, None])
+
+    def rates_as_reference(self, platform: "Rates") -> tuple[list[Statistic], list[Statistic]]:
+        """Return this sample's rate of predicting each class, and each class's true share.
+
+        Both are for dividing a platform's rates at this sample's mix by. The mix is an estimate
+        too, and moves both sides of the ratio. That error is counted here.
+        """
+        mix, theirs = self.mix[:, None], _given_class(platform.confusion)
+        their_rates = (mix * theirs).sum(axis=0)
+        relative = theirs / np.where(their_rates > 0, their_rates, 1)
+        rates = (mix * _given_class(self.confusion)).sum(axis=0)
+        on_shares = np.eye(len(rates)) - self.mix * relative
+        return (
+            self.cells.class_statistics(rates, 1 - rates * relative, -rates * relative),
+            self.cells.class_statistics(self.mix, on_shares, on_shares),
         )
-        shares = (Interval(share, share, share) for share in self.mix.tolist())
-        rates = map(Yardstick, self.predicted_at(self.mix, z), own)
-        return list(zip(rates, map(Yardstick, shares, true), strict=True))
 
-    def f1_at(self, mix: np.ndarray, z: float) -> tuple[Interval, np.ndarray]:
-        """Macro F1 at that mix, and its slope in the share of each class that the mix has."""
-        return at_mix.f1(self.confusion, mix, z)
+    def _reweighting(self, mix: np.ndarray) -> np.ndarray:
+        """Return a column with the factor that brings each true class to its share in `mix`."""
+        return (mix / np.where(self.mix > 0, self.mix, 1))[:, None]
 
-    def f1_among(self, classes: np.ndarray, mix: np.ndarray, z: float) -> Interval:
-        """Return macro F1 on the rows of those classes alone, in their proportions in `mix`."""
-        shares = np.zeros(len(mix))
-        shares[classes] = mix[classes] / mix[classes].sum()
-        return self.f1_at(shares, z)[0]
 
-    def f1_yardstick(self, pull: np.ndarray, z: float) -> Yardstick:
-        """Of the reference, for a platform whose F1 has that slope."""
-        interval, own = self.f1_at(self.mix, z)
-        error = math.sqrt((self.mix[self.mix > 0] * (pull - own) ** 2).sum() / self._total)
-        return Yardstick(interval, z * error)
+def mix_of(confusion: np.ndarray, classes: np.ndarray | None = None) -> np.ndarray:
+    """Return the true classes' shares of all rows or, with `classes`, of those classes' rows."""
+    sizes = confusion.sum(axis=1)
+    if classes is not None:
+        sizes = sizes * np.isin(np.arange(len(sizes)), classes)
+    return sizes / sizes.sum()
 
-    @cached_property
-    def _tables(self) -> list[list[float]]:
-        found = self.confusion.diagonal()
-        alarms, negatives = self._predictions - found, self._total - self._sizes
-        return np.column_stack([found, self._sizes - found, alarms, negatives - alarms]).tolist()
 
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        return self.confusion.sum(axis=1)
-
-    @cached_property
-    def _predictions(self) -> np.ndarray:
-        return self.confusion.sum(axis=0)
-
-    @cached_property
-    def _total(self) -> float:
-        return self._sizes.sum()
+def class_rates(confusion: np.ndarray, rate: Rate) -> np.ndarray:
+    """Return that rate for each class, or NaN for a class whose denominator is 0."""
+    values, denominators = _ratios(confusion, rate)
+    return np.where(denominators > 0, values, np.nan)
 
 
 def class_f1(confusion: np.ndarray) -> np.ndarray:
-    """NaN for a class that is neither present nor predicted."""
+    """Return each class's F1, or NaN for a class that is neither present nor predicted."""
     involved = confusion.sum(axis=0) + confusion.sum(axis=1)
     return 2 * confusion.diagonal() / np.where(involved > 0, involved, np.nan)
 
 
-def f1_slope(confusion: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Of the sum of those classes' F1, in each cell."""
-    involved = (confusion.sum(axis=0) + confusion.sum(axis=1))[classes]
-    cost = np.zeros(len(confusion))
-    cost[classes] = class_f1(confusion)[classes] / involved
-    slope = -np.add.outer(cost, cost)
-    slope[classes, classes] += 2 / involved
-    return slope
+def macro_f1_at(confusion: np.ndarray, mix: np.ndarray) -> float:
+    """Return macro F1 after weighting the true classes to the shares in `mix`."""
+    return _macro_f1_at(confusion, mix)[0]
+
+
+def macro_f1_influence(shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the derivative of those classes' mean F1 in each cell of a confusion matrix."""
+    involved = (shares.sum(axis=0) + shares.sum(axis=1))[classes]
+    cost = np.zeros(len(shares))
+    cost[classes] = class_f1(shares)[classes] / involved
+    influence = -np.add.outer(cost, cost)
+    influence[classes, classes] += 2 / involved
+    return influence / len(classes)
 
 
 def disparate_impact(a: float, b: float) -> float | None:
+    """Return the smaller of two rates over the larger, or None if both are 0."""
     return min(a, b) / max(a, b) if a or b else None
+
+
+def _macro_f1_at(confusion: np.ndarray, mix: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """Return macro F1 at a mix, and its derivatives in each cell and in each class's share."""
+    classes, given_class = np.flatnonzero(mix), _given_class(confusion)
+    reweighted = mix[:, None] * given_class
+    influence = macro_f1_influence(reweighted, classes)
+    value = float(class_f1(reweighted)[classes].mean())
+    return value, influence, (given_class * influence).sum(axis=1)
+
+
+def _ratios(confusion: np.ndarray, rate: Rate) -> tuple[np.ndarray, np.ndarray]:
+    """Return that rate for each class, with 0 where it is undefined, and its denominators."""
+    hits, sizes = confusion.diagonal(), confusion.sum(axis=1)
+    false_positives = confusion.sum(axis=0) - hits
+    table = np.array([hits, sizes - hits, false_positives, sizes.sum() - sizes - false_positives])
+    above, below = ((np.array(factors)[:, None] * table).sum(axis=0) for factors in rate)
+    return above / np.where(below > 0, below, 1), below
+
+
+def _given_class(confusion: np.ndarray) -> np.ndarray:
+    """Return how each true class's rows are shared among the predicted classes."""
+    sizes = confusion.sum(axis=1, keepdims=True)
+    return confusion / np.where(sizes > 0, sizes, 1)

@@ -1,27 +1,20 @@
-"""Would a temperature and a bias for each class mend the model? Each row is judged by a fit to
-the folds that it is not in.
+"""A refit: a temperature and a bias for each class, and what they would do to a model's results.
+
+Each row is scored by a fit to the folds that it is not in, so that the results are not flattered.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 
-from cpfe_ray.config import Settings
 from cpfe_ray.stats.aucs import ClassAucs
-from cpfe_ray.stats.bootstrap import replicate_aucs
-from cpfe_ray.stats.calibration import Bins
-from cpfe_ray.stats.census import Others
-from cpfe_ray.stats.predictions import BLOCK_CELLS, Predictions
-from cpfe_ray.stats.ranking import rank
-from cpfe_ray.stats.rates import Rates
+from cpfe_ray.stats.predictions import BLOCK_CELLS, Outcomes, Predictions
+from cpfe_ray.stats.sample import Measurements, Sample, rates_and_calibration
 from cpfe_ray.stats.sampling import design_of
 from cpfe_ray.stats.temperature import COLDEST, HOTTEST, MIN_ROWS, centred, most_fitted
-from cpfe_ray.stats.weighted_scores import measured
 
 _FOLDS = 5
-_REPLICATES = 256  # the AUC's error to within 5%, for an eighth of the usual work
 _RIDGE = 0.01  # of a row's loss; keeps the fit finite where a class is absent or never missed
 _LOWEST_LOGIT = -1e4  # a probability of 0 at any temperature
 _DECIMALS = 6  # so that no result depends on the order in which BLAS sums
@@ -31,62 +24,55 @@ _DECIMALS = 6  # so that no result depends on the order in which BLAS sums
 class Refit:
     temperature: float
     bias: list[float]
-    rates: Rates
-    aucs: ClassAucs
-    bins: Bins
-    gain_error: float  # of the change in accuracy
+    measurements: Measurements  # of the refitted scores
+    gain_error: float  # the standard error of the change in accuracy
 
 
-def refit(
-    predictions: Predictions, settings: Settings, others: Others | None = None
-) -> Refit | str:
-    """Or why there is none. Any weights are those that the estimates use."""
-    n, k = len(predictions), predictions.n_classes
-    if n < MIN_ROWS or not predictions.class_sizes.all():
+def refit(sample: Sample, n_bins: int, seed: int) -> Refit | str:
+    """Return the fitted temperature and bias with their results, or why they cannot be fitted."""
+    rows, others = sample.rows, sample.others
+    n, k = len(rows), rows.n_classes
+    if n < MIN_ROWS or not rows.class_sizes.all():
         return f"refitting needs {MIN_ROWS} rows, and examples of every class"
-    rng = np.random.default_rng([settings.seed, _FOLDS])
-    folds = predictions.by_group(rng.integers(_FOLDS, size=n, dtype=np.int8))
+    rng = np.random.default_rng([seed, _FOLDS])
+    folds = rows.same_within_groups(rng.integers(_FOLDS, size=n, dtype=np.int8))
     if not np.ptp(folds):
         return "refitting needs more groups"
-    rows = np.sort(rng.choice(n, min(n, most_fitted(k)), replace=False))
-    sample = predictions.take(rows)
-    logits, labels = _logits(sample), sample.labels
-    weights = np.ones(len(rows)) if sample.weights is None else sample.weights
+    chosen = np.sort(rng.choice(n, min(n, most_fitted(k)), replace=False))
+    fitted = rows.take(chosen)
+    logits, labels = _logits(fitted), fitted.labels
+    weights = np.ones(len(chosen)) if fitted.weights is None else fitted.weights
     weights = weights / weights.mean()
     whole = _fit(logits, labels, weights, np.append(0.5, np.zeros(k - 1)))
     if not 1 / HOTTEST < whole[0] < 1 / COLDEST:
         return f"no temperature from {COLDEST:g} to {HOTTEST:g} fits the scores to the labels"
-    kept = (folds[rows] != fold for fold in range(_FOLDS))
-    fits = np.array([_fit(logits.compress(o, axis=1), labels[o], weights[o], whole) for o in kept])
-    temperature, bias = 1 / float(whole[0]), [0.0, *whole[1:].tolist()]
-    if predictions.is_plain:
-        return Refit(temperature, bias, *_plainly_judged(predictions, fits, folds, rows, settings))
-    after = _applied(predictions, fits[folds])
-    design, _ = design_of(after, others and (lambda: (_applied(p, whole[None]) for p in others())))
-    gains = (after.predicted == after.labels) - 1.0 * (predictions.predicted == predictions.labels)
-    error = design.variance(gains) ** 0.5
-    return Refit(temperature, bias, *measured(after, design, settings.n_bins), error)
+    outside = (folds[chosen] != fold for fold in range(_FOLDS))
+    fits = np.array([_fit(logits.compress(o, 1), labels[o], weights[o], whole) for o in outside])
+
+    def refitted_others() -> Iterator[Predictions]:
+        return (_applied(part, whole[None]) for part in (others() if others else ()))
+
+    after = _outcomes(rows, fits, folds)
+    design, _ = design_of(after, refitted_others if others else None)
+    # Ranking every row again would cost as much as the audit, so the AUC rests on the fitted rows.
+    aucs = ClassAucs.from_influence(_applied(fitted, fits[folds[chosen]]), design.subset(chosen))
+    gain_error = design.variance(1.0 * design.correct - sample.design.correct) ** 0.5
+    rates, calibration = rates_and_calibration(after, design, n_bins)
+    measurements = Measurements(rates, aucs, calibration)
+    return Refit(1 / float(whole[0]), [0.0, *whole[1:].tolist()], measurements, gain_error)
 
 
-def _plainly_judged(
-    predictions: Predictions,
-    fits: np.ndarray,
-    folds: np.ndarray,
-    sampled: np.ndarray,
-    settings: Settings,
-) -> tuple[Rates, ClassAucs, Bins, float]:
-    n, k = len(predictions), predictions.n_classes
-    confusion, bins, changed = np.zeros((k, k), int), [], 0
-    for block in np.array_split(np.arange(n), -(-n * k // BLOCK_CELLS)):
-        before = predictions.take(block)
-        after = _applied(before, fits[folds[block]])
-        confusion += after.confusion
-        bins.append(after.bins(settings.n_bins))
-        changed += ((before.predicted == before.labels) != (after.predicted == after.labels)).sum()
-    values, ranking = rank(_applied(predictions.take(sampled), fits[folds[sampled]]))
-    replicates = replicate_aucs(ranking, settings.seed, range(min(settings.n_boot, _REPLICATES)))
-    aucs = ClassAucs(predictions.class_sizes, values).with_replicates(replicates)
-    return Rates(confusion), aucs, reduce(add, bins), changed**0.5 / n  # as in McNemar's test
+def _outcomes(rows: Predictions, fits: np.ndarray, folds: np.ndarray) -> Outcomes:
+    """Return each row's outcome under its fold's fit, without holding all the refitted scores."""
+    predicted, likeliest = np.empty((2, len(rows)), np.int16)
+    confidence, step = np.empty(len(rows)), max(1, BLOCK_CELLS // rows.n_classes)
+    for start in range(0, len(rows), step):
+        block = np.arange(start, min(start + step, len(rows)))
+        after = _applied(rows.take(block), fits[folds[block]])
+        predicted[block], likeliest[block] = after.predicted, after.likeliest
+        confidence[block] = after.confidence
+    decided = predicted, likeliest, confidence
+    return Outcomes(rows.n_classes, rows.labels, *decided, rows.weights, rows.groups)
 
 
 def _logits(predictions: Predictions) -> np.ndarray:
@@ -94,7 +80,10 @@ def _logits(predictions: Predictions) -> np.ndarray:
 
 
 def _probabilities(logits: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """Class by row. A fit is a column: 1 / temperature, then each bias after the first."""
+    """Return the refitted probabilities, with a row for each class as `logits` has.
+
+    Each column of `fits` holds 1 / temperature, and then the bias of each class after the first.
+    """
     scaled = logits * fits[0]
     scaled[1:] += fits[1:]
     odds = np.exp(scaled - scaled.max(axis=0))
@@ -109,7 +98,7 @@ def _applied(predictions: Predictions, fit_by_row: np.ndarray) -> Predictions:
 def _fit(
     logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
-    """Minimises the log loss, which is convex, by Newton steps that are halved until they help."""
+    """Return the fit with the least log loss, by Newton steps that are halved until they help."""
     k, truth = len(logits), (labels, np.arange(len(labels)))
     observed = np.append(logits[truth] @ weights, np.bincount(labels, weights, k)[1:])
     unchanged = np.append(1.0, np.zeros(k - 1))

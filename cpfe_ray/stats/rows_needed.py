@@ -1,4 +1,4 @@
-"""How many times each side's labelled rows would bring an interval's end to a limit."""
+"""Estimates how many more labelled rows would settle a check whose interval holds its limit."""
 
 import math
 
@@ -36,6 +36,6 @@ def growth(
 
 
 def from_counts(interval: Interval) -> float:
-    """The share of the variance that only more unlabelled rows would shrink."""
+    """Return the share of an interval's variance that only more unlabelled rows would shrink."""
     here, there = (1 - sum(each or [1]) for each in (interval.strata, interval.reference_strata))
     return max((1 - interval.reference_share) * here + interval.reference_share * there, 0.0)

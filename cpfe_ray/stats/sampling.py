@@ -1,13 +1,13 @@
-"""What a designed sample is worth, and whether it looks as the method assumes."""
+"""What a sample with weights, groups or unlabelled rows is worth, and whether it looks random."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cpfe_ray.stats.census import Census, Others
-from cpfe_ray.stats.design import Design, effective_size, scales
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.census import Census, OtherRows
+from cpfe_ray.stats.design import Design, effective_size
+from cpfe_ray.stats.predictions import Outcomes, Predictions
 
 _CLEAR = 4.0  # standard errors: there is a test for each class of each platform
 _LEAST_SHIFT = 0.05  # in mean rank, or in a class's share
@@ -16,43 +16,55 @@ _HEAVY_ROWS, _HEAVY_SHARE = 0.05, 0.25
 
 @dataclass(frozen=True)
 class Sampling:
-    has_weights: bool  # of its own, before any scaling
-    effective_rows: float  # by the weights alone
+    """A description of a sample that has weights, groups or unlabelled rows."""
+
+    has_weights: bool  # whether the rows came with weights of their own
+    effective_rows: float  # how many rows of equal weight they are worth
     has_few_heavy_rows: bool
     groups: int | None = None
     class_groups: np.ndarray | None = None  # by true class, the groups that have it
-    unlabelled: int = 0  # those that were used
+    unlabelled: int = 0  # how many unlabelled rows were used
     scales: np.ndarray | None = None  # by predicted class, from the given weights to those used
     has_loose_rows: bool = False  # the unlabelled rows have no groups, and the labelled have
     unlike: tuple[int, ...] = ()  # predicted classes whose labelled rows have other scores
     misweighted: tuple[int, ...] = ()  # those whose share by weight is not their share of rows
     unseen: tuple[int, ...] = ()  # those without a labelled row, so that no unlabelled row is used
 
-
-def as_weighted(rows: Predictions, sampling: Sampling | None) -> Predictions:
-    """With the weights that the estimates use."""
-    if sampling is None or sampling.scales is None:
-        return rows
-    given = 1 if rows.weights is None else rows.weights
-    return replace(rows, weights=given * sampling.scales[rows.predicted])
+    def of_subset(self, rows: Outcomes, design: Design) -> "Sampling":
+        """Return this description with its sizes counted anew, for a subset of the rows."""
+        return replace(self, **_sizes(rows, design))
 
 
-def design_of(rows: Predictions, others: Others | None) -> tuple[Design, Sampling]:
+def design_of(rows: Outcomes, others: OtherRows | None) -> tuple[Design, Sampling | None]:
+    """Return the design of some rows, and a description of it unless they are a plain sample."""
+    has_weights = rows.weights is not None
     census = Census.of(rows, others) if others else None
     if census is None or len(census.unseen):
         design = Design.of(rows)
-        return design, Sampling(
-            **_worth(rows, design), unseen=tuple(census.unseen.tolist()) if census else ()
-        )
+        if census is None and not has_weights and rows.groups is None:
+            return design, None
+        unseen = tuple(census.unseen.tolist()) if census else ()
+        return design, Sampling(has_weights, **_sizes(rows, design), unseen=unseen)
     design = Design.of(rows, census)
     return design, Sampling(
-        **_worth(rows, design),
+        has_weights,
+        **_sizes(rows, design),
         unlabelled=census.unlabelled,
-        scales=scales(census),
+        scales=census.scales,
         has_loose_rows=rows.groups is not None and bool(census.loose.any()),
         unlike=_unlike(census, design),
         misweighted=_misweighted(census),
     )
+
+
+def as_weighted(rows: Predictions, sampling: Sampling | None) -> Predictions:
+    """Return the rows with their weights scaled to stand for the unlabelled rows too, if there are
+    any.
+    """
+    if sampling is None or sampling.scales is None:
+        return rows
+    given = 1 if rows.weights is None else rows.weights
+    return replace(rows, weights=given * sampling.scales[rows.predicted])
 
 
 def clearly_other_share(counts: np.ndarray, others: np.ndarray) -> int | None:
@@ -64,23 +76,28 @@ def clearly_other_share(counts: np.ndarray, others: np.ndarray) -> int | None:
     return int(np.where(is_clear, gap, -np.inf).argmax()) if is_clear.any() else None
 
 
-def _worth(rows: Predictions, design: Design) -> dict[str, Any]:
-    weights = np.sort(design.weights[: len(rows)])
-    heaviest, effective = weights[int((1 - _HEAVY_ROWS) * len(rows)) :], effective_size(weights)
+def _sizes(rows: Outcomes, design: Design) -> dict[str, Any]:
+    """Return those fields of a Sampling that say how much independent evidence the rows hold."""
+    weights, effective = np.sort(design.evaluated_weights), design.effective_rows
+    heaviest = weights[int((1 - _HEAVY_ROWS) * len(rows)) :].sum()
     found = {
-        "has_weights": rows.weights is not None,
         "effective_rows": effective,
-        "has_few_heavy_rows": bool(effective < len(rows) / 2 and heaviest.sum() > _HEAVY_SHARE),
+        "has_few_heavy_rows": bool(effective < len(rows) / 2 and heaviest > _HEAVY_SHARE),
     }
-    if rows.groups is None:
+    if rows.groups is None or design.unit is None:
         return found
     unit, k = design.unit[: len(rows)], rows.n_classes
     class_groups = np.bincount(np.unique(unit * k + rows.labels) % k, minlength=k)
-    return found | {"groups": int(unit.max()) + 1, "class_groups": class_groups}
+    return found | {
+        "groups": int(np.count_nonzero(np.bincount(unit))),
+        "class_groups": class_groups,
+    }
 
 
 def _unlike(census: Census, design: Design) -> tuple[int, ...]:
-    """Where rows are drawn at random, their ranks by confidence among all rows are uniform."""
+    """Return the predicted classes whose labelled rows are clearly more, or less, confident than
+    the rest.
+    """
     counts = census.confidences
     ranks = (counts.cumsum(axis=1) - counts / 2) / np.maximum(census.sizes, 1)[:, None]
     shifts = design.weights * (ranks[census.predicted, census.level] - 0.5)
@@ -90,7 +107,11 @@ def _unlike(census: Census, design: Design) -> tuple[int, ...]:
 
 
 def _misweighted(census: Census) -> tuple[int, ...]:
-    """As when the unlabelled rows are only some of the rest. Equal weights claim nothing."""
+    """Return the predicted classes whose share by the given weights is clearly not their share of
+    all rows.
+
+    That happens when the unlabelled rows are only some of the rest. Equal weights claim no shares.
+    """
     if not np.ptp(census.weights):
         return ()
     weights, true = census.weights / census.weights.max(), census.sizes / census.sizes.sum()

@@ -1,4 +1,4 @@
-"""What counts as a table of scores. Needs only NumPy."""
+"""Converts and checks tables of scores. It imports only NumPy, so that models can use it."""
 
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ _OVERSHOOT = 1e-3  # of 0 or 1, by a library that adds an epsilon or sums in low
 
 
 def as_array(given: Any, dtype: type | None = None) -> np.ndarray:
-    """Also from a tensor of any precision or device, and from a column of lists or tensors."""
+    """Convert lists, a tensor on any device, or a column of lists or tensors to a NumPy array."""
     if hasattr(given, "detach"):
         tensor = given.detach().cpu()
         return np.asarray(tensor.double() if tensor.is_floating_point() else tensor, dtype)
@@ -57,4 +57,5 @@ def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
 
 
 def sum_error(probs: np.ndarray) -> np.ndarray:
+    """Return how far each row's probabilities are from summing to 1. One column gives 0."""
     return np.abs(probs.sum(axis=1) - 1) if probs.shape[1] > 1 else np.zeros(len(probs))

@@ -1,4 +1,4 @@
-"""Where a series of estimates moves to another level, by more than their noise."""
+"""Finds where a series of estimates moves to another level by more than their noise."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -18,7 +18,10 @@ class Shift(NamedTuple):
 
 
 def shifts(values: np.ndarray, errors: np.ndarray, alpha: float) -> list[Shift]:
-    """By binary segmentation. `alpha` is shared among all the places where the value moves."""
+    """Return each place where the values move to another level, found by binary segmentation.
+
+    `alpha` is the chance of any false find in the series.
+    """
     steps = np.diff(values)
     if not steps.any():
         return []
@@ -41,6 +44,7 @@ def shifts(values: np.ndarray, errors: np.ndarray, alpha: float) -> list[Shift]:
 
 
 def _split(values: np.ndarray, variances: np.ndarray, fresh: float, z: float) -> int | None:
+    """Return the place that best splits the values into two levels, if they clearly differ."""
     left = np.arange(1, len(values))
     right = len(values) - left
 

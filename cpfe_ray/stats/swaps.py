@@ -15,7 +15,7 @@ _FALSE_ALARMS = 0.001  # for labels that say nothing of the predictions
 
 @dataclass(frozen=True)
 class Swap:
-    """A better reading of the labels, with the mean recall of the classes that it moves."""
+    """An assignment of labels to other classes that fits far better, with its effect on recall."""
 
     moves: dict[int, int]
     recall_before: float

@@ -1,13 +1,12 @@
-"""Would temperature scaling help? It is fitted on some rows and judged on others."""
+"""Temperature scaling, fitted on some rows and judged on others to see whether it would help."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cpfe_ray.stats.calibration import Bins
-from cpfe_ray.stats.design import Design
+from cpfe_ray.stats.calibration import Calibration, bins_of
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.weighted_scores import WeightedBins
+from cpfe_ray.stats.sample import Sample, with_design_weights
 
 MIN_ROWS = 40
 _MAX_CELLS = 400_000  # scores in each half; one parameter needs no more
@@ -16,55 +15,64 @@ COLDEST, HOTTEST = 0.01, 100.0
 
 @dataclass(frozen=True)
 class Recalibration:
+    """A fitted temperature with the ECE before and after it, or the reason why none was fitted."""
+
     temperature: float | None = None
     ece_before: float | None = None
-    bins_after: Bins | None = None
+    after: Calibration | None = None
     n_fitted: int = 0
     n_judged: int = 0
     reason: str | None = None
 
     @property
     def ece_after(self) -> float | None:
-        return self.bins_after.ece if self.bins_after else None
+        return self.after.ece if self.after else None
 
 
 def most_fitted(n_classes: int) -> int:
+    """Return the most rows that a temperature or a refit is fitted on."""
     return max(_MAX_CELLS // n_classes, 10_000)
 
 
-def try_temperature(predictions: Predictions, n_bins: int, seed: int) -> Recalibration:
-    if len(predictions) < MIN_ROWS:
+def try_temperature(sample: Sample, n_bins: int, seed: int) -> Recalibration:
+    """Fit a temperature on a random half of a sample, and measure the ECE on the other half."""
+    rows = sample.rows
+    if len(rows) < MIN_ROWS:
         return Recalibration(reason=f"fitting and judging a temperature needs {MIN_ROWS} rows")
-    size = min(len(predictions), 2 * most_fitted(predictions.n_classes))
-    rows = np.random.default_rng(seed).choice(len(predictions), size, replace=False)
-    order = np.argsort(rows)
-    sample = predictions.take(rows[order])
-    is_fitted = sample.by_group(order < (size + 1) // 2)
-    fitted, judged = (sample.take(np.flatnonzero(half)) for half in (is_fitted, ~is_fitted))
-    if not len(fitted) or not len(judged):
+    size = min(len(rows), 2 * most_fitted(rows.n_classes))
+    drawn = np.random.default_rng(seed).choice(len(rows), size, replace=False)
+    order = np.argsort(drawn)
+    drawn = drawn[order]
+    is_fitted = rows.take(drawn).same_within_groups(order < (size + 1) // 2)
+    if is_fitted.all() or not is_fitted.any():
         return Recalibration(reason="fitting and judging a temperature needs more groups")
+    fitted = rows.take(drawn[is_fitted])
     temperature = _fit(centred(fitted), fitted.labels, fitted.weights)
     if temperature is None:
         return Recalibration(
             reason=f"no temperature between {COLDEST:g} and {HOTTEST:g} fits: the fitted rows "
             "are all right, or the scores say nothing about the labels"
         )
-    confidence = 1 / np.exp(centred(judged) / temperature).sum(axis=0)
-    if judged.is_plain:
-        after = Bins.of(confidence, judged.likeliest == judged.labels, n_bins)
-    else:
-        after = WeightedBins.under(Design.of(judged), judged, confidence, n_bins)
-    return Recalibration(temperature, judged.bins(n_bins).ece, after, len(fitted), len(judged))
+    judged = sample.subset(drawn[~is_fitted])
+    before = with_design_weights(judged.rows.outcomes, judged.design)
+    confidence = 1 / np.exp(centred(judged.rows) / temperature).sum(axis=0)
+    after = Calibration.of(replace(before, confidence=confidence), judged.design, n_bins)
+    return Recalibration(temperature, bins_of(before, n_bins).ece, after, len(fitted), len(before))
 
 
 def centred(predictions: Predictions) -> np.ndarray:
-    """Logits less each row's largest, class by row, which NumPy reduces fastest."""
+    """Return the logits less each row's largest, with a row for each class, which NumPy sums
+    fastest.
+    """
     logits = np.ascontiguousarray(predictions.logits.T)
     return logits - logits.max(axis=0)
 
 
 def _fit(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> float | None:
-    """Minimise the log loss, which is convex in 1/T, by Newton steps kept inside a bracket."""
+    """Return the temperature with the least log loss, or None if it is outside the allowed range.
+
+    The loss is convex in 1 / temperature, so Newton steps that are kept inside a bracket find it.
+    """
     true_logit = np.average(logits[labels, np.arange(len(labels))], weights=weights)
 
     def slope_and_curvature(scale: float) -> tuple[float, float]:

@@ -15,7 +15,7 @@ _MIN_OCCURRENCES = {"excess": 1, "mean": 3}
 
 @dataclass(frozen=True)
 class TokenSample:
-    """The sampled texts of one class, as matrices of texts by tokens."""
+    """The saliency of one class's sampled texts, as matrices of texts by tokens."""
 
     vocabulary: np.ndarray  # sorted, so that a tie between columns is broken by token
     occurrences: sparse.csr_array
@@ -31,9 +31,10 @@ class TokenSample:
         mean_saliency: np.ndarray,
         aggregation: str,
     ) -> "TokenSample":
-        """From each text's distinct tokens, laid end to end; `lengths` says how many a text has.
+        """Build the matrices from each text's distinct tokens, laid end to end.
 
-        `relative` sums, over a token's occurrences in a text, its saliency over the text's mean.
+        `lengths` says how many a text has. `relative` is a token's saliency over its text's mean,
+        summed over its occurrences in that text.
         """
         vocabulary = sorted(set(tokens))
         column = {token: index for index, token in enumerate(vocabulary)}
@@ -56,7 +57,7 @@ class TokenSample:
 
 @dataclass(frozen=True)
 class ClassTokens:
-    """One class of one platform. The last two fields compare it with the reference."""
+    """One class's most salient tokens on a platform, and their overlap with the reference's."""
 
     n_texts: int
     top_tokens: list[str]
@@ -72,6 +73,7 @@ def jaccard(a: Collection[str], b: Collection[str]) -> float | None:
 def describe(
     sample: TokenSample, reference: TokenSample | None, options: Attribution, seed: Sequence[int]
 ) -> ClassTokens:
+    """Return a class's top tokens and, given the reference's sample, how far the two overlap."""
     tokens = top_tokens(sample, options)
     theirs = top_tokens(reference, options) if reference else []
     if reference is None or not tokens or not theirs:
@@ -87,6 +89,7 @@ def top_tokens(sample: TokenSample, options: Attribution) -> list[str]:
 
 
 def permutation_p(observed: float, resplit: np.ndarray) -> float:
+    """Return the p value for an overlap this low, given the overlaps of random re-splits."""
     return (1 + int((resplit <= observed + 1e-12).sum())) / (1 + len(resplit))
 
 
@@ -99,6 +102,7 @@ def _merit(scores: np.ndarray, occurrences: np.ndarray, options: Attribution) ->
 def _resplit_jaccards(
     first: TokenSample, second: TokenSample, options: Attribution, rng: np.random.Generator
 ) -> np.ndarray:
+    """Pool two samples' texts, split them again at random many times, and return each overlap."""
     vocabulary = np.union1d(first.vocabulary, second.vocabulary)
 
     def pooled(a: sparse.csr_array, b: sparse.csr_array) -> sparse.csr_array:
@@ -130,7 +134,7 @@ def _resplit_jaccards(
 
 
 def _top_mask(merit: np.ndarray, k: int) -> np.ndarray:
-    """Which columns are among each row's top k, the leftmost winning a tie."""
+    """Return which columns are among each row's top k. The leftmost wins a tie."""
     k = min(k, merit.shape[1])
     cut = np.partition(merit, -k, axis=1)[:, -k, None]
     above, at_cut = merit > cut, merit == cut

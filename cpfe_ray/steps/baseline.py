@@ -1,19 +1,20 @@
-"""Which earlier runs the `baseline` setting means, and what a gate expects of this one."""
+"""Finds the earlier runs that the `baseline` setting means, and what a gate expects of this one."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from cpfe_ray.baseline import series
-from cpfe_ray.baseline.comparison import Baseline
+from cpfe_ray.baseline.comparison import EarlierRuns
+from cpfe_ray.baseline.run import Baseline
 from cpfe_ray.config import JobConfig
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.notice import refusing
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.history.index import History, history_in
-from cpfe_ray.report.views import CPFEReport, as_baseline
 from cpfe_ray.result.manifest import Run
+from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
@@ -21,16 +22,20 @@ _CLOCK_SKEW = timedelta(minutes=10)  # between the machines that share an output
 
 
 @dataclass(frozen=True)
-class Comparing:
-    """The settings of the step that meets the baseline's rows."""
+class ChosenBaseline:
+    """The baseline of a run, with the terms on which the run is compared with it."""
 
     baseline: Baseline
     is_beside_cache: bool  # then a cluster's workers can read its files themselves
-    n_bins: int
     examples: int
     continues_series: bool
     needs_every_row: bool  # with fail_on, lost rows refuse a platform
     needs_every_platform: bool
+
+    def earlier(self, name: str) -> EarlierRuns:
+        """Return what the platform of that name is compared with, and on what terms."""
+        found = self.baseline.earlier(name)
+        return replace(found, needs_every_row=self.needs_every_row, n_worst=self.examples)
 
     def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
         """Return a failure for each platform that a gate expects, and that is not in `names`."""
@@ -41,21 +46,24 @@ class Comparing:
         return [Failure.doubting(str(each.platform), place, [each]) for each in doubts]
 
 
-def comparing(
+def choose_baseline(
     config: JobConfig,
     name: str,
     classes: Sequence[str],
-    given: CPFEReport | None,
+    given: StoredRun | None,
     sweeps_platform: bool,
-) -> Comparing | None:
-    """`given` stands in for the setting. None where this run is the first of its own baseline."""
+) -> ChosenBaseline | None:
+    """Open the baseline: the `given` run, or else the folder or name in the settings.
+
+    Return None where the baseline is this run's own name and has no run yet.
+    """
     output, folder = Location.parse(config.output), None
     continues_series = given is None and config.baseline == name
     try:
         if given is not None:
-            baseline = as_baseline(given, classes)
+            baseline = Baseline.of(given, classes)
         elif runs.read_manifest(folder := Location.parse(str(config.baseline))):
-            baseline, continues_series = as_baseline(CPFEReport._at(folder), classes), False
+            baseline, continues_series = Baseline.of(StoredRun.open(folder), classes), False
         elif named := _named(str(config.baseline), continues_series, output, classes):
             baseline, folder = named, output
         else:
@@ -64,10 +72,9 @@ def comparing(
         raise InputError(redact(f"baseline cannot be read: {first_line(error)}.")) from None
     is_beside_cache = folder is not None and folder.is_within(output) and not config.cache
     is_gate = config.fail_on != "never"
-    return Comparing(
+    return ChosenBaseline(
         baseline,
         is_beside_cache,
-        config.n_bins,
         config.examples,
         continues_series,
         needs_every_row=is_gate,
@@ -91,7 +98,7 @@ def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) ->
         return None
 
     def opened(run: Run) -> Baseline:
-        return as_baseline(CPFEReport._at(output / "runs" / run.folder), classes, run is not chosen)
+        return Baseline.of(StoredRun.open(output / "runs" / run.folder), classes, run is not chosen)
 
     anchors = series.anchors_in(in_series)
     distinct = {run.folder: run for run in (chosen, *anchors.values())}
@@ -122,6 +129,7 @@ def _check_history(
 
 
 def _no_baseline(name: str, named: Sequence[Run], history: History, output: Location) -> InputError:
+    """Return the error for a name that stands for no usable run, with the names that would."""
     shown = f"baseline {quoted(name, 200)}"
     if named:
         return InputError(

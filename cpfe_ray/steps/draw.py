@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.axes.compare import Evidence, pairs
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.config import Settings
 from cpfe_ray.data.platforms import Entry
@@ -21,11 +20,12 @@ from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.stratify import Strata
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
+from cpfe_ray.verdicts.evidence import Evidence, pairs_of
 
 
 @dataclass(frozen=True)
-class Drawing:
-    """The settings of this step."""
+class DrawOptions:
+    """The settings of the step that draws rows to label."""
 
     rows: int
     reference: str
@@ -37,11 +37,14 @@ class Drawing:
 def draw(
     strata: Sequence[Strata],
     evidence: Mapping[str, Evidence],
-    how: Drawing,
+    how: DrawOptions,
     run: Location,
     executor: Executor,
 ) -> str:
-    """Gives what to tell the user. `evidence` is empty where there is no report."""
+    """Write the file of rows to label, and return what to tell the user about it.
+
+    `evidence` is empty if there is no report yet.
+    """
     for each in (each for each in strata if each.drift):
         problem = (
             f"{each.drift}. Draw every round with the model and threshold of the first. To audit "
@@ -82,8 +85,10 @@ def draw(
     )
 
 
-def _shares(strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: Drawing) -> np.ndarray:
-    """By platform and predicted class, how many rows to draw."""
+def _shares(
+    strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: DrawOptions
+) -> np.ndarray:
+    """Return how many rows to draw, by platform and predicted class."""
     labelled = np.array([each.labelled for each in strata])
     left = np.array([each.sizes for each in strata]) - labelled
     if how.rows < (least := int(np.minimum(left, allocation.LEAST_ROWS).sum())):
@@ -91,13 +96,16 @@ def _shares(strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: Dra
             f"to_label is {how.rows:,}, but each predicted class of each platform gives at least "
             f"{allocation.LEAST_ROWS} rows in a round. Set it to {least:,} or more."
         )
-    compared = pairs(evidence, how.reference, how.classes, how.settings) if evidence else {}
+    compared = pairs_of(evidence, how.reference, how.classes, how.settings) if evidence else {}
     names = [each.platform.name for each in strata]
     return allocation.shares(how.rows, names, labelled, left, compared)
 
 
 def _next_round(strata: Strata, evidence: Mapping[str, Evidence]) -> int:
-    """Labels in a platform's own files are a first round, once a report has been made of them."""
+    """Return the number of the round that a platform's new labels will belong to.
+
+    Labels in its own files are a first round, once a report has been made of them.
+    """
     drawn = strata.platform.drawn
     return 1 + (drawn.round if drawn else strata.platform.name in evidence)
 
@@ -105,7 +113,10 @@ def _next_round(strata: Strata, evidence: Mapping[str, Evidence]) -> int:
 def _drawn(
     strata: Strata, shares: np.ndarray, next_round: int, classes: Sequence[str], seed: int
 ) -> list[Entry]:
-    """Each stratum's next rows, in the order of their ids' seeded hashes, and all its labelled."""
+    """Return a platform's next rows to label, and all its labelled ones.
+
+    Each stratum gives its rows in the order of their ids' seeded hashes.
+    """
     platform, texts = strata.platform, strata.platform.form.texts
     salt = f"{seed} {platform.name}"
     waiting: list[pa.Table] = []
@@ -136,6 +147,7 @@ def _drawn(
 
 
 def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:
+    """Return the rows whose turn comes first in each stratum, as many as `shares` asks of it."""
     stratum = table["stratum"].to_numpy()
     order = np.lexsort((table["turn"].to_numpy(), stratum))
     place = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])

@@ -1,4 +1,4 @@
-"""From a configuration to what each step needs, with every cheap check made first."""
+"""Turns a configuration into what each step needs, after making every cheap check."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from cpfe_ray.axes.gates import settled
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
@@ -23,29 +22,31 @@ from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.history.index import check_output
-from cpfe_ray.report.views import CPFEReport
 from cpfe_ray.result.schema import PRECOMPUTED
+from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.model_kinds import model_of
-from cpfe_ray.steps.baseline import Comparing, comparing
-from cpfe_ray.steps.draw import Drawing
+from cpfe_ray.steps.baseline import choose_baseline
+from cpfe_ray.steps.draw import DrawOptions
 from cpfe_ray.steps.read import Inputs
-from cpfe_ray.steps.save_rows import Keeping
-from cpfe_ray.steps.summarise import Statistics
+from cpfe_ray.steps.save_rows import SaveOptions
+from cpfe_ray.steps.summarise import SummaryOptions
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable, written_in
+from cpfe_ray.verdicts.gates import resolve_settings
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that is settled about a run before any of its rows are read."""
+
     inputs: Inputs
     model: Model | None
     outputs: Outputs | None
-    statistics: Statistics
-    keeping: Keeping
-    drawing: Drawing | None
-    comparing: Comparing | None
+    summarising: SummaryOptions
+    saving: SaveOptions
+    drawing: DrawOptions | None
     name: str | None
     demand: Demand
     output: Location
@@ -66,10 +67,14 @@ def make_plan(
     config: JobConfig,
     live: Any = None,
     frames: Mapping[str, TableObject] = {},
-    baseline: CPFEReport | None = None,
+    baseline: StoredRun | None = None,
     sweep: Sweep = NO_SWEEP,
 ) -> Plan:
-    """`live`, `frames` and `baseline` stand in for the configured model, entries and baseline."""
+    """List the inputs, and settle the model, the classes and the baseline, or raise InputError.
+
+    `live`, `frames` and `baseline` are objects from Python, which take the place of the model, the
+    suite's entries and the baseline that the configuration names.
+    """
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
     written = [*written_in(output), cache]
@@ -102,13 +107,13 @@ def make_plan(
     slices = (config.suite.slices or []) if config.slices is None else config.slices
     outputs = _outputs(model, classes, cache, config) if model else None
     positive = _positive(config, classes, head) if listings else Positive()
-    settings, versus = config.settings.model_copy(update={"as_given": options.as_given}), None
+    settings, chosen = config.settings.model_copy(update={"as_given": options.as_given}), None
     if listings and config.baseline and not sweep.is_baseline:
         name = config.name or (model.name if model else PRECOMPUTED)
-        if versus := comparing(config, name, classes, baseline, sweep.varies_platform):
-            settings = settings.model_copy(update={"baseline": versus.baseline.name})
+        if chosen := choose_baseline(config, name, classes, baseline, sweep.varies_platform):
+            settings = settings.model_copy(update={"baseline": chosen.baseline.name})
     if listings:
-        settings = settled(
+        settings = resolve_settings(
             settings, classes, positive.name_in(classes), bool(outputs and outputs.saliency_texts)
         )
     is_labelling = bool(config.to_label or sheet)
@@ -125,18 +130,21 @@ def make_plan(
     inputs = Inputs(
         listings, reference, rules, [s.name for s in skipped], sheet, config.to_label > 0
     )
-    if versus:
+    if chosen:
         inputs = replace(
-            inputs, missing=partial(versus.missing_platforms, as_given=options.as_given)
+            inputs, missing=partial(chosen.missing_platforms, as_given=options.as_given)
         )
     return Plan(
         inputs,
         model,
         outputs,
-        Statistics(len(classes), settings, config.attribution, config.cluster.replicate_chunks),
-        Keeping(classes, config.rows, config.examples, bool(config.cache)),
-        Drawing(config.to_label, reference, classes, settings, sheet) if config.to_label else None,
-        versus,
+        SummaryOptions(
+            len(classes), settings, config.attribution, config.cluster.replicate_chunks, chosen
+        ),
+        SaveOptions(classes, config.rows, config.examples, bool(config.cache)),
+        DrawOptions(config.to_label, reference, classes, settings, sheet)
+        if config.to_label
+        else None,
         config.name,
         _demand(listings, model, cache, config.n_boot),
         output,
@@ -176,7 +184,10 @@ def _listing(written: Sequence[Location], source: Source) -> Listing | Failure:
 
 
 def _classes_of_scores(listings: Sequence[Listing | Failure], cluster: Cluster) -> list[str]:
-    """The reference's. If it has none, another's, so that every problem is reported at once."""
+    """Return the classes that the reference's columns of scores name.
+
+    If it cannot be read, another platform's serve, so that every problem is reported at once.
+    """
     problems = []
     for listing in listings:
         found = listing if isinstance(listing, Failure) else _classes_in(listing, cluster)
@@ -200,6 +211,7 @@ def _classes_in(listing: Listing, cluster: Cluster) -> list[str] | Failure:
 
 
 def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobConfig) -> Outputs:
+    """Return where the model's outputs are cached, and how they map to the classes."""
     order = class_order(model.classes, classes)
     if order is None:
         advice = "Leave classes out, and match the files' labels to the model's with label_map."
@@ -223,6 +235,7 @@ def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobC
 def _demand(
     listings: Sequence[Listing | Failure], model: Model | None, cache: Location, n_boot: int
 ) -> Demand:
+    """Return an estimate of the run's work, from which the executor is chosen."""
     readable = [listing for listing in listings if isinstance(listing, Listing)]
     size: float = sum(
         plain_size(file.location, file.size, listing.source.options)

@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.axes.compare import Evidence
 from cpfe_ray.baseline.comparison import Paired
-from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.errors import JobError
 from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.report.run.html import Example
 from cpfe_ray.result import rows
@@ -24,14 +22,15 @@ from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import Sampling, as_weighted
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
+from cpfe_ray.verdicts.evidence import Evidence
 
 _FILE_BYTES = 16 << 20  # of the shards that go into one file
 _SHOWN_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
-class Keeping:
-    """The settings of this step."""
+class SaveOptions:
+    """The settings of the step that saves rows and picks examples."""
 
     classes: list[str]
     rows: bool
@@ -40,14 +39,20 @@ class Keeping:
 
 
 @dataclass(frozen=True)
-class Kept:
+class Saved:
+    """The checksums of the files of rows that were written, and each platform's errors to show."""
+
     checksums: dict[str, str] = field(default_factory=dict)
     examples: dict[str, list[Example]] = field(default_factory=dict)
     timings: Sequence[Timing] = ()
-    files: Mapping[str, int] = field(default_factory=dict)  # how many each platform has
+    files: Mapping[str, int] = field(
+        default_factory=dict
+    )  # how many each platform has, by its name
 
 
 class _Part(NamedTuple):
+    """Those of a platform's shards that go into one file of rows."""
+
     platform: str
     texts: list[str]
     rows: ScoredRows
@@ -55,30 +60,27 @@ class _Part(NamedTuple):
     broken: np.ndarray  # where the rows to show first are, counting from its own first
 
 
-def keep(
+def save_rows(
     platforms: Sequence[PlatformRows],
     outputs: Outputs | None,
     evidence: Mapping[str, Evidence],
-    how: Keeping,
+    how: SaveOptions,
     run: Location,
     executor: Executor,
-) -> Kept:
+) -> Saved:
+    """Write the evaluated rows into the run's folder, and pick examples, as far as `how` asks."""
     if not (how.rows or how.examples):
-        return Kept()
-    folder = executor.staging if how.has_own_cache and executor.name == "existing" else run
+        return Saved()
+    folder = executor.staging if how.has_own_cache and not executor.shares_disk else run
     parts = [part for p in platforms for part in _parts(p, outputs, evidence[p.name], how)]
     checksums: dict[str, str] = {}
     examples: dict[str, list[Example]] = {}
     with Progress("Save", "rows") as progress:
         progress.start(sum(platform.tally.rows for platform in platforms))
         names = [rows.file_name(index) for index in range(len(parts))]
-        step = partial(executor.submit, _keep_part)
-        tasks = [step(*each, how, folder) for each in zip(parts, names, strict=True)]
-        for part, name, task in zip(parts, names, tasks, strict=True):
-            try:
-                checksum, errors = executor.result(task)
-            except Crash as crash:
-                raise JobError(f"{folder / name} cannot be written: {crash}.") from None
+        step, named = partial(_save_part, how, folder), list(zip(names, parts, strict=True))
+        results = executor.gather(step, named, f"writing rows to {folder}")
+        for (name, part), (checksum, errors) in zip(named, results, strict=True):
             if checksum:
                 checksums[name] = checksum
                 if folder != run:
@@ -87,12 +89,13 @@ def keep(
                 found = [*examples.get(part.platform, []), *errors]
                 examples[part.platform] = sorted(found, key=_shown_first)[: how.examples]
             progress.advance(sum(shard.evaluated for shard in part.rows.shards))
-    return Kept(checksums, examples, [progress.record()], Counter(part.platform for part in parts))
+    return Saved(checksums, examples, [progress.record()], Counter(part.platform for part in parts))
 
 
 def _parts(
-    platform: PlatformRows, outputs: Outputs | None, evidence: Evidence, how: Keeping
+    platform: PlatformRows, outputs: Outputs | None, evidence: Evidence, how: SaveOptions
 ) -> Iterator[_Part]:
+    """Split a platform's shards into parts of about one file's size each."""
     whole = ScoredRows.of(platform, outputs)
     shards = [shard for shard in platform.shards if shard.evaluated]
     sizes = [(s.size + 8 * len(how.classes) * s.rows) * s.evaluated // s.rows for s in shards]
@@ -105,9 +108,11 @@ def _parts(
         yield _Part(platform.name, platform.form.texts, some, sampling, own)
 
 
-def _keep_part(
-    part: _Part, name: str, how: Keeping, folder: Location
+def _save_part(
+    how: SaveOptions, folder: Location, named: tuple[str, _Part]
 ) -> tuple[str | None, list[Example]]:
+    """Write one file of rows if rows are saved, and return its checksum and its errors to show."""
+    name, part = named
     hashes = ["text_hash"] if part.texts else []
     texts = part.texts if how.examples else []
     table, predictions = part.rows.gathered(["id", *hashes, *texts])
@@ -122,10 +127,15 @@ def _keep_part(
 
 
 def _errors(
-    table: pa.Table, texts: list[str], predictions: Predictions, broken: np.ndarray, how: Keeping
+    table: pa.Table,
+    texts: list[str],
+    predictions: Predictions,
+    broken: np.ndarray,
+    how: SaveOptions,
 ) -> Iterator[Example]:
+    """Yield the wrong rows to show: those that the baseline got right, then the most confident."""
     wrong = np.flatnonzero(predictions.predicted != predictions.labels)
-    confidence, is_broken = predictions.sureness[wrong], np.isin(wrong, broken)
+    confidence, is_broken = predictions.predicted_probability[wrong], np.isin(wrong, broken)
     for place in np.lexsort((-confidence, ~is_broken))[: how.examples]:
         row = int(wrong[place])
         text = (

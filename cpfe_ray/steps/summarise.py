@@ -1,104 +1,101 @@
-"""A task for each platform's summary, and several for any replicates. The rows stay on workers."""
+"""Evaluates each platform in a task, and spreads its bootstrap over further tasks.
+
+The rows stay on the workers, and only each platform's evidence comes back.
+"""
 
 import math
+import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from cpfe_ray.axes.compare import Evidence
+from cpfe_ray.baseline.comparison import EarlierPlatform, EarlierRuns
 from cpfe_ray.cluster.executor import Crash, Executor, Task
-from cpfe_ray.cluster.memory import memory_for, replicate_memory
+from cpfe_ray.cluster.memory import evaluation_memory, replicate_memory
 from cpfe_ray.config import Attribution, Settings
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, listed, quoted
 from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result import schema
 from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.platform_arrays import load_platform
 from cpfe_ray.scoring.texts import TextSummary, gather_texts, summarise_texts
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
-from cpfe_ray.steps import one_platform
+from cpfe_ray.steps.baseline import ChosenBaseline
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
+from cpfe_ray.verdicts.evidence import Evidence, evaluate_platform
 
 _CELLS_PER_CHUNK = 4e9  # rows x classes x replicates: a few seconds, and little to redo
 
 
 @dataclass(frozen=True)
-class Statistics:
-    """The settings of this step."""
+class SummaryOptions:
+    """The settings of the step that summarises each platform."""
 
     n_classes: int
     settings: Settings
     attribution: Attribution
     replicate_chunks: int | None
-
-
-@dataclass(frozen=True)
-class Summarised:
-    evidence: dict[str, Evidence]
-    timings: list[schema.Timing]
+    baseline: ChosenBaseline | None
 
 
 @dataclass(frozen=True)
 class _Tasks:
+    """The tasks of one platform, and the most memory that any of them asks for."""
+
     platform: PlatformRows
-    summary: Task
-    chunks: list[Task]
+    evidence: Task
+    chunks: list[Task]  # of replicates
     texts: Task | None
     memory: int
 
     @property
     def awaited(self) -> list[Task]:
-        return self.chunks or [self.summary]
+        return self.chunks or [self.evidence]
 
 
 def summarise(
-    platforms: Sequence[PlatformRows], outputs: Outputs | None, how: Statistics, executor: Executor
-) -> Summarised:
-    """`platforms` starts with the reference."""
-    with Progress("Summarise", "replicates") as progress:
-        progress.start(sum(platform.is_plain for platform in platforms) * how.settings.n_boot)
-        evidence = _evidence_of_all(platforms, outputs, how, executor, progress)
-    in_order = {platform.name: evidence[platform.name] for platform in platforms}
-    return Summarised(in_order, [progress.record()])
-
-
-def _evidence_of_all(
     platforms: Sequence[PlatformRows],
     outputs: Outputs | None,
-    how: Statistics,
+    how: SummaryOptions,
     executor: Executor,
-    progress: Progress,
-) -> dict[str, Evidence]:
+) -> tuple[dict[str, Evidence], schema.Timing]:
+    """Return each platform's evidence by name, and the time taken. The reference comes first."""
     reference, cpus = platforms[0], executor.cpus()
-    reference_texts = None
-    if reference.form.has_texts:
-        reference_texts = executor.submit(gather_texts, reference, outputs, how.attribution)
     total_rows = sum(platform.tally.rows for platform in platforms)
     waiting = list(reversed(platforms))
     running: dict[str, _Tasks] = {}
     unfinished: dict[Task, str] = {}
     evidence = {}
-    while waiting or running:
-        # A window of platforms, so that their rankings do not pile up in the object store.
-        while waiting and len(running) < 2 * cpus + 2:
-            platform = waiting.pop()
-            share = math.ceil(2 * cpus * platform.tally.rows / total_rows)
-            running[platform.name] = _submit(
-                platform, platform is reference, outputs, reference_texts, how, share, executor
-            )
-            unfinished |= dict.fromkeys(running[platform.name].awaited, platform.name)
-        chunks = list(unfinished)
-        try:
-            done = executor.next_done(chunks, max(tasks.memory for tasks in running.values()))
-            name = unfinished.pop(chunks[done.item])
-            progress.advance(len(done.result) if running[name].chunks else 0, done.node)
-            if name not in unfinished.values():
-                evidence[name] = _evidence(running[name], executor)
-                del running[name]
-        except Crash as crash:
-            names = listed(map(quoted, running), 4)
-            raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
-    return evidence
+    with Progress("Summarise", "replicates") as progress:
+        progress.start(sum(platform.is_plain for platform in platforms) * how.settings.n_boot)
+        reference_texts = None
+        if reference.form.has_texts:
+            reference_texts = executor.submit(gather_texts, reference, outputs, how.attribution)
+        while waiting or running:
+            # A window of platforms, so that their rankings do not pile up in the object store.
+            while waiting and len(running) < 2 * cpus + 2:
+                platform = waiting.pop()
+                share = math.ceil(2 * cpus * platform.tally.rows / total_rows)
+                running[platform.name] = _submit(
+                    platform, platform is reference, outputs, reference_texts, how, share, executor
+                )
+                unfinished |= dict.fromkeys(running[platform.name].awaited, platform.name)
+            tasks = list(unfinished)
+            try:
+                done = executor.next_done(tasks, max(each.memory for each in running.values()))
+                name = unfinished.pop(tasks[done.item])
+                progress.advance(len(done.result) if running[name].chunks else 0, done.node)
+                if name not in unfinished.values():
+                    evidence[name] = _completed(running[name], executor)
+                    del running[name]
+            except Crash as crash:
+                names = listed(map(quoted, running), 4)
+                raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
+    return {platform.name: evidence[platform.name] for platform in platforms}, progress.record()
 
 
 def _submit(
@@ -106,20 +103,18 @@ def _submit(
     is_reference: bool,
     outputs: Outputs | None,
     reference_texts: Task | None,
-    how: Statistics,
+    how: SummaryOptions,
     least_chunks: int,
     executor: Executor,
 ) -> _Tasks:
     size, settings = (platform.tally.rows, how.n_classes), how.settings
-    memory = memory_for(platform, how.n_classes)
-    summary, ranking = executor.submit_pair(
-        one_platform.summarise_platform,
-        platform,
-        how.n_classes,
-        outputs,
-        settings,
-        is_reference,
-        memory=memory,
+    earlier = how.baseline and _earlier_runs(platform, how.baseline, executor)
+    with_rows = [each for each in earlier.distinct if each.files] if earlier else []
+    earlier_rows = max((each.without_rows.performance.n for each in with_rows), default=0)
+    memory = evaluation_memory(platform, how.n_classes, earlier_rows)
+    load = partial(load_platform, platform, outputs, how.n_classes, bool(with_rows))
+    evidence, ranking = executor.submit_pair(
+        evaluate_platform, load, settings, is_reference, earlier, memory=memory
     )
     texts = None
     if platform.form.has_texts:
@@ -136,11 +131,35 @@ def _submit(
         for part in split_replicates(settings.n_boot, chunks)
         if platform.is_plain
     ]
-    return _Tasks(platform, summary, replicates, texts, memory)
+    return _Tasks(platform, evidence, replicates, texts, memory)
 
 
-def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
-    summary = executor.result(tasks.summary)
+def _earlier_runs(
+    platform: PlatformRows, chosen: ChosenBaseline, executor: Executor
+) -> EarlierRuns:
+    """Return what a platform is compared with, in files that the workers can reach."""
+    earlier = chosen.earlier(platform.name)
+    if executor.shares_disk or chosen.is_beside_cache:
+        return earlier
+    copies = {id(each): _copied(each, executor.staging / "baseline") for each in earlier.distinct}
+    return replace(
+        earlier, baseline=copies.get(id(earlier.baseline)), anchor=copies.get(id(earlier.anchor))
+    )
+
+
+def _copied(earlier: EarlierPlatform, parent: Location) -> EarlierPlatform:
+    """Copy an earlier platform's files into a new folder, one at a time, and point it at those."""
+    folder = parent / secrets.token_hex(8)
+    written = [
+        (str(i), runs.write_file(folder, str(i), read())) for i, read in enumerate(earlier.files)
+    ]
+    return replace(earlier, files=[partial(runs.read_file, folder, *each) for each in written])
+
+
+def _completed(tasks: _Tasks, executor: Executor) -> Evidence:
+    """Return a platform's evidence with its replicates, its tokens and the account of its rows."""
+    evidence = executor.result(tasks.evidence)
+    summary = evidence.summary
     if tasks.chunks:
         summary = summary.with_replicates(np.concatenate(list(map(executor.result, tasks.chunks))))
     texts = executor.result(tasks.texts) if tasks.texts else TextSummary()
@@ -156,12 +175,4 @@ def _evidence(tasks: _Tasks, executor: Executor) -> Evidence:
         shared_with_reference=texts.shared_with_reference,
         repeated_texts=texts.repeated,
     )
-    return Evidence(
-        summary,
-        tally.fingerprint,
-        texts.tokens,
-        intake,
-        platform.notices,
-        as_given=platform.as_given,
-        round=platform.drawn.round if platform.drawn else None,
-    )
+    return replace(evidence, summary=summary, tokens=texts.tokens, intake=intake)

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from cpfe_ray.axes.attribution import Attribution
-from cpfe_ray.axes.pair import Pair
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.summary import summarise
+from cpfe_ray.report.wording.verdict import verdict_of
 from cpfe_ray.stats.tokens import ClassTokens
-from tests.support import from_confusion
+from tests.support import from_confusion, sample_of, summary_of
 
 
 def tokens(overlap, as_low=0, texts=100):
@@ -19,12 +18,9 @@ def tokens(overlap, as_low=0, texts=100):
 
 
 def verdict(by_class, rows=100, platforms=1):
-    side = from_confusion(np.diag([100, rows]))
-    summary, _ = summarise(
-        Predictions.of(side["y_true"], side["probs"], "probs"), {}, Settings(), True
-    )
+    summary = summary_of(sample_of(from_confusion(np.diag([100, rows]))))
     pair = Pair(summary, summary, ["no", "yes"], Settings(), platforms, 6, by_class)
-    return Attribution().assess(pair).verdict
+    return verdict_of(pair, "attribution", Attribution().assess(pair))
 
 
 @pytest.mark.parametrize(

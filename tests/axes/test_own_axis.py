@@ -1,21 +1,21 @@
 """A sixth axis, from this file alone."""
 
 import csv
-from functools import partial
 from pathlib import Path
 
 import pytest
 from scipy import stats
 
 from cpfe_ray import CPFEReport, axes
-from cpfe_ray.axes.axis import Assessment, Axis
-from cpfe_ray.axes.checks import held
-from cpfe_ray.axes.verdict import judge
-from cpfe_ray.result.estimates import estimate
-from cpfe_ray.stats import intervals
+from cpfe_ray.checks.axis import Assessment, Axis
+from cpfe_ray.checks.check import check_limits
+from cpfe_ray.result.performance import estimate
 from tests.support import ROOT, audit, axes_of, from_confusion, score_frame, stored
 
 GOOD, POOR = from_confusion([[475, 25], [25, 475]]), from_confusion([[450, 50], [50, 450]], 0.9)
+
+
+FINDING = "The accuracy is 0.900; the limit is 0.95."
 
 
 class Accuracy(Axis):
@@ -24,30 +24,14 @@ class Accuracy(Axis):
     def __init__(self, limit):
         self.limit = limit
 
-    def checks(self, classes, settings):
-        return ["accuracy"]
+    def n_checks(self, classes, settings):
+        return 1
 
     def assess(self, pair):
-        right, rows = int(pair.platform.rates.confusion.trace()), pair.platform.n
-        measure, self.joint_z = partial(intervals.proportion, right, rows), pair.joint_z
-        check = held(pair, "accuracy", measure, self.limit).meaning("Too many texts are wrong.")
-        shown = measure(pair.z)
-        verdict = judge(
-            pair,
-            [check],
-            passed=check.inside,
-            value=shown.value,
-            threshold=self.limit,
-            source="our own rule",
-            finding=f"{right} of {rows} texts are right.",
-        )
-        return Assessment(verdict, [check], {"share_right": estimate(shown, rows)})
-
-    def rules(self, threshold, settings):
-        return [f"accuracy is at least {threshold:g}"]
-
-    def figure(self, value, comparison):
-        return f"{value:.0%} right"
+        self.joint_z = pair.joint_z
+        check = check_limits(pair, "accuracy", pair.platform.rates.accuracy.interval, self.limit)
+        stored = {"share_right": estimate(check.interval, pair.platform.n)}
+        return Assessment([check], self.limit, check.interval.value, check.inside, stored)
 
 
 @pytest.fixture
@@ -71,10 +55,10 @@ def test_every_rendering_shows_it(added, cli):
         score_frame(side, ["no", "yes"]).to_csv(f"{name}.csv")
     outcome = cli("reference=a.csv", "platform=b.csv", "fail_on=fail")
     assert outcome.code == 3
-    assert "Too many texts are wrong." in outcome.text
+    assert "It misses its limit on the accuracy." in outcome.text
     (run,) = outcome.output.glob("runs/*")
     page = (run / "report.html").read_text()
-    for part in ("90% right", "900 of 1000 texts", "accuracy is at least 0.95", "share_right"):
+    for part in ("<small>0.9</small>", FINDING, "within the limit of 0.95", "share_right"):
         assert part in page
     row = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))[1]
     assert (row["correctness_status"], row["share_right"]) == ("fail", "0.9")
@@ -95,4 +79,4 @@ def test_its_reports_open_where_the_axis_is_unknown(added, monkeypatch, tmp_path
     monkeypatch.undo()
     report = CPFEReport.load(tmp_path)
     assert stored(report, "b")["comparison"]["share_right"]["value"] == 0.9
-    assert "900 of 1000 texts" in report._repr_html_()
+    assert FINDING in report._repr_html_()

@@ -54,15 +54,16 @@ def test_a_history_goes_on_across_the_change_of_fingerprint(run_job, tmp_path):
     texts = shutil.copytree(ROOT / "cpfe_ray/demo/texts", tmp_path / "texts")
     files = {"reference": "texts/films.csv", "platform": "texts/*.csv"}
     run_job(Words(), **files)
-    assert references() == 1
+    assert references() == 2  # format 1's fingerprints were of another kind
     films = pd.read_csv(texts / "films.csv")
     films[::-1].to_csv(texts / "films.csv")
     run_job(Words(), **files)
-    assert references() == 1
+    assert references() == 2
     assert "films, changed" not in (tmp_path / "reports/index.html").read_text()
     films[1:].to_csv(texts / "films.csv")
     run_job(Words(), **files)
-    assert references() == 2
+    assert references() == 3
+    assert "films, changed" in (tmp_path / "reports/index.html").read_text()
 
 
 def test_new_rules_are_no_change_in_a_platform(tmp_path):

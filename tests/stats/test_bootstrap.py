@@ -34,7 +34,9 @@ def test_error_agrees_with_the_closed_form(mix, decimals):
 
 def test_a_replicate_is_the_auc_of_rows_weighted_by_their_counts():
     side = simulate(700, 3, 1.0)
-    predictions = Predictions.of(side["y_true"], side["probs"].round(1), "probs")
+    predictions = Predictions.from_scores(
+        side["y_true"], side["probs"].round(1), "probs"
+    ).in_content_order()
     counts = np.random.default_rng(0).poisson(1, (700, kernel.LANES)).astype(np.uint8)
     for c, walk in rank(predictions)[1].walks.items():
         points = kernel.half_points(counts, walk)
@@ -60,7 +62,9 @@ def test_draws_are_a_uniform_multinomial(rows):
 @pytest.mark.parametrize("chunks", [2, 3, 1000])
 def test_any_split_gives_the_same_replicates(chunks):
     side = simulate(1500, 3, 1.0)
-    _, ranking = rank(Predictions.of(side["y_true"], side["probs"], "probs"))
+    _, ranking = rank(
+        Predictions.from_scores(side["y_true"], side["probs"], "probs").in_content_order()
+    )
     parts = [replicate_aucs(ranking, 7, part) for part in split_replicates(333, chunks)]
     whole = replicate_aucs(ranking, 7, range(333))
     assert whole.shape == (333, 3)

@@ -11,9 +11,8 @@ from scipy.special import log_softmax
 from sklearn import metrics
 
 from benchmarks.simulated import Population, estimates, taken
-from cpfe_ray.stats.census import Census
-from cpfe_ray.stats.design import Design
 from cpfe_ray.stats.predictions import EMPTY, Predictions
+from cpfe_ray.stats.sample import Sample
 from tests.support import (
     advice_of,
     audit,
@@ -109,7 +108,7 @@ def test_a_post_stratified_error_is_a_survey_librarys_plus_that_of_the_shares():
     of_shares = (sizes * (means - theirs.est) ** 2).sum() / sizes.sum() ** 2  # a multinomial's
     rows = Predictions.from_scores(side["y_true"], side["probs"], "probs")
     others = Predictions.from_scores(np.full(30_000, EMPTY), pool["probs"], "probs")
-    design = Design.of(rows, Census.of(rows, lambda: [others]))
+    design = Sample.of(rows, lambda: [others]).design
     assert design.variance(is_first) == pytest.approx(theirs.se**2 + of_shares)
 
 
@@ -239,7 +238,7 @@ def test_the_refit_minimises_the_weighted_loss():
 def test_folds_keep_groups_whole():
     side = designed()
     rows = Predictions.from_scores(side["y_true"], side["probs"], "probs", groups=side["groups"])
-    folds = rows.by_group(np.random.default_rng(0).integers(5, size=900)).reshape(150, 6)
+    folds = rows.same_within_groups(np.random.default_rng(0).integers(5, size=900)).reshape(150, 6)
     assert (folds == folds[:, :1]).all()
     assert set(folds[:, 0]) == set(range(5))
 

@@ -4,8 +4,8 @@ from scipy import optimize, stats
 from scipy.special import log_softmax
 from sklearn.metrics import f1_score
 
-from cpfe_ray.stats import intervals, rates
-from tests.support import audit, simulate, stored
+from cpfe_ray.stats import intervals
+from tests.support import audit, from_confusion, sample_of, simulate, stored, summary_of
 
 
 def test_a_proportions_interval_is_the_beta_posteriors():
@@ -13,11 +13,21 @@ def test_a_proportions_interval_is_the_beta_posteriors():
     assert (low, high) == pytest.approx(stats.beta(7.5, 43.5).interval(0.95))
 
 
-def test_a_binomial_error_gives_wilsons_interval():
-    _, low, high, *_ = intervals.bounded(0.9, (0.9 * 0.1 / 40) ** 0.5, 40, 1.959964)
-    assert (low, high) == pytest.approx(
-        tuple(stats.binomtest(36, 40).proportion_ci(0.95, "wilson"))
+def test_a_plain_samples_accuracy_gets_jeffreys_interval_with_students_t():
+    found = summary_of(sample_of(from_confusion([[18, 2], [2, 18]]))).rates.accuracy.interval(
+        1.959964
     )
+    # The unbiased variance is that of 39 trials, and t has 39 degrees of freedom.
+    level = 1 - 2 * stats.norm.sf(stats.t.isf(0.025, 39))
+    _, high = stats.beta(0.9 * 39 + 0.5, 0.1 * 39 + 0.5).interval(level)
+    assert found[:3] == pytest.approx((0.9, stats.beta(35.6, 4.4).interval(level)[0], high))
+
+
+def test_a_sample_without_errors_gets_wilsons_interval():
+    found = summary_of(sample_of(from_confusion([[20, 0], [0, 20]]))).rates.accuracy.interval(
+        1.959964
+    )
+    assert found[1:3] == pytest.approx(tuple(stats.binomtest(40, 40).proportion_ci(0.95, "wilson")))
 
 
 def test_folding_keeps_equality_inside():
@@ -33,7 +43,8 @@ def test_f1s_closed_form_agrees_with_resampling_rows(classes):
     f1s = [
         f1_score(true, predicted, labels=classes, average="macro", sample_weight=d) for d in draws
     ]
-    _, low, high, *_ = rates.Rates(confusion).f1(np.array(classes), 1.0)
+    rates = summary_of(sample_of(from_confusion(confusion))).rates
+    _, low, high, *_ = rates.macro_f1(np.array(classes)).interval(1.0)
     assert (high - low) / 2 == pytest.approx(np.std(f1s), rel=0.08)
 
 

@@ -9,19 +9,20 @@ import pytest
 from scipy import stats
 
 import cpfe_ray
-from cpfe_ray.axes.checks import held
-from cpfe_ray.axes.compare import Evidence, pairs
+from cpfe_ray.checks.check import check_limits
 from cpfe_ray.config import Settings
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.summary import summarise
+from cpfe_ray.verdicts.evidence import Evidence, pairs_of
 from tests.steps.labelling import RUN, filled, latest, read, run_with
 from tests.support import (
     CLASSES,
     audit,
+    from_confusion,
     numbers,
+    sample_of,
     simulate,
     stored,
+    summary_of,
     text_frame,
     warnings_of,
     work,
@@ -220,22 +221,13 @@ def test_the_loop_takes_a_head_pairs_slices_and_one_table_for_all(tmp_path):
 
 
 def test_the_rows_needed_allow_for_the_next_rounds_level():
-    side = Evidence(
-        summarise(
-            Predictions.of(np.arange(400) % 2, np.full((400, 1), 0.5), "probs"),
-            {},
-            Settings(),
-            True,
-        )[0],
-        "",
-    )
+    side = Evidence(summary_of(sample_of(from_confusion([[100, 100], [100, 100]]))), "")
 
     def growth(labelling_round):
-        pair = pairs({"a": side, "b": replace(side, round=labelling_round)}, "a", "xy", Settings())[
-            "b"
-        ]
-        check = held(
-            pair, "a value", lambda z: Interval(0.5, 0.5 - z / 10, 0.5 + z / 10), lower=0.4
+        sides = {"a": side, "b": replace(side, round=labelling_round)}
+        pair = pairs_of(sides, "a", "xy", Settings())["b"]
+        check = check_limits(
+            pair, "value", lambda z: Interval(0.5, 0.5 - z / 10, 0.5 + z / 10), 0.4
         )
         return check.doubts[0].growth
 

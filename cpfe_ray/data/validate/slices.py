@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpfe_ray.data.validate.labels import spelling
-from cpfe_ray.stats.summary import Grouping
+from cpfe_ray.stats.slices import Grouping
 
 
 def slice_grouping(values: Sequence[str], codes: np.ndarray) -> Grouping:

@@ -18,7 +18,7 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.run.differences import HEADINGS
 from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
-from cpfe_ray.report.run.words import PLACES, STATUS_WORDS
+from cpfe_ray.report.wording.phrases import PLACES, STATUS_WORDS
 from cpfe_ray.result.schema import Document
 
 _SHOWN_WARNINGS = 30

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cpfe_ray.axes.regression import Regression
+from cpfe_ray.report.wording.axes import wording_of
 from cpfe_ray.result.schema import MEASURES, WORST_FIRST, Delta, Document, Versus
 from cpfe_ray.storage.runs import run_time
 
 HEADINGS = "Platform", "Verdict", "Macro AUC", "Macro F1", "Accuracy", "ECE", "Broken", "Fixed"
-_WORDS = {"fail": Regression.outside, "pass": Regression.inside, "inconclusive": "inconclusive"}
+_WORDING = wording_of(Regression.name)
+_WORDS = {"fail": _WORDING.outside, "pass": _WORDING.inside, "inconclusive": "inconclusive"}
 _WIDEST = 10  # margins each way: a platform far beyond does not squeeze the others' plots
 
 
 @dataclass(frozen=True)
 class Row:
+    """One platform's row in the table of differences from the baseline."""
+
     name: str
     style: str
     versus: Versus
@@ -39,6 +43,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Differences:
+    """The table of differences from the baseline, which has no rows if there is no baseline."""
+
     rows: list[Row]  # the worst first
     margin: float
     caption: str
@@ -69,15 +75,17 @@ class Differences:
 
     @cached_property
     def reach(self) -> float:
-        """How far the plots go on each side of zero."""
+        """Return how far the plots of differences go on each side of zero."""
         ends = (abs(end or 0) for r in self.rows for d in r.deltas[:2] for end in (d.low, d.high))
         return max(min(max(ends), max(_WIDEST * self.margin, 0.2)), 1.5 * self.margin, 0.01)
 
     def along(self, value: float) -> str:
+        """Return a difference's position across its plot, as a CSS percentage."""
         return f"{50 + 50 * min(max(value / self.reach, -1), 1):.1f}%"
 
 
 def points(share: float) -> str:
+    """Format a difference of shares as signed points out of 100."""
     return f"{round(100 * share, 1) + 0.0:+.1f}"
 
 

@@ -1,18 +1,16 @@
-"""The answer, and what to do about each platform. The page, Markdown and terminal all show it."""
+"""A report's first screen, which the page, Markdown and the terminal all show."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cpfe_ray import axes
-from cpfe_ray.axes.findings import answers
-from cpfe_ray.axes.plain import percent
 from cpfe_ray.errors import listed
 from cpfe_ray.report.run.differences import Differences
-from cpfe_ray.report.run.words import STATUS_WORDS
+from cpfe_ray.report.wording.findings import answers
+from cpfe_ray.report.wording.phrases import STATUS_WORDS, percent
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Comparison, Document, Platform
 
-FITTING = 6  # platforms on one screen; more are also grouped by what to do
+PLATFORMS_ON_SCREEN = 6  # more are also grouped by what to do about them
 MOST_IN_TEXT = 30  # platforms described, or named in one group, outside the page
 _ACTIONS = {
     "check": "Check the inputs",
@@ -26,6 +24,8 @@ _ACTIONS = {
 
 @dataclass(frozen=True)
 class Entry:
+    """One platform on the first screen: its status, what goes wrong, and what to do."""
+
     name: str
     status: str
     says: str
@@ -35,6 +35,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Group:
+    """The platforms that share a status and a kind of action."""
+
     status: str
     action: str
     names: list[str]
@@ -42,6 +44,8 @@ class Group:
 
 @dataclass(frozen=True)
 class FirstScreen:
+    """The answer, the findings, any differences from a baseline, and each platform's entry."""
+
     answer: str
     findings: list[str]
     differences: Differences
@@ -50,7 +54,7 @@ class FirstScreen:
 
     @classmethod
     def of(cls, document: Document) -> "FirstScreen":
-        entries = [_entry(document, *each) for each in axes.worst_first(document)]
+        entries = [_entry(document, *each) for each in document.worst_first]
         reference = document.platforms[0]
         if reference.advice and reference.versus:
             entries.append(
@@ -66,7 +70,7 @@ class FirstScreen:
             "To refit, replace the model's probabilities p by softmax(log p / temperature + bias). "
             f"The bias has a number for each class: {listed(document.classes, 6)}."
         )
-        has_refit = any("temperature" in entry.todo for entry in entries)
+        has_refit = any(each.advice and each.advice.mentions_refit for _, each in document.compared)
         return cls(
             overall,
             findings,
@@ -77,13 +81,15 @@ class FirstScreen:
 
     @property
     def groups(self) -> list[Group]:
+        """Return the platforms grouped by what to do, if there are too many for one screen."""
         names = defaultdict(list)
-        for entry in self.entries if len(self.entries) > FITTING else ():
+        for entry in self.entries if len(self.entries) > PLATFORMS_ON_SCREEN else ():
             names[entry.status, entry.action].append(entry.name)
         return [Group(*key, sorted(members)) for key, members in names.items()]
 
     @property
     def lines(self) -> Iterator[str]:
+        """Yield the first screen as lines of plain text."""
         yield from (self.answer, *self.findings)
         for group in self.groups:
             yield f"{STATUS_WORDS[group.status]}: {describe(group)}"
@@ -94,6 +100,7 @@ class FirstScreen:
 
 
 def describe(group: Group) -> str:
+    """Return a group's action and members as one sentence."""
     return f"{group.action} ({len(group.names):,}): {listed(group.names, MOST_IN_TEXT)}.".lstrip()
 
 

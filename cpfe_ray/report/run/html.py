@@ -12,17 +12,16 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from cpfe_ray import axes
-from cpfe_ray.axes.plain import percent, some
-from cpfe_ray.axes.significance import p_value
 from cpfe_ray.config import NULL_TURNS_OFF
 from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.history import changes, charts
-from cpfe_ray.report.run import differences, words
-from cpfe_ray.report.run.first_screen import FITTING, FirstScreen
+from cpfe_ray.report.run import differences
+from cpfe_ray.report.run.first_screen import PLATFORMS_ON_SCREEN, FirstScreen
+from cpfe_ray.report.wording import phrases
+from cpfe_ray.report.wording.axes import Wording, wording_of
 from cpfe_ray.result.manifest import Run
-from cpfe_ray.result.schema import DISCLAIMER, Document, Platform
+from cpfe_ray.result.schema import DISCLAIMER, Comparison, Document, Platform
 from cpfe_ray.storage.runs import run_time
 
 _ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
@@ -44,21 +43,21 @@ def render_report(
 ) -> str:
     row_limit = max(4, _ROW_BUDGET // len(document.platforms))
     lows = (platform.performance.macro_auc.low for platform in document.platforms)
-    config, ranked = document.provenance.config, axes.worst_first(document)
+    config, ranked = document.provenance.config, document.worst_first
     in_page_order = [*(platform for platform, _ in ranked), document.platforms[0]]
     return _template("report").render(
         report=document,
         screen=FirstScreen.of(document),
         examples=examples or {},
         reference=document.platforms[0],
-        axes=axes.held_by(document),
+        axes=list(map(wording_of, document.axes)),
         ranked=ranked,
         places={p.name: at for at, p in enumerate(in_page_order, 1)},
         description=(config or {}).get("suite", {}).get("description"),
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
         worst_confusions=_worst_confusions,
-        auc_floor=_axis_floor(lows),
+        auc_floor=_scale_start(lows),
         level=f"{100 * (1 - document.settings['alpha']):g}%",
         settings=list(_flat((config or {}) | document.settings)),
     )
@@ -72,7 +71,7 @@ def render_index(newest_first: Sequence[Run]) -> str:
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """As on the command line. The inputs' table has a suite's platforms."""
+    """Yield the settings as they are typed on the command line, without a suite's platforms."""
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.") if key != "platforms" else ()
@@ -82,12 +81,27 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}={'null' if value is None else value}"
 
 
-def _axis_floor(lows: Iterable[float | None]) -> float:
-    """Where an AUC axis starts: a tenth below every interval, so that none is cut."""
+def _axis_status(document: Document, comparison: Comparison, axis: Wording) -> tuple[str, str]:
+    """Return the style and the word for an axis's status. Only a gate is said to pass or fail."""
+    status = comparison.axes[axis.name].status
+    if axis.name in document.gates:
+        return status, phrases.STATUS_WORDS[status]
+    informs = {"fail": axis.outside, "pass": axis.inside, "inconclusive": "unclear"}
+    return "information", informs.get(status, phrases.STATUS_WORDS[status])
+
+
+def _axis_figure(comparison: Comparison, axis: Wording) -> str:
+    value = comparison.axes[axis.name].value
+    return "" if value is None else axis.figure(value, comparison)
+
+
+def _scale_start(lows: Iterable[float | None]) -> float:
+    """Return where the AUC chart's scale starts: at a round tenth below every interval."""
     return min(math.floor(10 * min((low for low in lows if low is not None), default=0)) / 10, 0.8)
 
 
 def _worst_classes(platform: Platform, limit: int) -> list[int]:
+    """Return up to `limit` of a platform's classes: those with the lowest disparate impact."""
     classes = range(len(platform.performance.class_auc))
     if comparison := platform.comparison:
         impacts = [each.impact.value for each in comparison.equity]
@@ -96,6 +110,7 @@ def _worst_classes(platform: Platform, limit: int) -> list[int]:
 
 
 def _worst_confusions(confusion: list[list[float]]) -> list[tuple[float, int, int]]:
+    """Return the commonest errors, each as its count, true class and predicted class."""
     errors = (
         (count, true, predicted)
         for true, row in enumerate(confusion)
@@ -121,25 +136,25 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {
-        "number": words.number,
-        "percent": lambda share: "n/a" if share is None else percent(share),
+        "number": phrases.number,
+        "percent": lambda share: "n/a" if share is None else phrases.percent(share),
         "listed": listed,
-        "p_value": p_value,
+        "p_value": phrases.p_value,
         "count": "{:,.0f}".format,
         "run_time": run_time,
         "run_date": lambda run_id: run_time(run_id)[:10],
-        "some": some,
+        "some": phrases.some,
         "points": differences.points,
         "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",
     }
     environment.filters.update(filters)
     environment.globals.update(
         DISCLAIMER=DISCLAIMER,
-        PLACES=words.PLACES,
-        WORDS=words.STATUS_WORDS,
-        FITTING=FITTING,
+        PLACES=phrases.PLACES,
+        WORDS=phrases.STATUS_WORDS,
+        PLATFORMS_ON_SCREEN=PLATFORMS_ON_SCREEN,
         HEADINGS=differences.HEADINGS,
-        axis_figure=words.axis_figure,
-        axis_status=words.axis_status,
+        axis_figure=_axis_figure,
+        axis_status=_axis_status,
     )
     return environment.get_template(f"{name}.html")

@@ -6,7 +6,7 @@ from cpfe_ray.errors import counted
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.run.differences import HEADINGS
 from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
-from cpfe_ray.report.run.words import STATUS_WORDS
+from cpfe_ray.report.wording.phrases import STATUS_WORDS
 from cpfe_ray.result.schema import Document
 
 _MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️", "not_evaluated": "⚪"}
@@ -23,7 +23,7 @@ def render_markdown(document: Document) -> str:
     splitter = re.compile(rf"((?:{any_odd})+)(?!\.?\d)")  # a class -1 is not the start of -1.5
 
     def text(sentence: str) -> str:
-        """Odd names go in code spans, as GitHub finds links and mentions even in escaped text."""
+        """Escape a sentence. Unusual names go in code spans, as GitHub links even escaped text."""
         parts = enumerate(splitter.split(sentence))
         return "".join(_code(p) if i % 2 else _MARKUP.sub(r"\\\g<0>", visible(p)) for i, p in parts)
 
@@ -64,6 +64,7 @@ def render_markdown(document: Document) -> str:
 
 
 def _code(text: str) -> str:
+    """Return the text as a Markdown code span, whatever backticks it holds."""
     shown = visible(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
     pad = " " if shown.strip() and shown.strip("` ") != shown else ""

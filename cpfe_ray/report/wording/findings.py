@@ -1,37 +1,44 @@
 """What a report says about the run as a whole, the most important first."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from cpfe_ray import axes
-from cpfe_ray.axes.plain import some
+from cpfe_ray.axes.regression import Regression
 from cpfe_ray.errors import listed
+from cpfe_ray.report.wording.baseline import against_baseline
+from cpfe_ray.report.wording.phrases import MOST_NAMED, some
 from cpfe_ray.result.schema import Document
 
-_NAMED = 4
 
+def findings(
+    document: Document, shortfalls: Iterable[str], more_labels: Mapping[str, int]
+) -> list[str]:
+    """Return the sentences that open a report.
 
-def findings(document: Document, on_reference: Iterable[str]) -> list[str]:
-    shared = listed(dict.fromkeys(filter(None, on_reference)), 3, "; ")
+    `shortfalls` are clauses on the limits that the reference misses too. `more_labels` has the
+    number of labels that the advice asks for, by platform.
+    """
+    shared = listed(dict.fromkeys(shortfalls), 3, "; ")
     own = f"The model falls short on {document.reference}, the reference, too: {shared}."
     return [
         *answers(document),
         *_overrides(document),
         *([own] if shared else []),
         *_method(document),
+        *_unlabelled_rows(document, more_labels),
     ]
 
 
 def answers(document: Document) -> list[str]:
-    """The first opens the report. An axis with an answer of its own comes before the statuses."""
-    own = {axis.name: axis.findings(document) for axis in axes.held_by(document)}
-    first = [said[0] for said in own.values() if said]
-    if not all(own[gate] for gate in document.gates):
-        first.append(_by_status(document))
-    return first + [sentence for said in own.values() for sentence in said[1:]]
+    """Return the report's answers: first against any baseline, then by the platforms' statuses."""
+    if Regression.name not in document.axes:
+        return [_by_status(document)]
+    answer, *details = against_baseline(document)
+    by_status = [] if document.gates == [Regression.name] else [_by_status(document)]
+    return [answer, *by_status, *details]
 
 
 def _by_status(document: Document) -> str:
-    ranked = axes.worst_first(document)
+    ranked = document.worst_first
     passing, failing, unsure = (
         [platform.name for platform, comparison in ranked if comparison.status == status]
         for status in ("pass", "fail", "inconclusive")
@@ -50,7 +57,7 @@ def _by_status(document: Document) -> str:
 
 def _overrides(document: Document) -> Iterator[str]:
     for kind in dict.fromkeys(kind for p in document.platforms for kind in p.as_given):
-        names = listed((p.name for p in document.platforms if kind in p.as_given), _NAMED)
+        names = listed((p.name for p in document.platforms if kind in p.as_given), MOST_NAMED)
         yield f"Doubtful input on {names} was let through by as_given=[{kind}]: see the warning."
 
 
@@ -64,4 +71,15 @@ def _method(document: Document) -> Iterator[str]:
         yield (
             f"The labels of {some([p.name for p in later])} came in several rounds, each a further "
             f"chance to pass by luck. The intervals there are widened for that, up to {level:.4g}%."
+        )
+
+
+def _unlabelled_rows(document: Document, wanted: Mapping[str, int]) -> Iterator[str]:
+    """Yield what unlabelled rows can supply of the `wanted` labels, and what their use assumes."""
+    if rows := sum(min(wanted.get(p.name, 0), p.unlabelled) for p in document.platforms):
+        yield f"Your unlabelled rows can supply {rows:,} of the labels asked for: see to_label."
+    if names := listed((p.name for p in document.platforms if p.unlabelled), MOST_NAMED):
+        yield (
+            f"The figures for {names} use unlabelled rows too. They assume that the labelled rows "
+            "were drawn at random within each predicted class, or are weighted to be."
         )

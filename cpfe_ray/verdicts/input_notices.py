@@ -1,4 +1,4 @@
-"""Notices about rows that would make the conclusions misleading."""
+"""Finds the signs in a platform's statistics that its input is not what it seems."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
 from cpfe_ray.errors import counted, listed
-from cpfe_ray.notice import DoubtfulInput, Notice
+from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.result.schema import Intake
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.summary import Summary
@@ -34,7 +34,16 @@ _LOOKALIKES = {
 }
 
 
-def about_scores(
+def notices_about(
+    summary: Summary, reference: Summary, classes: Sequence[str], intake: Intake | None
+) -> Iterator[Notice]:
+    """Yield every warning and doubt that a platform's statistics give about its input."""
+    yield from _about_scores(summary, reference, classes, intake)
+    yield from _about_intake(intake, summary.n) if intake else ()
+    yield from _about_sampling(summary, classes)
+
+
+def _about_scores(
     summary: Summary, reference: Summary, classes: Sequence[str], intake: Intake | None
 ) -> Iterator[Notice]:
     if summary.swap:
@@ -75,7 +84,7 @@ def about_scores(
         )
 
 
-def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
+def _about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
     if intake.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
         unlabelled = f"{intake.unlabelled:,} unlabelled + " if intake.unlabelled else ""
@@ -83,7 +92,8 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
         yield Notice(
             kind="left_out",
             message=f"{intake.rows_read:,} rows read = {evaluated:,} evaluated + {unlabelled}"
-            f"{sum(intake.left_out.values()):,} left out ({reasons})." + _USE_THEM * could_use,
+            f"{sum(intake.left_out.values()):,} left out ({reasons})."
+            + (_USE_THEM if could_use else ""),
         )
     if intake.truncated:
         yield Notice(
@@ -97,6 +107,57 @@ def about_intake(intake: Intake, evaluated: int) -> Iterator[Notice]:
             kind="shared_texts",
             message=f"{shared:,} of {evaluated:,} texts ({shared / evaluated:.1%}) are also in the "
             "reference. The z test and the intervals assume independent sets.",
+        )
+
+
+def _about_sampling(summary: Summary, classes: Sequence[str]) -> Iterator[Notice]:
+    found = summary.sampling
+    if found is None:
+        return
+
+    def named(indices: Sequence[int]) -> str:
+        return listed((classes[index] for index in indices), 6)
+
+    if found.has_few_heavy_rows:
+        yield Notice(
+            kind="heavy_weights",
+            message=f"A few rows carry much of the weight, so the {summary.n:,} labelled rows have "
+            f"an effective sample size of {found.effective_rows:,.0f}. Check that a weight is the "
+            "inverse of the row's chance of being labelled, or label more rows like the heaviest.",
+        )
+    if found.unlike:
+        yield NoPass(
+            kind="unlike_unlabelled",
+            message=f"Among rows predicted as {named(found.unlike)}, the labelled ones have "
+            "clearly other scores than the rest. So they are not a random sample of these rows, "
+            "as when the traffic has changed since they were labelled.",
+            cause="the labelled rows are unlike the rest",
+            action="label",
+            fix="Label a fresh random sample, and use it in place of these labels.",
+        )
+    if found.misweighted:
+        yield NoPass(
+            kind="misweighted",
+            message=f"By the weights, rows predicted as {named(found.misweighted)} are a clearly "
+            "other share of the platform than by the count of all rows, which was used.",
+            cause="the weights do not fit the unlabelled rows",
+            action="label",
+            fix="Label a fresh random sample. If the unlabelled rows are not all the rest, or a "
+            "large random sample of it, leave them out instead.",
+        )
+    if found.unseen:
+        yield Notice(
+            kind="unused_unlabelled",
+            message=f"No labelled row is predicted as {named(found.unseen)}, though other rows "
+            "are. So only the labelled rows were used, with their weights.",
+        )
+    if found.has_loose_rows:
+        yield NoPass(
+            kind="ungrouped_unlabelled",
+            message=f"The {counted(found.unlabelled, 'unlabelled row')} have no groups, so they "
+            "count as independent, and the intervals of equity may be too narrow.",
+            cause="the unlabelled rows have no groups",
+            fix='Give "unlabelled" as a dict of their scores and their "groups".',
         )
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cpfe_ray.axes.plain import some
 from cpfe_ray.errors import counted
+from cpfe_ray.report.wording.phrases import broken_and_fixed, some
 from cpfe_ray.result.schema import Document, Platform, Versus
 from cpfe_ray.storage.runs import run_time
 
@@ -12,6 +12,7 @@ _NAMED_ANCHORS = 3
 
 
 def against_baseline(document: Document) -> list[str]:
+    """Return one sentence that answers whether the model got worse, and then any caveats."""
     compared = [(p, p.versus.deciding) for p in document.platforms if p.versus]
     baseline = document.settings["baseline"]
     if not compared:
@@ -44,11 +45,8 @@ def _with_counts(worse: Sequence[Platform]) -> str:
     return some([p.name for p in worse]) + counts
 
 
-def broken_and_fixed(broken: int, fixed: int) -> str:
-    return f"{counted(broken, 'text')} broken, {fixed:,} fixed"
-
-
 def _anchors(compared: Sequence[tuple[Platform, Versus]]) -> Iterator[str]:
+    """Yield a sentence for each anchor that decided some platform's status."""
     by_run = defaultdict(list)
     for platform, versus in compared:
         if versus.anchor_run:
@@ -65,6 +63,7 @@ def _anchors(compared: Sequence[tuple[Platform, Versus]]) -> Iterator[str]:
 
 
 def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Iterator[str]:
+    """Yield a sentence for each thing that weakens the comparison, such as unmatched rows."""
     if causes := {p.name: why for p, v in compared if (why := v.unpaired_because)}:
         name, why = next(iter(causes.items()))
         example = f" (on {name})" * (len(set(causes.values())) > 1)

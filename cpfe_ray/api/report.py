@@ -1,22 +1,20 @@
-"""CPFEReport: a result that can also be loaded, saved and shown."""
+"""`CPFEReport`: the result of an audit, which can be read, saved, loaded and shown."""
 
 import html
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from cpfe_ray.baseline.comparison import Baseline
-from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.errors import InputError
 from cpfe_ray.escapes import visible
-from cpfe_ray.redaction import redact
 from cpfe_ray.report.history.index import check_output
 from cpfe_ray.report.publish import publish
 from cpfe_ray.report.run.first_screen import FirstScreen
 from cpfe_ray.report.run.html import Example, render_report
-from cpfe_ray.result import migrations, rows
+from cpfe_ray.result import rows
 from cpfe_ray.result.accessors import Result
 from cpfe_ray.result.schema import Document
+from cpfe_ray.result.stored import RowFiles, StoredRun
 from cpfe_ray.storage import remains, runs
 from cpfe_ray.storage.location import Location
 
@@ -33,7 +31,7 @@ class CPFEReport(Result):
     def __init__(
         self,
         _document: Document,
-        _row_files: Sequence[Callable[[], bytes]] = (),
+        _row_files: RowFiles = (),
         _examples: Mapping[str, Sequence[Example]] | None = None,
     ) -> None:
         super().__init__(_document)
@@ -42,21 +40,15 @@ class CPFEReport(Result):
     @classmethod
     def load(cls, uri: str | os.PathLike[str]) -> "CPFEReport":
         """Open one run's folder, or an output's latest complete run."""
-        return cls._at(Location.parse(uri))
+        run = StoredRun.open(Location.parse(uri))
+        return cls(run.document, run.row_files)
 
-    @classmethod
-    def _at(cls, place: Location) -> "CPFEReport":
-        try:
-            run, checksums = runs.find_run(place)
-        except OSError as error:
-            raise InputError(redact(f"{place} cannot be read: {first_line(error)}")) from None
-        data = runs.read_file(run, "report.json", checksums.get("report.json"))
-        names = sorted(name for name in checksums if name.startswith(rows.FOLDER))
-        row_files = [partial(runs.read_file, run, name, checksums[name]) for name in names]
-        return cls(migrations.parse(data, str(run / "report.json")), row_files)
+    @property
+    def _stored(self) -> StoredRun:
+        return StoredRun(self._document, self._row_files)
 
     def rows(self) -> "pd.DataFrame":
-        """Every evaluated row's platform, id, label, predicted class and scores."""
+        """Return a data frame of each evaluated row's platform, id, label and scores."""
         if not self._row_files:
             raise InputError("this run was stored without rows. Run it again with rows=true.")
         return rows.to_frame(read() for read in self._row_files)
@@ -80,9 +72,3 @@ class CPFEReport(Result):
         # A frame keeps the report's styles and the notebook's apart.
         page = html.escape(render_report(self._document, self._examples))
         return f'<iframe srcdoc="{page}" style="width:100%;height:44em;border:0"></iframe>'
-
-
-def as_baseline(report: object, classes: Sequence[str], is_anchor: bool = False) -> Baseline:
-    if not isinstance(report, CPFEReport):
-        raise InputError("baseline must be a CPFEReport, such as CPFEReport.load(folder) gives.")
-    return Baseline.of(report._document, report._row_files, classes, is_anchor)

@@ -1,0 +1,115 @@
+"""A check: one measure held to its limit. It is a record, and `report/wording` puts it in words."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from cpfe_ray.baseline.comparison import Paired, Unpaired
+from cpfe_ray.checks.doubts import Doubt, Undefined, WideInterval
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.result.schema import Action, Status
+from cpfe_ray.stats import rows_needed
+from cpfe_ray.stats.intervals import Interval
+
+IntervalAt = Callable[[float], Interval]  # gives a measure's interval at a critical value
+
+
+@dataclass(frozen=True)
+class Check:
+    """A measure against its limits. Without doubts it is settled, as a pass or as a failure."""
+
+    measure: str
+    inside: bool  # whether the estimate itself is within the limits
+    doubts: Sequence[Doubt] = ()
+    class_index: int | None = None  # None for a measure of all the classes
+    interval: Interval | None = None  # None where the measure is undefined, or has no interval
+    joint_interval: Interval | None = None  # computed only for an estimate that is outside
+    lower: float = -math.inf
+    upper: float = math.inf
+    # The platform's figure and the reference's, where the measure compares two.
+    figures: tuple[float, float] | None = None
+    reference_misses_limit: bool = False
+    is_on_common_classes: bool = False  # it leaves out the classes with too few examples
+    earlier: Paired | Unpaired | None = None  # the comparison with an earlier run that it judges
+    is_certain: bool = False  # it holds however the rows were drawn
+
+    @property
+    def status(self) -> Status:
+        if self.doubts:
+            return "inconclusive"
+        return "pass" if self.inside else "fail"
+
+    @property
+    def growth(self) -> tuple[float, float]:
+        """Return how many times their rows the platform and the reference need to settle it."""
+        return growth_to_settle(self.doubts)
+
+    def doubting(self, doubts: Sequence[Doubt]) -> "Check":
+        """Return this check with doubts that keep it from both passing and failing."""
+        if self.is_certain or not doubts:
+            return self
+        return replace(self, doubts=[*doubts, *self.doubts])
+
+    def doubting_a_pass(self, doubts: Sequence[Doubt]) -> "Check":
+        """Return this check with doubts that keep it from passing. A failure stays a failure."""
+        return self if self.status == "fail" else self.doubting(doubts)
+
+
+def check_limits(
+    pair: Pair,
+    measure: str,
+    interval_at: IntervalAt,
+    lower: float = -math.inf,
+    upper: float = math.inf,
+    class_index: int | None = None,
+) -> Check:
+    """Hold a measure to limits. Its own interval settles a pass, and its joint one a failure."""
+    own = interval_at(pair.z)
+    inside = lower <= own.value <= upper
+    joint = None if inside else interval_at(pair.joint_z)
+    low, high = (deciding := joint or own).low, deciding.high
+    reached = (low < lower, high > upper) if inside else (low < lower < high, low < upper < high)
+    doubts = [
+        _with_rows_needed(pair, WideInterval(measure, class_index, deciding, not inside), limit)
+        for limit, is_reached in zip((lower, upper), reached, strict=True)
+        if is_reached
+    ]
+    return Check(measure, inside, doubts, class_index, own, joint, lower, upper)
+
+
+def undefined(
+    measure: str, reason: str, class_index: int | None = None, remedy: Action | None = None
+) -> Check:
+    """Return a check that can neither pass nor fail, because its measure has no value."""
+    doubt = Undefined(measure, class_index, reason, remedy=remedy)
+    return Check(measure, True, [doubt], class_index)
+
+
+def either(*checks: Check) -> Check:
+    """Combine checks into one that passes if any of them does, and fails only if all do."""
+    if inside := [check for check in checks if check.inside]:
+        return min(inside, key=lambda check: sum(check.growth))
+    return replace(checks[0], doubts=[doubt for check in checks for doubt in check.doubts])
+
+
+def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
+    """Return how many times their rows the platform and the reference need to lift all doubts."""
+    return (
+        max((doubt.growth for doubt in doubts), default=0),
+        max((doubt.reference_growth for doubt in doubts), default=0),
+    )
+
+
+def _with_rows_needed(pair: Pair, doubt: WideInterval, limit: float) -> Doubt:
+    interval, share = doubt.interval, doubt.interval.reference_share
+    sizes = pair.platform.n, pair.reference.n
+    here, there = rows_needed.growth(interval, limit, *sizes, pair.widening(doubt.is_joint))
+    needs_unlabelled_rows = math.isinf(here) and rows_needed.from_counts(interval) > 0.5
+    return replace(
+        doubt,
+        growth=here,
+        reference_growth=there,
+        remedy="label" if needs_unlabelled_rows else None,
+        strata=[(1 - share) * each for each in interval.strata],
+        reference_strata=[share * each for each in interval.reference_strata],
+    )

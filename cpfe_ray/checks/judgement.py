@@ -1,0 +1,56 @@
+"""The status that some checks give together, and the rows that would settle it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cpfe_ray.checks.check import Check, growth_to_settle
+from cpfe_ray.checks.doubts import Doubt, InputInDoubt, few_groups
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.result.schema import Status
+
+_HOPELESS_ROWS = 10**6
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The status of some checks. One failure settles it, and a pass needs every check to pass."""
+
+    status: Status
+    outside: Sequence[Check] = ()  # the failures or, without any, the checks that lean that way
+    doubts: Sequence[Doubt] = ()
+    # The labelled rows in all, here and on the reference, that would settle it, if any would.
+    rows_needed: tuple[float, float] | None = None
+
+    @property
+    def obstacle(self) -> Doubt | None:
+        """Return the doubt that keeps more of the same rows from settling the status, if any."""
+        if self.rows_needed:
+            return None
+        return next((doubt for doubt in self.doubts if doubt.remedy), None)
+
+
+def judge(pair: Pair, checks: Sequence[Check]) -> Judgement:
+    """Return the status that these checks give together, allowing for doubts about the pair."""
+    few = few_groups(pair)
+    checks = [check.doubting(few) for check in checks]
+    if failed := [check for check in checks if check.status == "fail"]:
+        return Judgement("fail", failed)
+    outside = [check for check in checks if not check.inside]
+    doubts = [doubt for check in outside or checks for doubt in check.doubts]
+    if pair.input_doubts and not all(check.is_certain for check in checks):
+        of_input = [InputInDoubt(each, remedy=each.action) for each in pair.input_doubts]
+        return Judgement("inconclusive", outside, [*of_input, *doubts])
+    if not doubts:
+        return Judgement("pass" if checks else "inconclusive")
+    sizes = pair.platform.n, pair.reference.n
+    growths = [check.growth for check in outside] or [growth_to_settle(doubts)]
+    here, there = min(((sizes[0] * g, sizes[1] * h) for g, h in growths), key=sum)
+    is_hopeless = here + there > max(_HOPELESS_ROWS, 100 * sum(sizes))
+    return Judgement("inconclusive", outside, doubts, None if is_hopeless else (here, there))
+
+
+def round_up(rows: float) -> int:
+    """Round a number of rows up to two significant figures."""
+    unit = 10 ** max(0, int(math.log10(max(rows, 1))) - 1)
+    return math.ceil(rows / unit) * unit

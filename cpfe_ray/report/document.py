@@ -1,0 +1,144 @@
+"""Judges every platform's evidence, and builds the document that a report stores and shows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from cpfe_ray.axes.regression import Regression, RegressionAssessment
+from cpfe_ray.baseline.comparison import Unpaired
+from cpfe_ray.checks.axis import Assessment
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.config import Settings
+from cpfe_ray.notice import Notice, as_warning, blocking, overridden
+from cpfe_ray.report.wording.advice import advice_in_words
+from cpfe_ray.report.wording.findings import findings
+from cpfe_ray.report.wording.symptoms import shortfall_on_reference
+from cpfe_ray.report.wording.verdict import gap_in_words, verdict_of
+from cpfe_ray.result import schema
+from cpfe_ray.result.performance import class_attribution, performance
+from cpfe_ray.verdicts.advice import fix_of, recommend
+from cpfe_ray.verdicts.evidence import Evidence, pairs_of
+from cpfe_ray.verdicts.gates import assess, idle_limits, is_ready, judge_gates
+
+
+def build_document(
+    platforms: Mapping[str, Evidence],
+    reference: str,
+    classes: Sequence[str],
+    settings: Settings,
+    provenance: schema.Provenance,
+    failed: Sequence[schema.FailedPlatform] = (),
+    notices: Sequence[Notice] = (),
+    model_name: str | None = None,
+) -> schema.Document:
+    """Judge every platform against the reference, and return the whole report as a document.
+
+    The evidence must have been through `with_input_notices`, and the settings `resolve_settings`.
+    """
+    results: list[schema.Platform] = []
+    shortfalls: list[str] = []
+    more_labels = {reference: 0}
+    for name, pair in pairs_of(platforms, reference, classes, settings).items():
+        assessed = assess(pair)
+        judgement, fix = judge_gates(pair, assessed), fix_of(pair)
+        advised = recommend(pair, judgement, fix)
+        advice = advice_in_words(pair, assessed, judgement, advised)
+        results.append(result := _platform(name, platforms[name], pair, assessed))
+        if not pair.is_reference:
+            result.comparison = _comparison(pair, assessed, judgement.status, fix, advice)
+        elif judgement.status in ("fail", "inconclusive"):
+            result.advice = advice
+        shared = (check for check in judgement.outside if check.reference_misses_limit)
+        shortfalls += (shortfall_on_reference(pair, check) for check in shared)
+        if advised.labels:
+            more_labels[name] = advised.labels.here
+            more_labels[reference] = max(more_labels[reference], advised.labels.on_reference)
+    document = schema.Document(
+        name=model_name,
+        reference=reference,
+        classes=list(classes),
+        settings=settings.model_dump(),
+        platforms=results,
+        failed=list(failed),
+        warnings=[*notices, *idle_limits(settings), *_guessed_class(platforms, classes, settings)],
+        provenance=provenance,
+    )
+    document.findings = findings(document, shortfalls, more_labels)
+    return document
+
+
+def _guessed_class(
+    platforms: Mapping[str, Evidence], classes: Sequence[str], settings: Settings
+) -> Iterator[Notice]:
+    """Yield a warning if the second class was taken as the positive one only for being second."""
+    is_used = {
+        "threshold": settings.threshold is not None,
+        "a single column of scores": any(p.summary.from_one_column for p in platforms.values()),
+    }
+    if settings.positive is None and (uses := [use for use in is_used if is_used[use]]):
+        yield Notice(
+            kind="unnamed_positive",
+            message=f"The second class, {classes[1]}, was taken as the class of "
+            f"{' and '.join(uses)}. Set positive to confirm or change that.",
+        )
+
+
+def _comparison(
+    pair: Pair,
+    assessed: Mapping[str, Assessment],
+    status: schema.Status,
+    fix: schema.Fix,
+    advice: schema.Advice,
+) -> schema.Comparison:
+    # A loss of precision that comes from a rarer class is no fault, so only the advice names it.
+    gaps = (gap for each in assessed.values() for gap in each.gaps if gap.measure != "precision")
+    return schema.Comparison(
+        **{key: value for each in assessed.values() for key, value in each.measurements.items()},
+        large_gaps=[gap_in_words(pair, gap) for gap in gaps],
+        axes={name: verdict_of(pair, name, each) for name, each in assessed.items()},
+        ready=is_ready(assessed),
+        status=status,
+        fix=fix,
+        advice=advice,
+    )
+
+
+def _platform(
+    name: str, evidence: Evidence, pair: Pair, assessed: Mapping[str, Assessment]
+) -> schema.Platform:
+    notices, as_given, sampling = evidence.notices, evidence.as_given, pair.platform.sampling
+    platform = schema.Platform(
+        name=name,
+        fingerprint=evidence.fingerprint,
+        performance=performance(pair.platform, pair.classes, pair.z),
+        attribution=[class_attribution(t, pair.is_reference) for t in pair.tokens or ()] or None,
+        intake=evidence.intake,
+        sampling=sampling and schema.Sampling.model_validate(sampling, from_attributes=True),
+        warnings=[as_warning(each, as_given) for each in notices],
+        rows=evidence.rows,
+        as_given=overridden(notices, as_given),
+        doubts=[each.kind for each in blocking(notices, as_given)],
+        round=pair.round or 1,
+    )
+    if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
+        platform.versus, platform.is_new_anchor = (
+            _versus(pair, regression),
+            regression.is_new_anchor,
+        )
+    return platform
+
+
+def _versus(pair: Pair, found: RegressionAssessment) -> schema.Versus:
+    """Return the stored comparison with the baseline, which holds the anchor's if that decides."""
+    verdict, earlier = verdict_of(pair, Regression.name, found), found.earlier
+    fields: dict[str, Any] = {"status": verdict.status, "reason": verdict.reason}
+    if isinstance(earlier, Unpaired):
+        how: dict[str, Any] = {"paired": False, "n": 0, "unpaired_because": earlier.why}
+    else:
+        how = {
+            key: getattr(earlier, key) for key in ("matched_by", "fixed", "broken", "relabelled")
+        }
+        how |= {"paired": True, "n": int(earlier.class_sizes.sum())}
+    versus = schema.Versus(**fields, **found.deltas, **how, anchor_run=earlier.anchor_run)
+    if found.against_baseline is None:
+        return versus
+    return _versus(pair, found.against_baseline).model_copy(update=fields | {"anchor": versus})

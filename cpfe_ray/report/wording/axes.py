@@ -1,0 +1,283 @@
+"""The words for each axis and its result. An axis without words of its own gets `Wording`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cpfe_ray.axes.discrimination import CLASS_RATES
+from cpfe_ray.axes.equity import SEVERE_DI, EquityAssessment
+from cpfe_ray.axes.regression import JUDGED, RegressionAssessment
+from cpfe_ray.baseline.comparison import Paired, Unpaired
+from cpfe_ray.checks.axis import Assessment
+from cpfe_ray.checks.check import Check
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.errors import counted, listed
+from cpfe_ray.report.wording.doubts import measure_name
+from cpfe_ray.report.wording.phrases import p_value
+from cpfe_ray.report.wording.symptoms import earlier_run_name
+from cpfe_ray.result.schema import Comparison
+
+_MODERATE_ECE = 0.20
+_StoredSettings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The words of one axis. These general ones are made from its checks alone."""
+
+    name: str
+    outside = "past its limit"  # in place of "fail", where the axis is no gate
+    inside = "within its limit"
+
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        """Return the sentences that state what the axis measured on a platform, and its limit."""
+        return " ".join(filter(None, (_check_finding(pair, check) for check in found.checks)))
+
+    def source(self, pair: Pair) -> str:
+        """Return where the axis's main limit comes from."""
+        return "the axis's own rule"
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        """Return the conditions on which the axis passes, given a stored report's settings."""
+        return [f"its value is within the limit of {limit:g}"]
+
+    def figure(self, value: Any, comparison: Comparison) -> str:
+        """Return the few characters that stand for a verdict's value in the report's grid."""
+        return f"{value:.3g}" if isinstance(value, float) else ""
+
+
+class _Discrimination(Wording):
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        shown = [c for c in found.checks if c.measure not in CLASS_RATES or not c.inside]
+        return " ".join(filter(None, (_check_finding(pair, check) for check in shown)))
+
+    def source(self, pair: Pair) -> str:
+        own = _source(pair, "delta_auc_pct_max", "illustrative: the study declines to set a limit")
+        return own + _further_limit(pair, "f1_drop_max", "F1 drop")
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        macro = {
+            "delta_auc_pct_max": "macro AUC drops by at most {:g}% of the reference's",
+            "auc_min": "macro AUC is at least {:g}",
+            "adjusted_f1_drop_max": "macro F1 at the reference's label mix drops by at most {:g}",
+            "f1_drop_max": "macro F1 drops by at most {:g}",
+        }
+        rules = [rule.format(settings[k]) for k, rule in macro.items() if settings[k] is not None]
+        for measure in CLASS_RATES:
+            if isinstance(floor := settings[f"{measure}_min"], dict):
+                by_class = listed(f"{value:g} for {name}" for name, value in floor.items())
+                rules.append(f"{measure} is at least {by_class}")
+            elif floor is not None:
+                rules.append(f"every class's {measure} is at least {floor:g}")
+        return rules
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        drop = comparison.further_estimates.get("adjusted_f1_drop")
+        f1 = f", adjusted F1 {0.0 - drop.value:+.2f}" if drop and drop.value is not None else ""
+        return f"AUC {0.0 - value:+.1f}%{f1}"
+
+
+class _Calibration(Wording):
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        ece, band = pair.platform.calibration.ece, ""
+        if ece > _MODERATE_ECE:
+            band = f", past the {_MODERATE_ECE:.2f} that marks moderate miscalibration"
+        return f"ECE is {ece:.3f}{band}; it should be below {found.limit:g}."
+
+    def source(self, pair: Pair) -> str:
+        return _source(pair, "ece_max", "the study's reference bands")
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        return [f"expected calibration error (ECE) is below {limit:g}"]
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"ECE {value:.3f}"
+
+
+class _Significance(Wording):
+    outside, inside = "a real drop", "no clear drop"
+
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        test = found.measurements["significance"]
+        p = "p < 0.0001" if test.p_adjusted < 1e-4 else f"p = {test.p_adjusted:.2g}"
+        return (
+            f"The AUC {'drop' if test.delta > 0 else 'rise'} of {abs(test.delta):.3f} is "
+            f"{'' if test.reject else 'not '}significant (adjusted {p})."
+        )
+
+    def source(self, pair: Pair) -> str:
+        return f"{_source(pair, 'alpha', 'alpha')}, Bonferroni over {pair.n_compared:,} compared"
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        return [f"no AUC drop is significant at {limit:g}"]
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return p_value(value)
+
+
+class _Equity(Wording):
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        assert isinstance(found, EquityAssessment)
+        return " ".join(_equity_findings(pair, found))
+
+    def source(self, pair: Pair) -> str:
+        own = _source(pair, "disparate_impact_min", "the four-fifths rule")
+        return own + _further_limit(pair, "tpr_gap_max", "TPR gap")
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        raw = f"no class's disparate impact (DI) is below {limit:g}"
+        on_rates = {
+            "adjusted": f"at the reference's label mix, no class is predicted less than {limit:g} "
+            f"times, or over 1 / {limit:g} times, as often as both the reference's rate and its "
+            "true share",
+            "raw": raw,
+            "both": f"{raw}, raw or adjusted for label mix",
+        }
+        gap = settings["tpr_gap_max"]
+        on_recall = [] if gap is None else [f"no class's recall differs by more than {gap:g}"]
+        return [on_rates[settings["equity_on"]], *on_recall]
+
+    def figure(self, value: object, comparison: Comparison) -> str:
+        figures = []
+        for word, key in (("DI", "disparate_impact"), ("adjusted", "disparate_impact_adjusted")):
+            values = [getattr(each, key).value for each in comparison.equity]
+            if defined := [value for value in values if value is not None]:
+                figures.append(f"{word} {min(defined):.2f}")
+        return ", ".join(figures)
+
+
+class _Attribution(Wording):
+    outside, inside = "other words matter", "similar words"
+
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        overlap, by_chance = found.checks[0].figures or (0, 0)
+        finding = (
+            f"The top tokens overlap by {overlap:.2f} (mean Jaccard), which should be at least "
+            f"{found.limit:g}; with no platform effect the baseline is {by_chance:.2f}."
+        )
+        if any(side.sampling for side in pair.sides):
+            finding += " It takes the labelled texts as they are, without weights or groups."
+        return finding
+
+    def source(self, pair: Pair) -> str:
+        return _source(pair, "jaccard_min", "the study's reference band")
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        return [f"the top tokens' mean Jaccard overlap is at least {limit:g}"]
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"Jaccard {value:.2f}"
+
+
+class _Regression(Wording):
+    outside, inside = "worse", "no worse"
+
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        assert isinstance(found, RegressionAssessment)
+        names = {"macro_auc": "macro AUC", "macro_f1": "macro F1"}
+        changes = {n: d for n in JUDGED if (d := found.deltas[n].delta) is not None}
+        moved = " and ".join(f"{names[name]} by {change:+.3f}" for name, change in changes.items())
+        no_auc = " One true class gives no AUC." if len(changes) < 2 else ""
+        return (
+            f"It differs from {earlier_run_name(pair, found.earlier)} in "
+            f"{moved or 'its true classes'}; the limit is a drop of {found.limit:g}. "
+            f"{_how_compared(found.earlier)}{no_auc}"
+        )
+
+    def source(self, pair: Pair) -> str:
+        return _source(pair, "regression_margin", "illustrative")
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        return [f"macro AUC and macro F1 drop by at most {limit:g} from the baseline's"]
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"at worst {0.0 - value:+.3f}"
+
+
+_WORDINGS = {
+    "discrimination": _Discrimination,
+    "calibration": _Calibration,
+    "significance": _Significance,
+    "equity": _Equity,
+    "attribution": _Attribution,
+    "regression": _Regression,
+}
+
+
+def wording_of(axis: str) -> Wording:
+    """Return the words for the axis of that name, even one that only a stored report knows."""
+    return _WORDINGS.get(axis, Wording)(axis)
+
+
+def _source(pair: Pair, setting: str, default_source: str) -> str:
+    return default_source if pair.settings.is_default(setting) else f"set by the user ({setting})"
+
+
+def _further_limit(pair: Pair, setting: str, measure: str) -> str:
+    limit = getattr(pair.settings, setting)
+    return "" if limit is None else f"; {measure} of at most {limit:g} set by the user ({setting})"
+
+
+def _check_finding(pair: Pair, check: Check) -> str:
+    """Return a sentence with a check's value and limit, or nothing if it has no value."""
+    if check.interval is None:
+        return ""
+    value, name = check.interval.value, measure_name(pair, check.measure, check.class_index)
+    stated = f"{name[0].upper()}{name[1:]} is {value:.3f}"
+    if check.measure == "auc_change":
+        finding = (
+            f"Macro AUC is {abs(value):.1f}% {'above' if value > 0 else 'below'} the reference's; "
+            f"the limit is a drop of {-check.lower + 0:g}%."
+        )
+        if pair.auc_caveat and not check.is_on_common_classes:
+            finding += f" It is {pair.auc_caveat}."
+    elif check.measure == "auc":
+        finding = f"Macro AUC is {value:.3f}; it should be at least {check.lower:g}."
+    elif check.measure in CLASS_RATES:
+        finding = f"{stated}, below the user's limit of {check.lower:g}."
+    else:
+        finding = f"{stated}; the limit is {min(check.lower, check.upper, key=abs):g}."
+    if check.is_on_common_classes:
+        return f"On the classes with enough examples ({pair.names(pair.common_classes)}): {finding}"
+    return finding
+
+
+def _equity_findings(pair: Pair, found: EquityAssessment) -> Iterator[str]:
+    stored, limit = found.measurements["equity"], found.limit
+    raw, adjusted = (
+        {
+            i: value
+            for i, each in enumerate(stored)
+            if (value := getattr(each, key).value) is not None
+        }
+        for key in ("disparate_impact", "disparate_impact_adjusted")
+    )
+    lowest = [
+        f"{min(values.values()):.2f} {kind} ({pair.classes[min(values, key=values.__getitem__)]})"
+        for kind, values in (("raw", raw), ("adjusted for label mix", adjusted))
+        if values
+    ]
+    yield f"The lowest disparate impact is {' and '.join(lowest)}; the limit is {limit:g}."
+    if severe := [index for index, value in raw.items() if value < min(SEVERE_DI, limit)]:
+        yield f"Raw, it is below {SEVERE_DI:g} (severe) for {pair.names(severe)}."
+    for hides, effect in ((False, "causes the gap"), (True, "hides a gap")):
+        if classes := [index for index, each in found.mix_hides_gap.items() if each == hides]:
+            yield f"Label mix {effect} for {pair.names(classes)}."
+    is_low = any(value < limit for value in adjusted.values())
+    if is_low and pair.settings.equity_on == "adjusted" and all(c.inside for c in found.checks):
+        yield "Those rates are near the classes' true shares, which is no fault."
+    if (gap := pair.settings.tpr_gap_max) is not None:
+        over = [c.class_index or 0 for c in found.checks if c.measure == "tpr_gap" and not c.inside]
+        yield f"Over the user's TPR gap limit of {gap:g}: {pair.names(over) or 'none'}."
+
+
+def _how_compared(earlier: Paired | Unpaired) -> str:
+    if isinstance(earlier, Unpaired):
+        return (
+            f"The comparison is unpaired, as {earlier.why}; macro F1 is at the earlier label mix."
+        )
+    key = "text" if earlier.matched_by == "text_hash" else earlier.matched_by
+    rows = f"{counted(int(earlier.class_sizes.sum()), 'row')} matched by {key}"
+    if earlier.is_identical:
+        return f"It gives the same scores on all {rows}."
+    return f"Of {rows}, {earlier.broken:,} broke and {earlier.fixed:,} were fixed."

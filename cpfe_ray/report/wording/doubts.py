@@ -1,0 +1,110 @@
+"""Why a check is unsettled, and what would settle it where more of the same rows would not."""
+
+import math
+from collections.abc import Callable
+
+from cpfe_ray.checks import doubts
+from cpfe_ray.checks.doubts import Doubt
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.errors import counted
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS
+
+_PLAIN_NUMBER = "{:.3f}".format
+_SIGNED_NUMBER = "{:+.3f}".format
+_SIDES = {"platform": "here", "reference": "on the reference", "baseline": "in the baseline"}
+
+
+def _ratio(log: float) -> str:
+    return f"{math.exp(log):.2f}"
+
+
+# Each measure's name, where {} stands for its class, and the format of its values.
+_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "auc_change": ("the AUC change", "{:+.1f}%".format),
+    "auc": ("the AUC", _PLAIN_NUMBER),
+    "f1_drop": ("the macro F1 drop", _PLAIN_NUMBER),
+    "adjusted_f1_drop": ("the adjusted F1 drop", _PLAIN_NUMBER),
+    "recall": ("the recall of {}", _PLAIN_NUMBER),
+    "precision": ("the precision of {}", _PLAIN_NUMBER),
+    "ece": ("the ECE", _PLAIN_NUMBER),
+    "raw_rate": ("the rate of {} over the reference's", _ratio),
+    "adjusted_rate": ("the adjusted rate of {} over the reference's", _ratio),
+    "rate_over_truth": ("the adjusted rate of {} over its true share", _ratio),
+    "tpr_gap": ("the TPR gap of {}", _PLAIN_NUMBER),
+    "auc_since": ("the change in macro AUC", _SIGNED_NUMBER),
+    "f1_since": ("the change in macro F1", _SIGNED_NUMBER),
+}
+
+
+def measure_name(pair: Pair, measure: str, class_index: int | None) -> str:
+    """Return a measure as a noun phrase, such as "the recall of toxic"."""
+    name = _MEASURES[measure][0] if measure in _MEASURES else f"the {measure.replace('_', ' ')}"
+    return name if class_index is None else name.format(pair.classes[class_index])
+
+
+def cause(pair: Pair, doubt: Doubt) -> str:
+    """Return a doubt as a clause that can follow "Inconclusive:"."""
+    match doubt:
+        case doubts.WideInterval(measure, index, interval, is_joint):
+            _, shown = _MEASURES.get(measure, ("", _PLAIN_NUMBER))
+            ends = f"from {shown(interval.low)} to {shown(interval.high)}"
+            kind = " (a joint interval)" if is_joint else ""
+            return f"{measure_name(pair, measure, index)} could be anywhere {ends}{kind}"
+        case doubts.Undefined(measure, index, reason):
+            return f"{measure_name(pair, measure, index)} is undefined, as {reason}"
+        case doubts.FewExamples(side, index, count, counts_groups):
+            found = counted(count, "example")
+            if counts_groups:
+                found = f"examples in {counted(count, 'group')}"
+            needed = f"where {MIN_CLASS_EXAMPLES} are needed"
+            return f"class {pair.classes[index]} has {found} {_SIDES[side]}, {needed}"
+        case doubts.FewGroups(side, count):
+            return f"there are {count:,} of the {MIN_GROUPS} groups needed {_SIDES[side]}"
+        case doubts.FewRows(rarest):
+            rows = counted(pair.platform.n, "row")
+            return f"a class has {counted(rarest, 'example')} among only {rows}"
+        case doubts.CalibrationNoise(ceiling):
+            rows = f"{pair.platform.n:,} rows"
+            return f"a perfectly calibrated model could show up to {ceiling:.3f} on {rows}"
+        case doubts.RatesDisagree(index):
+            return f"the raw and adjusted DI of {pair.classes[index]} disagree"
+        case doubts.FewTexts():
+            return f"attribution.max_texts is below {MIN_CLASS_EXAMPLES}"
+        case doubts.NoOverlap(classes):
+            return f"there is no overlap to measure for {pair.names(classes)}"
+        case doubts.OverlapByChance(p_value):
+            return (
+                "so low an overlap is not distinguishable from that baseline "
+                f"(p = {p_value:.2g}), which more texts would raise"
+            )
+        case doubts.InputInDoubt(notice):
+            is_reference = notice.platform == pair.reference_name
+            return f"on {notice.platform}, {notice.cause}" if is_reference else notice.cause
+        case doubts.WithoutPairing(inner):
+            return cause(pair, inner)
+    raise NotImplementedError(doubt)
+
+
+def remedy(pair: Pair, doubt: Doubt) -> str:
+    """Return what to do about a doubt that more of the same rows would not lift."""
+    match doubt:
+        case doubts.WideInterval():
+            return (
+                "Add unlabelled rows, here or on the reference: labels alone would not settle it."
+            )
+        case doubts.Undefined(class_index=int(index)):
+            return f"Retrain: the model never answers {pair.classes[index]} here."
+        case doubts.Undefined(measure="comparison"):
+            return "Give it the name that it has in the baseline, or audit that model on it too."
+        case doubts.FewExamples(side, index):
+            texts = f"{MIN_CLASS_EXAMPLES} texts of class {pair.classes[index]}"
+            return f"Label at least {texts} {_SIDES[side]}: it has none."
+        case doubts.RatesDisagree():
+            return "Set equity_on=adjusted, which allows for the mix of classes."
+        case doubts.FewTexts() | doubts.NoOverlap() | doubts.OverlapByChance():
+            return "Label more texts, or raise attribution.max_texts, to compare words."
+        case doubts.InputInDoubt(notice):
+            return notice.remedies
+        case doubts.WithoutPairing(_, how_to_pair):
+            return how_to_pair
+    raise NotImplementedError(doubt)

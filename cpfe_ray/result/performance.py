@@ -1,0 +1,91 @@
+"""What is measured of one platform by itself, in the form that a report stores."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from cpfe_ray.errors import listed
+from cpfe_ray.result import schema
+from cpfe_ray.result.schema import Estimate, ReliabilityBin
+from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.rates import F1, PRECISION, RECALL, Rate
+from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.tokens import ClassTokens, permutation_p
+
+NO_EXAMPLES, NEVER_PREDICTED = "the class has no examples", "the class is never predicted"
+_ONE_CLASS = "all rows have one true class, so there is nothing to rank"
+
+
+def estimate(interval: Interval | str, n: int) -> Estimate:
+    """Return an interval in its stored form. A string is the reason why there is no value."""
+    if isinstance(interval, str):
+        return Estimate(n=n, reason=interval)
+    return Estimate(value=interval.value, low=interval.low, high=interval.high, n=n)
+
+
+def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Performance:
+    """Return a platform's own measurements, with intervals at the critical value `z`."""
+    rates, ranked, n = summary.rates, summary.aucs.classes, summary.n
+
+    def by_class(rate: Rate, rows: np.ndarray, why_undefined: str) -> list[Estimate]:
+        found = zip(rates.by_class(rate), rows.tolist(), strict=True)
+        return [estimate(each.interval(z) if each else why_undefined, n) for each, n in found]
+
+    macro_auc = estimate(summary.macro_auc().interval(z) if len(ranked) else _ONE_CLASS, n)
+    if 0 < len(ranked) < len(classes):
+        covered = listed(classes[index] for index in ranked)
+        macro_auc.reason = f"covers only the classes with examples: {covered}"
+    accuracy = rates.accuracy.interval(z)
+    return schema.Performance(
+        n=n,
+        accuracy=accuracy.value,
+        accuracy_low=accuracy.low,
+        accuracy_high=accuracy.high,
+        macro_auc=macro_auc,
+        macro_auc_se=summary.aucs.error(ranked) if len(ranked) and summary.groups != 1 else None,
+        macro_f1=estimate(rates.macro_f1().interval(z), n),
+        ece=estimate(summary.calibration.interval(z), n),
+        class_auc=_class_aucs(summary, z),
+        class_f1=by_class(F1, summary.class_sizes, "the class is neither present nor predicted"),
+        class_recall=by_class(RECALL, summary.class_sizes, NO_EXAMPLES),
+        class_precision=by_class(PRECISION, summary.predicted_sizes, NEVER_PREDICTED),
+        confusion=rates.confusion.tolist(),
+        reliability=_reliability(summary.calibration),
+        recalibration=schema.Recalibration.model_validate(
+            summary.recalibration, from_attributes=True
+        ),
+        slices=[schema.Slice(**asdict(each)) for each in summary.slices],
+    )
+
+
+def class_attribution(tokens: ClassTokens, is_reference: bool) -> schema.ClassAttribution:
+    """Return a class's top tokens, and their overlap with the reference's, in the stored form."""
+    result = schema.ClassAttribution(n_texts=tokens.n_texts, top_tokens=tokens.top_tokens)
+    if tokens.jaccard is not None and tokens.resplit_jaccards is not None:
+        result.jaccard = tokens.jaccard
+        result.baseline = float(tokens.resplit_jaccards.mean())
+        result.p_value = permutation_p(tokens.jaccard, tokens.resplit_jaccards)
+    elif not is_reference:
+        result.reason = "one side has no scored tokens for this class"
+    return result
+
+
+def _class_aucs(summary: Summary, z: float) -> list[Estimate]:
+    n = summary.n
+    return [
+        estimate(summary.macro_auc(np.array([index])).interval(z), size)
+        if 0 < size < n
+        else estimate(_ONE_CLASS if size else NO_EXAMPLES, size)
+        for index, size in enumerate(summary.class_sizes.tolist())
+    ]
+
+
+def _reliability(bins: Bins) -> list[ReliabilityBin]:
+    sums = zip(bins.rows.tolist(), bins.confidence.tolist(), bins.correct.tolist(), strict=True)
+    return [
+        ReliabilityBin(n=round(rows), confidence=confidence / rows, accuracy=correct / rows)
+        for rows, confidence, correct in sums
+        if rows
+    ]

@@ -1,0 +1,49 @@
+"""Gathers one platform's staged rows and their scores into arrays, on a worker."""
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.data import rows
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.validate import cells
+from cpfe_ray.data.validate.slices import slice_grouping
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.scored_rows import ScoredRows
+from cpfe_ray.stats.slices import Grouping
+from cpfe_ray.verdicts.evidence import PlatformArrays
+
+
+def load_platform(
+    platform: PlatformRows, outputs: Outputs | None, n_classes: int, with_keys: bool
+) -> PlatformArrays:
+    """Read a platform's evaluated rows into memory. Its other rows stay in their shards.
+
+    `with_keys` also reads the ids and hashes of texts that match rows with an earlier run's.
+    """
+    size, form, scored = platform.tally.rows, platform.form, ScoredRows.of(platform, outputs)
+    has_key = {"id": platform.has_ids, "text_hash": form.has_texts}
+    keys = [key for key in has_key if with_keys and has_key[key]]
+    scores, tables = np.empty((size, 1 if form.has_one_score else n_classes)), []
+    slices = {
+        name: Grouping(sorted(platform.tally.slice_values[name]), np.empty(size, np.int16))
+        for name in form.slices
+    }
+    end = 0
+    for table, shard_scores in scored.evaluated([*keys, *map(rows.slice_column, form.slices)]):
+        part, end = slice(end, end + len(table)), end + len(table)
+        scores[part] = shard_scores
+        tables.append(table.select(["label", *scored.design, *keys]))
+        for name, grouping in slices.items():
+            values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
+            grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
+    whole = pa.concat_tables(tables)
+    return PlatformArrays(
+        scored.predictions(whole, scores),
+        platform.tally.fingerprint,
+        {name: slice_grouping(*each) for name, each in slices.items()},
+        {key: whole[key] for key in keys},
+        scored.others if platform.uses_unlabelled else None,
+        platform.notices,
+        platform.as_given,
+        platform.drawn.round if platform.drawn else None,
+    )

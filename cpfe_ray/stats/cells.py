@@ -1,0 +1,154 @@
+"""The error of any statistic of a confusion matrix, from a summary that holds no rows.
+
+All the rows in one cell of the matrix have the same influence value. So the covariance of the
+cells' weights gives every such statistic its variance, under any design. Only cells that have rows
+are kept, which makes one statistic for each class cost no more than rows times classes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from cpfe_ray.stats.design import Design, variance_shares
+from cpfe_ray.stats.intervals import Statistic
+from cpfe_ray.stats.predictions import BLOCK_CELLS, Outcomes
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The occupied cells of a sample's confusion matrix, with the covariance of their weights."""
+
+    true: np.ndarray  # -1 for labelled rows that count in a stratum but are not evaluated
+    predicted: np.ndarray
+    weights: np.ndarray
+    squares: np.ndarray  # the sum of the squares of the units' weights in each cell
+    # One of these two, whichever is smaller. Their columns are the cells, then any strata's counts.
+    unit_weights: sparse.csr_array | None
+    products: sparse.csr_array | None  # of `unit_weights` with itself
+    count_products: sparse.csr_array | None  # of the strata's counts alone, if there are strata
+    bessel_factors: np.ndarray  # by predicted class
+    next_row_weights: np.ndarray  # by predicted class
+    unlabelled_weight: float
+    freedom: float
+
+    @classmethod
+    def of(cls, rows: Outcomes, design: Design) -> "Cells":
+        k, labels = rows.n_classes, rows.labels.astype(np.int32)
+        predicted = rows.predicted if design.stratum is None else design.stratum
+        codes = np.pad(labels + 1, (0, len(predicted) - len(labels))) * k + predicted
+        weights = np.bincount(codes, design.weights)
+        occupied = np.flatnonzero(weights)
+        if design.unit is None:
+            squares = np.bincount(codes, design.weights**2)[occupied]
+            unit_weights, products = None, sparse.diags_array(squares, format="csr")
+        else:
+            by_unit = design.weights_by_unit(codes, len(weights))[:, occupied]
+            squares = by_unit.power(2).sum(axis=0)
+            if design.counts is not None:
+                by_unit = sparse.hstack([by_unit, design.counts], "csr")
+            unit_weights, products = _smaller_form(by_unit)
+        return cls(
+            occupied // k - 1,
+            occupied % k,
+            weights[occupied],
+            squares,
+            unit_weights,
+            products,
+            None if design.counts is None else (design.counts.T @ design.counts).tocsr(),
+            np.broadcast_to(design.bessel_factors, k),
+            design.next_row_weights(rows.predicted, k),
+            design.unlabelled_weight,
+            design.freedom,
+        )
+
+    def statistic(self, value: float, influence: np.ndarray) -> Statistic:
+        """Return a value with its error, given a row's influence by true and predicted class."""
+        in_cells = influence[self.true, self.predicted, None]
+        lowest, highest = influence.min(axis=0)[:, None], influence.max(axis=0)[:, None]
+        return self._statistics(np.array([value]), in_cells, lowest, highest)[0]
+
+    def class_statistics(
+        self, values: np.ndarray, if_predicted: np.ndarray, otherwise: np.ndarray
+    ) -> list[Statistic]:
+        """Return one value for each class, each with its error.
+
+        On class c's value, a row of true class t has the influence `if_predicted[t, c]` if it is
+        predicted as c, and `otherwise[t, c]` if it is not.
+        """
+        classes, found = np.arange(len(values)), []
+        step = max(1, BLOCK_CELLS // max(len(self.true), len(values)))
+        for block in np.split(classes, classes[step::step]):
+            own, rest = if_predicted[:, block], np.ascontiguousarray(otherwise[:, block])
+            in_cells = rest.take(self.true, axis=0)
+            at = np.flatnonzero((self.predicted >= block[0]) & (self.predicted <= block[-1]))
+            columns = self.predicted[at] - block[0]
+            in_cells[at, columns] = own[self.true[at], columns]
+            is_own = classes[:, None] == block
+            lowest = np.where(is_own, own.min(axis=0), rest.min(axis=0))
+            highest = np.where(is_own, own.max(axis=0), rest.max(axis=0))
+            found += self._statistics(values[block], in_cells, lowest, highest)
+        return found
+
+    def _statistics(
+        self, values: np.ndarray, influence: np.ndarray, lowest: np.ndarray, highest: np.ndarray
+    ) -> list[Statistic]:
+        """Return some values with their errors. Every array has a column for each value.
+
+        `influence` has a row for each occupied cell. `lowest` and `highest` have one for each
+        predicted class, and bound the influence of any row that is predicted so, seen or not.
+        """
+        is_evaluated = self.true >= 0
+        centre = np.einsum("c,cs->s", self.weights * is_evaluated, influence)
+        residuals = influence - centre
+        residuals[~is_evaluated] = 0
+        means = np.zeros_like(lowest)
+        if self.count_products is not None:
+            stratum_weights = np.bincount(self.predicted, self.weights, len(means))
+            means = self._sum_by_stratum(self.weights, residuals)
+            means /= np.maximum(stratum_weights, 1e-300)[:, None]
+            residuals -= means[self.predicted]
+        # How far one more row, labelled or not, could move each value.
+        down, up = (
+            (e - centre - means) * self.next_row_weights[:, None] for e in (lowest, highest)
+        )
+        steps = np.vstack([down, up, means * self.unlabelled_weight])
+        terms = residuals * self.bessel_factors[self.predicted, None]
+        strata: list[tuple[float, ...]] = [()] * len(values)
+        if self.count_products is not None:
+            terms = np.vstack([terms, means])
+            by_stratum = self._sum_by_stratum(self.squares, residuals**2)
+            by_stratum += np.maximum(down**2, up**2)
+            from_counts = np.einsum("hs,hs->s", means, self.count_products @ means)
+            strata = list(map(variance_shares, by_stratum.T, from_counts))
+        columns = values.clip(0, 1), self._variances(terms), -steps.min(axis=0), steps.max(axis=0)
+        return [
+            Statistic(value, variance, self.freedom, step_down, step_up, shares)
+            for (value, variance, step_down, step_up), shares in zip(
+                np.column_stack(columns).tolist(), strata, strict=True
+            )
+        ]
+
+    def _variances(self, terms: np.ndarray) -> np.ndarray:
+        if self.unit_weights is None:
+            return np.einsum("cs,cs->s", terms, self.products @ terms)
+        unit_errors = self.unit_weights @ terms
+        return np.einsum("us,us->s", unit_errors, unit_errors)
+
+    def _sum_by_stratum(self, weights: np.ndarray, by_cell: np.ndarray) -> np.ndarray:
+        shape = len(self.next_row_weights), len(weights)
+        return sparse.csc_array((weights, self.predicted, np.arange(shape[1] + 1)), shape) @ by_cell
+
+
+def _smaller_form(
+    by_unit: sparse.csr_array,
+) -> tuple[sparse.csr_array | None, sparse.csr_array | None]:
+    """Return the matrix and None, or else None and its product with itself if that is small.
+
+    With few classes the product is tiny, whatever the number of units. With many classes and large
+    groups it would be far larger than the rows.
+    """
+    pairs = int((np.diff(by_unit.indptr).astype(np.int64) ** 2).sum())
+    if min(pairs, by_unit.shape[1] ** 2) > 2 * by_unit.nnz:
+        return by_unit, None
+    return None, (by_unit.T @ by_unit).tocsr()

@@ -1,0 +1,121 @@
+"""Evaluates one platform's rows. The job's workers and `CPFEProtocol` call the same function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from cpfe_ray.axes.regression import Regression
+from cpfe_ray.baseline.comparison import Absent, EarlierRuns, Paired, Unpaired
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.config import Settings
+from cpfe_ray.notice import Notice, blocking
+from cpfe_ray.result import schema
+from cpfe_ray.stats.census import OtherRows
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.ranking import Ranking
+from cpfe_ray.stats.sample import Sample
+from cpfe_ray.stats.slices import Grouping
+from cpfe_ray.stats.summary import Summary, summarise
+from cpfe_ray.stats.tokens import ClassTokens
+from cpfe_ray.verdicts.gates import axes_of_run
+from cpfe_ray.verdicts.input_notices import notices_about
+
+
+@dataclass(frozen=True)
+class PlatformArrays:
+    """One platform in memory, whether it was read from files or given as arrays."""
+
+    rows: Predictions  # the evaluated ones, in the input's order
+    fingerprint: str
+    slices: Mapping[str, Grouping] = field(default_factory=dict)
+    # The columns that can match these rows with an earlier run's: "id" and "text_hash".
+    keys: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)
+    others: OtherRows | None = None
+    notices: Sequence[Notice] = ()
+    as_given: Sequence[str] = ()
+    round: int | None = None  # of labelling; None outside the loop
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known of a platform once its rows are summarised, before any verdict."""
+
+    summary: Summary
+    fingerprint: str
+    notices: Sequence[Notice] = ()
+    as_given: Sequence[str] = ()
+    round: int | None = None
+    versus: Paired | Unpaired | Absent | None = None
+    anchor: Paired | Unpaired | None = None  # the same object as `versus` if that is the anchor
+    tokens: Sequence[ClassTokens] | None = None
+    intake: schema.Intake | None = None
+    rows: schema.KeptRows = field(default_factory=schema.KeptRows)
+
+
+def evaluate_platform(
+    load: Callable[[], PlatformArrays],
+    settings: Settings,
+    is_reference: bool,
+    earlier: EarlierRuns | None = None,
+) -> tuple[Evidence, Ranking | None]:
+    """Summarise one platform, and compare its rows with those of any earlier runs.
+
+    For a plain sample, the summary still lacks its bootstrap, which needs the returned ranking.
+    The rows come from `load`, so that they can be freed once they have been sorted.
+    """
+    platform = load()
+    versus = anchor = None
+    notices = list(platform.notices)
+    if earlier:
+        versus, anchor = earlier.compare(
+            platform.rows, platform.keys, platform.others, settings.n_bins
+        )
+        notices += earlier.notices_of(versus)
+    platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
+    sample = Sample.of(platform.rows, platform.others)
+    summary, ranking = summarise(sample, settings, platform.slices, may_refit=not is_reference)
+    facts = platform.fingerprint, notices, platform.as_given, platform.round
+    return Evidence(summary, *facts, versus, anchor), ranking
+
+
+def with_input_notices(
+    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str]
+) -> dict[str, Evidence]:
+    """Add to each platform's notices those that its statistics give."""
+    found = {}
+    for name, each in platforms.items():
+        new = notices_about(each.summary, platforms[reference].summary, classes, each.intake)
+        found[name] = replace(each, notices=[n.about(name) for n in (*new, *each.notices)])
+    return found
+
+
+def pairs_of(
+    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str], settings: Settings
+) -> dict[str, Pair]:
+    """Pair every platform with the reference, which comes first and is paired with itself."""
+    base, n_compared = platforms[reference], len(platforms) - 1
+    n_checks = sum(
+        axis.n_checks(classes, settings) * (n_compared + axis.judges_reference)
+        for axis in axes_of_run(settings)
+    )
+    anchors = sum(p.anchor is not None and p.anchor is not p.versus for p in platforms.values())
+    n_checks += anchors * Regression().n_checks(classes, settings)
+    found = {}
+    for name, each in {reference: base, **platforms}.items():
+        sides = {name: each, reference: base}.values()
+        found[name] = Pair(
+            each.summary,
+            base.summary,
+            classes,
+            settings,
+            n_compared,
+            n_checks,
+            each.tokens,
+            reference,
+            each.versus,
+            each.anchor,
+            max((side.round for side in sides if side.round), default=None),
+            [doubt for side in sides for doubt in blocking(side.notices, side.as_given)],
+        )
+    return found
