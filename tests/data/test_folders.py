@@ -11,6 +11,7 @@ import pyarrow.dataset
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from cpfe_ray.notice import NoPass
 from tests.data.support import refusal, rows_of, staged, warned
 from tests.support import score_frame, simulate, stored
 
@@ -43,18 +44,24 @@ def test_a_parquet_file_named_after_its_inner_codec_beside_an_empty_part(saved):
     assert "part-0.csv" in warned(staged(folder)[0])["ignored_files"]
 
 
-def test_an_archive_is_refused_alone_and_left_out_of_a_folder_as_a_packed_copy_is(saved, tmp_path):
+def test_an_archive_is_refused_alone_and_left_out_of_a_folder(saved):
     folder = saved("text,label\none,0\n", "p/a.csv").parent
     with zipfile.ZipFile(folder / "c.csv.zip", "w") as archive:
         archive.write(folder / "a.csv")
+    assert "Unpack it" in refusal(folder / "c.csv.zip")
+    assert rows_of(folder) == [(0, "one")]
+    assert "c.csv.zip" in warned(staged(folder)[0])["ignored_files"]
+
+
+def test_files_that_differ_only_in_their_ending_are_all_read_but_cannot_pass(saved):
+    folder = saved("text,label\none,0\n", "p/a.csv").parent
     for name in ("a.csv.bz2", "b.csv.bz2"):
         (folder / name).write_bytes(bz2.compress(f"text,label\n{name},1\n".encode()))
     FRAME.to_feather(folder / "a.feather")
-    assert "Unpack it" in refusal(folder / "c.csv.zip")
-    assert rows_of(folder) == [(0, "one"), (1, "b.csv.bz2")]
-    archives, copies = (notice.message for notice in staged(folder)[0].notices)
-    assert "c.csv.zip" in archives
-    assert "a.csv.bz2, a.feather" in copies
+    assert rows_of(folder) == [(0, "one"), (1, "a.csv.bz2"), *ROWS, (1, "b.csv.bz2")]
+    (doubt,) = staged(folder)[0].notices
+    assert (type(doubt), doubt.kind) == (NoPass, "copied_files")
+    assert ": a.csv, a.csv.bz2, a.feather. " in doubt.message
 
 
 def test_a_saved_datasets_bookkeeping_is_no_data(saved):

@@ -20,7 +20,6 @@ class Ending(NamedTuple):
     format: str | None
     codec: str | None
     is_archive: bool
-    gives_way: bool  # to a namesake in another form, as version 0.1 passed over such a file
 
     @classmethod
     def of(cls, name: str) -> "Ending":
@@ -28,5 +27,4 @@ class Ending(NamedTuple):
         if codec := _CODECS.get(path.suffix.lower()):
             path = PurePosixPath(path.stem)
         suffix = path.suffix.lower()
-        is_new = _FORMATS.get(suffix) == "arrow" or bool(codec and name[-3:].lower() != ".gz")
-        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES, is_new)
+        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES)

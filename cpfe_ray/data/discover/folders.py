@@ -26,18 +26,10 @@ def choose_files(
     endings = {p: Ending.of(PurePosixPath(p).name) for p in sizes if not _HIDDEN.search(p)}
     if any(ending.format == "arrow" for ending in endings.values()):
         endings = {path: each for path, each in endings.items() if not _BOOKKEEPING.search(path)}
-    alike: dict[tuple[PurePosixPath, str], list[str]] = {}
-    for path, ending in endings.items():
-        if ending.format:
-            alike.setdefault((PurePosixPath(path).parent, ending.stem), []).append(path)
-    kept = [[p for p in group if not endings[p].gives_way] or group for group in alike.values()]
-    copies = {path for group in alike.values() for path in group}.difference(*kept)
     archives = [path for path, ending in endings.items() if ending.is_archive]
-    unknown = (
-        [] if reads_all else [p for p, e in endings.items() if not e.format and not e.is_archive]
-    )
-    unread = {*copies, *archives, *unknown}
-    known = [path for path in endings if path not in unread]
+    others = [path for path, ending in endings.items() if not ending.is_archive]
+    known = [path for path in others if reads_all or endings[path].format]
+    unknown = [path for path in others if not reads_all and not endings[path].format]
     chosen = [path for path in known if sizes[path]] or known  # Spark writes empty parts
     if not chosen:
         advice = f"Unpack {listed(archives, 3)}" if archives else "Set read.format"
@@ -45,11 +37,10 @@ def choose_files(
     notices = [
         *_unread(unknown, "of no known format", "Set read.format to read every file."),
         *_unread(archives, "packed as an archive", "Unpack what should be read."),
-        *_unread(sorted(copies), "with a namesake in another form", "Rename any that is no copy."),
         *_unread(
             sorted(set(known) - set(chosen)), "of no bytes", "Check that no rows are missing."
         ),
-        *_namesakes([path for group in kept if len(group) > 1 for path in group]),
+        *_namesakes(endings),
         *_splits(folder, chosen),
     ]
     return chosen, notices
@@ -74,8 +65,12 @@ def _unread(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
         )
 
 
-def _namesakes(paths: Sequence[str]) -> Iterator[Notice]:
-    if paths:
+def _namesakes(endings: Mapping[str, Ending]) -> Iterator[Notice]:
+    by_stem: dict[tuple[str, str], list[str]] = {}
+    for path, ending in endings.items():
+        if ending.format:
+            by_stem.setdefault((posixpath.dirname(path), ending.stem), []).append(path)
+    if paths := [path for group in by_stem.values() if len(group) > 1 for path in group]:
         yield NoPass(
             kind="copied_files",
             message=f"Files in the folder differ only in their ending: {listed(paths, 6)}. If "
