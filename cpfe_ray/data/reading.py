@@ -1,11 +1,12 @@
 """Reads one table, once and in bounded memory, into shards of the row table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import MAX_PLATFORMS, FileOptions
@@ -17,9 +18,8 @@ from cpfe_ray.data.formats.files import open_table
 from cpfe_ray.data.formats.table import Coding, Table, column_key
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard, ShardWriter
-from cpfe_ray.data.splitting import by_platform
 from cpfe_ray.data.tally import Tally
-from cpfe_ray.data.validate import scores
+from cpfe_ray.data.validate import cells, scores
 from cpfe_ray.data.validate.checking import Cells, checked_rows
 from cpfe_ray.data.validate.columns import Form, find_layout
 from cpfe_ray.data.validate.labels import LabelMatcher, check_classes, numbered_classes, spelling
@@ -29,6 +29,9 @@ from cpfe_ray.storage.location import Location
 
 KEEP_WHOLE = "or set columns.platform=false to read the file as one platform"
 NO_ROWS = "it has a header but no rows."
+# Checking a few rows costs as much as checking many, so batches are buffered before they are split.
+_BUFFERED_ROWS_PER_PLATFORM = 1024
+_MAX_BUFFERED_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
-        for value, batch in by_platform(_batches(source, piece, rules)):
+        for value, batch in _split_by_platform(_batches(source, piece, rules)):
             key = spelling(value)
             if key not in parts:
                 if len(parts) == MAX_PLATFORMS:
@@ -192,3 +195,59 @@ def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
     except InputError as error:
         return Failure.of(source.name, piece.place, error)
     return classes
+
+
+def _split_by_platform(batches: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
+    """Each value's rows keep their order, and values first come as they do in the table."""
+    waiting: list[Cells] = []
+    seen: set[str] = set()
+    rows = size = 0
+    for batch in batches:
+        if batch.layout.platform is None:
+            yield "", batch
+            continue
+        seen.update(batch.read(batch.layout.platform, cells.distinct)[0])
+        if waiting and _types(batch) != _types(waiting[0]):
+            yield from _split(waiting)
+            waiting, rows, size = [], 0, 0
+        waiting.append(batch)
+        rows += len(batch.numbers)
+        size += sum(column.nbytes for column in batch.columns.values())
+        if (
+            rows >= _BUFFERED_ROWS_PER_PLATFORM * len(seen)
+            or size > _MAX_BUFFERED_BYTES
+            or len(seen) > MAX_PLATFORMS
+        ):
+            yield from _split(waiting)
+            waiting, rows, size = [], 0, 0
+    if waiting:
+        yield from _split(waiting)
+
+
+def _split(batches: Sequence[Cells]) -> Iterator[tuple[str, Cells]]:
+    whole = _joined(batches)
+    assert whole.layout.platform is not None
+    values, codes = whole.read(whole.layout.platform, cells.distinct)
+    chosen = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    for value, rows in zip(values, chosen, strict=True):
+        yield value.strip(), whole.take(rows)
+
+
+def _joined(batches: Sequence[Cells]) -> Cells:
+    if len(batches) == 1:
+        return batches[0]
+    columns = {
+        index: pa.concat_arrays([_decoded(batch.columns[index]) for batch in batches])
+        for index in batches[0].columns
+    }
+    numbers = np.concatenate([batch.numbers for batch in batches])
+    return replace(batches[0], numbers=numbers, columns=columns)
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    """Each batch may have a dictionary of its own, and their union may outgrow the codes' type."""
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _types(batch: Cells) -> list[pa.DataType]:
+    return [column.type for column in batch.columns.values()]

@@ -60,3 +60,8 @@ def as_column(name: str, values: Any) -> pa.Array:
 
 def scores_of(table: pa.Table) -> np.ndarray:
     return pc.list_flatten(table["scores"]).to_numpy().reshape(len(table), -1)
+
+
+def is_evaluated(table: pa.Table) -> np.ndarray:
+    """Return a mask of the rows that are evaluated: those whose label is a class."""
+    return table["label"].to_numpy() >= 0

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cpfe_ray.data.rows import is_evaluated
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.parquet import read_parquet, write_parquet
 
@@ -47,7 +48,9 @@ class Shard:
         """The same rows and texts, so that their scores are still found in the cache."""
         location = self.location.parent / f"again-{self.location.name}"
         write_parquet(location, table)
-        return replace(self, location=location, evaluated=_evaluated(table), numbered=())
+        return replace(
+            self, location=location, evaluated=int(is_evaluated(table).sum()), numbered=()
+        )
 
 
 class ShardWriter:
@@ -79,7 +82,9 @@ class ShardWriter:
         if self._kept != []:
             write_parquet(location, table.select(self._kept or table.column_names))
         self.shards.append(
-            Shard(location, self._file, len(table), self._size, digest, _evaluated(table))
+            Shard(
+                location, self._file, len(table), self._size, digest, int(is_evaluated(table).sum())
+            )
         )
         self._earlier_size += self._size
         self._parts, self._size = [], 0
@@ -95,7 +100,3 @@ class ShardWriter:
         unit = _UNIT if self._earlier_size < _LARGE_FROM else _LARGE_UNIT
         is_marked = table["text_hash"].to_numpy() / 2**64 < sizes / (_MEAN_EXTRA_UNITS * unit)
         return filled, (is_marked & (filled >= unit)) | (filled >= _MAX_UNITS * unit)
-
-
-def _evaluated(table: pa.Table) -> int:
-    return int((table["label"].to_numpy() >= 0).sum())

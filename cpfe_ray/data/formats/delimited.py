@@ -9,7 +9,12 @@ from typing import IO, Any
 
 from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
 from cpfe_ray.data.formats import size_limits
-from cpfe_ray.data.formats.table import HEADER_SEARCH_ROWS, Table, table_of_rows
+from cpfe_ray.data.formats.table import (
+    HEADER_SEARCH_ROWS,
+    SCORE_PREFIX_PATTERN,
+    Table,
+    table_of_rows,
+)
 from cpfe_ray.errors import InputError, RowError
 
 _SEPARATORS = ",;\t|"
@@ -44,7 +49,7 @@ def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
     header = _beside(_pattern(options.columns.label), head)
     if options.unlabelled:  # then there may be no label column
         named = "|".join(map(_pattern, options.columns.of_content))
-        header = header or _beside(rf"({named}|(prob|logit|logprob)\w*)", head[:1])
+        header = header or _beside(rf"({named}|{SCORE_PREFIX_PATTERN}\w*)", head[:1])
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
         sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)

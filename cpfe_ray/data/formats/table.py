@@ -13,9 +13,13 @@ import pyarrow as pa
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.formats.size_limits import check_columns
 from cpfe_ray.errors import InputError, RowError, counted, listed
+from cpfe_ray.stats.scores import ScoreKind
 
 BATCH_ROWS = 4096
 HEADER_SEARCH_ROWS = 100
+# The prefixes of score columns' names, in order of preference, and the kind of score in each.
+SCORE_PREFIXES: dict[str, ScoreKind] = {"prob": "probs", "logit": "logits", "logprob": "logits"}
+SCORE_PREFIX_PATTERN = f"({'|'.join(SCORE_PREFIXES)})"
 # Text, of which some cells stand for lists or objects.
 NESTED = pa.opaque(pa.large_string(), "nested", "cpfe_ray")
 
@@ -75,7 +79,7 @@ def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
     complete = (
         index
         for index in candidates
-        if any(key == text or key.startswith(("prob", "logit", "logprob")) for key in keyed[index])
+        if any(key == text or re.match(SCORE_PREFIX_PATTERN, key) for key in keyed[index])
     )
     return next(chain(complete, candidates), None)
 
@@ -154,7 +158,7 @@ def _tidied(
 
 def _is_header(row: list[str], options: FileOptions) -> bool:
     named = "|".join(re.escape(column_key(name)) for name in options.columns.of_content)
-    known = rf"{named}|(prob|logit|logprob)(s|_\w+)?"
+    known = rf"{named}|{SCORE_PREFIX_PATTERN}(s|_\w+)?"
     return any(re.fullmatch(known, column_key(cell)) for cell in row)
 
 

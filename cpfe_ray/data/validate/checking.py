@@ -17,7 +17,7 @@ from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.tally import MAPPED_AWAY, NO_LABEL, Tally
 from cpfe_ray.data.validate import cells, scores, unnamed_columns
 from cpfe_ray.data.validate.columns import Layout, ScoreColumns, ordered_scores
-from cpfe_ray.data.validate.label_forms import LabelForms
+from cpfe_ray.data.validate.label_column import parse_labels
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
 from cpfe_ray.data.validate.own_predictions import OwnPredictions
 from cpfe_ray.errors import InputError, RowError, quoted
@@ -117,22 +117,11 @@ def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.nda
     """Each row's class, their account, and whether any was given by its index."""
     if batch.layout.label is None:
         return np.full(len(batch.numbers), EMPTY, np.int16), Tally(), False
-    forms = LabelForms(matcher, batch.coding, has_head)
-    values, codes = batch.read(batch.layout.label, forms.distinct)
-    matched = {value: matcher.match(value) for value in values}
-    labels = np.array([matched[value] for value in values], np.int16)[codes]
-    if unknown := [value for value, index in matched.items() if index == UNKNOWN]:
-        unnamed = matcher.classes[0] == "0"
-        advice = (
-            ("Name the classes in order with 'classes=[...]', or map" if unnamed else "Map")
-            + " or drop labels with label_map, as in "
-            f"{matcher.example_map(unknown[0])}; see docs/inputs.md"
-        )
-        raise batch.fault(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
-    tally = words_tally(values, matcher)
-    notices = (*forms.notices(), *guessed_truth(values, matcher))
-    tally.notices = {each.kind: each for each in notices}
-    return labels, tally, any(map(matcher.is_index, values))
+    parse = partial(parse_labels, matcher=matcher, coding=batch.coding, has_head=has_head)
+    labels, written, notices = batch.read(batch.layout.label, parse)
+    tally = words_tally(written, matcher)
+    tally.notices = {each.kind: each for each in (*notices, *guessed_truth(written, matcher))}
+    return labels, tally, any(map(matcher.is_index, written))
 
 
 def words_tally(labels: list[str], matcher: LabelMatcher) -> Tally:

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cpfe_ray.config import Columns
-from cpfe_ray.data.formats.table import column_key, shown_columns
+from cpfe_ray.data.formats.table import SCORE_PREFIXES, column_key, shown_columns
 from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.validate.labels import class_order
 from cpfe_ray.data.validate.unnamed_columns import UNREAD_PAIR, hinting, likely
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.stats.scores import ScoreKind
 
-_KIND_OF_PREFIX: dict[str, ScoreKind] = {"prob": "probs", "logit": "logits", "logprob": "logits"}
 _PIPELINE = (
     ' From a pipeline, ask for every class (top_k=None) and call that list "probs"; its own '
     '"label" is a prediction, and not the truth.'
@@ -31,7 +30,7 @@ class ScoreColumns:
 
     @property
     def kind(self) -> ScoreKind:
-        return _KIND_OF_PREFIX[self.prefix]
+        return SCORE_PREFIXES[self.prefix]
 
     @property
     def are_logs(self) -> bool:
@@ -217,7 +216,7 @@ def _score_columns(
 ) -> ScoreColumns:
     is_pipelines = {"score", "scores"} & set(map(column_key, names))
     lone = _PIPELINE if is_pipelines else ""
-    for prefix in _KIND_OF_PREFIX:
+    for prefix in SCORE_PREFIXES:
         may_be_single = prefix != "logprob"  # one log-probability alone is no logit
         pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
         named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.data.formats.table import Coding
 from cpfe_ray.data.validate import cells
-from cpfe_ray.data.validate.labels import LabelMatcher, numbered_classes, spelling
-from cpfe_ray.errors import InputError, listed
+from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, numbered_classes, spelling
+from cpfe_ray.errors import InputError, RowError, listed
 from cpfe_ray.notice import DoubtfulInput, Notice
 
 _ONE_LABEL = "Give one class in each row: its name or index, alone or in a list of one"
@@ -18,7 +19,32 @@ _SEVERAL = f"{_ONE_LABEL}. For a multi-label model, audit one output at a time w
 _NAMES = "With head, give a list of names, or a column that says whether each row is of that head"
 
 
-class LabelForms:
+class ParsedLabels(NamedTuple):
+    """The result of parsing a label column."""
+
+    labels: np.ndarray  # each row's class index, or EMPTY or DROPPED
+    written: list[str]  # the distinct labels, as the file spells them
+    notices: list[Notice]
+
+
+def parse_labels(
+    column: pa.Array, matcher: LabelMatcher, coding: Coding, has_head: bool
+) -> ParsedLabels:
+    """Convert a column of labels to class indices. Raise RowError at the first unknown label."""
+    unwrapper = _Unwrapper(matcher, coding, has_head)
+    written, codes = unwrapper.distinct(column)
+    matched = {label: matcher.match(label) for label in written}
+    labels = np.array([matched[label] for label in written], np.int16)[codes]
+    if unknown := [label for label, index in matched.items() if index == UNKNOWN]:
+        are_numbered = matcher.classes[0] == "0"
+        start = "Name the classes in order with 'classes=[...]', or map" if are_numbered else "Map"
+        example = matcher.example_map(unknown[0])
+        advice = f"{start} or drop labels with label_map, as in {example}; see docs/inputs.md"
+        raise RowError(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
+    return ParsedLabels(labels, written, list(unwrapper.notices()))
+
+
+class _Unwrapper:
     def __init__(self, matcher: LabelMatcher, coding: Coding, has_head: bool) -> None:
         self._matcher, self._has_head, self._coding = matcher, has_head, coding
         # Classes that are mere numbers are no names: the name "1" of a star rating is not class 1.
