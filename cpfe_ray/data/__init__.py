@@ -1,1 +1,1 @@
-"""Users' files and arrays, checked and turned into the row table."""
+"""Finds users' files and data frames, checks their cells, and turns them into the row table."""

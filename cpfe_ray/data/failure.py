@@ -1,4 +1,4 @@
-"""Why a platform cannot be evaluated."""
+"""Records why a platform cannot be evaluated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,32 +10,35 @@ from cpfe_ray.redaction import redact
 
 @dataclass(frozen=True)
 class Failure:
+    """The reason why a platform cannot be evaluated, with the file and row at fault."""
+
     name: str
-    place: str
+    place: str  # the file, folder or data frame
     problem: str
     row: int | None = None
-    is_about_form: bool = False  # the file's layout, which `read.*` and `columns.*` describe
-    for_report: str | None = None  # in place of a problem that only the terminal may show
-    doubts: tuple[str, ...] = ()  # the kinds for `as_given`, where the input was only doubted
+    is_about_format: bool = False  # a `read.*` or `columns.*` setting may solve it
+    stored_problem: str | None = None  # replaces in reports a problem that may quote a text
+    doubts: tuple[str, ...] = ()  # the kinds of doubtful input that caused it, if any
 
     @classmethod
     def of(cls, name: str, place: object, error: InputError) -> "Failure":
+        """Build a platform's failure from an error, with any credentials redacted."""
         if isinstance(error, RowError):
             return cls(name, str(place), redact(f"{error.problem}."), error.row)
-        brief = (
-            f"{error.problem}; the terminal gave the cause."
-            if isinstance(error, CodeError)
-            else None
-        )
-        return cls(name, str(place), redact(str(error)), for_report=brief)
+        failure = cls(name, str(place), redact(str(error)))
+        if isinstance(error, CodeError):
+            return replace(failure, stored_problem=f"{error.problem}; the terminal gave the cause.")
+        return failure
 
     @classmethod
     def doubting(cls, name: str, place: object, doubts: Sequence[DoubtfulInput]) -> "Failure":
+        """Build the failure of a platform that is refused for doubtful input."""
         return cls(name, str(place), refusal(doubts), doubts=tuple(each.kind for each in doubts))
 
     @property
     def stored(self) -> str:
-        return redact(str(replace(self, problem=self.for_report or self.problem)))
+        """The failure's message as a report stores it, without texts or credentials."""
+        return redact(str(replace(self, problem=self.stored_problem or self.problem)))
 
     def __str__(self) -> str:
         row = "" if self.row is None else f", row {self.row}"

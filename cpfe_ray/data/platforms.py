@@ -1,4 +1,4 @@
-"""From the parts of a source's files to its platforms."""
+"""Assembles each platform from the parts that were read from its source's files."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cpfe_ray.data.discover.sources import Listing, Source
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.reading import KEEP_WHOLE, NO_ROWS, Part, Parts
+from cpfe_ray.data.reading import NO_ROWS, UNSPLIT_ADVICE, Part, Parts
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.tally import MANY_UNLABELLED, Tally
@@ -23,74 +23,81 @@ from cpfe_ray.stats.sampling import clearly_other_share
 
 
 class Entry(NamedTuple):
-    """One row of the file that to_label writes."""
+    """One row of the labelling file, which `to_label` writes and the user fills in."""
 
     platform: str
     id: str
     text: str | None
-    label: str  # as typed; empty where it is not filled in
+    label: str  # as the user wrote it; empty if not filled in
     stratum: str
     stratum_rows: int
     round: int
-    row: int = 0  # in the file that it was read from
+    row: int = 0  # its row number in the filled-in file
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """What a filled-in file of to_label says of a platform."""
+    """The rows of one platform that were drawn for labelling, as read from the filled-in file."""
 
     labels: dict[str, Entry]  # the filled-in rows, by the platform's own ids
-    unfilled: list[str]  # the strata without any
-    is_current: bool  # its strata add up to the platform's rows
-    has_texts: bool  # by which its ids were checked
+    unfilled: list[str]  # the strata that have no filled-in row
+    is_current: bool  # the strata's sizes still add up to the platform's rows
+    has_texts: bool  # the file has texts, against which its ids were checked
 
     @property
     def round(self) -> int:
+        """The latest round of labelling in which a row was filled in."""
         return max(entry.round for entry in self.labels.values())
 
 
 @dataclass(frozen=True)
 class PlatformRows:
-    """Where a platform's rows are staged, and what is known of them without reading them."""
+    """A platform that has been read: the shards that hold its rows, their counts, its notices."""
 
     name: str
     listing: Listing
-    value: str  # the spelling of its value in the platform column, if there is one
+    value: str  # its normalised value in the platform column; empty without that column
     form: Form
     shards: list[Shard]
     tally: Tally
     notices: list[Notice]
     rule: DecisionRule
-    drawn: Drawn | None = None
-    has_default_groups: bool = False  # which were found in its rows, and not named by a setting
+    drawn: Drawn | None = None  # set if its labels come from a filled-in file
+    has_default_groups: bool = False  # groups were found in its rows, not named by a setting
 
     @property
     def design(self) -> list[str]:
-        """The columns of its rows that say how they were drawn."""
+        """The sampling columns that the rows have: `weight`, `group`, both or neither."""
         columns = self.source.options.columns
-        named = {r for r in ("weight", "group") if getattr(columns, r)} - set(self.form.lacking)
+        named = {r for r in ("weight", "group") if getattr(columns, r)} - set(
+            self.form.absent_roles
+        )
         added = {"weight": self.drawn, "group": self.has_default_groups}
         return [role for role, is_added in added.items() if is_added or role in named]
 
     @property
     def as_given(self) -> Sequence[str]:
+        """The kinds of doubtful input that the user has accepted for this platform."""
         return self.source.options.as_given
 
     @property
     def has_ids(self) -> bool:
+        """Whether the rows' ids come from `columns.id`, rather than from their row numbers."""
         return bool(self.source.options.columns.id)
 
     @property
     def has_strata(self) -> bool:
+        """Whether the labelled rows are treated as a stratified sample of a larger set."""
         return bool(self.tally.unlabelled or self.drawn)
 
     @property
     def uses_unlabelled(self) -> bool:
-        """Not where they are no longer the rows that the labelled ones were drawn from."""
+        """Whether there are unlabelled rows, and they are still those that were sampled from."""
         return self.tally.unlabelled > 0 and (self.drawn is None or self.drawn.is_current)
 
     @property
     def is_plain(self) -> bool:
+        """Whether the platform is a plain sample: it has no weights, groups or unlabelled rows."""
         return not self.design and not self.tally.unlabelled
 
     @property
@@ -99,20 +106,24 @@ class PlatformRows:
 
     @property
     def place(self) -> str:
+        """The platform's path, or its data frame's description, for messages."""
         return str(self.source.origin)
 
     def failure(self, problem: str) -> Failure:
+        """Return a failure of this platform with this message."""
         return Failure(self.name, self.place, problem)
 
     @property
     def warnings(self) -> list[Notice]:
+        """The platform's notices, in the form that a report stores."""
         return [as_warning(notice, self.as_given) for notice in self.notices]
 
     def noting(self, notices: Iterable[Notice]) -> "PlatformRows":
+        """Return a copy of the platform with these notices added."""
         return replace(self, notices=[*self.notices, *(each.about(self.name) for each in notices)])
 
     def refusal(self, notices: Iterable[Notice]) -> Failure | None:
-        """Return the failure that any doubtful input among these notices causes."""
+        """Return the failure that doubtful input among these notices causes, or None."""
         doubts = refusing(notices, self.as_given)
         return Failure.doubting(self.name, self.place, doubts) if doubts else None
 
@@ -120,7 +131,7 @@ class PlatformRows:
 def platforms_of(
     listing: Listing, files: Sequence[Parts], rules: Rules
 ) -> list[PlatformRows | Failure]:
-    """`files` is what was read of each of the listing's, in order."""
+    """Combine what was read from each of a source's files into its platforms, or their failures."""
     source = listing.source
     parts: dict[str, list[Part]] = {}
     for file in files:
@@ -130,37 +141,42 @@ def platforms_of(
             parts.setdefault(key, []).append(part)
     if "" in parts and len(parts) > 1:
         unnamed = parts[""][0]
-        problem = f"it names no platform. Fill in that column, {KEEP_WHOLE}"
+        problem = f"it names no platform. Fill in that column, {UNSPLIT_ADVICE}"
         return [Failure.of(source.name, unnamed.file, RowError(problem, unnamed.first_row))]
     try:
-        names, notices = _names(source, {key: each[0].value for key, each in parts.items()})
+        names, notices = _platform_names(
+            source, {key: each[0].value for key, each in parts.items()}
+        )
     except InputError as error:
         return [Failure.of(source.name, source.origin, error)]
     platforms = []
     for key, name in names.items():
-        platforms.append(_joined(name, listing, key, parts[key], rules, notices))
+        platforms.append(_join_parts(name, listing, key, parts[key], rules, notices))
         if isinstance(platforms[-1], PlatformRows):
-            notices = []  # once is enough
+            notices = []  # only the source's first platform reports them
     return platforms
 
 
-def _names(source: Source, values: dict[str, str]) -> tuple[dict[str, str], list[Notice]]:
-    """Each value of the platform column is a platform, unless a suite's entry picks its own."""
+def _platform_names(source: Source, values: dict[str, str]) -> tuple[dict[str, str], list[Notice]]:
+    """Map the platform column's values to the names of the platforms to audit, with any notice.
+
+    Every value becomes a platform, unless a suite's entry selects the value with its own name.
+    """
     if not values:
         raise InputError(NO_ROWS)
     names = dict.fromkeys(values, source.name) if len(values) == 1 else dict(sorted(values.items()))
-    if source.picks == "never" or "" in values:
+    if source.filter_by_name == "never" or "" in values:
         return names, []
     if spelling(source.name) in values:
         return {spelling(source.name): source.name}, []
     absent = f"platform column has no {quoted(source.name)}, only {listed(sorted(values.values()))}"
-    if source.picks == "always":
-        raise InputError(f"its {absent}. Rename the suite's entry, {KEEP_WHOLE}.")
+    if source.filter_by_name == "always":
+        raise InputError(f"its {absent}. Rename the suite's entry, {UNSPLIT_ADVICE}.")
     message = f"The file's {absent}, so all its rows were read, as {listed(names.values())}."
     return names, [Notice(kind="other_name", message=message)]
 
 
-def _joined(
+def _join_parts(
     name: str,
     listing: Listing,
     value: str,
@@ -168,13 +184,16 @@ def _joined(
     rules: Rules,
     notices: Sequence[Notice],
 ) -> PlatformRows | Failure:
+    """Join one platform's parts from all its files, or return the first failure among them."""
     form, tally = parts[0].form, Tally()
     for part in parts:
         if part.failure:
             return replace(part.failure, name=name)
         try:
-            spared = replace(part.form, texts=form.texts, slices=form.slices)
-            if (spared if part.needs_only_scores else part.form) != form:
+            part_form = part.form
+            if part.needs_only_scores:  # so its text and slice columns may differ
+                part_form = replace(part_form, texts=form.texts, slices=form.slices)
+            if part_form != form:
                 raise InputError(
                     "its score, text or slice columns differ from those of the platform's earlier "
                     "files. Give all the files the same columns."
@@ -188,21 +207,21 @@ def _joined(
         return Failure(name, str(listing.source.origin), problem)
     found = [
         *tally.notices.values(),
-        *unnamed_columns.notices(tally.marks, tally.staged),
+        *unnamed_columns.doubts(tally.marked_rows, tally.staged),
         *listing.notices,
     ]
     rule = rules.positive.rule
     column = f"The {quoted(form.predicted)} column"
     found += tally.own_predictions.doubts(column, rules.classes, rule.positive)
     if not listing.source.options.columns.weight:
-        found += _unlike_left_out(tally, rules.classes)
-    found += [*_about_columns(form, rules.slices), *notices]
+        found += _unlabelled_doubts(tally, rules.classes)
+    found += [*_column_notices(form, rules.slices), *notices]
     shards = [shard for part in parts for shard in part.shards]
     return PlatformRows(name, listing, value, form, shards, tally, [], rule).noting(found)
 
 
-def _unlike_left_out(tally: Tally, classes: Sequence[str]) -> Iterator[NoPass]:
-    """Yield a doubt if the rows without a label are many, and are predicted clearly otherwise."""
+def _unlabelled_doubts(tally: Tally, classes: Sequence[str]) -> Iterator[NoPass]:
+    """Yield a doubt if many rows lack a label, and their predictions differ from the others'."""
     sides = tally.predicted, tally.predicted_left_out
     counts = np.array([[side[index] for index in range(len(classes))] for side in sides])
     if not tally.rows or tally.predicted_left_out.total() <= MANY_UNLABELLED * tally.rows:
@@ -218,12 +237,13 @@ def _unlike_left_out(tally: Tally, classes: Sequence[str]) -> Iterator[NoPass]:
         )
 
 
-def _about_columns(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
+def _column_notices(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
+    """Yield notices about missing slice, weight or group columns, and about unused weights."""
     if absent := [name for name in slices if name not in form.slices]:
         message = f"There is no column to slice by for {listed(absent)}."
         yield Notice(kind="absent_slice", message=message)
-    if form.lacking:
-        message = f"It has no {' or '.join(form.lacking)} column, so it is evaluated without."
+    if form.absent_roles:
+        message = f"It has no {' or '.join(form.absent_roles)} column, so it is evaluated without."
         yield Notice(kind="absent_design", message=message)
     if form.likely_weight:
         name = quoted(form.likely_weight)
@@ -237,20 +257,20 @@ def _about_columns(form: Form, slices: Sequence[str]) -> Iterator[Notice]:
 
 
 def repeated_id(platform: PlatformRows) -> Failure | None:
-    """Reads all the platform's ids, so it is a worker's job."""
+    """Return a failure if two of a platform's rows share an id. This reads every id into memory."""
     table = pa.concat_tables(shard.read(["id", "row"]) for shard in platform.shards)
     if not (found := cells.first_repeat(table["id"].combine_chunks())):
         return None
     repeat, original, count = found
     ends = np.cumsum([shard.rows for shard in platform.shards])
-    here, there = (
+    repeat_place, original_place = (
         f"{platform.shards[np.searchsorted(ends, at, 'right')].file}, row {table['row'][at]}"
         for at in (repeat, original)
     )
     return Failure(
         platform.name,
-        here,
-        f"its id {quoted(table['id'][repeat])} is also that of {there}; in all, "
+        repeat_place,
+        f"its id {quoted(table['id'][repeat])} is also that of {original_place}; in all, "
         f"{counted(count, 'row')} with an earlier row's id. Remove "
         "rows that were exported twice, and give the others ids of their own.",
     )

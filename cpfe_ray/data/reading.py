@@ -15,19 +15,19 @@ from cpfe_ray.data.discover.sources import File, Source
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.formats.arrow import table_in_memory
 from cpfe_ray.data.formats.files import open_table
-from cpfe_ray.data.formats.table import Coding, Table, column_key
+from cpfe_ray.data.formats.table import LabelNames, Table, column_key
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.data.validate import cells, scores
-from cpfe_ray.data.validate.checking import Cells, checked_rows
-from cpfe_ray.data.validate.columns import Form, find_layout
+from cpfe_ray.data.validate.checking import CellBatch, checked_rows
+from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout
 from cpfe_ray.data.validate.labels import LabelMatcher, check_classes, numbered_classes, spelling
 from cpfe_ray.errors import InputError
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.location import Location
 
-KEEP_WHOLE = "or set columns.platform=false to read the file as one platform"
+UNSPLIT_ADVICE = "or set columns.platform=false to read the file as one platform"
 NO_ROWS = "it has a header but no rows."
 # Checking a few rows costs as much as checking many, so batches are buffered before they are split.
 _BUFFERED_ROWS_PER_PLATFORM = 1024
@@ -36,12 +36,12 @@ _MAX_BUFFERED_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class Piece:
-    """One table of a source: a file, a data frame, or a block of a Dataset."""
+    """One table to be read: a file, a data frame, or one block of a Ray Dataset."""
 
     place: str  # for messages
-    path: str | None  # a file's, within its source
+    path: str | None  # the file's path within its source; None for a data frame or a block
     open: Callable[[], AbstractContextManager[Table]]
-    is_pool: bool = False
+    is_pool: bool = False  # all its rows are treated as unlabelled
 
     @classmethod
     def of_file(cls, file: File, options: FileOptions) -> "Piece":
@@ -50,38 +50,43 @@ class Piece:
 
     @classmethod
     def in_memory(cls, place: object, rows: Any) -> "Piece":
+        """Return the piece for a data frame or a block. `place` describes it in messages."""
         return cls(str(place), None, lambda: nullcontext(table_in_memory(rows)))
 
 
 @dataclass
 class Part:
-    """A file's rows with one value in the platform column; all its rows if it has none."""
+    """The rows that one table holds for one platform: their shards and counts, or a failure."""
 
-    value: str
+    value: str  # in the platform column; empty without that column
     file: str
     first_row: int
     form: Form
-    needs_only_scores: bool  # as its rows will not be evaluated
+    needs_only_scores: bool  # its rows come from a pool, and will never be evaluated
     tally: Tally = field(default_factory=Tally)
     shards: list[Shard] = field(default_factory=list)
     failure: Failure | None = None
 
 
-Parts = dict[str, Part] | Failure  # by the spelling of their value
+# The result of reading one table: its parts, by normalised platform value, or its failure.
+Parts = dict[str, Part] | Failure
 
 
 @rarely_collected()
 def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> Parts:
-    """A bad row fails its own part alone."""
+    """Read and check a table, write its rows as shards in `folder`, and return them by platform.
+
+    A bad row fails only the platform that it belongs to.
+    """
     file = piece.place
     try:
         matcher = LabelMatcher(rules.classes, source.options.label_map)
     except InputError as error:
         return Failure.of(source.name, source.origin, error)
-    kept = None
-    # Without labelling, only a search for repeated ids reads anything back from a dry run.
-    if rules.only_checks and not rules.is_labelling:
-        kept = ["id", "row"] if source.options.columns.id else []
+    staged_columns = None
+    # A dry run without labelling reads its shards back only to look for repeated ids.
+    if rules.is_dry_run and not rules.is_labelling:
+        staged_columns = ["id", "row"] if source.options.columns.id else []
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
     try:
@@ -91,11 +96,13 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
                 if len(parts) == MAX_PLATFORMS:
                     raise InputError(
                         f"its platform column has over {MAX_PLATFORMS:,} values, the limit. "
-                        f"Split the file, {KEEP_WHOLE}."
+                        f"Split the file, {UNSPLIT_ADVICE}."
                     )
-                writers[key] = ShardWriter(file, folder / str(len(parts)), kept)
-                is_spare = piece.is_pool and not rules.is_labelling
-                parts[key] = Part(value, file, int(batch.numbers[0]), batch.layout.form, is_spare)
+                writers[key] = ShardWriter(file, folder / str(len(parts)), staged_columns)
+                needs_only_scores = piece.is_pool and not rules.is_labelling
+                parts[key] = Part(
+                    value, file, int(batch.numbers[0]), batch.layout.form, needs_only_scores
+                )
             part = parts[key]
             if part.failure:
                 continue
@@ -110,7 +117,7 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
             if table is not None:
                 writers[key].add(table)
     except InputError as error:
-        return replace(Failure.of(source.name, file, error), is_about_form=piece.path is not None)
+        return replace(Failure.of(source.name, file, error), is_about_format=piece.path is not None)
     for key, writer in writers.items():
         writer.flush()
         parts[key].shards = writer.shards
@@ -118,66 +125,80 @@ def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> 
 
 
 def rows_read(parts: Parts) -> int:
+    """Return how many rows were read from a table, or 0 if reading it failed."""
     return 0 if isinstance(parts, Failure) else sum(p.tally.rows_read for p in parts.values())
 
 
 def after_rows(parts: Parts, rows: int, has_ids: bool) -> Parts:
-    """A block's parts, numbered from its place in the whole Dataset."""
+    """Renumber a Dataset block's rows, given that `rows` rows come before it in the Dataset."""
 
-    def moved(failure: Failure) -> Failure:
+    def renumbered(failure: Failure) -> Failure:
         return failure if failure.row is None else replace(failure, row=failure.row + rows)
 
     if isinstance(parts, Failure):
-        return moved(parts)
-    numbered = ("row",) if has_ids else ("row", "id")
+        return renumbered(parts)
+    offset_columns = ("row",) if has_ids else ("row", "id")
     return {
         key: replace(
             part,
             first_row=part.first_row + rows,
-            shards=[replace(each, earlier_rows=rows, numbered=numbered) for each in part.shards],
-            failure=part.failure and moved(part.failure),
+            shards=[
+                replace(each, row_offset=rows, offset_columns=offset_columns)
+                for each in part.shards
+            ],
+            failure=part.failure and renumbered(part.failure),
         )
         for key, part in parts.items()
     }
 
 
-def _batches(source: Source, piece: Piece, rules: Rules) -> Iterator[Cells]:
+def _batches(source: Source, piece: Piece, rules: Rules) -> Iterator[CellBatch]:
+    """Open a table, find its columns' roles, and yield the needed cells in batches."""
     options = source.options
-    # A generator, so that a failure to write a shard is not blamed on the file being read.
+    if piece.is_pool:
+        labels: LabelUse = "ignored"
+    else:
+        labels = "optional" if options.unlabelled else "required"
+    # As this is a generator, an error in writing a shard is not blamed on the file being read.
     with piece.open() as table:
         folders = _folder_columns(piece, table, options, rules)
-        names, own = [*table.names, *folders], len(table.names)
+        names, n_own = [*table.names, *folders], len(table.names)
         layout = find_layout(
             names,
             options.columns,
             rules.slices,
             rules.has_model,
             rules.head,
-            "ignored" if piece.is_pool else "optional" if options.unlabelled else "required",
+            labels,
             source.is_reference,
             table.nested,
         )
-        wanted = [index for index in layout.wanted if index < own]
-        coding = table.codings.get("" if layout.label is None else names[layout.label], Coding())
+        wanted = [index for index in layout.wanted if index < n_own]
+        label_column = "" if layout.label is None else names[layout.label]
+        label_names = table.label_names.get(label_column, LabelNames())
         for numbers, columns in table.batches(wanted):
-            given = dict(zip(wanted, columns, strict=True))
-            given |= {i: pa.repeat(v, len(numbers)) for i, v in enumerate(folders.values(), own)}
-            yield Cells(piece.path, layout, numbers, given, coding)
+            by_index = dict(zip(wanted, columns, strict=True))
+            for index, value in enumerate(folders.values(), n_own):
+                by_index[index] = pa.repeat(value, len(numbers))
+            yield CellBatch(piece.path, layout, numbers, by_index, label_names)
 
 
 def _folder_columns(
     piece: Piece, table: Table, options: FileOptions, rules: Rules
 ) -> dict[str, str]:
-    """Never a text or a score: a folder such as `prob=0.1` is about something else."""
+    """Return the label, platform, group and slice values that a file's `key=value` folders add.
+
+    Folders never supply texts or scores, as one such as `prob=0.1` means something else.
+    """
     columns = options.columns
     roles = [columns.label, columns.platform or "", columns.group or "", *rules.slices]
-    lacking = set(map(column_key, roles)) - set(map(column_key, table.names))
+    absent = set(map(column_key, roles)) - set(map(column_key, table.names))
     folders = partitions((piece.path or "").rpartition("/")[0])
-    return {key: value for key, value in folders.items() if column_key(key) in lacking}
+    return {key: value for key, value in folders.items() if column_key(key) in absent}
 
 
 def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
-    """The classes that a table's scores name or, failing that, number."""
+    """Return the classes that a table's scores name, or `0`, `1` and so on if they name none."""
     try:
         batch = next(_batches(source, piece, Rules([], False, [])), None)
         if batch is None:
@@ -186,8 +207,8 @@ def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
         assert columns
         found: list[str] | int = columns.class_names or 2
         if columns.is_list:
-            of_lists = partial(scores.classes_of_lists, beside=batch.beside_scores())
-            found = batch.read(columns.indices[0], of_lists)
+            classes_of_lists = partial(scores.classes_of_lists, class_lists=batch.class_lists())
+            found = batch.read(columns.indices[0], classes_of_lists)
         classes = numbered_classes(found) if isinstance(found, int) else found
         if all(name.isdecimal() for name in classes):
             classes.sort(key=int)
@@ -197,9 +218,9 @@ def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
     return classes
 
 
-def _split_by_platform(batches: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
-    """Each value's rows keep their order, and values first come as they do in the table."""
-    waiting: list[Cells] = []
+def _split_by_platform(batches: Iterator[CellBatch]) -> Iterator[tuple[str, CellBatch]]:
+    """Yield (platform value, batch) pairs that each hold one platform's rows, in file order."""
+    buffered: list[CellBatch] = []
     seen: set[str] = set()
     rows = size = 0
     for batch in batches:
@@ -207,10 +228,10 @@ def _split_by_platform(batches: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
             yield "", batch
             continue
         seen.update(batch.read(batch.layout.platform, cells.distinct)[0])
-        if waiting and _types(batch) != _types(waiting[0]):
-            yield from _split(waiting)
-            waiting, rows, size = [], 0, 0
-        waiting.append(batch)
+        if buffered and _types(batch) != _types(buffered[0]):
+            yield from _split(buffered)
+            buffered, rows, size = [], 0, 0
+        buffered.append(batch)
         rows += len(batch.numbers)
         size += sum(column.nbytes for column in batch.columns.values())
         if (
@@ -218,14 +239,14 @@ def _split_by_platform(batches: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
             or size > _MAX_BUFFERED_BYTES
             or len(seen) > MAX_PLATFORMS
         ):
-            yield from _split(waiting)
-            waiting, rows, size = [], 0, 0
-    if waiting:
-        yield from _split(waiting)
+            yield from _split(buffered)
+            buffered, rows, size = [], 0, 0
+    if buffered:
+        yield from _split(buffered)
 
 
-def _split(batches: Sequence[Cells]) -> Iterator[tuple[str, Cells]]:
-    whole = _joined(batches)
+def _split(batches: Sequence[CellBatch]) -> Iterator[tuple[str, CellBatch]]:
+    whole = _concatenate(batches)
     assert whole.layout.platform is not None
     values, codes = whole.read(whole.layout.platform, cells.distinct)
     chosen = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -233,7 +254,7 @@ def _split(batches: Sequence[Cells]) -> Iterator[tuple[str, Cells]]:
         yield value.strip(), whole.take(rows)
 
 
-def _joined(batches: Sequence[Cells]) -> Cells:
+def _concatenate(batches: Sequence[CellBatch]) -> CellBatch:
     if len(batches) == 1:
         return batches[0]
     columns = {
@@ -245,9 +266,9 @@ def _joined(batches: Sequence[Cells]) -> Cells:
 
 
 def _decoded(column: pa.Array) -> pa.Array:
-    """Each batch may have a dictionary of its own, and their union may outgrow the codes' type."""
+    # Each batch may have its own dictionary, and their union may outgrow the codes' type.
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def _types(batch: Cells) -> list[pa.DataType]:
+def _types(batch: CellBatch) -> list[pa.DataType]:
     return [column.type for column in batch.columns.values()]

@@ -1,4 +1,4 @@
-"""Which platforms are still in the audit, and why the others are not."""
+"""Tracks which platforms are still in the audit, and why the others are not."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,18 +14,20 @@ ONLY_REFERENCE = "there is only the reference. Add a platform to compare with it
 
 @dataclass(frozen=True)
 class Roster:
+    """The platforms that can still be evaluated, and the failures of the others."""
+
     platforms: list[PlatformRows]  # the reference first
     failures: list[Failure]
 
     @classmethod
     def of(cls, results: Sequence[PlatformRows | Failure], reference: str) -> "Roster":
-        """Raises where no audit is left."""
+        """Sort results into a roster. Raise InputError unless the reference and another remain."""
         check_names([(result.name, result.place) for result in results])
         failures = [result for result in results if isinstance(result, Failure)]
         usable = [result for result in results if isinstance(result, PlatformRows)]
         usable.sort(key=lambda platform: platform.name != reference)
         if usable:
-            failures = [_pointed_to_suites(failure) for failure in failures]
+            failures = [_with_suite_advice(failure) for failure in failures]
         if len(usable) > 1 and usable[0].name == reference:
             return cls(usable, failures)
         if failures:
@@ -40,24 +42,26 @@ class Roster:
         )
 
     def updated(self, platforms: Iterable[PlatformRows]) -> "Roster":
-        """Put these platforms in place of their namesakes, and leave out any that is in doubt."""
+        """Replace the platforms that have these names, and fail any whose notices refuse it."""
         changed = {platform.name: platform for platform in platforms}
         roster = replace(self, platforms=[changed.get(p.name, p) for p in self.platforms])
         return roster.without(f for p in changed.values() if (f := p.refusal(p.notices)))
 
     def survives(self, failures: Iterable[Failure]) -> bool:
+        """Return whether the reference and another platform would remain after these failures."""
         failed = {failure.name for failure in failures}
         reference, *others = (platform.name not in failed for platform in self.platforms)
         return reference and any(others)
 
     def without(self, failures: Iterable[Failure]) -> "Roster":
+        """Move the failed platforms to `failures`. Raise InputError if no audit remains."""
         failed = {failure.name: failure for failure in failures}
         results = [failed.get(platform.name, platform) for platform in self.platforms]
         return Roster.of([*self.failures, *results], self.platforms[0].name)
 
 
 def check_names(named: Sequence[tuple[str, object]]) -> None:
-    """Each platform's name, and where its rows are."""
+    """Raise InputError if (name, place) pairs show too many platforms, or two with one name."""
     if len(named) > MAX_PLATFORMS:
         raise InputError(
             f"{len(named):,} platforms, with the reference, is over the limit of {MAX_PLATFORMS:,} "
@@ -72,9 +76,9 @@ def check_names(named: Sequence[tuple[str, object]]) -> None:
             )
 
 
-def _pointed_to_suites(failure: Failure) -> Failure:
-    """An option that mends this file could spoil those that are read well without it."""
-    if not failure.is_about_form:
+def _with_suite_advice(failure: Failure) -> Failure:
+    """Add to a format failure the advice that a suite can set options for one file alone."""
+    if not failure.is_about_format:
         return failure
     advice = "To set an option for this file alone, use a suite; see docs/inputs.md."
-    return replace(failure, problem=f"{failure.problem} {advice}", is_about_form=False)
+    return replace(failure, problem=f"{failure.problem} {advice}", is_about_format=False)

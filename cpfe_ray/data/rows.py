@@ -1,4 +1,4 @@
-"""The row table: the one form that rows have, from reading to summarising."""
+"""Defines the row table: the one Arrow schema that rows have, from reading to summarising."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,22 +11,22 @@ from cpfe_ray.data.validate import design_columns, ids
 
 SCHEMA = pa.schema(
     {
-        "platform": pa.large_string(),  # added as a shard is loaded: only all the files settle it
+        "platform": pa.large_string(),  # added when a shard is loaded, once names are settled
         "id": pa.large_string(),
-        "row": pa.int64(),  # in its file, as messages number it
-        "label": pa.int16(),  # a class's index or, where unlabelled rows are used, EMPTY or DROPPED
+        "row": pa.int64(),  # the row's number in its file, as messages give it
+        "label": pa.int16(),  # a class's index, or EMPTY or DROPPED if it is not evaluated
         "weight": pa.float64(),
-        "group": pa.uint64(),
+        "group": pa.uint64(),  # a hash of the group's name
         "likely_group": pa.large_string(),  # a column such as author, where no group is named
         "text": pa.large_string(),  # only for a model to score, or for examples
         "text_pair": pa.large_string(),
-        "text_hash": pa.uint64(),  # of both texts of a pair
-        "scores": pa.list_(pa.float64()),  # as given or by the model; all lists are equally long
+        "text_hash": pa.uint64(),  # one hash covers both texts of a pair
+        "scores": pa.list_(pa.float64()),  # from the file or the model; equally long lists
     }
 )
 
 
-# The columns that a `columns.<name>` setting brings in, and what checks and converts their cells.
+# The columns that are read only if `columns.<name>` is set, each with the parser of its cells.
 OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {
     "id": ids.checked,
     "weight": design_columns.weights,
@@ -35,6 +35,7 @@ OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {
 
 
 def default_ids(path: str | None, numbers: np.ndarray) -> pa.Array:
+    """Return ids such as `posts.csv:17` for a file's rows, or bare row numbers without a path."""
     if path is None:
         return pa.array(numbers)
     prefix, separator = (pa.scalar(text, pa.large_string()) for text in (path, ":"))
@@ -42,16 +43,18 @@ def default_ids(path: str | None, numbers: np.ndarray) -> pa.Array:
 
 
 def slice_column(name: str) -> str:
-    """Each of a run's slices is one more column, of text."""
+    """Return the name of the row table's column that holds a slice's values."""
     return f"slice_{name}"
 
 
 def row_table(columns: Mapping[str, Any], slices: Mapping[str, pa.Array]) -> pa.Table:
+    """Build a row table from arrays named as in SCHEMA, plus a column for each slice."""
     arrays = {name: as_column(name, values) for name, values in columns.items()}
     return pa.table(arrays | {slice_column(name): values for name, values in slices.items()})
 
 
 def as_column(name: str, values: Any) -> pa.Array:
+    """Convert values to the Arrow type that SCHEMA gives this column. A matrix becomes lists."""
     if getattr(values, "ndim", 1) == 2:
         offsets = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
         values = pa.ListArray.from_arrays(offsets, values.ravel())
@@ -59,6 +62,7 @@ def as_column(name: str, values: Any) -> pa.Array:
 
 
 def scores_of(table: pa.Table) -> np.ndarray:
+    """Return a row table's scores as a matrix with one line for each row."""
     return pc.list_flatten(table["scores"]).to_numpy().reshape(len(table), -1)
 
 

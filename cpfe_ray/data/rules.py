@@ -1,4 +1,4 @@
-"""The settings that hold for every file of a run."""
+"""Holds the settings that reading needs from the whole run."""
 
 from dataclasses import dataclass, field
 
@@ -7,11 +7,13 @@ from cpfe_ray.data.validate.positive import Positive
 
 @dataclass(frozen=True)
 class Rules:
+    """The settings that apply alike to every file that a run reads."""
+
     classes: list[str]
     has_model: bool
     slices: list[str]
-    only_checks: bool = False
-    keeps_texts: bool = False  # even beside scores
-    head: str | None = None
-    is_labelling: bool = False  # with to_label or labels, any row may get a label
+    is_dry_run: bool = False
+    keeps_texts: bool = False  # stage the texts even of files that have scores, for `examples`
+    head: str | None = None  # the output of a multi-label model that is audited
+    is_labelling: bool = False  # `to_label` or `labels` is set, so any row may get a label
     positive: Positive = field(default_factory=Positive)

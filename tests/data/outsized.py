@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 CHUNK = 1 << 20
-LONG, WIDE, SWELLS = "16,000,000 characters", "100,002 columns", "200 times its size"
+LONG, WIDE, EXPANDS = "16,000,000 characters", "100,002 columns", "200 times its size"
 
 
 def endless(start, filler=b"a"):
@@ -85,13 +85,13 @@ FILES = {
     "line.jsonl.gz": (endless(b'{"text": "'), LONG),
     "array.json.gz": (endless(b'[{"label": 1, "prob": 0.5}, {"text": "'), LONG),
     "blanks.json.gz": (endless(b"[", b" "), LONG),
-    "cell.parquet": (huge_cell(parquet("zstd")), SWELLS),
+    "cell.parquet": (huge_cell(parquet("zstd")), EXPANDS),
     "snappy.parquet": (huge_cell(parquet("snappy")), "20 times its size"),
-    "packed.parquet.gz": (endless(b"PAR1"), SWELLS),
-    "cell.feather": (huge_cell(arrow(pa.ipc.new_file)), SWELLS),
-    "cell.arrow": (huge_cell(arrow(pa.ipc.new_stream, "lz4")), SWELLS),
-    "packed.arrow.zst": (huge_cell(arrow(pa.ipc.new_stream, None)), SWELLS),
-    "cell.xlsx": (workbook, SWELLS),
+    "packed.parquet.gz": (endless(b"PAR1"), EXPANDS),
+    "cell.feather": (huge_cell(arrow(pa.ipc.new_file)), EXPANDS),
+    "cell.arrow": (huge_cell(arrow(pa.ipc.new_stream, "lz4")), EXPANDS),
+    "packed.arrow.zst": (huge_cell(arrow(pa.ipc.new_stream, None)), EXPANDS),
+    "cell.xlsx": (workbook, EXPANDS),
     "keys.jsonl": (wide(lambda record, path: path.write_text(json.dumps(record))), WIDE),
     "keys.json": (wide(lambda record, path: path.write_text(json.dumps([record]))), WIDE),
     "keys.csv": (wide(as_csv), WIDE),

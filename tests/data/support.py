@@ -1,4 +1,4 @@
-"""A file or folder through the job's read step."""
+"""Helpers that send a file or folder through the job's read step."""
 
 import tempfile
 
@@ -16,9 +16,15 @@ from cpfe_ray.storage.location import Location
 
 
 def staged(
-    path, classes=("negative", "positive"), has_model=True, picks="never", head=None, **options
+    path,
+    classes=("negative", "positive"),
+    has_model=True,
+    filter_by_name="never",
+    head=None,
+    **options,
 ):
-    source = Source("p", Location.parse(path), FileOptions.checked(options), picks)
+    """Read a path as the platform `p`, and return its platforms or their failures."""
+    source = Source("p", Location.parse(path), FileOptions.checked(options), filter_by_name)
     try:
         listing = source.listing()
     except InputError as error:
@@ -34,21 +40,25 @@ def staged(
 
 
 def table_of(path, *arguments, **options):
+    """Return the row table of a path that holds one readable platform."""
     (platform,) = staged(path, *arguments, **options)
     assert not isinstance(platform, Failure), str(platform)
     return pa.concat_tables(shard.read(None) for shard in platform.shards)
 
 
 def rows_of(path, *arguments, **options):
+    """Return each row as (label, *scores), or as (label, text) if there are no scores."""
     rows = table_of(path, *arguments, **options).to_pylist()
     return [(row["label"], *(row.get("scores") or [row["text"]])) for row in rows]
 
 
 def refusal(path, *arguments, **options):
+    """Return the message with which a path is refused."""
     (failure,) = staged(path, *arguments, **options)
     assert isinstance(failure, Failure)
     return str(failure)
 
 
 def warned(platform):
+    """Return a platform's notices as a dict from kind to message."""
     return {notice.kind: notice.message for notice in platform.notices}

@@ -37,7 +37,7 @@ def export(request, tmp_path):
 
 
 def coded(path, labels, names):
-    """As `datasets` saves a ClassLabel."""
+    """Write integer labels with their names in the metadata, as `datasets` saves a ClassLabel."""
     kind = {"names": names, "_type": "ClassLabel"}
     kind = {"feature": kind, "_type": "List"} if isinstance(labels[0], list) else kind
     metadata = {"huggingface": json.dumps({"info": {"features": {"label": kind}}})}

@@ -236,7 +236,7 @@ def test_a_file_saved_twice_in_a_folder_is_warned_of(tmp_path, saved):
 
 def test_a_suites_entry_that_a_table_lacks_says_what_is_evaluated(saved):
     path = saved("platform,text,label\nx,a,1\ny,b,0\n")
-    x, y = staged(path, picks="if_present")
+    x, y = staged(path, filter_by_name="if_present")
     assert (x.name, y.name) == ("x", "y")
     assert "only x, y, so all its rows were read, as x, y" in warned(x)["other_name"]
 

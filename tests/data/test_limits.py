@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpfe_ray.data import reading
-from cpfe_ray.data.formats import json_records
+from cpfe_ray.data.formats import json_records, size_limits
 from cpfe_ray.errors import InputError
 from tests.data import outsized
-from tests.data.support import rows_of, staged
+from tests.data.support import refusal, rows_of, staged
 
 
 @pytest.mark.slow
@@ -45,6 +45,19 @@ def test_what_users_really_bring_is_inside_the_limits(tmp_path, form):
     assert rows_of(path) == [(1, text) for text in texts]
 
 
+@pytest.mark.parametrize("is_dictionary", [False, True])
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_an_arrow_batch_is_measured_as_unpacked(tmp_path, monkeypatch, codec, is_dictionary):
+    """The batch holds a text of 900,000 bytes, and a few bytes besides."""
+    text, path = pa.array(["a" * 900_000]), tmp_path / "p.arrow"
+    table = pa.table({"text": text.dictionary_encode() if is_dictionary else text, "label": [1]})
+    outsized.arrow(pa.ipc.new_file, codec)(table, path)
+    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 900_100)
+    assert len(rows_of(path)) == 1
+    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 900_000)
+    assert outsized.EXPANDS in refusal(path)
+
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats(allow_nan=False) | st.text('a\\"é😀\n],', max_size=30),
     lambda inner: st.lists(inner, max_size=3),
@@ -62,11 +75,11 @@ def test_an_array_read_in_pieces_is_what_json_reads_whole(items, indent, piece, 
     text = json.dumps(items, indent=indent)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_records, "_CHUNK_CHARACTERS", piece)
-        assert list(json_records._array(1, text[0], io.StringIO(text[1:] + "\n"))) == items
+        assert list(json_records._array_items(1, text[0], io.StringIO(text[1:] + "\n"))) == items
         cut = text[: data.draw(st.integers(1, len(text) - 1))]
         for broken in (cut, f"{text}\n{text}"):
             with pytest.raises(InputError, match="not valid JSON"):
-                list(json_records._array(1, broken[0], io.StringIO(broken[1:])))
+                list(json_records._array_items(1, broken[0], io.StringIO(broken[1:])))
 
 
 def test_a_fault_far_down_an_array_has_its_line(saved, monkeypatch):
@@ -86,7 +99,7 @@ def test_a_shuffled_platform_is_checked_once_and_not_once_a_batch(tmp_path, monk
     else:
         pq.write_table(pa.table(frame.astype({"platform": "category"})), path, row_group_size=5000)
     calls, check = [], reading.checked_rows
-    monkeypatch.setattr(reading, "checked_rows", lambda *given: calls.append(1) or check(*given))
+    monkeypatch.setattr(reading, "checked_rows", lambda *args: calls.append(1) or check(*args))
     platforms = staged(path)
     assert len(calls) == 100
     for platform in platforms:

@@ -24,6 +24,12 @@ def test_an_id_is_the_path_and_the_row_as_messages_number_it(saved, tmp_path):
     assert all(field == rows.SCHEMA.field(field.name) for field in table.schema)
 
 
+def test_only_rows_whose_label_is_a_class_are_evaluated(saved):
+    path = saved("text,label\na,0\nb,\nc,spam\nd,1\n")
+    table = table_of(path, unlabelled=True, label_map={"spam": None})
+    assert rows.is_evaluated(table).tolist() == [True, False, False, True]
+
+
 def test_given_ids_are_kept_as_typed_and_may_repeat_between_platforms(saved):
     path = saved("Key,text,label\n007,a,0\n7,b,1\n NA ,c,1\n")
     assert table_of(path, **BY_KEY)["id"].to_pylist() == ["007", "7", "NA"]

@@ -1,1 +1,1 @@
-"""Finding the files, folders and objects that hold each platform's rows."""
+"""Finds the files, folders and objects that hold each platform's rows."""

@@ -1,4 +1,4 @@
-"""What a file's name says of its format and compression."""
+"""Infers a file's format and compression from its name."""
 
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -16,8 +16,10 @@ _ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
 
 
 class Ending(NamedTuple):
+    """The stem, format and compression codec that a file name such as `posts.csv.gz` shows."""
+
     stem: str
-    format: str | None
+    format: str | None  # None if the ending is unknown
     codec: str | None
     is_archive: bool
 

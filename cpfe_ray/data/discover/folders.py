@@ -1,4 +1,4 @@
-"""Which of a folder's files hold a platform's rows, and what is suspect about the choice."""
+"""Chooses which of a folder's files to read, and reports what is doubtful about them."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 
 _HIDDEN = re.compile(r"(^|/)[._~]")  # markers, checksums and editors' lock files
-# What `datasets` keeps beside its Arrow files.
+# The files that Hugging Face's `datasets` saves beside its Arrow files.
 _BOOKKEEPING = re.compile(r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-\w+\.arrow)$")
 _TRAIN, _TEST, _VALIDATION = (
     re.compile(rf"(?i)(?<![a-z])({names})(?![a-z])")
@@ -20,34 +20,37 @@ _TRAIN, _TEST, _VALIDATION = (
 
 
 def choose_files(
-    folder: str, sizes: Mapping[str, int], reads_all: bool
+    folder: str, sizes: Mapping[str, int], reads_any_ending: bool
 ) -> tuple[list[str], list[Notice]]:
-    """`sizes` are by path within the folder. `reads_all` takes files of any ending."""
+    """Return the paths of a folder's data files, and notices about skipped or doubtful files.
+
+    `sizes` maps each file's path within the folder to its size in bytes.
+    """
     endings = {p: Ending.of(PurePosixPath(p).name) for p in sizes if not _HIDDEN.search(p)}
     if any(ending.format == "arrow" for ending in endings.values()):
         endings = {path: each for path, each in endings.items() if not _BOOKKEEPING.search(path)}
     archives = [path for path, ending in endings.items() if ending.is_archive]
     others = [path for path, ending in endings.items() if not ending.is_archive]
-    known = [path for path in others if reads_all or endings[path].format]
-    unknown = [path for path in others if not reads_all and not endings[path].format]
-    chosen = [path for path in known if sizes[path]] or known  # Spark writes empty parts
+    readable = [path for path in others if reads_any_ending or endings[path].format]
+    unknown = [path for path in others if not reads_any_ending and not endings[path].format]
+    chosen = [path for path in readable if sizes[path]] or readable  # Spark writes empty parts
     if not chosen:
         advice = f"Unpack {listed(archives, 3)}" if archives else "Set read.format"
         raise InputError(f"the folder holds no file of a known format. {advice}.")
     notices = [
-        *_unread(unknown, "of no known format", "Set read.format to read every file."),
-        *_unread(archives, "packed as an archive", "Unpack what should be read."),
-        *_unread(
-            sorted(set(known) - set(chosen)), "of no bytes", "Check that no rows are missing."
+        *_unread_notices(unknown, "of no known format", "Set read.format to read every file."),
+        *_unread_notices(archives, "packed as an archive", "Unpack what should be read."),
+        *_unread_notices(
+            sorted(set(readable) - set(chosen)), "of no bytes", "Check that no rows are missing."
         ),
-        *_namesakes(endings),
-        *_splits(folder, chosen),
+        *_same_stem_doubts(endings),
+        *_training_file_doubts(folder, chosen),
     ]
     return chosen, notices
 
 
 def partitions(path: str) -> dict[str, str]:
-    """The `key=value` folders in a path, as Spark, Hive and pyarrow write them."""
+    """Return the keys and values of a path's `key=value` folders, as Spark and Hive write them."""
     pairs = (part.partition("=") for part in path.split("/"))
     return {
         unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
@@ -56,7 +59,7 @@ def partitions(path: str) -> dict[str, str]:
     }
 
 
-def _unread(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
+def _unread_notices(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
     if paths:
         yield Notice(
             kind="ignored_files",
@@ -65,7 +68,8 @@ def _unread(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
         )
 
 
-def _namesakes(endings: Mapping[str, Ending]) -> Iterator[Notice]:
+def _same_stem_doubts(endings: Mapping[str, Ending]) -> Iterator[Notice]:
+    """Yield a doubt if some files differ only in their ending, as they may be copies."""
     by_stem: dict[tuple[str, str], list[str]] = {}
     for path, ending in endings.items():
         if ending.format:
@@ -80,10 +84,11 @@ def _namesakes(endings: Mapping[str, Ending]) -> Iterator[Notice]:
         )
 
 
-def _splits(folder: str, paths: Sequence[str]) -> Iterator[Notice]:
+def _training_file_doubts(folder: str, paths: Sequence[str]) -> Iterator[Notice]:
+    """Yield a doubt if the files' names show both a training split and a held-out one."""
     training = [path for path in paths if _TRAIN.search(path)]
     rest = sorted(set(paths) - set(training))
-    held_out = next(filter(None, (list(filter(s.search, rest)) for s in (_TEST, _VALIDATION))), [])
+    held_out = list(filter(_TEST.search, rest)) or list(filter(_VALIDATION.search, rest))
     if training and held_out:
         start = posixpath.commonprefix(held_out)
         if len(held_out) == 1:

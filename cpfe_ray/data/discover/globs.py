@@ -1,4 +1,4 @@
-"""The files and folders that a pattern matches."""
+"""Expands glob patterns, on a local disk or in a bucket."""
 
 import fnmatch
 import re
@@ -10,51 +10,54 @@ from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
 _WILDCARD = re.compile(r"[*?[]")
-_TOOLS_FOLDERS = ("_delta_log", "_spark_metadata", "_temporary")
+_TOOL_FOLDERS = ("_delta_log", "_spark_metadata", "_temporary")
 
 
-def identity(location: Location) -> Location:
-    """The same for every path that leads to one file."""
+def canonical(location: Location) -> Location:
+    """Return the location with symbolic links resolved, so that paths to one file are equal."""
     return Location(str(Path(location.path).resolve())) if location.is_local else location
 
 
 def is_pattern(location: Location) -> bool:
+    """Return whether the location has wildcards and is not the literal name of a file or folder."""
     return bool(_WILDCARD.search(location.path)) and not location.exists()
 
 
-def fixed_part(location: Location) -> Location:
-    """The folder in which a pattern's search starts; any other location itself."""
-    return fixed_part(location.parent) if is_pattern(location) else location
+def search_root(location: Location) -> Location:
+    """Return the folder above a pattern's first wildcard, or the location if it is no pattern."""
+    return search_root(location.parent) if is_pattern(location) else location
 
 
-def expand(location: Location, written: Sequence[Location]) -> list[Location]:
-    """The location itself, or each match if it is a pattern."""
+def expand(location: Location, output_folders: Sequence[Location]) -> list[Location]:
+    """Return a pattern's matches, without the job's own output. Any other path matches itself."""
     if not is_pattern(location):
         return [location]
     if location.name == "**":
         matches = [match for match in _matches(location / "*") if match.is_file()]
     else:
         matches = _matches(location)
-    below = written_below(fixed_part(location), written)
-    matches = [match for match in matches if not _is_only(match, below)]
+    below = outputs_below(search_root(location), output_folders)
+    matches = [match for match in matches if not _holds_only_output(match, below)]
     if not matches:
         raise InputError(f"{location} matches no file. Check the pattern and the folder.")
     return matches
 
 
-def written_below(folder: Location, written: Sequence[Location]) -> list[Location]:
-    """The job's own output is no input, unless the user points into it."""
-    real = identity(folder)
-    inside = (each for each in map(identity, written) if each != real and each.is_within(real))
+def outputs_below(folder: Location, output_folders: Sequence[Location]) -> list[Location]:
+    """Return those of the job's output folders that lie strictly inside `folder`."""
+    real = canonical(folder)
+    outputs = map(canonical, output_folders)
+    inside = (each for each in outputs if each != real and each.is_within(real))
     return [folder / each.path_within(real) for each in inside]
 
 
-def _is_only(match: Location, written: Sequence[Location]) -> bool:
-    """Whether it is the job's own, or a folder around that with nothing else in it."""
-    if any(map(match.is_within, written)):
+def _holds_only_output(match: Location, output_folders: Sequence[Location]) -> bool:
+    """Return whether a match is part of the job's output, or a folder with nothing else in it."""
+    if any(map(match.is_within, output_folders)):
         return True
-    is_around = any(each.is_within(match) for each in written)
-    return is_around and all(_is_only(child, written) for child in match.children())
+    if not any(each.is_within(match) for each in output_folders):
+        return False
+    return all(_holds_only_output(child, output_folders) for child in match.children())
 
 
 def _matches(pattern: Location) -> list[Location]:
@@ -62,7 +65,7 @@ def _matches(pattern: Location) -> list[Location]:
         return [pattern]
     if pattern.name == "**":
         folders = [match for match in _matches(pattern.parent) if match.is_folder()]
-        for folder in folders:  # grows as it goes
+        for folder in folders:  # the loop also visits the subfolders that it appends
             folders += [c for c in folder.children() if c.is_folder() and not _is_hidden(c)]
         return folders
     return [
@@ -75,7 +78,7 @@ def _matches(pattern: Location) -> list[Location]:
 
 
 def _is_hidden(child: Location) -> bool:
-    """Editors' lock files, and what Spark and the like leave beside the data, as `_SUCCESS`."""
-    if child.name.startswith((".", "~$")) or child.name in _TOOLS_FOLDERS:
+    """Return whether wildcards skip this entry, as they do dot files, lock files and `_SUCCESS`."""
+    if child.name.startswith((".", "~$")) or child.name in _TOOL_FOLDERS:
         return True
     return child.name.startswith("_") and not Ending.of(child.name).format and child.is_file()

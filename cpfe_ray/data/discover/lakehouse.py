@@ -1,4 +1,4 @@
-"""Delta, Iceberg and Hudi tables, whose files include rows that were deleted."""
+"""Refuses to read a Delta, Iceberg or Hudi table as a folder, as its files keep deleted rows."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from contextlib import suppress
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
+# For each table format: the folder that holds its log, and the pattern of a log file's path.
 _LOGS = {
     "Delta": ("_delta_log", r"/_delta_log/"),
     "Iceberg": ("metadata", r"/metadata/[^/]*\.metadata\.json$"),
@@ -16,19 +17,23 @@ _LOGS = {
 
 
 def refuse_table_formats(
-    place: Location, data: Sequence[Location], all_files: Sequence[Location]
+    place: Location, data_files: Sequence[Location], all_files: Sequence[Location]
 ) -> None:
-    """`data` are the files to be read, of all those at `place`, which may be inside a table."""
-    if not (data := [file for file in data if file.name.endswith(".parquet")]):
+    """Raise InputError if the files to be read belong to a Delta, Iceberg or Hudi table.
+
+    A Delta table is accepted if none of `data_files` has deleted rows. `all_files` is everything
+    that was found at `place`, including any log.
+    """
+    if not (data_files := [file for file in data_files if file.name.endswith(".parquet")]):
         return
-    root = place.parent if place in data else place
-    while "=" in root.name or root.name == "data":
+    root = place.parent if place in data_files else place
+    while "=" in root.name or root.name == "data":  # climb from a partition to the table's folder
         root = root.parent
     for name, (folder, pattern) in _LOGS.items():
         log = [file for file in all_files if re.search(pattern, file.path)]
-        with suppress(OSError):  # the user may have access to no more than was named
+        with suppress(OSError):  # the user may not be allowed to list the table's folder
             log = log or [f for f in (root / folder).children() if re.search(pattern, f.path)]
-        if log and not (name == "Delta" and _are_all_live(data, log)):
+        if log and not (name == "Delta" and _are_all_live(data_files, log)):
             raise InputError(
                 f"it is a table in the {name} format, or part of one, and only its log says which "
                 "files are live. Read it in a suite with dataset: and a function that returns "
@@ -36,8 +41,8 @@ def refuse_table_formats(
             )
 
 
-def _are_all_live(data: Sequence[Location], log: Sequence[Location]) -> bool:
-    """Whether a Delta table's commits show that it is just these files."""
+def _are_all_live(data_files: Sequence[Location], log: Sequence[Location]) -> bool:
+    """Return whether a Delta log added each of these files and deleted none of their rows."""
     live: set[str] = set()
     commits = (file for file in log if re.fullmatch(r"\d+\.json", file.name))
     try:
@@ -49,4 +54,4 @@ def _are_all_live(data: Sequence[Location], log: Sequence[Location]) -> bool:
                     live.add(path.rpartition("/")[2])
     except ValueError:
         return False
-    return all(file.name in live for file in data)
+    return all(file.name in live for file in data_files)

@@ -1,4 +1,4 @@
-"""Which files, folders, frames and Datasets a suite and the command line name."""
+"""Turns the suite and the `reference` and `platform` settings into a list of sources."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from cpfe_ray.config import FileOptions, JobConfig, SuitePlatform
-from cpfe_ray.data.discover.globs import expand, identity
+from cpfe_ray.data.discover.globs import canonical, expand
 from cpfe_ray.data.discover.sources import Source, TableObject, looks_like_path, platform_name
 from cpfe_ray.data.formats.files import check_encoding
 from cpfe_ray.data.roster import ONLY_REFERENCE, check_names
@@ -17,29 +17,30 @@ from cpfe_ray.user_code import IMPORT_PATH, USERS_ERRORS, cause_of, imported
 
 
 def choose_sources(
-    config: JobConfig, frames: Mapping[str, TableObject], written: Sequence[Location]
+    config: JobConfig, frames: Mapping[str, TableObject], output_folders: Sequence[Location]
 ) -> tuple[str, list[Source]]:
-    """The reference's name, and every source once. `frames` stand in for the suite's entries."""
+    """Return the reference's name and the run's distinct sources.
+
+    `frames` holds data frames by platform name, which take the place of the suite's paths.
+    """
     suite = config.suite
     options = suite.overlaid(config)
-    dataset = cache(_dataset)  # one under several names is one table, as one file is
-    places = {
+    dataset = cache(_dataset)  # entries that name the same function share one Dataset
+    origins = {
         name: frames.get(name) or _origin(name, entry, dataset)
         for name, entry in suite.platforms.items()
     }
-    users = Counter(places.values())
-    named = {
-        name: Source(
+    entry_counts = Counter(origins.values())
+    named = {}
+    for name, entry in suite.platforms.items():
+        named[name] = Source(
             name,
-            place,
-            options.overlaid(suite.platforms[name]),
-            picks="always" if users[place] > 1 else "if_present",
-            pool=Location.parse(pool) if isinstance(pool, str) else None,
+            origins[name],
+            options.overlaid(entry),
+            filter_by_name="always" if entry_counts[origins[name]] > 1 else "if_present",
+            pool=Location.parse(entry.unlabelled) if isinstance(entry.unlabelled, str) else None,
         )
-        for name, place in places.items()
-        for pool in [suite.platforms[name].unlabelled]
-    }
-    resolve = partial(_resolve, named=named, options=options, written=written)
+    resolve = partial(_resolve, named=named, options=options, output_folders=output_folders)
     reference = config.reference or suite.reference
     if reference is None:
         raise InputError(
@@ -50,14 +51,16 @@ def choose_sources(
         raise InputError(f"reference matches {len(found)} files. Give one file, or their folder.")
     if found:
         reference = found[0].name
-    for entry in named if config.platform is None else config.platform:
-        matches = resolve(entry)
+    for name_or_path in named if config.platform is None else config.platform:
+        matches = resolve(name_or_path)
         if not matches:
             known = f"the suite's platforms ({listed(named)})" if named else "any suite's platforms"
-            raise InputError(f"platform {quoted(entry)} is not a file, a folder or one of {known}.")
+            raise InputError(
+                f"platform {quoted(name_or_path)} is not a file, a folder or one of {known}."
+            )
         found += matches
     distinct = {
-        (s.name, s.origin if isinstance(s.origin, TableObject) else identity(s.origin)): s
+        (s.name, s.origin if isinstance(s.origin, TableObject) else canonical(s.origin)): s
         for s in found
     }
     if not (sources := list(distinct.values())):
@@ -67,14 +70,17 @@ def choose_sources(
         check_encoding(source.options)
     sources = [replace(each, is_reference=each.name == reference) for each in sources]
     if config.to_label or config.labels:
-        every_row = FileOptions(unlabelled=True)
-        sources = [replace(each, options=each.options.overlaid(every_row)) for each in sources]
+        with_unlabelled = FileOptions(unlabelled=True)
+        sources = [
+            replace(each, options=each.options.overlaid(with_unlabelled)) for each in sources
+        ]
     return reference, sources
 
 
 def _origin(
     name: str, entry: SuitePlatform, dataset: Callable[[str], TableObject]
 ) -> Location | TableObject:
+    """Return the path or the Ray Dataset that an entry of a suite names."""
     if (entry.path is None) == (entry.dataset is None):
         raise InputError(f"give one of suite.platforms.{name}.path and .dataset.")
     if entry.dataset is None:
@@ -88,10 +94,10 @@ def _origin(
 
 
 def _dataset(path: str) -> TableObject:
-    return TableObject(f"dataset {path}", partial(_call, path), is_dataset=True)
+    return TableObject(f"dataset {path}", partial(_load_dataset, path), is_dataset=True)
 
 
-def _call(path: str) -> Any:
+def _load_dataset(path: str) -> Any:
     function = imported(path)
     try:
         return function()
@@ -100,8 +106,9 @@ def _call(path: str) -> Any:
 
 
 def _resolve(
-    entry: str, named: dict[str, Source], options: FileOptions, written: Sequence[Location]
+    entry: str, named: dict[str, Source], options: FileOptions, output_folders: Sequence[Location]
 ) -> list[Source]:
+    """Return the sources that a platform name, a path or a glob stands for. There may be none."""
     if entry in named:
         return [named[entry]]
     if not looks_like_path(entry):
@@ -109,5 +116,5 @@ def _resolve(
     in_suite = {source.origin: source for source in named.values()}
     return [
         in_suite.get(at) or Source(platform_name(at, options), at, options)
-        for at in expand(Location.parse(entry), written)
+        for at in expand(Location.parse(entry), output_folders)
     ]

@@ -1,4 +1,4 @@
-"""From the paths, URIs and objects that users give to the rows behind each platform."""
+"""Describes where a platform's rows come from, and lists the files there."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from cpfe_ray.storage.location import Location
 
 
 class TableObject:
-    """A data frame or a Ray Dataset. Only the driver has it; a worker gets its description."""
+    """A data frame or a Ray Dataset, loaded on first use. Only its description is pickled."""
 
     def __init__(self, description: str, load: Callable[[], Any], is_dataset: bool = False) -> None:
         self.description, self._load, self.is_dataset = description, load, is_dataset
@@ -37,61 +37,66 @@ class TableObject:
 
 @dataclass(frozen=True)
 class Source:
-    """One platform, unless it has a platform column with several values."""
+    """A path or table that the user named, with the options for reading it.
+
+    It supplies one platform, or several if its platform column has several values.
+    """
 
     name: str
-    origin: (
-        Location | TableObject
-    )  # a location is a file, a folder, or a pattern for all its matches
+    origin: Location | TableObject  # a location may be a file, a folder or a glob
     options: FileOptions
-    # Whether it takes only the rows that have its name in the platform column. A suite's entry
-    # does if there are any, and must where other entries name the same file.
-    picks: Literal["never", "if_present", "always"] = "never"
-    pool: Location | None = None  # further rows, all taken as unlabelled
+    # Whether to take only the rows whose platform column holds `name`. A suite's entry does so if
+    # there are such rows, and always if other entries name the same file.
+    filter_by_name: Literal["never", "if_present", "always"] = "never"
+    pool: Location | None = None  # files of further rows, all treated as unlabelled
     is_reference: bool = False
 
     @property
     def dataset(self) -> TableObject | None:
-        return (
-            self.origin if isinstance(self.origin, TableObject) and self.origin.is_dataset else None
-        )
+        """The source's Ray Dataset, or None if it reads files or a data frame."""
+        if isinstance(self.origin, TableObject) and self.origin.is_dataset:
+            return self.origin
+        return None
 
-    def listing(self, written: Sequence[Location] = ()) -> "Listing":
-        """`written` is where the job puts its own files."""
+    def listing(self, output_folders: Sequence[Location] = ()) -> "Listing":
+        """List the source's data files, leaving out any in the job's own output folders."""
         try:
             own = Listing(self, [], [])
             if isinstance(self.origin, Location):
-                own = self._listing(self.origin, written)
-            return own if self.pool is None else self._with_pool(own, self.pool, written)
+                own = self._listing(self.origin, output_folders)
+            return own if self.pool is None else self._with_pool(own, self.pool, output_folders)
         except OSError as error:
             raise InputError(f"it cannot be reached: {first_line(error)}") from None
 
-    def _with_pool(self, own: "Listing", pool: Location, written: Sequence[Location]) -> "Listing":
+    def _with_pool(
+        self, own: "Listing", pool: Location, output_folders: Sequence[Location]
+    ) -> "Listing":
+        """Return the listing with the pool's files of unlabelled rows added."""
         try:
-            found = self._listing(pool, written)
+            found = self._listing(pool, output_folders)
         except InputError as error:
             raise InputError(f"unlabelled ({pool}): {error}") from None
-        known = {globs.identity(file.location) for file in own.files}
+        known = {globs.canonical(file.location) for file in own.files}
         files = [
             File(file.location, f"unlabelled/{file.path}", file.size, is_pool=True)
             for file in found.files
-            if globs.identity(file.location) not in known
+            if globs.canonical(file.location) not in known
         ]
         return Listing(self, own.files + files, own.notices + found.notices)
 
-    def _listing(self, location: Location, written: Sequence[Location]) -> "Listing":
+    def _listing(self, location: Location, output_folders: Sequence[Location]) -> "Listing":
         if location.is_file():
             refuse_table_formats(location, [location], [])
             return Listing(self, [File(location, location.name, location.size())], [])
-        root = globs.fixed_part(location)
+        root = globs.search_root(location)
         if not root.is_folder():
             raise InputError("there is no such file or folder. Check the path.")
-        own = globs.written_below(root, written)
+        outputs = globs.outputs_below(root, output_folders)
         found = {
             (path := file.path_within(root)): File(file, path, size)
-            for match in globs.expand(location, written)
+            for match in globs.expand(location, output_folders)
             for file, size in ([(match, match.size())] if match.is_file() else match.files())
-            if not any(map(file.is_within, own))
+            if not any(map(file.is_within, outputs))
         }
         sizes = {path: file.size for path, file in found.items()}
         paths, notices = choose_files(str(root), sizes, bool(self.options.read.format))
@@ -104,35 +109,39 @@ class Source:
 
 @dataclass(frozen=True)
 class File:
+    """One data file of a source."""
+
     location: Location
     path: str  # within its source
     size: int
-    is_pool: bool = False
+    is_pool: bool = False  # it comes from the source's pool of unlabelled rows
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A source, its data files, and the notices that came of listing them."""
+
     source: Source
-    files: list[File]  # where the rows are held, only those of the pool
+    files: list[File]  # a data frame or Dataset has none, except those of its pool
     notices: list[Notice]
 
 
 def looks_like_path(entry: str) -> bool:
-    """Otherwise it is a platform's name, which may well have dots: example.org."""
+    """Return whether an entry is a path rather than a platform's name, such as example.org."""
     return bool(re.search(r"[/\\*?]", entry) or Ending.of(entry).format) or Path(entry).exists()
 
 
 def platform_name(location: Location, options: FileOptions) -> str:
+    """Return the name that a platform takes from its file or folder."""
     ending = Ending.of(location.name)
     if ending.format or location.is_file():
         return ending.stem
-    return (
-        partition_name(location, options) or location.name or str(location).split("/")[-2]
-    )  # the last for a whole bucket
+    # The root of a bucket has no name, so the bucket's own name is used.
+    return partition_name(location, options) or location.name or str(location).split("/")[-2]
 
 
 def partition_name(origin: Location | TableObject, options: FileOptions) -> str | None:
-    """`chat`, for the folder `platform=chat`."""
+    """Return `chat` for a folder called `platform=chat`, and None for any other kind of name."""
     name = str(origin).rpartition("/")[2]
     values = {column_key(key): value for key, value in partitions(name).items()}
     return values.get(column_key(options.columns.platform)) if options.columns.platform else None

@@ -1,1 +1,1 @@
-"""Readers that turn each file format into batches of cells."""
+"""Reads each file format into batches of unchecked cells."""

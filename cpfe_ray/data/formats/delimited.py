@@ -1,4 +1,4 @@
-"""CSV, TSV and other delimited text, parsed strictly so that no row is lost in silence."""
+"""Reads CSV, TSV and other delimited text, strictly, so that no row is lost in silence."""
 
 import csv
 import re
@@ -19,7 +19,7 @@ from cpfe_ray.errors import InputError, RowError
 
 _SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 200_000
-_SPELLED = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
+_NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
 _QUOTE_ADVICE = (
     "If the file does not quote its fields, so that quotation marks are part of the texts, set "
     "read.quote=none"
@@ -27,29 +27,33 @@ _QUOTE_ADVICE = (
 
 
 def read_delimited(text: IO[str], options: FileOptions) -> Table:
+    """Open delimited text as a Table. The separator is guessed unless `options` sets it."""
     lines = size_limits.lines(text)
     head = list(islice(lines, HEADER_SEARCH_ROWS))
     read = options.read
-    dialect = _sniffed(head, options)
+    dialect = _guess_dialect(head, options)
     if read.separator:
-        dialect["delimiter"] = _SPELLED.get(read.separator, read.separator)
+        dialect["delimiter"] = _NAMED_CHARACTERS.get(read.separator, read.separator)
     if read.escape and read.escape != '"':
-        dialect["escapechar"] = _SPELLED.get(read.escape, read.escape)
+        dialect["escapechar"] = _NAMED_CHARACTERS.get(read.escape, read.escape)
     if read.quote == "none":
         dialect["quoting"] = csv.QUOTE_NONE
     elif read.quote:
-        dialect["quotechar"] = _SPELLED.get(read.quote, read.quote)
-    inspect = None if read.quote else partial(_refuse_swallowed_rows, dialect["delimiter"])
-    return table_of_rows(_rows(chain(head, lines), dialect), options, inspect)
+        dialect["quotechar"] = _NAMED_CHARACTERS.get(read.quote, read.quote)
+    check_batch = None if read.quote else partial(_refuse_swallowed_rows, dialect["delimiter"])
+    return table_of_rows(_rows(chain(head, lines), dialect), options, check_batch)
 
 
-def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
-    """The separator beside a known column's name, as texts are full of misleading commas."""
+def _guess_dialect(head: list[str], options: FileOptions) -> dict[str, Any]:
+    """Guess the `csv.reader` options from a file's first lines.
+
+    The separator next to a known column's name is preferred, as texts are full of commas.
+    """
     head = [line[:MAX_TEXT_CHARACTERS] for line in head]
-    header = _beside(_pattern(options.columns.label), head)
+    header = _name_with_separators(_name_pattern(options.columns.label), head)
     if options.unlabelled:  # then there may be no label column
-        named = "|".join(map(_pattern, options.columns.of_content))
-        header = header or _beside(rf"({named}|{SCORE_PREFIX_PATTERN}\w*)", head[:1])
+        named = "|".join(map(_name_pattern, options.columns.of_content))
+        header = header or _name_with_separators(rf"({named}|{SCORE_PREFIX_PATTERN}\w*)", head[:1])
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
         sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)
@@ -58,11 +62,13 @@ def _sniffed(head: list[str], options: FileOptions) -> dict[str, Any]:
     return {"delimiter": sniffed.delimiter, "skipinitialspace": sniffed.skipinitialspace}
 
 
-def _pattern(name: str) -> str:
+def _name_pattern(name: str) -> str:
+    """Return a regular expression for a column's name that takes spaces and underscores alike."""
     return r"[ _]+".join(map(re.escape, re.split(r"[ _]+", name)))
 
 
-def _beside(name: str, head: list[str]) -> str | None:
+def _name_with_separators(name: str, head: list[str]) -> str | None:
+    """Return the first match of a column's name with the separators around it, as in `;label;`."""
     beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
     matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
     return next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
@@ -91,7 +97,7 @@ def _rows(lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[list[str]]:
 def _refuse_swallowed_rows(
     separator: str, rows: list[list[str]], numbers: list[int], label: int
 ) -> None:
-    """Two stray quotation marks can join whole rows into one text and still be valid CSV."""
+    """Raise RowError if a quoted text looks like several rows joined by stray quotation marks."""
     labels = None
     for number, row in zip(numbers, rows, strict=True):
         joined = separator.join(row)
@@ -101,13 +107,13 @@ def _refuse_swallowed_rows(
         labels = labels or {each[label].strip() for each in rows}
         # Counted from the nearer edge, since the text itself may hold separators.
         position = label if label < len(row) / 2 else label - len(row)
-        like_rows = sum(
+        row_like_lines = sum(
             len(line) >= len(row) and (separator == "\t" or line[position].strip() in labels)
             for line in lines
         )
-        if like_rows >= max(2, len(lines) / 2):
+        if row_like_lines >= max(2, len(lines) / 2):
             raise RowError(
-                f"a quoted text spans {like_rows} lines that each look like a row. "
+                f"a quoted text spans {row_like_lines} lines that each look like a row. "
                 f"{_QUOTE_ADVICE}; if it is one text, set read.quote=double",
                 number,
             )

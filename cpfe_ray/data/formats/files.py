@@ -28,7 +28,7 @@ from cpfe_ray.data.formats.table import (
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.storage.location import Location
 
-_SEEKING = ("parquet", "arrow", "xlsx")  # and more compact than text
+_BINARY_FORMATS = ("parquet", "arrow", "xlsx")  # compact, and read from a file that can seek
 _UNREADABLE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 
 
@@ -37,14 +37,15 @@ class WrongEncoding(InputError):
 
 
 def plain_size(file: Location, size: int, options: FileOptions) -> int:
-    """Roughly, the bytes of plain text that would take as long to read and summarise."""
+    """Estimate the size in bytes that a file would have as uncompressed text."""
     ending = Ending.of(file.name)
-    return 3 * size if (options.read.format or ending.format) in _SEEKING or ending.codec else size
+    is_compact = ending.codec or (options.read.format or ending.format) in _BINARY_FORMATS
+    return 3 * size if is_compact else size
 
 
 @contextmanager
 def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
-    """Whatever goes wrong with the file while the table is open is raised as an InputError."""
+    """Open a file as a Table. Any failure to read it, now or later, is raised as an InputError."""
     ending = Ending.of(file.name)
     if ending.is_archive and options.read.format != "xlsx":  # a workbook is a zip archive
         raise InputError("it is an archive. Unpack it, and give the file or folder that it holds.")
@@ -53,13 +54,13 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
         with file.open() as stream, _unpacked(stream, ending.codec, kind) as unpacked:
             yield _READERS[kind](unpacked, options)
     except UnicodeError:
-        unknown = not options.read.format and not ending.format
-        raise WrongEncoding(
+        message = (
             f"it is not {options.read.encoding.removesuffix('-sig').upper()} text. Set "
             "read.encoding: cp1252 for a CSV from Western Windows, utf-16 for Excel's Unicode text."
-            + " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
-            * unknown
-        ) from None
+        )
+        if not options.read.format and not ending.format:
+            message += " If it is no text file, save it as CSV, JSON Lines, Parquet or xlsx."
+        raise WrongEncoding(message) from None
     except _UNREADABLE as error:
         raise InputError(
             f"it cannot be read as {kind}: {first_line(error).rstrip('.')}. Check that the file "
@@ -68,6 +69,7 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
 
 
 def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManager[Any]:
+    """Return a context manager that gives the stream's bytes, decompressed if need be."""
     start = stream.peek(4)
     if codec in (None, "gzip"):  # an object store may add or remove gzip, whatever the name
         codec = "gzip" if start.startswith(b"\x1f\x8b") else None
@@ -75,14 +77,19 @@ def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManag
     if codec is None or (kind == "parquet" and start.startswith(b"PAR1")):
         return nullcontext(stream)
     unpacked: Any = (
-        gzip.GzipFile(fileobj=stream)  # Python's own allows padding at the end
+        gzip.GzipFile(fileobj=stream)  # unlike Arrow's, it allows padding at the end
         if codec == "gzip"
         else io.BufferedReader(pa.CompressedInputStream(stream, codec))
     )
-    return size_limits.spooled(unpacked, stream) if kind in _SEEKING else nullcontext(unpacked)
+    return (
+        size_limits.unpacked_to_disk(unpacked, stream)
+        if kind in _BINARY_FORMATS
+        else nullcontext(unpacked)
+    )
 
 
 def check_encoding(options: FileOptions) -> None:
+    """Raise InputError if `read.encoding` is not the name of a text encoding."""
     try:
         _decoded(io.BytesIO(), options)
     except LookupError:
@@ -108,9 +115,9 @@ def _read_parquet(stream: IO[bytes], options: FileOptions) -> Table:
 
 
 def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
-    """Both of Arrow's forms have this ending: pandas writes a file, and `datasets` a stream."""
+    """Open either form of Arrow: the file form that pandas writes, or the stream of `datasets`."""
     is_file = stream.read(6) == b"ARROW1"
-    stream.seek(8 * is_file)
+    stream.seek(8 if is_file else 0)  # the file form has 8 bytes before its first message
     size_limits.check_arrow(stream)
     stream.seek(0)
     if not is_file:
@@ -123,6 +130,7 @@ def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
 
 
 def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
+    """Open the sheet that `read.sheet` names, or else the only sheet that has a label column."""
     size_limits.check_workbook(stream)
     book = CalamineWorkbook.from_filelike(stream)
 

@@ -1,4 +1,4 @@
-"""JSON Lines, and a JSON array of objects."""
+"""Reads JSON Lines, or a JSON array of objects, in bounded memory."""
 
 import json
 import re
@@ -20,73 +20,85 @@ from cpfe_ray.data.formats.table import (
 )
 from cpfe_ray.errors import InputError, RowError, first_line, quoted
 
-_FORM = 'Give one object on each line, or one array of objects (in pandas, orient="records").'
-_CONFLICT = object()  # stands for the values of a key that a record has twice
+_LAYOUT_ADVICE = (
+    'Give one object on each line, or one array of objects (in pandas, orient="records").'
+)
+_CONFLICT = object()  # replaces the value of a key that an object has twice, with different values
 _BLANK = re.compile(r"\s*")
 _CHUNK_CHARACTERS = 1 << 20
 
 
 def read_json(text: IO[str]) -> Table:
-    """JSON Lines or one array: exports use either ending for both."""
-    lines = enumerate(size_limits.lines(text, may_run_on=("[",)), 1)
-    filled = ((number, line) for number, line in lines if line.strip())
-    first = next(filled, None)
+    """Open JSON Lines or a JSON array as a Table. The content decides which, not the ending."""
+    lines = enumerate(size_limits.lines(text, cut_if_starts_with=("[",)), 1)
+    non_blank = ((number, line) for number, line in lines if line.strip())
+    first = next(non_blank, None)
     if first is None:
         raise InputError("the file is empty.")
     if first[1].lstrip().startswith("["):
-        return _table_of_records(enumerate(_array(*first, text), 1))
-    return _table_of_records((n, _parsed(n, line)) for n, line in chain([first], filled))
+        return _table_of_records(enumerate(_array_items(*first, text), 1))
+    return _table_of_records((n, _parse_line(n, line)) for n, line in chain([first], non_blank))
 
 
-def _parsed(number: int, line: str) -> Any:
+def _parse_line(number: int, line: str) -> Any:
     try:
         return _DECODER.decode(line.rstrip())
     except (ValueError, RecursionError) as error:
-        raise _invalid(number, error) from None
+        raise _invalid_json(number, error) from None
 
 
-def _array(line: int, start: str, text: IO[str]) -> Iterator[Any]:
-    """Item by item, as the whole of it is often one line. It starts on that `line`."""
-    held, at, items = start, start.index("[") + 1, 0
+def _array_items(line: int, start: str, text: IO[str]) -> Iterator[Any]:
+    """Yield a JSON array's items one at a time. `start` is its beginning, read from that `line`.
+
+    Unlike ijson, this takes the NaN and -Infinity that Python writes, limits an item's size, and
+    gives the line of a syntax error.
+    """
+    buffer, position, items = start, start.index("[") + 1, 0
     while True:
         try:
-            begin = _after_blanks(held, at)
-            if held.startswith("]", begin):  # also after a comma, which loses nothing
+            begin = _after_blanks(buffer, position)
+            if buffer.startswith("]", begin):  # a trailing comma is harmless, so it is allowed
                 break
-            item, end = _DECODER.raw_decode(held, begin)
-            end = _after_blanks(held, end)
-            if not held.startswith((",", "]"), end):
-                raise json.JSONDecodeError("Expecting ',' delimiter", held, end)
+            item, end = _DECODER.raw_decode(buffer, begin)
+            end = _after_blanks(buffer, end)
+            if not buffer.startswith((",", "]"), end):
+                raise json.JSONDecodeError("Expecting ',' delimiter", buffer, end)
         except json.JSONDecodeError as error:
-            is_cut = error.pos > len(held) - 16 or error.msg.startswith("Unterminated")
-            if is_cut and len(held) - at > MAX_LINE_CHARACTERS:
+            # The item may only be cut off by the end of the buffer. If so, read more and retry.
+            is_cut = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
+            if is_cut and len(buffer) - position > MAX_LINE_CHARACTERS:
                 raise size_limits.too_long(f"row {items + 1}") from None
-            if not (is_cut and (more := text.read(max(len(held) - at, _CHUNK_CHARACTERS)))):
-                raise _invalid(line, error) from None
-            line, held, at = line + held.count("\n", 0, at), held[at:] + more, 0
+            more = text.read(max(len(buffer) - position, _CHUNK_CHARACTERS)) if is_cut else ""
+            if not more:
+                raise _invalid_json(line, error) from None
+            line += buffer.count("\n", 0, position)
+            buffer, position = buffer[position:] + more, 0
             continue
         except (ValueError, RecursionError) as error:
-            raise _invalid(line + held.count("\n", 0, at), error) from None
-        at, items = end + (held[end] == ","), items + 1
+            raise _invalid_json(line + buffer.count("\n", 0, position), error) from None
+        position = end + 1 if buffer[end] == "," else end
+        items += 1
         yield item
-    if held[begin + 1 :].strip() or any(map(str.strip, size_limits.lines(text))):
-        raise _invalid(
-            line, json.JSONDecodeError("Extra data", held, _after_blanks(held, begin + 1))
+    if buffer[begin + 1 :].strip() or any(map(str.strip, size_limits.lines(text))):
+        raise _invalid_json(
+            line, json.JSONDecodeError("Extra data", buffer, _after_blanks(buffer, begin + 1))
         )
 
 
-def _after_blanks(text: str, at: int) -> int:
-    return next(_BLANK.finditer(text, at)).end()
+def _after_blanks(text: str, position: int) -> int:
+    return next(_BLANK.finditer(text, position)).end()
 
 
-def _invalid(line: int, error: Exception) -> InputError:
+def _invalid_json(line: int, error: Exception) -> InputError:
     problem = first_line(error)
     if isinstance(error, json.JSONDecodeError):
         line, problem = line + error.lineno - 1, error.msg
-    return InputError(f"line {line} is not valid JSON ({problem}). {_FORM}")
+    return InputError(f"line {line} is not valid JSON ({problem}). {_LAYOUT_ADVICE}")
 
 
 def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
+    """Wrap numbered JSON objects as a Table whose columns are the keys in the first batch."""
+
     def next_chunk() -> list[tuple[int, dict[str, Any]]]:
         chunk = []
         for number, record in islice(records, BATCH_ROWS):
@@ -104,7 +116,7 @@ def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
 
     head = next_chunk()
     if len(head) == 1 and all(isinstance(value, dict | list) for value in head[0][1].values()):
-        raise InputError(f"it holds one object, and not one for each row. {_FORM}")
+        raise InputError(f"it holds one object, and not one for each row. {_LAYOUT_ADVICE}")
     spellings: dict[str, str] = {}
     for name in names_in(head):
         spellings.setdefault(column_key(name), name)
@@ -130,6 +142,7 @@ def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
 
 
 def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a dict from a JSON object's pairs, with _CONFLICT for a key that has two values."""
     record = dict(pairs)
     if len(record) < len(pairs):
         record |= {name: _CONFLICT for name, value in pairs if record[name] != value}

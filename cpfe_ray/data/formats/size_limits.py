@@ -1,4 +1,4 @@
-"""Refuses a file that would swamp a reader, before it has been read into memory."""
+"""Refuses a file that would exhaust a reader's memory, before it is read."""
 
 import struct
 import tempfile
@@ -13,22 +13,26 @@ import pyarrow as pa
 from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.errors import InputError
 
-# A part that must be unpacked whole may swell this many times, or up to this size in any case.
-_MAX_SWELLING, _ANY_SWELLING_BYTES = 200, 256 << 20
-_SNAPPY_SWELLING = 20  # it reaches 21 only on one repeated value
+# Compressed data may expand by this factor, and may always expand to this many bytes.
+_MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20
+_MAX_SNAPPY_EXPANSION = 20  # Snappy's best ratio is 21, which takes one value repeated throughout
 _CHUNK_BYTES = 1 << 20
 
 
-def lines(text: IO[str], may_run_on: tuple[str, ...] = ()) -> Iterator[str]:
-    """A line that starts with one of `may_run_on` is cut at the limit, and not refused."""
+def lines(text: IO[str], cut_if_starts_with: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield a text's lines, and raise InputError at one that is over the length limit.
+
+    A long line that starts with one of `cut_if_starts_with` is cut at the limit instead.
+    """
     read = partial(text.readline, MAX_LINE_CHARACTERS + 1)
     for number, line in enumerate(iter(read, ""), 1):
-        if len(line) > MAX_LINE_CHARACTERS and not line.lstrip().startswith(may_run_on):
+        if len(line) > MAX_LINE_CHARACTERS and not line.lstrip().startswith(cut_if_starts_with):
             raise too_long(f"line {number}")
         yield line
 
 
 def too_long(what: str) -> InputError:
+    """Return the error for a line, row or cell that is over the length limit."""
     return InputError(
         f"{what} has over {MAX_LINE_CHARACTERS:,} characters, the limit. Give one row on each line "
         "or, in JSON, one array of rows with nothing around it. Leave out any huge cell."
@@ -36,6 +40,7 @@ def too_long(what: str) -> InputError:
 
 
 def check_columns(columns: int, what: str = "it") -> None:
+    """Raise InputError if this many columns are over the limit. `what` names the file or row."""
     if columns > MAX_COLUMNS:
         raise InputError(
             f"{what} has {columns:,} columns or keys, and the limit is {MAX_COLUMNS:,}. Save it "
@@ -43,69 +48,80 @@ def check_columns(columns: int, what: str = "it") -> None:
         )
 
 
-def check_swelling(packed: int, unpacked: int, what: str = "it", most: int = _MAX_SWELLING) -> None:
-    if unpacked > max(most * packed, _ANY_SWELLING_BYTES):
+def _check_expansion(
+    packed: int, unpacked: int, what: str = "it", limit: int = _MAX_EXPANSION
+) -> None:
+    if unpacked > max(limit * packed, _ALWAYS_ALLOWED_BYTES):
         raise InputError(
-            f"{what} unpacks to over {most} times its size, the limit. Leave out any huge "
+            f"{what} unpacks to over {limit} times its size, the limit. Leave out any huge "
             "cell, or save the file without compression."
         )
 
 
 @contextmanager
-def spooled(unpacking: IO[bytes], packed: IO[bytes]) -> Iterator[IO[bytes]]:
-    """For a format whose reader seeks."""
+def unpacked_to_disk(unpacking: IO[bytes], packed: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Decompress a stream into a temporary file that can seek, unless it expands too much."""
     with tempfile.TemporaryFile() as copy:
         while chunk := unpacking.read(_CHUNK_BYTES):
             copy.write(chunk)
-            check_swelling(packed.tell(), copy.tell())
+            _check_expansion(packed.tell(), copy.tell())
         copy.seek(0)
         yield copy
 
 
 def check_workbook(stream: IO[bytes]) -> None:
+    """Raise InputError if a part of a zipped workbook would expand too much when unpacked."""
     if zipfile.is_zipfile(stream):
         for part in zipfile.ZipFile(stream).infolist():
-            check_swelling(part.compress_size, part.file_size, "a part of it")
+            _check_expansion(part.compress_size, part.file_size, "a part of it")
     stream.seek(0)
 
 
 def check_parquet(metadata: Any, names: Collection[str]) -> None:
+    """Raise InputError if a named text column would expand too much, or has huge cells."""
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for chunk in map(group.column, range(group.num_columns)):
             name, size = chunk.path_in_schema.partition(".")[0], chunk.total_uncompressed_size
             if name in names and chunk.physical_type == "BYTE_ARRAY":
-                most = _SNAPPY_SWELLING if chunk.compression == "SNAPPY" else _MAX_SWELLING
-                check_swelling(chunk.total_compressed_size, size, f"its column {name}", most)
+                limit = _MAX_SNAPPY_EXPANSION if chunk.compression == "SNAPPY" else _MAX_EXPANSION
+                _check_expansion(chunk.total_compressed_size, size, f"its column {name}", limit)
                 if size > 4 * MAX_LINE_CHARACTERS * max(group.num_rows, 1):
                     raise too_long(f"a cell of its column {name}")
 
 
 def check_arrow(stream: IO[bytes]) -> None:
-    """From its first message on. pyarrow does not say how large a compressed batch will be."""
-    with suppress(pa.ArrowException, struct.error):  # the reader itself judges a damaged file
+    """Raise InputError if a compressed batch in an Arrow stream would expand too much."""
+    with suppress(pa.ArrowException, struct.error):  # the reader reports a damaged file later
         for message in pa.ipc.MessageReader.open_stream(stream):
             if message.type != "schema":
                 if (unpacked := _unpacked_size(message)) is None:
                     return
-                check_swelling(message.body.size, unpacked, "a batch of it")
+                _check_expansion(message.body.size, unpacked, "a batch of it")
 
 
 def _unpacked_size(message: Any) -> int | None:
-    """None if it is not compressed. The fields' numbers are those of Arrow's Message.fbs."""
+    """Return the bytes that an Arrow batch takes once decompressed, or None if it is uncompressed.
+
+    pyarrow offers neither this size nor a limit on it, so it is read from the batch's FlatBuffers
+    header. The fields' numbers are those of Message.fbs in Arrow's specification.
+    """
     header = message.metadata
 
-    def number(form: str, at: int) -> int:
-        return struct.unpack_from(form, header, at)[0]
+    def integer(form: str, position: int) -> int:
+        return struct.unpack_from(form, header, position)[0]
 
-    def field(table: int, index: int) -> int:
-        slots, slot = table - number("<i", table), 4 + 2 * index
-        offset = number("<H", slots + slot) if slot < number("<H", slots) else 0
-        return offset and table + offset + number("<I", table + offset)
+    def follow(table: int, field: int) -> int:
+        """Return the position that a table's field points to, or 0 if the field is absent."""
+        vtable, slot = table - integer("<i", table), 4 + 2 * field
+        offset = integer("<H", vtable + slot) if slot < integer("<H", vtable) else 0
+        return table + offset + integer("<I", table + offset) if offset else 0
 
-    batch = field(number("<I", 0), 2)
-    batch = field(batch, 1) if message.type == "dictionary" else batch
-    if not field(batch, 3):
+    batch = follow(integer("<I", 0), 2)  # Message.header
+    if message.type == "dictionary":
+        batch = follow(batch, 1)  # DictionaryBatch.data
+    if not follow(batch, 3):  # RecordBatch.compression
         return None
-    start = field(batch, 2) + 4
-    buffers = struct.iter_unpack("<qq", header[start : start + 16 * number("<I", start - 4)])
+    start = follow(batch, 2) + 4  # RecordBatch.buffers, after their count
+    buffers = struct.iter_unpack("<qq", header[start : start + 16 * integer("<I", start - 4)])
+    # A compressed buffer starts with its uncompressed length.
     return sum(struct.unpack_from("<q", message.body, at)[0] for at, size in buffers if size)

@@ -1,4 +1,4 @@
-"""What every format's reader gives, and how rows of cells become that."""
+"""Defines the Table that every format's reader returns, and builds one from rows of text."""
 
 import re
 import unicodedata
@@ -20,34 +20,38 @@ HEADER_SEARCH_ROWS = 100
 # The prefixes of score columns' names, in order of preference, and the kind of score in each.
 SCORE_PREFIXES: dict[str, ScoreKind] = {"prob": "probs", "logit": "logits", "logprob": "logits"}
 SCORE_PREFIX_PATTERN = f"({'|'.join(SCORE_PREFIXES)})"
-# Text, of which some cells stand for lists or objects.
+# The type of a text column in which some cells were lists or objects.
 NESTED = pa.opaque(pa.large_string(), "nested", "cpfe_ray")
 
-Batch = tuple[np.ndarray, list[pa.Array]]  # each row's number in the file, and the wanted columns
+# The rows' numbers in the file, and the cells of each wanted column.
+Batch = tuple[np.ndarray, list[pa.Array]]
 
 
-class Coding(NamedTuple):
-    """The names that a table's metadata has for a column's integers."""
+class LabelNames(NamedTuple):
+    """The names that a file's metadata gives to the integers in a label column."""
 
     names: Sequence[str] = ()
-    is_current: bool = True
+    is_current: bool = True  # False if the column may have changed since the names were stored
 
 
 @dataclass(frozen=True)
 class Table:
+    """An open table: its columns' names, and a function that reads its rows in batches."""
+
     names: list[str]
-    batches: Callable[[Sequence[int]], Iterator[Batch]]
-    codings: Mapping[str, Coding] = field(default_factory=dict)
+    batches: Callable[[Sequence[int]], Iterator[Batch]]  # reads the columns with these indices
+    label_names: Mapping[str, LabelNames] = field(default_factory=dict)  # by column
     nested: Sequence[str] = ()  # the columns that hold objects, or lists of them
 
 
 def column_key(name: str) -> str:
-    """One form for `Prob Anxiety ` and `prob_anxiety`."""
-    plain = unicodedata.normalize("NFKC", name).strip("\ufeff \t\r\n").casefold()
-    return re.sub(r"[\s_]+", "_", plain)
+    """Normalise a column's name for matching, so that `Prob Anxiety ` equals `prob_anxiety`."""
+    folded = unicodedata.normalize("NFKC", name).strip("\ufeff \t\r\n").casefold()
+    return re.sub(r"[\s_]+", "_", folded)
 
 
 def cell_text(value: Any) -> str:
+    """Return a Python value as text. None and NaN become empty, and 1.0 becomes `1`."""
     if isinstance(value, str):
         # JSON can hold half an emoji, cut by whatever shortened the text.
         return value if value.isascii() else value.encode(errors="replace").decode()
@@ -57,22 +61,27 @@ def cell_text(value: Any) -> str:
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
-    """Python values of any mix of types."""
+    """Convert Python values to a column of text, typed as NESTED if any is a list or a dict."""
     texts = pa.array(map(cell_text, values), pa.large_string())
     return NESTED.wrap_array(texts) if {dict, list} & set(map(type, values)) else texts
 
 
 def holds_objects(cell: Any) -> bool:
+    """Return whether a cell is a dict, or a list with a dict somewhere in it."""
     return isinstance(cell, dict) or (isinstance(cell, list) and any(map(holds_objects, cell)))
 
 
 def shown_columns(names: Sequence[str]) -> str:
-    # In a file without a header these are somebody's texts, which no report may hold.
+    """Join columns' names for a message, hiding any that is long enough to be a text."""
+    # In a file without a header the names are somebody's texts, which no report may hold.
     return listed(n.strip() if len(n) <= 32 and len(n.split()) <= 2 else "(a text)" for n in names)
 
 
 def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
-    """The first row that names the label column, so that title rows above it are passed over."""
+    """Return the index of the header among a file's first rows, or None if none names the label.
+
+    A row that also names the text or a score column is preferred.
+    """
     label, text = column_key(options.columns.label), column_key(options.columns.text)
     keyed = [[column_key(cell) for cell in row] for row in head]
     candidates = [index for index, keys in enumerate(keyed) if label in keys]
@@ -87,12 +96,16 @@ def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
 def table_of_rows(
     rows: Iterator[list[str]],
     options: FileOptions,
-    inspect: Callable[[list[list[str]], list[int], int], None] | None = None,
+    check_batch: Callable[[list[list[str]], list[int], int], None] | None = None,
 ) -> Table:
-    """Rows are numbered as a spreadsheet shows them. `inspect` may refuse a batch."""
+    """Find the header in rows of text, and return a Table of the rows below it.
+
+    Rows are numbered as in a spreadsheet. `check_batch` is called with each batch's rows, their
+    numbers and the label column's index, and may raise InputError.
+    """
     head: list[list[str]] = []
     names, skipped = options.read.names, 0
-    # Stops at the header, so that a fault further down is reported with its own row.
+    # Stop at the header, so that a fault further down is reported with its own row number.
     for row in islice(rows, HEADER_SEARCH_ROWS):
         head.append(row)
         check_columns(len(row), f"row {len(head)}")
@@ -103,7 +116,7 @@ def table_of_rows(
         if found is None and head and _is_header(head[0], options):
             found = 0  # the label may be in a folder's name
         if found is None:
-            raise _no_header(head, options)
+            raise _no_header_error(head, options)
         names, skipped = head[found], found + 1
     elif head and list(map(column_key, head[0])) == list(map(column_key, names)):
         skipped = 1
@@ -117,9 +130,9 @@ def table_of_rows(
             numbers = list(range(first, first + len(chunk)))
             first += len(chunk)
             if not all(len(row) == width and row[label].strip() for row in chunk):
-                chunk, numbers = _tidied(chunk, numbers, names)
-            if inspect:
-                inspect(chunk, numbers, label)
+                chunk, numbers = _without_blanks(chunk, numbers, names)
+            if check_batch:
+                check_batch(chunk, numbers, label)
             if chunk:
                 columns = [pa.array([row[i] for row in chunk], pa.large_string()) for i in wanted]
                 yield np.array(numbers), columns
@@ -127,13 +140,13 @@ def table_of_rows(
     return Table(names, batches)
 
 
-def _tidied(
+def _without_blanks(
     chunk: list[list[str]], numbers: list[int], names: list[str]
 ) -> tuple[list[list[str]], list[int]]:
-    """Without blank rows and empty cells past the header. Any other ragged row is refused."""
+    """Drop blank rows and empty trailing cells. Refuse any other row of the wrong width."""
     width = len(names)
     named = max(index + 1 for index, name in enumerate(names) if name.strip())
-    rows, kept = [], []
+    rows, kept_numbers = [], []
     if sum(map(bool, chunk)) > 1 and all(
         len(row) == width + 1 and row[-1].strip() for row in chunk if row
     ):
@@ -152,21 +165,23 @@ def _tidied(
                 number,
             )
         rows.append((row + [""] * width)[:width])
-        kept.append(number)
-    return rows, kept
+        kept_numbers.append(number)
+    return rows, kept_numbers
 
 
 def _is_header(row: list[str], options: FileOptions) -> bool:
+    """Return whether a row names the text column or a score column."""
     named = "|".join(re.escape(column_key(name)) for name in options.columns.of_content)
     known = rf"{named}|{SCORE_PREFIX_PATTERN}(s|_\w+)?"
     return any(re.fullmatch(known, column_key(cell)) for cell in row)
 
 
-def _no_header(head: list[list[str]], options: FileOptions) -> InputError:
-    filled = [row for row in head if "".join(row).strip()]
-    if not filled:
+def _no_header_error(head: list[list[str]], options: FileOptions) -> InputError:
+    """Return the error for a file in which no header was found, with the likely fix."""
+    non_blank = [row for row in head if "".join(row).strip()]
+    if not non_blank:
         return InputError("the file is empty.")
-    first = max(filled[:5], key=len)
+    first = max(non_blank[:5], key=len)
     if "\0" in "".join(first):
         return InputError("it is not UTF-8 text. Set read.encoding (utf-16, say) or read.format.")
     guess = [f"column{index + 1}" for index in range(max(len(first), 2))]

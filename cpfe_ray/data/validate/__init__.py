@@ -1,1 +1,1 @@
-"""Checks that turn columns of cells into labels, scores, ids, weights and groups."""
+"""Checks columns of cells, and converts them to labels, scores, ids, weights and groups."""

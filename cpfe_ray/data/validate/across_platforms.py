@@ -1,8 +1,8 @@
-"""Notices about a run's settings that only all its platforms together can show."""
+"""Finds the problems that show only when all of a run's platforms are seen together."""
 
 from collections.abc import Iterator, Sequence
 
-from cpfe_ray.data.discover.globs import identity
+from cpfe_ray.data.discover.globs import canonical
 from cpfe_ray.data.discover.sources import partition_name
 from cpfe_ray.data.formats.table import column_key
 from cpfe_ray.data.platforms import PlatformRows
@@ -12,21 +12,25 @@ from cpfe_ray.notice import NoPass, Notice
 
 
 def oversights(platforms: Sequence[PlatformRows]) -> list[Notice]:
+    """Return warnings about label_map keys and platform columns that no file has."""
     return [*_unused_label_keys(platforms), *_unused_platform_columns(platforms)]
 
 
 def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[PlatformRows]:
-    """Yield each platform that has the reference's rows or one of its files, with that doubt."""
-    own = next((platform for platform in platforms if platform.name == reference), None)
-    if own is None:
+    """Yield each platform that shares rows or a file with the reference, with a doubt added."""
+    reference_rows = next((platform for platform in platforms if platform.name == reference), None)
+    if reference_rows is None:
         return
-    files = {identity(file.location) for file in own.listing.files}
-    for other in (platform for platform in platforms if platform is not own):
+    files = {canonical(file.location) for file in reference_rows.listing.files}
+    for other in (platform for platform in platforms if platform is not reference_rows):
         fix = "Give each side its own rows."
-        if own.tally.rows and other.tally.fingerprint == own.tally.fingerprint:
+        if (
+            reference_rows.tally.rows
+            and other.tally.fingerprint == reference_rows.tally.fingerprint
+        ):
             message = "Its rows are the reference's own, so no gap can show."
-        elif not _are_apart(own, other) and any(
-            identity(file.location) in files for file in other.listing.files
+        elif not _are_apart(reference_rows, other) and any(
+            canonical(file.location) in files for file in other.listing.files
         ):
             message = "It reads a file of the reference, so its gaps may look smaller."
             fix += " For one platform a file, use a pattern such as folder/*.csv."
@@ -37,7 +41,7 @@ def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
 
 
 def _are_apart(a: PlatformRows, b: PlatformRows) -> bool:
-    """Whether they take different sheets of a file, or different values of one column."""
+    """Return whether two platforms read different sheets, or different platform values."""
     sheets = {a.source.options.read.sheet, b.source.options.read.sheet}
     by_value = _platform_column(a) == _platform_column(b) and len({a.value, b.value} - {""}) == 2
     return by_value or len(sheets - {None}) == 2
@@ -48,20 +52,20 @@ def _platform_column(platform: PlatformRows) -> str:
 
 
 def _unused_label_keys(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
-    """A misspelt key does nothing, and the labels that it meant may then match by themselves."""
+    """Yield a warning about keys of label_map that match no row, as they may be misspelt."""
     keys = {spelling(key) for platform in platforms for key in platform.source.options.label_map}
-    met = {key for platform in platforms for key in platform.tally.met_keys}
-    if unused := sorted(keys - met - {"*"}):
+    used = {key for platform in platforms for key in platform.tally.used_map_keys}
+    if unused := sorted(keys - used - {"*"}):
         message = f"No row has these labels of label_map: {listed(unused)}. Check their spelling."
         yield Notice(kind="unused_label_map", message=message)
 
 
 def _unused_platform_columns(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
-    """A misspelt name pools a table's platforms. A reference in its own file needs no column."""
+    """Yield a warning for each `columns.platform` that splits no file, as it may be misspelt."""
     split = (p for p in platforms if p.value or partition_name(p.source.origin, p.source.options))
-    fine = {*map(_platform_column, split), "platform"}
+    expected = {*map(_platform_column, split), "platform"}
     unused = {
-        p.source.options.columns.platform for p in platforms if _platform_column(p) not in fine
+        p.source.options.columns.platform for p in platforms if _platform_column(p) not in expected
     }
     for column in sorted(unused):
         yield Notice(

@@ -1,4 +1,4 @@
-"""Columns of cells as texts, codes and Python values. A RowError holds an index into the batch."""
+"""Converts columns of cells to text, codes and hashes. A RowError's row is an index."""
 
 import ast
 import hashlib
@@ -13,49 +13,50 @@ import pyarrow.compute as pc
 from cpfe_ray.data.formats.table import NESTED
 from cpfe_ray.errors import RowError
 
-NO_VALUE = "(empty)"
+NO_VALUE = "(empty)"  # the slice of rows whose cell is empty
 _SHOWN_CHARACTERS = 160
 
 
-class WrongForm(RowError):
-    """A cell in a form that is not read. The problem says what form would work."""
+class CellFormatError(RowError):
+    """A cell is in a format that cannot be read. The message says which format would work."""
 
 
 def as_text(column: pa.Array) -> pa.Array:
+    """Return a column as text, with missing values empty. Refuse Arrow lists and structs."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)  # how pandas stores a missing value
     if pa.types.is_nested(column.type):
-        raise _not_single(column)
+        raise _nested_cell_error(column)
     try:
         return column.cast(pa.large_string()).fill_null("")
     except pa.ArrowException:
-        raise WrongForm("It is not UTF-8 text. Save it as text", 0) from None
+        raise CellFormatError("It is not UTF-8 text. Save it as text", 0) from None
 
 
-def as_single_texts(column: pa.Array) -> pa.Array:
-    """For a model, which would otherwise score a list's brackets and quotes."""
+def as_model_input(column: pa.Array) -> pa.Array:
+    """Return a column as texts for a model, refusing lists and objects from any file format."""
     if column.type == NESTED:
-        raise _not_single(column)
+        raise _nested_cell_error(column)
     return as_text(column)
 
 
-def _not_single(column: pa.Array) -> WrongForm:
+def _nested_cell_error(column: pa.Array) -> CellFormatError:
     row = pc.index(pc.match_substring_regex(spelled_out(column), r"^[\[{]"), True).as_py()
-    return WrongForm("Give one plain value in each row, in a column of its own", max(row, 0))
+    return CellFormatError("Give one plain value in each row, in a column of its own", max(row, 0))
 
 
 def spelled_out(column: pa.Array) -> pa.Array:
-    """As text, with lists and objects written as a text file would hold them."""
+    """Return a column as text, with any lists and objects written as Python literals."""
     if not pa.types.is_nested(column.type):
         return as_text(column)
     return pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()])
 
 
-def parsed(text: str) -> Any:
-    """The list or object that JSON, Python or NumPy wrote; any other text as it is."""
+def parse_literal(text: str) -> Any:
+    """Parse a list or object that JSON, Python or NumPy wrote. Return any other text unchanged."""
     if not text.lstrip().startswith(("[", "{", "(")):
         return text
-    # NumPy leaves the commas out, and Python would join two strings into one.
+    # NumPy prints lists without commas, so they are put back before parsing.
     gaps = r"(?<=['}])\s+(?=['{])" if "'" in text else r"(?<=[\d.])\s+(?=[\d-])"
     with_commas = re.sub(gaps, ", ", text.strip())
     for parse, source in ((json.loads, text), (ast.literal_eval, with_commas)):
@@ -66,8 +67,8 @@ def parsed(text: str) -> Any:
     return text
 
 
-def shown(column: pa.Array, row: int, is_text: bool) -> str:
-    """A cell for a message. No report may hold a text, so only keys and short names are kept."""
+def describe(column: pa.Array, row: int, is_text: bool) -> str:
+    """Return one cell for an error message, shortened and with any free text hidden."""
 
     def without_text(string: re.Match[str]) -> str:
         is_short = len(string[0].split()) <= 3 and len(string[0].encode()) <= 40
@@ -81,14 +82,14 @@ def shown(column: pa.Array, row: int, is_text: bool) -> str:
 
 
 def distinct(column: pa.Array) -> tuple[list[str], np.ndarray]:
-    """The column's values, and each row's index into them."""
+    """Return a column's distinct values as text, and each row's index into them."""
     encoded = as_text(column).dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def first_repeat(column: pa.Array) -> tuple[int, int, int] | None:
-    """The first cell that repeats an earlier one, that earlier one, and how many cells repeat."""
-    # Codes count up from 0 until the first repeat, whose code is the place of its original.
+    """Return (index of the first repeat, index of its original, number of repeats), or None."""
+    # Codes count up from 0 until the first repeat, whose code is the index of its original.
     codes = column.dictionary_encode().indices.to_numpy()
     repeats = np.flatnonzero(codes != np.arange(len(codes)))
     if not len(repeats):
@@ -97,16 +98,18 @@ def first_repeat(column: pa.Array) -> tuple[int, int, int] | None:
 
 
 def slice_values(column: pa.Array) -> pa.Array:
+    """Return a slice column as trimmed text, with NO_VALUE in place of empty cells."""
     values, codes = distinct(column)
     return pa.array([value.strip() or NO_VALUE for value in values], pa.large_string()).take(codes)
 
 
 def text_hashes(*texts: pa.Array) -> np.ndarray:
-    """Of one column, or of a pair's two, joined by a byte that no UTF-8 text has."""
+    """Return a 64-bit hash of each row's text, or of its pair of texts if given two columns."""
     encoded = [each.cast(pa.large_binary()).to_pylist() for each in texts]
+    # No UTF-8 text has the byte 0xff, so it separates a pair's texts unambiguously.
     joined = encoded[0] if len(texts) == 1 else map(b"\xff".join, zip(*encoded, strict=True))
     digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in joined])
     return np.frombuffer(digests, "<u8")
 
 
-EMPTY_TEXT = text_hashes(pa.array([""]))[0]
+EMPTY_TEXT = text_hashes(pa.array([""]))[0]  # the hash of an empty text

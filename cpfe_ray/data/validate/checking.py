@@ -1,4 +1,4 @@
-"""A batch of a file's cells to checked rows, with every row accounted for."""
+"""Converts a batch of unchecked cells to the row table, and accounts for every row."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
 from cpfe_ray.data import rows
-from cpfe_ray.data.formats.table import Coding
+from cpfe_ray.data.formats.table import LabelNames
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.tally import MAPPED_AWAY, NO_LABEL, Tally
 from cpfe_ray.data.validate import cells, scores, unnamed_columns
@@ -32,80 +32,91 @@ _LOG_OF_ZERO = -700.0  # about the log of the smallest float
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Some rows of one table, as read. A RowError from here holds the row's number there."""
+class CellBatch:
+    """The unchecked cells of some rows of a table, with the rows' numbers and columns' roles."""
 
-    path: str | None  # a file's, within its platform
+    path: str | None  # the file's path within its source; None for a data frame or a block
     layout: Layout
-    numbers: np.ndarray
-    columns: Mapping[int, pa.Array]
-    coding: Coding
+    numbers: np.ndarray  # each row's number in the file
+    columns: Mapping[int, pa.Array]  # by index in the table
+    label_names: LabelNames
 
-    def take(self, chosen: np.ndarray) -> "Cells":
+    def take(self, chosen: np.ndarray) -> "CellBatch":
+        """Return a batch of the rows at these indices."""
         columns = {index: column.take(chosen) for index, column in self.columns.items()}
         return replace(self, numbers=self.numbers[chosen], columns=columns)
 
     def read(self, index: int, convert: Callable[[pa.Array], T]) -> T:
+        """Apply `convert` to one column. A RowError is raised again with the file's row number."""
         try:
             return convert(self.columns[index])
         except RowError as error:
             problem = error.problem
-            if isinstance(error, cells.WrongForm):
+            if isinstance(error, cells.CellFormatError):
                 name, is_text = self.layout.names[index], index in self.layout.texts.values()
-                cell = cells.shown(self.columns[index], error.row, is_text)
+                cell = cells.describe(self.columns[index], error.row, is_text)
                 problem = f"the {quoted(name)} column holds {cell}. {problem}"
-            raise self.fault(problem, error.row) from None
+            raise self.row_error(problem, error.row) from None
 
-    def fault(self, problem: str, index: int) -> RowError:
+    def row_error(self, problem: str, index: int) -> RowError:
+        """Return an error about the batch's row at `index`, numbered as in the file."""
         return RowError(problem, int(self.numbers[index]))
 
-    def beside_scores(self) -> pa.Array | None:
+    def class_lists(self) -> pa.Array | None:
+        """Return the column that may name the classes in each row's list of scores, if any."""
         columns = self.layout.scores
-        return None if not columns or columns.beside is None else self.columns[columns.beside]
+        if columns is None or columns.class_lists is None:
+            return None
+        return self.columns[columns.class_lists]
 
 
 def checked_rows(
-    batch: Cells, matcher: LabelMatcher, rules: Rules, options: FileOptions
+    batch: CellBatch, matcher: LabelMatcher, rules: Rules, options: FileOptions
 ) -> tuple[pa.Table | None, Tally]:
+    """Check a batch, and return its row table (None if no row is left) and its tally."""
     layout = batch.layout
-    if layout.scores:  # first, as the wrong classes would also make every label unknown
+    if layout.scores:  # checked first, as wrong classes would also make every label unknown
         ordered_scores(layout.scores, matcher.classes)
-    labels, tally, has_indices = _labels(batch, matcher, bool(rules.head))
+    labels, tally, has_indices = _read_labels(batch, matcher, bool(rules.head))
     kept = np.ones(len(labels), bool)
 
-    def leave_out(reason: str, faulty: np.ndarray) -> None:
-        tally.add(Tally(left_out=Counter({reason: int((faulty & kept).sum())})))
-        kept[faulty] = False
+    def leave_out(reason: str, mask: np.ndarray) -> None:
+        tally.add(Tally(left_out=Counter({reason: int((mask & kept).sum())})))
+        kept[mask] = False
 
     if options.unlabelled is None and layout.scores and (labels == EMPTY).any():
-        tally.predicted_left_out = _predicted_if_scored(batch, labels == EMPTY, rules)
+        tally.predicted_left_out = _count_predictions(batch, labels == EMPTY, rules)
     if not options.unlabelled:
         leave_out(NO_LABEL, labels == EMPTY)
         leave_out(MAPPED_AWAY, labels == DROPPED)
     if not layout.scores:
-        blank = np.any([batch.read(index, _blank) for index in layout.texts.values()], axis=0)
+        blank = np.any([batch.read(index, _is_blank) for index in layout.texts.values()], axis=0)
         leave_out("with an empty text", blank)
-    weights = np.ones(len(labels))  # only a labelled row needs one
-    if "weight" in layout.optional and len(some := np.flatnonzero(kept & (labels != EMPTY))):
-        weights[some] = batch.take(some).read(layout.optional["weight"], rows.OPTIONAL["weight"])
+    weights = np.ones(len(labels))  # only labelled rows need a weight in the file
+    if "weight" in layout.optional and len(labelled := np.flatnonzero(kept & (labels != EMPTY))):
+        column = layout.optional["weight"]
+        weights[labelled] = batch.take(labelled).read(column, rows.OPTIONAL["weight"])
         leave_out("with a weight of 0", weights == 0)
     if not kept.any():
         return None, tally
     if not kept.all():
         batch, labels, weights = batch.take(np.flatnonzero(kept)), labels[kept], weights[kept]
-    given = {"label": labels} | ({"weight": weights} if options.columns.weight else {})
-    table, staged = _staged(batch, given, matcher, rules, has_indices)
+    parsed = {"label": labels} | ({"weight": weights} if options.columns.weight else {})
+    table, staged = _build_row_table(batch, parsed, matcher, rules, has_indices)
     tally.add(staged)
     return table, tally
 
 
 def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
-    """Of staged rows. Their content is their scores or, where a model gives those, text hashes."""
+    """Count staged rows by label, and hash the evaluated ones for the platform's fingerprint.
+
+    `content` holds the rows' scores or, if a model is to score them, their texts' hashes.
+    """
     unlabelled, dropped = int((labels == EMPTY).sum()), int((labels == DROPPED).sum())
     if unlabelled or dropped:
         labels, content = labels[labels >= 0], content[labels >= 0]
     return Tally(
-        class_sizes=_counted(labels),
+        class_sizes=_class_counts(labels),
         left_out=Counter({MAPPED_AWAY: dropped}),
         row_sum=row_sum(labels, content) if len(labels) else 0,
         unlabelled=unlabelled,
@@ -113,11 +124,13 @@ def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
     )
 
 
-def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.ndarray, Tally, bool]:
-    """Each row's class, their account, and whether any was given by its index."""
+def _read_labels(
+    batch: CellBatch, matcher: LabelMatcher, has_head: bool
+) -> tuple[np.ndarray, Tally, bool]:
+    """Return each row's class, a tally of the labels, and whether any label is a class's index."""
     if batch.layout.label is None:
         return np.full(len(batch.numbers), EMPTY, np.int16), Tally(), False
-    parse = partial(parse_labels, matcher=matcher, coding=batch.coding, has_head=has_head)
+    parse = partial(parse_labels, matcher=matcher, label_names=batch.label_names, has_head=has_head)
     labels, written, notices = batch.read(batch.layout.label, parse)
     tally = words_tally(written, matcher)
     tally.notices = {each.kind: each for each in (*notices, *guessed_truth(written, matcher))}
@@ -125,7 +138,7 @@ def _labels(batch: Cells, matcher: LabelMatcher, has_head: bool) -> tuple[np.nda
 
 
 def words_tally(labels: list[str], matcher: LabelMatcher) -> Tally:
-    """Of the distinct labels, as they were written."""
+    """Return a tally that records the class and the label_map key of each distinct label."""
     keys = {label: matcher.key(label) for label in labels}
     return Tally(
         label_classes={
@@ -133,12 +146,13 @@ def words_tally(labels: list[str], matcher: LabelMatcher) -> Tally:
             for label in labels
             if (index := matcher.match(label)) >= 0
         },
-        met_keys=set(keys.values()),
+        used_map_keys=set(keys.values()),
     )
 
 
 def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
-    if any(map(matcher.guesses_truth, values)):
+    """Yield a warning if true/false or yes/no labels were matched by the classes' order alone."""
+    if any(map(matcher.is_guessed_boolean, values)):
         yield Notice(
             kind="booleans",
             message=f"True or yes was read as the second class, {matcher.classes[1]}, and false or "
@@ -146,83 +160,85 @@ def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
         )
 
 
-def _staged(
-    batch: Cells, given: dict[str, Any], matcher: LabelMatcher, rules: Rules, has_indices: bool
+def _build_row_table(
+    batch: CellBatch, parsed: dict[str, Any], matcher: LabelMatcher, rules: Rules, has_indices: bool
 ) -> tuple[pa.Table, Tally]:
-    layout, of_scores = batch.layout, Tally()
-    columns = {"row": batch.numbers, **given}
-    for name in (name for name in layout.optional if name not in given):
-        columns[name] = batch.read(layout.optional[name], rows.OPTIONAL[name])
+    """Parse the columns that are not yet in `parsed`, and return the row table and its tally."""
+    layout, scores_tally = batch.layout, Tally()
+    columns = {"row": batch.numbers, **parsed}
+    for name, index in layout.optional.items():
+        if name not in parsed:
+            columns[name] = batch.read(index, rows.OPTIONAL[name])
     if layout.likely_group is not None:
-        columns["likely_group"] = unnamed_columns.as_text(batch.columns[layout.likely_group])
+        columns["likely_group"] = unnamed_columns.text_or_empty(batch.columns[layout.likely_group])
     if "id" not in columns:
         columns["id"] = rows.default_ids(batch.path, batch.numbers)
-    marks = {
-        (kind, layout.names[index]): unnamed_columns.marked(
+    marked_rows = {
+        (kind, layout.names[index]): unnamed_columns.count_marked(
             kind, layout.names[index], batch.columns[index]
         )
-        for index, kind in layout.hints.items()
+        for index, kind in layout.watched.items()
     }
     if texts := {name: batch.read(index, cells.as_text) for name, index in layout.texts.items()}:
         columns["text_hash"] = content = cells.text_hashes(*texts.values())
         if rules.keeps_texts or rules.is_labelling or not layout.scores:
             columns |= texts
     if layout.scores:
-        content, of_scores = _scores(batch, layout.scores, rules, has_indices)
+        content, scores_tally = _read_scores(batch, layout.scores, rules, has_indices)
         columns["scores"] = content
-        ours = Predictions.from_scores(
-            given["label"], content, layout.scores.kind, rules.positive.rule
+        predictions = Predictions.from_scores(
+            parsed["label"], content, layout.scores.kind, rules.positive.rule
         )
-        of_scores.predicted = _counted(ours.predicted)
+        scores_tally.predicted = _class_counts(predictions.predicted)
         if layout.predicted is not None and rules.positive.threshold is None:
-            theirs = _classes_named(batch.columns[layout.predicted], matcher)
-            of_scores.own_predictions = OwnPredictions.of(theirs, ours)
+            own_classes = _predicted_classes(batch.columns[layout.predicted], matcher)
+            scores_tally.own_predictions = OwnPredictions.of(own_classes, predictions)
     slices = {name: batch.read(i, cells.slice_values) for name, i in layout.slices.items()}
-    tally = labels_tally(given["label"], content)
+    tally = labels_tally(parsed["label"], content)
     tally.slice_values = {name: set(each.unique().to_pylist()) for name, each in slices.items()}
-    tally.marks = Counter(marks)
-    tally.add(of_scores)
+    tally.marked_rows = Counter(marked_rows)
+    tally.add(scores_tally)
     return rows.row_table(columns, slices), tally
 
 
-def _classes_named(column: pa.Array, matcher: LabelMatcher) -> np.ndarray:
-    """Return the class that each cell names, or a negative number where it names none."""
-    values, codes = cells.distinct(unnamed_columns.as_text(column))
-    # label_map is about the labels, so it decides only where a prediction names no class itself.
+def _predicted_classes(column: pa.Array, matcher: LabelMatcher) -> np.ndarray:
+    """Return the class index that each cell names, or a negative number if it names none."""
+    values, codes = cells.distinct(unnamed_columns.text_or_empty(column))
+    # label_map is meant for labels, so it applies only to a prediction that is not itself a class.
     own = map(LabelMatcher(matcher.classes, {}).match, values)
     mapped = (matcher.match(value) if matcher.is_key(value) else UNKNOWN for value in values)
     return np.array([a if a >= 0 else b for a, b in zip(own, mapped, strict=True)])[codes]
 
 
-def _counted(classes: np.ndarray) -> Counter[int]:
+def _class_counts(classes: np.ndarray) -> Counter[int]:
     return Counter(dict(enumerate(np.bincount(classes).tolist())))
 
 
-def _predicted_if_scored(batch: Cells, chosen: np.ndarray, rules: Rules) -> Counter[int]:
-    """Count rows that are left out by predicted class. Such rows need not have scores."""
+def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: Rules) -> Counter[int]:
+    """Count the chosen rows by predicted class. The count is empty if any lacks valid scores."""
     columns = batch.layout.scores
     assert columns
     try:
-        matrix, _ = _scores(batch.take(np.flatnonzero(chosen)), columns, rules, False)
+        matrix, _ = _read_scores(batch.take(np.flatnonzero(chosen)), columns, rules, False)
     except InputError:
         return Counter()
     labels = np.full(len(matrix), EMPTY)
-    return _counted(
+    return _class_counts(
         Predictions.from_scores(labels, matrix, columns.kind, rules.positive.rule).predicted
     )
 
 
-def _scores(
-    batch: Cells, columns: ScoreColumns, rules: Rules, has_indices: bool
+def _read_scores(
+    batch: CellBatch, columns: ScoreColumns, rules: Rules, has_indices: bool
 ) -> tuple[np.ndarray, Tally]:
-    """The matrix, and what is suspect about its order."""
+    """Return the checked scores in class order, and a tally of any doubts about that order."""
     classes = rules.classes
     indices = ordered_scores(columns, classes)
     if columns.is_list:
-        read = partial(scores.from_lists, beside=batch.beside_scores(), classes=classes)
+        read = partial(scores.from_lists, class_lists=batch.class_lists(), classes=classes)
         matrix, reordered = batch.read(indices[0], read)
     else:
-        matrix = np.column_stack([batch.read(index, scores.numbers) for index in indices])
+        matrix = np.column_stack([batch.read(index, scores.parse_numbers) for index in indices])
         reordered = indices != columns.indices
     if max(matrix.shape[1], 2) != len(classes):
         raise InputError(
@@ -231,17 +247,17 @@ def _scores(
         )
     if matrix.shape[1] == 1 and rules.positive.one_column_refusal:
         raise InputError(rules.positive.one_column_refusal)
-    if columns.are_logs:  # a row that is -inf throughout stays so, and is refused
+    if columns.are_logprobs:  # replace -inf, except in a row with nothing else, which is refused
         is_impossible = np.isneginf(matrix) & np.isfinite(matrix).any(axis=1, keepdims=True)
         matrix = np.where(is_impossible, _LOG_OF_ZERO, matrix)
     try:
         check_scores(matrix, columns.kind)
     except RowError as error:
-        raise batch.fault(error.problem, error.row) from None
+        raise batch.row_error(error.problem, error.row) from None
     tally = Tally()
     if reordered is None:
-        tally.marks[unnamed_columns.SORTED, batch.layout.names[indices[0]]] = (
-            unnamed_columns.descending(matrix)
+        tally.marked_rows[unnamed_columns.SORTED, batch.layout.names[indices[0]]] = (
+            unnamed_columns.count_descending(matrix)
         )
     elif reordered and has_indices:
         tally.notices["column_order"] = Notice(
@@ -253,8 +269,9 @@ def _scores(
     return matrix, tally
 
 
-def _blank(column: pa.Array) -> np.ndarray:
-    lengths = pc.utf8_length(pc.utf8_trim_whitespace(cells.as_single_texts(column))).to_numpy()
+def _is_blank(column: pa.Array) -> np.ndarray:
+    """Return a mask of the blank texts. Raise RowError if a text is over the length limit."""
+    lengths = pc.utf8_length(pc.utf8_trim_whitespace(cells.as_model_input(column))).to_numpy()
     if lengths.max() > MAX_TEXT_CHARACTERS:
         raise RowError(
             f"the text has over {MAX_TEXT_CHARACTERS:,} characters, the limit. Shorten it",

@@ -1,4 +1,4 @@
-"""Which of a file's columns hold the labels, texts, scores, platforms and slices."""
+"""Finds which of a table's columns hold the labels, texts, scores, platforms and slices."""
 
 import re
 from collections.abc import Sequence
@@ -9,44 +9,49 @@ from cpfe_ray.config import Columns
 from cpfe_ray.data.formats.table import SCORE_PREFIXES, column_key, shown_columns
 from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.validate.labels import class_order
-from cpfe_ray.data.validate.unnamed_columns import UNREAD_PAIR, hinting, likely
+from cpfe_ray.data.validate.unnamed_columns import UNREAD_PAIR, columns_to_watch, guess_column
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.stats.scores import ScoreKind
 
-_PIPELINE = (
+_PIPELINE_ADVICE = (
     ' From a pipeline, ask for every class (top_k=None) and call that list "probs"; its own '
     '"label" is a prediction, and not the truth.'
 )
 _CLASS_LISTS = ("labels", "classes", "class_names", "label_names")
 
+LabelUse = Literal["required", "optional", "ignored"]
+
 
 @dataclass(frozen=True)
 class ScoreColumns:
+    """The columns of a table that hold scores, and how the scores are arranged in them."""
+
     prefix: str
     indices: list[int]
-    class_names: list[str] | None = None  # for a column a class
-    is_list: bool = False
-    beside: int | None = None  # a column that may list each row's classes
+    class_names: list[str] | None = None  # set if each class has its own column
+    is_list: bool = False  # one column holds all of a row's scores
+    class_lists: int | None = None  # a column that may name the classes of each list
 
     @property
     def kind(self) -> ScoreKind:
         return SCORE_PREFIXES[self.prefix]
 
     @property
-    def are_logs(self) -> bool:
+    def are_logprobs(self) -> bool:
         return self.prefix == "logprob"
 
 
 @dataclass(frozen=True)
 class Form:
-    """What all the files of a platform must have in common."""
+    """The kinds of column that a table has. All the files of a platform must agree on these."""
 
     score_kind: ScoreKind | None  # None where a model is to score the texts
     has_one_score: bool
-    texts: list[str]  # the row table's columns that hold them
+    texts: list[str]  # "text", "text_pair", both or neither
     slices: list[str]
-    lacking: list[str]  # the weight or group that the reference may be without
-    columns: list[str] = field(compare=False)  # their names in the file
+    absent_roles: list[str]  # "weight" or "group", if it is set but the reference lacks it
+    columns: list[str] = field(compare=False)  # the file's names for the columns in use
+    # The names of unused columns that look like groups, weights and the model's own predictions.
     likely_group: str | None = field(compare=False)
     likely_weight: str | None = field(compare=False)
     predicted: str | None = field(compare=False)
@@ -58,42 +63,46 @@ class Form:
 
 @dataclass(frozen=True)
 class Layout:
+    """The index of the column that plays each role in a table, such as label, text or scores."""
+
     names: Sequence[str]
     label: int | None
     texts: dict[str, int]  # "text", and "text_pair" if there is a second
     platform: int | None
     scores: ScoreColumns | None
     slices: dict[str, int]
-    optional: dict[str, int]
-    lacking: list[str]
-    hints: dict[int, str] = field(default_factory=dict)
+    optional: dict[str, int]  # the id, weight and group columns
+    absent_roles: list[str]
+    watched: dict[int, str] = field(default_factory=dict)  # the doubt that each column may raise
     likely_group: int | None = None
     likely_weight: int | None = None
-    predicted: int | None = None  # the model's own predictions, beside its scores
+    predicted: int | None = None  # the column of the model's own predictions
 
     @property
     def used(self) -> list[int]:
-        scores = [*self.scores.indices, self.scores.beside] if self.scores else []
+        """The indices of the columns that have a role in the audit."""
+        scores = [*self.scores.indices, self.scores.class_lists] if self.scores else []
         roles = [self.label, *self.texts.values(), self.platform, *scores, *self.slices.values()]
         roles += self.optional.values()
         return list(dict.fromkeys(index for index in roles if index is not None))
 
     @property
     def wanted(self) -> list[int]:
-        watched = (*self.hints, self.likely_group, self.predicted)
-        return [*self.used, *(index for index in watched if index is not None)]
+        """The indices of the columns to read: those in use, and those that may raise a doubt."""
+        unnamed = (*self.watched, self.likely_group, self.predicted)
+        return [*self.used, *(index for index in unnamed if index is not None)]
 
     @property
     def form(self) -> Form:
-        scores, likely = self.scores, (self.likely_group, self.likely_weight, self.predicted)
+        scores, guessed = self.scores, (self.likely_group, self.likely_weight, self.predicted)
         return Form(
             scores.kind if scores else None,
             bool(scores and not scores.is_list and len(scores.indices) == 1),
             list(self.texts),
             list(self.slices),
-            self.lacking,
+            self.absent_roles,
             [self.names[index].strip() for index in self.used],
-            *(None if index is None else self.names[index].strip() for index in likely),
+            *(None if index is None else self.names[index].strip() for index in guessed),
         )
 
 
@@ -103,37 +112,40 @@ def find_layout(
     slices: Sequence[str],
     has_model: bool,
     head: str | None = None,
-    labels: Literal["required", "optional", "ignored"] = "required",
+    labels: LabelUse = "required",
     is_reference: bool = False,
     nested: Sequence[str] = (),
 ) -> Layout:
-    """Find each role's column among `names`, of which the `nested` ones hold objects."""
+    """Find each role's column among `names`. Raise InputError if a required one is missing.
+
+    `nested` names the columns that hold objects, which only affects that error's advice.
+    """
     if nested := [name for name in nested if column_key(name) not in ("probs", "logits")]:
-        flatten = (
+        nesting_advice = (
             f" The export is nested (in {shown_columns(nested)}), and only top-level fields are "
             "read. Export it flat, with a column for each field, as a CSV export has."
         )
     else:
-        flatten = ""
+        nesting_advice = ""
 
     def required(role: str, advice: str = "") -> int:
         index = _find(names, name := getattr(columns, role))
         if index is None:
-            held = "second texts" if role == "text_pair" else f"{role}s"
-            ending = f".{flatten}" if flatten else f"{advice}."
-            raise InputError(_no_column(name, names, role, held) + ending)
+            contents = "second texts" if role == "text_pair" else f"{role}s"
+            ending = f".{nesting_advice}" if nesting_advice else f"{advice}."
+            raise InputError(_no_column(name, names, role, contents) + ending)
         return index
 
     label, texts = None, {}
     if labels != "ignored":
-        hint = ", or to_label=600 to pick rows to label"
-        label = required("label", hint) if labels == "required" else _find(names, columns.label)
+        advice = ", or to_label=600 to pick rows to label"
+        label = required("label", advice) if labels == "required" else _find(names, columns.label)
     scores = None
     if not has_model:
-        scores = _named_scores(names, columns, may_lack=is_reference)
-        scores = scores or _score_columns(names, label, head, flatten)
+        scores = _configured_scores(names, columns, may_lack=is_reference)
+        scores = scores or _scores_by_prefix(names, label, head, nesting_advice)
     if has_model or columns.text_pair or _find(names, columns.text) is not None:
-        texts["text"] = required("text", ", or leave model out to use scores" * has_model)
+        texts["text"] = required("text", ", or leave model out to use scores" if has_model else "")
     if columns.text_pair:
         texts["text_pair"] = required("text_pair")
     sliced = {name: index for name in slices if (index := _find(names, name)) is not None}
@@ -145,29 +157,30 @@ def find_layout(
     roles = [r for r in OPTIONAL if getattr(columns, r) and (r != "weight" or label is not None)]
     # A held-out test set is usually a plain sample, however the platforms were drawn.
     may_lack = ("weight", "group") if is_reference else ()
-    lacking = [r for r in roles if r in may_lack and _find(names, getattr(columns, r)) is None]
-    optional = {role: required(role) for role in roles if role not in lacking}
+    absent_roles = [r for r in roles if r in may_lack and _find(names, getattr(columns, r)) is None]
+    optional = {role: required(role) for role in roles if role not in absent_roles}
     for role, index in optional.items():
         if index in texts.values() and role != "group":
             raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
-    layout = Layout(names, label, texts, platform, scores, sliced, optional, lacking)
+    layout = Layout(names, label, texts, platform, scores, sliced, optional, absent_roles)
     lacks_pair = has_model and not columns.text_pair
     watched = {
         index: kind
-        for index, kind in hinting(names).items()
+        for index, kind in columns_to_watch(names).items()
         if index not in layout.used and (lacks_pair or kind != UNREAD_PAIR)
     }
     group, weight = (
-        likely(role, names, layout.used) if getattr(columns, role) is None else None
+        guess_column(role, names, layout.used) if getattr(columns, role) is None else None
         for role in ("group", "weight")
     )
-    predicted = likely("predicted", names, [label, *scores.indices]) if scores else None
+    predicted = guess_column("predicted", names, [label, *scores.indices]) if scores else None
     return replace(
-        layout, hints=watched, likely_group=group, likely_weight=weight, predicted=predicted
+        layout, watched=watched, likely_group=group, likely_weight=weight, predicted=predicted
     )
 
 
 def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:
+    """Return the score columns' indices in class order. Refuse columns for other classes."""
     if scores.class_names is None:
         return scores.indices
     order = class_order(scores.class_names, classes)
@@ -181,28 +194,31 @@ def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:
 
 
 def _find(names: Sequence[str], name: str) -> int | None:
+    """Return the index of the column with this name, whatever its case and spacing, or None."""
     matches = [index for index, each in enumerate(names) if column_key(each) == column_key(name)]
     if len(matches) > 1:
         raise InputError(f"{len(matches)} columns are called {quoted(name)}. Rename all but one.")
     return matches[0] if matches else None
 
 
-def _no_column(name: str, names: Sequence[str], role: str, held: str) -> str:
+def _no_column(name: str, names: Sequence[str], role: str, contents: str) -> str:
     return (
         f"there is no {quoted(name)} column; the file has: {shown_columns(names)}. "
-        f"Set columns.{role} to the column that holds the {held}"
+        f"Set columns.{role} to the column that holds the {contents}"
     )
 
 
-def _named_scores(names: Sequence[str], columns: Columns, may_lack: bool) -> ScoreColumns | None:
+def _configured_scores(
+    names: Sequence[str], columns: Columns, may_lack: bool
+) -> ScoreColumns | None:
     """Return the columns that `columns.prob` or `columns.logit` names, if either is set."""
     problem = None
     for prefix in ("prob", "logit"):
-        given = getattr(columns, prefix) or {}
-        wanted = [given] if isinstance(given, str) else list(given.values())
+        setting = getattr(columns, prefix) or {}
+        wanted = [setting] if isinstance(setting, str) else list(setting.values())
         found = [index for name in wanted if (index := _find(names, name)) is not None]
         if wanted and len(found) == len(wanted):
-            return ScoreColumns(prefix, found, None if isinstance(given, str) else list(given))
+            return ScoreColumns(prefix, found, None if isinstance(setting, str) else list(setting))
         if wanted and (found or not may_lack):
             absent = next(name for name in wanted if _find(names, name) is None)
             problem = f"{_no_column(absent, names, prefix, 'scores')}."
@@ -211,21 +227,22 @@ def _named_scores(names: Sequence[str], columns: Columns, may_lack: bool) -> Sco
     return None
 
 
-def _score_columns(
+def _scores_by_prefix(
     names: Sequence[str], label: int | None, head: str | None, further_advice: str
 ) -> ScoreColumns:
-    is_pipelines = {"score", "scores"} & set(map(column_key, names))
-    lone = _PIPELINE if is_pipelines else ""
+    """Find the score columns by their usual names, such as `prob_<class>`, or raise InputError."""
+    is_from_pipeline = {"score", "scores"} & set(map(column_key, names))
+    advice = _PIPELINE_ADVICE if is_from_pipeline else ""
     for prefix in SCORE_PREFIXES:
-        may_be_single = prefix != "logprob"  # one log-probability alone is no logit
+        may_be_single = prefix != "logprob"  # one log-probability cannot be normalised
         pattern = re.compile(rf"\W*({prefix})[_ ]+(\S.*?)\s*", re.IGNORECASE | re.DOTALL)
         named = {i: match for i, name in enumerate(names) if (match := pattern.fullmatch(name))}
-        # Of a multi-label model's columns, the head's own.
+        # A multi-label model has a column for each head, and only this head's is read.
         own = _find(names, f"{prefix}_{head}") if head and may_be_single else None
         if own is not None and _find(names, f"{prefix}_not_{head}") is None:
             return ScoreColumns(prefix, [own])
         if len(named) > 1:
-            # PROB_JOY and Prob Joy are prob_joy restyled, while prob_Joy means its capital.
+            # The class is joy in PROB_JOY and Prob Joy, but keeps its capital in prob_Joy.
             classes = [m[2] if m[1] == prefix else m[2].lower() for m in named.values()]
             return ScoreColumns(prefix, list(named), classes)
         if (index := _find(names, f"{prefix}s")) is not None:
@@ -235,12 +252,13 @@ def _score_columns(
                     f"column {prefix}_{head}."
                 )
             lists = (i for i, name in enumerate(names) if column_key(name) in _CLASS_LISTS)
-            beside = next((i for i in lists if i != label), None)
-            return ScoreColumns(prefix, [index], is_list=True, beside=beside)
+            class_lists = next((i for i in lists if i != label), None)
+            return ScoreColumns(prefix, [index], is_list=True, class_lists=class_lists)
         if may_be_single and (index := _find(names, prefix)) is not None:
             return ScoreColumns(prefix, [index])
-        for match in named.values() if may_be_single else ():
-            lone = (
+        if may_be_single and named:
+            (match,) = named.values()
+            advice = (
                 f" If {quoted(match[0])} is for one of two classes, set columns.{prefix} to it, "
                 "and positive to that class."
             )
@@ -249,6 +267,6 @@ def _score_columns(
         "model= to score its texts, or add a prob_<class> or logit_<class> column for each class, "
         'a list column "probs" or "logits", or one column "prob" for the positive of two classes. '
         "If the scores have another name, set columns.prob or columns.logit to it."
-        + lone
+        + advice
         + further_advice
     )

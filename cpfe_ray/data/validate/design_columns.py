@@ -1,4 +1,4 @@
-"""The cells that say how rows were drawn: weights and groups. A RowError holds an index."""
+"""Parses the columns that say how rows were sampled: their weights and their groups."""
 
 from collections.abc import Sequence
 
@@ -10,24 +10,25 @@ from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
 from cpfe_ray.data.validate import cells, scores
 from cpfe_ray.errors import RowError, listed, quoted
 
-_MEANING = "Give the inverse of the row's chance of being labelled, or 1 for all"
-_HEAVIEST = 1e100
+_WEIGHT_ADVICE = "Give the inverse of the row's chance of being labelled, or 1 for all"
+_MAX_WEIGHT = 1e100
 
 
 def weights(column: pa.Array) -> np.ndarray:
-    """Zero is allowed, and leaves the row out."""
+    """Parse sampling weights. Raise RowError at the first that is missing, negative or infinite."""
     if not pa.types.is_floating(column.type) and not pa.types.is_integer(column.type):
         _refuse_thousands(cells.as_text(column))
     try:
-        values = scores.numbers(column)
+        values = scores.parse_numbers(column)
     except RowError as error:
-        raise _refusal(column, error.row) from None
-    if not (is_valid := (values >= 0) & (values < _HEAVIEST)).all():
-        raise _refusal(column, int(is_valid.argmin()))
+        raise _weight_error(column, error.row) from None
+    if not (is_valid := (values >= 0) & (values < _MAX_WEIGHT)).all():
+        raise _weight_error(column, int(is_valid.argmin()))
     return values
 
 
 def groups(column: pa.Array) -> np.ndarray:
+    """Return a hash of each row's group. Raise RowError at the first group that is empty."""
     hashes = group_hashes(column)
     if (is_empty := hashes == cells.EMPTY_TEXT).any():
         raise RowError(
@@ -38,13 +39,14 @@ def groups(column: pa.Array) -> np.ndarray:
 
 
 def group_hashes(column: pa.Array) -> np.ndarray:
-    """Return a hash of each row's group, as a group is often a person's name."""
+    """Return a hash of each row's group, so that no person's name has to be stored."""
     names, codes = cells.distinct(column)
     trimmed = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(names, pa.large_string()), "NFKD"))
     return cells.text_hashes(trimmed)[codes]
 
 
 def unseen_classes(names: Sequence[str]) -> str:
+    """Return the message for classes that are predicted only on unlabelled rows."""
     return (
         f"no labelled row is predicted as {listed(names, 6)}, though unlabelled rows are, so "
         "nothing says how often those answers are right. Label some of them"
@@ -58,16 +60,17 @@ def too_many_classes(count: int) -> str:
     )
 
 
-def _refusal(column: pa.Array, row: int) -> RowError:
+def _weight_error(column: pa.Array, row: int) -> RowError:
     cell = cells.spelled_out(column.slice(row, 1))[0].as_py().strip()
     fault = f"{quoted(cell, 20)} is not a finite number from 0 up" if cell else "is missing"
-    return RowError(f"its weight {fault}. {_MEANING}", row)
+    return RowError(f"its weight {fault}. {_WEIGHT_ADVICE}", row)
 
 
 def _refuse_thousands(texts: pa.Array) -> None:
+    """Raise RowError if every comma in the weights could mark thousands as well as decimals."""
     commas = pc.match_substring(texts, ",")
-    could_be = pc.match_substring_regex(texts, r"^\s*[1-9]\d{0,2},\d{3}\s*$")
-    if 0 < commas.true_count == could_be.true_count:
+    ambiguous = pc.match_substring_regex(texts, r"^\s*[1-9]\d{0,2},\d{3}\s*$")
+    if 0 < commas.true_count == ambiguous.true_count:
         row = pc.index(commas, True).as_py()
         raise RowError(
             f"the comma in its weight {quoted(texts[row])} could mark thousands or decimals. "

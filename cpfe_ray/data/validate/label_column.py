@@ -1,4 +1,4 @@
-"""A label in a list, or an integer whose name is in the file's metadata, as the plain label."""
+"""Parses a table's label column into class indices, which every later step takes as they are."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.data.formats.table import Coding
+from cpfe_ray.data.formats.table import LabelNames
 from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, numbered_classes, spelling
 from cpfe_ray.errors import InputError, RowError, listed
 from cpfe_ray.notice import DoubtfulInput, Notice
 
-_ONE_LABEL = "Give one class in each row: its name or index, alone or in a list of one"
-_SEVERAL = f"{_ONE_LABEL}. For a multi-label model, audit one output at a time with head=NAME"
-_NAMES = "With head, give a list of names, or a column that says whether each row is of that head"
+_ONE_LABEL_ADVICE = "Give one class in each row: its name or index, alone or in a list of one"
+_MULTI_LABEL_ADVICE = (
+    f"{_ONE_LABEL_ADVICE}. For a multi-label model, audit one output at a time with head=NAME"
+)
+_HEAD_ADVICE = (
+    "With head, give a list of names, or a column that says whether each row is of that head"
+)
 
 
 class ParsedLabels(NamedTuple):
@@ -28,10 +32,10 @@ class ParsedLabels(NamedTuple):
 
 
 def parse_labels(
-    column: pa.Array, matcher: LabelMatcher, coding: Coding, has_head: bool
+    column: pa.Array, matcher: LabelMatcher, label_names: LabelNames, has_head: bool
 ) -> ParsedLabels:
     """Convert a column of labels to class indices. Raise RowError at the first unknown label."""
-    unwrapper = _Unwrapper(matcher, coding, has_head)
+    unwrapper = _Unwrapper(matcher, label_names, has_head)
     written, codes = unwrapper.distinct(column)
     matched = {label: matcher.match(label) for label in written}
     labels = np.array([matched[label] for label in written], np.int16)[codes]
@@ -45,80 +49,87 @@ def parse_labels(
 
 
 class _Unwrapper:
-    def __init__(self, matcher: LabelMatcher, coding: Coding, has_head: bool) -> None:
-        self._matcher, self._has_head, self._coding = matcher, has_head, coding
-        # Classes that are mere numbers are no names: the name "1" of a star rating is not class 1.
+    """Reduces cells to bare labels: it unpacks lists, and names integers from the metadata."""
+
+    def __init__(self, matcher: LabelMatcher, label_names: LabelNames, has_head: bool) -> None:
+        self._matcher, self._has_head, self._label_names = matcher, has_head, label_names
+        # Numbered classes are not matched by name, as a star rating named "1" is not class 1.
         numbered = matcher.classes == numbered_classes(len(matcher.classes))
         self._is_known = matcher.is_key if numbered else matcher.knows
-        # Then the integers are no indices, and an unknown name is an unknown label.
-        self._are_moved = any(
+        # If the file orders the classes differently, its integers cannot be read as indices.
+        self._is_reordered = any(
             self._is_known(name) and matcher.match(name) != index
-            for index, name in enumerate(coding.names)
+            for index, name in enumerate(label_names.names)
         )
-        self._names = {str(i): name for i, name in enumerate(coding.names) if coding.is_current}
-        self._left_as_numbers = False
+        self._names = {
+            str(i): name for i, name in enumerate(label_names.names) if label_names.is_current
+        }
+        self._used_indices = False
 
     def distinct(self, column: pa.Array) -> tuple[list[str], np.ndarray]:
-        """Plain labels, and each row's index into them."""
+        """Return the bare label of each distinct cell, and each row's index into them."""
         values, codes = cells.distinct(cells.spelled_out(column))
-        plain = []
+        labels = []
         for code, value in enumerate(values):
             try:
-                plain.append(self._plain(value))
+                labels.append(self._unwrap(value))
             except InputError as error:
-                raise cells.WrongForm(str(error), int((codes == code).argmax())) from None
-        return plain, codes
+                raise cells.CellFormatError(str(error), int((codes == code).argmax())) from None
+        return labels, codes
 
-    def _plain(self, value: str) -> str:
-        cell = value if self._matcher.knows(value) else cells.parsed(value)
+    def _unwrap(self, value: str) -> str:
+        cell = value if self._matcher.knows(value) else cells.parse_literal(value)
         if isinstance(cell, str):
-            return self._named(cell)
+            return self._name_of(cell)
         items = list(cell) if isinstance(cell, list | tuple | set) else [cell]
         is_flat = all(isinstance(item, str | int | float) for item in items)
         if is_flat and self._has_head:
-            return self._of_head([str(item) for item in items])
+            return self._head_label([str(item) for item in items])
         if is_flat and len(items) == 1:
-            return self._named(str(items[0]))
+            return self._name_of(str(items[0]))
         if self._matcher.key(value):
             return value
         if items:
-            raise InputError(_SEVERAL if is_flat else _ONE_LABEL)
+            raise InputError(_MULTI_LABEL_ADVICE if is_flat else _ONE_LABEL_ADVICE)
         return ""
 
     def notices(self) -> Iterator[Notice]:
-        matcher, names = self._matcher, self._coding.names
+        """Yield a notice if integers were read as indices though the file names them otherwise."""
+        matcher, names = self._matcher, self._label_names.names
         agree = list(map(spelling, names)) == list(map(spelling, matcher.classes))
-        if names and not agree and self._left_as_numbers:
+        if names and not agree and self._used_indices:
             message = (
                 f"The file names its labels {listed(names)}, but the classes are "
                 f"{listed(matcher.classes)}."
             )
-            if self._are_moved:
+            if self._is_reordered:
                 fix = "Say which class each integer stands for with label_map."
                 yield DoubtfulInput(kind="label_names", message=message, fix=fix)
             else:
-                taken = "Its integers were read as their indices; label_map can change that."
-                yield Notice(kind="label_names", message=f"{message} {taken}")
+                reading = "Its integers were read as their indices; label_map can change that."
+                yield Notice(kind="label_names", message=f"{message} {reading}")
 
-    def _named(self, value: str) -> str:
-        if not self._coding.names or self._matcher.is_key(value):
+    def _name_of(self, value: str) -> str:
+        """Return the name that the metadata gives an integer, if usable, or else the value."""
+        if not self._label_names.names or self._matcher.is_key(value):
             return value
         number = spelling(value)
-        if number == "-1":  # how such a file marks a row without a label
+        if number == "-1":  # Hugging Face's mark for a row without a label
             return ""
         name = self._names.get(number)
-        if name is not None and (self._are_moved or self._is_known(name)):
+        if name is not None and (self._is_reordered or self._is_known(name)):
             return name
-        self._left_as_numbers |= number.isdecimal() and not self._matcher.key(value)
+        self._used_indices |= number.isdecimal() and not self._matcher.key(value)
         return value
 
-    def _of_head(self, items: Sequence[str]) -> str:
+    def _head_label(self, items: Sequence[str]) -> str:
+        """Reduce a multi-label list to one label, which says whether it includes the head."""
         matcher = self._matcher
         names = [item if matcher.is_key(item) else self._names.get(item, item) for item in items]
-        # Numbers may be the outputs' indices, or a flag or a share for each.
+        # Numbers are ambiguous: they could be the heads' indices, or a flag or share for each.
         flags = (name for name in map(spelling, names) if re.fullmatch(r"true|false|[\d.-]+", name))
         if not all(map(matcher.key, flags)):
-            raise InputError(_NAMES)
+            raise InputError(_HEAD_ADVICE)
         positive = (name for name in names if matcher.match(name) == 1)
-        mapped = sorted(filter(matcher.is_key, names), key=matcher.match)  # a dropped one first
+        mapped = sorted(filter(matcher.is_key, names), key=matcher.match)  # dropped labels first
         return next(chain(positive, mapped), matcher.classes[0])

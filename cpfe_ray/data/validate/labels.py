@@ -1,4 +1,4 @@
-"""Labels as people write them, matched to classes by name or index."""
+"""Matches labels, as people write them, to classes by name or by index."""
 
 import re
 import unicodedata
@@ -12,46 +12,47 @@ from cpfe_ray.escapes import visible
 from cpfe_ray.model.protocol import head_classes
 from cpfe_ray.stats.predictions import DROPPED, EMPTY
 
-UNKNOWN = -3  # what a label gives in place of a class's index, if not EMPTY or DROPPED
+UNKNOWN = -3  # the result for a label that matches no class and no key of label_map
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,2})?")
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def spelling(label: object) -> str:
-    """One form for ` Positive` and `positive`, and for `1.0` and `1`."""
+    """Normalise a label for matching: ` Positive` becomes `positive`, and `1.0` becomes `1`."""
     text = unicodedata.normalize("NFKC", str(label)).replace("−", "-").strip().casefold()
-    text = visible(text, keep_layout=True)  # as the file of to_label has it
+    text = visible(text, keep_layout=True)  # escaped, as in the labelling file
     if not text.isdecimal() and _NUMBER.fullmatch(text) and float(text).is_integer():
         return str(int(float(text)))
     return text
 
 
-def check_class_count(count: int) -> None:
+def _check_class_count(count: int) -> None:
     if not 2 <= count <= MAX_CLASSES:
         raise InputError(f"an audit needs from 2 to {MAX_CLASSES:,} classes, not {count:,}.")
 
 
 def numbered_classes(n_classes: int) -> list[str]:
+    """Return the names `0`, `1` and so on, for classes that have no others."""
     if not isinstance(n_classes, Integral):
         raise InputError(f"n_classes is {quoted(n_classes)}; give a whole number.")
-    check_class_count(n_classes)
+    _check_class_count(n_classes)
     return [str(index) for index in range(n_classes)]
 
 
-def _are_shares(labels: Sequence[object]) -> bool:
-    """Whether these labels, which match no class, are fractions."""
+def _are_fractions(labels: Sequence[object]) -> bool:
     return all(re.fullmatch(r"0?[.,]\d+|[\d.,]+ ?%", str(x)) for x in labels)
 
 
 def check_classes(classes: Sequence[str]) -> None:
-    check_class_count(len(classes))
+    """Raise InputError for too few or too many classes, or for empty or repeated names."""
+    _check_class_count(len(classes))
     if len({spelling(name) for name in classes} - {""}) < len(classes):
         raise InputError(f"the classes ({listed(classes)}) need distinct, non-empty names.")
 
 
 def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
-    """Where each class is in `found`, by name or else by number; None if they differ."""
+    """Return each class's position in `found`, by name or else by number; None if they differ."""
     keys = [column_key(spelling(name)) for name in found]
     for wanted in ([column_key(spelling(c)) for c in classes], list(map(str, range(len(classes))))):
         if sorted(keys) == sorted(wanted):
@@ -65,26 +66,31 @@ def _shown(label: object) -> str:
 
 
 class LabelMatcher:
+    """Matches labels to classes: through label_map first, then by name, index or true/false."""
+
     def __init__(self, classes: Sequence[str], label_map: Mapping[str, str | None]) -> None:
         self.classes = list(classes)
         self._by_name = {spelling(name): index for index, name in enumerate(classes)}
         self._is_head = self.classes == head_classes(self.classes[-1])
-        if self._is_head and _NUMBER.fullmatch(spelling(classes[1])):  # 0 still means "no"
+        if self._is_head and _NUMBER.fullmatch(
+            spelling(classes[1])
+        ):  # with head=0, 0 still means no
             del self._by_name[spelling(classes[1])]
         # Where classes are called 1 and 2, label 0 must not be taken for an index.
         numbered = any(_NUMBER.fullmatch(name) for name in self._by_name)
         self._by_index = {} if numbered else {str(i): i for i in range(len(classes))}
-        self._mapped = {spelling(key): self._target(to) for key, to in label_map.items()}
+        self._mapped = {spelling(key): self._map_target(to) for key, to in label_map.items()}
 
     def match(self, label: object) -> int:
+        """Return the index of a label's class, or else EMPTY, DROPPED or UNKNOWN."""
         text = "" if label is None else spelling(label)
         if not text:
             return EMPTY
         key = self.key(text)
-        return self._class(text) if key is None else self._mapped[key]
+        return self._class_index(text) if key is None else self._mapped[key]
 
     def key(self, label: object) -> str | None:
-        """The key of label_map that decides this label, if any does."""
+        """Return the key of label_map that applies to a label, which may be `*`, or None."""
         text = spelling(label)
         # YAML turns the keys yes and no into booleans.
         for key in (text, {"yes": "true", "no": "false"}.get(text)):
@@ -93,31 +99,33 @@ class LabelMatcher:
         return "*" if "*" in self._mapped and text not in self._by_name else None
 
     def word_for(self, index: int) -> str:
-        """A label that `match` gives that index for."""
+        """Return a label that `match` would turn into this index."""
         words = ["", *self.classes, *(key for key in self._mapped if key != "*"), "other"]
         return next(word for word in [*words, str(index)] if self.match(word) == index)
 
     def is_key(self, label: object) -> bool:
+        """Return whether label_map lists this label itself, rather than through `*`."""
         return self.key(label) not in (None, "*")
 
     def knows(self, label: object) -> bool:
-        """Whether it is a class's name or a key of label_map."""
+        """Return whether a label is a class's name or a key of label_map."""
         return spelling(label) in self._by_name or self.is_key(label)
 
     def is_index(self, label: object) -> bool:
+        """Return whether a label is read as a class's index."""
         return spelling(label) in self._by_index and self.key(label) is None
 
-    def guesses_truth(self, label: object) -> bool:
-        """Whether a true or false is matched only by the order of the two classes."""
+    def is_guessed_boolean(self, label: object) -> bool:
+        """Return whether a label is a boolean that only the order of the two classes decides."""
         second = spelling(self.classes[-1])
-        is_plain = self._is_head or second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
+        is_obvious = self._is_head or second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
         return spelling(label) in _BOOLEANS.keys() - self._by_name and not (
-            is_plain or self.key(label) or len(self.classes) > 2
+            is_obvious or self.key(label) or len(self.classes) > 2
         )
 
     def refusal(self, labels: Sequence[object], advice: str) -> str:
-        """What to tell the user about labels that matched nothing."""
-        if _are_shares(labels):
+        """Return the error message for labels that match no class."""
+        if _are_fractions(labels):
             return (
                 f"some labels are fractions ({listed((str(x)[:6] for x in labels), 3)}), as shares "
                 "of raters are, and the audit needs one class for each row. Turn them into "
@@ -126,12 +134,12 @@ class LabelMatcher:
         k = len(self.classes)
         others = f" Nor are {listed(map(_shown, labels[1:]), 5)}." if labels[1:] else ""
         message = f"label {_shown(labels[0])} is not one of the classes ({listed(self.classes)})"
-        if self._class(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
+        if self._class_index(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
             message += f", whose indices run from 0 to {k - 1}"
         return f"{message}.{others} {advice}"
 
     def example_map(self, label: object) -> str:
-        """A label_map for the command line that would settle this label."""
+        """Return an example of a label_map setting that would accept this unknown label."""
         text, k = spelling(label), len(self.classes)
         targets = [
             c if re.fullmatch(r"\w+", c, re.ASCII) else i for i, c in enumerate(self.classes)
@@ -140,11 +148,11 @@ class LabelMatcher:
             pairs = [f"{index + 1}:{target}" for index, target in enumerate(targets)]
             return f"'label_map={{{','.join(pairs)}}}' if the labels count from 1"
         key = text if re.fullmatch(r"[\w.-]{1,30}", text, re.ASCII) else "LABEL"
-        meant = [t for t in targets if isinstance(t, str) and spelling(t).startswith(text)]
-        target = meant[0] if len(meant) == 1 else "CLASS"
+        similar = [t for t in targets if isinstance(t, str) and spelling(t).startswith(text)]
+        target = similar[0] if len(similar) == 1 else "CLASS"
         return f"'label_map={{{key}:{target}}}' (null drops; the key * is all the others)"
 
-    def _class(self, text: str) -> int:
+    def _class_index(self, text: str) -> int:
         known = self._by_index | self._by_name
         if text not in known and len(self.classes) == 2 and text in _BOOLEANS:
             # Classes called yes and no decide what true means; otherwise it is the second class.
@@ -152,8 +160,8 @@ class LabelMatcher:
             return by_truth.get(_BOOLEANS[text], UNKNOWN)
         return known.get(text, UNKNOWN)
 
-    def _target(self, target: str | None) -> int:
-        index = DROPPED if target is None else self._class(spelling(target))
+    def _map_target(self, target: str | None) -> int:
+        index = DROPPED if target is None else self._class_index(spelling(target))
         if index == UNKNOWN:
             raise InputError(
                 f"label_map maps to {quoted(target)}, which is not one of the classes "

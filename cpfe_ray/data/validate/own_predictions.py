@@ -9,7 +9,7 @@ import numpy as np
 from cpfe_ray.notice import DoubtfulInput
 from cpfe_ray.stats.predictions import Predictions
 
-_TOLERATED = 0.01  # of the rows
+_TOLERATED_SHARE = 0.01  # of rows whose predictions differ
 
 
 @dataclass(frozen=True)
@@ -18,19 +18,24 @@ class OwnPredictions:
 
     rows: int = 0
     differing: int = 0
-    # The positive class's probability, on either side of the model's own cut.
+    # The positive class's probabilities nearest to the model's own threshold, on each side.
     lowest_flagged: float = 1.0
     highest_unflagged: float = 0.0
 
     @classmethod
-    def of(cls, theirs: np.ndarray, ours: Predictions) -> "OwnPredictions":
-        """Compare the model's own classes with its scores, skipping any negative class."""
-        rows = len(theirs)
-        named = np.flatnonzero(theirs >= 0)
-        theirs, ours = theirs[named], ours.take(named)
+    def of(cls, own_classes: np.ndarray, predictions: Predictions) -> "OwnPredictions":
+        """Compare a model's own class indices with its scores. Negative indices are skipped."""
+        rows = len(own_classes)
+        named = np.flatnonzero(own_classes >= 0)
+        own_classes, predictions = own_classes[named], predictions.take(named)
         # Where scores tie, either class is the likeliest.
-        differs = ours.scores[np.arange(len(named)), theirs] < ours.scores.max(axis=1)
-        probs, is_flagged = ours.probs[:, ours.rule.positive], theirs == ours.rule.positive
+        differs = predictions.scores[np.arange(len(named)), own_classes] < predictions.scores.max(
+            axis=1
+        )
+        probs, is_flagged = (
+            predictions.probs[:, predictions.rule.positive],
+            own_classes == predictions.rule.positive,
+        )
         return cls(
             rows,
             int(differs.sum()),
@@ -48,7 +53,7 @@ class OwnPredictions:
 
     def doubts(self, source: str, classes: Sequence[str], positive: int) -> Iterator[DoubtfulInput]:
         """Yield a doubt if too many predictions differ. `source` says where they came from."""
-        if self.differing <= _TOLERATED * self.rows:
+        if self.differing <= _TOLERATED_SHARE * self.rows:
             return
         fix = "Give the scores from which those predictions follow."
         if len(classes) == 2 and (threshold := self._threshold()):
@@ -70,4 +75,4 @@ class OwnPredictions:
             threshold = math.floor(high * 10**digits) / 10**digits
             if low < threshold < 1:
                 return threshold
-        return high if 0 < low == high < 1 else None  # rounded scores can tie across the cut
+        return high if 0 < low == high < 1 else None  # rounded scores can tie across the threshold

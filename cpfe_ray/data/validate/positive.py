@@ -1,4 +1,4 @@
-"""Which of two classes is the one to find, so that a threshold never goes by their sort order."""
+"""Settles which of two classes is the positive one, to which a threshold applies."""
 
 import re
 from collections.abc import Sequence
@@ -11,17 +11,23 @@ from cpfe_ray.stats.predictions import DecisionRule
 
 @dataclass(frozen=True)
 class Positive:
-    index: int | None = None  # of the named class, or else of the obvious one
+    """The positive class of a two-class audit, if it is known, and any threshold on it."""
+
+    index: int | None = None  # the class that `positive` names, or else the obvious one
     threshold: float | None = None
-    one_column_refusal: str | None = None  # why a single column of scores would be ambiguous
+    one_column_refusal: str | None = None  # set if a single column of scores would be ambiguous
 
     @classmethod
     def of(
-        cls, classes: Sequence[str], named: str | None, threshold: float | None, are_typed: bool
+        cls,
+        classes: Sequence[str],
+        named: str | None,
+        threshold: float | None,
+        user_set_order: bool,
     ) -> "Positive":
         """Find the positive class, and refuse a threshold that could be for either class.
 
-        `are_typed` says whether the user listed the classes, and so chose their order.
+        `user_set_order` says whether the user listed the classes, and so chose their order.
         """
         for key, value in (("threshold", threshold), ("positive", named)):
             if value is not None and len(classes) > 2:
@@ -32,31 +38,38 @@ class Positive:
         if named is not None:
             return cls(_index_of(named, classes), threshold)
         obvious = obvious_class(classes)
-        ask = (
+        ambiguity = (
             f"could be for either class ({listed(classes)}). Set positive to the class whose "
             f"probability it is, as in positive={classes[1 if obvious is None else obvious]}."
         )
-        if threshold is not None and (obvious == 0 or (obvious is None and not are_typed)):
-            raise InputError(f"threshold {ask}")
-        return cls(obvious, threshold, f"its one column of scores {ask}" if obvious == 0 else None)
+        if threshold is not None and (obvious == 0 or (obvious is None and not user_set_order)):
+            raise InputError(f"threshold {ambiguity}")
+        return cls(
+            obvious, threshold, f"its one column of scores {ambiguity}" if obvious == 0 else None
+        )
 
     @property
     def rule(self) -> DecisionRule:
+        """The rule that turns scores into predictions. The second class is positive by default."""
         return DecisionRule(1 if self.index is None else self.index, self.threshold)
 
     def name_in(self, classes: Sequence[str]) -> str | None:
+        """Return the positive class's name, or None if no class is known to be positive."""
         return None if self.index is None else classes[self.index]
 
 
 def obvious_class(classes: Sequence[str]) -> int | None:
-    """Return the index of the class that two classes' names mark as the one to find, if they do."""
+    """Return the index of the class whose name marks it as positive, or None.
+
+    Examples are `toxic` beside `not_toxic`, and `yes` beside `no`.
+    """
     if len(classes) != 2:
         return None
     names = list(map(spelling, classes))
-    for is_marked in (_is_negated_by, _is_affirmative):
-        marked = [index for index in (0, 1) if is_marked(names[index], names[1 - index])]
-        if len(marked) == 1:
-            return marked[0]
+    for is_positive in (_is_negated_by, _is_affirmative):
+        candidates = [index for index in (0, 1) if is_positive(names[index], names[1 - index])]
+        if len(candidates) == 1:
+            return candidates[0]
     return None
 
 

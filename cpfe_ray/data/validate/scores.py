@@ -1,4 +1,4 @@
-"""Cells of scores as a matrix in the classes' order. A RowError holds an index into the batch."""
+"""Parses score cells into numbers in class order. A RowError's row is an index into the cells."""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from cpfe_ray.errors import RowError, listed, quoted
 from cpfe_ray.model.protocol import uncapitalised
 
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)"
+# How spreadsheets write numbers. No score reaches a thousand, so a comma is a decimal mark.
+_SPREADSHEET_FORMS = ((",", "."), ("−", "-"), (r"\s*%$", "e-2"), (r"^\((.*)\)$", r"-\1"))
 _LISTS = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 _AS_A_NUMBER = "Give a plain number in each row, such as 0.9"
 _AS_A_LIST = (
@@ -22,40 +24,48 @@ _AS_A_LIST = (
     "each class"
 )
 
-_MOSTLY = 0.9
+_MIN_SHARE_OF_CLASS_LISTS = 0.9  # of rows that must list the classes, for a column to name them
 
 Names = tuple[str, ...]
 
 
-def numbers(column: pa.Array, form: str = _AS_A_NUMBER) -> np.ndarray:
+def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
+    """Convert a column to floats, accepting decimal commas and percentages.
+
+    Raise RowError at the first cell that is not a number. It gives `advice` if no cell is one.
+    """
     try:
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
-        typed = cells.spelled_out(column)
-    # As spreadsheets write them. No score reaches a thousand, so a comma is a decimal mark.
-    text = pc.utf8_trim_whitespace(pc.utf8_normalize(typed, "NFKC"))
-    for pattern, plain in ((",", "."), ("−", "-"), (r"\s*%$", "e-2"), (r"^\((.*)\)$", r"-\1")):
-        text = pc.replace_substring_regex(text, pattern, plain)
+        written = cells.spelled_out(column)
+    text = pc.utf8_trim_whitespace(pc.utf8_normalize(written, "NFKC"))
+    for pattern, replacement in _SPREADSHEET_FORMS:
+        text = pc.replace_substring_regex(text, pattern, replacement)
     is_number = pc.match_substring_regex(text, f"(?i)^{_NUMBER}$")
     if (row := pc.index(is_number, False).as_py()) < 0:
         return text.cast(pa.float64()).to_numpy()
-    if (value := typed[row].as_py()) and len(column) > 1 and not pc.any(is_number).as_py():
-        raise cells.WrongForm(form, row)
+    if (value := written[row].as_py()) and len(column) > 1 and not pc.any(is_number).as_py():
+        raise cells.CellFormatError(advice, row)
     problem = f"the score {quoted(value, 20)} is not a number" if value else "a score is empty"
     raise RowError(f"{problem}. Correct it or remove the row", row)
 
 
 def from_lists(
-    column: pa.Array, beside: pa.Array | None, classes: Sequence[str]
+    column: pa.Array, class_lists: pa.Array | None, classes: Sequence[str]
 ) -> tuple[np.ndarray, bool | None]:
-    """The matrix, and whether names changed its order; None where it goes by position alone."""
+    """Return a matrix in class order from cells that each hold all of a row's scores.
+
+    The second value says whether class names reordered the scores. It is None if the scores have no
+    names, and so were taken by position.
+    """
     order_of = cache(lambda names: class_order(names, classes))
-    if is_named(column):
-        names, values = named_scores(column)
+    if _has_class_names(column):
+        names, values = _named_scores(column)
     else:
-        values, names = _plain_lists(column, len(classes)), names_beside(beside)
-        # Otherwise that column is about something else, such as each annotator's answer.
-        if not names or np.mean([bool(order_of(each)) for each in names]) < _MOSTLY:
+        values, names = _unnamed_scores(column, len(classes)), _listed_classes(class_lists)
+        # A column that seldom lists the classes is something else, such as annotators' answers.
+        lists_classes = [bool(order_of(each)) for each in names]
+        if not names or np.mean(lists_classes) < _MIN_SHARE_OF_CLASS_LISTS:
             return values, None
     orders = list(map(order_of, names))
     if None in orders:
@@ -69,34 +79,39 @@ def from_lists(
     return np.take_along_axis(np.array(values, float), order, 1), bool((np.diff(order) < 0).any())
 
 
-def is_named(column: pa.Array) -> bool:
-    if isinstance(column, _LISTS):  # a map is one
+def _has_class_names(column: pa.Array) -> bool:
+    """Return whether the cells pair each score with a class name, as a pipeline's output does."""
+    if isinstance(column, _LISTS):  # Arrow's maps are lists too
         return pa.types.is_nested(column.values.type)
     if pa.types.is_nested(column.type):
         return True
     return pc.any(pc.match_substring_regex(cells.as_text(column), r"[{]|\(['\"]")).as_py()
 
 
-def named_scores(column: pa.Array) -> tuple[list[Names], Any]:
-    is_typed = pa.types.is_nested(column.type)
-    given = column.to_pylist() if is_typed else map(cells.parsed, cells.as_text(column).to_pylist())
+def _named_scores(column: pa.Array) -> tuple[list[Names], Any]:
+    """Return each row's class names and each row's scores, from cells that pair the two."""
+    if pa.types.is_nested(column.type):
+        parsed = column.to_pylist()
+    else:
+        parsed = map(cells.parse_literal, cells.as_text(column).to_pylist())
     names, values = [], []
-    for row, cell in enumerate(given):
+    for row, cell in enumerate(parsed):
         if not cell:
             raise RowError("a score is empty. Correct it or remove the row", row)
         if not (pairs := _pairs(cell)):
-            raise cells.WrongForm(_AS_A_LIST, row)
+            raise cells.CellFormatError(_AS_A_LIST, row)
         names.append(tuple(_class_name(name) for name, _ in pairs))
         values.append([score for _, score in pairs])
     return names, values
 
 
 def _class_name(name: object) -> str:
-    """transformers calls the classes of a model without names LABEL_0 and so on."""
+    """Return a class's name as text, turning transformers' default `LABEL_0` into `0`."""
     return re.sub(r"^LABEL_(?=\d+$)", "", str(name))
 
 
 def _pairs(cell: Any) -> list[tuple[Any, float]] | None:
+    """Return a parsed cell's (class, score) pairs, or None if it has another shape."""
     match cell:
         case [[dict(), *_] as only]:
             return _pairs(only)
@@ -118,29 +133,31 @@ def _pairs(cell: Any) -> list[tuple[Any, float]] | None:
     return None
 
 
-def names_beside(column: pa.Array | None) -> list[Names]:
-    """Numbers are not taken for names: [0, 1] may well be a one-hot label."""
+def _listed_classes(column: pa.Array | None) -> list[Names]:
+    """Return the class names in each row's list. Numbers are ignored, as they may be one-hot."""
     if column is None:
         return []
     values, codes = cells.distinct(cells.spelled_out(column))
-    lists = [each if isinstance(each, list | tuple) else [] for each in map(cells.parsed, values)]
+    lists = [
+        each if isinstance(each, list | tuple) else [] for each in map(cells.parse_literal, values)
+    ]
     names = [tuple(_class_name(name) for name in each if isinstance(name, str)) for each in lists]
     return [names[code] for code in codes.tolist()]
 
 
-def as_lists(column: pa.Array) -> pa.Array:
-    """A list column as it is, or one written as `[0.1, 0.9]` or, by NumPy, `[0.1 0.9]`."""
+def _as_lists(column: pa.Array) -> pa.Array:
+    """Return a column as Arrow lists, splitting texts such as `[0.1, 0.9]` or `[0.1 0.9]`."""
     if isinstance(column, _LISTS):
         return column
     text = pc.utf8_trim(cells.as_text(column), "[]() \t\r\n")
     is_wrapped = pc.match_substring_regex(text, r"[\[(]")  # as in tensor([0.1, 0.9])
     if pc.all(is_wrapped).as_py():
-        raise cells.WrongForm(_AS_A_LIST, 0)
+        raise cells.CellFormatError(_AS_A_LIST, 0)
     return pc.split_pattern_regex(text, r"[\s,;]+")
 
 
-def _plain_lists(column: pa.Array, n_classes: int) -> np.ndarray:
-    lists = as_lists(column)
+def _unnamed_scores(column: pa.Array, n_classes: int) -> np.ndarray:
+    lists = _as_lists(column)
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if (wrong := lengths != n_classes).any():
         row = int(wrong.argmax())
@@ -150,21 +167,21 @@ def _plain_lists(column: pa.Array, n_classes: int) -> np.ndarray:
             row,
         )
     try:
-        return numbers(lists.flatten(), _AS_A_LIST).reshape(-1, n_classes)
+        return parse_numbers(lists.flatten(), _AS_A_LIST).reshape(-1, n_classes)
     except RowError as error:
         raise type(error)(error.problem, error.row // n_classes) from None
 
 
-def classes_of_lists(column: pa.Array, beside: pa.Array | None) -> list[str] | int:
-    """The classes that the cells name or, where they name none, how many there are."""
-    if is_named(column):
-        found = set(named_scores(column)[0])
+def classes_of_lists(column: pa.Array, class_lists: pa.Array | None) -> list[str] | int:
+    """Return the class names in a column of score lists, or their number if there are no names."""
+    if _has_class_names(column):
+        found = set(_named_scores(column)[0])
     else:
-        count = pc.max(pc.list_value_length(as_lists(column))).as_py() or 0
-        found = set(names_beside(beside)) - {()}
+        count = pc.max(pc.list_value_length(_as_lists(column))).as_py() or 0
+        found = set(_listed_classes(class_lists)) - {()}
         if [len(each) for each in set(map(frozenset, found))] != [count]:
             return count
     names = found.pop() if len(found) == 1 else sorted({name for each in found for name in each})
     if len(names) < 2:
-        raise cells.WrongForm("Give a score for every class; a pipeline needs top_k=None", 0)
+        raise cells.CellFormatError("Give a score for every class; a pipeline needs top_k=None", 0)
     return uncapitalised(names)

@@ -1,4 +1,4 @@
-"""The values of a column that a platform is sliced by."""
+"""Groups a platform's rows by the values of a slice column."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from cpfe_ray.stats.summary import Grouping
 
 
 def slice_grouping(values: Sequence[str], codes: np.ndarray) -> Grouping:
-    """Make one slice of the spellings of a value, such as EN and en, named by the commonest."""
+    """Group rows by slice value, merging spellings such as EN and en under the commonest one.
+
+    `codes` holds each row's index into `values`.
+    """
     counts, names = np.bincount(codes, minlength=len(values)), dict[str, str]()
     for _, value in sorted(zip(counts.tolist(), values, strict=True)):
         names[spelling(value)] = value
