@@ -1,4 +1,4 @@
-"""What a file's name says of its format and compression."""
+"""Infers a file's format and compression from its name."""
 
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -16,11 +16,12 @@ _ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
 
 
 class Ending(NamedTuple):
+    """The stem, format and compression codec that a file name such as `posts.csv.gz` shows."""
+
     stem: str
-    format: str | None
+    format: str | None  # None if the ending is unknown
     codec: str | None
     is_archive: bool
-    gives_way: bool  # to a namesake in another form, as version 0.1 passed over such a file
 
     @classmethod
     def of(cls, name: str) -> "Ending":
@@ -28,5 +29,4 @@ class Ending(NamedTuple):
         if codec := _CODECS.get(path.suffix.lower()):
             path = PurePosixPath(path.stem)
         suffix = path.suffix.lower()
-        is_new = _FORMATS.get(suffix) == "arrow" or bool(codec and name[-3:].lower() != ".gz")
-        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES, is_new)
+        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES)
