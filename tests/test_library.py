@@ -79,10 +79,13 @@ def test_one_true_class_still_gives_calibration_and_rates():
 
 
 def test_a_class_with_one_example_is_inconclusive():
-    report = audit(from_confusion(np.diag([99, 99, 99])), from_confusion(np.diag([99, 99, 1])))
+    sides = from_confusion(np.diag([99, 99, 99])), from_confusion(np.diag([99, 99, 1]))
+    report = audit(*sides)
     assert report.performance["b"]["class_auc"][2] == 1
     assert report.deployment_readiness()["b"]["status"] == "inconclusive"
-    assert axes_of(report)["discrimination"]["rows_needed"] == 2000  # 199 rows, ten times over
+    assert axes_of(report)["discrimination"]["rows_needed"] >= 2000
+    by_count = audit(*sides, adjusted_f1_drop_max=None)  # whose interval asks for more
+    assert axes_of(by_count)["discrimination"]["rows_needed"] == 2000  # 199 rows, ten times over
 
 
 def test_a_confidence_of_one_is_in_the_last_bin():

@@ -5,6 +5,7 @@ import pytest
 
 import cpfe_ray
 from benchmarks.simulated import Population
+from cpfe_ray.cluster import memory
 from tests.support import score_frame, simulate, status_of, stored, warnings_of
 
 SIDE = Population((0.5, 0.3, 0.2), 1.5).draw_groups((50,) * 40, 1)
@@ -47,10 +48,18 @@ def test_a_stand_in_for_every_text_hides_no_failure(text):
     assert status_of(of(score_frame(simulate(2000, 3, 0.3, 1)).assign(text=text))) == "fail"
 
 
-def test_rows_that_cannot_be_grouped_are_evaluated_but_do_not_pass():
-    classes = [f"c{index}" for index in range(201)]
-    a, b = (score_frame(simulate(3000, 201, 6, seed), classes) for seed in range(2))
+def test_rows_too_many_to_group_are_evaluated_but_do_not_pass(monkeypatch):
+    a, b = (score_frame(simulate(3000, 3, 2, seed)) for seed in range(2))
     frames = {"a": a, "b": b.assign(author=np.arange(3000) // 10)}
+    monkeypatch.setattr(memory, "summary_memory", lambda rows, _: 1 if rows <= 3000 else 1 << 50)
     for group, status in ((None, "inconclusive"), (False, "pass")):
         settings = {"gates": "calibration", "n_boot": 2, "columns": {"group": group}}
         assert status_of(cpfe_ray.audit(frames, "a", **settings)) == status
+
+
+def test_rows_of_over_200_classes_are_grouped_like_any_others():
+    classes = [f"c{index}" for index in range(201)]
+    a, b = (score_frame(simulate(3000, 201, 6, seed), classes) for seed in range(2))
+    frames = {"a": a, "b": b.assign(author=np.arange(3000) // 10)}
+    report = cpfe_ray.audit(frames, "a", gates="calibration", n_boot=2)
+    assert (status_of(report), stored(report, "b")["sampling"]["groups"]) == ("pass", 300)

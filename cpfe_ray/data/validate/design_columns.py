@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.config import MAX_CLASSES_WITH_A_DESIGN
 from cpfe_ray.data.validate import cells, scores
 from cpfe_ray.errors import RowError, listed, quoted
 
@@ -50,13 +49,6 @@ def unseen_classes(names: Sequence[str]) -> str:
     return (
         f"no labelled row is predicted as {listed(names, 6)}, though unlabelled rows are, so "
         "nothing says how often those answers are right. Label some of them"
-    )
-
-
-def too_many_classes(count: int) -> str:
-    return (
-        f"weights, groups and unlabelled rows allow up to {MAX_CLASSES_WITH_A_DESIGN} classes, and "
-        f"there are {count:,}. Give a plain sample, or merge classes."
     )
 
 
