@@ -1,4 +1,4 @@
-"""What can go wrong, and the helpers that word it."""
+"""Defines the exceptions and exit codes, and the helpers that format error messages."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -8,6 +8,8 @@ from cpfe_ray.redaction import redact
 
 
 class ExitCode(IntEnum):
+    """The command's exit codes, which docs/operations.md explains."""
+
     OK = 0
     BROKE = 1
     BAD_INPUT = 2
@@ -17,14 +19,14 @@ class ExitCode(IntEnum):
 
 
 class InputError(ValueError):
-    """Bad configuration or input. Each argument is a problem, with its place and its fix."""
+    """The settings or input are wrong. Each argument states a problem, its place and its fix."""
 
     def __str__(self) -> str:
         return "\n".join(visible(str(problem)) for problem in self.args)
 
 
 class RowError(InputError):
-    """A fault in one row, raised by code that does not know which file the row came from."""
+    """One row is faulty. The code that raises this does not know the file; a caller adds it."""
 
     def __init__(self, problem: str, row: int) -> None:
         super().__init__(problem, row)
@@ -51,26 +53,30 @@ class JobError(RuntimeError):
 
 
 class Lost(JobError):
-    """Some of the job's own work is gone or damaged, and can be done again."""
+    """A file that the job wrote is gone or damaged, so the job can start again and remake it."""
 
 
 def quoted(value: object, limit: int = 40) -> str:
-    text = redact(str(value))  # first: a secret that was cut would no longer be recognised
+    """Return a value in quotation marks for a message, without secrets and cut to `limit`."""
+    text = redact(str(value))  # before cutting, as a cut secret would not be recognised
     text = text.replace("\n", r"\n")
     return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
 
 
 def listed(values: Iterable[object], limit: int = 12, separator: str = ", ") -> str:
+    """Join up to `limit` values for a message, and say how many more there are."""
     items = [str(value) for value in values]
     rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return separator.join(items[:limit]) + rest
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as `1 row` or `1,200 rows`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def first_line(error: BaseException) -> str:
+    """Return the first line of an exception's message, or its type's name if it has no message."""
     text = str(error)
     if isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"

@@ -1,7 +1,8 @@
-"""Warnings about input that is valid but suspect, and the doubts that refuse a platform.
+"""Defines warnings about suspect input, and the doubts that refuse a platform or block its pass.
 
-Whatever finds input that is probably not what it seems adds a `DoubtfulInput` to the platform's
-notices. The functions here decide, from those notices and `as_given`, what becomes of the platform.
+Code that finds input that is probably not what it seems adds a `DoubtfulInput` to the platform's
+notices. The functions here decide what becomes of the platform, from those notices and from
+`as_given`, the setting that lists the kinds of doubt to override.
 """
 
 from collections.abc import Collection, Iterable
@@ -13,14 +14,17 @@ from cpfe_ray.config import DoubtKind
 
 
 class Notice(BaseModel):
+    """A warning about one platform or the whole run, which the terminal and the report show."""
+
     model_config = ConfigDict(frozen=True)
 
     kind: str
-    severity: Literal["warning", "grave"] = "warning"  # only formats 1 and 2 have grave ones
+    severity: Literal["warning", "grave"] = "warning"  # "grave" only in formats 1 and 2
     platform: str | None = None  # None where it is about the whole run
     message: str
 
     def about(self, platform: str) -> Self:
+        """Return a copy of this notice that names the platform."""
         return self.model_copy(update={"platform": platform})
 
     def __str__(self) -> str:
@@ -28,13 +32,13 @@ class Notice(BaseModel):
 
 
 class DoubtfulInput(Notice):
-    """A reason to refuse a platform. Its message gives the evidence."""
+    """A notice that refuses its platform unless overridden. Its message gives the evidence."""
 
     fix: str
 
     @property
     def remedies(self) -> str:
-        """The fix, followed by the override if this kind has one."""
+        """Return the fix, followed by how to override the doubt if its kind allows that."""
         override = f" To go on all the same, set 'as_given=[{self.kind}]'."
         return self.fix + (override if self.kind in get_args(DoubtKind) else "")
 
@@ -47,11 +51,13 @@ class NoPass(DoubtfulInput):
 
 
 def refusing(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:
-    return [each for each in _standing(notices, as_given) if not isinstance(each, NoPass)]
+    """Return the doubts that refuse a platform, leaving out the kinds that `as_given` overrides."""
+    return [each for each in _not_overridden(notices, as_given) if not isinstance(each, NoPass)]
 
 
 def blocking(notices: Iterable[Notice], as_given: Collection[str]) -> list[NoPass]:
-    return [each for each in _standing(notices, as_given) if isinstance(each, NoPass)]
+    """Return the doubts that only block a pass, leaving out the kinds that `as_given` overrides."""
+    return [each for each in _not_overridden(notices, as_given) if isinstance(each, NoPass)]
 
 
 def refusal(doubts: Iterable[DoubtfulInput]) -> str:
@@ -60,18 +66,18 @@ def refusal(doubts: Iterable[DoubtfulInput]) -> str:
 
 
 def overridden(notices: Iterable[Notice], as_given: Collection[str]) -> list[str]:
-    """Return those kinds in `as_given` that some notice needed."""
+    """Return the kinds in `as_given` that overrode a doubt among these notices."""
     return sorted({n.kind for n in notices if isinstance(n, DoubtfulInput) and n.kind in as_given})
 
 
 def as_warning(notice: Notice, as_given: Collection[str]) -> Notice:
-    """Return a notice in the form that a report stores."""
+    """Return a notice as a report stores it: a doubt's message gains its fix or its override."""
     if not isinstance(notice, DoubtfulInput):
         return notice
     allowed = f"It was evaluated as it is, because as_given has {notice.kind}."
-    then = allowed if notice.kind in as_given else notice.remedies
-    return Notice(kind=notice.kind, platform=notice.platform, message=f"{notice.message} {then}")
+    ending = allowed if notice.kind in as_given else notice.remedies
+    return Notice(kind=notice.kind, platform=notice.platform, message=f"{notice.message} {ending}")
 
 
-def _standing(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:
+def _not_overridden(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:
     return [n for n in notices if isinstance(n, DoubtfulInput) and n.kind not in as_given]

@@ -16,7 +16,9 @@ _seen_in_uris: set[str] = set()
 
 
 def redact(text: str) -> str:
-    """Hide credentials in URIs, any seen in earlier URIs, and those in the environment."""
+    """Return the text without credentials: those in its URIs, in earlier URIs, or in the
+    environment.
+    """
     text = without_uri_credentials(text)
     from_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}
     for secret in sorted(_seen_in_uris | from_environment, key=len, reverse=True):
@@ -26,13 +28,17 @@ def redact(text: str) -> str:
 
 
 def without_uri_credentials(text: str) -> str:
-    """Hide only the credentials in URIs, so that a name or a path still means what it did."""
+    """Return the text without the credentials in its URIs, and remember those for `redact`.
+
+    Unlike `redact`, this leaves a name or path alone even if it happens to contain a secret.
+    """
     found = _PASSWORD.findall(text) + [value for _, value in _PARAMETER.findall(text)]
     _seen_in_uris.update(found, map(unquote, found))
     return _PARAMETER.sub(rf"\1{_HIDDEN}", _PASSWORD.sub("", text))
 
 
 def redact_values(tree: Any) -> Any:
+    """Return a copy of nested dicts and lists with every string value redacted."""
     if isinstance(tree, dict):
         return {key: redact_values(value) for key, value in tree.items()}
     if isinstance(tree, list):

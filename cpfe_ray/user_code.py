@@ -1,4 +1,7 @@
-"""What a `package.module:name` setting names. Only a setting ever selects code, never data."""
+"""Imports the user's code that a setting names, and describes its errors.
+
+Only a setting ever selects code to run. Data never does.
+"""
 
 import pkgutil
 import re
@@ -10,10 +13,11 @@ from cpfe_ray.errors import CodeError, first_line
 from cpfe_ray.redaction import redact
 
 IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
-USERS_ERRORS = (Exception, SystemExit)  # or their sys.exit(0) would pass for our success
+USERS_ERRORS = (Exception, SystemExit)  # a user's sys.exit(0) must not look like success
 
 
 def imported(path: str) -> Any:
+    """Import and return the object at `package.module:name`, or raise a CodeError."""
     try:
         return pkgutil.resolve_name(path)
     except USERS_ERRORS as error:
@@ -25,10 +29,16 @@ def imported(path: str) -> Any:
 
 
 def cause_of(error: BaseException) -> str:
-    """An error in the user's code in one line, with the place where it arose."""
-    said = redact(first_line(error)).rstrip(".:")[:300]
-    cause = ": ".join(dict.fromkeys([type(error).__name__, said]))
+    """Describe an exception from the user's code in one line, with the file and line that raised
+    it.
+    """
+    message = redact(first_line(error)).rstrip(".:")[:300]
+    cause = ": ".join(dict.fromkeys([type(error).__name__, message]))
     frames = traceback.extract_tb(error.__traceback__)
-    # Frames in libraries say little about what to mend.
-    own = [f for f in frames if not re.search(r"^<|/lib/python|/cpfe_ray/", f.filename)]
-    return cause + (f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else "")
+    # Frames in libraries say little about what to fix.
+    user_frames = [f for f in frames if not re.search(r"^<|/lib/python|/cpfe_ray/", f.filename)]
+    return cause + (
+        f" ({Path(user_frames[-1].filename).name}, line {user_frames[-1].lineno})"
+        if user_frames
+        else ""
+    )

@@ -1,4 +1,4 @@
-"""A filled-in file's labels, and the weights that its strata give, put on a platform's rows."""
+"""Puts the labels of a filled-in labels file on a platform's rows, with their sampling weights."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,8 +26,10 @@ _TOLERATED_CHANGE = 0.1  # in a platform's number of rows, since its labelled on
 
 
 class _Row(NamedTuple):
+    """A staged row that an entry of the labels file may refer to."""
+
     shard: int
-    place: int
+    position: int  # within the shard
     id: str
     text: str | None
 
@@ -35,7 +37,10 @@ class _Row(NamedTuple):
 def joined(
     platform: PlatformRows, entries: Sequence[Entry], file: str, classes: Sequence[str]
 ) -> PlatformRows | Failure:
-    """The file alone then says which of the platform's rows have labels."""
+    """Return the platform with the labels in `entries` in place of its own, or why they do not fit.
+
+    Each labelled row's weight is its stratum's rows divided by its stratum's labels.
+    """
     matcher = LabelMatcher(classes, platform.source.options.label_map)
     try:
         sizes = _stratum_sizes(entries)
@@ -49,23 +54,23 @@ def joined(
     by_shard = defaultdict(list)
     for row, entry in filled.items():
         weight = weights[spelling(entry.stratum)]
-        by_shard[row.shard].append((row.place, matcher.match(entry.label), weight))
+        by_shard[row.shard].append((row.position, matcher.match(entry.label), weight))
     tally = replace(platform.tally, class_sizes=Counter(), row_sum=0, unlabelled=0, dropped=0)
     tally.left_out = Counter({k: v for k, v in tally.left_out.items() if k != MAPPED_AWAY})
     shards, unlisted = [], 0
     for index, shard in enumerate(platform.shards):
         table = shard.read(None)
-        labels, own = np.full(shard.rows, EMPTY, np.int16), np.ones(shard.rows)
-        for place, label, weight in by_shard[index]:
-            labels[place], own[place] = label, weight
+        labels, row_weights = np.full(shard.rows, EMPTY, np.int16), np.ones(shard.rows)
+        for position, label, weight in by_shard[index]:
+            labels[position], row_weights[position] = label, weight
         unlisted += int(((table["label"].to_numpy() != EMPTY) & (labels == EMPTY)).sum())
         table = table.drop_columns("label").append_column("label", [labels])
-        shards.append(shard.rewritten(table.append_column("weight", [own])))
+        shards.append(shard.rewritten(table.append_column("weight", [row_weights])))
         content = rows.scores_of(table) if platform.form.score_kind else table["text_hash"]
         tally.add(labels_tally(labels, np.asarray(content)))
-    typed = list({entry.label for entry in filled.values()})
+    spellings = list({entry.label for entry in filled.values()})
     tally.label_classes = {}
-    tally.add(words_tally(typed, matcher))
+    tally.add(words_tally(spellings, matcher))
     drawn = Drawn(
         {row.id: entry for row, entry in filled.items()},
         sorted({entry.stratum for entry in entries if not counts[spelling(entry.stratum)]}),
@@ -73,14 +78,17 @@ def joined(
         has_texts,
     )
     empty = sum(not entry.label for entry in entries)
-    found = [*guessed_truth(typed, matcher), *_notices(empty, unlisted)]
-    found += _changed_rows(sum(sizes.values()), tally.staged)
+    notices = [*guessed_truth(spellings, matcher), *_notices(empty, unlisted)]
+    notices += _changed_size_notices(sum(sizes.values()), tally.staged)
     # The file gives the weights, so a column of them is no longer in doubt.
-    kept = [notice for notice in platform.notices if notice.kind != "unnamed_weights"]
-    return replace(platform, shards=shards, tally=tally, notices=kept, drawn=drawn).noting(found)
+    remaining = [notice for notice in platform.notices if notice.kind != "unnamed_weights"]
+    return replace(platform, shards=shards, tally=tally, notices=remaining, drawn=drawn).noting(
+        notices
+    )
 
 
 def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
+    """Return each stratum's number of rows, and refuse entries that disagree on it."""
     first: dict[str, Entry] = {}
     for entry in entries:
         other = first.setdefault(spelling(entry.stratum), entry)
@@ -96,14 +104,15 @@ def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
 def _check_sizes(
     platform: PlatformRows, has_texts: bool, sizes: dict[str, int], filled: Counter[str]
 ) -> None:
+    """Refuse stratum sizes that are impossible, or that show that row numbers have shifted."""
     for stratum, count in filled.items():
         if count > sizes[stratum]:
             raise InputError(
                 f"stratum {quoted(stratum)} has {count:,} labels, but its stratum_rows is "
                 f"{sizes[stratum]:,}. Restore that column."
             )
-    is_checked = has_texts or platform.has_ids
-    if not is_checked and sum(sizes.values()) != platform.tally.staged:
+    can_identify_rows = has_texts or platform.has_ids
+    if not can_identify_rows and sum(sizes.values()) != platform.tally.staged:
         raise InputError(
             f"its strata have {sum(sizes.values()):,} rows, and the platform now has "
             f"{platform.tally.staged:,}. Its ids are row numbers, so they may no longer mean the "
@@ -114,30 +123,36 @@ def _check_sizes(
 def _matched(
     platform: PlatformRows, filled: Sequence[Entry], matcher: LabelMatcher
 ) -> dict[_Row, Entry]:
-    wanted = pa.array({sheet.loose_name(entry.id) for entry in filled}, pa.large_string())
+    """Return the filled-in entries by the row that each refers to, and refuse any bad label."""
+    wanted = pa.array({sheet.normalised_name(entry.id) for entry in filled}, pa.large_string())
     candidates = defaultdict(list)
     for index, shard in enumerate(platform.shards):
         table = shard.read(["id", *platform.form.texts])
-        loose = sheet.loose_ids(table["id"])
-        places = np.flatnonzero(pc.is_in(loose, wanted))
-        for place, cells in zip(places.tolist(), table.take(places).to_pylist(), strict=True):
-            own, *texts = cells.values()
-            row = _Row(index, place, own, sheet.shown_text(texts))
-            candidates[sheet.loose_name(own)].append(row)
-    found: dict[_Row, Entry] = {}
+        normalised = sheet.normalised_ids(table["id"])
+        positions = np.flatnonzero(pc.is_in(normalised, wanted))
+        for position, cells in zip(
+            positions.tolist(), table.take(positions).to_pylist(), strict=True
+        ):
+            row_id, *texts = cells.values()
+            row = _Row(index, position, row_id, sheet.shown_text(texts))
+            candidates[sheet.normalised_name(row_id)].append(row)
+    by_row: dict[_Row, Entry] = {}
     for entry in filled:
         label = matcher.match(entry.label)
         if label == UNKNOWN:
             advice = "Correct it, leave it empty, or map or drop it with label_map"
             raise RowError(matcher.refusal([entry.label], advice), entry.row)
-        other = found.setdefault(_row_of(entry, candidates[sheet.loose_name(entry.id)]), entry)
+        other = by_row.setdefault(
+            _row_of(entry, candidates[sheet.normalised_name(entry.id)]), entry
+        )
         if matcher.match(other.label) != label:
             problem = f"it has the id of row {other.row}, and another label. Keep one of them"
             raise RowError(problem, entry.row)
-    return found
+    return by_row
 
 
 def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
+    """Return the one candidate that has an entry's id and text, or raise a RowError."""
     name = entry.id.removeprefix("'")
     if not candidates:
         cause = "Give the platform's files, and columns.id, as they were when it was drawn"
@@ -156,7 +171,7 @@ def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
             "changed the text, delete the text column, and the ids alone are used",
             entry.row,
         )
-    if candidates[1:]:
+    if len(candidates) > 1:
         a, b = (row.id for row in candidates[:2])
         raise RowError(
             f"its id could be {quoted(a)} or {quoted(b)}, as a spreadsheet drops leading zeros. "
@@ -167,6 +182,7 @@ def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
 
 
 def _notices(empty: int, unlisted: int) -> Iterator[Notice]:
+    """Yield warnings about rows left empty, and about labels that are not in the labels file."""
     if empty:
         yield Notice(
             kind="unfilled",
@@ -181,12 +197,13 @@ def _notices(empty: int, unlisted: int) -> Iterator[Notice]:
         )
 
 
-def _changed_rows(then: int, now: int) -> Iterator[Notice]:
+def _changed_size_notices(when_drawn: int, now: int) -> Iterator[Notice]:
+    """Yield a notice if the platform's number of rows has changed since the rows were drawn."""
     message = (
-        f"It has {now:,} rows, but the labels file's strata add up to {then:,}. So the figures are "
+        f"It has {now:,} rows, but the labels file's strata add up to {when_drawn:,}. So the figures are "
         "for the rows as they were drawn, and use no unlabelled row."
     )
-    if abs(now - then) > _TOLERATED_CHANGE * then:
+    if abs(now - when_drawn) > _TOLERATED_CHANGE * when_drawn:
         yield NoPass(
             kind="changed_rows",
             message=message,
@@ -194,5 +211,5 @@ def _changed_rows(then: int, now: int) -> Iterator[Notice]:
             action="label",
             fix="Label a fresh random sample: run to_label without labels.",
         )
-    elif now != then:
+    elif now != when_drawn:
         yield Notice(kind="changed_rows", message=message)

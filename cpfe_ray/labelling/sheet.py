@@ -1,5 +1,6 @@
-"""The file of rows to label: what goes into its cells, and how it is read back after a spreadsheet
-has saved it.
+"""Writes the cells of the labels file, and reads it back after a spreadsheet has saved it.
+
+The labels file is the CSV that `to_label` writes, and that the user fills in and gives as `labels`.
 """
 
 import re
@@ -21,14 +22,16 @@ from cpfe_ray.storage.location import Location
 
 COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows", "round")
 _OPTIONAL = ("text", "round")
-_CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
-# What a spreadsheet would take for a date or round as a number. Lost zeros can be made good.
-_ALTERED = re.compile(r"(?!'|\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
+_MAX_CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
+# What a spreadsheet would take for a date or round as a number. Lost leading zeros do no harm.
+_ALTERED_BY_SPREADSHEETS = re.compile(r"(?!'|\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
 _READ_ADVICE = re.compile(r"(, or set|\. Set) read\..*")  # those settings are for the platforms
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """The rows of a filled-in labels file, and the file's path for messages."""
+
     place: str
     entries: list[Entry]
 
@@ -52,57 +55,61 @@ class Sheet:
         return sheet
 
     def by_platform(self, names: Sequence[str]) -> dict[str, list[Entry]]:
-        """Under these names where they match, and otherwise under the file's own."""
-        known = {loose_name(visible(name, keep_layout=True)): name for name in names}
+        """Group the entries by platform, using the spelling in `names` where one matches."""
+        known = {normalised_name(visible(name, keep_layout=True)): name for name in names}
         known |= {name: name for name in names}
         found: dict[str, list[Entry]] = {}
         for entry in self.entries:
-            name = known.get(entry.platform) or known.get(loose_name(entry.platform))
+            name = known.get(entry.platform) or known.get(normalised_name(entry.platform))
             found.setdefault(name or entry.platform, []).append(entry)
         return found
 
 
 def cells_of(entry: Entry) -> dict[str, object]:
-    """An apostrophe makes a spreadsheet keep a cell as it is."""
+    """Return an entry's cells by column, with an apostrophe before any that a spreadsheet alters."""
     names = {key: visible(getattr(entry, key), True) for key in ("platform", "label", "stratum")}
     return {
-        name: f"'{cell}" if isinstance(cell, str) and _ALTERED.fullmatch(cell) else cell
+        name: f"'{cell}"
+        if isinstance(cell, str) and _ALTERED_BY_SPREADSHEETS.fullmatch(cell)
+        else cell
         for name, cell in (dict(zip(COLUMNS, entry, strict=False)) | names).items()
     }
 
 
-def loose_name(name: str) -> str:
-    """What is left of a name or an id whatever a spreadsheet does to it."""
+def normalised_name(name: str) -> str:
+    """Normalise a name or id, so that it compares equal after a spreadsheet has saved it."""
     return ids.comparable_id(name.lower().lstrip("'")).lstrip("'0")
 
 
-def loose_ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return what `loose_name` gives for each of many ids."""
+def normalised_ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Apply `normalised_name` to a whole column of ids."""
     return pc.utf8_ltrim(ids.comparable(pc.utf8_ltrim(pc.utf8_lower(column), "'")), "'0")
 
 
 def shown_text(texts: Sequence[str]) -> str | None:
-    return "\n\n".join(texts)[:_CELL_CHARACTERS] if texts else None
+    """Return a row's text, or pair of texts, cut to fit one cell; None if it has no text."""
+    return "\n\n".join(texts)[:_MAX_CELL_CHARACTERS] if texts else None
 
 
 def same_text(a: str, b: str) -> bool:
-    def loose(text: str) -> str:
-        words = unicodedata.normalize("NFKD", text).upper().split()
-        return loose_name("".join(filter(str.isprintable, "".join(words))))
+    """Return whether two texts are equal but for case, spacing and a spreadsheet's changes."""
 
-    return a == b or loose(a) == loose(b)
+    def normalised(text: str) -> str:
+        words = unicodedata.normalize("NFKD", text).upper().split()
+        return normalised_name("".join(filter(str.isprintable, "".join(words))))
+
+    return a == b or normalised(a) == normalised(b)
 
 
 def _read(file: Location, encoding: str) -> list[Entry]:
-    with open_table(
-        file, FileOptions(read=ReadOptions(quote="double", encoding=encoding))
-    ) as table:
+    options = FileOptions(read=ReadOptions(quote="double", encoding=encoding))
+    with open_table(file, options) as table:
         return list(_entries(table))
 
 
-def _count(given: Mapping[str, str], name: str, row: int) -> int:
+def _parse_count(row_cells: Mapping[str, str], name: str, row: int) -> int:
     """Read a whole number as a spreadsheet may show it: 1200, 1,200, 1200.00 or 1.20E+03."""
-    text = given.get(name, "1")
+    text = row_cells.get(name, "1")
     if re.fullmatch(r"\d([.,]\d+)?e\+?\d{1,2}", text, re.IGNORECASE):
         return round(float(text.replace(",", ".")))
     digits = re.sub(r"[.,'\s](?=\d{3}\b)|[.,]0+$", "", text)
@@ -112,33 +119,29 @@ def _count(given: Mapping[str, str], name: str, row: int) -> int:
 
 
 def _entries(table: Table) -> Iterator[Entry]:
+    """Yield each row of a labels file, and refuse missing columns and empty required cells."""
     keys = list(map(column_key, table.names))
-    if wrong := [
-        name
-        for name in COLUMNS
-        if keys.count(name) != 1 and (name not in _OPTIONAL or name in keys)
-    ]:
+    names = [name for name in COLUMNS if name in keys or name not in _OPTIONAL]
+    if wrong := [name for name in names if keys.count(name) != 1]:
         raise InputError(
             f"it needs one column each for {listed(wrong)}, and has: {shown_columns(table.names)}. "
             "Give the file that to_label wrote, with its columns."
         )
-    names = [name for name in COLUMNS if name in keys]
+    required = [name for name in names if name not in ("text", "label")]
     for numbers, columns in table.batches([keys.index(name) for name in names]):
         rows = zip(*(cells.spelled_out(column).to_pylist() for column in columns), strict=True)
         for number, row in zip(numbers.tolist(), rows, strict=True):
-            given = dict(zip(names, row, strict=True))
-            plain = {name: cell.strip().removeprefix("'") for name, cell in given.items()}
-            if empty := [
-                name for name in names if not plain[name] and name not in ("text", "label")
-            ]:
+            raw = dict(zip(names, row, strict=True))
+            stripped = {name: cell.strip().removeprefix("'") for name, cell in raw.items()}
+            if empty := [name for name in required if not stripped[name]]:
                 raise RowError(f"its {empty[0]} is empty. Restore it, or remove the row", number)
             yield Entry(
-                plain["platform"],
-                given["id"].strip(),
-                given.get("text"),
-                plain["label"],
-                plain["stratum"],
-                _count(plain, "stratum_rows", number),
-                _count(plain, "round", number),
+                stripped["platform"],
+                raw["id"].strip(),
+                raw.get("text"),
+                stripped["label"],
+                stripped["stratum"],
+                _parse_count(stripped, "stratum_rows", number),
+                _parse_count(stripped, "round", number),
                 number,
             )

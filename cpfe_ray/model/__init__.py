@@ -6,6 +6,7 @@ from cpfe_ray.errors import InputError
 
 
 def require_nlp() -> None:
+    """Raise an InputError that says how to install torch and transformers, if either is missing."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(
             "a transformers model needs torch and transformers. In the project's folder, run "

@@ -1,4 +1,4 @@
-"""Any model's scores and saliency for some prepared texts."""
+"""Runs any model on prepared texts, for their scores and saliency."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,22 +8,26 @@ import numpy as np
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.model.protocol import Explainable, Inputs, Model, Ragged, Saliency
 
-NO_TARGET = -1
+NO_TARGET = -1  # the target class of a text whose saliency is not wanted
 
 
 @dataclass(frozen=True)
 class TextSaliency:
-    """A text's distinct tokens in sorted order, which keeps the text itself out of the cache."""
+    """The saliency of one text, summed for each distinct token.
+
+    The tokens are sorted, so the text cannot be read back from the cache.
+    """
 
     tokens: list[str]
     occurrences: list[int]
     relative: list[float]  # over a token's occurrences, the sum of saliency / the text's mean
-    mean: float
+    mean: float  # the mean saliency of the text's tokens
 
     @classmethod
     def of(
         cls, names: Sequence[str | None], weights: Sequence[float], scale: float
     ) -> "TextSaliency":
+        """Sum a text's weights by token name, leaving out the tokens whose name is None."""
         named = zip(names, weights, strict=True)
         scored = [(name, weight) for name, weight in named if name is not None]
         mean = sum(weight for _, weight in scored) / max(len(scored), 1)
@@ -40,30 +44,35 @@ class TextSaliency:
 
 
 def taken(inputs: Inputs, rows: np.ndarray) -> Inputs:
+    """Return the prepared inputs of the texts at these row numbers."""
     return {name: values[rows] for name, values in inputs.items()}
 
 
 def outputs_of(model: Model, inputs: Inputs, targets: np.ndarray) -> Saliency:
-    """Every text's scores, and weights for those with a target.
+    """Return every text's scores, and token weights for the texts that have a target class.
 
-    The two groups never share a call, so a target's bits do not depend on the other texts.
+    Texts with and without a target never share a call to the model, so the results of those with
+    one do not depend on the others, even in the last bit.
     """
     scores = np.empty((len(targets), len(model.classes)))
-    plain, sampled = np.flatnonzero(targets == NO_TARGET), np.flatnonzero(targets != NO_TARGET)
+    unsampled, sampled = np.flatnonzero(targets == NO_TARGET), np.flatnonzero(targets != NO_TARGET)
     weights, lengths, scale = np.empty(0), np.zeros(len(targets), int), np.zeros(len(targets))
     if len(sampled):
         assert isinstance(model, Explainable)
-        found = model.saliency(taken(inputs, sampled), targets[sampled])
-        scores[sampled], scale[sampled] = _shaped(model, found.scores, len(sampled)), found.scale
-        weights, lengths[sampled] = found.weights.values.astype(float), found.weights.lengths
-    if len(plain):
-        given = model.score(taken(inputs, plain) if len(sampled) else inputs)
-        scores[plain] = _shaped(model, given, len(plain))
+        saliency = model.saliency(taken(inputs, sampled), targets[sampled])
+        scores[sampled], scale[sampled] = (
+            _checked_shape(model, saliency.scores, len(sampled)),
+            saliency.scale,
+        )
+        weights, lengths[sampled] = saliency.weights.values.astype(float), saliency.weights.lengths
+    if len(unsampled):
+        unsampled_scores = model.score(taken(inputs, unsampled) if len(sampled) else inputs)
+        scores[unsampled] = _checked_shape(model, unsampled_scores, len(unsampled))
     return Saliency(scores, Ragged(weights, np.append(0, np.cumsum(lengths))), scale)
 
 
-def _shaped(model: Model, scores: np.ndarray, texts: int) -> np.ndarray:
-    """NumPy would spread one row or column over all the others in silence."""
+def _checked_shape(model: Model, scores: np.ndarray, texts: int) -> np.ndarray:
+    """Return the scores, or refuse a wrong shape, which NumPy would broadcast in silence."""
     if np.shape(scores) != (texts, len(model.classes)):
         raise InputError(
             f"model {quoted(model.name, 200)} gave scores of shape {np.shape(scores)} for "

@@ -12,10 +12,10 @@ from cpfe_ray.errors import InputError, listed, quoted
 
 @dataclass(frozen=True)
 class Ragged:
-    """A list of numbers for each text, laid end to end."""
+    """Lists of different lengths, one for each text, stored end to end in one array."""
 
     values: np.ndarray
-    offsets: np.ndarray
+    offsets: np.ndarray  # where each list starts, and then where the last one ends
 
     @classmethod
     def of(cls, lists: Sequence[Sequence[Any]], dtype: type) -> "Ragged":
@@ -30,18 +30,22 @@ class Ragged:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
 
     def __getitem__(self, rows: np.ndarray) -> "Ragged":
+        """Return the lists at these row numbers, as a new Ragged."""
         lengths = self.lengths[rows]
         offsets = np.append(0, np.cumsum(lengths))
         shift = np.repeat(self.offsets[:-1][rows] - offsets[:-1], lengths)
         return Ragged(self.values[shift + np.arange(len(shift))], offsets)
 
 
-Text = str | tuple[str, str]  # one, or a pair
-Inputs = Mapping[str, Any]  # each an array or a Ragged, with a row for each text
+Text = str | tuple[str, str]  # one text, or a pair of texts
+Inputs = Mapping[str, Any]  # arrays or Raggeds by name, each with a row for every text
 
 
 class Model(Protocol):
-    """Small until `start`, as it is pickled for every worker. A subclass inherits the defaults."""
+    """A text classifier as the job sees it. A subclass inherits the defaults.
+
+    It is pickled for every worker, so it must stay small until `start` loads its weights.
+    """
 
     name: str
     classes: list[str]  # in the order of the scores
@@ -53,31 +57,41 @@ class Model(Protocol):
     caution: str | None = None  # a warning for the report
 
     def prepare(self, texts: Sequence[Text]) -> Inputs:
-        """In a CPU task. An input called `truncated` is counted in the report."""
+        """Turn texts into the model's inputs, for example by tokenising. This runs in a CPU task.
+
+        If the inputs have flags called `truncated`, the report counts them.
+        """
         return {"text": np.array(texts, object)}
 
     def start(self, gpus: float | None) -> str:
-        """Once in each actor, before it scores: load the weights, and name the device.
+        """Load the weights and return the device's name. Each actor calls this once.
 
         `gpus` is the actor's share of a GPU; with None, the model may use one if it finds one.
         """
         return "cpu"
 
     def pulse(self) -> None:
-        """A slow model calls this after each batch. An actor replaces it, to show its progress."""
+        """Signal that scoring has not stalled. A slow model calls this after each batch.
+
+        It does nothing until an actor replaces it with its own function.
+        """
         return
 
     def score(self, inputs: Inputs) -> np.ndarray:
-        """A row for each text and a column for each class. A RowError ends the run."""
+        """Return scores with a row for each text and a column for each class.
+
+        Raise a RowError to end the run with a message that names the faulty row.
+        """
 
 
 class Head(NamedTuple):
-    """One output of a multi-label model."""
+    """The one output of a multi-label model that is to be audited."""
 
     name: str
-    output_names: Sequence[str] | None = None  # the user's, for a model that only numbers them
+    output_names: Sequence[str] | None = None  # from the user, if the model has only numbers
 
     def index_in(self, outputs: Sequence[str]) -> int:
+        """Return this head's position among a model's outputs, or refuse a name that it lacks."""
         if self.output_names and list(outputs) != list(map(str, range(len(self.output_names)))):
             raise InputError(
                 f"its outputs are ({listed(outputs, 30)}). With head, classes only gives a name to "
@@ -95,16 +109,21 @@ class Head(NamedTuple):
 
 
 def uncapitalised(names: Sequence[str]) -> list[str]:
-    """NEGATIVE and POSITIVE become negative and positive; any other spelling is meant."""
+    """Return the names in lower case if all are in capitals, and otherwise unchanged."""
     return [name.lower() for name in names] if all(map(str.isupper, names)) else list(names)
 
 
 def head_classes(head: str) -> list[str]:
+    """Return the two classes of one multi-label output, such as `not_toxic` and `toxic`."""
     return [f"not_{head}", head]
 
 
 class Saliency(NamedTuple):
-    """A token's saliency is its weight times its text's scale, kept apart against underflow."""
+    """The scores of some texts, and the saliency of each of their tokens.
+
+    A token's saliency is its weight times its text's scale. The two are stored apart because their
+    product can underflow.
+    """
 
     scores: np.ndarray
     weights: Ragged
@@ -113,20 +132,23 @@ class Saliency(NamedTuple):
 
 @runtime_checkable
 class Explainable(Protocol):
-    """What a model adds to be judged on attribution."""
+    """The methods that a model needs in order to be judged on attribution."""
 
     def tokens(self, inputs: Inputs) -> list[list[str | None]]:
-        """In a CPU task: what each weight is for. None is left out, as a special token is."""
+        """Return each text's tokens, one for each saliency weight. This runs in a CPU task.
+
+        None stands for a token that attribution should ignore, such as a special token.
+        """
 
     def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
-        """For each text's target class, with the scores from the same pass."""
+        """Return the texts' scores, and their tokens' saliency for each text's target class."""
 
 
 @runtime_checkable
 class Deciding(Protocol):
-    """What a model adds if it can make decisions of its own, which may not be the likeliest."""
+    """A model with a `predict` of its own, which may choose another class than the likeliest."""
 
-    decides: bool
+    decides: bool  # whether `decisions` can be called
 
     def decisions(self, texts: Sequence[Text]) -> list[int]:
         """Return each text's class as an index into `classes`, or -1 where there is none."""

@@ -21,7 +21,10 @@ def publish(
     written: Mapping[str, str],
     examples: Mapping[str, Sequence[Example]] | None = None,
 ) -> None:
-    """`written` has the checksums of the files that are in the run's folder already."""
+    """Write a report's files and manifest into the folder `run`, then refresh the index.
+
+    `written` has the checksums of the files that are in that folder already.
+    """
     document = document.model_copy(update={"run_id": run.name})
     files = {
         "report.json": visible_json(document.model_dump_json(indent=1)).encode(),

@@ -1,4 +1,4 @@
-"""A report as flat rows, and rows as CSV that a spreadsheet will not run."""
+"""Writes reports and the index as CSV, with cells that a spreadsheet will not run as formulas."""
 
 import csv
 import io
@@ -13,6 +13,10 @@ from cpfe_ray.storage.runs import run_time
 
 
 def metrics_csv(document: Document) -> bytes:
+    """Return a run's `metrics.csv`, which has a row for each platform.
+
+    Columns keep their positions from release to release, so newer ones come last.
+    """
     rows = [
         headline_row(platform) | status_row(platform) | _details(platform, document.classes)
         for platform in document.platforms
@@ -27,6 +31,7 @@ def metrics_csv(document: Document) -> bytes:
 
 
 def index_csv(newest_first: Sequence[Run]) -> bytes:
+    """Return an output's `index.csv`, which has a row for each platform of each run."""
     rows = [
         {
             "run_id": run.run_id,
@@ -47,23 +52,27 @@ def index_csv(newest_first: Sequence[Run]) -> bytes:
 
 
 def _report_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
+    """Return the rows as CSV, with control characters escaped."""
     return visible(to_csv(rows, columns).decode(), keep_layout=True).encode()
 
 
 def to_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
+    """Return the rows as UTF-8 CSV, with these columns or else with all that the rows have."""
     columns = columns or _columns(rows)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows([_inert(row.get(name)) for name in columns] for row in rows)
+    writer.writerows([_escape_formula(row.get(name)) for name in columns] for row in rows)
     return text.getvalue().encode()
 
 
 def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return every key of the rows, in the order of the row that has the most."""
     return list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
 
 
 def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
+    """Return a platform's z test, and its metrics for each class."""
     comparison = platform.comparison
     row: dict[str, Any] = {}
     if comparison:
@@ -81,7 +90,7 @@ def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
 
 
 def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
-    """What the first release lacked comes last, so that its columns keep their places."""
+    """Return a platform's last columns: class rates, advice, and any baseline comparison."""
     row: dict[str, Any] = {}
     for metric, values in class_rates(platform).items():
         row |= {f"{metric}[{name}]": value for name, value in zip(classes, values, strict=True)}
@@ -93,6 +102,7 @@ def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]
     return row
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
+    """Return the cell, after an apostrophe if a spreadsheet would take it for a formula."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell

@@ -1,1 +1,1 @@
-"""A model's scores for a platform's rows: making them, caching them and reading them back."""
+"""Makes a model's scores for a platform's rows, caches them, and reads them back."""

@@ -1,4 +1,4 @@
-"""A platform's model outputs in the cache: which files hold them, and which are still to make."""
+"""Works out which cache files hold a platform's model outputs, and which are still missing."""
 
 from dataclasses import dataclass, replace
 
@@ -12,27 +12,30 @@ from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.parquet import is_whole
 
-_GRADIENT_COST = 2.2  # a pass with gradients, in plain passes
+_GRADIENT_COST = 2.2  # the time of a pass with gradients, relative to one without
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """One model's outputs, for one choice of the texts that get saliency."""
+    """Where one model's scores and saliency are cached, and which texts get saliency."""
 
     cache: ScoreCache
-    output_of_class: list[int]
+    output_of_class: list[int]  # the model's output for each of the audit's classes
     score_kind: ScoreKind
-    saliency_texts: int  # for each class; 0 for none
+    saliency_texts: int  # how many texts of each class get saliency; may be 0
     seed: int
-    may_last: bool  # only a model with a revision can be known again
+    may_last: bool  # later runs may reuse the files, which needs a model with a revision
 
     def staged_in(self, staging: Location) -> "Outputs":
+        """Return these outputs, moved to the run's staging folder if they must not be reused."""
         return self if self.may_last else replace(self, cache=ScoreCache(staging / "scores"))
 
     def samples(self, platform: PlatformRows) -> list[Sample]:
+        """Return the rows that get saliency in each of the platform's shards."""
         return sample_by_shard(platform.shards, self.saliency_texts, self.seed)
 
     def targets(self, sample: Sample) -> np.ndarray:
+        """Return the model's output that matches each sampled row's label."""
         return np.array(self.output_of_class)[sample.labels]
 
     def scores_file(self, shard: Shard) -> Location:
@@ -44,7 +47,7 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Work:
-    """What the model has to do for one shard. A file is None where it is not to be made."""
+    """What the model has to do for one shard. A file is None if it need not be made."""
 
     platform: str
     text_columns: list[str]
@@ -56,25 +59,28 @@ class Work:
 
     @property
     def texts(self) -> int:
+        """Return how many texts the model has to run on."""
         return self.shard.rows if self.scores_file else len(self.sampled_rows)
 
     @property
     def cost(self) -> float:
+        """Estimate the time that this work takes, in arbitrary units, for ordering shards."""
         passes = self.texts + (_GRADIENT_COST - 1) * len(self.sampled_rows)
         return self.shard.size / self.shard.rows * passes
 
 
 def missing_work(platform: PlatformRows, outputs: Outputs) -> list[Work]:
-    found = []
+    """Return the work for each shard whose cached scores or saliency are missing or damaged."""
+    missing = []
     for shard, sample in zip(platform.shards, outputs.samples(platform), strict=True):
         scores = _if_missing(outputs.scores_file(shard))
         saliency = _if_missing(outputs.saliency_file(shard, sample)) if len(sample.rows) else None
         if scores or saliency:
-            # With its sample even if that is cached: other batches would give other last bits.
+            # Include the sample even if it is cached: other batches would give other last bits.
             targets = outputs.targets(sample)
             name, texts = platform.name, platform.form.texts
-            found.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))
-    return found
+            missing.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))
+    return missing
 
 
 def _if_missing(file: Location) -> Location | None:

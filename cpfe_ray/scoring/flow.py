@@ -1,4 +1,4 @@
-"""One shard's way through the model: prepared in a task, run in an actor, stored in a task."""
+"""Takes one shard through the model: prepares it in a task, runs it in an actor, and stores it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +17,7 @@ from cpfe_ray.scoring.cached import Work
 from cpfe_ray.stats.scores import ScoreKind, check_scores
 from cpfe_ray.storage.parquet import write_parquet
 
-_INPUT = "input_"  # starts the names of the columns that a model prepared for itself
+_INPUT_PREFIX = "input_"  # the prefix of the columns that hold a model's prepared inputs
 _SALIENCY = pa.schema(
     {
         "tokens": pa.list_(pa.string()),
@@ -29,6 +29,7 @@ _SALIENCY = pa.schema(
 
 
 def flow_of(model: Model) -> Flow:
+    """Return the functions with which an executor scores shards with this model."""
     return Flow(
         load=partial(_prepare, model),
         start=partial(_start, model),
@@ -39,14 +40,14 @@ def flow_of(model: Model) -> Flow:
 
 
 def _prepare(model: Model, work: Work) -> pa.Table:
-    """The rows, with the model's inputs in place of their texts."""
+    """Read a shard, and return its rows with the model's inputs in place of their texts."""
     table = work.shard.read(["id", "row", *work.text_columns])
     targets = np.full(len(table), NO_TARGET, np.int16)
     targets[work.sampled_rows] = work.targets
     if not work.scores_file:
         table, targets = table.take(work.sampled_rows), targets[work.sampled_rows]
     texts = [table[name].to_pylist() for name in work.text_columns]
-    inputs = model.prepare(list(zip(*texts, strict=True)) if texts[1:] else texts[0])
+    inputs = model.prepare(list(zip(*texts, strict=True)) if len(texts) > 1 else texts[0])
     tokens: list[Any] = [None] * len(table)
     if work.saliency_file and isinstance(model, Explainable):
         sampled = np.flatnonzero(targets != NO_TARGET)
@@ -61,34 +62,38 @@ def _prepare(model: Model, work: Work) -> pa.Table:
             "truncated": inputs.get("truncated", np.zeros(len(table), bool)),
             "tokens": pa.array(tokens, pa.list_(pa.string())),
         }
-        | {_INPUT + name: _to_arrow(values) for name, values in inputs.items()}
+        | {_INPUT_PREFIX + name: _to_arrow(values) for name, values in inputs.items()}
     )
 
 
 def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
+    """Start the model in an actor, with `pulse` as its sign of life, and name its device."""
     vars(model)["pulse"] = pulse
     return model.start(gpus)
 
 
 def _run(model: Model, table: pa.Table) -> pa.Table:
-    """The rows, with the model's outputs in place of its inputs."""
-    names = [name for name in table.column_names if name.startswith(_INPUT)]
-    inputs = {name.removeprefix(_INPUT): _from_arrow(table[name]) for name in names}
+    """Return the rows with the model's outputs in place of its inputs, or one row with a fault."""
+    names = [name for name in table.column_names if name.startswith(_INPUT_PREFIX)]
+    inputs = {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
     try:
-        found = outputs_of(model, inputs, table["target"].to_numpy())
+        outputs = outputs_of(model, inputs, table["target"].to_numpy())
     except RowError as error:
-        # Passed on, since an error in an actor would also drop the shards still to be stored.
+        # Return the error as data: raising in an actor would drop the shards not yet stored.
         return table.select(["row"]).slice(error.row, 1).append_column("fault", [[error.problem]])
     return (
         table.drop_columns(names)
-        .append_column("scores", rows.as_column("scores", found.scores))
-        .append_column("weights", _to_arrow(found.weights))
-        .append_column("scale", _to_arrow(found.scale))
+        .append_column("scores", rows.as_column("scores", outputs.scores))
+        .append_column("weights", _to_arrow(outputs.weights))
+        .append_column("scale", _to_arrow(outputs.scale))
     )
 
 
 def _store(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None:
-    """Safe to repeat: it writes the same files."""
+    """Check a shard's outputs and write them to the cache, or return its platform's failure.
+
+    It is safe to repeat, as it writes the same files.
+    """
     if "fault" in table.column_names:
         fault = RowError(table["fault"][0].as_py(), table["row"][0].as_py())
         raise InputError(str(Failure.of(work.platform, work.shard.file, fault)))

@@ -1,4 +1,4 @@
-"""The one place that knows the kinds of model."""
+"""Turns the `model` setting into a Model. This is the one place that knows every kind."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -23,30 +23,30 @@ _ADAPTER_HEAD = DoubtfulInput(
 
 
 def model_of(
-    given: Any,
+    source: Any,
     head: Head | None,
     options: Inference,
     classes: Sequence[str] | None = None,
     as_given: Collection[str] = (),
 ) -> Model | None:
-    """`given` is the setting, or an object from Python."""
-    if given is None or Model in type(given).__mro__:
-        return given
+    """Return the Model for a folder, hub id, import path or Python object, or None for None."""
+    if source is None or Model in type(source).__mro__:
+        return source
     try:
-        if not isinstance(given, str) or (
-            IMPORT_PATH.fullmatch(given) and not Path(given).is_dir()
+        if not isinstance(source, str) or (
+            IMPORT_PATH.fullmatch(source) and not Path(source).is_dir()
         ):
-            return _predictor(given, head, options)
-        return _transformer(given, head, options, classes, as_given)
+            return _predictor(source, head, options)
+        return _transformer(source, head, options, classes, as_given)
     except InputError as error:
-        name = given if isinstance(given, str) else type(given).__name__
+        name = source if isinstance(source, str) else type(source).__name__
         raise InputError(f"model {quoted(name, 200)}: {error}") from error.__cause__
 
 
-def _predictor(given: Any, head: Head | None, options: Inference) -> Model:
-    for key in options.model_dump(exclude_defaults=True):
-        raise InputError(f"inference.{key} is for a transformers model alone. Leave it out.")
-    return Predictor(given, head)
+def _predictor(source: Any, head: Head | None, options: Inference) -> Model:
+    if changed := list(options.model_dump(exclude_defaults=True)):
+        raise InputError(f"inference.{changed[0]} is for a transformers model alone. Leave it out.")
+    return Predictor(source, head)
 
 
 def _transformer(
@@ -56,6 +56,7 @@ def _transformer(
     classes: Sequence[str] | None,
     as_given: Collection[str],
 ) -> Model:
+    """Check the transformers model in a folder or on the hub, and return it as a Model."""
     if name.lower().endswith(_PICKLES) and not Path(name).is_dir():
         raise InputError(
             "loading a pickle runs whatever code it holds, so that is left to you. "
@@ -80,7 +81,6 @@ def _transformer(
     if card.has_undescribed_head and not head:
         if doubts := refusing([_ADAPTER_HEAD], as_given):
             raise InputError(refusal(doubts))
-        model.caution = " ".join(
-            filter(None, [model.caution, as_warning(_ADAPTER_HEAD, as_given).message])
-        )
+        warning = as_warning(_ADAPTER_HEAD, as_given).message
+        model.caution = f"{model.caution} {warning}" if model.caution else warning
     return model

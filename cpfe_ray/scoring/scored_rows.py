@@ -1,4 +1,4 @@
-"""A platform's staged rows with their scores, read back a shard at a time."""
+"""Reads a platform's staged rows back with their scores, a shard at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from cpfe_ray.storage.parquet import read_parquet
 
 @dataclass(frozen=True)
 class ScoredRows:
+    """A reader of one platform's rows and scores, whether those came from files or from a model."""
+
     shards: Sequence[Shard]
     outputs: Outputs | None  # None where the shards hold the scores
     kind: ScoreKind
@@ -30,31 +32,34 @@ class ScoredRows:
         return cls(platform.shards, outputs, kind, platform.design, platform.rule)
 
     def every(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, Predictions]]:
+        """Yield each shard's columns and predictions, for labelled and unlabelled rows alike."""
         for shard in self.shards:
             table, scores = self._read(shard, columns)
             yield table, self.predictions(table, scores)
 
     def evaluated(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        """With their scores as given."""
+        """Yield each shard's evaluated rows: their columns, and their raw scores."""
         for shard in (shard for shard in self.shards if shard.evaluated):
             table, scores = self._read(shard, columns)
             if shard.evaluated < shard.rows:
-                kept = table["label"].to_numpy() >= 0
-                table, scores = table.filter(kept), scores[kept]
+                is_evaluated = table["label"].to_numpy() >= 0
+                table, scores = table.filter(is_evaluated), scores[is_evaluated]
             yield table, scores
 
     def gathered(self, columns: Sequence[str]) -> tuple[pa.Table, Predictions]:
-        """The evaluated rows, all at once."""
+        """Return the columns and predictions of all the evaluated rows at once."""
         tables, scores = zip(*self.evaluated(columns), strict=True)
         table = pa.concat_tables(tables)
         return table, self.predictions(table, np.concatenate(scores))
 
     def others(self) -> Iterator[Predictions]:
+        """Yield each shard's predictions for the rows that are unlabelled or dropped."""
         for shard in (shard for shard in self.shards if shard.evaluated < shard.rows):
-            found = self.predictions(*self._read(shard, ()))
-            yield found.take(np.flatnonzero(found.labels < 0))
+            predictions = self.predictions(*self._read(shard, ()))
+            yield predictions.take(np.flatnonzero(predictions.labels < 0))
 
     def predictions(self, table: pa.Table, scores: np.ndarray) -> Predictions:
+        """Combine raw scores with the labels, weights and groups of the same rows."""
         weights, groups = (
             table[name].to_numpy() if name in self.design else None for name in ("weight", "group")
         )
@@ -66,5 +71,5 @@ class ScoredRows:
         if self.outputs is None:
             table = shard.read([*wanted, "scores"])
             return table.drop_columns("scores"), rows.scores_of(table)
-        given = rows.scores_of(read_parquet(self.outputs.scores_file(shard), ["scores"]))
-        return shard.read(wanted), given[:, self.outputs.output_of_class]
+        scores = rows.scores_of(read_parquet(self.outputs.scores_file(shard), ["scores"]))
+        return shard.read(wanted), scores[:, self.outputs.output_of_class]

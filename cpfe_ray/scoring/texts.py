@@ -1,4 +1,4 @@
-"""What a worker does with one platform's texts: compare them with the reference's."""
+"""Summarises one platform's texts: repeats, truncation, overlap with the reference, and tokens."""
 
 from dataclasses import dataclass
 
@@ -17,12 +17,16 @@ from cpfe_ray.storage.parquet import read_parquet
 
 @dataclass(frozen=True)
 class Texts:
+    """The hashes of a platform's evaluated texts, and each class's token saliency, if any."""
+
     hashes: np.ndarray
     by_class: list[TokenSample] | None
 
 
 @dataclass(frozen=True)
 class TextSummary:
+    """What a report says about a platform's texts. A field is None where it does not apply."""
+
     truncated: int | None = None
     shared_with_reference: int | None = None
     tokens: list[ClassTokens] | None = None
@@ -30,6 +34,7 @@ class TextSummary:
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
+    """Read a platform's text hashes from its shards, and its saliency from the cache."""
     hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
     if outputs is None or not outputs.saliency_texts:
         return Texts(hashes, None)
@@ -55,12 +60,18 @@ def summarise_texts(
     options: Attribution,
     seed: int,
 ) -> TextSummary:
+    """Summarise a platform's texts, and compare them with the reference's if those are passed."""
     texts = gather_texts(platform, outputs, options)
     tokens = truncated = None
     if texts.by_class:
-        theirs = reference.by_class if reference else None
+        reference_samples = reference.by_class if reference else None
         tokens = [
-            describe(sample, theirs[index] if theirs else None, options, [seed, index])
+            describe(
+                sample,
+                reference_samples[index] if reference_samples else None,
+                options,
+                [seed, index],
+            )
             for index, sample in enumerate(texts.by_class)
         ]
     if outputs:
@@ -71,11 +82,13 @@ def summarise_texts(
 
 
 def _hashes(shard: Shard) -> np.ndarray:
+    """Return the hashes of a shard's evaluated texts."""
     hashes, labels = (each.to_numpy() for each in shard.read(["text_hash", "label"]).columns)
     return hashes[labels >= 0]
 
 
 def _truncated(shard: Shard, outputs: Outputs) -> int:
+    """Count a shard's evaluated texts that were too long for the model."""
     flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
     if shard.evaluated < shard.rows:
         flags = flags[shard.read(["label"])[0].to_numpy() >= 0]

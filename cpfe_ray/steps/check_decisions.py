@@ -1,4 +1,4 @@
-"""Checks on a sample that a user's model decides, in its `predict`, as the audit does."""
+"""Checks on a sample of texts that a model's own `predict` makes the decisions that are audited."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,9 +15,9 @@ from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.scored_rows import ScoredRows
 from cpfe_ray.stats.predictions import Predictions
 
-# The driver calls `predict` itself, so that cached scores are checked too. That limits the texts.
-_TEXTS_IN_ALL, _LEAST_TEXTS, _MOST_TEXTS = 10_000, 200, 1000
-_SHARDS = 8
+# The driver calls `predict` itself, so that cached scores are checked too. Hence the small sample.
+_TOTAL_TEXTS, _MIN_TEXTS, _MAX_TEXTS = 10_000, 200, 1000
+_MAX_SHARDS = 8
 
 
 def checked_decisions(
@@ -27,35 +27,35 @@ def checked_decisions(
     classes: Sequence[str],
     executor: Executor,
 ) -> Iterator[PlatformRows]:
-    """Yield each platform that was checked, with a doubt if the model decides otherwise there."""
+    """Yield each platform that was checked, with a doubt if `predict` disagrees with the scores."""
     if outputs is None or not isinstance(model, Deciding) or not model.decides:
         return
-    size = min(max(_TEXTS_IN_ALL // len(platforms), _LEAST_TEXTS), _MOST_TEXTS)
+    size = min(max(_TOTAL_TEXTS // len(platforms), _MIN_TEXTS), _MAX_TEXTS)
     chosen = [each for each in platforms if each.rule.threshold is None]
     tasks = [executor.submit(_sample, each, outputs, size) for each in chosen]
     class_of = {output: index for index, output in enumerate(outputs.output_of_class)}
     for platform, task in zip(chosen, tasks, strict=True):
         try:
-            texts, ours = executor.result(task)
+            texts, audited = executor.result(task)
         except Crash as crash:
             raise JobError(f"sampling texts for the model's predict broke: {crash}.") from None
-        theirs = np.array([class_of.get(output, -1) for output in model.decisions(texts)])
-        found = OwnPredictions.of(theirs, ours)
+        predicted = np.array([class_of.get(output, -1) for output in model.decisions(texts)])
+        comparison = OwnPredictions.of(predicted, audited)
         source = "On a sample, the model's own predict"
-        yield platform.noting(found.doubts(source, classes, platform.rule.positive))
+        yield platform.noting(comparison.doubts(source, classes, platform.rule.positive))
 
 
 def _sample(platform: PlatformRows, outputs: Outputs, size: int) -> tuple[list[Text], Predictions]:
     """Return up to `size` texts from all over the platform, with their scores."""
-    shards = [platform.shards[index] for index in _spread(len(platform.shards), _SHARDS)]
+    shards = [platform.shards[index] for index in _evenly_spaced(len(platform.shards), _MAX_SHARDS)]
     scored = replace(ScoredRows.of(platform, outputs), shards=shards)
     tables, parts = zip(*scored.every(platform.form.texts), strict=True)
     table = pa.concat_tables(tables)
-    rows = _spread(len(table), size)
+    rows = _evenly_spaced(len(table), size)
     columns = [table[name].take(rows).to_pylist() for name in platform.form.texts]
-    texts = list(zip(*columns, strict=True)) if columns[1:] else columns[0]
+    texts = list(zip(*columns, strict=True)) if len(columns) > 1 else columns[0]
     return texts, scored.predictions(table, np.concatenate([p.scores for p in parts])).take(rows)
 
 
-def _spread(total: int, count: int) -> np.ndarray:
+def _evenly_spaced(total: int, count: int) -> np.ndarray:
     return np.linspace(0, total - 1, min(total, count)).round().astype(int)

@@ -1,5 +1,7 @@
 """Reads and checks every row, with neither Ray nor the model, and says what it found."""
 
+from collections.abc import Sequence
+
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
@@ -7,58 +9,59 @@ from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
 from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console import terminal
-from cpfe_ray.steps.join import strangers
-from cpfe_ray.steps.read import Inputs, read_all, sort_out
+from cpfe_ray.steps.join import unknown_platform_notices
+from cpfe_ray.steps.read import Inputs, make_roster, read_all
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.scratch import scratch
 
 
 def dry_run(inputs: Inputs) -> ExitCode:
+    """Read all the inputs in this process, print what was found, and raise if any is unusable."""
     with scratch() as folder:
         results, _ = read_all(inputs, InProcess(Location.parse(folder)))
     readable = [result for result in results if isinstance(result, PlatformRows)]
-    has_unlabelled = any(platform.tally.unlabelled for platform in readable)
     if readable:
-        terminal.show_table(
-            [
-                "platform",
-                "read",
-                "evaluated",
-                *["unlabelled"] * has_unlabelled,
-                "left out",
-                "columns",
-                "classes",
-            ],
-            (_account(platform, inputs, has_unlabelled) for platform in readable),
-        )
+        _show_table(readable, inputs)
     sharing = {platform.name: platform for platform in sharing_rows(readable, inputs.reference)}
     terminal.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
     terminal.show_notices(oversights(readable))
-    terminal.show_notices(strangers(inputs.labels, [*(r.name for r in results), *inputs.skipped]))
+    terminal.show_notices(
+        unknown_platform_notices(inputs.labels, [*(r.name for r in results), *inputs.skipped])
+    )
     terminal.show_notices(
         Notice(
             kind="skipped", platform=name, message="A dry run starts no Ray, so it skips a dataset."
         )
         for name in inputs.skipped
     )
-    if inputs.skipped:  # which may hold the reference, or a slice's column
+    if inputs.skipped:  # a skipped Dataset may hold the reference, or a slice's column
         failures = [result for result in results if isinstance(result, Failure)]
     else:
-        failures = sort_out(inputs, results).failures
+        failures = make_roster(inputs, results).failures
     if failures:
         raise InputError(*map(str, failures))
     terminal.say("Dry run: no problem found in reading, and no report written.", stderr=False)
     return ExitCode.OK
 
 
-def _account(platform: PlatformRows, inputs: Inputs, has_unlabelled: bool) -> list[str]:
+def _show_table(platforms: Sequence[PlatformRows], inputs: Inputs) -> None:
+    rows = [_table_row(platform, inputs) for platform in platforms]
+    headings = list(rows[0])
+    if not any(platform.tally.unlabelled for platform in platforms):
+        headings.remove("unlabelled")
+    terminal.show_table(headings, ([row[heading] for heading in headings] for row in rows))
+
+
+def _table_row(platform: PlatformRows, inputs: Inputs) -> dict[str, str]:
+    """Return the cells that describe a platform in the dry run's table, by heading."""
     tally, classes = platform.tally, inputs.rules.classes
-    return [
-        platform.name + (" (reference)" if platform.name == inputs.reference else ""),
-        f"{tally.rows_read:,}",
-        f"{tally.rows:,}",
-        *[f"{tally.unlabelled:,}"] * has_unlabelled,
-        listed(f"{rows:,} {reason}" for reason, rows in tally.left_out.items()) or "0",
-        listed(platform.form.columns),
-        listed((f"{name} {tally.class_sizes[i]:,}" for i, name in enumerate(classes)), 100),
-    ]
+    class_sizes = (f"{name} {tally.class_sizes[index]:,}" for index, name in enumerate(classes))
+    return {
+        "platform": platform.name + (" (reference)" if platform.name == inputs.reference else ""),
+        "read": f"{tally.rows_read:,}",
+        "evaluated": f"{tally.rows:,}",
+        "unlabelled": f"{tally.unlabelled:,}",
+        "left out": listed(f"{rows:,} {reason}" for reason, rows in tally.left_out.items()) or "0",
+        "columns": listed(platform.form.columns),
+        "classes": listed(class_sizes, 100),
+    }

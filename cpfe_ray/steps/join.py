@@ -31,7 +31,7 @@ def join(
     return [done.get(index, each) for index, each in enumerate(results)]
 
 
-def strangers(sheet: Sheet | None, names: Sequence[str]) -> list[Notice]:
+def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[Notice]:
     found = sheet.by_platform(names) if sheet else {}
     if sheet is None or not (others := listed(quoted(name) for name in found if name not in names)):
         return []

@@ -22,7 +22,7 @@ from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.steps.group import group
 from cpfe_ray.steps.held import read_held
-from cpfe_ray.steps.join import check_any_to_draw, join, strangers
+from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
 from cpfe_ray.steps.stratify import unlabelled
 from cpfe_ray.storage.location import Location
 
@@ -56,8 +56,8 @@ class _File(NamedTuple):
 
 def read(inputs: Inputs, executor: Executor) -> Read:
     results, timing = read_all(inputs, executor)
-    notices = strangers(inputs.labels, [each.name for each in results])
-    roster = sort_out(inputs, results)
+    notices = unknown_platform_notices(inputs.labels, [each.name for each in results])
+    roster = make_roster(inputs, results)
     notices += oversights(roster.platforms)
     roster = roster.updated(sharing_rows(roster.platforms, inputs.reference))
     executor.start()
@@ -101,7 +101,7 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
     return results, progress.record()
 
 
-def sort_out(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
+def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
     if not inputs.may_lack_labels:
         results = [(isinstance(r, PlatformRows) and unlabelled(r)) or r for r in results]
     missing = inputs.missing({each.name for each in results})

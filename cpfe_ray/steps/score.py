@@ -17,19 +17,21 @@ from cpfe_ray.scoring.cached import Outputs, Work, missing_work
 from cpfe_ray.scoring.flow import flow_of
 from cpfe_ray.storage.location import Location
 
-_FRUITLESS_ATTEMPTS = 3
+_MAX_FAILED_ATTEMPTS = 3
 _NO_REVISION = "no stated revision"
 
 
 @dataclass(frozen=True)
 class Scored:
+    """The result of the score step: the platforms still in the audit, and the model that ran."""
+
     roster: Roster
     model: ModelUsed | None = None
     notices: Sequence[Notice] = ()
     timings: Sequence[Timing] = ()
 
     def narrowed(self, roster: Roster) -> "Scored":
-        """Return a copy with that roster, and print each platform that has newly failed."""
+        """Return a copy with this roster, and print each platform that has newly failed."""
         known = {failure.name for failure in self.roster.failures}
         terminal.show_left_out(each for each in roster.failures if each.name not in known)
         return replace(self, roster=roster)
@@ -38,13 +40,14 @@ class Scored:
 def score(
     roster: Roster, model: Model | None, outputs: Outputs | None, executor: Executor
 ) -> Scored:
+    """Run the model on every shard that the cache lacks. Without a model, do nothing."""
     if model is None or outputs is None:
         return Scored(roster)
     with Progress("Score", "texts") as progress:
         missing = _missing(roster.platforms, outputs, executor)
-        todo = _to_do(missing)
+        todo = _schedule(missing)
         progress.start(sum(work.texts for work in todo))
-        finished = _fill(todo, roster.platforms, model, outputs, executor, progress)
+        finished = _fill_cache(todo, roster.platforms, model, outputs, executor, progress)
     total = sum(len(platform.shards) for platform in roster.platforms)
     if reused := total - len(missing):
         terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
@@ -61,7 +64,7 @@ def score(
     return Scored(roster, used, list(_notices(model, used)), [progress.record()]).narrowed(left)
 
 
-def _fill(
+def _fill_cache(
     todo: list[Work],
     platforms: Sequence[PlatformRows],
     model: Model,
@@ -69,9 +72,12 @@ def _fill(
     executor: Executor,
     progress: Progress,
 ) -> list[Done]:
-    """After a crash a new pool, sized to the nodes left, does what is missing."""
+    """Score the shards in `todo`, retrying what is missing until attempts stop making progress.
+
+    Each attempt gets a new pool of actors, sized to the nodes that are left.
+    """
     finished: list[Done] = []
-    fruitless = 0
+    failed_attempts = 0
     while todo:
         cause = None
         try:
@@ -82,16 +88,17 @@ def _fill(
             cause = str(crash)
         failed = {done.result.name for done in finished if isinstance(done.result, Failure)}
         usable = [platform for platform in platforms if platform.name not in failed]
-        left = _to_do(_missing(usable, outputs, executor))
-        if len(usable) < len(platforms) and not cause:  # what a failed one claimed falls to others
+        left = _schedule(_missing(usable, outputs, executor))
+        if len(usable) < len(platforms) and not cause:
+            # Other platforms must now make the files that they shared with a failed one.
             platforms, todo = usable, left
             continue
         cause = cause or "finished shards are gone: the cache was pruned, or nodes do not share it"
-        fruitless = 0 if len(left) < len(todo) else fruitless + 1
-        if fruitless == _FRUITLESS_ATTEMPTS:
+        failed_attempts = 0 if len(left) < len(todo) else failed_attempts + 1
+        if failed_attempts == _MAX_FAILED_ATTEMPTS:
             raise JobError(
-                f"scoring failed {fruitless} times in a row: {cause}. Finished shards are kept "
-                "for the next run."
+                f"scoring failed {failed_attempts} times in a row: {cause}. Finished shards are "
+                "kept for the next run."
             )
         if todo := left:
             progress.expect(sum(work.texts for work in todo))
@@ -102,6 +109,7 @@ def _fill(
 
 
 def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> list[Work]:
+    """Have workers check the cache, and return the work that all the platforms still need."""
     tasks = [executor.submit(missing_work, platform, outputs) for platform in platforms]
     try:
         return [work for task in tasks for work in executor.result(task)]
@@ -109,15 +117,15 @@ def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Exec
         raise JobError(f"the cache cannot be read: {crash}.") from None
 
 
-def _to_do(missing: Sequence[Work]) -> list[Work]:
-    """Costliest first, so that no actor is left with a large shard at the end."""
+def _schedule(missing: Sequence[Work]) -> list[Work]:
+    """Order the work with the costliest first, so that no large shard is left until the end."""
     return sorted(_each_file_once(missing), key=lambda work: -work.cost)
 
 
-def _each_file_once(found: Sequence[Work]) -> Iterator[Work]:
-    """Shards with the same texts share their files, and the first that needs one makes it."""
+def _each_file_once(missing: Sequence[Work]) -> Iterator[Work]:
+    """Yield the work with each file made only once, as shards with equal texts share files."""
     claimed: set[Location | None] = set()
-    for work in found:
+    for work in missing:
         files = work.scores_file, work.saliency_file
         scores, saliency = (None if file in claimed else file for file in files)
         claimed.update(files)

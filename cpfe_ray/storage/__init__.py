@@ -1,1 +1,1 @@
-"""URIs, the layout of runs, and the score cache."""
+"""Files on a disk or in a bucket: their locations, the layout of runs, and the score cache."""

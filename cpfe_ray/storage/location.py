@@ -1,4 +1,4 @@
-"""A file or folder, local or in object storage, with passing errors retried."""
+"""Reads and writes files on a disk or in object storage, retrying transient errors."""
 
 import contextlib
 import errno
@@ -35,13 +35,16 @@ _RETRY_SECONDS = 45
 
 @dataclass(frozen=True, repr=False)
 class Location:
+    """The path of a file or folder, on a disk or in a bucket. It prints without credentials."""
+
     path: str
     store: str = ""  # the bucket's URI with any credentials and options; empty for the local disk
     is_private: bool = field(default=False, compare=False)  # files on a disk get mode 0600
 
     @classmethod
-    def parse(cls, given: str | os.PathLike[str]) -> "Location":
-        text = os.fspath(given)
+    def parse(cls, path_or_uri: str | os.PathLike[str]) -> "Location":
+        """Return the location that a local path or a URI names."""
+        text = os.fspath(path_or_uri)
         uri = _URI.fullmatch(text)
         if uri is None or uri["scheme"] == "file":
             local = Path(unquote(uri["path"]) if uri else text).expanduser()
@@ -53,7 +56,7 @@ class Location:
         return cls("/" + uri["path"].strip("/"), store)
 
     def __str__(self) -> str:
-        return _shown(self.store) + self.path
+        return _public_uri(self.store) + self.path
 
     __repr__ = __str__
 
@@ -73,14 +76,16 @@ class Location:
         return replace(self, path=posixpath.dirname(self.path))
 
     def private(self) -> "Location":
+        """Return this location, marked so that files written there on a disk get mode 0600."""
         return replace(self, is_private=True)
 
     def is_within(self, folder: "Location") -> bool:
-        """Or is that location itself."""
+        """Return whether this location is `folder` itself, or anywhere below it."""
         inside = f"{self.path}/".startswith(folder.path.rstrip("/") + "/")
-        return inside and _shown(self.store) == _shown(folder.store)
+        return inside and _public_uri(self.store) == _public_uri(folder.store)
 
     def path_within(self, folder: "Location") -> str:
+        """Return this location's path relative to `folder`, which must contain it."""
         return self.path[len(folder.path) :].lstrip("/")
 
     def exists(self) -> bool:
@@ -93,19 +98,20 @@ class Location:
         return self._info().type == fs.FileType.Directory
 
     def size(self) -> int:
+        """Return the file's size in bytes, or 0 if it does not exist."""
         return self._info().size or 0
 
     def modified(self) -> float | None:
-        """A file's time in seconds, by the store's clock."""
+        """Return when the file was last written, in Unix seconds by the store's clock, or None."""
         nanoseconds = self._info().mtime_ns
         return nanoseconds and nanoseconds / 1e9
 
     def children(self) -> list["Location"]:
-        """What is directly in this folder, by name; nothing if it does not exist."""
+        """Return this folder's direct entries, sorted by name; none if it does not exist."""
         return [self / name for name in sorted(self._call(lambda store, path: store.names(path)))]
 
     def files(self) -> list[tuple["Location", int]]:
-        """Every file below this folder, by path, with its size."""
+        """Return every file below this folder with its size in bytes, sorted by path."""
 
         def walk(store: Store, path: str) -> list[tuple[str, int]]:
             entries = store.system.get_file_info(fs.FileSelector(path, True, recursive=True))
@@ -122,7 +128,7 @@ class Location:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """A seekable stream. Raises OSError at the end if the file was replaced meanwhile."""
+        """Open the file as a seekable stream, and raise OSError on exit if it changed meanwhile."""
         before = self._info()
         with io.BufferedReader(file := _RetryingFile(self, before.size or 0), 1 << 22) as stream:
             if file.is_gzip_encoded:  # GCS unpacks it as it sends it, so its size says nothing
@@ -135,10 +141,11 @@ class Location:
             raise OSError("it changed while it was being read")
 
     def write(self, data: bytes | pa.Buffer) -> None:
-        """Readers see all of it or none of it, and never lose the file that it replaces."""
+        """Write the whole file atomically, so that readers see the old contents or the new."""
         self._call(lambda store, path: store.put(path, data, self.is_private))
 
     def delete(self) -> None:
+        """Delete this file, or this folder with all that is in it, if it exists."""
         with contextlib.suppress(FileNotFoundError):
             if not self.is_folder():
                 self._call(lambda store, path: store.system.delete_file(path))
@@ -153,20 +160,22 @@ class Location:
         return self._call(lambda store, path: store.info(path))
 
     def _call(self, action: Callable[[Store, str], T], seconds: float | None = None) -> T:
-        """An OSError from here has this location as its filename, and a refusal by a store is a
-        PermissionError.
+        """Return `action(store, path)`, retrying a bucket's transient errors for `seconds`.
+
+        Any OSError has this location as its filename. A store's refusal is a PermissionError.
         """
-        deadline, pause = time.monotonic() + (_RETRY_SECONDS if seconds is None else seconds), 0.5
+        deadline = time.monotonic() + (_RETRY_SECONDS if seconds is None else seconds)
+        pause = 0.5
         while True:
             try:
                 store = store_at(self.store)
                 return action(store, store.path(self.path))
-            except (OSError, pa.ArrowException) as error:  # the latter for Azure's credentials
+            except (OSError, pa.ArrowException) as error:  # Azure's credentials raise the latter
                 number, cause = getattr(error, "errno", None), first_line(error)
                 if self.is_local or number == errno.ENOENT:
                     cause = os.strerror(number) if number else cause
                 else:
-                    number, cause = kind_of(self.store).plain(error)
+                    number, cause = kind_of(self.store).classify(error)
                 if self.is_local or number != errno.EIO or time.monotonic() > deadline:
                     raise OSError(number, redact(cause), str(self)) from None
             time.sleep(pause)
@@ -174,7 +183,7 @@ class Location:
 
 
 class _RetryingFile(io.RawIOBase):
-    """Reads by position, so a read that failed can simply be made again."""
+    """A read-only file that reads by position, so that a failed read can be retried."""
 
     def __init__(self, location: Location, size: int) -> None:
         self._location, self._size, self._position = location, size, 0
@@ -188,8 +197,10 @@ class _RetryingFile(io.RawIOBase):
     def _opened(self, store: Store, path: str) -> pa.NativeFile:
         if self._file is None:
             file = store.system.open_input_file(path)
-            if file.closed:  # all that GCS says of a first request that failed
-                store.system.open_input_stream(path, compression=None).read(1)  # may say why
+            if file.closed:  # this is how GCS reports that the first request failed
+                store.system.open_input_stream(path, compression=None).read(
+                    1
+                )  # may raise the cause
                 raise OSError(errno.EIO, "the store did not send it")
             self._file = file
         return self._file
@@ -206,7 +217,7 @@ class _RetryingFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         size = min(len(buffer), self._size - self._position)
-        if size <= 0:  # where GCS would answer with an error
+        if size <= 0:  # GCS answers a read past the end with an error
             return 0
         data = self._location._call(lambda *at: self._opened(*at).read_at(size, self._position))
         buffer[: len(data)] = data
@@ -215,6 +226,7 @@ class _RetryingFile(io.RawIOBase):
 
 
 def _downloaded(store: Store, path: str) -> IO[bytes]:
+    """Return an open temporary copy of a file."""
     copy = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     with store.system.open_input_stream(path, compression=None) as stream:
         shutil.copyfileobj(stream, copy)
@@ -223,5 +235,6 @@ def _downloaded(store: Store, path: str) -> IO[bytes]:
 
 
 @cache
-def _shown(store: str) -> str:
+def _public_uri(store: str) -> str:
+    """Return a store's URI without its credentials and options."""
     return without_uri_credentials(store).partition("?")[0]

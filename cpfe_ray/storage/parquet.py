@@ -1,7 +1,7 @@
-"""The job's own Parquet files, each with a checksum of its name and of every byte.
+"""Writes and reads the job's own Parquet files, each with a checksum of its name and bytes.
 
 Parquet's own checksums leave out the footer, where one flipped bit can turn a column into other
-numbers. This one is kept in the footer's metadata, and is checked before anything is parsed.
+numbers. Ours is stored in the footer's metadata, and is checked before anything is parsed.
 """
 
 import hashlib
@@ -17,6 +17,7 @@ _MARK, _DIGITS = b"sha256:", 64
 
 
 def write_parquet(location: Location, table: pa.Table) -> None:
+    """Write a table as Parquet, with a checksum in its footer."""
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink, table.schema, use_dictionary=False, write_statistics=False
@@ -30,6 +31,7 @@ def write_parquet(location: Location, table: pa.Table) -> None:
 
 
 def read_parquet(location: Location, columns: Sequence[str] | None = None) -> pa.Table:
+    """Read a file that `write_parquet` wrote, or raise Lost if it is missing or damaged."""
     data = _verified(location)
     if data is None:
         raise Lost(f"{location} was removed or damaged during the run.")
@@ -37,10 +39,12 @@ def read_parquet(location: Location, columns: Sequence[str] | None = None) -> pa
 
 
 def is_whole(location: Location) -> bool:
+    """Return whether the file exists and matches its checksum."""
     return _verified(location) is not None
 
 
 def _verified(location: Location) -> bytes | None:
+    """Return the file's bytes, or None if it is missing or does not match its checksum."""
     try:
         data = location.read()
     except FileNotFoundError:
@@ -50,7 +54,7 @@ def _verified(location: Location) -> bytes | None:
 
 
 def _checksum(location: Location, data: bytes | bytearray) -> tuple[slice, bytes]:
-    """Where the checksum stands, and what it should be."""
+    """Return the slice of `data` that holds the checksum, and the value that it should have."""
     start = data.rfind(_MARK) + len(_MARK)
     digest = hashlib.sha256(location.name.encode())
     digest.update(memoryview(data)[:start])

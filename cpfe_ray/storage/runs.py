@@ -1,4 +1,4 @@
-"""The layout of an output: `runs/<run id>/`, where a run exists once its manifest does."""
+"""Writes and finds runs. A run is `<output>/runs/<run id>/`, and counts once it has a manifest."""
 
 import errno
 import hashlib
@@ -22,20 +22,22 @@ _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{6}")
 
 
 def new_run_id() -> str:
-    """Sorts by time; the random end keeps simultaneous runs apart."""
+    """Return an id that sorts by time, with a random end to keep simultaneous runs apart."""
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(3)}"
 
 
 def run_moment(run_id: str) -> datetime:
+    """Return the time in a run's id, to the second."""
     return datetime.strptime(run_id[:15], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
 
 
 def run_time(run_id: str) -> str:
+    """Return the time in a run's id as text, such as `2026-01-31 09:30:00 UTC`."""
     return f"{run_moment(run_id):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def check_writable(folder: Location, key: str) -> None:
-    """Fail now, and not after the work. A refused run leaves no new folder behind."""
+    """Refuse a folder that cannot be written, without creating it. `key` names its setting."""
     try:
         if folder.is_local:
             parent = next(p for p in (Path(folder.path), *Path(folder.path).parents) if p.exists())
@@ -51,23 +53,23 @@ def check_writable(folder: Location, key: str) -> None:
 
 
 def _probe(folder: Location) -> None:
-    """Its empty file stays, as publishing deletes nothing."""
+    """Write an empty file to a bucket to test access. It stays, as deleting may be denied."""
     with suppress(PermissionError):  # GCS lets only those who may delete replace an object
-        if not (folder / ".cpfe_ray").size():  # or else it is the user's
+        if not (folder / ".cpfe_ray").size():  # a file with contents is the user's
             (folder / ".cpfe_ray").write(b"")
             return
     (folder / f".cpfe_ray-{secrets.token_hex(6)}").write(b"")
 
 
 def written_in(output: Location) -> list[Location]:
-    """The output and what is in it, which matters where it is also a folder of inputs."""
+    """Return the output folder and the places in it that the job writes, which are never inputs."""
     names = "runs", "cache", "to_label", "index.html", "index.csv", "index.json"
     return [output, *(output / name for name in names)]
 
 
 @contextmanager
 def new_run(output: Location) -> Iterator[Location]:
-    """Give the folder for a new run, and leave nothing of that run unless it is finished."""
+    """Yield the folder for a new run, and delete it on exit if it was left unfinished."""
     remains.clear_remains(output)
     run = output / "runs" / new_run_id()
     try:
@@ -77,16 +79,18 @@ def new_run(output: Location) -> Iterator[Location]:
 
 
 def to_label_file(run: Location) -> Location:
+    """Return the private CSV file to which a run writes its rows to label."""
     return (run.parent.parent / "to_label" / f"{run.name}.csv").private()
 
 
 def write_file(run: Location, name: str, data: bytes) -> str:
-    """Gives the checksum for the manifest."""
+    """Write one file of a run, and return its checksum for the manifest."""
     (run / name).write(data)
     return hashlib.sha256(data).hexdigest()
 
 
 def finish_run(run: Location, checksums: Mapping[str, str], for_index: Mapping[str, Any]) -> None:
+    """Write the manifest, which completes the run. `for_index` is what the index will show."""
     manifest: dict[str, Any] = {
         "schema_version": MANIFEST_VERSION,
         "run_id": run.name,
@@ -100,9 +104,9 @@ def finish_run(run: Location, checksums: Mapping[str, str], for_index: Mapping[s
 def is_intact(manifest: Mapping[str, Any]) -> bool:
     """Return whether this release knows the manifest's format, and its checksum holds."""
     version = manifest["schema_version"]
-    has_none = version < 3 and "checksum" not in manifest
+    predates_checksums = version < 3 and "checksum" not in manifest
     return version <= MANIFEST_VERSION and (
-        has_none or manifest.get("checksum") == _checksum(manifest)
+        predates_checksums or manifest.get("checksum") == _checksum(manifest)
     )
 
 
@@ -119,6 +123,7 @@ def claims_to_be_finished(run: Location) -> bool:
 
 
 def damaged(run: Location) -> str:
+    """Return the error message for a run whose manifest cannot be read."""
     return (
         f"the manifest of {run} is damaged, or is from a newer cpfe_ray. Restore it or upgrade, "
         "or else remove that whole folder."
@@ -126,6 +131,7 @@ def damaged(run: Location) -> str:
 
 
 def read_manifest(run: Location) -> dict[str, Any] | None:
+    """Return a run's manifest, or None if it is missing or malformed."""
     try:
         manifest = json.loads((run / MANIFEST).read())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -134,6 +140,7 @@ def read_manifest(run: Location) -> dict[str, Any] | None:
 
 
 def is_manifest(value: Any) -> bool:
+    """Return whether parsed JSON has the keys that every format of manifest has."""
     match value:
         case {"schema_version": int(), "run_id": str(run_id), "files": dict()}:
             with suppress(ValueError):
@@ -142,8 +149,12 @@ def is_manifest(value: Any) -> bool:
 
 
 def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
-    """By run id. A folder that still has one for its name is read only if it could be the one."""
-    latest, its_manifest, latest_id = output, None, ""
+    """Return the folder and manifest of the complete run with the latest id.
+
+    The manifest is None if there is no such run. Renamed folders are always read, since only their
+    manifests give their ids.
+    """
+    latest, latest_manifest, latest_id = output, None, ""
     for run in reversed((output / "runs").children()):
         if _RUN_ID.fullmatch(run.name) and run.name < latest_id:
             continue
@@ -153,12 +164,12 @@ def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
             if manifest is None:
                 raise InputError(damaged(run))
         if manifest and manifest["run_id"] >= latest_id:
-            latest, its_manifest, latest_id = run, manifest, manifest["run_id"]
-    return latest, its_manifest
+            latest, latest_manifest, latest_id = run, manifest, manifest["run_id"]
+    return latest, latest_manifest
 
 
 def find_run(place: Location) -> tuple[Location, dict[str, str]]:
-    """The run at `place`, or an output's latest complete run, with its files' checksums."""
+    """Return the run at `place`, or an output's latest complete run, and its files' checksums."""
     run = place.parent if place.name == "report.json" else place
     manifest = read_manifest(run)
     if manifest is None:
@@ -172,6 +183,7 @@ def find_run(place: Location) -> tuple[Location, dict[str, str]]:
 
 
 def read_file(run: Location, name: str, checksum: str | None) -> bytes:
+    """Return the bytes of one file of a run, or refuse it if it does not match the checksum."""
     try:
         data = (run / name).read()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""How each kind of store is opened, and where it departs from a folder on a disk."""
+"""Opens each kind of store, and handles the ways in which it differs from a disk."""
 
 import errno
 import mimetypes
@@ -16,25 +16,26 @@ from pyarrow import fs
 
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
-from cpfe_ray.storage.owner import OWNER, this_process
+from cpfe_ray.storage.owner import partial_name
 
-PARTIAL_NAME = re.compile(rf"\.cpfe_ray-(?P<owner>{OWNER})-(?P<subject>\w[\w.-]*)\.partial")
 _CLIENT_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
 
 
 class Store:
-    """Its paths are `pyarrow.fs`'s. This class itself serves HDFS."""
+    """A `pyarrow.fs` file system, with what `Location` needs. HDFS uses this class as it is."""
 
-    defaults: ClassVar[dict[str, str]] = {}  # options of the URI
-    refusal = "Permission denied"  # matches the errors that no retry mends
+    defaults: ClassVar[dict[str, str]] = {}  # options that are added to the URI
+    refusal = "Permission denied"  # a pattern for the errors that are not worth retrying
 
     def __init__(self, system: fs.FileSystem, root: str) -> None:
         self.system, self.root = system, root
 
     def path(self, within: str) -> str:
+        """Return the file system's full path for a path within the store."""
         return self.root.rstrip("/") + within
 
     def names(self, folder: str) -> set[str]:
+        """Return the names of a folder's direct entries; none if it does not exist."""
         found = self.system.get_file_info(fs.FileSelector(folder, allow_not_found=True))
         return {entry.base_name for entry in found}
 
@@ -49,18 +50,21 @@ class Store:
             stream.write(data)
 
     @classmethod
-    def plain(cls, error: Exception) -> tuple[int, str]:
-        """The error's number, which is EIO if it may pass, and its cause."""
+    def classify(cls, error: Exception) -> tuple[int, str]:
+        """Return EACCES for a refusal or EIO for an error worth retrying, and its cause."""
         text = first_line(error)
         is_final = getattr(error, "errno", None) == errno.EACCES or re.search(cls.refusal, text)
         return errno.EACCES if is_final else errno.EIO, cls.cause(text).rstrip(". ")
 
     @staticmethod
     def cause(text: str) -> str:
+        """Return the part of the client's error message that is worth showing to a user."""
         return text
 
 
 class Disk(Store):
+    """The local disk, where a file is written under a hidden name and then renamed."""
+
     def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         partial = Path(_partial(path))
@@ -74,7 +78,7 @@ class Disk(Store):
 
 class _Bucket(Store):
     def path(self, within: str) -> str:
-        """On Azure the container may be in either part."""
+        """Return the full path without outer slashes, as Azure's root may lack the container."""
         return super().path(within).strip("/")
 
 
@@ -88,11 +92,11 @@ class _Gcs(_Bucket):
     refusal = r"Status\((PERMISSION_DENIED|UNAUTHENTICATED|INVALID_ARGUMENT|FAILED_PRECONDITION)"
 
     def info(self, path: str) -> fs.FileInfo:
-        """Take a bucket's root for a folder: asking would need a permission on the bucket."""
+        """Describe a path. A bucket's root is taken for a folder, as asking needs a permission."""
         return super().info(path) if "/" in path else fs.FileInfo(path, fs.FileType.Directory)
 
     def names(self, folder: str) -> set[str]:
-        """A shallow listing would leave out each folder that has no marker object."""
+        """List a folder recursively, as a shallow listing misses folders with no marker object."""
         found = self.system.get_file_info(fs.FileSelector(folder, True, recursive=True))
         return {entry.path[len(folder) + 1 :].partition("/")[0] for entry in found} - {""}
 
@@ -105,13 +109,14 @@ class _Azure(_Bucket):
     refusal = r"Azure Error: \[\w*\] 40[0134] |Failed to get token"
 
     def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
-        """Opening a blob for output empties it, so one that exists is replaced by a copy. A new one
-        is empty until it is whole, which the manifest and every checksum tell apart.
+        """Write a whole blob. An existing one is replaced by a copy, as opening it would empty it.
+
+        A new blob is empty until it is whole, which manifests and checksums detect.
         """
         if not len(data) or not self.system.get_file_info(path).is_file:
             super().put(path, data)
             return
-        # In a folder, because deleting a single blob takes leases for which other runs would wait.
+        # Use a folder, because deleting a single blob takes leases that other runs wait for.
         original = f"{_partial(path)}/{posixpath.basename(path)}"
         try:
             super().put(original, data)
@@ -125,7 +130,7 @@ class _Azure(_Bucket):
 
     @staticmethod
     def cause(text: str) -> str:
-        """What comes before it has the URL, with any token."""
+        """Return the end of the error message, as its start has the URL and any token."""
         cause = text.rpartition("Azure Error: ")[2].removeprefix("[] ")
         if "Check for Hierarchical Namespace" in text and " 403 " in f" {cause}":
             advice = "With a hierarchical namespace, a SAS token needs the e (execute) permission"
@@ -144,6 +149,7 @@ KINDS: dict[str, type[Store]] = {
 
 
 def kind_of(uri: str) -> type[Store]:
+    """Return the class of store for a URI's scheme."""
     return KINDS[uri.partition(":")[0]]
 
 
@@ -159,7 +165,8 @@ def store_at(uri: str) -> Store:
 def _client(uri: str, variables: frozenset[tuple[str, str]]) -> Store:
     """Open a store once for each URI and each set of environment variables.
 
-    `variables` is only a key to the cache, as a client keeps the server and account it began with.
+    `variables` is only part of the cache's key: a client keeps the server and account that the
+    environment named when it was opened.
     """
     kind, opened = kind_of(uri), uri
     for option, value in kind.defaults.items():
@@ -171,10 +178,6 @@ def _client(uri: str, variables: frozenset[tuple[str, str]]) -> Store:
         raise InputError(redact(f"{uri} cannot be opened: {first_line(error)}")) from None
 
 
-def partial_name(subject: str) -> str:
-    """Name a hidden file that this process will remove, or else a later run once it has ended."""
-    return f".cpfe_ray-{this_process()}-{subject}.partial"
-
-
 def _partial(path: str) -> str:
+    """Return a new hidden path beside `path`, for a file that is still being written."""
     return posixpath.join(posixpath.dirname(path), partial_name(uuid.uuid4().hex))

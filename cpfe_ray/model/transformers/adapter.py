@@ -1,4 +1,4 @@
-"""A PEFT adapter: the base model that it needs, and the two as one classifier."""
+"""Finds a PEFT adapter's base model, and combines the two into one classifier."""
 
 import json
 import tempfile
@@ -14,7 +14,7 @@ from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.model.transformers import hub
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
 
-_HEADS = (
+_HEAD_WEIGHTS = (
     ".classifier.weight",
     ".score.weight",
     "classifier.out_proj.weight",
@@ -22,15 +22,19 @@ _HEADS = (
 )
 
 
-def settings_of(adapter: Checkpoint) -> dict[str, Any]:
+def adapter_config(adapter: Checkpoint) -> dict[str, Any]:
+    """Return the contents of the adapter's `adapter_config.json`."""
     return json.loads(Path(str(adapter.file(ADAPTER_CONFIG))).read_bytes())
 
 
 def base_of(adapter: Checkpoint) -> Checkpoint:
-    """The one that it names, as `peft` takes it: weights beside an adapter may be merged ones."""
+    """Return the base model that the adapter's config names, as `peft` would.
+
+    Weights in the adapter's own folder are only a last resort, as they may be merged already.
+    """
     if not find_spec("peft"):
         raise InputError("it is a PEFT adapter, which needs peft. Run pip install peft.")
-    settings = settings_of(adapter)
+    settings = adapter_config(adapter)
     name, revision = settings.get("base_model_name_or_path"), settings.get("revision")
     try:
         if not name:
@@ -48,15 +52,18 @@ def base_of(adapter: Checkpoint) -> Checkpoint:
 
 
 def head_size(adapter: Checkpoint) -> int | None:
-    """The outputs of a head that the adapter brings, which its base need not have."""
+    """Return the number of outputs of the adapter's own head, or None if it brings no head."""
     shapes = {key: tensor.shape for key, tensor in _weights(adapter).items()}
-    heads = [shape[0] for key, shape in shapes.items() if key.endswith(_HEADS)]
+    heads = [shape[0] for key, shape in shapes.items() if key.endswith(_HEAD_WEIGHTS)]
     return heads[0] if heads else None
 
 
 @contextmanager
 def without_adapter(base: Checkpoint) -> Iterator[Checkpoint]:
-    """transformers would apply an adapter that it finds in the folder, without our checks."""
+    """Yield the base checkpoint with any adapter files in its folder hidden.
+
+    transformers would otherwise apply that adapter by itself, without our checks.
+    """
     if not (base.is_folder and base.file(ADAPTER_CONFIG)):
         yield base
         return
@@ -67,8 +74,13 @@ def without_adapter(base: Checkpoint) -> Iterator[Checkpoint]:
         yield replace(base, source=links)
 
 
-def applied(model: Any, adapter: Checkpoint, untrained: Collection[str]) -> tuple[Any, list[str]]:
-    """The adapted model, and those of the base's `untrained` weights that the adapter lacks too."""
+def apply_adapter(
+    model: Any, adapter: Checkpoint, untrained: Collection[str]
+) -> tuple[Any, list[str]]:
+    """Apply an adapter to a loaded model, and return the result and the weights still missing.
+
+    `untrained` names the weights that the base checkpoint lacks.
+    """
     import peft
 
     stored = _weights(adapter)
@@ -81,7 +93,7 @@ def applied(model: Any, adapter: Checkpoint, untrained: Collection[str]) -> tupl
                 "of its base model. Give one that was trained with task_type SEQ_CLS."
             )
         untrained = [key for key in untrained if not any(each.endswith(key) for each in stored)]
-        # Merged, it is an ordinary model and runs as fast. A learned prompt has nothing to merge.
+        # A merged model runs as fast as its base. A learned prompt has nothing to merge.
         is_prompt = adapted.active_peft_config.is_prompt_learning
         return adapted if is_prompt else adapted.merge_and_unload(), untrained
 
@@ -93,7 +105,10 @@ def _weights(adapter: Checkpoint) -> dict[str, Any]:
 
 
 def _folder(adapter: Checkpoint) -> str:
-    """Given an id, peft asks the hub for the weights even if it is told to use the local copy."""
+    """Return the local folder of the adapter's files, downloading them if need be.
+
+    peft needs a folder: with a hub id, it asks the hub even when told to use the local copy.
+    """
     weights = adapter.file("adapter_model.safetensors", "adapter_model.bin")
     if not (weights and adapter.file(ADAPTER_CONFIG)):
         raise InputError("it lacks adapter_model.safetensors. Save the adapter again.")

@@ -1,4 +1,4 @@
-"""Token ids to padded batches: longest first, filled to a budget of tokens."""
+"""Groups tokenised texts into padded batches, longest first, up to a budget of tokens."""
 
 import inspect
 from collections.abc import Iterator
@@ -9,11 +9,15 @@ import numpy as np
 from cpfe_ray.model.protocol import Inputs
 from cpfe_ray.model.transformers.first_token import is_stock_encoder
 
-_MAX_PADDING = 0.08  # of a batch's tokens, once it is large enough to run at full speed
+_MAX_PADDING = 0.08  # as a share of a batch that is large enough to run at full speed
 
 
 def batches(lengths: np.ndarray, budget: int, may_pad: bool) -> Iterator[np.ndarray]:
-    """Each batch's rows. A text without tokens is in none."""
+    """Yield the row numbers of each batch, leaving out texts that have no tokens.
+
+    A batch has at most `budget` tokens, padding included, unless it is one longer text. Without
+    `may_pad`, all its texts have the same length.
+    """
     rows = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     longest_first = lengths[rows].tolist()
     start, padding = 0, 0
@@ -30,20 +34,20 @@ def batches(lengths: np.ndarray, budget: int, may_pad: bool) -> Iterator[np.ndar
 
 
 def takes_token_types(model: Any) -> bool:
-    """A model's own code may leave them out, though its tokenizer gives them."""
+    """Return whether the model accepts `token_type_ids`, which custom model code may not."""
     arguments = inspect.signature(model.forward).parameters.values()
     return any(each.name == "token_type_ids" or each.kind is each.VAR_KEYWORD for each in arguments)
 
 
-def takes_finished_mask(model: Any) -> bool:
-    """Whether padding is all that its attention masks: no causality, and no window."""
+def takes_4d_mask(model: Any) -> bool:
+    """Return whether the model accepts a ready-made 4-D attention mask that hides only padding."""
     config = model.config
     is_causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
     return is_stock_encoder(model) and config._attn_implementation == "sdpa" and not is_causal
 
 
-def places(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which cells of a padded batch hold a token, and where in a Ragged each such token is."""
+def token_positions(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mask of a padded batch's real tokens, and their indices in `Ragged.values`."""
     starts, ends = offsets[rows, None], offsets[rows + 1, None]
     cells = starts + np.arange((ends - starts).max())
     mask = cells < ends
@@ -53,8 +57,11 @@ def places(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def padded(
     inputs: Inputs, rows: np.ndarray, pad_id: int, token_types: bool
 ) -> dict[str, np.ndarray]:
-    """Always on the right, where padding moves no token's position."""
-    mask, tokens = places(inputs["input_ids"].offsets, rows)
+    """Return these rows as the model's input arrays, with their attention mask.
+
+    Padding always goes on the right, where it shifts no token's position.
+    """
+    mask, tokens = token_positions(inputs["input_ids"].offsets, rows)
     fillers = {"input_ids": pad_id}
     if token_types and "token_type_ids" in inputs:  # some decoders embed zeros only if given them
         fillers["token_type_ids"] = 0

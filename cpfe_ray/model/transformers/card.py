@@ -1,4 +1,4 @@
-"""What can be known and checked about a model without loading its weights."""
+"""Reads and checks what can be known about a model without loading its weights."""
 
 import re
 import warnings
@@ -14,7 +14,7 @@ from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model.predictor import as_a_function
 from cpfe_ray.model.protocol import uncapitalised
 from cpfe_ray.model.transformers import hub
-from cpfe_ray.model.transformers.adapter import base_of, head_size, settings_of
+from cpfe_ray.model.transformers.adapter import adapter_config, base_of, head_size
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
 from cpfe_ray.model.transformers.tokenising import fingerprint
 
@@ -26,22 +26,25 @@ _REMOTE_CODE = (
 
 @dataclass(frozen=True)
 class ModelCard:
+    """A checked description of a transformers model: its files, outputs and limits."""
+
     name: str
     base: Checkpoint
     adapter: Checkpoint | None
     tokenizer: Checkpoint
     tokenizer_fingerprint: str
-    outputs: list[str] = field(hash=False)  # their names, in the order of the logits
-    is_multi_label: bool | None  # None for an adapter that was saved with no word on it
-    has_undescribed_head: bool  # an adapter's, which no config.json says anything about
-    naming_fault: str | None  # why the outputs are only numbered, although its config names them
+    outputs: list[str] = field(hash=False)  # the outputs' names, in the order of the logits
+    is_multi_label: bool | None  # None for an adapter whose files do not say
+    has_undescribed_head: bool  # an adapter brings a head, but no config.json for it
+    naming_fault: str | None  # why the config's class names were replaced by numbers
     max_length: int
     parameters: int
     trust_remote_code: bool
-    is_local_copy: bool  # of a model on the hub, which was down
+    is_local_copy: bool  # the hub was down, so this machine's copy was used
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
+        """Return the distinct checkpoints that make up the model: any adapter, then the base."""
         return list(dict.fromkeys(filter(None, (self.adapter, self.base))))
 
     @property
@@ -50,14 +53,15 @@ class ModelCard:
 
     @property
     def classes(self) -> list[str]:
-        """Numbers where the model does not name them."""
+        """Return the class names, or numbers as strings if the model does not name them."""
         labels = self.outputs
         if len(labels) == 1 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
             return [str(index) for index in range(max(len(labels), 2))]
         return uncapitalised(labels)
 
 
-def quieten() -> None:
+def silence_libraries() -> None:
+    """Turn off the logs, warnings and progress bars of transformers and the hub's client."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     disable_progress_bars()
@@ -67,10 +71,10 @@ def quieten() -> None:
 def read_card(
     name: str, max_length: int | None = None, trust_remote_code: bool = False
 ) -> ModelCard:
-    """`name` is a folder, a Hugging Face id, or `id@revision`."""
-    quieten()
+    """Describe and check the model `name`: a folder, a Hugging Face id, or `id@revision`."""
+    silence_libraries()
     try:
-        return hub.patiently(name, partial(_read_card, name, max_length, trust_remote_code))
+        return hub.with_retries(name, partial(_read_card, name, max_length, trust_remote_code))
     except (InputError, JobError):
         raise
     except Exception as error:  # the hub and the loaders raise many unrelated types
@@ -83,15 +87,18 @@ def read_card(
 
 
 def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> ModelCard:
-    given = Checkpoint.named(name)
-    adapter = given if given.file(ADAPTER_CONFIG) else None
-    base = base_of(adapter) if adapter else given
-    described = given if not adapter or given.file("config.json") else base
-    config, base_outputs = _config(described, base, adapter, trust_remote_code)
+    requested = Checkpoint.named(name)
+    adapter = requested if requested.file(ADAPTER_CONFIG) else None
+    base = base_of(adapter) if adapter else requested
+    config_owner = requested if not adapter or requested.file("config.json") else base
+    config, base_outputs = _config(config_owner, base, adapter, trust_remote_code)
     naming_fault = _naming_fault(config)
-    reader = given if not adapter or given.file("tokenizer_config.json") else base
+    tokenizer_owner = requested if not adapter or requested.file("tokenizer_config.json") else base
     tokenizer = transformers.AutoTokenizer.from_pretrained(
-        reader.source, config=config, trust_remote_code=trust_remote_code, **reader.options
+        tokenizer_owner.source,
+        config=config,
+        trust_remote_code=trust_remote_code,
+        **tokenizer_owner.options,
     )
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError("it has no tokenizer. Add one with tokenizer.save_pretrained(folder).")
@@ -101,7 +108,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         )
     usable = usable_length(skeleton, tokenizer)
     if usable and adapter:
-        usable -= settings_of(adapter).get("num_virtual_tokens") or 0
+        usable -= adapter_config(adapter).get("num_virtual_tokens") or 0
     if max_length and usable and max_length > usable:
         raise InputError(f"it reads at most {usable:,} tokens. Lower inference.max_length.")
     is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
@@ -109,14 +116,15 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         name=name,
         base=base,
         adapter=adapter,
-        tokenizer=reader,
+        tokenizer=tokenizer_owner,
         tokenizer_fingerprint=fingerprint(tokenizer),
         outputs=[
             f"LABEL_{index}" if naming_fault else str(config.id2label[index])
             for index in range(config.num_labels)
         ],
-        is_multi_label=is_multi_label if is_multi_label or described == given else None,
-        has_undescribed_head=described != given and config.num_labels not in (1, base_outputs),
+        is_multi_label=is_multi_label if is_multi_label or config_owner == requested else None,
+        has_undescribed_head=config_owner != requested
+        and config.num_labels not in (1, base_outputs),
         naming_fault=naming_fault,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
@@ -126,21 +134,25 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
 
 
 def _config(
-    described: Checkpoint, base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool
+    config_owner: Checkpoint, base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool
 ) -> tuple[Any, int]:
-    """Return the config, and how many outputs it had as a classifier before any adapter's head."""
-    options = {"trust_remote_code": trust_remote_code, **described.options}
-    stored, _ = transformers.PreTrainedConfig.get_config_dict(described.source, **options)
+    """Return the model's config, and its number of outputs before any adapter's head.
+
+    That number is 0 if the adapter brings a head to a base model that has none.
+    """
+    options = {"trust_remote_code": trust_remote_code, **config_owner.options}
+    stored, _ = transformers.PreTrainedConfig.get_config_dict(config_owner.source, **options)
     # Without its own code such a model would load as a built-in namesake and give other scores.
     own_code = "AutoModelForSequenceClassification" in stored.get("auto_map", {})
     if own_code and not trust_remote_code:
         raise InputError(_REMOTE_CODE)
-    config = transformers.AutoConfig.from_pretrained(described.source, **options)
+    config = transformers.AutoConfig.from_pretrained(config_owner.source, **options)
     is_classifier = any("SequenceClassification" in each for each in config.architectures or ())
     outputs = config.num_labels
-    if size := adapter and head_size(adapter):
-        outputs *= is_classifier
-        config.num_labels = size  # keeps the names if they are as many
+    size = head_size(adapter) if adapter else None
+    if size:
+        outputs = config.num_labels if is_classifier else 0
+        config.num_labels = size  # the class names survive if their number is the same
     elif not own_code:
         _check_saved_as(config, base)
     if config.problem_type == "regression":
@@ -152,6 +164,7 @@ def _config(
 
 
 def _naming_fault(config: Any) -> str | None:
+    """Return why the config's class names cannot be trusted, or None if they can."""
     if sorted(config.id2label) != list(range(config.num_labels)):
         keys = listed(sorted(config.id2label))
         return f"its id2label has the keys {keys}, where outputs count from 0"
@@ -161,13 +174,14 @@ def _naming_fault(config: Any) -> str | None:
     return None
 
 
-def text_settings(model: Any) -> Any:
-    """Return the model's config or, where it reads images too, the part of that for texts."""
+def text_config(model: Any) -> Any:
+    """Return the model's config, or the text part of it if the model also reads images."""
     return getattr(model.config, "text_config", None) or model.config
 
 
 def usable_length(model: Any, tokenizer: Any) -> int | None:
-    positions = getattr(text_settings(model), "max_position_embeddings", None)
+    """Return the most tokens that the model can read, or None if nothing states a limit."""
+    positions = getattr(text_config(model), "max_position_embeddings", None)
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     reserved = getattr(table, "padding_idx", None)
     if positions and reserved is not None:  # RoBERTa counts positions from after its padding id
@@ -180,6 +194,7 @@ def usable_length(model: Any, tokenizer: Any) -> int | None:
 
 
 def _check_saved_as(config: Any, checkpoint: Checkpoint) -> None:
+    """Refuse a checkpoint that was saved without a sequence classification head."""
     saved_as = config.architectures or []
     if not saved_as or any("SequenceClassification" in each for each in saved_as):
         return

@@ -1,4 +1,4 @@
-"""A model's files, in a folder or on the hub, pinned so that every worker loads the same."""
+"""Locates a model's files, in a folder or on the hub."""
 
 import hashlib
 from contextlib import suppress
@@ -19,6 +19,8 @@ _MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".spm", ".codes", ".py", "
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model's files, pinned to one revision so that every worker loads the same ones."""
+
     source: str  # a hub id or an absolute folder
     is_folder: bool
     revision: str  # the hub's commit, or a hash of the folder's files
@@ -26,7 +28,7 @@ class Checkpoint:
 
     @classmethod
     def named(cls, name: str) -> "Checkpoint":
-        """`name` is a folder, a Hugging Face id, or `id@revision`."""
+        """Find and pin the checkpoint `name`: a folder, a Hugging Face id, or `id@revision`."""
         folder = Path(name).expanduser()
         if folder.is_dir():
             return cls(str(folder.resolve()), True, _folder_hash(folder))
@@ -35,20 +37,23 @@ class Checkpoint:
         source, _, wanted = name.partition("@")
         unpinned = cls(source, False, wanted or "main", get_token())
         config = unpinned.file("config.json") or unpinned.file(ADAPTER_CONFIG)
-        # With neither, the hub's own error says why.
+        # If both are missing, ask again so that the hub raises its own error.
         config = config or Path(hf_hub_download(source, "config.json", **unpinned.options))
         return replace(unpinned, revision=config.parent.name)
 
     @property
     def options(self) -> dict[str, Any]:
-        """For `from_pretrained`."""
+        """Return the keyword arguments with which `from_pretrained` loads this revision."""
         if self.is_folder:
             return {}
         local = hub.is_down_for(self.source, self.token)
         return {"revision": self.revision, "token": self.token, "local_files_only": local}
 
     def file(self, *names: str) -> Path | None:
-        """The first of these that it has."""
+        """Return the local path of the first of these files that exists, or None.
+
+        A file on the hub is downloaded.
+        """
         for name in names:
             if not self.is_folder:
                 with suppress(EntryNotFoundError):
@@ -58,11 +63,12 @@ class Checkpoint:
         return None
 
     def adapters_below(self) -> list[str]:
-        """peft saves a named adapter in a folder of its own."""
+        """Return the names of the subfolders that hold an adapter, as peft saves named ones."""
         found = Path(self.source).glob(f"*/{ADAPTER_CONFIG}") if self.is_folder else ()
         return sorted(file.parent.name for file in found)
 
     def has_changed(self) -> bool:
+        """Return whether a folder's files have changed since the checkpoint was pinned."""
         return self.is_folder and _folder_hash(Path(self.source)) != self.revision
 
 

@@ -1,4 +1,4 @@
-"""The device that a transformer runs on, and what to do when it is full."""
+"""Chooses the device that a transformer runs on, and advises when its memory is full."""
 
 import re
 
@@ -8,14 +8,17 @@ from cpfe_ray.errors import InputError, first_line
 
 
 def device_for(gpus: float | None) -> torch.device:
-    """With None, a GPU if there is one. A GPU that was promised never gives way to the CPU."""
+    """Return the GPU if `gpus` is above 0, or if it is None and there is one; otherwise the CPU.
+
+    A GPU that cannot be used is an error, and never a silent fall back to the CPU.
+    """
     if not (torch.cuda.is_available() if gpus is None else gpus):
         return torch.device("cpu")
     try:
-        torch.ones(1, device="cuda").add(1).item()  # a card can be seen and yet run no kernel
+        torch.ones(1, device="cuda").add(1).item()  # a visible GPU may still fail to run kernels
     except (AssertionError, RuntimeError) as error:
         if re.search("out of memory|busy", str(error)):
-            raise  # it may pass, so the job tries again
+            raise  # the fault may be transient, so the job tries again
         raise InputError(
             f"this machine has no GPU that torch {torch.__version__} can use: "
             f"{first_line(error).rstrip('.')}. Install a torch that suits the GPU and its driver "
@@ -25,7 +28,7 @@ def device_for(gpus: float | None) -> torch.device:
 
 
 def ways_to_fit(gpus: float | None, precision: str, *others: str) -> str:
-    """Only those that can help."""
+    """Return a sentence of advice on running out of memory, starting with the `others`."""
     ways = list(others)
     if precision == "float32":
         ways.append("set inference.precision=bfloat16")

@@ -1,4 +1,4 @@
-"""Skips the part of an encoder's last layer that its head never reads."""
+"""Speeds up an encoder by skipping the part of its last layer that its head never reads."""
 
 from typing import Any
 
@@ -14,12 +14,14 @@ _LAYOUTS = {
 
 
 def is_stock_encoder(model: Any) -> bool:
+    """Return whether the model is one of transformers' own classifiers that `_LAYOUTS` lists."""
     kind = type(model)
     is_stock = kind.__module__.startswith("transformers.models.")  # a user's head may read more
     return is_stock and kind.__name__ in _LAYOUTS
 
 
 def first_token_parts(model: Any) -> list[Any]:
+    """Return the modules of the last layer that need to run on the first token only."""
     if not is_stock_encoder(model) or model.config.chunk_size_feed_forward:
         return []
     layers, names = _LAYOUTS[type(model).__name__]
@@ -27,6 +29,9 @@ def first_token_parts(model: Any) -> list[Any]:
 
 
 def skip_unread_tokens(model: Any) -> None:
-    """Logits and gradients stay the same. The residual sums broadcast the one token back out."""
+    """Make the end of the model's last layer run on the first token only.
+
+    Logits and gradients stay the same, as the residual sums broadcast that token back out.
+    """
     for part in first_token_parts(model):
         part.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1].contiguous())

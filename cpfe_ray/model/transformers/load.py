@@ -9,21 +9,23 @@ import transformers
 
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model.transformers import hub
-from cpfe_ray.model.transformers.adapter import applied, without_adapter
-from cpfe_ray.model.transformers.card import ModelCard, quieten, text_settings
+from cpfe_ray.model.transformers.adapter import apply_adapter, without_adapter
+from cpfe_ray.model.transformers.card import ModelCard, silence_libraries, text_config
 from cpfe_ray.model.transformers.first_token import skip_unread_tokens
 from cpfe_ray.model.transformers.tokenising import fingerprint
 
 
 @lru_cache(maxsize=1)  # a worker gets the card anew with every shard
 def load_tokenizer(card: ModelCard) -> Any:
-    return _loaded(card, "tokenizer", _tokenizer)
+    """Load the model's tokenizer, and check that it is the one that the driver saw."""
+    return _load_checked(card, "tokenizer", _tokenizer)
 
 
 def load_weights(card: ModelCard) -> Any:
-    model = _loaded(card, "weights", _weights)
+    """Load the classifier for inference, with any adapter applied, in float32 on the CPU."""
+    model = _load_checked(card, "weights", _weights)
     model.eval().requires_grad_(False)
-    model.config.use_cache = text_settings(model).use_cache = False
+    model.config.use_cache = text_config(model).use_cache = False
     skip_unread_tokens(model)
     return model
 
@@ -57,7 +59,7 @@ def _weights(card: ModelCard) -> Any:
     if card.adapter:
         if (tokens := len(_tokenizer(card))) > model.config.get_text_config().vocab_size:
             model.resize_token_embeddings(tokens)  # the adapter holds the added tokens' rows
-        model, missing = applied(model, card.adapter, missing)
+        model, missing = apply_adapter(model, card.adapter, missing)
     if missing:
         raise InputError(
             f"the checkpoint lacks {listed(sorted(missing), 4)}, so its scores would be "
@@ -66,10 +68,11 @@ def _weights(card: ModelCard) -> Any:
     return model
 
 
-def _loaded(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) -> Any:
-    quieten()
+def _load_checked(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) -> Any:
+    """Return `load(card)`, with retries, a check for changed files, and errors naming the model."""
+    silence_libraries()
     try:
-        loaded = hub.patiently(card.name, partial(load, card))
+        loaded = hub.with_retries(card.name, partial(load, card))
         # Otherwise other files' scores would be reported, and cached, under this revision.
         if any(each.has_changed() for each in card.checkpoints):
             raise InputError(

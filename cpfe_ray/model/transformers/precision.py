@@ -1,4 +1,4 @@
-"""Half precision: which parts of a model are halved, and how each device computes in it."""
+"""Runs a model's body in half precision, on GPUs and on CPUs with or without support for it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -22,7 +22,10 @@ _PRODUCTS = {torch.nn.functional.linear, torch.einsum} | {
 
 
 def halve_body(model: Any, dtype: torch.dtype) -> None:
-    """The head stays in float32: half-precision logits would collapse many scores into ties."""
+    """Convert the model's body to `dtype` in place, and leave its head in float32.
+
+    Logits in half precision would collapse many scores into ties.
+    """
     if set(model.parameters()) <= set(model.base_model.parameters()):
         raise InputError(
             "this model's head is not separate from its base_model, so it cannot be kept in "
@@ -30,17 +33,19 @@ def halve_body(model: Any, dtype: torch.dtype) -> None:
         )
     for parameter in model.base_model.parameters():
         parameter.data = parameter.data.to(dtype)
-    model.base_model.register_forward_hook(lambda _module, _inputs, output: _widened(output))
+    model.base_model.register_forward_hook(lambda _module, _inputs, output: _to_float32(output))
 
 
 def is_native(precision: str, device: torch.device) -> bool:
+    """Return whether the device has instructions for matrix products in this precision."""
     if precision == "float32" or device.type != "cpu":
         return True
-    found = torch.cpu.get_capabilities()
-    return any(found.get(name) for name in _CPU_INSTRUCTIONS[precision])
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in _CPU_INSTRUCTIONS[precision])
 
 
-def arithmetic(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+def fastest_kernels(precision: str, device: torch.device) -> AbstractContextManager[Any]:
+    """Return a context in which the device uses its fastest kernels for this precision."""
     if device.type == "cuda":
         # Not cuDNN's attention: it plans anew for each shape, which takes longer than the batch.
         return sdpa_kernel(
@@ -50,8 +55,10 @@ def arithmetic(precision: str, device: torch.device) -> AbstractContextManager[A
 
 
 class _Float32Products(TorchFunctionMode):
-    """Sums in float32 and rounds once, as half-precision hardware does. torch's own fallback is up
-    to 90 times slower, which looks like a hang.
+    """Emulates half-precision matrix products on a CPU that has no instructions for them.
+
+    It sums in float32 and rounds once, as the hardware would. torch's own fallback is up to 90
+    times slower, which looks like a hang.
     """
 
     def __torch_function__(
@@ -64,14 +71,15 @@ class _Float32Products(TorchFunctionMode):
         kwargs = kwargs or {}
         if function in _PRODUCTS and "out" not in kwargs:
             dtypes = {value.dtype for value in (*args, *kwargs.values()) if torch.is_tensor(value)}
-            if len(dtypes) == 1:  # a mix must fail here as it does on other hardware
-                return function(*_widened(tuple(args)), **_widened(kwargs)).to(dtypes.pop())
+            if len(dtypes) == 1:  # mixed types must fail here, as on other hardware
+                return function(*_to_float32(tuple(args)), **_to_float32(kwargs)).to(dtypes.pop())
         return function(*args, **kwargs)
 
 
-def _widened(value: Any) -> Any:
-    if isinstance(value, dict):  # a model's output is one
-        return type(value)(**{name: _widened(each) for name, each in value.items()})
+def _to_float32(value: Any) -> Any:
+    """Return a tensor, or a tuple or dict of them, with every floating-point tensor in float32."""
+    if isinstance(value, dict):  # which includes transformers' ModelOutput
+        return type(value)(**{name: _to_float32(each) for name, each in value.items()})
     if type(value) is tuple:
-        return tuple(map(_widened, value))
+        return tuple(map(_to_float32, value))
     return value.float() if torch.is_tensor(value) and value.is_floating_point() else value

@@ -1,4 +1,4 @@
-"""Gradient saliency: the norm of dP(class)/dE for each token's input embedding E."""
+"""Computes gradient saliency: the norm of dP(class)/dE for each token's input embedding E."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,15 +10,18 @@ import torch
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.transformers.batching import padded, takes_token_types
 from cpfe_ray.model.transformers.card import usable_length
-from cpfe_ray.model.transformers.state import apart_from_caller, restored
+from cpfe_ray.model.transformers.state import default_torch_state, restoring_attributes
 from cpfe_ray.model.transformers.tokenising import encode, token_names
 
 _GRADIENT_SCALE = 64.0  # lifts float16 gradients clear of underflow; a power of two is exact
 _NO_EMBEDDINGS = "this model's input embeddings cannot be reached. Set attribution.enabled=false."
 
 
-def two_or_more(logits: torch.Tensor) -> torch.Tensor:
-    """A single logit is a sigmoid, which is the softmax of (0, logit)."""
+def class_logits(logits: torch.Tensor) -> torch.Tensor:
+    """Return float32 logits with a column for each class.
+
+    A single logit becomes (0, logit), whose softmax equals its sigmoid.
+    """
     logits = logits.float()
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 
@@ -26,10 +29,10 @@ def two_or_more(logits: torch.Tensor) -> torch.Tensor:
 def logits_and_gradients(
     model: Any, inputs: Mapping[str, torch.Tensor], targets: torch.Tensor | None
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """From one pass: the logits, the targets' log-odds, and each token's gradient norm of those.
+    """Return the logits, the target classes' log-odds, and their gradient's norm at each token.
 
-    The model is fed ids, with a hook on the embedding. Fed embeddings, a decoder cannot find its
-    last token and pools padding.
+    Without `targets`, each text's likeliest class is its target. The model gets ids, and a hook
+    captures the embeddings: fed embeddings directly, a decoder cannot find its last token.
     """
     embedded: list[torch.Tensor] = []
 
@@ -40,16 +43,15 @@ def logits_and_gradients(
         return embedded[0].clone()  # some models add to it in place
 
     with torch.enable_grad(), _input_embeddings(model).register_forward_hook(capture):
-        logits = two_or_more(model(**inputs).logits)
+        logits = class_logits(model(**inputs).logits)
         chosen = (logits.argmax(1) if targets is None else targets)[:, None]
-        log_odds = logits.gather(1, chosen)[:, 0] - logits.scatter(1, chosen, -torch.inf).logsumexp(
-            1
-        )
+        others = logits.scatter(1, chosen, -torch.inf)
+        log_odds = logits.gather(1, chosen)[:, 0] - others.logsumexp(1)
         if not embedded:
             raise InputError(_NO_EMBEDDINGS)
         (gradient,) = torch.autograd.grad(log_odds.sum() * _GRADIENT_SCALE, embedded)
     norms = gradient.float().norm(dim=-1) / _GRADIENT_SCALE
-    if model.config.model_type == "xlnet":  # embeds position by text
+    if model.config.model_type == "xlnet":  # its embeddings have positions first, then texts
         norms = norms.T
     return logits.detach(), log_odds.detach(), norms
 
@@ -63,12 +65,16 @@ def _input_embeddings(model: Any) -> torch.nn.Module:
 
 
 def probability_slope(log_odds: np.ndarray) -> np.ndarray:
-    """P(1 - P), which turns a gradient of the log-odds into one of the probability."""
+    """Return P(1 - P), which turns a gradient of the log-odds into one of the probability."""
     odds = np.exp(-np.abs(log_odds))
     return odds / (1 + odds) ** 2
 
 
 def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) -> dict[str, float]:
+    """Return the highest saliency of each distinct token in one text, for the `target` class.
+
+    Without a target, the likeliest class is used.
+    """
     n_classes = max(model.config.num_labels, 2)
     if target is not None and not 0 <= target < n_classes:
         raise InputError(f"target is {target}; the model's classes run from 0 to {n_classes - 1}.")
@@ -76,7 +82,7 @@ def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) 
         raise InputError("text must be one string that is not empty.")
     encoded = encode(tokenizer, [text], usable_length(model, tokenizer) or 10**6)
     arrays = padded(encoded, np.array([0]), 0, takes_token_types(model))
-    with apart_from_caller(model.device), restored(model):
+    with default_torch_state(model.device), restoring_attributes(model):
         inputs = {name: torch.from_numpy(array).to(model.device) for name, array in arrays.items()}
         targets = None if target is None else torch.tensor([target], device=model.device)
         _, log_odds, norms = logits_and_gradients(model.eval(), inputs, targets)

@@ -13,29 +13,31 @@ from cpfe_ray.model.protocol import Inputs, Ragged, Saliency
 from cpfe_ray.model.transformers.batching import (
     batches,
     padded,
-    places,
-    takes_finished_mask,
+    takes_4d_mask,
     takes_token_types,
+    token_positions,
 )
-from cpfe_ray.model.transformers.card import ModelCard, text_settings
+from cpfe_ray.model.transformers.card import ModelCard, text_config
 from cpfe_ray.model.transformers.device import device_for, ways_to_fit
 from cpfe_ray.model.transformers.load import load_tokenizer, load_weights
-from cpfe_ray.model.transformers.precision import arithmetic, halve_body
+from cpfe_ray.model.transformers.precision import fastest_kernels, halve_body
 from cpfe_ray.model.transformers.saliency import (
+    class_logits,
     logits_and_gradients,
     probability_slope,
-    two_or_more,
 )
-from cpfe_ray.model.transformers.state import apart_from_caller, restored
+from cpfe_ray.model.transformers.state import default_torch_state, restoring_attributes
 from cpfe_ray.model.transformers.tokenising import encode
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
-_PROBE = ["so it is " * 8, "so it is"]
+_PROBE = ["so it is " * 8, "so it is"]  # a long and a short text, to try the model on
 
 _Tensors = tuple[torch.Tensor, ...]
 
 
 class Scorer:
+    """A transformer loaded onto its device, which scores tokenised texts in batches."""
+
     def __init__(
         self,
         card: ModelCard,
@@ -44,19 +46,19 @@ class Scorer:
         batch_tokens: int | None,
         output: int | None = None,
     ) -> None:
-        """With `output`, that logit alone is read, as a sigmoid."""
+        """Load the model. If `output` is set, only that logit is read, as a sigmoid."""
         self.device = device_for(gpus)
         self.model = load_weights(card)
         self._n_classes = len(card.classes) if output is None else 2
         if output is not None:
-            self.model.register_forward_hook(partial(_keep_logit, output))
+            self.model.register_forward_hook(partial(_select_logit, output))
         self._precision, self._ways_to_fit = precision, partial(ways_to_fit, gpus, precision)
         self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
-        self._pad_id = getattr(text_settings(self.model), "pad_token_id", None)
+        self._pad_id = getattr(text_config(self.model), "pad_token_id", None)
         self._token_types = takes_token_types(self.model)
-        self._finishes_mask = takes_finished_mask(self.model)
+        self._takes_4d_mask = takes_4d_mask(self.model)
         probe = encode(load_tokenizer(card), _PROBE, card.max_length)
-        self._may_pad = self._padding_is_harmless(probe)  # before rounding can hide the harm
+        self._may_pad = self._padding_is_harmless(probe)  # before half precision adds noise
         if precision != "float32":
             halve_body(self.model, getattr(torch, precision))
         try:
@@ -75,14 +77,17 @@ class Scorer:
     def run(
         self, inputs: Inputs, targets: np.ndarray | None, pulse: Callable[[], None] = lambda: None
     ) -> Saliency:
-        """Without targets, only the scores are filled in. A text without tokens scores NaN."""
+        """Return the texts' logits and, if there are `targets`, their tokens' saliency.
+
+        A text without tokens scores NaN. `pulse` is called after each batch.
+        """
         ids = inputs["input_ids"]
         lengths = ids.lengths
         outputs: list[tuple[np.ndarray, _Tensors]] = []
         with (
-            apart_from_caller(self.device),
-            restored(self.model),
-            arithmetic(self._precision, self.device),
+            default_torch_state(self.device),
+            restoring_attributes(self.model),
+            fastest_kernels(self._precision, self.device),
             torch.no_grad(),
         ):
             for rows in batches(lengths, self._budget, self._may_pad):
@@ -94,7 +99,7 @@ class Scorer:
         for rows, tensors in outputs:
             logits[rows], *gradients = (tensor.cpu().numpy() for tensor in tensors)
             if gradients:
-                mask, tokens = places(ids.offsets, rows)
+                mask, tokens = token_positions(ids.offsets, rows)
                 log_odds[rows], norms = gradients
                 weights[tokens] = norms[:, : mask.shape[1]][mask]  # a model may pad further
         return Saliency(logits, Ragged(weights, ids.offsets), probability_slope(log_odds))
@@ -102,6 +107,7 @@ class Scorer:
     def _run_or_split(
         self, inputs: Inputs, rows: np.ndarray, width: int, targets: np.ndarray | None
     ) -> Iterator[tuple[np.ndarray, _Tensors]]:
+        """Yield a batch's rows and outputs, halving the batch until it fits the device's memory."""
         size = len(rows) * width
         if size <= self._budget or len(rows) == 1:
             try:
@@ -110,13 +116,14 @@ class Scorer:
             except torch.OutOfMemoryError:
                 if len(rows) == 1:
                     ways = ["lower inference.max_length"]
-                    ways += [] if targets is None else ["set attribution.enabled=false"]
+                    if targets is not None:
+                        ways.append("set attribution.enabled=false")
                     raise JobError(
                         f"one text of {size:,} tokens does not fit the device's memory. "
                         + self._ways_to_fit(*ways)
                     ) from None
                 self._budget = size // 2
-        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        # Retry outside the handler, whose traceback keeps the failed batch's tensors alive.
         for half in np.array_split(rows, 2):
             yield from self._run_or_split(
                 inputs, half, len(inputs["input_ids"].row(half[0])), targets
@@ -125,13 +132,13 @@ class Scorer:
     def _run_batch(self, inputs: Inputs, rows: np.ndarray, targets: np.ndarray | None) -> _Tensors:
         arrays = self._padded(inputs, rows)
         batch: dict[str, Any] = {name: self._to_device(each) for name, each in arrays.items()}
-        if self._finishes_mask:
+        if self._takes_4d_mask:
             # transformers would ask the device whether anything is padded, and wait for the answer.
             mask = batch["attention_mask"].bool()[:, None, None]
             mask = mask.expand(-1, -1, mask.shape[-1], -1)
             batch["attention_mask"] = None if arrays["attention_mask"].all() else mask
         if targets is None:
-            return (two_or_more(self.model(**batch).logits),)
+            return (class_logits(self.model(**batch).logits),)
         classes = self._to_device(targets[rows].astype(np.int64))
         return logits_and_gradients(self.model, batch, classes)
 
@@ -141,7 +148,7 @@ class Scorer:
             # A decoder pools its last token that is not padding, so pad with one that ends no text.
             last = ids.values[ids.offsets[rows + 1] - 1].tolist()
             pad_id = min(set(range(len(rows) + 1)) - set(last))
-            self.model.config.pad_token_id = text_settings(self.model).pad_token_id = pad_id
+            self.model.config.pad_token_id = text_config(self.model).pad_token_id = pad_id
         return padded(inputs, rows, pad_id, self._token_types)
 
     def _to_device(self, array: np.ndarray) -> torch.Tensor:
@@ -151,21 +158,24 @@ class Scorer:
         return tensor.pin_memory().to(self.device, non_blocking=True)
 
     def _check_it_runs(self, probe: Inputs, precision: str) -> None:
+        """Refuse a model whose code fails in this precision on the probe texts."""
         try:
             self.run(probe, None)
         except RuntimeError as error:
             if not re.search("dtype|Half|BFloat16", str(error)):
-                raise  # a device's fault may pass, so the job tries again
+                raise  # a device's fault may be transient, so the job tries again
             raise InputError(
                 f"this model cannot run in {precision}: {first_line(error).rstrip('.')}. "
                 "Set inference.precision=float32."
             ) from None
 
     def _padding_is_harmless(self, probe: Inputs) -> bool:
-        """Some heads pool the last position, or all of them, and some models change their parts
-        to suit a batch's length. Those get batches of equal lengths.
+        """Return whether a probe text gets the same logits with padding as without.
+
+        It does not if the head pools the last position or all of them, or if the model swaps its
+        modules to suit a batch's length. Such models get batches of equal lengths.
         """
-        if len(set(probe["input_ids"].lengths)) == 1:  # both were cut, so neither would be padded
+        if len(set(probe["input_ids"].lengths)) == 1:  # both were truncated, so nothing is padded
             return False
 
         def last_logits(*rows: int) -> torch.Tensor:
@@ -174,11 +184,11 @@ class Scorer:
             return self.model(**batch).logits[-1]
 
         parts = list(self.model.modules())
-        with restored(self.model):
+        with restoring_attributes(self.model):
             together, alone = last_logits(0, 1), last_logits(1)
             is_unchanged = list(self.model.modules()) == parts
         return is_unchanged and bool((together - alone).abs().max() <= 1e-3 * alone.abs().max())
 
 
-def _keep_logit(index: int, _model: Any, _inputs: Any, output: Any) -> None:
+def _select_logit(index: int, _model: Any, _inputs: Any, output: Any) -> None:
     output.logits = output.logits[:, index : index + 1]

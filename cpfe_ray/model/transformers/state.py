@@ -1,4 +1,4 @@
-"""Keeps scores apart from the state of the calling program, and from that of earlier texts."""
+"""Keeps scores independent of the calling program's torch settings, and of earlier texts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,8 @@ import torch
 
 
 @contextmanager
-def apart_from_caller(device: torch.device) -> Iterator[None]:
-    """Run torch in its default modes and with a fixed seed, and then give the caller's back."""
+def default_torch_state(device: torch.device) -> Iterator[None]:
+    """Run torch in its default modes and with a fixed seed, then restore the caller's state."""
     gpus = [device] if device.type == "cuda" else []
     with (
         torch.random.fork_rng(gpus),
@@ -23,8 +23,8 @@ def apart_from_caller(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def restored(model: Any) -> Iterator[None]:
-    """Undo what a model changes in itself as it runs, which could change the next text's score."""
+def restoring_attributes(model: Any) -> Iterator[None]:
+    """On exit, undo what the model changed in itself, which could alter the next text's score."""
     before = [(part, vars(part) | {"_modules": dict(part._modules)}) for part in model.modules()]
     try:
         yield

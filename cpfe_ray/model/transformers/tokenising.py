@@ -1,4 +1,4 @@
-"""Texts to token ids, and ids to the tokens that people read."""
+"""Turns texts into token ids, and ids into readable tokens."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from cpfe_ray.model.protocol import Inputs, Ragged, Text
 
 
 def encode(tokenizer: Any, texts: Sequence[Text], limit: int) -> Inputs:
+    """Return the texts' token ids, cut to `limit` tokens, and flags for those that were cut."""
+
     def tokenised(batch: Sequence[Text], length: int) -> Any:
         return tokenizer(
             list(batch), truncation=True, max_length=length, return_attention_mask=False
@@ -25,13 +27,16 @@ def encode(tokenizer: Any, texts: Sequence[Text], limit: int) -> Inputs:
 
 
 def fingerprint(tokenizer: Any) -> str:
-    """transformers makes up a default for each of a tokenizer's files that it does not find."""
+    """Return a hash of how the tokenizer behaves, to tell whether two copies are the same.
+
+    transformers silently uses a default for each tokenizer file that it does not find.
+    """
     seen = len(tokenizer), tokenizer("A Naïve reader's 2 films, 中文!")["input_ids"]
     return hashlib.sha256(repr(seen).encode()).hexdigest()[:16]
 
 
 def token_names(tokenizer: Any, ids: Ragged) -> list[list[str | None]]:
-    """Decoded, and without their word-boundary mark. None for a special token."""
+    """Return each text's tokens, decoded and without word-boundary marks; None for special ones."""
     names: dict[int, str | None] = dict.fromkeys(tokenizer.all_special_ids)
     for token_id in set(ids.values.tolist()) - set(names):
         token = tokenizer.convert_ids_to_tokens(token_id)

@@ -1,4 +1,4 @@
-"""A Hugging Face sequence classifier, as a Model."""
+"""Wraps a Hugging Face sequence classifier as a Model."""
 
 from collections.abc import Sequence
 
@@ -11,11 +11,13 @@ from cpfe_ray.model.transformers.card import ModelCard
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG
 from cpfe_ray.model.transformers.load import load_tokenizer
 from cpfe_ray.model.transformers.scorer import Scorer
-from cpfe_ray.model.transformers.state import apart_from_caller
+from cpfe_ray.model.transformers.state import default_torch_state
 from cpfe_ray.model.transformers.tokenising import encode, token_names
 
 
 class Transformer(Model):
+    """A Model that scores with a Hugging Face sequence classifier, and gives saliency too."""
+
     scorer: Scorer
 
     def __init__(
@@ -29,7 +31,9 @@ class Transformer(Model):
         self.name, self.revision, self.parameters = card.name, card.revision, card.parameters
         self.classes = head_classes(head.name) if head else card.classes
         configs = ((card.adapter, ADAPTER_CONFIG), (card.base, "config.json"))
-        self.needed_files = [f"{at.source}/{name}" for at, name in configs if at and at.is_folder]
+        self.needed_files = [
+            f"{files.source}/{name}" for files, name in configs if files and files.is_folder
+        ]
         self.caution = _caution(card)
         self.options = {
             "max_length": card.max_length,
@@ -46,7 +50,7 @@ class Transformer(Model):
 
     def start(self, gpus: float | None) -> str:
         precision = self.options["precision"]
-        with apart_from_caller(torch.device("cpu")):  # where the weights are loaded and probed
+        with default_torch_state(torch.device("cpu")):  # where the weights are loaded and probed
             self.scorer = Scorer(self._card, precision, gpus, self._batch_tokens, self._output)
         return self.scorer.device_name
 
@@ -58,6 +62,7 @@ class Transformer(Model):
 
 
 def _output(card: ModelCard, head: Head | None) -> int | None:
+    """Return which logit of a multi-label model `head` selects, or None if there is no head."""
     if head and card.is_multi_label is False:
         raise InputError(
             "head takes one output of a multi-label model, and this one's config.json does not "
@@ -72,6 +77,7 @@ def _output(card: ModelCard, head: Head | None) -> int | None:
 
 
 def _caution(card: ModelCard) -> str | None:
+    """Return a warning if the audited files may not be those that the user meant, or else None."""
     if card.adapter == card.base:
         return (
             "The adapter was applied to the weights in its own folder, as it names no other base "

@@ -1,4 +1,4 @@
-"""A stage's progress: a live bar in a terminal, plain lines in a log, and its record afterwards."""
+"""Shows a stage's progress: as a live bar in a terminal, or as lines in a log."""
 
 import time
 from datetime import timedelta
@@ -15,6 +15,8 @@ _TRUSTED_STEPS, _TRUSTED_SECONDS = 4, 10.0
 
 
 class Progress:
+    """A context that shows and times one stage of the job, counting its work in `unit`."""
+
     def __init__(self, name: str, unit: str) -> None:
         self._name, self._unit = name, unit
         self._started = time.perf_counter()
@@ -50,6 +52,7 @@ class Progress:
             )
 
     def start(self, total: int, unit: str | None = None) -> None:
+        """Announce the total to do. Pass `unit` if the total counts something else, such as files."""
         self._total = total
         line = f"{self._name}: {counted(total, (unit or self._unit).removesuffix('s'))}"
         self._show(f"{line} to do")
@@ -57,11 +60,14 @@ class Progress:
             terminal.say(f"{line} to do")
 
     def expect(self, count: int) -> None:
-        """What is left to do now, which is more than was planned if work was lost."""
+        """Correct the total so that `count` is left to do, as after work was lost."""
         self._total = self._done + count
 
     def advance(self, count: int, node: str | None = None, steps: int | None = None) -> None:
-        """`steps` is the progress towards the total, where that has a unit of its own."""
+        """Add `count` finished units, which `node` did.
+
+        If the total has a unit of its own, `steps` is the progress in that unit.
+        """
         self._done += count
         self._nodes.update([node] if node else [])
         self._bar.update(self._task, total=self._total, advance=count if steps is None else steps)
@@ -81,6 +87,7 @@ class Progress:
         self._bar.update(self._task, description=line)
 
     def record(self) -> Timing:
+        """Return the stage's timing for the report, once the stage has ended."""
         return Timing(
             name=self._name.lower(),
             seconds=self._seconds,

@@ -1,4 +1,4 @@
-"""What the command prints. Users' text is never markup, a control sequence or a credential."""
+"""Prints the command's output. Users' text never acts as markup, and never shows a credential."""
 
 import threading
 import time
@@ -28,6 +28,8 @@ _STYLES = {"fail": "bold red", "inconclusive": "yellow", "pass": "green", "error
 
 @dataclass
 class _Activity:
+    """What the job is doing and when it last printed, for the heartbeat."""
+
     doing: str = "Starting"
     is_animated: bool = False  # a live bar shows that the job is alive
     last_spoke: float = 0.0
@@ -38,25 +40,28 @@ activity = _Activity()
 
 @cache
 def console(stderr: bool = False) -> Console:
+    """Return the shared console for standard output, or for standard error."""
     screen = Console(stderr=stderr, highlight=False)
     if not screen.is_terminal:
         screen.width = 160
     return screen
 
 
-def plain(text: str, style: str = "") -> Text:
+def _safe_text(text: str, style: str = "") -> Text:
+    """Return text that is safe to print: no credentials, control or unencodable characters."""
     encoding = console().encoding
     return Text(visible(redact(text)).encode(encoding, "backslashreplace").decode(encoding), style)
 
 
 def say(message: str, style: str = "", stderr: bool = True) -> None:
+    """Print one message safely, by default on standard error."""
     activity.last_spoke = time.monotonic()
-    console(stderr=stderr).print(plain(message, style), soft_wrap=True)
+    console(stderr=stderr).print(_safe_text(message, style), soft_wrap=True)
 
 
 @contextmanager
 def heartbeat() -> Iterator[None]:
-    """Says what the job is doing whenever it has been quiet for a while."""
+    """While in this context, print what the job is doing whenever it has been quiet for a while."""
     stopped, started = threading.Event(), time.monotonic()
     activity.doing, activity.last_spoke = "Starting", started
 
@@ -88,6 +93,7 @@ def show_executor(name: str) -> None:
 
 
 def show_left_out(failures: Iterable[object]) -> None:
+    """Print each platform's failure, and that the audit goes on without that platform."""
     for failure in failures:
         show_error(f"{failure} The audit goes on without it.")
 
@@ -102,11 +108,12 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) ->
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+        table.add_row(*(_safe_text(cell) if isinstance(cell, str) else cell for cell in row))
     console().print(table)
 
 
 def show_report(document: Document, run: str) -> None:
+    """Print a report's first screen, its warnings, and its path in the folder `run`."""
     screen = FirstScreen.of(document)
     say("")
     say(screen.answer, "bold", stderr=False)
@@ -118,9 +125,9 @@ def show_report(document: Document, run: str) -> None:
         )
         say(screen.differences.caption, "dim", stderr=False)
     for group in screen.groups:
-        _show_line(_status(group.status), plain(describe(group)))
+        _show_line(_status(group.status), _safe_text(describe(group)))
     for entry in screen.entries[:MOST_IN_TEXT]:
-        _show_line(Text("\n") + plain(entry.name, "bold"), _status(entry.status))
+        _show_line(Text("\n") + _safe_text(entry.name, "bold"), _status(entry.status))
         say(f"  {entry.says}", stderr=False)
         say(f"  To do: {entry.todo}", stderr=False)
     if len(screen.entries) > MOST_IN_TEXT:
@@ -134,11 +141,13 @@ def show_report(document: Document, run: str) -> None:
 
 
 def show_to_label(message: str) -> None:
+    """Print the message about the rows drawn for labelling, unless it is empty."""
     if message:
         say(message, "bold", stderr=False)
 
 
 def show_warnings(document: Document) -> None:
+    """Print a report's first warnings, and how many more it has."""
     notices = document.notices
     show_notices(notices[:_SHOWN_WARNINGS])
     if len(notices) > _SHOWN_WARNINGS:

@@ -1,5 +1,7 @@
-"""A series is a model's name on a platform. What changed around it is marked, and what changed in
-it is called out, where that is beyond noise.
+"""Finds what changed over an output's runs, for each model name on each platform.
+
+A `Mark` is a change in the setup, such as a new model. A `Change` is a change in the results that
+is beyond noise.
 """
 
 from collections import defaultdict
@@ -17,15 +19,18 @@ from cpfe_ray.result.manifest import Row, Run
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
 
-_FALSE_ALARMS = 0.05  # the chance that a whole page calls out any change that is only noise
-_NO_CHANGE = ("seed", "n_boot", "baseline", "as_given")
+_FALSE_ALARM_RATE = 0.05  # the chance that a page reports any change that is only noise
+_UNMARKED_SETTINGS = ("seed", "n_boot", "baseline", "as_given")
+_critical_value = cache(critical_value)
 
 
 class Measure(NamedTuple):
+    """A metric that the index follows over time."""
+
     key: str
     title: str
-    spec: str
-    sign: int  # of a change for the better
+    spec: str  # how to format a value
+    sign: int  # 1 if higher is better, -1 if lower is
 
 
 MEASURES = (
@@ -37,26 +42,34 @@ MEASURES = (
 
 
 class Point(NamedTuple):
+    """One platform's results in one run."""
+
     run: Run
     row: Row
 
 
 class Mark(NamedTuple):
-    at: int  # the first point after it
+    """A change in the setup between two runs: of the model, reference, settings or rules."""
+
+    at: int  # the index of the first point with the new setup
     kind: str
     text: str
 
 
 @dataclass(frozen=True)
 class Change:
-    at: int
-    key: str  # a measure's, or "status"
+    """A change in a series' status, or a change in one of its measures that is beyond noise."""
+
+    at: int  # the index of the first point that shows the change
+    key: str  # a measure's key, or "status"
     text: str
     is_harm: bool  # for the worse, and not undone since
 
 
 @dataclass(frozen=True)
 class Series:
+    """The history of one model name on one platform."""
+
     name: str
     platform: str
     points: list[Point]  # the oldest first
@@ -65,39 +78,46 @@ class Series:
 
     @property
     def harms(self) -> list[Change]:
+        """Return the changes for the worse that have not been undone since."""
         return [change for change in self.changes if change.is_harm]
 
     @property
-    def to_blame(self) -> list[str]:
-        """The gates that gave the latest status, unless it is a pass."""
+    def deciding_gates(self) -> list[str]:
+        """Return the gates that caused the latest status; none if that is a pass."""
         run, row = self.points[-1]
+        if row["status"] == "pass":
+            return []
         if row["status"] == "reference":
             return ["worse than its baseline"] if row.get("versus_status") == "fail" else []
         gates = run.settings["gates"]
-        return [gate for gate in gates if row.get(f"{gate}_status") == row["status"] != "pass"]
+        return [gate for gate in gates if row.get(f"{gate}_status") == row["status"]]
 
 
 def series_of(newest_first: Sequence[Run]) -> list[Series]:
+    """Group the runs' results into series, and find the marks and changes of each."""
     grouped = defaultdict(list)
     for run in reversed(newest_first):
         for row in run.platforms:
             grouped[run.name, row["platform"]].append(Point(run, row))
-    alpha = _FALSE_ALARMS / (len(MEASURES) * max(sum(len(p) > 1 for p in grouped.values()), 1))
+    with_history = sum(len(points) > 1 for points in grouped.values())
+    alpha = _FALSE_ALARM_RATE / (len(MEASURES) * max(with_history, 1))  # Bonferroni's correction
     runs = {run.folder: run for run in newest_first}
-    between = cache(lambda before, after: list(_between(runs[before], runs[after])))
-    found = []
+    between = cache(lambda before, after: list(_setup_changes(runs[before], runs[after])))
+    series = []
     for (name, platform), points in grouped.items():
         marks = list(_marks(points, between))
-        changes = [*_of_status(points, marks), *_of_baseline(points)]
-        for measure in MEASURES if points[1:] else ():
-            changes += _of_measure(points, measure, marks, alpha)
-        found.append(Series(name, platform, points, marks, changes))
-    return found
+        changes = [*_status_changes(points, marks), *_baseline_changes(points)]
+        if len(points) > 1:
+            for measure in MEASURES:
+                changes += _measure_changes(points, measure, marks, alpha)
+        series.append(Series(name, platform, points, marks, changes))
+    return series
 
 
 def _marks(
     points: Sequence[Point], between: Callable[[str, str], list[tuple[str, str]]]
 ) -> Iterator[Mark]:
+    """Yield a series' changes of setup. `between` compares two runs, given their folders."""
     for at, (before, after) in enumerate(pairwise(points), 1):
         yield from (Mark(at, *each) for each in between(before.run.folder, after.run.folder))
     designs = [(at, row.get("design")) for at, (_, row) in enumerate(points) if "n" in row]
@@ -106,23 +126,25 @@ def _marks(
             yield Mark(at, "settings", f"the sample now has {design or 'no weights or groups'}")
 
 
-def _between(before: Run, after: Run) -> Iterator[tuple[str, str]]:
+def _setup_changes(before: Run, after: Run) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the description of each difference in setup between two runs."""
     if (before.model, before.revision) != (after.model, after.revision):
         revision = f" at {after.revision[:19]}" if after.revision else ""
         yield "model", f"the model is now {after.model}{revision}"
     if before.reference != after.reference:
         yield "reference", f"the reference is now {after.reference}"
     elif before.reference_fingerprint != after.reference_fingerprint and (
-        (before.format == 1) == (after.format == 1)  # whose fingerprints were of another kind
+        (before.format == 1) == (after.format == 1)  # format 1 has another kind of fingerprint
     ):
         yield "reference", f"the rows of the reference, {after.reference}, changed"
     if before.classes != after.classes:
         yield "settings", f"the classes are now {listed(after.classes, 8)}"
     limits = {"gates", "equity_on", "alpha", *(key for axis in axes.AXES for key in axis.limits)}
+    # A limit, or `positive`, that the earlier run did not record counts as unchanged.
     changed = {
-        key: f"{key}={_as_typed(value)}"
+        key: f"{key}={_as_argument(value)}"
         for key, value in after.settings.items()
-        if key not in _NO_CHANGE
+        if key not in _UNMARKED_SETTINGS
         and before.settings.get(key, value if key in (*limits, "positive") else None) != value
     }
     if texts := [text for key, text in changed.items() if key not in limits]:
@@ -133,18 +155,22 @@ def _between(before: Run, after: Run) -> Iterator[tuple[str, str]]:
         yield "rules", listed(texts)
 
 
-def _as_typed(value: Any) -> str:
+def _as_argument(value: Any) -> str:
+    """Return a setting's value as it would be written on the command line."""
     return "null" if value is None else str(value).replace("'", "")
 
 
 def _stretches(length: int, marks: Sequence[Mark], kind: str | None) -> Iterator[range]:
+    """Split a series' indices into ranges at each mark of this kind."""
     ends = sorted({0, length, *(mark.at for mark in marks if mark.kind == kind)})
     return (range(*pair) for pair in pairwise(ends))
 
 
-def _of_status(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[Change]:
-    """From one settled status to the other, under the same rules. To or from inconclusive is
-    noise, and a change that comes with a new reference need not be the platform's doing.
+def _status_changes(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[Change]:
+    """Yield each change between pass and fail under the same rules.
+
+    A change to or from inconclusive is noise. One that comes with a new reference is no harm, as
+    the platform itself need not have changed.
     """
     statuses = [row["status"] for _, row in points]
     references = {mark.at for mark in marks if mark.kind == "reference"}
@@ -153,12 +179,15 @@ def _of_status(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[Chang
         for before, at in pairwise(settled):
             if statuses[before] != statuses[at]:
                 text = f"Status went from {statuses[before]} to {statuses[at]}"
-                is_own = references.isdisjoint(range(before + 1, at + 1))
-                yield Change(at, "status", text, is_own and "pass" not in statuses[at:])
+                has_same_reference = references.isdisjoint(range(before + 1, at + 1))
+                yield Change(at, "status", text, has_same_reference and "pass" not in statuses[at:])
 
 
-def _of_baseline(points: Sequence[Point]) -> Iterator[Change]:
-    """A paired comparison sees what the runs' own intervals are too wide for."""
+def _baseline_changes(points: Sequence[Point]) -> Iterator[Change]:
+    """Yield a harm if the latest runs are worse than their baseline.
+
+    That paired comparison detects losses that the runs' own intervals are too wide to show.
+    """
     at = len(points)
     while at and points[at - 1].row.get("versus_status") == "fail":
         at -= 1
@@ -167,9 +196,10 @@ def _of_baseline(points: Sequence[Point]) -> Iterator[Change]:
         yield Change(at, "status", text, True)
 
 
-def _of_measure(
+def _measure_changes(
     points: Sequence[Point], measure: Measure, marks: Sequence[Mark], alpha: float
 ) -> Iterator[Change]:
+    """Yield each shift in a measure's level that is significant at `alpha`."""
     key, title, spec, sign = measure
     # DI is relative to the reference, so a step where that changes is not the platform's.
     breaks = "reference" if key == "lowest_di" else None
@@ -179,24 +209,22 @@ def _of_measure(
         if places := [at for at in stretch if points[at].row.get(key) is not None]:
             values = np.array([points[at].row[key] for at in places])
             errors = np.array([_error(points[at], key) for at in places])
-            own = shifts(values, errors, alpha)
-            found += [each._replace(at=places[each.at]) for each in own]
-            latest, noise = own[-1].after if own else values.mean(), 2 * errors[-1]
+            in_stretch = shifts(values, errors, alpha)
+            found += [each._replace(at=places[each.at]) for each in in_stretch]
+            latest, noise = in_stretch[-1].after if in_stretch else values.mean(), 2 * errors[-1]
     for at, before, after in found:
         loss, still_lost = sign * (before - after), sign * (before - latest)
-        text = (
-            f"{title} {'rose' if after > before else 'fell'} from {before:{spec}} to {after:{spec}}"
-        )
+        verb = "rose" if after > before else "fell"
+        text = f"{title} {verb} from {before:{spec}} to {after:{spec}}"
         yield Change(at, key, text, bool(loss > 0 and still_lost > min(loss / 2, noise)))
 
 
 def _error(point: Point, key: str) -> float:
-    """By the longer arm, as an interval that ends at 0 or 1 is cut there."""
+    """Return a measure's standard error, from the longer arm of its stored interval.
+
+    The shorter arm may have been cut off at 0 or 1.
+    """
     value, low, high = (point.row[key + end] for end in ("", "_low", "_high"))
     labelling_round = point.run.rounds.get(point.row["platform"], 1)
-    return max(value - low, high - value) / _z(
-        alpha_in_round(point.run.settings["alpha"], labelling_round)
-    )
-
-
-_z = cache(critical_value)
+    alpha = alpha_in_round(point.run.settings["alpha"], labelling_round)
+    return max(value - low, high - value) / _critical_value(alpha)

@@ -1,4 +1,4 @@
-"""The index's series as small charts over dates, and its changes in the order that they matter."""
+"""Lays out the index page: small SVG charts of each series, and its changes by importance."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,19 +11,21 @@ from cpfe_ray.result.manifest import Run
 from cpfe_ray.storage.runs import run_moment
 
 WIDTH, HEIGHT = 300, 80
-_POINTS = 20_000  # of each measure on a page, shared among its series
-_LEAST_SPAN = 0.1
+_MAX_POINTS = 20_000  # for each measure on a page, shared among all the series
+_MIN_SPAN = 0.1  # of a chart's scale, so that noise looks small
 _WORST_LAST = ("reference", "not_evaluated", "pass", "inconclusive", "error", "fail")
 
 
 class Chart(NamedTuple):
-    line: str
-    band: str
+    """The SVG paths of one measure's chart in one series."""
+
+    line: str  # the estimates
+    band: str  # their intervals
     harm: str  # the line from where it got worse
 
 
 class Event(NamedTuple):
-    """What changed in one series, from one run on."""
+    """The changes in one series that began with one run, as an item of a list on the page."""
 
     series: Series
     run: Run
@@ -33,7 +35,10 @@ class Event(NamedTuple):
 
 @dataclass
 class Trends:
-    """All charts share their dates, and those of a measure their scale."""
+    """Everything that the index page shows of an output's series.
+
+    All charts share one axis of dates, and all charts of one measure share a scale.
+    """
 
     series: Sequence[Series]
     runs: Sequence[Run]  # the newest first
@@ -45,15 +50,15 @@ class Trends:
             folder: round(WIDTH * (each - first) / (last - first)) if last > first else WIDTH
             for folder, each in seconds.items()
         }
-        self._step = WIDTH // min(max(_POINTS // max(len(self.series), 1), 6), WIDTH)
+        self._step = WIDTH // min(max(_MAX_POINTS // max(len(self.series), 1), 6), WIDTH)
         self._spans = {
-            key: max([_LEAST_SPAN, *(b - a for a, b in (_range(s, key) for s in self.series))])
+            key: max([_MIN_SPAN, *(b - a for a, b in (_range(s, key) for s in self.series))])
             for key, *_ in MEASURES
         }
 
     @property
     def platforms(self) -> list[list[Series]]:
-        """Each one's series. Those that got worse come first."""
+        """Return the series grouped by platform, with the platforms that got worse first."""
         grouped = defaultdict(list)
         for each in sorted(self.series, key=lambda each: (each.platform, each.name)):
             grouped[each.platform].append(each)
@@ -61,38 +66,42 @@ class Trends:
 
     @property
     def harms(self) -> list[Event]:
-        """One for each series. Those that ran last come first."""
-        found = [_event(each, each.harms) for each in self.series if each.harms]
-        return sorted(found, key=lambda e: (e.series.points[-1].run.run_id, e.run.run_id))[::-1]
+        """Return an event for each series that got worse, the most recently run first."""
+        events = [_event(each, each.harms) for each in self.series if each.harms]
+        return sorted(events, key=lambda e: (e.series.points[-1].run.run_id, e.run.run_id))[::-1]
 
     @property
     def other_changes(self) -> list[Event]:
-        """The latest first."""
-        found = []
+        """Return the events whose changes are no lasting harm, the latest first."""
+        events = []
         for each in self.series:
             by_run = defaultdict(list)
             for change in each.changes:
                 if not change.is_harm:
                     by_run[change.at].append(change)
-            found += [_event(each, changes) for changes in by_run.values()]
-        return sorted(found, key=lambda event: event.run.run_id, reverse=True)
+            events += [_event(each, changes) for changes in by_run.values()]
+        return sorted(events, key=lambda event: event.run.run_id, reverse=True)
 
     @property
     def marks(self) -> list[tuple[Run, str, str]]:
-        """Each once, the latest first."""
-        found = {}
+        """Return each distinct change of setup as its run, kind and text, the latest first."""
+        distinct = {}
         for each in self.series:
             for at, kind, text in each.marks:
                 run = each.points[at].run
-                found[run.run_id, kind, text] = run, kind, text
-        return [found[key] for key in sorted(found, reverse=True)]
+                distinct[run.run_id, kind, text] = run, kind, text
+        return [distinct[key] for key in sorted(distinct, reverse=True)]
 
     def ticks(self, series: Series) -> str:
+        """Return an SVG path with a vertical line at each of the series' changes of setup."""
         places = {self._x[series.points[mark.at].run.folder] // self._step for mark in series.marks}
         return "".join(f"M{place * self._step} 0v{HEIGHT}" for place in sorted(places))
 
     def statuses(self, series: Series) -> Iterator[tuple[str, int, int]]:
-        """Stretches of one status, with their starts and widths. Where runs crowd, the worst."""
+        """Return each stretch of one status in a series, as its status, left edge and width.
+
+        Where several runs fall on one spot, the worst status is shown.
+        """
         worst: dict[int, str] = {}
         for run, row in series.points:
             x = self._x[run.folder] // self._step * self._step
@@ -102,9 +111,10 @@ class Trends:
         return ((status, x, end - x) for (x, status), end in zip(starts, ends, strict=True))
 
     def chart(self, series: Series, measure: Measure) -> Chart:
+        """Return the paths that draw one measure of a series over time."""
         key, middle = measure.key, sum(_range(series, measure.key)) / 2
         scale = 0.7 * HEIGHT / self._spans[key]
-        kept = {
+        shown = {
             self._x[run.folder] // self._step: (at, self._x[run.folder], row)
             for at, (run, row) in enumerate(series.points)
             if row.get(key) is not None
@@ -113,20 +123,22 @@ class Trends:
         def path(column: str, start: int = 0) -> list[str]:
             return [
                 f"{x} {min(max(round(HEIGHT / 2 - scale * (row[column] - middle)), 0), HEIGHT)}"
-                for at, x, row in kept.values()
+                for at, x, row in shown.values()
                 if at >= start
             ]
 
         start = min((each.at for each in series.harms if each.key == key), default=None)
         band = [*path(f"{key}_high"), *reversed(path(f"{key}_low"))]
-        return Chart(*map(_drawn, (path(key), band, [] if start is None else path(key, start))))
+        return Chart(*map(_svg_path, (path(key), band, [] if start is None else path(key, start))))
 
 
-def _drawn(points: Sequence[str]) -> str:
+def _svg_path(points: Sequence[str]) -> str:
+    """Return an SVG path through points that are written as `x y`."""
     return f"M{' '.join(points)}h0" if points else ""  # h0 gives a lone point its dot
 
 
 def _range(series: Series, key: str) -> tuple[float, float]:
+    """Return the lowest and highest value of a measure in a series."""
     values = [row[key] for _, row in series.points if row.get(key) is not None]
     return min(values, default=0), max(values, default=0)
 

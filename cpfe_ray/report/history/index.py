@@ -1,4 +1,7 @@
-"""An output's index. In a bucket, `index.json` repeats the manifests, to spare requests."""
+"""Builds an output's index from its runs' manifests.
+
+In a bucket, `index.json` keeps a copy of the manifests, which saves a request for each run.
+"""
 
 import json
 import re
@@ -15,7 +18,7 @@ from cpfe_ray.storage.location import Location
 _Manifests = dict[str, dict[str, Any]]  # by folder, newest first
 
 # How each of the index's files starts, in every release.
-_OWN_CONTENT = {
+_INDEX_PATTERNS = {
     "index.html": rb"<!doctype html>.{0,500}<title>Cross-platform audits</title>",
     "index.csv": rb"run_id,time,model,revision,precision,reference,|\r\n\Z",
     "index.json": rb'\[\{"schema_version": \d+, "run_id": |\[\]\Z',
@@ -23,6 +26,8 @@ _OWN_CONTENT = {
 
 
 class History(NamedTuple):
+    """The complete runs in an output folder, and the damaged ones."""
+
     runs: list[Run]  # the newest first
     damaged: list[Location]  # the folders of runs whose manifests cannot be read
 
@@ -34,8 +39,9 @@ def check_output(output: Location) -> None:
 
 
 def refresh_index(output: Location) -> None:
+    """Rewrite an output's index files, so that they list every complete run."""
     _refuse_users_files(output)
-    known, indexed = _remembered(output), None
+    known, indexed = _cached_manifests(output), None
     # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
     while (found := _complete_runs(known, (output / "runs").children())) != indexed:
         past = runs_of(list(found.items()))
@@ -47,8 +53,9 @@ def refresh_index(output: Location) -> None:
 
 
 def history_in(output: Location) -> History:
+    """Read the manifests of all the runs in an output folder."""
     folders = (output / "runs").children()
-    found = _complete_runs(_remembered(output), folders)
+    found = _complete_runs(_cached_manifests(output), folders)
     others = (each for each in folders if each.name not in found)
     # A run may have finished since its manifest was looked for.
     damaged = [f for f in others if runs.claims_to_be_finished(f) and not _manifest_of(f)]
@@ -56,12 +63,13 @@ def history_in(output: Location) -> History:
 
 
 def _refuse_users_files(output: Location) -> None:
-    for name, own in _OWN_CONTENT.items():
-        if name == "index.json" and output.is_local:  # where none is written
+    """Refuse an output that has a file of the user's under one of the index's names."""
+    for name, pattern in _INDEX_PATTERNS.items():
+        if name == "index.json" and output.is_local:  # it is written only in buckets
             continue
         try:
             content = (output / name).read()
-            is_ours = not content or bool(re.match(own, content, re.DOTALL))
+            is_ours = not content or bool(re.match(pattern, content, re.DOTALL))
         except FileNotFoundError:
             continue
         except IsADirectoryError:
@@ -73,8 +81,11 @@ def _refuse_users_files(output: Location) -> None:
             )
 
 
-def _remembered(output: Location) -> _Manifests:
-    """By run id, so a folder that was renamed is read again: its name may pass to another run."""
+def _cached_manifests(output: Location) -> _Manifests:
+    """Return the manifests that a bucket's `index.json` holds, by run id.
+
+    A renamed folder matches no id and so is read again, as its name may pass to another run.
+    """
     if output.is_local:
         return {}
     try:
@@ -91,6 +102,7 @@ def _remembered(output: Location) -> _Manifests:
 
 
 def _complete_runs(known: _Manifests, folders: Sequence[Location]) -> _Manifests:
+    """Return the folders' manifests, newest first, reading only those that are not `known`."""
     found: list[tuple[str, dict[str, Any]]] = [
         (run.name, manifest | {"files": {}})
         for run in folders
