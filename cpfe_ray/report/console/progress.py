@@ -1,5 +1,6 @@
 """Shows a stage's progress: as a live bar in a terminal, or as lines in a log."""
 
+import math
 import time
 from datetime import timedelta
 from typing import Self
@@ -10,7 +11,7 @@ from cpfe_ray.errors import counted
 from cpfe_ray.report.console import terminal
 from cpfe_ray.result.schema import Timing
 
-# A rate is trusted after this many steps and seconds, from the first step, which starts things up.
+# The time left is shown this many steps and seconds after the first step, which includes start-up.
 _TRUSTED_STEPS, _TRUSTED_SECONDS = 4, 10.0
 
 
@@ -20,7 +21,7 @@ class Progress:
     def __init__(self, name: str, unit: str) -> None:
         self._name, self._unit = name, unit
         self._started = time.perf_counter()
-        self._first = self._started, 0.0  # when the first step ended, and what it had finished
+        self._first_step_at = self._started
         self._seconds = 0.0
         self._done = self._total = self._steps = 0
         self._nodes: set[str] = set()
@@ -32,6 +33,8 @@ class Progress:
             console=console,
             transient=True,
             disable=not console.is_terminal,
+            speed_estimate_period=math.inf,  # a shard may take longer than the default window
+            get_time=time.perf_counter,
         )
         self._task = self._bar.add_task(name, total=None)
 
@@ -69,16 +72,16 @@ class Progress:
         If the total has a unit of its own, `steps` is the progress in that unit.
         """
         self._done += count
-        self._nodes.update([node] if node else [])
-        self._bar.update(self._task, total=self._total, advance=count if steps is None else steps)
-        now, finished = time.perf_counter(), self._bar.tasks[0].completed
+        if node:
+            self._nodes.add(node)
+        self._bar.update(self._task, total=self._total)
+        self._bar.advance(self._task, count if steps is None else steps)
         if not self._steps:
-            self._first = now, finished
+            self._first_step_at = time.perf_counter()
         line = f"{self._name}: {self._done:,} {self._unit}"
-        seconds, gained = now - self._first[0], finished - self._first[1]
-        if self._steps >= _TRUSTED_STEPS and seconds >= _TRUSTED_SECONDS and gained:
-            left = seconds * max(self._total - finished, 0) / gained
-            line += f", about {timedelta(seconds=round(left))} left"
+        seconds, left = time.perf_counter() - self._first_step_at, self._bar.tasks[0].time_remaining
+        if left and self._steps >= _TRUSTED_STEPS and seconds >= _TRUSTED_SECONDS:
+            line += f", about {timedelta(seconds=left)} left"
         self._steps += 1
         self._show(line)
 
