@@ -9,10 +9,43 @@ import pyarrow.compute as pc
 from cpfe_ray.config import Attribution
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.validate.cells import EMPTY_TEXT
+from cpfe_ray.data.validate import cells
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
 from cpfe_ray.storage.parquet import read_parquet
+
+# What exports put in place of a missing author or text. These never count as repeats.
+_PLACEHOLDERS = ("", "deleted", "removed", "redacted", "anonymous", "unknown", "null", "n/a", "-")
+PLACEHOLDER_HASHES = cells.text_hashes(
+    pa.array(
+        form.format(case(word))
+        for word in _PLACEHOLDERS
+        for case in (str.lower, str.upper, str.title)
+        for form in ("{}", "[{}]", "<{}>")
+    )
+)
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How many rows have a value in some column, and how many distinct values they have."""
+
+    rows: int
+    distinct: int
+
+    @classmethod
+    def among(cls, hashes: np.ndarray) -> "Repeats":
+        """Count these hashes of a column's cells, leaving out empty cells and placeholders."""
+        values = np.sort(hashes[~np.isin(hashes, PLACEHOLDER_HASHES)])
+        return cls(len(values), len(values) - int((values[1:] == values[:-1]).sum()))
+
+    @property
+    def count(self) -> int:
+        """Return how many rows repeat an earlier row's value."""
+        return self.rows - self.distinct
+
+    def are_at_least(self, min_count: int, min_share: float) -> bool:
+        return self.count >= max(min_count, min_share * self.rows)
 
 
 @dataclass(frozen=True)
@@ -77,8 +110,7 @@ def summarise_texts(
     if outputs:
         truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
     shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
-    written = np.sort(texts.hashes[texts.hashes != EMPTY_TEXT])
-    return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
+    return TextSummary(truncated, shared, tokens, Repeats.among(texts.hashes).count)
 
 
 def _hashes(shard: Shard) -> np.ndarray:

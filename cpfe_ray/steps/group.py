@@ -1,11 +1,10 @@
-"""Groups the rows that are plainly not independent, where no setting names a group."""
+"""Finds rows that share an author, thread or text, and groups them if no setting names a group."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.cluster.memory import too_large
@@ -14,26 +13,18 @@ from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.validate import cells, design_columns
 from cpfe_ray.errors import JobError, quoted
 from cpfe_ray.notice import NoPass, Notice
+from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, Repeats
 from cpfe_ray.stats.summary import MIN_GROUPS
 
-_KIND = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}  # of notice, by column
+_NOTICE_KINDS = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}
 # With fewer repeats than this count or this share of the rows, intervals are barely affected.
-_REPEATS_OF_A_COLUMN, _REPEATS_OF_TEXTS = (20, 0.2), (5, 0.05)
-# What exports put in place of an author or a text. One such group could outweigh all the others.
-_PLACEHOLDERS = ("", "deleted", "removed", "redacted", "anonymous", "unknown", "null", "n/a", "-")
-_NO_VALUE = cells.text_hashes(
-    pa.array(
-        form.format(case(word))
-        for word in _PLACEHOLDERS
-        for case in (str.lower, str.upper, str.title)
-        for form in ("{}", "[{}]", "<{}>")
-    )
-)
+_MIN_COLUMN_REPEATS, _MIN_TEXT_REPEATS = (20, 0.2), (5, 0.05)
 
 
 def group(
     platforms: Sequence[PlatformRows], n_classes: int, executor: Executor
 ) -> list[PlatformRows]:
+    """Return the platforms with default groups added wherever many rows repeat."""
     memory = executor.largest_memory()
     tasks = {
         each.name: executor.submit(_grouped, each, n_classes, memory)
@@ -48,27 +39,33 @@ def group(
 
 
 def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformRows:
-    by_column = _Repeats.in_column(platform, "likely_group")
+    """Return the platform grouped by a column such as author, or by text, if enough rows repeat."""
+    by_column = _repeats(platform, "likely_group")
     name = quoted(platform.form.likely_group)
-    of_column = f"The {name} column has {by_column.distinct:,} values in {by_column.rows:,} rows"
-    column_repeats = by_column.distinct > 1 and by_column.are_at_least(*_REPEATS_OF_A_COLUMN)
+    column_evidence = (
+        f"The {name} column has {by_column.distinct:,} values in {by_column.rows:,} rows"
+    )
+    column_repeats = by_column.distinct > 1 and by_column.are_at_least(*_MIN_COLUMN_REPEATS)
     if column_repeats and by_column.distinct >= MIN_GROUPS:
-        return _grouped_by(platform, "likely_group", of_column, n_classes, memory)
-    by_text = _Repeats.in_column(platform, "text_hash")
-    if by_text.are_at_least(*_REPEATS_OF_TEXTS):
-        of_texts = f"{by_text.count:,} of {by_text.rows:,} texts repeat an earlier row's"
-        if platform.form.score_kind and by_text.distinct < MIN_GROUPS:  # the texts may be stand-ins
-            return _ungrouped(platform, "text_hash", of_texts, "Too few are distinct to group by.")
-        return _grouped_by(platform, "text_hash", of_texts, n_classes, memory)
+        return _grouped_by(platform, "likely_group", column_evidence, n_classes, memory)
+    by_text = _repeats(platform, "text_hash")
+    if by_text.are_at_least(*_MIN_TEXT_REPEATS):
+        text_evidence = f"{by_text.count:,} of {by_text.rows:,} texts repeat an earlier row's"
+        if platform.form.score_kind and by_text.distinct < MIN_GROUPS:  # the texts may be dummies
+            return _ungrouped(
+                platform, "text_hash", text_evidence, "Too few are distinct to group by."
+            )
+        return _grouped_by(platform, "text_hash", text_evidence, n_classes, memory)
     if column_repeats:
-        message = f"{of_column}: too few to group by, so the rows were taken as independent."
-        return platform.noting([Notice(kind=_KIND["likely_group"], message=message)])
+        message = f"{column_evidence}: too few to group by, so the rows were taken as independent."
+        return platform.noting([Notice(kind=_NOTICE_KINDS["likely_group"], message=message)])
     return platform
 
 
 def _grouped_by(
     platform: PlatformRows, column: str, evidence: str, n_classes: int, memory: float
 ) -> PlatformRows:
+    """Return the platform with groups from `column`, or with a doubt if it is too large for that."""
     grouped = replace(platform, has_default_groups=True)
     if too_large(grouped, n_classes, memory):
         return _ungrouped(
@@ -79,12 +76,15 @@ def _grouped_by(
         "columns.group=false turns it off."
     )
     shards = [_with_groups(shard, column) for shard in platform.shards]
-    return replace(grouped, shards=shards).noting([Notice(kind=_KIND[column], message=message)])
+    return replace(grouped, shards=shards).noting(
+        [Notice(kind=_NOTICE_KINDS[column], message=message)]
+    )
 
 
 def _ungrouped(platform: PlatformRows, column: str, evidence: str, why: str) -> PlatformRows:
+    """Return the platform with a doubt that blocks its pass, as its repeats cannot be grouped."""
     doubt = NoPass(
-        kind=_KIND[column],
+        kind=_NOTICE_KINDS[column],
         message=f"{evidence}. {why}",
         cause="its rows do not look independent",
         fix="Keep one row of each group, or set columns.group=false if they are independent.",
@@ -92,44 +92,34 @@ def _ungrouped(platform: PlatformRows, column: str, evidence: str, why: str) -> 
     return platform.noting([doubt])
 
 
-@dataclass(frozen=True)
-class _Repeats:
-    """How many evaluated rows have a value in some column, and how many values they have."""
-
-    rows: int
-    distinct: int
-
-    @classmethod
-    def in_column(cls, platform: PlatformRows, column: str) -> "_Repeats":
-        found = [np.empty(0, np.uint64)]
-        is_there = platform.form.has_texts if column == "text_hash" else platform.form.likely_group
-        for shard in (shard for shard in platform.shards if is_there and shard.evaluated):
-            table = shard.read(["label", column])
-            hashes = _hashes(table, column)[table["label"].to_numpy() >= 0]
-            found.append(hashes[~np.isin(hashes, _NO_VALUE)])
-        values = np.concatenate(found)
-        return cls(len(values), pc.count_distinct(pa.array(values)).as_py())
-
-    @property
-    def count(self) -> int:
-        return self.rows - self.distinct
-
-    def are_at_least(self, least_count: int, least_share: float) -> bool:
-        return self.count >= max(least_count, least_share * self.rows)
+def _repeats(platform: PlatformRows, column: str) -> Repeats:
+    """Count the repeats in a column, `text_hash` or `likely_group`, among the evaluated rows."""
+    has_column = platform.form.has_texts if column == "text_hash" else platform.form.likely_group
+    if not has_column:
+        return Repeats(0, 0)
+    tables = (shard.read(["label", column]) for shard in platform.shards if shard.evaluated)
+    hashes = [_hashes(table, column)[table["label"].to_numpy() >= 0] for table in tables]
+    return Repeats.among(np.concatenate(hashes))
 
 
 def _hashes(table: pa.Table, column: str) -> np.ndarray:
+    """Return a hash of each cell in the column, as an array that may be modified."""
     if column not in table.column_names:  # some of a folder's files may lack it
         return np.full(len(table), cells.EMPTY_TEXT)
-    given = table[column].combine_chunks()
-    return given.to_numpy().copy() if column == "text_hash" else design_columns.group_hashes(given)
+    values = table[column].combine_chunks()
+    return (
+        values.to_numpy().copy() if column == "text_hash" else design_columns.group_hashes(values)
+    )
 
 
 def _with_groups(shard: Shard, column: str) -> Shard:
-    """Stage the shard again, with groups from that column. An empty cell is a group of its own."""
+    """Stage the shard again, with groups from `column`.
+
+    An empty cell or a placeholder is a group of its own, as together they could outweigh the rest.
+    """
     table = shard.read(None)
     groups = _hashes(table, column)
-    alone = np.flatnonzero(np.isin(groups, _NO_VALUE))
+    alone = np.flatnonzero(np.isin(groups, PLACEHOLDER_HASHES))
     ids = table["id"].take(alone).combine_chunks()
-    groups[alone] = cells.text_hashes(ids, ids)  # as a pair, which no group's name can equal
+    groups[alone] = cells.text_hashes(ids, ids)  # hashed as a pair, so no group's name can match
     return shard.rewritten(table.append_column("group", [groups]))
