@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.validate.own_predictions import OwnPredictions
-from cpfe_ray.errors import JobError
 from cpfe_ray.model.protocol import Deciding, Model, Text
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.scored_rows import ScoredRows
@@ -32,13 +32,10 @@ def checked_decisions(
         return
     size = min(max(_TOTAL_TEXTS // len(platforms), _MIN_TEXTS), _MAX_TEXTS)
     chosen = [each for each in platforms if each.rule.threshold is None]
-    tasks = [executor.submit(_sample, each, outputs, size) for each in chosen]
+    step = partial(_sample, outputs=outputs, size=size)
+    samples = executor.gather(step, chosen, "sampling texts for the model's predict")
     class_of = {output: index for index, output in enumerate(outputs.output_of_class)}
-    for platform, task in zip(chosen, tasks, strict=True):
-        try:
-            texts, audited = executor.result(task)
-        except Crash as crash:
-            raise JobError(f"sampling texts for the model's predict broke: {crash}.") from None
+    for platform, (texts, audited) in zip(chosen, samples, strict=True):
         predicted = np.array([class_of.get(output, -1) for output in model.decisions(texts)])
         comparison = OwnPredictions.of(predicted, audited)
         source = "On a sample, the model's own predict"

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.validate import cells, design_columns
-from cpfe_ray.errors import JobError, quoted
+from cpfe_ray.errors import quoted
 from cpfe_ray.notice import NoPass, Notice
 from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, Repeats
 from cpfe_ray.stats.summary import MIN_GROUPS
@@ -25,17 +26,15 @@ def group(
     platforms: Sequence[PlatformRows], n_classes: int, executor: Executor
 ) -> list[PlatformRows]:
     """Return the platforms with default groups added wherever many rows repeat."""
-    memory = executor.largest_memory()
-    tasks = {
-        each.name: executor.submit(_grouped, each, n_classes, memory)
+    chosen = [
+        each
         for each in platforms
         if each.source.options.columns.group is not False and "group" not in each.design
         if each.tally.rows and (each.form.likely_group or each.form.has_texts)
-    }
-    try:
-        return [executor.result(tasks[p.name]) if p.name in tasks else p for p in platforms]
-    except Crash as crash:
-        raise JobError(f"the search for groups broke: {crash}.") from None
+    ]
+    step = partial(_grouped, n_classes=n_classes, memory=executor.largest_memory())
+    grouped = {each.name: each for each in executor.gather(step, chosen, "the search for groups")}
+    return [grouped.get(each.name, each) for each in platforms]
 
 
 def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformRows:

@@ -1,10 +1,11 @@
-"""Puts a filled-in file's labels on the staged platforms, and refuses those that can take none."""
+"""Puts the labels of a filled-in labels file on the staged platforms."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.platforms import Entry, PlatformRows
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.labelling.joining import joined
 from cpfe_ray.labelling.sheet import Sheet
@@ -17,25 +18,44 @@ def join(
     classes: Sequence[str],
     executor: Executor,
 ) -> list[PlatformRows | Failure]:
-    """A fault in the file stops the run, as the next round's file would lose those labels."""
-    entries, tasks = sheet.by_platform([each.name for each in results]), {}
-    executor.start()
+    """Return the results, with the labels file's labels on each platform that it has any for.
+
+    A fault in the file stops the whole run, as the next round's file would lose those labels.
+    """
+    entries = sheet.by_platform([each.name for each in results])
+    chosen = {}
     for index, each in enumerate(results):
-        own = entries.get(each.name, [])
-        if isinstance(each, PlatformRows) and any(entry.label for entry in own):
+        own_entries = entries.get(each.name, [])
+        if isinstance(each, PlatformRows) and any(entry.label for entry in own_entries):
             _check_drawable(each, "labels")
-            tasks[index] = executor.submit(joined, each, own, sheet.place, classes)
-    done = {index: executor.result(task) for index, task in tasks.items()}
-    if failures := [str(each) for each in done.values() if isinstance(each, Failure)]:
+            chosen[index] = each, own_entries
+    step = partial(_join_one, sheet.place, classes)
+    outcomes = list(executor.gather(step, list(chosen.values()), "joining the labels"))
+    if failures := [str(each) for each in outcomes if isinstance(each, Failure)]:
         raise InputError(*failures)
-    return [done.get(index, each) for index, each in enumerate(results)]
+    labelled = dict(zip(chosen, outcomes, strict=True))
+    return [labelled.get(index, each) for index, each in enumerate(results)]
+
+
+def _join_one(
+    file: str, classes: Sequence[str], item: tuple[PlatformRows, list[Entry]]
+) -> PlatformRows | Failure:
+    platform, entries = item
+    return joined(platform, entries, file, classes)
 
 
 def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[Notice]:
-    found = sheet.by_platform(names) if sheet else {}
-    if sheet is None or not (others := listed(quoted(name) for name in found if name not in names)):
+    """Return a warning if the labels file has platforms that are not among `names`.
+
+    Refuse the file if none of its platforms is among them.
+    """
+    if sheet is None:
         return []
-    if not found.keys() & set(names):
+    in_file = sheet.by_platform(names)
+    others = listed(quoted(name) for name in in_file if name not in names)
+    if not others:
+        return []
+    if in_file.keys().isdisjoint(names):
         raise InputError(
             f"labels ({sheet.place}) is for {others}, but the platforms are {listed(names)}. Give "
             "them the names that they had when the rows were drawn."
@@ -45,6 +65,7 @@ def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[
 
 
 def check_any_to_draw(platforms: Sequence[PlatformRows]) -> None:
+    """Refuse `to_label` if no platform has rows to draw, or if one's rows cannot be drawn."""
     if not (drawable := [each for each in platforms if each.has_strata]):
         raise InputError(
             "to_label draws rows without a label, and every row has one. Give a platform whose "
@@ -62,6 +83,7 @@ def check_any_to_draw(platforms: Sequence[PlatformRows]) -> None:
 
 
 def _check_drawable(platform: PlatformRows, setting: str) -> None:
+    """Refuse a platform that has its own weights or no stable ids. `setting` is what needs them."""
     columns = platform.source.options.columns
     if columns.weight:
         problem = f"{setting} gives its rows weights of its own. Leave columns.weight out."

@@ -1,16 +1,19 @@
-"""Every file of every source, read in parallel into staged platforms."""
+"""Reads every file, data frame and Dataset in parallel, and stages the rows of each platform."""
 
+import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.discover.sources import File, Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
-from cpfe_ray.data.reading import Parts, Piece, read_piece, rows_read
+from cpfe_ray.data.reading import Parts, Piece, after_rows, read_piece, rows_read
 from cpfe_ray.data.roster import Roster
 from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
@@ -21,7 +24,6 @@ from cpfe_ray.report.console import terminal
 from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.steps.group import group
-from cpfe_ray.steps.held import read_held
 from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
 from cpfe_ray.steps.stratify import unlabelled
 from cpfe_ray.storage.location import Location
@@ -31,18 +33,22 @@ _SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is report
 
 @dataclass(frozen=True)
 class Inputs:
+    """What the read step is to read, and the rules that it reads by."""
+
     listings: list[Listing | Failure]
     reference: str
     rules: Rules
-    skipped: Sequence[str] = ()  # the Datasets, in a dry run
+    skipped: Sequence[str] = ()  # the names of the Ray Datasets that a dry run skips
     labels: Sheet | None = None
-    may_lack_labels: bool = False  # as rows are to be drawn for labelling
-    # Given the names of the platforms that were found, it gives a failure for each that is missing.
+    may_lack_labels: bool = False  # true if rows are to be drawn for labelling
+    # Takes the names of the platforms found, and returns a failure for each that is missing.
     missing: Callable[[Collection[str]], list[Failure]] = lambda _: []
 
 
 @dataclass(frozen=True)
 class Read:
+    """The result of the read step: the platforms, the warnings about the run, and the time taken."""
+
     roster: Roster
     notices: list[Notice]
     timing: Timing
@@ -51,10 +57,11 @@ class Read:
 class _File(NamedTuple):
     source: Source
     file: File
-    folder: Location  # for its shards
+    folder: Location  # where its shards are staged
 
 
 def read(inputs: Inputs, executor: Executor) -> Read:
+    """Read and check all the inputs, and return the platforms that can be audited."""
     results, timing = read_all(inputs, executor)
     notices = unknown_platform_notices(inputs.labels, [each.name for each in results])
     roster = make_roster(inputs, results)
@@ -69,32 +76,32 @@ def read(inputs: Inputs, executor: Executor) -> Read:
 
 
 def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Failure], Timing]:
-    if executor.name == "existing":  # which settles who may read the staged texts
+    """Stage every source's rows, and return each platform or its failure, and the time taken."""
+    if not executor.shares_disk:  # starting a cluster settles who may read the staged texts
         executor.start()
     listings = [each for each in inputs.listings if isinstance(each, Listing)]
     found = [(each.source, file) for each in listings for file in each.files]
     files = [_File(*file, executor.staging / str(index)) for index, file in enumerate(found)]
     results: list[PlatformRows | Failure] = []
-    here, there = _by_reader(files, executor)
+    for_driver, for_workers = _assign_readers(files, executor)
     if any(each.source.dataset for each in listings):
         executor.start()
     with Progress("Ingest", "rows") as progress:
-        progress.start(
-            len(files) + sum(isinstance(each.source.origin, TableObject) for each in listings),
-            "tables",
-        )
-        parts = _read_files(here, there, inputs.rules, executor, progress)
+        n_objects = sum(isinstance(each.source.origin, TableObject) for each in listings)
+        progress.start(len(files) + n_objects, "tables")
+        parts = _read_files(for_driver, for_workers, inputs.rules, executor, progress)
         in_order = (parts[file.folder] for file in files)
         for index, listing in enumerate(inputs.listings):
             if isinstance(listing, Failure):
                 results.append(listing)
                 continue
-            own = [next(in_order) for _ in listing.files]
+            pieces = [next(in_order) for _ in listing.files]
             if isinstance(listing.source.origin, TableObject):
-                folder = executor.staging / f"held-{index}"
-                own = read_held(listing.source, inputs.rules, folder, executor, progress) + own
-            results += platforms_of(listing, own, inputs.rules)
-    results = [(isinstance(r, PlatformRows) and r.refusal(r.notices)) or r for r in results]
+                folder = executor.staging / f"object-{index}"
+                blocks = _read_object(listing.source, inputs.rules, folder, executor, progress)
+                pieces = blocks + pieces
+            results += platforms_of(listing, pieces, inputs.rules)
+    results = _replace_failed(results, lambda platform: platform.refusal(platform.notices))
     results = _with_distinct_ids(results, executor)
     if inputs.labels:
         results = join(results, inputs.labels, inputs.rules.classes, executor)
@@ -102,8 +109,9 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
 
 
 def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
+    """Separate usable platforms from failures, and refuse settings that no platform can meet."""
     if not inputs.may_lack_labels:
-        results = [(isinstance(r, PlatformRows) and unlabelled(r)) or r for r in results]
+        results = _replace_failed(results, unlabelled)
     missing = inputs.missing({each.name for each in results})
     roster = Roster.of([*results, *missing], inputs.reference)
     if inputs.may_lack_labels:
@@ -118,36 +126,43 @@ def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Ro
     return roster
 
 
-def _by_reader(files: list[_File], executor: Executor) -> tuple[list[_File], list[_File]]:
-    """Those for the driver, and those for workers, which are started if they will be needed."""
+def _assign_readers(files: list[_File], executor: Executor) -> tuple[list[_File], list[_File]]:
+    """Split the files between the driver and the workers, and start the workers if need be."""
     is_small = sum(f.file.size for f in files if f.file.location.is_local) <= _SMALL_INPUT_BYTES
-    here: list[_File] = []
-    there: list[_File] = []
+    for_driver: list[_File] = []
+    for_workers: list[_File] = []
     for each in sorted(files, key=lambda each: -each.file.size):
         # Another machine's worker cannot see the driver's disk.
-        by_driver = each.file.location.is_local and (is_small or executor.name == "existing")
-        (here if by_driver else there).append(each)
-    if there or not is_small:
+        by_driver = each.file.location.is_local and (is_small or not executor.shares_disk)
+        (for_driver if by_driver else for_workers).append(each)
+    if for_workers or not is_small:
         executor.start()
-    return here, there
+    return for_driver, for_workers
 
 
 def _read_files(
-    here: list[_File], there: list[_File], rules: Rules, executor: Executor, progress: Progress
+    for_driver: list[_File],
+    for_workers: list[_File],
+    rules: Rules,
+    executor: Executor,
+    progress: Progress,
 ) -> dict[Location, Parts]:
+    """Read and stage all the files, and return each one's parts by its staging folder."""
     step, parts = partial(_read_file, rules), {}
 
-    def note(file: _File, result: Parts, node: str | None = None) -> None:
+    def collect(file: _File, result: Parts, node: str | None = None) -> None:
         parts[file.folder] = result
         progress.advance(rows_read(result), node, steps=1)
 
-    for file in here:
-        note(file, step(file))
+    for file in for_driver:
+        collect(file, step(file))
+    if not for_workers:
+        return parts
     try:
-        for done in executor.map(step, there) if there else ():
-            note(there[done.item], done.result, done.node)
+        for done in executor.map(step, for_workers):
+            collect(for_workers[done.item], done.result, done.node)
     except Crash as crash:
-        unread = next(each.file for each in there if each.folder not in parts)
+        unread = next(each.file for each in for_workers if each.folder not in parts)
         raise JobError(f"reading broke, at or near {unread.location}: {crash}.") from None
     return parts
 
@@ -158,14 +173,49 @@ def _read_file(rules: Rules, each: _File) -> Parts:
     )
 
 
+def _read_object(
+    source: Source, rules: Rules, folder: Location, executor: Executor, progress: Progress
+) -> list[Parts]:
+    """Read a data frame on the driver, or a Dataset's blocks on the workers."""
+    table = source.origin
+    assert isinstance(table, TableObject)
+    if not table.is_dataset:
+        parts = read_piece(source, Piece.in_memory(table, table.rows), rules, folder)
+        progress.advance(rows_read(parts), steps=1)
+        return [parts]
+    blocks, earlier_rows, has_ids = [], 0, bool(source.options.columns.id)
+    try:
+        for done in executor.map_blocks(partial(_read_block, source, rules, folder), table):
+            rows, parts = done.result
+            blocks.append(after_rows(parts, earlier_rows, has_ids))
+            earlier_rows += rows
+            progress.advance(rows, done.node, steps=0)
+    except InputError as error:
+        return [Failure.of(source.name, table, error)]
+    progress.advance(0, steps=1)
+    return blocks
+
+
+def _read_block(
+    source: Source, rules: Rules, folder: Location, block: pa.Table
+) -> tuple[int, Parts]:
+    """Stage one block of a Dataset, and return its number of rows and its parts."""
+    piece = Piece.in_memory(source.origin, block)
+    return len(block), read_piece(source, piece, rules, folder / secrets.token_hex(8))
+
+
 def _with_distinct_ids(
     results: list[PlatformRows | Failure], executor: Executor
 ) -> list[PlatformRows | Failure]:
-    """Default ids are distinct by their making."""
-    searches = {}
-    for index, result in enumerate(results):
-        if isinstance(result, PlatformRows) and result.has_ids:
-            executor.start()
-            searches[index] = executor.submit(repeated_id, result)
-    repeats = {index: executor.result(task) for index, task in searches.items()}
-    return [repeats.get(index) or result for index, result in enumerate(results)]
+    """Return the results, with a failure in place of each platform whose id column has a repeat."""
+    with_ids = {i: r for i, r in enumerate(results) if isinstance(r, PlatformRows) and r.has_ids}
+    searches = executor.gather(repeated_id, list(with_ids.values()), "the search for repeated ids")
+    failures = dict(zip(with_ids, searches, strict=True))
+    return [failures.get(index) or result for index, result in enumerate(results)]
+
+
+def _replace_failed(
+    results: Sequence[PlatformRows | Failure], check: Callable[[PlatformRows], Failure | None]
+) -> list[PlatformRows | Failure]:
+    """Return the results, with each platform replaced by its failure if `check` finds one."""
+    return [each if isinstance(each, Failure) else check(each) or each for each in results]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 from cpfe_ray.cluster.executor import Crash, Done, Executor
 from cpfe_ray.data.failure import Failure
@@ -110,11 +112,8 @@ def _fill_cache(
 
 def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> list[Work]:
     """Have workers check the cache, and return the work that all the platforms still need."""
-    tasks = [executor.submit(missing_work, platform, outputs) for platform in platforms]
-    try:
-        return [work for task in tasks for work in executor.result(task)]
-    except Crash as crash:
-        raise JobError(f"the cache cannot be read: {crash}.") from None
+    step = partial(missing_work, outputs=outputs)
+    return list(chain.from_iterable(executor.gather(step, platforms, "reading the cache")))
 
 
 def _schedule(missing: Sequence[Work]) -> list[Work]:
