@@ -82,9 +82,8 @@ def joined(
     notices += _changed_size_notices(sum(sizes.values()), tally.staged)
     # The file gives the weights, so a column of them is no longer in doubt.
     remaining = [notice for notice in platform.notices if notice.kind != "unnamed_weights"]
-    return replace(platform, shards=shards, tally=tally, notices=remaining, drawn=drawn).noting(
-        notices
-    )
+    labelled = replace(platform, shards=shards, tally=tally, notices=remaining, drawn=drawn)
+    return labelled.noting(notices)
 
 
 def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
@@ -130,9 +129,8 @@ def _matched(
         table = shard.read(["id", *platform.form.texts])
         normalised = sheet.normalised_ids(table["id"])
         positions = np.flatnonzero(pc.is_in(normalised, wanted))
-        for position, cells in zip(
-            positions.tolist(), table.take(positions).to_pylist(), strict=True
-        ):
+        matches = table.take(positions).to_pylist()
+        for position, cells in zip(positions.tolist(), matches, strict=True):
             row_id, *texts = cells.values()
             row = _Row(index, position, row_id, sheet.shown_text(texts))
             candidates[sheet.normalised_name(row_id)].append(row)
@@ -142,9 +140,8 @@ def _matched(
         if label == UNKNOWN:
             advice = "Correct it, leave it empty, or map or drop it with label_map"
             raise RowError(matcher.refusal([entry.label], advice), entry.row)
-        other = by_row.setdefault(
-            _row_of(entry, candidates[sheet.normalised_name(entry.id)]), entry
-        )
+        row = _row_of(entry, candidates[sheet.normalised_name(entry.id)])
+        other = by_row.setdefault(row, entry)
         if matcher.match(other.label) != label:
             problem = f"it has the id of row {other.row}, and another label. Keep one of them"
             raise RowError(problem, entry.row)
@@ -200,8 +197,8 @@ def _notices(empty: int, unlisted: int) -> Iterator[Notice]:
 def _changed_size_notices(when_drawn: int, now: int) -> Iterator[Notice]:
     """Yield a notice if the platform's number of rows has changed since the rows were drawn."""
     message = (
-        f"It has {now:,} rows, but the labels file's strata add up to {when_drawn:,}. So the figures are "
-        "for the rows as they were drawn, and use no unlabelled row."
+        f"It has {now:,} rows, but the labels file's strata add up to {when_drawn:,}. So the "
+        "figures are for the rows as they were drawn, and use no unlabelled row."
     )
     if abs(now - when_drawn) > _TOLERATED_CHANGE * when_drawn:
         yield NoPass(

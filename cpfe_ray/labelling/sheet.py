@@ -23,7 +23,7 @@ from cpfe_ray.storage.location import Location
 COLUMNS = ("platform", "id", "text", "label", "stratum", "stratum_rows", "round")
 _OPTIONAL = ("text", "round")
 _MAX_CELL_CHARACTERS = 16_000  # a spreadsheet's cell holds 32,767, and an emoji counts twice
-# What a spreadsheet would take for a date or round as a number. Lost leading zeros do no harm.
+# What a spreadsheet would take for a date or round as a number. Lost zeros are handled on reading.
 _ALTERED_BY_SPREADSHEETS = re.compile(r"(?!'|\d{1,11}$)[\W_]*\d[\d\W_]*(e[+-]?\d+)?", re.IGNORECASE)
 _READ_ADVICE = re.compile(r"(, or set|\. Set) read\..*")  # those settings are for the platforms
 
@@ -66,14 +66,14 @@ class Sheet:
 
 
 def cells_of(entry: Entry) -> dict[str, object]:
-    """Return an entry's cells by column, with an apostrophe before any that a spreadsheet alters."""
+    """Return an entry's cells by column. Those that a spreadsheet would alter get an apostrophe."""
     names = {key: visible(getattr(entry, key), True) for key in ("platform", "label", "stratum")}
-    return {
-        name: f"'{cell}"
-        if isinstance(cell, str) and _ALTERED_BY_SPREADSHEETS.fullmatch(cell)
-        else cell
-        for name, cell in (dict(zip(COLUMNS, entry, strict=False)) | names).items()
-    }
+    row: dict[str, object] = dict(zip(COLUMNS, entry, strict=False))
+    row.update(names)
+    for name, cell in row.items():
+        if isinstance(cell, str) and _ALTERED_BY_SPREADSHEETS.fullmatch(cell):
+            row[name] = f"'{cell}"
+    return row
 
 
 def normalised_name(name: str) -> str:

@@ -136,10 +136,8 @@ class Predictor(Model):
                 scores = scores[:, :, 1].T
             description = f"scores of shape {scores.shape}"
         except (TypeError, ValueError):
-            scores, description = (
-                np.empty(0),
-                f"a {type(returned).__name__} that is no table of numbers",
-            )
+            scores = np.empty(0)
+            description = f"a {type(returned).__name__} that is no table of numbers"
         if scores.shape != (rows, len(self._outputs)):
             raise self._row_error(
                 f"gave {description} for the {counted(rows, 'text')} from this row on. Return a "

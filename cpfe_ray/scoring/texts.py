@@ -45,6 +45,7 @@ class Repeats:
         return self.rows - self.distinct
 
     def are_at_least(self, min_count: int, min_share: float) -> bool:
+        """Return whether the repeats reach both this count and this share of the rows."""
         return self.count >= max(min_count, min_share * self.rows)
 
 

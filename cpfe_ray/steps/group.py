@@ -64,7 +64,7 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
 def _grouped_by(
     platform: PlatformRows, column: str, evidence: str, n_classes: int, memory: float
 ) -> PlatformRows:
-    """Return the platform with groups from `column`, or with a doubt if it is too large for that."""
+    """Return the platform grouped by `column`, or with a doubt if it is too large for that."""
     grouped = replace(platform, has_default_groups=True)
     if too_large(grouped, n_classes, memory):
         return _ungrouped(
@@ -75,9 +75,8 @@ def _grouped_by(
         "columns.group=false turns it off."
     )
     shards = [_with_groups(shard, column) for shard in platform.shards]
-    return replace(grouped, shards=shards).noting(
-        [Notice(kind=_NOTICE_KINDS[column], message=message)]
-    )
+    notice = Notice(kind=_NOTICE_KINDS[column], message=message)
+    return replace(grouped, shards=shards).noting([notice])
 
 
 def _ungrouped(platform: PlatformRows, column: str, evidence: str, why: str) -> PlatformRows:
@@ -106,9 +105,9 @@ def _hashes(table: pa.Table, column: str) -> np.ndarray:
     if column not in table.column_names:  # some of a folder's files may lack it
         return np.full(len(table), cells.EMPTY_TEXT)
     values = table[column].combine_chunks()
-    return (
-        values.to_numpy().copy() if column == "text_hash" else design_columns.group_hashes(values)
-    )
+    if column == "text_hash":
+        return values.to_numpy().copy()
+    return design_columns.group_hashes(values)
 
 
 def _with_groups(shard: Shard, column: str) -> Shard:

@@ -19,13 +19,13 @@ from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
 from cpfe_ray.errors import InputError, JobError, quoted
 from cpfe_ray.labelling.sheet import Sheet
+from cpfe_ray.labelling.strata import no_labels_failure
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.steps.group import group
 from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
-from cpfe_ray.steps.stratify import unlabelled
 from cpfe_ray.storage.location import Location
 
 _SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is reported at once
@@ -47,7 +47,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Read:
-    """The result of the read step: the platforms, the warnings about the run, and the time taken."""
+    """The result of the read step: the platforms, the run's warnings, and the time taken."""
 
     roster: Roster
     notices: list[Notice]
@@ -111,7 +111,7 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
 def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
     """Separate usable platforms from failures, and refuse settings that no platform can meet."""
     if not inputs.may_lack_labels:
-        results = _replace_failed(results, unlabelled)
+        results = _replace_failed(results, no_labels_failure)
     missing = inputs.missing({each.name for each in results})
     roster = Roster.of([*results, *missing], inputs.reference)
     if inputs.may_lack_labels:

@@ -49,6 +49,7 @@ class ModelCard:
 
     @property
     def revision(self) -> str:
+        """Return a string that identifies the files of the base model and of any adapter."""
         return " on ".join(each.revision for each in self.checkpoints)
 
     @property
@@ -112,6 +113,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
     if max_length and usable and max_length > usable:
         raise InputError(f"it reads at most {usable:,} tokens. Lower inference.max_length.")
     is_multi_label = config.problem_type == "multi_label_classification" and config.num_labels > 1
+    has_own_config = config_owner == requested
     return ModelCard(
         name=name,
         base=base,
@@ -122,9 +124,8 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
             f"LABEL_{index}" if naming_fault else str(config.id2label[index])
             for index in range(config.num_labels)
         ],
-        is_multi_label=is_multi_label if is_multi_label or config_owner == requested else None,
-        has_undescribed_head=config_owner != requested
-        and config.num_labels not in (1, base_outputs),
+        is_multi_label=is_multi_label if is_multi_label or has_own_config else None,
+        has_undescribed_head=not has_own_config and config.num_labels not in (1, base_outputs),
         naming_fault=naming_fault,
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),

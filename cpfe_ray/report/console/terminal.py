@@ -89,6 +89,7 @@ def show_warning(message: str, stderr: bool = True) -> None:
 
 
 def show_executor(name: str) -> None:
+    """Print where the job runs: in this process, on its own Ray, or on a cluster."""
     say(f"Running {PLACES[name]}.")
 
 

@@ -1,1 +1,1 @@
-"""The index of an output's runs, and the changes over time that it calls out."""
+"""The index of an output's runs, which shows how their results changed over time."""

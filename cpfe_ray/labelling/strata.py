@@ -1,0 +1,111 @@
+"""Counts a platform's strata, and checks that its labels cover them.
+
+A stratum is the rows that the model predicts as one class. Rows to label are drawn from each.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.validate.design_columns import unseen_classes
+from cpfe_ray.data.validate.labels import spelling
+from cpfe_ray.errors import listed
+from cpfe_ray.notice import DoubtfulInput, Notice
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.scored_rows import ScoredRows
+from cpfe_ray.stats.agreement import are_unrelated
+from cpfe_ray.stats.predictions import EMPTY
+
+# The share of predictions that the same model may change from one device to another.
+_TOLERATED_MOVES = 0.005
+_HOW_TO_LABEL = "to_label=N picks rows to label, and labels=FILE reads them back"
+
+
+class Strata(NamedTuple):
+    """A platform's rows and labels, counted by predicted class."""
+
+    platform: PlatformRows
+    rows: ScoredRows
+    sizes: np.ndarray  # the rows in each stratum
+    labelled: np.ndarray  # the labelled rows in each stratum
+    moved: int  # the labels file's rows that are now predicted as another class than their stratum
+    are_unrelated: bool  # the file's strata agree with the predictions no better than chance
+
+    @property
+    def moved_message(self) -> str | None:
+        """Say how many labelled rows have left their stratum, or return None if hardly any have."""
+        if self.moved <= _TOLERATED_MOVES * self.labelled.sum():
+            return None
+        return (
+            f"{self.moved:,} of its {self.labelled.sum():,} labelled rows are now predicted as "
+            "another class than their stratum"
+        )
+
+
+def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Sequence[str]) -> Strata:
+    """Read a platform's predictions, and count its rows and its labels in each predicted class."""
+    rows, drawn, n_classes = ScoredRows.of(platform, outputs), platform.drawn, len(classes)
+    index_of = {spelling(name): index for index, name in enumerate(classes)}
+    sizes, labelled = np.zeros(n_classes, int), np.zeros(n_classes, int)
+    when_drawn: list[int] = []
+    now: list[int] = []
+    for table, part in rows.every(["id"] if drawn else []):
+        has_label = part.labels != EMPTY
+        predicted = part.predicted[has_label]
+        sizes += np.bincount(part.predicted, minlength=n_classes)
+        labelled += np.bincount(predicted, minlength=n_classes)
+        if drawn:
+            entries = (drawn.labels[each] for each in table["id"].filter(has_label).to_pylist())
+            when_drawn += (index_of.get(spelling(entry.stratum), n_classes) for entry in entries)
+            now += predicted.tolist()
+    moved = sum(a != b for a, b in zip(when_drawn, now, strict=True))
+    unrelated = are_unrelated(np.array(when_drawn), np.array(now))
+    return Strata(platform, rows, sizes, labelled, moved, unrelated)
+
+
+def no_labels_failure(platform: PlatformRows) -> Failure | None:
+    """Return the platform's failure if none of its rows has a label, or else None."""
+    if platform.tally.rows:
+        return None
+    return platform.failure(
+        f"none of its {platform.tally.staged:,} rows has a label to evaluate, and confidence is no "
+        f"estimate of accuracy. {_HOW_TO_LABEL}; if it has labels, set columns.label."
+    )
+
+
+def moved_rows_notices(strata: Strata) -> Iterator[Notice]:
+    """Yield a notice if the labels may be on the wrong rows, and no texts could confirm the ids."""
+    drawn, moved = strata.platform.drawn, strata.moved_message
+    if not moved or not drawn or drawn.has_texts:
+        return
+    if strata.are_unrelated:
+        yield DoubtfulInput(
+            kind="moved_rows",
+            message=f"{moved}, so it seems that the labels are on the wrong rows, as when a "
+            "file or one column was sorted.",
+            fix="Give the rows in the order, or with the ids, that they had when they were drawn.",
+        )
+    else:
+        message = f"{moved}. That is as it should be only if this is another model."
+        yield Notice(kind="moved_rows", message=message)
+
+
+def missing_labels(strata: Strata, classes: Sequence[str]) -> Failure | None:
+    """Return the platform's failure if it, or one of its strata, has no labels; or else None."""
+    if failure := no_labels_failure(strata.platform):
+        return failure
+    drawn = strata.platform.drawn
+    if drawn and drawn.unfilled:
+        return strata.platform.failure(
+            f"the labels file has no label in stratum {listed(drawn.unfilled, 6)}, so nothing is "
+            "known of those rows. Fill some of them in."
+        )
+    unseen = list(compress(classes, (strata.sizes > 0) & (strata.labelled == 0)))
+    # The weights of an up-to-date labels file cover every row, whatever the model predicts.
+    if not unseen or (drawn and drawn.is_current):
+        return None
+    return strata.platform.failure(f"{unseen_classes(unseen)}: {_HOW_TO_LABEL}.")
