@@ -1,4 +1,4 @@
-"""What a worker does with one platform's texts: compare them with the reference's."""
+"""Summarises one platform's texts: repeats, truncation, overlap with the reference, and tokens."""
 
 from dataclasses import dataclass
 
@@ -9,20 +9,58 @@ import pyarrow.compute as pc
 from cpfe_ray.config import Attribution
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.validate.cells import EMPTY_TEXT
+from cpfe_ray.data.validate import cells
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
 from cpfe_ray.storage.parquet import read_parquet
 
+# What exports put in place of a missing author or text. These never count as repeats.
+_PLACEHOLDERS = ("", "deleted", "removed", "redacted", "anonymous", "unknown", "null", "n/a", "-")
+PLACEHOLDER_HASHES = cells.text_hashes(
+    pa.array(
+        form.format(case(word))
+        for word in _PLACEHOLDERS
+        for case in (str.lower, str.upper, str.title)
+        for form in ("{}", "[{}]", "<{}>")
+    )
+)
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How many rows have a value in some column, and how many distinct values they have."""
+
+    rows: int
+    distinct: int
+
+    @classmethod
+    def among(cls, hashes: np.ndarray) -> "Repeats":
+        """Count these hashes of a column's cells, leaving out empty cells and placeholders."""
+        values = np.sort(hashes[~np.isin(hashes, PLACEHOLDER_HASHES)])
+        return cls(len(values), len(values) - int((values[1:] == values[:-1]).sum()))
+
+    @property
+    def count(self) -> int:
+        """Return how many rows repeat an earlier row's value."""
+        return self.rows - self.distinct
+
+    def are_at_least(self, min_count: int, min_share: float) -> bool:
+        """Return whether the repeats reach both this count and this share of the rows."""
+        return self.count >= max(min_count, min_share * self.rows)
+
 
 @dataclass(frozen=True)
 class Texts:
+    """The hashes of a platform's evaluated texts, and each class's token saliency, if any."""
+
     hashes: np.ndarray
     by_class: list[TokenSample] | None
 
 
 @dataclass(frozen=True)
 class TextSummary:
+    """What a report says about a platform's texts. A field is None where it does not apply."""
+
     truncated: int | None = None
     shared_with_reference: int | None = None
     tokens: list[ClassTokens] | None = None
@@ -30,6 +68,7 @@ class TextSummary:
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
+    """Read a platform's text hashes from its shards, and its saliency from the cache."""
     hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
     if outputs is None or not outputs.saliency_texts:
         return Texts(hashes, None)
@@ -55,27 +94,34 @@ def summarise_texts(
     options: Attribution,
     seed: int,
 ) -> TextSummary:
+    """Summarise a platform's texts, and compare them with the reference's if those are passed."""
     texts = gather_texts(platform, outputs, options)
     tokens = truncated = None
     if texts.by_class:
-        theirs = reference.by_class if reference else None
+        reference_samples = reference.by_class if reference else None
         tokens = [
-            describe(sample, theirs[index] if theirs else None, options, [seed, index])
+            describe(
+                sample,
+                reference_samples[index] if reference_samples else None,
+                options,
+                [seed, index],
+            )
             for index, sample in enumerate(texts.by_class)
         ]
     if outputs:
         truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
     shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
-    written = np.sort(texts.hashes[texts.hashes != EMPTY_TEXT])
-    return TextSummary(truncated, shared, tokens, int((written[1:] == written[:-1]).sum()))
+    return TextSummary(truncated, shared, tokens, Repeats.among(texts.hashes).count)
 
 
 def _hashes(shard: Shard) -> np.ndarray:
+    """Return the hashes of a shard's evaluated texts."""
     hashes, labels = (each.to_numpy() for each in shard.read(["text_hash", "label"]).columns)
     return hashes[labels >= 0]
 
 
 def _truncated(shard: Shard, outputs: Outputs) -> int:
+    """Count a shard's evaluated texts that were too long for the model."""
     flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
     if shard.evaluated < shard.rows:
         flags = flags[shard.read(["label"])[0].to_numpy() >= 0]
