@@ -17,6 +17,7 @@ from benchmarks.simulated import Population, taken, trials
 from cpfe_ray import CPFEProtocol
 from cpfe_ray.report.history import changes, index
 from cpfe_ray.result import manifest
+from cpfe_ray.result.history import history_in
 from cpfe_ray.stats.shifts import shifts
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -62,7 +63,7 @@ def main(folder: Path) -> None:
     seconds, _ = timed(lambda: index.refresh_index(output), 3)
     size = (folder / "index.html").stat().st_size
     print(f"index.html: {size / 1e6:.2f} MB (target 5), written in {seconds:.1f} s")
-    for series in changes.series_of(index.history_in(output).runs):
+    for series in changes.series_of(history_in(output).runs):
         for change in series.changes:
             print(f"{series.platform}, day {change.at}: {change.text}")
     print(f"The truth: {VICTIM} got worse on day {WORSE_FROM}.")

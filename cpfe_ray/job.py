@@ -8,6 +8,7 @@ from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import ExitCode, Lost, listed
+from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result.schema import Document
@@ -19,7 +20,7 @@ from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plan
 from cpfe_ray.steps.read import Read, read
 from cpfe_ray.steps.save_rows import Saved, save_rows
 from cpfe_ray.steps.score import Scored, score
-from cpfe_ray.steps.stratify import stratify, unverified
+from cpfe_ray.steps.stratify import stratify
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.remains import mark_unfinished
@@ -93,7 +94,7 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
         _explain_no_report(rows, scored, unready)
         to_label = draw(strata, {}, plan.drawing, folder, executor)
         return Outcome(None, Saved(), scored.roster.failures, to_label)
-    verified = (each.platform.noting(unverified(each)) for each in strata)
+    verified = (each.platform.noting(moved_rows_notices(each)) for each in strata)
     scored = scored.narrowed(scored.roster.without(unready).updated(verified))
 
     evidence, timing = summarise(scored.roster.platforms, outputs, plan.summarising, executor)

@@ -2,22 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import chain
 
 import numpy as np
-import pyarrow as pa
 
-from cpfe_ray.cluster.executor import Crash, Executor
+from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Settings
-from cpfe_ray.data.platforms import Entry
-from cpfe_ray.data.validate import cells
-from cpfe_ray.data.validate.labels import LabelMatcher
-from cpfe_ray.errors import InputError, JobError, counted, listed
+from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.labelling import allocation, sheet
+from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
 from cpfe_ray.labelling.sheet import Sheet
+from cpfe_ray.labelling.strata import Strata
 from cpfe_ray.report.tables import to_csv
-from cpfe_ray.stats.predictions import EMPTY
-from cpfe_ray.steps.stratify import Strata
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
 from cpfe_ray.verdicts.evidence import Evidence, pairs_of
@@ -45,24 +42,21 @@ def draw(
 
     `evidence` is empty if there is no report yet.
     """
-    for each in (each for each in strata if each.drift):
+    if moved := next((each for each in strata if each.moved_message), None):
         problem = (
-            f"{each.drift}. Draw every round with the model and threshold of the first. To audit "
-            "another model on these labels, leave to_label out."
+            f"{moved.moved_message}. Draw every round with the model and threshold of the first. "
+            "To audit another model on these labels, leave to_label out."
         )
-        raise InputError(str(each.platform.failure(problem)))
+        raise InputError(str(moved.platform.failure(problem)))
     shares = _shares(strata, evidence, how)
     if not shares.any():
         return "Every row has a label, so there is none to draw."
-    step = executor.submit
-    tasks = [
-        step(_drawn, each, share, _next_round(each, evidence), how.classes, how.settings.seed)
+    requests = [
+        DrawRequest(each, share, _next_round(each, evidence))
         for each, share in zip(strata, shares, strict=True)
     ]
-    try:
-        found = [entry for task in tasks for entry in executor.result(task)]
-    except Crash as crash:
-        raise JobError(f"drawing rows to label broke: {crash}.") from None
+    step = partial(draw_rows, classes=how.classes, seed=how.settings.seed)
+    found = list(chain.from_iterable(executor.gather(step, requests, "drawing rows to label")))
     new, old = ([e for e in found if bool(e.label) == is_filled] for is_filled in (False, True))
     if how.earlier:  # a platform that is not in this run keeps its labels
         names = [each.platform.name for each in strata]
@@ -75,13 +69,12 @@ def draw(
     file = to_label_file(run)
     # Excel takes a CSV for UTF-8 only if it starts with this mark.
     file.write("\ufeff".encode() + to_csv([sheet.cells_of(entry) for entry in entries], columns))
+    is_all = ", which is all that are left" if len(new) < how.rows else ""
+    earlier = f", followed in the file by the {len(old):,} labelled so far" if old else ""
+    caution = " The file holds texts: share it with care." if has_texts else ""
     return (
-        f"To label: {counted(len(new), 'row')}"
-        + ", which is all that are left" * (len(new) < how.rows)
-        + f", followed in the file by the {len(old):,} labelled so far" * bool(old)
-        + "."
-        + " The file holds texts: share it with care." * has_texts
-        + f" Fill in its label column ({listed(how.classes)}), then run again with labels={file}"
+        f"To label: {counted(len(new), 'row')}{is_all}{earlier}.{caution} Fill in its label "
+        f"column ({listed(how.classes)}), then run again with labels={file}"
     )
 
 
@@ -108,47 +101,3 @@ def _next_round(strata: Strata, evidence: Mapping[str, Evidence]) -> int:
     """
     drawn = strata.platform.drawn
     return 1 + (drawn.round if drawn else strata.platform.name in evidence)
-
-
-def _drawn(
-    strata: Strata, shares: np.ndarray, next_round: int, classes: Sequence[str], seed: int
-) -> list[Entry]:
-    """Return a platform's next rows to label, and all its labelled ones.
-
-    Each stratum gives its rows in the order of their ids' seeded hashes.
-    """
-    platform, texts = strata.platform, strata.platform.form.texts
-    salt = f"{seed} {platform.name}"
-    waiting: list[pa.Table] = []
-    labelled = []
-    for table, part in strata.rows.every(["id", *texts]):
-        ids = table["id"].combine_chunks()
-        turn = cells.text_hashes(pa.repeat(salt, len(ids)), ids)
-        table = table.append_column("stratum", [part.predicted]).append_column("turn", [turn])
-        labelled.append(table.filter(part.labels != EMPTY))
-        waiting = [_first(pa.concat_tables([*waiting, table.filter(part.labels == EMPTY)]), shares)]
-    matcher = LabelMatcher(classes, platform.source.options.label_map)
-    filled = platform.drawn.labels if platform.drawn else {}
-
-    def entry(row: dict[str, Any]) -> Entry:
-        earlier = filled.get(row["id"])
-        own_round = next_round if row["label"] == EMPTY else 1
-        return Entry(
-            platform.name,
-            row["id"],
-            sheet.shown_text([row[name] for name in texts]),
-            earlier.label if earlier else matcher.word_for(row["label"]),
-            classes[row["stratum"]],
-            int(strata.sizes[row["stratum"]]),
-            earlier.round if earlier else own_round,
-        )
-
-    return [entry(row) for table in (*waiting, *labelled) for row in table.to_pylist()]
-
-
-def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:
-    """Return the rows whose turn comes first in each stratum, as many as `shares` asks of it."""
-    stratum = table["stratum"].to_numpy()
-    order = np.lexsort((table["turn"].to_numpy(), stratum))
-    place = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])
-    return table.take(order[place < shares[stratum[order]]])

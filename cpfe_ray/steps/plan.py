@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from cpfe_ray.baseline.choice import choose_baseline
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
@@ -26,7 +27,6 @@ from cpfe_ray.result.schema import PRECOMPUTED
 from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.model_kinds import model_of
-from cpfe_ray.steps.baseline import choose_baseline
 from cpfe_ray.steps.draw import DrawOptions
 from cpfe_ray.steps.read import Inputs
 from cpfe_ray.steps.save_rows import SaveOptions

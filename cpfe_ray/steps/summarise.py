@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from cpfe_ray.baseline.choice import ChosenBaseline
 from cpfe_ray.baseline.comparison import EarlierPlatform, EarlierRuns
 from cpfe_ray.cluster.executor import Crash, Executor, Task
 from cpfe_ray.cluster.memory import evaluation_memory, replicate_memory
@@ -23,7 +24,6 @@ from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.platform_arrays import load_platform
 from cpfe_ray.scoring.texts import TextSummary, gather_texts, summarise_texts
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
-from cpfe_ray.steps.baseline import ChosenBaseline
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 from cpfe_ray.verdicts.evidence import Evidence, evaluate_platform

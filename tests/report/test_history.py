@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray.report.history.changes import series_of
-from cpfe_ray.report.history.index import history_in
+from cpfe_ray.result.history import history_in
 from cpfe_ray.storage.location import Location
 from tests.support import audit, from_confusion
 

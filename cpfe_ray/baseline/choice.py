@@ -12,7 +12,7 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.notice import refusing
 from cpfe_ray.redaction import redact
-from cpfe_ray.report.history.index import History, history_in
+from cpfe_ray.result.history import History, history_in
 from cpfe_ray.result.manifest import Run
 from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.storage import runs
