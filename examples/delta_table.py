@@ -1,7 +1,7 @@
 """Audit a Delta table through `dataset:`. After `pip install deltalake`:
 
-python examples/delta_table.py                            writes a table of made-up scores
-python -m cpfe_ray.run --config-dir examples suite=delta  audits it; see suite/delta.yaml
+python examples/delta_table.py              writes a table of made-up scores
+cpfe-ray --config-dir examples suite=delta  audits it; see suite/delta.yaml
 """
 
 from pathlib import Path

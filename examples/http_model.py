@@ -32,7 +32,7 @@ class Client:
 
 
 class Service(BaseHTTPRequestHandler):
-    """Stands in for yours. It counts negations, and is busy at every third request."""
+    """A stand-in for your service, which counts negations and is busy at every third request."""
 
     requests = 0
 

@@ -1,0 +1,88 @@
+"""The tutorial's commands run in a shell and print what it quotes, and the docs' links resolve."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+END_OF_STEP = "=== end of step ==="
+
+
+def tutorial_steps():
+    """Return each shell block of the tutorial, with the output that is quoted below it."""
+    steps = []
+    for language, block in CODE_BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
+        if language == "sh":
+            steps.append((block, []))
+        else:
+            steps[-1][1].extend(line for line in block.splitlines() if line)
+    return steps
+
+
+def pattern_for(quoted_lines):
+    """Match these whole lines in this order. An ellipsis stands for any text within a line."""
+    lines = (".*".join(map(re.escape, line.split("…"))) for line in quoted_lines)
+    return re.compile(r"\n(?:.*\n)*?".join(f"^{line}$" for line in lines), re.MULTILINE)
+
+
+def test_the_tutorials_commands_print_what_it_quotes(tmp_path):
+    programs = Path(sys.executable).parent
+    if not (programs / "cpfe-ray").exists():  # a shim, until the package installs the command
+        (tmp_path / "cpfe-ray").write_text('#!/bin/sh\nexec python -m cpfe_ray.run "$@"\n')
+        (tmp_path / "cpfe-ray").chmod(0o755)
+        programs = f"{tmp_path}:{programs}"
+    steps = tutorial_steps()
+    assert len(steps) == 6
+    script = "trap 'echo \"exited with $?\"' ERR\n"
+    script += "".join(f"{commands}echo '{END_OF_STEP}'\n" for commands, _ in steps)
+    shell = subprocess.run(
+        ["bash", "-c", script],
+        cwd=ROOT,
+        env=os.environ | {"HOME": str(tmp_path), "PATH": f"{programs}:{os.environ['PATH']}"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
+    *outputs, _ = shell.stdout.split(END_OF_STEP)
+    for (commands, quoted_lines), output in zip(steps, outputs, strict=True):
+        codes = re.findall(r"^exited with (\d+)$", output, re.MULTILINE)
+        assert codes == re.findall(r"# exits with (\d+)", commands), output
+        assert pattern_for(quoted_lines).search(output), output
+    reports = tmp_path / "cpfe-tutorial/reports"
+    pages = sorted(reports.glob("runs/*/report.html"))
+    assert len(pages) == 5
+    assert re.search("cant login|acct hacked", pages[0].read_text())
+    assert (reports / "index.html").is_file()
+
+
+def prose_of(page):
+    return CODE_BLOCK.sub("", page.read_text())
+
+
+def anchors_of(page):
+    """Return the anchors that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)$", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_relative_links_lead_to_a_file_and_a_heading(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors_of(target), link
+
+
+def test_the_pages_that_messages_name_exist():
+    sources = [*ROOT.glob("cpfe_ray/**/*.py"), *ROOT.glob("conf/**/*.yaml")]
+    named = {name for file in sources for name in re.findall(r"docs/[\w-]+\.md", file.read_text())}
+    assert "docs/inputs.md" in named
+    assert [name for name in named if not (ROOT / name).is_file()] == []
