@@ -58,7 +58,7 @@ def test_the_tutorials_commands_print_what_it_quotes(tmp_path):
     reports = tmp_path / "cpfe-tutorial/reports"
     pages = sorted(reports.glob("runs/*/report.html"))
     assert len(pages) == 5
-    assert re.search("cant login|acct hacked", pages[0].read_text())
+    assert re.search(r"Order \d+: ", pages[0].read_text())  # the errors that examples=5 shows
     assert (reports / "index.html").is_file()
 
 
