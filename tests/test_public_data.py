@@ -2,11 +2,16 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 from tests.support import DISTILBERT, advice_of, axes_of, status_of, stored
-from tests.word_models import Words
+from tests.word_models import Words, log_odds
 
 
 def assert_matches(report, name, expected, tolerance, error_tolerance):
@@ -41,8 +46,14 @@ def test_the_study(cli, public_data, model):
     ]
     assert statuses == ["pass", "fail", "fail"]
     assert report.performance["twitter"]["ece_after_scaling"] < 0.06
-    if model == "bert":
-        assert report.performance["twitter"]["temperature"] == pytest.approx(8.0, rel=0.1)
+    table = pd.read_csv(folder / model / "twitter.csv")
+    logits = table.filter(like="logit_").to_numpy()
+
+    def log_loss(temperature):
+        return -log_softmax(logits / temperature, axis=1)[table.index, table.label].mean()
+
+    best = minimize_scalar(log_loss, bounds=(0.1, 20)).x  # the report fits on half of the rows
+    assert report.performance["twitter"]["temperature"] == pytest.approx(best, rel=0.1)
 
 
 @pytest.mark.parametrize("is_shuffled", [False, True])
@@ -78,7 +89,6 @@ def test_roberta_against_bert(cli, public_data, tmp_path, is_shuffled):
         ("over_one.csv", 2, [(100, 1.0)], ""),
         ("packed.csv.bz2", 3, [(150, 0.9356)], ""),
         ("packed_lines.jsonl.zst", 3, [(150, 0.9356)], ""),
-        ("repeated_rows.csv", 3, None, "240 of 300 texts repeat"),
         ("rejected_answers.jsonl", 2, None, 'The "answer" column'),
         ("judge_logprobs.csv", 2, [(300, 0.9625)], ""),
         ("judge_probs.csv", 2, None, "logprob_<class>"),
@@ -95,10 +105,20 @@ def test_other_tools_exports(cli, public_data, platform, classes, expected, phra
     folder = public_data / "exports"
     files = f"reference={folder}/reference{classes}.csv", f"platform={folder}/{platform}"
     outcome = cli(*files, "n_boot=20")
-    assert phrase in outcome.text
-    if expected:
+    if expected is None:
+        outcome.assert_refused(phrase)
+    else:
+        assert (outcome.code, phrase in outcome.text) == (0, True)
         _, *rows = outcome.report.performance.values()
         assert [(row["n"], round(row["macro_auc"], 4)) for row in rows] == expected
+
+
+def test_an_export_with_repeated_rows_is_grouped_by_its_texts(cli, public_data):
+    folder = public_data / "exports"
+    files = f"reference={folder}/reference3.csv", f"platform={folder}/repeated_rows.csv"
+    outcome = cli(*files, "n_boot=20")
+    assert "240 of 300 texts repeat" in outcome.text
+    assert stored(outcome.report, "repeated_rows")["sampling"]["groups"] == 300 - 240
 
 
 @pytest.mark.parametrize(
@@ -126,6 +146,12 @@ def test_no_platform_of_the_abuse_data_is_in_doubt(cli, public_data):
         "fail",
     ]
     assert stored(outcome.report, "chatbot")["sampling"]["groups"] == 2780
+    metrics = outcome.report.metrics()
+    keys = {"n": "n", "auc": "macro_auc", "recall": "recall/toxic", "precision": "precision/toxic"}
+    for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
+        for theirs, ours in keys.items():
+            assert metrics[f"{name}/{ours}"] == pytest.approx(expected[theirs], abs=1e-4), ours
+        assert 1 - metrics[f"{name}/recall/not_toxic"] == pytest.approx(expected["fpr"], abs=1e-4)
 
 
 @pytest.mark.parametrize("platform", ["label_lists.jsonl", "saved_to_disk"])
@@ -133,16 +159,17 @@ def test_other_tools_exports_of_texts(run_job, public_data, platform):
     folder = public_data / "exports"
     files = {"reference": f"{folder}/reference_texts.csv", "platform": f"{folder}/{platform}"}
     rows = run_job(Words(), **files).rows().query("platform != 'reference_texts'")
-    assert rows.label.value_counts().tolist() == [36, 36]
+    # Both exports hold these texts and labels, in this order.
+    table = pd.read_json(folder / "label_lists.jsonl", lines=True).explode("label")
+    assert rows.label.tolist() == table.label.tolist()
+    assert rows.prob_positive.tolist() == pytest.approx(expit(table.text.map(log_odds)).tolist())
 
 
-def test_a_pretrained_model_on_three_platforms(cli, public_data, shared_ray):
+def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
     folder = public_data / "sentiment"
-    files = f"reference={folder}/movies.csv", f"platform=[{folder}/amazon.csv,{folder}/tweets.csv]"
+    files = f"reference={folder}/movies.csv", f"platform={folder}/*.csv"
     report = cli(f"model={DISTILBERT}", *files).report
-    published = json.loads((folder / "expected.json").read_text())["platforms"]
-    for name in ("movies", "amazon", "tweets"):
-        expected = published[name]
+    for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
         assert_matches(report, name, expected, 1e-4, 0.06)
         for index, label in enumerate(report.classes):
             tokens = report.attribution[name]["top_tokens"][index]
@@ -151,11 +178,19 @@ def test_a_pretrained_model_on_three_platforms(cli, public_data, shared_ray):
             assert_equity(report, name, expected["equity"], 1e-4)
             jaccards = list(report.attribution[name]["jaccard"].values())
             assert jaccards == pytest.approx(expected["jaccard"], abs=1e-5)
-    assert [status_of(report, name) for name in ("amazon", "tweets")] == ["pass", "fail"]
+    # The ECE's limit is 0.10, and its error about 0.01. It is 0.06, 0.06, 0.20 and 0.13 here; the
+    # last is within the 3.2 errors of a joint interval over 32 values.
+    statuses = [status_of(report, name) for name in ("amazon", "yelp", "tweets", "news")]
+    assert statuses == ["pass", "pass", "fail", "inconclusive"]
     tweets = advice_of(report, "tweets")
     assert tweets["observed"].startswith("It finds 69% of positive texts (movies: 93%).")
     assert tweets["action"] == "refit"
-    assert report.fixes["tweets"]["accuracy"] == pytest.approx(0.858, abs=0.005)
+    # For two classes, a temperature and a bias are a logistic regression on the log-odds.
+    rows = report.rows().query("platform == 'tweets'")
+    margins = (rows.logit_positive - rows.logit_negative).to_frame()
+    labels = rows.label.to_numpy(str)
+    refitted = np.mean(cross_val_predict(LogisticRegression(C=1e6), margins, labels) == labels)
+    assert report.fixes["tweets"]["accuracy"] == pytest.approx(refitted, abs=0.005)
     assert report.fixes["tweets"]["ece"] == pytest.approx(0.031, abs=0.01)
     assert axes_of(report, "amazon")["attribution"]["status"] == "fail"
     assert (

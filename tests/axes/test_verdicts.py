@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.metrics import f1_score
+from scipy.special import softmax
+from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks import checks, verdicts
+from cpfe_ray import CPFEProtocol
 from tests.support import (
     RELEASED_GATES,
     audit,
@@ -19,17 +21,30 @@ from tests.support import (
 GOOD = np.array([[950, 50], [50, 950]])
 
 
-@given(
-    st.integers(2, 4).flatmap(
-        lambda k: st.lists(st.tuples(*[st.integers(0, 3000)] * 2), min_size=k, max_size=k)
-    )
-)
+def class_sizes(least):
+    """For each of 2 to 4 classes, its examples on the reference and on the platform."""
+    return st.lists(st.tuples(*[st.integers(least, 3000)] * 2), min_size=2, max_size=4)
+
+
+@given(class_sizes(least=0))
 def test_a_perfect_classifier_never_fails_equity(sizes):
     a, b = np.array(sizes).T
     a[0] += 1
     b[-1] += 1
     report = audit(from_confusion(np.diag(a)), from_confusion(np.diag(b)), n_boot=2)
-    assert axes_of(report)["equity"]["status"] != "fail"
+    possible = {"inconclusive"} if min(*a, *b) < 10 else {"inconclusive", "pass"}
+    assert axes_of(report)["equity"]["status"] in possible
+
+
+@given(class_sizes(least=1000))
+def test_a_perfect_classifier_passes_equity_at_any_mix_once_rows_are_many(sizes):
+    a, b = np.array(sizes).T
+    report = audit(from_confusion(np.diag(a)), from_confusion(np.diag(b)), n_boot=2)
+    shares = np.array([a / a.sum(), b / b.sum()])
+    raw, equity = shares.min(axis=0) / shares.max(axis=0), report.equity["b"]
+    assert list(equity["disparate_impact"].values()) == pytest.approx(raw)
+    assert list(equity["disparate_impact_adjusted"].values()) == pytest.approx([1] * len(a))
+    assert axes_of(report)["equity"]["status"] == "pass"
 
 
 def with_recalls(no, yes, positives=0.5, rows=5000):
@@ -74,10 +89,15 @@ def test_label_mix_under_each_rule(counts, passed, statuses, effect):
 
 
 def test_label_mix_is_not_blamed_on_noise():
-    # Raw 0.39 / 0.5 and adjusted 1, but on a hundred rows.
-    report = audit(from_confusion(GOOD), from_confusion([[59, 3], [2, 36]]))
-    assert not axes_of(report)["equity"]["pass"]
-    assert "Label mix" not in report._repr_html_()
+    # The raw DI is 0.39 / 0.5 and the adjusted one 1. Only many rows can tell 0.78 from 0.8.
+    counts = np.array([[59, 3], [2, 36]])
+    few = audit(from_confusion(GOOD), from_confusion(counts))
+    many = audit(from_confusion(GOOD * 50), from_confusion(counts * 1000), n_boot=2)
+    for report in (few, many):
+        assert report.equity["b"]["disparate_impact"][1] == pytest.approx(0.78)
+        assert not axes_of(report)["equity"]["pass"]
+    assert "Label mix" not in few._repr_html_()
+    assert "Label mix causes the gap" in many._repr_html_()
 
 
 def test_adjusted_values_against_weighted_rows():
@@ -132,6 +152,9 @@ def test_a_gate_that_cannot_be_evaluated_is_no_pass():
 
 def test_a_real_gap_fails():
     report = audit(from_confusion(GOOD), from_confusion([[990, 10], [500, 500]]))
+    # Of 2,000 rows it answers 1,490 and 510, where on the reference it answers 1,000 of each.
+    impacts = report.equity["b"]["disparate_impact_adjusted"]
+    assert impacts == pytest.approx({0: 1000 / 1490, 1: 510 / 1000})
     assert axes_of(report)["equity"]["status"] == "fail"
 
 
@@ -139,6 +162,10 @@ def test_the_rows_asked_for_would_settle_it():
     reference, few = from_confusion(GOOD * 20), np.array([[45, 5], [10, 40]])
     equity = axes_of(audit(reference, from_confusion(few)))["equity"]
     assert equity["status"] == "inconclusive"
+    # At an even mix it answers 1 for (0.8 + 0.1) / 2 of texts, which is 0.9 of the reference's.
+    log_error = np.sqrt(0.8 * 0.2 / 50 + 0.1 * 0.9 / 50) / 2 / 0.45
+    by_hand = 100 * (1.96 * log_error / np.log(0.9 / 0.8)) ** 2
+    assert equity["rows_needed"] == pytest.approx(by_hand, rel=0.3)
     growth = equity["rows_needed"] / 100
     for factor, status in ((1.3, "pass"), (0.5, "inconclusive")):
         grown = from_confusion(few * round(growth * factor))
@@ -186,15 +213,80 @@ def test_a_handful_of_rows_settles_calibration_only_where_no_chance_explains_it(
 def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():
     side = from_confusion([[9000, 100, 0], [100, 9000, 0], [0, 0, 2]])
     # Two examples allow a recall of a half, which would take over 0.1 from the mean.
-    assert audit(side, side).performance["b"]["macro_f1_low"] < 0.9
+    found, of_common_classes = audit(side, side).performance["b"], 2 * 9000 / 9100
+    assert found["macro_f1"] == pytest.approx((of_common_classes + 1) / 3)
+    assert found["macro_f1_low"] < 0.9
 
 
 @pytest.mark.parametrize("rows", [50, 1000])
 def test_platforms_like_the_reference_rarely_fail(rows):
-    assert verdicts.false_failures(rows, trials=4) == 0
+    assert verdicts.false_failures(rows, trials=10) == 0
+
+
+def test_platforms_like_the_reference_pass_once_rows_are_many():
+    # With 2,000 rows a side, every limit is over six standard errors from the truth.
+    data = {str(seed): simulate(2000, 2, 1.7, seed) for seed in range(11)}
+    found = CPFEProtocol(data, "0", n_boot=64).run().deployment_readiness()
+    assert [verdict["status"] for verdict in found.values()] == ["pass"] * 10
 
 
 @pytest.mark.parametrize("name", checks.CASES)
 def test_on_its_limit_a_check_is_rarely_settled(name):
     # 5%, widened by the noise of so few trials; the benchmark runs many more.
     assert max(checks.CASES[name].error_rates(300, reports=20)) <= 0.1
+
+
+@pytest.mark.parametrize("name", checks.CASES)
+def test_away_from_its_limit_a_check_is_settled_rightly(name):
+    case = checks.CASES[name]  # its platforms' true values are known in closed form
+    for platform, status in ((case.harmless, "pass"), (case.platform(case.harmful), "fail")):
+        assert set(case.statuses(platform, 10_000, reports=1).ravel()) == {status}
+
+
+def random_sides(rng):
+    """Return a reference and a platform of any size, label mix, skill, sharpness and bias."""
+    k, skill = rng.integers(2, 5), rng.uniform(0.5, 3)
+    sides = []
+    while len(sides) < 2:
+        mix = rng.dirichlet(np.full(k, rng.choice([1, 10, 1000]))) + 1e-6
+        rows, change = rng.choice([15, 100, 1000, 6000]), rng.choice([1, 1, 0.7, 0.1])
+        side = simulate(rows, k, skill * change, rng.integers(10**9), mix / mix.sum())
+        bias = rng.normal(0, rng.choice([0, 1]), k)
+        probs = softmax(np.log(side["probs"]) * rng.choice([1, 1, 2]) + bias, axis=1)
+        if len(set(side["y_true"])) == k:
+            sides.append(side | {"probs": probs})
+    return sides
+
+
+def are_within_limits(reference, platform):
+    """Return, by axis, whether the point estimates are within the study's limits."""
+    sides, k = (reference, platform), reference["probs"].shape[1]
+    before, after = (roc_auc_score(np.eye(k)[each["y_true"]], each["probs"]) for each in sides)
+    rates = np.array([np.eye(k)[each["probs"].argmax(1)].mean(axis=0) for each in sides])
+    confidence = platform["probs"].max(1)
+    is_right = platform["probs"].argmax(1) == platform["y_true"]
+    bin_gaps, _ = np.histogram(confidence, 10, (0, 1), weights=is_right - confidence)
+    return {
+        "discrimination": after >= 0.7 * before,
+        "calibration": abs(bin_gaps).sum() / len(confidence) < 0.1,
+        "equity": all(rates.min(axis=0) >= 0.79999 * rates.max(axis=0)),  # 0.8, less rounding
+    }
+
+
+def test_no_status_contradicts_the_estimates_in_300_random_audits():
+    study = {"equity_on": "raw", "auc_min": None, "adjusted_f1_drop_max": None}
+    seen = set()
+    for seed in range(300):
+        sides = random_sides(np.random.default_rng(seed))
+        report = audit(*sides, n_boot=64, as_given=["swapped_labels"], **study)
+        within = are_within_limits(*sides)
+        assert report.deployment_readiness()["b"]["ready"] == all(within.values()), seed
+        has_rare_class = min(np.bincount(side["y_true"]).min() for side in sides) < 10
+        for axis, is_within in within.items():
+            verdict = axes_of(report)[axis]
+            assert verdict["pass"] == is_within, (seed, axis)
+            # With a rare class, the other classes alone may fail although the mean is within.
+            if not (has_rare_class and axis == "discrimination"):
+                seen.add((axis, is_within, verdict["status"]))
+    outcomes = [(True, "pass"), (True, "inconclusive"), (False, "inconclusive"), (False, "fail")]
+    assert seen == {(axis, *outcome) for axis in within for outcome in outcomes}

@@ -83,14 +83,14 @@ def test_a_rolling_window_scores_little_again(run_job):
 
 
 def test_no_flipped_bit_of_the_cache_changes_a_number(run_job, tmp_path):
-    """About 130 flips: in the data, the footer and a column's name, in turn."""
+    """About 330 flips: in the data, the footer and a column's name, in turn."""
     text_frame(60).to_csv("a.csv")
     pd.concat(text_frame(30, i).assign(platform=f"p{i}") for i in (1, 2, 3)).to_csv("b.csv")
     expected = numbers(run_job(ExplainedWords(), cache="cache"))
     files = {path: path.read_bytes() for path in sorted(tmp_path.glob("cache/scores/*/*"))}
     assert len(files) == 8
     rng = np.random.default_rng(0)
-    for turn in range(24):
+    for turn in range(60):
         # Not every file, so that each is also damaged beside a whole partner.
         for path, data in [entry for entry in files.items() if rng.random() < 0.7]:
             footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
