@@ -215,7 +215,7 @@ def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():
     # Two examples allow a recall of a half, which would take over 0.1 from the mean.
     found, of_common_classes = audit(side, side).performance["b"], 2 * 9000 / 9100
     assert found["macro_f1"] == pytest.approx((of_common_classes + 1) / 3)
-    assert found["macro_f1_low"] < 0.9
+    assert of_common_classes / 3 < found["macro_f1_low"] < 0.9
 
 
 @pytest.mark.parametrize("rows", [50, 1000])
