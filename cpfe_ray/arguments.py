@@ -10,10 +10,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 
+from cpfe_ray.config import CONF, unknown_key
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 
-PACKAGE = Path(__file__).resolve().parent
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
 
 
@@ -76,8 +75,6 @@ def _hydra_quoted(value: str) -> str:
 
 
 def config_problem(error: Exception) -> str:
-    from cpfe_ray.config import unknown_key
-
     text = str(error)
     if key := re.match(r"Could not override '([^']+)'\.\s+To append", text):
         if (section := key[1].partition(".")[0]) in ("recall_min", "precision_min"):

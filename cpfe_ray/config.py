@@ -1,9 +1,15 @@
-"""Validated settings, and the limits on what a run accepts."""
+"""Every setting with its type and its default, and the limits on what a run accepts.
+
+To add a setting, add a field here and a row to docs/configuration.md. The command line and `audit`
+then accept it.
+"""
 
 import difflib
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from pathlib import Path
+from types import NoneType
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +26,10 @@ from pydantic_core import PydanticCustomError
 
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.redaction import without_uri_credentials
+
+PACKAGE = Path(__file__).resolve().parent
+# Hydra's files are inside the package once it is installed, and beside it in a checkout.
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 MAX_CLASSES = 1_000
 MAX_CLASSES_WITH_A_DESIGN = 200  # its intervals cost the cube of this
@@ -65,40 +75,44 @@ NameOrMap = Annotated[
 ]
 AsGiven = Annotated[list[DoubtKind], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 _UNION_TAGS = ("number", "single", "map")
-NULL_TURNS_OFF = ("auc_min", "adjusted_f1_drop_max")
+# Marks a field where setting any value, even the default, differs from leaving it out.
+_TRACK_IF_SET = object()
 
 
-def _no_credentials(name: str) -> str:
+def _refuse_credentials(name: str) -> str:
     if without_uri_credentials(name) != name:
         raise PydanticCustomError("name", "A name is stored as it is, so leave credentials out")
     return name
 
 
-def _one_path(value: object) -> object:
+def _require_one_path(value: object) -> object:
     if isinstance(value, str | int | float):
         return value
     raise PydanticCustomError("path", "Give the path of one file: the latest holds every label")
 
 
 class Section(BaseModel):
+    """A group of settings that cannot be changed once made, and that refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Return the validated settings, or raise an InputError that names one faulty key."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            # A misspelt key also leaves the right one missing, which is the less useful news.
+            # A misspelt key also leaves the right one missing, so report the misspelling.
             fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
             key = ".".join(str(part) for part in fault["loc"] if part not in _UNION_TAGS)
             if fault["type"] == "extra_forbidden":
                 raise InputError(unknown_key(key)) from None
-            given = "" if fault["type"] == "missing" else f" is {quoted(fault['input'])}"
-            raise InputError(f"{key}{given}: {fault['msg']}.") from None
+            value = "" if fault["type"] == "missing" else f" is {quoted(fault['input'])}"
+            raise InputError(f"{key}{value}: {fault['msg']}.") from None
 
 
 class Settings(Section):
-    """What turns predictions into a report, in the job and the library alike."""
+    """The settings that turn predictions into a report, shared by the job and the library."""
 
     n_boot: int = Field(2000, ge=2, le=1_000_000)
     n_bins: int = Field(10, ge=1, le=1_000)
@@ -107,7 +121,7 @@ class Settings(Section):
     delta_auc_pct_max: float = Field(30.0, ge=0, le=100)
     ece_max: Share = 0.10
     disparate_impact_min: float = Field(0.80, gt=0, le=1)
-    jaccard_min: Share = 0.20
+    jaccard_min: Annotated[Share, _TRACK_IF_SET] = 0.20  # setting it makes attribution a gate
     tpr_gap_max: Share | None = None
     f1_drop_max: Share | None = None
     auc_min: Share | None = 0.55
@@ -117,16 +131,27 @@ class Settings(Section):
     equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
     threshold: float | None = Field(None, gt=0, lt=1)
-    positive: Name | None = None  # once settled, the named class or else the obvious one
+    positive: Name | None = None  # if unset, planning fills in the obvious positive class
     as_given: AsGiven = []
-    baseline: Name | None = Field(None, min_length=1)  # once settled, its model's name
+    baseline: Name | None = Field(None, min_length=1)  # planning puts its model's name here
     regression_margin: Share = 0.02
 
     def is_default(self, key: str) -> bool:
+        """Return whether a setting has its default value, whether or not the user set it."""
         return getattr(self, key) == Settings.model_fields[key].default
 
 
+# The limits that are on by default, and that null turns off.
+NULL_TURNS_OFF = tuple(
+    name
+    for name, field in Settings.model_fields.items()
+    if field.default is not None and NoneType in get_args(field.annotation)
+)
+
+
 class Attribution(Section):
+    """The `attribution.*` settings: how the tokens that drive predictions are compared."""
+
     enabled: bool = True
     top_k: int = Field(10, ge=1, le=1_000)
     max_texts: int = Field(1000, ge=1, le=100_000)
@@ -134,6 +159,8 @@ class Attribution(Section):
 
 
 class Inference(Section):
+    """The `inference.*` settings: how a transformers model is loaded and run."""
+
     precision: Literal["float32", "bfloat16", "float16"] = "float32"
     max_length: int | None = Field(None, ge=4)
     trust_remote_code: bool = False
@@ -141,7 +168,7 @@ class Inference(Section):
 
 
 class Cluster(Section):
-    """Where the work runs. Nothing here changes what is computed."""
+    """The `cluster.*` settings: where the work runs. None of them changes what is computed."""
 
     mode: Literal["auto", "in_process", "ray"] = "auto"
     address: str | None = None
@@ -153,6 +180,8 @@ class Cluster(Section):
 
 
 class Columns(Section):
+    """The `columns.*` settings: the names that the user's table has for each kind of column."""
+
     text: Name = "text"
     text_pair: Name | None = None
     label: Name = "label"
@@ -165,12 +194,14 @@ class Columns(Section):
 
     @property
     def of_content(self) -> list[str]:
-        """The names that are set for the columns of texts and scores."""
+        """Return the names that are set for the column of texts and the columns of scores."""
         scores = self.prob or self.logit or {}
         return [self.text, *([scores] if isinstance(scores, str) else scores.values())]
 
 
 class ReadOptions(Section):
+    """The `read.*` settings: a file's format, and the details needed to parse it."""
+
     format: Literal["csv", "jsonl", "json", "parquet", "arrow", "xlsx"] | None = None
     separator: str | None = Field(None, pattern=r"^([^\r\n]|tab|\\t)$")
     quote: str | None = Field(None, pattern=r"^([^\r\n]|none|double)$")
@@ -181,7 +212,7 @@ class ReadOptions(Section):
 
 
 class FileOptions(Section):
-    """How to read a platform: set for a run, a suite or one platform."""
+    """The settings for reading a platform, which a run, a suite or one platform may set."""
 
     columns: Columns = Columns()
     read: ReadOptions = ReadOptions()
@@ -190,6 +221,7 @@ class FileOptions(Section):
     as_given: AsGiven = []
 
     def overlaid(self, other: "FileOptions") -> "FileOptions":
+        """Return these options combined with `other`, which wins wherever it sets a value."""
         return FileOptions(
             columns=self.columns.model_copy(update=other.columns.model_dump(exclude_unset=True)),
             read=self.read.model_copy(update=other.read.model_dump(exclude_unset=True)),
@@ -200,13 +232,15 @@ class FileOptions(Section):
 
 
 class SuitePlatform(FileOptions):
+    """One entry under a suite's `platforms`: where its rows are, and how to read them."""
+
     path: Name | None = None
     dataset: Name | None = None
     unlabelled: StrictBool | Name | None = None  # type: ignore[assignment]
 
 
 class Subject(FileOptions):
-    """What is audited. A suite sets these, and the command line overrides them."""
+    """The settings that say what is audited. A suite may set them, and the command line wins."""
 
     model: Name | None = None
     head: Name | None = None
@@ -217,6 +251,8 @@ class Subject(FileOptions):
 
 
 class Suite(Subject):
+    """The contents of a suite file: named platforms, and the settings that they share."""
+
     description: str | None = None
     platforms: dict[
         Name,
@@ -227,9 +263,11 @@ class Suite(Subject):
 
 
 class JobConfig(Subject, Settings):
+    """Every setting of one run of the command or of `audit`."""
+
     suite: Suite = Suite()
     platform: Names | None = None
-    name: Annotated[Name, Field(min_length=1), AfterValidator(_no_credentials)] | None = None
+    name: Annotated[Name, Field(min_length=1), AfterValidator(_refuse_credentials)] | None = None
     output: Name = "reports"
     cache: Name | None = None
     attribution: Attribution = Attribution()
@@ -240,16 +278,33 @@ class JobConfig(Subject, Settings):
     rows: bool = True
     examples: int = Field(0, ge=0, le=100)
     to_label: int = Field(0, ge=0, le=1_000_000)  # about what a spreadsheet holds
-    labels: Annotated[Name, BeforeValidator(_one_path)] | None = None
+    labels: Annotated[Name, BeforeValidator(_require_one_path)] | None = None
 
     @property
     def settings(self) -> Settings:
+        """Return only the fields of `Settings`, remembering which of them the user set."""
         return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
 
 
+def command_line_defaults() -> dict[str, Any]:
+    """Return every key that the command line accepts, with its default, for Hydra to override.
+
+    A key is null, which means unset, if its default must not hide a suite's value, or must not
+    look as if the user had set it.
+    """
+    defaults = JobConfig().model_dump(mode="json", exclude={"suite"})
+    for name, field in JobConfig.model_fields.items():
+        if name in Subject.model_fields or _TRACK_IF_SET in field.metadata:
+            is_section = isinstance(field.default, Section)
+            defaults[name] = dict.fromkeys(defaults[name]) if is_section else None
+    return dict.fromkeys(["reference", "platform", "model"]) | defaults  # --help shows these first
+
+
 def without_unset(values: Mapping[str, Any], section: str = "") -> dict[str, Any]:
-    """Null means the default, except that it drops a label, is no path for a platform, and turns
-    off a check that is on by default.
+    """Return the values without the nulls that mean "use the default", at any depth.
+
+    A null stays where it has a meaning: it drops a label in `label_map`, is a platform without a
+    path in a suite, and turns off a limit that is on by default.
     """
     return {
         key: without_unset(value, key) if isinstance(value, dict) else value
@@ -259,6 +314,7 @@ def without_unset(values: Mapping[str, Any], section: str = "") -> dict[str, Any
 
 
 def unknown_key(key: str) -> str:
+    """Return the error message for a key that is no setting, with the closest known key."""
     section: type[Section] = JobConfig
     setting, guide = key, "docs/configuration.md"
     if in_suite := re.fullmatch(r"suite\.(platforms\..+?\.)?((?:columns\.|read\.)?[^.]+)", key):

@@ -9,12 +9,14 @@ import traceback
 from typing import Any
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cpfe_ray import arguments
+from cpfe_ray.config import CONF, PACKAGE, JobConfig, command_line_defaults, without_unset
 from cpfe_ray.errors import ExitCode, InputError, JobError, first_line
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.scratch import scratch
@@ -28,9 +30,8 @@ _WORST_FIRST = (
 )
 _DEBUG = "CPFE_RAY_DEBUG"
 
-OmegaConf.register_new_resolver(
-    "cpfe_ray_demo", lambda: str(arguments.PACKAGE / "demo"), replace=True
-)
+ConfigStore.instance().store("cpfe_ray_settings", command_line_defaults())
+OmegaConf.register_new_resolver("cpfe_ray_demo", lambda: str(PACKAGE / "demo"), replace=True)
 
 
 @rarely_collected()
@@ -38,7 +39,7 @@ def main() -> int:
     codes: list[ExitCode] = []
     swept: str | None = None
 
-    @hydra.main(version_base="1.3", config_path=str(arguments.CONF), config_name="config")
+    @hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")
     def run_once(composed: DictConfig) -> None:
         arguments.refuse_other_launchers(HydraConfig.get())
         try:
@@ -70,7 +71,6 @@ def main() -> int:
 
 def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     from cpfe_ray import job  # here, so that --help needs none of it
-    from cpfe_ray.config import JobConfig, without_unset
     from cpfe_ray.redaction import redact
     from cpfe_ray.report.console import terminal
     from cpfe_ray.steps.plan import Sweep

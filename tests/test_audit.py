@@ -268,7 +268,7 @@ def test_so_it_does_in_an_actor(shared_ray):
         ({"platforms": FRAMES | {"a": [1]}, "model": Judge()}, "a list, and not a table"),
         ({"n_bin": 3}, "Did you mean n_bins"),
         ({"fail_on": "fail"}, "the command alone"),
-        ({"cluster": "ray"}, "one of auto, in_process"),
+        ({"cluster": "ray"}, "one of auto, autoscaling_gpu, embedded"),
     ],
 )
 def test_refusals(arguments, message):

@@ -1,6 +1,2 @@
-# The cluster that RAY_ADDRESS names; else this process, for scores that are soon read; else embedded.
-defaults:
-  - embedded
-  - _self_
-
-mode: auto
+# Use the cluster that RAY_ADDRESS names. Without one, audit small files of scores in this process,
+# and anything else on a private Ray. These are the default settings, so this file changes none.

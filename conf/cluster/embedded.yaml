@@ -1,8 +1,2 @@
-# A private Ray on this machine, or the cluster that RAY_ADDRESS names.
+# Start a private Ray on this machine, unless RAY_ADDRESS names a cluster.
 mode: ray
-address: null
-cpus: null
-actors: null
-gpus_per_actor: null
-replicate_chunks: null
-wait_s: 0

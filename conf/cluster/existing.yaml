@@ -1,6 +1,3 @@
-# A running cluster: the one at RAY_ADDRESS, or else the one that this machine belongs to.
-defaults:
-  - embedded
-  - _self_
-
+# Join a running cluster: the one at RAY_ADDRESS, or else the one that this machine belongs to.
+mode: ray
 address: ${oc.env:RAY_ADDRESS,auto}

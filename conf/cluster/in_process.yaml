@@ -1,6 +1,2 @@
-# The same steps in one process, without Ray.
-defaults:
-  - embedded
-  - _self_
-
+# Run the same steps in one process, without Ray.
 mode: in_process

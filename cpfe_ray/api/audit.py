@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from cpfe_ray import job
+from cpfe_ray.cluster.named import cluster_settings
 from cpfe_ray.config import JobConfig, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
@@ -126,18 +127,8 @@ def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     return without_unset(settings) | {"cluster": _cluster(settings.get("cluster") or "in_process")}
 
 
-def _cluster(given: Any) -> Any:
-    """A name means what the command's file of that name says."""
-    existing = {"mode": "ray", "address": os.environ.get("RAY_ADDRESS", "auto")}
-    named = {
-        "auto": {"mode": "auto"},
-        "in_process": {"mode": "in_process"},
-        "embedded": {"mode": "ray"},
-        "existing": existing,
-        "autoscaling_gpu": existing | {"actors": 4, "gpus_per_actor": 1, "wait_s": 1200},
-    }
-    if isinstance(given, Mapping):
-        return {"mode": "ray", **given}
-    if str(given) not in named:
-        raise InputError(f"cluster is {quoted(given)}. Give one of {listed(named)}, or a dict.")
-    return named[given]
+def _cluster(choice: Any) -> Any:
+    """Return the cluster settings for a bundled cluster's name, or for a dict, which means Ray."""
+    if isinstance(choice, Mapping):
+        return {"mode": "ray", **choice}
+    return cluster_settings(str(choice))
