@@ -19,13 +19,16 @@ hydra:
     template: |
       Audit a text classifier across platforms, on five axes.
 
-        python -m cpfe_ray.run                                  the bundled demo
-        python -m cpfe_ray.run suite=demo_scores                the same, with no model
-        python -m cpfe_ray.run model=ID reference=a.csv 'platform=[b.csv,c.csv]'
-        python -m cpfe_ray.run reference=preds/a.csv 'platform=preds/*.csv' dry_run=true
-        python -m cpfe_ray.run model=ID reference=a.csv platform=unlabelled.csv to_label=600
-        python -m cpfe_ray.run --config-dir mine suite=weekly   mine/suite/weekly.yaml
-        python -m cpfe_ray.run -m model=OLD,NEW baseline=OLD reference=a.csv platform=b.csv
+        cpfe-ray                                  the bundled demo
+        cpfe-ray suite=demo_scores                the same, with no model
+        cpfe-ray model=ID reference=a.csv 'platform=[b.csv,c.csv]'
+        cpfe-ray reference=preds/a.csv 'platform=preds/*.csv' dry_run=true
+        cpfe-ray model=ID reference=a.csv platform=unlabelled.csv to_label=600
+        cpfe-ray --config-dir mine suite=weekly   mine/suite/weekly.yaml
+        cpfe-ray -m model=OLD,NEW baseline=OLD reference=a.csv platform=b.csv
+        cpfe-ray --version
+
+      `python -m cpfe_ray.run` is the same command.
 
       Flags go before every key=value. 'platform=[b,c]' is one run and one Bonferroni family;
       -m platform=b,c is two runs, each its own family.

@@ -1,4 +1,4 @@
-"""The command line: `python -m cpfe_ray.run key=value ...`."""
+"""The command line: `cpfe-ray key=value ...`, or equally `python -m cpfe_ray.run`."""
 
 import gc
 import os
@@ -6,7 +6,8 @@ import re
 import signal
 import sys
 import traceback
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -15,7 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from cpfe_ray import arguments
+from cpfe_ray import __version__, arguments
 from cpfe_ray.config import CONF, PACKAGE, JobConfig, command_line_defaults, without_unset
 from cpfe_ray.errors import ExitCode, InputError, JobError, first_line
 from cpfe_ray.garbage import rarely_collected
@@ -34,8 +35,23 @@ ConfigStore.instance().store("cpfe_ray_settings", command_line_defaults())
 OmegaConf.register_new_resolver("cpfe_ray_demo", lambda: str(PACKAGE / "demo"), replace=True)
 
 
+def command() -> NoReturn:
+    """Run the command as a program, and exit with its code."""
+    # `python -m` finds the user's modules in the working directory, and so must `cpfe-ray`.
+    # Ray does the same for its workers.
+    if not sys.flags.safe_path:
+        sys.path.insert(0, str(Path.cwd()))
+    exit_code = main()
+    gc.freeze()  # saves a last, slow garbage collection over every imported module
+    sys.exit(exit_code)
+
+
 @rarely_collected()
 def main() -> int:
+    """Do the run or the sweep that `sys.argv` describes, and return the worst exit code."""
+    if "--version" in sys.argv[1:]:  # Hydra would print its own
+        print(f"cpfe-ray {__version__}")
+        return ExitCode.OK
     codes: list[ExitCode] = []
     swept: str | None = None
 
@@ -130,6 +146,4 @@ def _explain(error: Exception) -> ExitCode:
 
 
 if __name__ == "__main__":
-    exit_code = main()
-    gc.freeze()  # spares a last search through every imported module
-    sys.exit(exit_code)
+    command()

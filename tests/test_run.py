@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cpfe_ray import CPFEProtocol
+from cpfe_ray import CPFEProtocol, __version__
 from cpfe_ray.data import shards
 from tests import support
 from tests.support import CLASSES, numbers, score_frame, warnings_of
@@ -218,6 +218,11 @@ def test_the_released_gates_as_typed(cli, score_files):
     settings = cli("reference=a.csv", "platform=b.csv", *typed).report.to_dict()["settings"]
     assert settings.items() >= support.RELEASED_GATES.items()
     assert settings["gates"] == ["discrimination", "calibration", "equity", "attribution"]
+
+
+def test_the_version_is_ours_and_not_hydras(tmp_path):
+    outcome = support.run_command(tmp_path, "--version")
+    assert (outcome.code, outcome.text) == (0, f"cpfe-ray {__version__}\n")
 
 
 def test_a_dry_run_reports_every_problem_and_starts_no_ray(score_files, tmp_path):
