@@ -1,4 +1,4 @@
-"""What is checked and explained of a command line, beyond what Hydra does."""
+"""Checks a command line for mistakes that Hydra would miss, and rewords Hydra's own errors."""
 
 import re
 import shlex
@@ -16,19 +16,24 @@ from cpfe_ray.errors import InputError, first_line, listed, quoted
 _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
 
 
-def refuse_shadowed_files(run: Any) -> None:
-    """Hydra would silently prefer a bundled file to the user's own of the same name."""
-    folders = [Path(s.path) for s in run.runtime.config_sources if s.provider == "command-line"]
+def refuse_shadowed_files(hydra_config: Any) -> None:
+    """Refuse a user's suite or cluster file that has the name of a bundled one, as Hydra would
+    silently use the bundled file.
+    """
+    folders = [
+        Path(s.path) for s in hydra_config.runtime.config_sources if s.provider == "command-line"
+    ]
     for group in ("suite", "cluster"):
-        name = f"{group}/{run.runtime.choices.get(group)}.yaml"
+        name = f"{group}/{hydra_config.runtime.choices.get(group)}.yaml"
         for folder in folders:
             if (CONF / name).exists() and (folder / name).exists() and not folder.samefile(CONF):
                 raise InputError(f"{folder / name} has the name of a bundled {group}. Rename it.")
 
 
-def refuse_other_launchers(run: Any) -> None:
-    """Refuse to run in another process, from which a gate's exit code could not come back."""
-    if run.mode == RunMode.MULTIRUN and not run.launcher._target_.endswith(".BasicLauncher"):
+def refuse_other_launchers(hydra_config: Any) -> None:
+    """Refuse a sweep whose launcher uses other processes, as their exit codes would be lost."""
+    is_sweep = hydra_config.mode == RunMode.MULTIRUN
+    if is_sweep and not hydra_config.launcher._target_.endswith(".BasicLauncher"):
         raise InputError(
             "a sweep needs Hydra's basic launcher: under any other, a run that fails would leave "
             "the exit code at 0. Leave hydra/launcher out; each run is parallel by itself."
@@ -36,12 +41,16 @@ def refuse_other_launchers(run: Any) -> None:
 
 
 def is_swept(key: str, arguments: Sequence[str]) -> bool:
+    """Return whether the arguments give `key` several values to sweep over."""
     parser = OverridesParser.create()
-    given = (each for each in arguments if re.match(rf"\+*{key}=", each))
-    return any(parser.parse_override(each).is_sweep_override() for each in given)
+    matching = (each for each in arguments if re.match(rf"\+*{key}=", each))
+    return any(parser.parse_override(each).is_sweep_override() for each in matching)
 
 
-def check(arguments: list[str]) -> None:
+def check_syntax(arguments: list[str]) -> None:
+    """Raise an InputError that shows the fix, if Hydra cannot parse an argument or would drop a
+    repeated `platform`.
+    """
     if sum(argument.startswith("platform=") for argument in set(arguments)) > 1:
         raise InputError(f"platform is given twice, and only the last would count. {_AS_A_LIST}")
     parser = OverridesParser.create()
@@ -69,12 +78,14 @@ def check(arguments: list[str]) -> None:
 
 
 def _hydra_quoted(value: str) -> str:
+    """Return a value, or each item of a list, in the quotes that Hydra's grammar needs."""
     if value.startswith("[") and value.endswith("]"):
         return f"[{','.join(_hydra_quoted(item.strip()) for item in value[1:-1].split(','))}]"
     return "'" + value.replace("'", "\\'") + "'"
 
 
-def config_problem(error: Exception) -> str:
+def explain_config_error(error: Exception) -> str:
+    """Return a message for the user, with a fix if possible, for an error in composing settings."""
     text = str(error)
     if key := re.match(r"Could not override '([^']+)'\.\s+To append", text):
         if (section := key[1].partition(".")[0]) in ("recall_min", "precision_min"):
@@ -97,11 +108,14 @@ def config_problem(error: Exception) -> str:
     return " ".join(text.partition("Config search path")[0].split()) or first_line(error)
 
 
-def sweep_with_baseline(arguments: Sequence[str]) -> str | None:
-    """The argument that sweeps over models or their names, if the baseline is among them."""
+def baseline_sweep_override(arguments: Sequence[str]) -> str | None:
+    """Return the `model=` or `name=` argument that sweeps over the baseline and other models.
+
+    Return None if the baseline is not swept over, and raise an InputError if it is not the first.
+    """
     parser, pattern = OverridesParser.create(), re.compile(r"(model|name|baseline)=")
-    given = {key[1]: parser.parse_override(a) for a in arguments if (key := pattern.match(a))}
-    swept, baseline = given.get("name") or given.get("model"), given.get("baseline")
+    overrides = {key[1]: parser.parse_override(a) for a in arguments if (key := pattern.match(a))}
+    swept, baseline = overrides.get("name") or overrides.get("model"), overrides.get("baseline")
     if not (swept and baseline and swept.is_choice_sweep()):
         return None
     names = [str(getattr(each, "text", each)) for each in swept.sweep_iterator()]
@@ -113,8 +127,10 @@ def sweep_with_baseline(arguments: Sequence[str]) -> str | None:
     return swept.input_line if name == names[0] else None
 
 
-def varied_fastest(arguments: Sequence[str], swept: str) -> list[str]:
-    """With `swept` as the last key=value, and the flags where they were."""
-    others = [each for each in arguments if each != swept]
+def with_override_last(arguments: Sequence[str], override: str) -> list[str]:
+    """Return the arguments with `override` moved after every other key=value, and before any flags
+    that follow them.
+    """
+    others = [each for each in arguments if each != override]
     last = max(at for at, each in enumerate(others) if "=" in each and not each.startswith("-"))
-    return [*others[: last + 1], swept, *others[last + 1 :]]
+    return [*others[: last + 1], override, *others[last + 1 :]]

@@ -1,4 +1,4 @@
-"""Python's search for cycles costs a third of reading rows and of importing, and finds nothing."""
+"""Saves the time that Python spends searching for reference cycles."""
 
 import gc
 from collections.abc import Iterator
@@ -7,8 +7,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def rarely_collected() -> Iterator[None]:
+    """Make garbage collection rare during the block.
+
+    It otherwise takes a third of the time spent in importing and in reading rows, and frees
+    nothing.
+    """
     before = gc.get_threshold()
-    gc.set_threshold(50_000)  # well above what a batch of rows holds
+    gc.set_threshold(50_000)  # well above the number of objects in a batch of rows
     try:
         yield
     finally:

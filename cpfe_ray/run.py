@@ -29,7 +29,7 @@ _WORST_FIRST = (
     ExitCode.GATED,
     ExitCode.OK,
 )
-_DEBUG = "CPFE_RAY_DEBUG"
+_DEBUG_VARIABLE = "CPFE_RAY_DEBUG"
 
 ConfigStore.instance().store("cpfe_ray_settings", command_line_defaults())
 OmegaConf.register_new_resolver("cpfe_ray_demo", lambda: str(PACKAGE / "demo"), replace=True)
@@ -53,32 +53,34 @@ def main() -> int:
         print(f"cpfe-ray {__version__}")
         return ExitCode.OK
     codes: list[ExitCode] = []
-    swept: str | None = None
+    baseline_sweep: str | None = None
 
     @hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")
     def run_once(composed: DictConfig) -> None:
         arguments.refuse_other_launchers(HydraConfig.get())
         try:
-            codes.append(_run(composed, swept is not None))
+            codes.append(_run(composed, baseline_sweep is not None))
         except Exception as error:  # the other runs of a sweep go on
-            codes.append(_explain(error))
+            codes.append(_report_error(error))
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise, where it would print and exit
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # A sweep writes its overrides, which may hold credentials, to a file that nobody needs.
+    # Hydra writes a sweep's overrides, which may hold credentials, so it gets a temporary folder.
     with scratch() as folder:
         OmegaConf.register_new_resolver("cpfe_ray_scratch", lambda: str(folder), replace=True)
         try:
-            arguments.check(sys.argv[1:])
-            swept = arguments.sweep_with_baseline(sys.argv[1:])
-            if swept:  # each baseline then runs just before its rivals
-                sys.argv[1:] = arguments.varied_fastest(sys.argv[1:], swept)
+            arguments.check_syntax(sys.argv[1:])
+            baseline_sweep = arguments.baseline_sweep_override(sys.argv[1:])
+            if baseline_sweep:
+                # Hydra varies the last override fastest. With the models last, each baseline runs
+                # just before the models that are compared with it on the same data.
+                sys.argv[1:] = arguments.with_override_last(sys.argv[1:], baseline_sweep)
             run_once()
         except KeyboardInterrupt:
             print("Interrupted. Finished model work is kept for the next run.", file=sys.stderr)
             return ExitCode.INTERRUPTED
         except Exception as error:
-            return _explain(InputError(arguments.config_problem(error)))
+            return _report_error(InputError(arguments.explain_config_error(error)))
         finally:
             if session := sys.modules.get("cpfe_ray.cluster.session"):
                 session.disconnect()
@@ -86,37 +88,42 @@ def main() -> int:
 
 
 def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
-    from cpfe_ray import job  # here, so that --help needs none of it
+    """Validate the settings that Hydra composed, run the job once, and return its exit code."""
+    from cpfe_ray import job  # imported here, so that --help stays quick
     from cpfe_ray.redaction import redact
     from cpfe_ray.report.console import terminal
     from cpfe_ray.steps.plan import Sweep
 
-    run = HydraConfig.get()
+    hydra_config = HydraConfig.get()
     redact(" ".join(sys.argv))  # learns the credentials in URIs, in case a library echoes one
-    if run.mode == RunMode.MULTIRUN:
-        terminal.say(f"Sweep run {run.job.num + 1}: {' '.join(run.overrides.task)}", "bold")
-        if run.job.num == 1:
+    if hydra_config.mode == RunMode.MULTIRUN:
+        overrides = " ".join(hydra_config.overrides.task)
+        terminal.say(f"Sweep run {hydra_config.job.num + 1}: {overrides}", "bold")
+        if hydra_config.job.num == 1:
             terminal.say(
                 "Each run of a sweep is its own Bonferroni family. To correct over several "
                 "platforms together, give them as one list: 'platform=[a,b]'."
             )
-    arguments.refuse_shadowed_files(run)
+    arguments.refuse_shadowed_files(hydra_config)
     try:
         values: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
-        raise InputError(arguments.config_problem(error)) from None
-    chose_suite = any(re.match(r"\+*suite=", override) for override in run.overrides.task)
-    if run.runtime.choices.get("suite") == "demo" and not chose_suite and _brings_data(values):
+        raise InputError(arguments.explain_config_error(error)) from None
+    chose_suite = any(re.match(r"\+*suite=", each) for each in hydra_config.overrides.task)
+    is_default_demo = hydra_config.runtime.choices.get("suite") == "demo" and not chose_suite
+    if is_default_demo and _names_own_data(values):
         del values["suite"]
     config = JobConfig.checked(without_unset(values))
     is_baseline = (config.name or config.model) == config.baseline
-    leads_sweep = sweeps_baseline and (is_baseline or config.dry_run)  # a dry one stores no run
-    sweep = Sweep(leads_sweep, arguments.is_swept("platform", sys.argv[1:]))
+    # A dry run stores no baseline for the sweep's later runs, so none of them is compared.
+    is_uncompared = sweeps_baseline and (is_baseline or config.dry_run)
+    sweep = Sweep(is_uncompared, arguments.is_swept("platform", sys.argv[1:]))
     with terminal.heartbeat():
         return job.run(config, sweep=sweep)
 
 
-def _brings_data(values: dict[str, Any]) -> bool:
+def _names_own_data(values: dict[str, Any]) -> bool:
+    """Return whether `reference` or any `platform` is a path, and not the name of a platform."""
     from cpfe_ray.data.discover.sources import looks_like_path
 
     platform = values["platform"]
@@ -124,10 +131,11 @@ def _brings_data(values: dict[str, Any]) -> bool:
     return any(looks_like_path(str(entry)) for entry in entries if entry is not None)
 
 
-def _explain(error: Exception) -> ExitCode:
+def _report_error(error: Exception) -> ExitCode:
+    """Show the error to the user, and return the exit code that it calls for."""
     from cpfe_ray.report.console import terminal
 
-    if os.environ.get(_DEBUG):
+    if os.environ.get(_DEBUG_VARIABLE):
         for line in "".join(traceback.format_exception(error)).splitlines():
             terminal.say(line)
     if isinstance(error, InputError):
@@ -141,7 +149,7 @@ def _explain(error: Exception) -> ExitCode:
         terminal.show_error(f"storage failed at {first_line(error)}. {' '.join(notes)}")
     else:
         cause = f"{type(error).__name__}: {first_line(error)}"
-        terminal.show_error(f"the job broke: {cause} ({_DEBUG}=1 shows where).")
+        terminal.show_error(f"the job broke: {cause} ({_DEBUG_VARIABLE}=1 shows where).")
     return ExitCode.BROKE
 
 

@@ -1,4 +1,4 @@
-"""Which executor a run gets."""
+"""Chooses whether a run executes in this process or on Ray, and opens that executor."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,21 +16,22 @@ from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
-# Where two cores win back Ray's start, at 2,000 replicates; benchmarks.executors measures it.
+# From this size, two cores save more time than Ray takes to start. See benchmarks.executors.
 RAY_PAYS_FROM_BYTES = 170_000_000
 
 
 @dataclass(frozen=True)
 class Demand:
-    """What is known of a run's work before any row is read."""
+    """What a run will ask of its executor, as far as that is known before any row is read."""
 
     has_model: bool
-    plain_bytes: float  # of plain text that would take as long, at 2,000 replicates
+    equivalent_bytes: float  # the uncompressed text that would take as long at 2,000 replicates
     cache: Location
-    needs: Mapping[Location, str]  # what to tell the user if some node cannot see each file
+    required_files: Mapping[Location, str]  # each with the error for a node that lacks it
 
 
 def refuse_in_process(options: Cluster, reason: str) -> None:
+    """Raise an InputError if Ray is turned off. `reason` says what in the run needs Ray."""
     if options.mode == "in_process":
         raise InputError(
             f"{reason}, which needs Ray, and cluster=in_process starts none. Set cluster=embedded."
@@ -38,6 +39,7 @@ def refuse_in_process(options: Cluster, reason: str) -> None:
 
 
 def refuse_client(options: Cluster, reason: str) -> None:
+    """Raise an InputError if the address is ray://. `reason` names what needs Ray Data."""
     if session.is_client(options) and options.mode != "in_process":
         raise InputError(
             f"{reason} needs Ray Data, which cannot run through a ray:// address. Submit the job "
@@ -46,14 +48,18 @@ def refuse_client(options: Cluster, reason: str) -> None:
 
 
 def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
-    """Before there is an executor, whose Ray this will be."""
-    session.connect(options)
-    from cpfe_ray.cluster import given_datasets
+    """Return the first batch of a user's Ray Dataset.
 
-    return given_datasets.first_rows(dataset, options)
+    This connects to Ray before an executor is open. The executor then uses the same connection.
+    """
+    session.connect(options)
+    from cpfe_ray.cluster import user_datasets
+
+    return user_datasets.first_rows(dataset, options)
 
 
 def runs_in_process(options: Cluster, demand: Demand) -> bool:
+    """Return whether the run should go without Ray, as it was told to or as it is small."""
     if options.mode == "in_process":
         for key in ("address", "cpus", "actors", "wait_s"):
             if getattr(options, key):
@@ -62,15 +68,17 @@ def runs_in_process(options: Cluster, demand: Demand) -> bool:
                     "Leave it out, or set cluster=embedded."
                 )
         return True
-    is_small = not demand.has_model and demand.plain_bytes < RAY_PAYS_FROM_BYTES
+    is_small = not demand.has_model and demand.equivalent_bytes < RAY_PAYS_FROM_BYTES
     return options.mode == "auto" and is_small and not session.configured_address(options)
 
 
 @contextmanager
 def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
+    """Yield the run's executor with a staging folder, which is removed afterwards."""
     in_process = runs_in_process(options, demand)
-    with staged(demand.cache, bool(session.address(options)) and not in_process) as staging:
+    is_shared = bool(session.address(options)) and not in_process
+    with staged(demand.cache, is_shared) as staging:
         if in_process:
             yield InProcess(staging, options.gpus_per_actor)
         else:
-            yield OnRay(options, staging, demand.has_model, demand.needs)
+            yield OnRay(options, staging, demand.has_model, demand.required_files)

@@ -1,4 +1,4 @@
-"""The steps that carry rows, as Ray Datasets."""
+"""Runs the steps that carry rows, which are reading and scoring, as Ray Datasets."""
 
 import logging
 import pickle
@@ -12,19 +12,20 @@ import ray.data
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow
-from cpfe_ray.cluster.node_wait import Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.sizing import actor_pool
 from cpfe_ray.cluster.supervisor import Supervisor, supervised
+from cpfe_ray.cluster.timeouts import NodeTimeout
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, first_line
 
-STALL_SECONDS = 1800  # room to download and load a large model
-_BLOCKS_PER_CPU = 32  # beyond that, a task takes several files
+STALL_SECONDS = 1800  # long enough to download and load a large model
+_BLOCKS_PER_CPU = 32  # with more items than this, one task takes several
 WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 
 
 def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+    """Run `step` on every item in Ray Data's tasks, and yield each result as it arrives."""
     with supervised() as supervisor:
 
         def apply(block: pa.Table) -> pa.Table:
@@ -34,19 +35,22 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
             return pa.table({"index": block["index"], "result": results, "node": nodes})
 
         blocks = len(items) if options.wait_s else _BLOCKS_PER_CPU * resources.total_cpus()
-        # No limit on a stall, as one large file takes as long as it takes.
+        # There is no stall timeout here, as one large file may take any time to read.
         dataset = _dataset(items, blocks).map_batches(
             apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
         )
-        for row in supervisor.rows(dataset, Patience(options)):
+        for row in supervisor.rows(dataset, NodeTimeout(options)):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"])
 
 
 def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+    """Send every item through a loading task, a model actor and a storing task, and yield each
+    result as it arrives.
+    """
     resources.check_capacity(options, has_model=True)
     try:
         ray.cloudpickle.dumps(flow)
-    except Exception as error:  # a live object can hold anything
+    except Exception as error:  # pickling a user's object can raise anything
         raise InputError(
             f"the model cannot be sent to Ray's workers: {first_line(error)}. Name a function that "
             "makes it, as package.module:name, or run in process."
@@ -85,8 +89,8 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
                 **WHOLE_BLOCKS,
             )
         )
-        patience = Patience(options, resource="GPU" if pool.gpus else "CPU")
-        for row in supervisor.rows(dataset, patience, STALL_SECONDS + options.wait_s):
+        node_timeout = NodeTimeout(options, actor_resource="GPU" if pool.gpus else "CPU")
+        for row in supervisor.rows(dataset, node_timeout, STALL_SECONDS + options.wait_s):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"], row["device"])
 
 
@@ -102,6 +106,8 @@ def _store(block: pa.Table, store: Callable[..., Any], supervisor: Supervisor) -
 
 
 class ModelActor:
+    """A Ray actor that holds one copy of the model, and runs it on one shard at a time."""
+
     def __init__(self, flow: Flow, gpus: float, supervisor: Supervisor) -> None:
         supervisor.enrol()
         self._flow, self._node = flow, resources.this_node()
@@ -110,7 +116,7 @@ class ModelActor:
         self._device: str | None = None
 
     def __call__(self, block: pa.Table) -> pa.Table:
-        # Neither of these is in __init__, from where Ray loses an error's cause.
+        # These two checks are not in __init__, as Ray loses the cause of an error raised there.
         if self._is_restarted:
             raise Crash("The actor that ran the model died, as when memory runs out")
         self._device = self._device or self._start()
@@ -121,18 +127,22 @@ class ModelActor:
 
 
 def with_rows(block: pa.Table, rows: pa.Table) -> pa.Table:
-    """A shard's rows travel nested in one row of the Dataset, without a copy. An actor with a GPU
-    must have a fixed batch size, which would otherwise cut across shards and so move last bits.
+    """Return a one-row block with a shard's rows nested in its `rows` column, without a copy.
+
+    Ray demands a fixed batch size of an actor with a GPU. With one shard to a row, a batch never
+    cuts across shards, which would change the last bits of the scores.
     """
     nested = pa.LargeListArray.from_arrays([0, len(rows)], rows.to_struct_array().combine_chunks())
     return block.append_column("rows", nested)
 
 
 def rows_of(block: pa.Table) -> pa.Table:
+    """Return the shard's rows that `with_rows` nested in a block."""
     return pa.Table.from_struct_array(block["rows"][0].values)
 
 
 def configure(context: Any, stall_seconds: float) -> None:
+    """Make Ray Data quiet, have it raise a step's own error, and set its timeout (-1 for none)."""
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context.enable_progress_bars = False
     context.raise_original_map_exception = True
@@ -140,9 +150,12 @@ def configure(context: Any, stall_seconds: float) -> None:
 
 
 def _dataset(items: Sequence[Any], blocks: int) -> Any:
-    configure(ray.data.DataContext.get_current(), -1)  # Ray sees life only in a finished block
+    """Return a Dataset with one row for each pickled item, in at most `blocks` blocks."""
+    # Ray's own timeout is off, as it sees progress only when a whole block is finished.
+    configure(ray.data.DataContext.get_current(), stall_seconds=-1)
     rows: list[dict[str, Any]] = [
         {"index": index, "item": pickle.dumps(item)} for index, item in enumerate(items)
     ]
-    rows.sort(key=lambda row: row["index"] % blocks)  # dealt out, as the largest come first
+    # The largest items come first, so deal them round the blocks like cards.
+    rows.sort(key=lambda row: row["index"] % blocks)
     return ray.data.from_items(rows, override_num_blocks=min(blocks, len(rows)))

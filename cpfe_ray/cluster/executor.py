@@ -1,4 +1,4 @@
-"""What the steps ask of whatever runs them. Every executor runs the same functions."""
+"""The interface through which the steps run work, whether on Ray or in this process."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,35 +11,42 @@ from cpfe_ray.errors import JobError
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.storage.location import Location
 
-Task = Any  # stands for a result to come, also as an argument of a later task
+Task = Any  # a handle on a future result, which may be passed as an argument to a later task
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Crash(JobError):
-    """A worker died or raised. The message is the cause alone, and another try may succeed."""
+    """A worker died or raised an error, so a retry may succeed. The message is only the cause."""
 
 
 @dataclass(frozen=True)
 class Flow:
-    """Each item's rows go from a CPU task through an actor to another CPU task."""
+    """The stages of scoring one item: `load` in a CPU task, `run` in a model actor, and `store` in
+    another CPU task.
+    """
 
     load: Callable[[Any], pa.Table]
-    # Once in each actor. Given its share of a GPU and a way to show life, it names the device.
+    # Loads the model, once in each actor, and returns the name of its device. It takes the actor's
+    # share of a GPU, and a function to call after each batch to show progress.
     start: Callable[[float | None, Callable[[], None]], str]
     run: Callable[[pa.Table], pa.Table]
     store: Callable[[Any, pa.Table], Any]
-    parameters: int
+    parameters: int  # the model's size, which decides how much memory an actor reserves
 
 
 class Done(NamedTuple):
-    item: int  # its place among those given
+    """One finished piece of work: its result, and the node and device on which it ran."""
+
+    item: int  # the index of the item or task in the sequence that was passed in
     result: Any
     node: str | None = None
     device: str | None = None
 
 
 class Executor(Protocol):
+    """Runs the heavy parts of a job. Every executor runs the same functions."""
+
     name: Literal["in_process", "embedded", "existing"]
     staging: Location  # where workers leave rows for one another
     timings: list[Timing]
@@ -50,35 +57,47 @@ class Executor(Protocol):
         return self.name != "existing"
 
     def start(self) -> None:
-        """Comes before all that follows, and may come more than once."""
+        """Get ready to run work. Call this before the methods below; a second call is harmless."""
 
-    def cpus(self) -> int: ...
+    def cpus(self) -> int:
+        """Return how many CPUs the workers have in all."""
 
     def largest_memory(self) -> float:
-        """The most bytes that a task can be given."""
+        """Return the most bytes of memory that one task can be given."""
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
-        """In any order."""
+        """Run `step` on every item, and yield the results in any order."""
 
     def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
-        """In the Dataset's order."""
+        """Run `step` on every block of a user's Ray Dataset, and yield the results in order."""
 
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
-        """In any order."""
+        """Send every item through the stages of `flow`, and yield the results in any order."""
 
     def submit(
         self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
-    ) -> Task: ...
+    ) -> Task:
+        """Schedule `step(*arguments)`, and return its task without waiting.
+
+        `memory` is the bytes to reserve for it. With `spread`, tasks are spread over the nodes.
+        """
 
     def submit_pair(
         self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
     ) -> tuple[Task, Task]:
-        """For a step with two results, of which one is to stay on the workers."""
+        """Schedule a step that returns two values, and return a task for each.
+
+        One value can then go straight to other tasks, without passing through the driver.
+        """
 
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
-        """`memory` is the most that the tasks, or those that they wait for, have asked for."""
+        """Wait until one of the tasks has finished, and return its index and result.
+
+        `memory` is the most bytes asked for by these tasks, or by any task that they depend on.
+        """
 
     def result(self, task: Task) -> Any:
+        """Wait for one task, and return its result."""
         return self.next_done([task]).result
 
     def gather(

@@ -1,4 +1,4 @@
-"""Runs the steps one after another in this process."""
+"""The executor that needs no Ray."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,22 +11,24 @@ from cpfe_ray.storage.location import Location
 
 
 class _Deferred:
-    """Computed when first asked for, so that progress shows as the work is done."""
+    """A task that runs only when its value is first needed, so that progress shows steadily."""
 
     def __init__(self, step: Callable[..., Any], *arguments: Any) -> None:
         self._step, self._arguments = step, arguments
 
     @cached_property
     def value(self) -> Any:
-        arguments, self._arguments = self._arguments, ()  # they may be large
+        arguments, self._arguments = self._arguments, ()  # frees the arguments, which may be large
         return self._step(*(a.value if isinstance(a, _Deferred) else a for a in arguments))
 
 
 class InProcess(Executor):
+    """Runs the steps one after another in this process."""
+
     name = "in_process"
 
     def __init__(self, staging: Location, gpus: float | None = None) -> None:
-        """With `gpus` None, a model uses a GPU if there is one."""
+        """If `gpus` is None, a model uses a GPU whenever the machine has one."""
         self.staging, self.timings, self._gpus = staging, [], gpus
 
     def start(self) -> None:

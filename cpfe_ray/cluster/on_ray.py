@@ -1,4 +1,4 @@
-"""Runs the steps on Ray. The modules that import Ray are imported only after `start`."""
+"""The executor that uses Ray. It imports Ray only once `start` has set Ray's environment."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,16 +14,22 @@ from cpfe_ray.storage.location import Location
 
 
 class OnRay(Executor):
+    """Runs the steps on a private Ray on this machine, or on an existing cluster."""
+
     def __init__(
-        self, options: Cluster, staging: Location, has_model: bool, needs: Mapping[Location, str]
+        self,
+        options: Cluster,
+        staging: Location,
+        has_model: bool,
+        required_files: Mapping[Location, str],
     ) -> None:
-        """`needs` maps each file to what to tell the user if some node cannot see it."""
+        """`required_files` maps each file that workers need to the error for a node without it."""
         self.name = "existing" if session.address(options) else "embedded"
         self.staging, self.timings = staging, []
-        self._options, self._has_model, self._needs = options, has_model, needs
+        self._options, self._has_model, self._required_files = options, has_model, required_files
 
     def start(self) -> None:
-        if self.timings:
+        if self.timings:  # already started
             return
         with Progress("Connect", "nodes") as progress:
             session.connect(self._options)
@@ -31,7 +37,7 @@ class OnRay(Executor):
 
             resources.check_capacity(self._options, self._has_model)
             if self.name == "existing":
-                resources.check_reachable(self.staging, self._needs)
+                resources.check_reachable(self.staging, self._required_files)
                 if resources.runs_as_this_user():
                     self.staging = self.staging.private()
         self.timings = [progress.record()]
@@ -47,7 +53,7 @@ class OnRay(Executor):
         return float("inf") if self._options.wait_s else resources.largest_memory()
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
-        if session.is_client(self._options):
+        if session.is_client(self._options):  # Ray Data cannot run through a ray:// address
             from cpfe_ray.cluster import tasks
 
             return tasks.mapped(step, items, self._options)
@@ -56,9 +62,9 @@ class OnRay(Executor):
         return datasets.mapped(step, items, self._options)
 
     def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
-        from cpfe_ray.cluster import given_datasets
+        from cpfe_ray.cluster import user_datasets
 
-        return given_datasets.mapped(step, dataset, self._options)
+        return user_datasets.mapped(step, dataset, self._options)
 
     def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
         from cpfe_ray.cluster import datasets

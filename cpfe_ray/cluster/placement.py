@@ -5,39 +5,44 @@ from functools import lru_cache
 from typing import Any
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.sizing import Node, spared_nodes
+from cpfe_ray.cluster.sizing import Node, gpu_nodes_to_avoid
 from cpfe_ray.config import Cluster
-from cpfe_ray.errors import Lost
 
-_asked: set[tuple[tuple[str, ...], int]] = set()  # of Ray: the nodes to avoid, and the memory
+# For each kind of task submitted so far: the nodes that it avoids, and the memory that it needs.
+_requests: set[tuple[tuple[str, ...], int]] = set()
 
 
 def off_gpu_nodes(options: Cluster, memory: int = 0) -> dict[str, Any]:
-    """Ray's options for such a task. Its own fallback would serve whenever the others are busy."""
+    """Return the Ray options that keep a task, which needs `memory` bytes, off the GPU nodes.
+
+    The nodes are excluded outright. A soft preference would send tasks there whenever the other
+    nodes are busy.
+    """
     key, value = resources.MODEL_ONLY
     selector = {key: f"!{value}"}
-    nodes = _large_enough(_nodes(int(time.monotonic())), memory)
-    if spared := spared_nodes(nodes, bool(options.wait_s)):
-        _asked.add((tuple(spared), memory))
-        selector["ray.io/node-id"] = f"!in({','.join(spared)})"
+    nodes = _large_enough(_cached_nodes(int(time.monotonic())), memory)
+    if avoided := gpu_nodes_to_avoid(nodes, bool(options.wait_s)):
+        _requests.add((tuple(avoided), memory))
+        selector["ray.io/node-id"] = f"!in({','.join(avoided)})"
     return {"label_selector": selector}
 
 
-def is_stranded() -> bool:
-    """Whether some tasks may be waiting although only the nodes that they avoid are left."""
+def has_stranded_tasks() -> bool:
+    """Return whether some task may be waiting because only the nodes that it avoids are left."""
     nodes = resources.task_nodes()
-    return any(_large_enough(nodes, memory).keys() <= set(spared) for spared, memory in _asked)
+    return any(_large_enough(nodes, memory).keys() <= set(avoided) for avoided, memory in _requests)
 
 
-def given_up() -> Lost:
-    _asked.clear()
-    return Lost("The nodes without a GPU were lost, with their work.")
+def forget_tasks() -> None:
+    """Forget which nodes earlier tasks avoid, before the run starts again with new tasks."""
+    _requests.clear()
 
 
 def _large_enough(nodes: dict[str, Node], memory: int) -> dict[str, Node]:
-    return {node: has for node, has in nodes.items() if has.get("memory", 0) >= memory}
+    return {node_id: node for node_id, node in nodes.items() if node.get("memory", 0) >= memory}
 
 
 @lru_cache(maxsize=1)
-def _nodes(_second: int) -> dict[str, Node]:
+def _cached_nodes(_second: int) -> dict[str, Node]:
+    """Return the nodes that may run tasks, asking Ray at most once in each second."""
     return resources.task_nodes()

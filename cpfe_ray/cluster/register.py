@@ -1,4 +1,4 @@
-"""The supervisor's record of an execution. It imports little, as every task waits for its start."""
+"""The actor that keeps a supervisor's counts. Every task waits for it, so it imports little."""
 
 from collections import Counter
 from typing import Any
@@ -8,6 +8,10 @@ import ray
 
 @ray.remote(num_cpus=0)
 class Register:
+    """Counts the attempts of each task, and records the model actors and their progress, during one
+    execution of a Dataset.
+    """
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._attempts: Counter[str] = Counter()
@@ -15,6 +19,7 @@ class Register:
         self._pulses = 0
 
     def may_attempt(self, task: str) -> bool:
+        """Count one more attempt of a task, and return whether it is within the limit."""
         self._attempts[task] += 1
         return self._attempts[task] <= self._limit
 
@@ -24,8 +29,10 @@ class Register:
     def pulse(self) -> None:
         self._pulses += 1
 
-    def signs_of_life(self) -> int:
+    def activity(self) -> int:
+        """Return a number that grows when a task or actor starts, or an actor reports a batch."""
         return self._pulses + len(self._attempts) + len(self._actors)
 
     def actors(self) -> list[tuple[Any, str]]:
+        """Return each enrolled actor with the id of its node."""
         return self._actors

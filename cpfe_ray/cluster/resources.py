@@ -1,4 +1,4 @@
-"""What the cluster has, and whether its nodes can reach what the job needs."""
+"""What the cluster has, whether its nodes can reach what the job needs, and Ray's errors."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,16 +15,17 @@ from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.storage.location import Location
 
-MODEL_ONLY = "cpfe-ray/only", "model"  # the label of a node that is to run no other step
+MODEL_ONLY = "cpfe-ray/only", "model"  # the label of a node that is reserved for model actors
 _PROBE_SECONDS = 120
 
 
 def worker_nodes() -> dict[str, Node]:
+    """Return the resources of each live node that has a CPU or a GPU, by node id."""
     return {node["NodeID"]: node["Resources"] for node in _workers()}
 
 
 def task_nodes() -> dict[str, Node]:
-    """Those that may read and resample."""
+    """Return the worker nodes that may run tasks, which are those not labelled MODEL_ONLY."""
     return {
         n["NodeID"]: n["Resources"] for n in _workers() if MODEL_ONLY not in n["Labels"].items()
     }
@@ -39,11 +40,14 @@ def total_cpus() -> int:
 
 
 def this_node() -> str:
+    """Return the id of the Ray node on which the caller runs."""
     return ray.get_runtime_context().get_node_id()
 
 
 def check_capacity(options: Cluster, has_model: bool) -> None:
-    """Ray would wait for ever for a resource that no node has."""
+    """Raise an InputError if no node has the CPU or GPU that the run needs, as Ray would wait for
+    ever. A cluster that autoscales is not checked.
+    """
     if options.wait_s:
         return
     advice = "or, on a cluster that autoscales, set cluster.wait_s."
@@ -52,22 +56,25 @@ def check_capacity(options: Cluster, has_model: bool) -> None:
             f"cluster.gpus_per_actor is {options.gpus_per_actor:g}, but the cluster has no GPU. "
             f"Set it to 0 to use CPUs {advice}"
         )
-    if not any(has.get("CPU") for has in task_nodes().values()):
+    if not any(offered.get("CPU") for offered in task_nodes().values()):
         raise InputError(f"the cluster has no CPU for tasks. Add a worker node {advice}")
 
 
 def largest_memory() -> float:
-    return max((has.get("memory", 0) for has in task_nodes().values()), default=0)
+    """Return the bytes of memory on the largest node that may run tasks."""
+    return max((offered.get("memory", 0) for offered in task_nodes().values()), default=0)
 
 
-def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
-    """`others` maps each file to what to tell the user if some node cannot see it."""
+def check_reachable(staging: Location, required_files: Mapping[Location, str]) -> None:
+    """Raise an InputError unless every worker node can see the staging folder and each required
+    file. `required_files` maps each file to its error message.
+    """
     unshared = (
         f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache to "
         "object storage, or a shared folder, that every node can use."
     )
-    needs = {staging / LEASE: unshared, **others}
-    probes = [_on(node, _first_unreachable).remote(list(needs)) for node in worker_nodes()]
+    errors = {staging / LEASE: unshared, **required_files}
+    probes = [_on_node(node, _first_unreachable).remote(list(errors)) for node in worker_nodes()]
     try:
         answers: list[Any] = ray.get(probes, timeout=_PROBE_SECONDS)
     except ray.exceptions.RayError as error:
@@ -77,18 +84,20 @@ def check_reachable(staging: Location, others: Mapping[Location, str]) -> None:
         ) from None
     for answer in answers:
         if answer is not None:
-            raise InputError(needs[answer])
+            raise InputError(errors[answer])
 
 
 def runs_as_this_user() -> bool:
     """Return whether every node's workers could read a file that only the driver's user may."""
     nodes = list(worker_nodes()) or [this_node()]  # an autoscaler's workers are like its head
-    with plain_errors():
-        users = ray.get([_on(node, _user_id).remote() for node in nodes], timeout=_PROBE_SECONDS)
+    with translated_errors():
+        users = ray.get(
+            [_on_node(node, _user_id).remote() for node in nodes], timeout=_PROBE_SECONDS
+        )
     return set(users) == {os.getuid()}
 
 
-def _on(node: str, task: Any) -> Any:
+def _on_node(node: str, task: Any) -> Any:
     return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True))
 
 
@@ -98,8 +107,10 @@ def _user_id() -> int:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Our own errors arrive as they were raised, and any other of a worker's as a Crash."""
+def translated_errors() -> Iterator[None]:
+    """Unwrap Ray's errors: an InputError or JobError is raised as it was on the worker, and
+    anything else becomes a Crash.
+    """
     try:
         yield
     except ray.exceptions.RayError as error:
@@ -110,7 +121,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def _cause_of(error: BaseException) -> str:
-    """Ray's account of a failure, without the remote traceback."""
+    """Return Ray's description of a failure on one line, without the remote traceback."""
     cause = getattr(error, "cause", None)
     if isinstance(cause, BaseException):
         return f"{type(cause).__name__}: {first_line(cause).rstrip('.')}"

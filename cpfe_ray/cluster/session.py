@@ -24,17 +24,17 @@ _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "HF_HUB_DISABLE_TELEMETRY": "1",
-    # Or a Dataset's thread that outlives an interrupted run would start or join a Ray, unguarded.
+    # Otherwise a Dataset's thread that outlives an interrupted run would start an unguarded Ray.
     "RAY_ENABLE_AUTO_CONNECT": "0",
 }
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
 _ON_ONE_MACHINE = {
-    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the workers
-    "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",  # Ray's eight take longer to start than to read
+    "RAY_worker_niceness": "0",  # at Ray's default of 15, any busy program starves the workers
+    "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",  # the default eight are slow to start
 }
 
 
-_private: set[str] = set()  # the address of each Ray that this process has started
+_embedded_addresses: set[str] = set()  # of each private Ray that this process has started
 _connecting = threading.Lock()
 
 
@@ -43,22 +43,27 @@ def address(options: Cluster) -> str | None:
 
     A Ray that the caller's own program has started or joined is such a cluster.
     """
-    running = _running()
-    return configured_address(options) or (None if running in _private else running)
+    running = _connected_address()
+    return configured_address(options) or (None if running in _embedded_addresses else running)
 
 
 def configured_address(options: Cluster) -> str | None:
-    given = options.address or os.environ.get("RAY_ADDRESS")
-    return None if given in ("", "local") else given
+    """Return the cluster address from the settings or RAY_ADDRESS, or None if there is none."""
+    configured = options.address or os.environ.get("RAY_ADDRESS")
+    return None if configured in ("", "local") else configured
 
 
 def is_client(options: Cluster) -> bool:
-    """Ray's client, at a ray:// address, cannot run a Dataset."""
+    """Return whether the run connects through Ray's client, at a ray:// address."""
     return str(address(options)).startswith("ray://")
 
 
 def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
-    """Loopback only, no telemetry, and a token of this run's own that is never put in a file."""
+    """Return the environment variables to add to `current` before starting a private Ray.
+
+    They keep Ray on loopback, turn telemetry off, and require a token that is made for this run and
+    never written to a file.
+    """
     has_token = "RAY_AUTH_TOKEN" in current or "RAY_AUTH_TOKEN_PATH" in current
     token = {} if has_token else {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     tuned = {key: current.get(key, value) for key, value in _ON_ONE_MACHINE.items()}
@@ -66,18 +71,19 @@ def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
 
 
 def connect(options: Cluster) -> None:
-    """Does nothing once connected, so the runs of a sweep share one Ray."""
+    """Start or join Ray, unless this process is already connected. So a sweep shares one Ray."""
     with _connecting:
-        if _running():
+        if _connected_address():
             return
         if threading.current_thread() is not threading.main_thread():
             _in_lasting_thread(partial(_start_or_join, options))
             return
-        with _signal_handlers_kept():
+        with _sigterm_handler_restored():
             _start_or_join(options)
 
 
-def _running() -> str | None:
+def _connected_address() -> str | None:
+    """Return the address of the Ray that this process is connected to, if there is one."""
     ray = sys.modules.get("ray")
     return ray.get_runtime_context().gcs_address if ray and ray.is_initialized() else None
 
@@ -107,7 +113,8 @@ def _in_lasting_thread(work: Callable[[], None]) -> None:
 
 
 @contextmanager
-def _signal_handlers_kept() -> Iterator[None]:
+def _sigterm_handler_restored() -> Iterator[None]:
+    """Undo Ray's SIGTERM handler afterwards, and treat a SIGTERM meanwhile as Ctrl-C."""
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         yield
@@ -120,6 +127,7 @@ def _signal_handlers_kept() -> Iterator[None]:
 
 
 def disconnect() -> None:
+    """Leave the cluster, or stop the private Ray. Do nothing if Ray was never imported."""
     if "ray" in sys.modules:
         sys.modules["ray"].shutdown()
 
@@ -132,7 +140,7 @@ def _start_embedded(options: Cluster) -> None:
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     # Workers get the real home back, for its model cache and storage credentials.
     worker_environment = {"HOME": str(Path.home())}
-    gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which lacks CUDA
+    gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's GPU, which lacks CUDA
     with _ctrl_c_deferred(), _home_that_stops_metadata_requests():
         ray.init(
             address="local",
@@ -143,7 +151,7 @@ def _start_embedded(options: Cluster) -> None:
             log_to_driver=False,
             runtime_env={"env_vars": worker_environment},
         )
-        _private.add(str(_running()))
+        _embedded_addresses.add(str(_connected_address()))
 
 
 def _join(existing: str) -> None:
@@ -164,10 +172,12 @@ def _join(existing: str) -> None:
 
 @contextmanager
 def _ctrl_c_deferred() -> Iterator[None]:
-    """Ray forks as it starts. Python drops an interrupt that lands in a fork's hooks, and can
-    leave logging's lock held, which later hangs the job.
+    """Delay any Ctrl-C until the block has ended.
+
+    Ray forks as it starts. Python drops an interrupt that lands in a fork's hooks, and can leave
+    logging's lock acquired, which later hangs the job.
     """
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
+    if threading.current_thread() is not threading.main_thread():  # only it gets signals
         yield
         return
     pressed: list[int] = []
@@ -182,8 +192,9 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 @contextmanager
 def _home_that_stops_metadata_requests() -> Iterator[None]:
-    """Ray asks cloud metadata addresses where it is, even with usage statistics off, unless
-    ~/ray_bootstrap_config.yaml exists. Its processes get a scratch home that has one.
+    """Point HOME at a temporary folder with an empty ray_bootstrap_config.yaml.
+
+    Without that file, Ray contacts cloud metadata addresses, even with usage statistics off.
     """
     until_exit = ExitStack()
     atexit.register(until_exit.close)

@@ -6,70 +6,81 @@ from dataclasses import dataclass
 
 from cpfe_ray.config import Cluster
 
-Node = Mapping[str, float]  # its resources
+Node = Mapping[str, float]  # a node's resources, such as "CPU", "GPU" and "memory"
 
-_SHARDS_PER_LOADER = 50  # about as long to tokenise as a new process takes to import torch
+# Tokenising this many shards takes about as long as a new process takes to import torch.
+_SHARDS_PER_LOADER = 50
 _LOADERS_PER_ACTOR = {"cpu": 1 / 8, "gpu": 8}
 _ACTOR_BASE_BYTES = 1 << 30
-# Actors that held every CPU would wait for ever for their input, so each leaves a few of these.
-_SLIVER = 0.001
-_ENOUGH_WITHOUT_GPUS = 0.25  # of a fixed cluster's CPUs
+# Actors that reserved every CPU would wait for ever for their input. So each leaves a few slivers
+# of a CPU free, and the tasks that load and store its shards ask for only one sliver.
+_CPU_SLIVER = 0.001
+_ENOUGH_WITHOUT_GPUS = 0.25  # the share of a fixed cluster's CPUs that is enough for tasks
 
 
 @dataclass(frozen=True)
 class ActorPool:
+    """The number of model actors to start, and the resources that each one gets."""
+
     size: int
-    cores: float  # for each
+    cores: float  # for each actor, as are the next two
     gpus: float
-    memory: float  # bytes
-    task_cpus: float  # for each task on either side of the actors
+    memory: float  # in bytes
+    task_cpus: float  # for each task that loads or stores a shard
 
     @property
     def reserved_cpus(self) -> float:
-        return max(round(self.cores - 4 * _SLIVER, 4), 0)
+        """Return the CPUs that an actor asks Ray for: its cores, less a few slivers for tasks."""
+        return max(round(self.cores - 4 * _CPU_SLIVER, 4), 0)
 
     def loaders(self, shards: int) -> int:
-        """The most tasks that tokenise at once."""
+        """Return the most tasks that should load and tokenise shards at the same time."""
         wanted = self.size * _LOADERS_PER_ACTOR["gpu" if self.gpus else "cpu"]
         return math.ceil(min(wanted, shards / _SHARDS_PER_LOADER))
 
 
 def actor_pool(options: Cluster, parameters: int, nodes: Collection[Node]) -> ActorPool:
+    """Return the pool that fits these nodes, for a model with this many parameters."""
     gpus = options.gpus_per_actor
     if gpus is None:
-        gpus = 1 if any(has.get("GPU") for has in nodes) else 0
+        gpus = 1 if any(node.get("GPU") for node in nodes) else 0
     return _on_gpus(options, gpus, nodes) if gpus else _on_cpus(options, parameters, nodes)
 
 
 def _on_gpus(options: Cluster, gpus: float, nodes: Collection[Node]) -> ActorPool:
-    """A core each, to keep the GPU fed, unless a node has fewer cores than actors."""
-    sizes = [(has.get("CPU", 0), int(has.get("GPU", 0)) * int(1 / gpus + 1e-9)) for has in nodes]
+    """Size a pool of GPU actors. Each gets one core, or less if a node has too few."""
+    sizes = [(node.get("CPU", 0), int(node.get("GPU", 0)) * int(1 / gpus + 1e-9)) for node in nodes]
     cores = min((min(count / copies, 1) for count, copies in sizes if copies), default=gpus)
     is_core_free = not nodes or any(count - cores * copies >= 1 for count, copies in sizes)
     size = _size(options, sum(copies for _, copies in sizes))
-    return ActorPool(size, cores, gpus, 0, 1 if is_core_free else _SLIVER)
+    return ActorPool(size, cores, gpus, 0, 1 if is_core_free else _CPU_SLIVER)
 
 
 def _on_cpus(options: Cluster, parameters: int, nodes: Collection[Node]) -> ActorPool:
-    """A core each, or more where memory holds fewer copies than that on every node."""
-    sizes = [(has["CPU"], has.get("memory", 0)) for has in nodes if has.get("CPU")]
+    """Size a pool of CPU actors. Each gets one core, or more if memory limits their number."""
+    sizes = [(node["CPU"], node.get("memory", 0)) for node in nodes if node.get("CPU")]
     memory = _ACTOR_BASE_BYTES + 8.0 * parameters
-    memory = min(memory, max((has for _, has in sizes), default=0) or memory)
-    fits = [(count, has // memory) for count, has in sizes if has >= memory]
+    memory = min(memory, max((size for _, size in sizes), default=0) or memory)
+    fits = [(count, size // memory) for count, size in sizes if size >= memory]
     cores = min((math.ceil(count / copies) for count, copies in fits), default=1)
-    room = sum(int(min(count // cores, copies)) for count, copies in fits)
-    return ActorPool(_size(options, room), cores, 0, memory, _SLIVER)
+    capacity = sum(int(min(count // cores, copies)) for count, copies in fits)
+    return ActorPool(_size(options, capacity), cores, 0, memory, _CPU_SLIVER)
 
 
-def _size(options: Cluster, room: int) -> int:
-    wanted = options.actors or room
-    return max(1, wanted if options.wait_s else min(wanted, room))
+def _size(options: Cluster, capacity: int) -> int:
+    """Return the number of actors, which may exceed `capacity` only if the cluster autoscales."""
+    wanted = options.actors or capacity
+    return max(1, wanted if options.wait_s else min(wanted, capacity))
 
 
-def spared_nodes(nodes: Mapping[str, Node], autoscales: bool) -> list[str]:
-    """Those with GPUs, unless they have most of the CPUs of a cluster that cannot grow."""
-    spared = [node for node, has in nodes.items() if has.get("GPU")]
-    cpus = {node: has.get("CPU", 0) for node, has in nodes.items()}
-    elsewhere = sum(cpus.values()) - sum(cpus[node] for node in spared)
+def gpu_nodes_to_avoid(nodes: Mapping[str, Node], autoscales: bool) -> list[str]:
+    """Return the ids of the nodes with GPUs, which tasks should avoid.
+
+    The list is empty if no other node has a CPU, or if the GPU nodes have most of the CPUs of a
+    cluster that cannot grow.
+    """
+    with_gpus = [node_id for node_id, node in nodes.items() if node.get("GPU")]
+    cpus = {node_id: node.get("CPU", 0) for node_id, node in nodes.items()}
+    elsewhere = sum(cpus.values()) - sum(cpus[node_id] for node_id in with_gpus)
     is_enough = autoscales or elsewhere >= _ENOUGH_WITHOUT_GPUS * sum(cpus.values())
-    return spared if elsewhere and is_enough else []
+    return with_gpus if elsewhere and is_enough else []

@@ -1,7 +1,9 @@
-"""Where a run's checked rows wait for workers. They hold users' texts, so none may be left there.
+"""The folder in which a run's checked rows wait for workers. It holds users' texts, so it must not
+outlive the run.
 
-On a cluster that is a folder in the cache, where the driver keeps renewing a lease. Any run clears
-away the folders whose driver is dead: at once if it ran on this machine, else when its lease ends.
+On a cluster it is in the cache, and the driver keeps renewing a lease file in it. Every run removes
+the folders of drivers that have died: at once if they ran on this machine, and otherwise when the
+lease ends.
 """
 
 import re
@@ -25,9 +27,13 @@ _UNLEASED_LIFE = timedelta(days=7)  # for a folder whose deletion was cut short
 
 @contextmanager
 def staged(cache: Location, is_shared: bool) -> Iterator[Location]:
+    """Yield a new staging folder, and remove it afterwards.
+
+    It is in `cache` if it must be shared with other machines, and otherwise a temporary folder.
+    """
     root = cache / "staging"
     with scratch() as local:
-        could_clear = _clear_dead(root)
+        could_clear = _clear_abandoned(root)
         if is_shared:
             name = (
                 f"{datetime.now(UTC):%Y%m%d}-cpfe_ray-run-{this_process()}-{secrets.token_hex(4)}"
@@ -36,12 +42,13 @@ def staged(cache: Location, is_shared: bool) -> Iterator[Location]:
                 yield folder
         else:
             yield Location.parse(local)
-    if could_clear:  # a lease may have ended since, as when this run is the dead one's retry
-        _clear_dead(root)
+    if could_clear:  # a lease may have ended meanwhile, as when this run retries a killed one
+        _clear_abandoned(root)
 
 
 @contextmanager
 def _leased(folder: Location) -> Iterator[Location]:
+    """Yield the folder while a thread renews its lease, and then remove it."""
     ended = threading.Event()
 
     def renew() -> None:
@@ -60,15 +67,17 @@ def _leased(folder: Location) -> Iterator[Location]:
         _remove(folder)
 
 
-def _clear_dead(root: Location) -> bool:
+def _clear_abandoned(root: Location) -> bool:
+    """Remove the staging folders whose driver has died, and return whether that worked."""
     try:
-        dead = (folder for folder in root.children() if _is_dead(folder))
-        return all(_remove(folder) for folder in dead if folder.is_local or folder.files())
+        abandoned = (folder for folder in root.children() if _is_abandoned(folder))
+        return all(_remove(folder) for folder in abandoned if folder.is_local or folder.files())
     except OSError:
         return False
 
 
-def _is_dead(folder: Location) -> bool:
+def _is_abandoned(folder: Location) -> bool:
+    """Return whether this is the staging folder of a run whose driver has died."""
     name = re.fullmatch(r"(\d{8})-cpfe_ray-run-(\w+)(-\w+)?", folder.name)
     if name is None:  # not ours
         return False
@@ -80,6 +89,7 @@ def _is_dead(folder: Location) -> bool:
 
 
 def _remove(folder: Location) -> bool:
+    """Delete a staging folder, or warn that it remains. Return whether it was deleted."""
     try:
         folder.delete()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Steps as plain Ray tasks, which Ray tries four times if their worker dies."""
+"""Runs steps as ordinary Ray tasks, which Ray tries four times if their worker dies."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,12 +7,14 @@ import ray
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Done, Task
-from cpfe_ray.cluster.node_wait import POLL_SECONDS, Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
+from cpfe_ray.cluster.timeouts import POLL_SECONDS, NodeTimeout
 from cpfe_ray.config import Cluster
 
 
 class _Result(NamedTuple):
+    """A step's return value, with the id of the node that computed it."""
+
     value: Any
     node: str
 
@@ -22,6 +24,7 @@ def _name(step: Callable[..., Any]) -> str:
 
 
 def _call(step: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """Call the step, unwrapping any argument that is an earlier task's result."""
     return step(*(each.value if isinstance(each, _Result) else each for each in arguments))
 
 
@@ -38,6 +41,7 @@ def _pair(step: Callable[..., Any], *arguments: Any) -> list[_Result]:
 def submit(
     step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int, spread: bool
 ) -> Task:
+    """Schedule `step(*arguments)` off the GPU nodes, and return a reference to its result."""
     where = off_gpu_nodes(options, memory) | {
         "scheduling_strategy": "SPREAD" if spread else "DEFAULT"
     }
@@ -48,19 +52,22 @@ def submit(
 def submit_pair(
     step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int
 ) -> Any:
+    """Schedule a step that returns two values, and return a reference to each."""
     task: Any = _pair.options(name=_name(step), memory=memory, **off_gpu_nodes(options, memory))
     return task.remote(step, *arguments)
 
 
 def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+    """Run `step` on every item in a task of its own, and yield the results in order."""
     task: Any = _one.options(**off_gpu_nodes(options))
     for index, pending in enumerate([task.remote(step, item) for item in items]):
         yield next_done([pending], options, 0)._replace(item=index)
 
 
 def next_done(tasks: Sequence[Task], options: Cluster, memory: int) -> Done:
-    patience = Patience(options, memory)
+    """Wait for the first of the tasks to finish, or raise if no node can run them for too long."""
+    node_timeout = NodeTimeout(options, memory)
     while not (done := ray.wait(list(tasks), timeout=POLL_SECONDS)[0]):
-        patience.check()
-    with resources.plain_errors():
+        node_timeout.check()
+    with resources.translated_errors():
         return Done(tasks.index(done[0]), *ray.get(done[0]))

@@ -1,6 +1,6 @@
 import pytest
 
-from cpfe_ray.cluster.sizing import actor_pool, spared_nodes
+from cpfe_ray.cluster.sizing import actor_pool, gpu_nodes_to_avoid
 from cpfe_ray.config import Cluster
 
 GIB = 2**30
@@ -51,7 +51,7 @@ def test_loaders_suit_the_actors_and_are_few_for_little_work(nodes, shards, load
     [(0, True, []), (2, False, []), (2, True, ["gpu"]), (32, False, ["gpu"])],
 )
 def test_gpu_nodes_are_spared_unless_a_fixed_cluster_needs_their_cpus(cpus, autoscales, spared):
-    assert spared_nodes({"plain": node(cpus), "gpu": node(96, gpus=8)}, autoscales) == spared
+    assert gpu_nodes_to_avoid({"plain": node(cpus), "gpu": node(96, gpus=8)}, autoscales) == spared
 
 
 def test_a_cpu_actor_reserves_its_memory_or_all_that_a_node_has():

@@ -1,4 +1,4 @@
-"""A user's own Ray Dataset, read block by block where Ray puts it."""
+"""Reads the Ray Dataset that a suite's `dataset:` names, block by block on Ray's workers."""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -11,9 +11,9 @@ import ray.data
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure
 from cpfe_ray.cluster.executor import Crash, Done
-from cpfe_ray.cluster.node_wait import Patience
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.supervisor import supervised
+from cpfe_ray.cluster.timeouts import NodeTimeout
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.data.formats.arrow import BEFORE_CHANGES
@@ -22,13 +22,17 @@ from cpfe_ray.errors import CodeError, InputError, JobError
 from cpfe_ray.user_code import cause_of
 
 
-def first_rows(held: TableObject, options: Cluster) -> pa.Table:
-    with _opened(held, options) as dataset:
+def first_rows(source: TableObject, options: Cluster) -> pa.Table:
+    """Return the first batch of the Dataset's rows."""
+    with _opened(source, options) as dataset:
         return dataset.take_batch(BATCH_ROWS, batch_format="pyarrow")
 
 
-def mapped(step: Callable[[pa.Table], Any], held: TableObject, options: Cluster) -> Iterator[Done]:
-    with _opened(held, options) as dataset, supervised() as supervisor:
+def mapped(
+    step: Callable[[pa.Table], Any], source: TableObject, options: Cluster
+) -> Iterator[Done]:
+    """Run `step` on every block of the Dataset, and yield the results in the Dataset's order."""
+    with _opened(source, options) as dataset, supervised() as supervisor:
         metadata = _metadata(dataset)
 
         def apply(block: pa.Table) -> pa.Table:
@@ -39,14 +43,18 @@ def mapped(step: Callable[[pa.Table], Any], held: TableObject, options: Cluster)
             )
 
         checked = dataset.map_batches(apply, **WHOLE_BLOCKS, **off_gpu_nodes(options))
-        rows = supervisor.rows(checked, Patience(options))
+        rows = supervisor.rows(checked, NodeTimeout(options))
         for index, row in enumerate(rows):
             yield Done(index, pickle.loads(row["result"]), row["node"])
 
 
 def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
-    """It may name the labels. Ray leaves it out of the blocks, and forgets it after most steps."""
-    plan = dataset._logical_plan
+    """Return the Arrow metadata of the Dataset's source, which may hold the labels' names.
+
+    Ray leaves it out of the blocks, and drops it from the schema after most transformations. In
+    that case it is marked BEFORE_CHANGES, as the names may no longer fit the labels.
+    """
+    plan = dataset._logical_plan  # private, but Ray has no public way to see earlier steps
     by_step = [
         getattr(step.infer_schema(), "metadata", None) for step in plan.dag.post_order_iter()
     ]
@@ -56,23 +64,25 @@ def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
 
 
 @contextmanager
-def _opened(held: TableObject, options: Cluster) -> Iterator[Any]:
-    """Whatever goes wrong with the Dataset is raised as an InputError."""
+def _opened(source: TableObject, options: Cluster) -> Iterator[Any]:
+    """Yield the user's Dataset, ready to run. Any failure in reading it becomes an InputError."""
     resources.check_capacity(options, has_model=False)
     configure(ray.data.DataContext.get_current(), STALL_SECONDS + options.wait_s)
-    if not isinstance(dataset := held.rows, ray.data.Dataset):
+    if not isinstance(dataset := source.rows, ray.data.Dataset):
         raise InputError(
             f"it gave a {type(dataset).__name__}. Return a Ray Dataset, as ray.data.from_pandas "
             "and Ray's readers do."
         )
     configure(dataset.context, STALL_SECONDS + options.wait_s)
-    dataset.context.execution_options.preserve_order = True  # so that rows have numbers
+    dataset.context.execution_options.preserve_order = True  # so that row numbers are repeatable
     try:
-        with resources.plain_errors():
+        with resources.translated_errors():
             yield dataset
     except Crash as crash:
         raise CodeError("reading it broke", str(crash)) from None
     except (InputError, JobError):
         raise
-    except Exception as error:  # Ray's readers also plan on the driver
+    except (
+        Exception
+    ) as error:  # Ray's readers also run code on the driver, which can raise anything
         raise CodeError("reading it broke", cause_of(error)) from error
