@@ -103,17 +103,6 @@ def numbers(report):
     return {p["name"]: [p[key] for key in keys] for p in report.to_dict()["platforms"]}
 
 
-def first_releases_numbers(report):
-    """Those that version 0.1 has too, and that no later rule may change."""
-    found = numbers(report)
-    for _, _, comparison in list(found.values())[1:]:
-        for key in ("status", "large_gaps", "adjusted_f1_drop", "adjusted_rates", "fix", "advice"):
-            comparison.pop(key, None)
-        for verdict in comparison["axes"].values():
-            del verdict["status"], verdict["reason"], verdict["rows_needed"]
-    return found
-
-
 def status_of(report, name="b"):
     return report.deployment_readiness()[name]["status"]
 

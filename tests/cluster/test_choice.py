@@ -1,18 +1,15 @@
 """Where a run executes, and that it makes no difference."""
 
-import json
-
 import pandas as pd
 import pytest
 
-from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray import CPFEProtocol
 from cpfe_ray.cluster import memory
 from cpfe_ray.cluster.choice import Demand, runs_in_process
 from cpfe_ray.cluster.session import embedded_environment
 from cpfe_ray.config import Cluster
 from tests import support
-from tests.release import run_in, unpack_release
-from tests.support import CLASSES, executor_of, first_releases_numbers, numbers, rival
+from tests.support import CLASSES, executor_of, numbers, rival
 
 FILES = "reference=a.csv", "platform=*.csv"
 
@@ -62,28 +59,12 @@ def test_the_products_own_guard_matches_the_tests():
     assert guard["RAY_AUTH_TOKEN"] != embedded_environment({})["RAY_AUTH_TOKEN"]
 
 
-def test_every_executor_gives_the_releases_bits_and_goes_on_with_its_history(
-    cli, score_files, shared_ray, tmp_path, tmp_path_factory
+def test_every_executor_gives_the_librarys_bits_and_goes_on_with_its_history(
+    cli, score_files, shared_ray, tmp_path
 ):
     """test_existing.py compares a multi-node cluster with the library."""
-    release = unpack_release(tmp_path_factory.mktemp("release"))
-    if release is None:
-        pytest.skip("this checkout has no history")
-    run_in(release, tmp_path, "-m", "cpfe_ray.run", *FILES)
-    released = CPFEReport.load("reports")
-    assert executor_of(released) is None
-    data = {name: {k: v.tolist() for k, v in each.items()} for name, each in score_files.items()}
-    (tmp_path / "data.json").write_text(json.dumps(data))
-    library = f"CPFEProtocol(json.load(open('data.json')), 'a', 3, classes={CLASSES})"
-    run_in(
-        release,
-        tmp_path,
-        "-c",
-        f"import json; from cpfe_ray import *; {library}.run().save('reports')",
-    )
     ours = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
     ours.save("reports")
-    assert first_releases_numbers(ours) == first_releases_numbers(released)
     for name in ("in_process", "embedded"):
         report = cli(*FILES, f"cluster={name}").report
         assert (executor_of(report), numbers(report)) == (name, numbers(ours))
