@@ -3,12 +3,14 @@
 import os
 import sys
 import time
+from pathlib import Path
 
 from ray import cloudpickle
 
 from cpfe_ray import run
 from cpfe_ray.steps import plan
 from tests import word_models
+from tests.cluster import barrier
 
 
 class SlowWords(word_models.ExplainedWords):
@@ -25,4 +27,6 @@ class SlowWords(word_models.ExplainedWords):
 if __name__ == "__main__":
     cloudpickle.register_pickle_by_value(word_models)  # workers cannot import the tests
     plan.model_of = lambda *_: SlowWords()
+    if "BARRIER" in os.environ:
+        barrier.install(Path(os.environ["BARRIER"]))
     sys.exit(run.main())

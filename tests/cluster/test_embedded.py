@@ -93,6 +93,7 @@ def test_an_actor_that_hangs_as_it_exits_is_ended(shared_ray):
     @shared_ray.remote(num_cpus=0)
     class Hanging:
         def start(self, supervisor):
+            sys.modules[supervisor.__module__]._EXIT_SECONDS = 1  # in this actor's process alone
             supervisor.enrol()
             libc = ctypes.CDLL(None)
             libc["__cxa_atexit"](libc.pause, None, None)  # runs where Ray's destructors do

@@ -1,17 +1,26 @@
-"""A multi-node cluster and S3, disturbed in every way that must not change a number."""
+"""A multi-node cluster and S3. They are slow to start, so all their tests share this file."""
 
 import os
+import socket
+import subprocess
 import sys
-import threading
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import yaml
+from ray.job_submission import JobSubmissionClient
 
 from cpfe_ray import CPFEProtocol, CPFEReport
+from cpfe_ray.config import FileOptions
+from cpfe_ray.data.discover.sources import Source, platform_name
+from cpfe_ray.storage import location
 from cpfe_ray.storage.location import Location
 from tests import support
-from tests.servers import node_settings
+from tests.cluster import barrier
+from tests.servers import S3_SECRET, free_ports, node_settings
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
 from tests.word_models import ExplainedWords
 
@@ -104,6 +113,150 @@ def by_words(audit, run_job):
     return run_job(ExplainedWords(), **TEXTS, attribution={"max_texts": 100}, n_boot=2000)
 
 
+# Each way to reach the cluster, and that none shows texts or secrets.
+
+
+def test_a_whole_bucket_is_read_as_any_folder(s3):
+    s3.files.create_dir("whole")
+    for name in ("part.csv", "_temporary/part.csv", ".part.csv"):
+        s3.put(f"whole/{name}", b"label,prob\n1,0.5\n")
+    bucket = Location.parse("s3://whole")
+    files = Source("p", bucket, FileOptions.checked({})).listing().files
+    assert [str(file.location) for file in files] == ["s3://whole/part.csv"]
+    assert platform_name(bucket, FileOptions()) == "whole"
+
+
+def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
+    for name in score_files:
+        s3.put(f"audits/día 1/{name}.csv", (tmp_path / f"{name}.csv").read_bytes())
+    arguments = (
+        "\"reference='s3://audits/día 1/a.csv'\" \"platform='s3://audits/día 1/*.csv'\" "
+        "output=s3://audits/submitted"
+    )
+    result = subprocess.run(
+        ["make", "submit", f"RAY={Path(sys.executable).with_name('ray')}", f"ARGS={arguments}"],
+        cwd=ROOT,
+        env=os.environ
+        | {
+            "RAY_API_SERVER_ADDRESS": ray_cluster.jobs_url,
+            "CLUSTER_PYTHON": sys.executable,
+            "HF_TOKEN": "hf_of_the_tests",
+        },
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "hf_of_the_tests" not in result.stdout + result.stderr
+    job = next(
+        job
+        for job in JobSubmissionClient(ray_cluster.jobs_url).list_jobs()
+        if "cpfe_ray.run" in job.entrypoint and job.submission_id
+    )
+    assert "HF_TOKEN" in job.runtime_env["env_vars"]
+    expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
+    report = CPFEReport.load("s3://audits/submitted")
+    assert (numbers(report), support.executor_of(report)) == (numbers(expected), "existing")
+    nodes = ray_cluster.list_all_nodes()
+    folders = [Path(node.get_runtime_env_dir_path()) for node in nodes]
+    copies = {code for folder in folders for code in folder.glob("working_dir_files/*/cpfe_ray")}
+    assert len(copies) == len(nodes)
+
+
+@pytest.mark.parametrize(("program", "succeeds"), [(["true"], True), (["sleep", "600"], False)])
+def test_the_cron_job_fails_if_its_ray_job_is_stopped(ray_cluster, program, succeeds):
+    job = yaml.safe_load((ROOT / "jobs/cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]
+    command = job["template"]["spec"]["containers"][0]["command"]
+    client = JobSubmissionClient(ray_cluster.jobs_url)
+    environment = {
+        "RAY_API_SERVER_ADDRESS": ray_cluster.jobs_url,
+        "HOSTNAME": f"pod-{program[0]}",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    with subprocess.Popen(
+        [*command[: command.index("python")], *program], env=os.environ | environment
+    ) as pod:
+        if not succeeds:
+            running = wait_for(
+                lambda: [j for j in client.list_jobs() if j.status == "RUNNING" and j.submission_id]
+            )
+            client.stop_job(running[0].submission_id)
+    assert (pod.returncode == 0) == succeeds
+    assert job["activeDeadlineSeconds"] > 0
+
+
+def test_texts_staged_on_a_clusters_disk_are_their_owners_alone(ray_cluster, text_files, tmp_path):
+    process = support.start_command(
+        tmp_path,
+        "model=words",
+        *text_files,
+        command=[sys.executable, "-m", "tests.cluster.slow_words"],
+        RAY_ADDRESS=ray_cluster.address,
+        PYTHONPATH=str(ROOT),
+    )
+    shard = wait_for(lambda: next(tmp_path.glob("reports/cache/staging/*/0/0/0.parquet"), None))
+    assert shard.stat().st_mode & 0o777 == 0o600
+    assert support.finish_command(process, tmp_path).code == 0
+
+
+def test_a_ray_that_the_caller_has_joined_is_an_existing_cluster(
+    ray_cluster, score_files, tmp_path
+):
+    program = (
+        f"import ray, cpfe_ray; ray.init({ray_cluster.address!r}); "
+        "cpfe_ray.audit({'a': 'a.csv', 'b': 'b.csv'}, 'a', cluster='embedded', output='reports')"
+    )
+    outcome = support.run_command(tmp_path, command=[sys.executable, "-c", program])
+    assert support.executor_of(outcome.report) == "existing"
+
+
+def test_scores_in_a_bucket_are_audited_through_a_ray_client(
+    ray_cluster, s3, score_files, tmp_path
+):
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    for name in score_files:
+        s3.put(f"audits/client/{name}.csv", (tmp_path / f"{name}.csv").read_bytes())
+    (port,) = free_ports(1)
+    where = f"--address={ray_cluster.address} --host=127.0.0.1 --port={port} --mode=legacy"
+    server = subprocess.Popen([sys.executable, "-m", "ray.util.client.server", *where.split()])
+    try:
+        wait_for(is_listening)
+        files = "reference=s3://audits/client/a.csv", "platform=s3://audits/client/*.csv"
+        places = "cache=s3://audits/client-cache", f"cluster.address=ray://127.0.0.1:{port}"
+        report = support.run_command(tmp_path, *files, *places).report
+    finally:
+        server.kill()
+    assert numbers(report) == numbers(CPFEProtocol(score_files, "a", 3, classes=CLASSES).run())
+
+
+def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):
+    s3.put("audits/secret/a.csv", (tmp_path / "a.csv").read_bytes())
+
+    def uri(path, secret=S3_SECRET):
+        return f"'s3://tests:{secret}@audits/{path}?endpoint_override={s3.endpoint}&scheme=http'"
+
+    arguments = f"reference={uri('secret/a.csv')}", f"platform=[b.csv,{uri('secret/gone.csv')}]"
+    environment = {"RAY_ADDRESS": ray_cluster.address, "CPFE_RAY_DEBUG": "1"}
+    outcome = support.run_command(
+        tmp_path, "-m", *arguments, f"output={uri('kept')}", **environment
+    )
+    assert outcome.code == 4, outcome.text
+    denied = support.run_command(tmp_path, *arguments, f"output={uri('x', 'wr0ng-s3cr3t')}")
+    denied.assert_refused("cannot be written")
+    unquoted = support.run_command(tmp_path, f"output={uri('x').strip(chr(39))}")
+    unquoted.assert_refused("needs quotes")
+    files = map(s3.files.open_input_stream, s3.names("audits/kept"))
+    written = [file.read().decode("latin-1") for file in files]
+    assert len(written) == 11  # a probe, the index's three, the report's five, and two of rows
+    for text in (outcome.text, denied.text, unquoted.text, *written):
+        assert "s3cr3t" not in text
+
+
+# Placement and faults, none of which may change a number.
+
+
 def test_a_model_runs_on_several_nodes_and_leaves_nothing_staged(undisturbed, s3):
     assert len(stage(undisturbed, "score")["nodes"]) == 2  # each has one core, so holds one actor
     assert [row["n"] for row in undisturbed.performance.values()] == [1500] * 3
@@ -111,15 +264,18 @@ def test_a_model_runs_on_several_nodes_and_leaves_nothing_staged(undisturbed, s3
 
 
 def test_on_unlike_nodes_actors_keep_to_those_that_hold_them_and_replicates_spread(
-    audit, ray_cluster
+    audit, ray_cluster, tmp_path
 ):
     large = ray_cluster.add_node(**node_settings(num_cpus=2, memory=900 << 30))
     try:
-        # Enough replicates to outlast whatever else the small node's one core is given first.
-        many = "n_boot=400000", "cluster.replicate_chunks=20"
-        audit.start("unlike", "cluster.gpus_per_actor=0", *many, PARAMETERS=str(50 << 30))
+        settings = "cluster.gpus_per_actor=0", "cluster.replicate_chunks=20"
+        audit.start("unlike", *settings, PARAMETERS=str(50 << 30), BARRIER=str(tmp_path))
+        # Otherwise one node could finish every replicate while the other does something else.
+        wait_for(lambda: len({node for node, _ in barrier.waiting(tmp_path)}) > 1)
+        barrier.release(tmp_path)
         report = audit.finish()
     finally:
+        barrier.release(tmp_path)
         ray_cluster.remove_node(large)
     assert stage(report, "score")["nodes"] == [large.node_id]
     assert len(stage(report, "summarise")["nodes"]) == 2
@@ -191,19 +347,27 @@ def test_stopping_s3_for_a_few_seconds(audit, by_words, s3):
     assert numbers(audit.finish()) == numbers(by_words)
 
 
-def test_a_files_name_is_not_taken_for_a_refusal(s3):
+def test_a_files_name_is_not_taken_for_a_refusal(s3, monkeypatch):
+    def restart_in_place_of_a_pause(seconds):
+        if not pauses:
+            s3.start()
+        pauses.append(seconds)
+
+    pauses = []
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=restart_in_place_of_a_pause)
+    monkeypatch.setattr(location, "time", clock)
     s3.put("audits/denied-claims.csv", b"kept")
     s3.stop()
-    restart = threading.Timer(OUTAGE_SECONDS, s3.start)
-    restart.start()
     try:
         assert Location.parse("s3://audits/denied-claims.csv").read() == b"kept"
+        assert pauses
     finally:
-        restart.join()
+        if not pauses:
+            s3.start()
 
 
 def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):
-    files = f"reference={DRIVER_ONLY}/a.csv", f"platform={DRIVER_ONLY}/b.csv", "n_boot=400000"
+    files = f"reference={DRIVER_ONLY}/a.csv", f"platform={DRIVER_ONLY}/b.csv"
     places = f"output={DRIVER_ONLY}/reports", f"cluster.address={ray_cluster.address}"
     refused = support.run_command(tmp_path, *files, *places)
     assert refused.code == 2
@@ -212,12 +376,21 @@ def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_fi
     baseline = CPFEProtocol(data, "a", classes=CLASSES, name="old").run()
     baseline.save(tmp_path / "reports")
     more = "cache=s3://audits/staged", "baseline=old"
-    process = support.start_command(tmp_path, *files, *places, *more)
-    wait_for(lambda: busy_workers("ray::replicate_aucs"))[0].kill()
+    (gate := tmp_path / "barrier").mkdir()
+    process = support.start_command(
+        tmp_path,
+        *files,
+        *places,
+        *more,
+        command=[sys.executable, "-m", "tests.cluster.barrier"],
+        PYTHONPATH=str(ROOT),
+        BARRIER=str(gate),
+    )
+    _, worker = wait_for(lambda: barrier.waiting(gate))[0]
+    psutil.Process(worker).kill()
+    barrier.release(gate)
     del score_files["c"]
     report = support.finish_command(process, tmp_path).report
-    expected = CPFEProtocol(
-        score_files, "a", classes=CLASSES, n_boot=400_000, baseline=baseline
-    ).run()
+    expected = CPFEProtocol(score_files, "a", classes=CLASSES, baseline=baseline).run()
     assert (numbers(report), report.versus) == (numbers(expected), expected.versus)
     assert report.rows().prob_sad.equals(expected.rows().prob_sad)  # no worker sees the output

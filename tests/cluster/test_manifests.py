@@ -1,20 +1,28 @@
+"""The Kubernetes manifests and the image: their commands are run, and must fit their cluster."""
+
 import json
-import shlex
+import os
+import subprocess
+from itertools import takewhile
 
 import jsonschema
 import pytest
+import ray
 import yaml
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 
-from cpfe_ray.cluster.resources import MODEL_ONLY
-from cpfe_ray.config import JobConfig, without_unset
+from cpfe_ray import __version__, job
+from cpfe_ray.cluster import resources
+from cpfe_ray.cluster.session import embedded_environment
+from cpfe_ray.cluster.sizing import actor_pool
+from tests.cluster.dockerfile import dockerfile
 from tests.support import ROOT
 
 RAY_JOB, RAY_CRON_JOB, CRON_JOB = (
     yaml.safe_load((ROOT / "jobs" / f"{name}.yaml").read_text())
     for name in ("rayjob", "raycronjob", "cronjob")
 )
+CLUSTER = RAY_JOB["spec"]["rayClusterSpec"]
+GROUPS = [CLUSTER["headGroupSpec"], *CLUSTER["workerGroupSpecs"]]
 
 
 def closed(schema):
@@ -41,28 +49,116 @@ def test_the_schedule_runs_the_same_job():
     assert RAY_CRON_JOB["spec"]["jobTemplate"] == RAY_JOB["spec"]
 
 
-def test_entrypoints_compose():
-    (container,) = CRON_JOB["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    for command in (shlex.split(RAY_JOB["spec"]["entrypoint"]), container["command"]):
-        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-            composed = compose("config", command[command.index("cpfe_ray.run") + 1 :])
-        config = JobConfig.checked(without_unset(OmegaConf.to_container(composed, resolve=True)))
-        assert config.output.startswith("s3://")
-        assert config.cluster.gpus_per_actor == 1
-        assert config.cluster.wait_s > 0
+@pytest.fixture
+def calls_of(tmp_path):
+    """Run a command with a stand-in for one program, and return the arguments of each call."""
+
+    def run(program, command, **environment):
+        log, stand_in = tmp_path / f"{program}.log", tmp_path / "bin" / program
+        stand_in.parent.mkdir(exist_ok=True)
+        stand_in.write_text(f"#!/bin/sh\nprintf '%s\\n' \"$@\" '' >> {log}\n")
+        stand_in.chmod(0o755)
+        environment["PATH"] = f"{stand_in.parent}{os.pathsep}{os.environ['PATH']}"
+        subprocess.run(command, cwd=tmp_path, env=environment)
+        return [call.splitlines() for call in log.read_text().strip().split("\n\n")]
+
+    return run
 
 
-def test_every_node_gets_the_hubs_token_and_gpu_nodes_only_the_model():
-    cluster = RAY_JOB["spec"]["rayClusterSpec"]
-    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
-        (container,) = group["template"]["spec"]["containers"]
+@pytest.fixture
+def settings_of(cli, monkeypatch):
+    """Return the settings that the job would get from these arguments to Python."""
+
+    def compose(arguments):
+        configs = []
+        monkeypatch.setattr(job, "run", lambda config, **_: configs.append(config) or 0)
+        assert arguments[:2] == ["-m", "cpfe_ray.run"]
+        outcome = cli(*arguments[2:])
+        assert outcome.code == 0, outcome.text
+        return configs.pop()
+
+    return compose
+
+
+def container_of(group):
+    (container,) = group["template"]["spec"]["containers"]
+    return container
+
+
+def nodes_at_full_size():
+    """Return the RayJob's nodes as `ray.nodes()` would list them once it has scaled up."""
+    nodes = []
+    for group in GROUPS:
+        limits = container_of(group)["resources"]["limits"]
+        cpus = group.get("rayStartParams", {}).get("num-cpus", limits["cpu"])
+        amounts = {"CPU": float(cpus), "GPU": float(limits.get("nvidia.com/gpu", 0))}
+        nodes += [
+            {
+                "NodeID": f"{group.get('groupName', 'head')}-{number}",
+                "Alive": True,
+                "Labels": group.get("labels", {}),
+                "Resources": {name: amount for name, amount in amounts.items() if amount},
+            }
+            for number in range(group.get("maxReplicas", 1))
+        ]
+    return nodes
+
+
+def test_the_ray_jobs_command_fills_its_gpus_and_keeps_other_steps_off_them(
+    calls_of, settings_of, monkeypatch
+):
+    (arguments,) = calls_of("python", ["sh", "-c", RAY_JOB["spec"]["entrypoint"]])
+    config = settings_of(arguments)
+    assert (config.platform, config.output) == (
+        ["s3://my-bucket/platforms/*"],
+        "s3://my-bucket/audits",
+    )
+    assert 0 < config.cluster.wait_s < RAY_JOB["spec"]["activeDeadlineSeconds"]
+    monkeypatch.setattr(ray, "nodes", nodes_at_full_size)
+    assert set(resources.task_nodes()) == {f"cpu-{number}" for number in range(8)}
+    # The pool must ask for every GPU before any GPU node exists, or none would be started.
+    pool = actor_pool(config.cluster, 0, resources.task_nodes().values())
+    gpus = sum(node.get("GPU", 0) for node in resources.worker_nodes().values())
+    assert pool.size * pool.gpus == gpus == 4
+
+
+def test_the_cron_job_submits_a_gate_that_ends_before_its_pod_does(calls_of, settings_of):
+    pod = CRON_JOB["spec"]["jobTemplate"]["spec"]
+    submit, status = calls_of("ray", container_of(pod)["command"], HOSTNAME="pod-1")
+    assert status == ["job", "status", submit[submit.index("--submission-id") + 1]]
+    program, _, grace, limit, python, *arguments = submit[submit.index("--") + 1 :]
+    assert (program, python) == ("timeout", "python")
+    assert int(limit) + int(grace) < pod["activeDeadlineSeconds"]
+    config = settings_of(arguments)
+    assert (config.fail_on, config.output) == ("fail", "s3://my-bucket/audits")
+    assert config.cluster.gpus_per_actor == 1
+    assert 0 < config.cluster.wait_s < int(limit)
+
+
+def test_every_node_gets_the_storage_credentials_and_may_get_the_hubs_token():
+    for container in map(container_of, GROUPS):
+        assert container["envFrom"] == [{"secretRef": {"name": "cpfe-ray-storage"}}]
         (token,) = (each for each in container["env"] if each["name"] == "HF_TOKEN")
         assert token["valueFrom"]["secretKeyRef"]["optional"]
-        has_gpu = "nvidia.com/gpu" in container["resources"]["limits"]
-        assert (MODEL_ONLY in group.get("labels", {}).items()) == has_gpu
 
 
-def test_the_image_has_a_compiler_and_finds_gkes_driver():
-    lines = (ROOT / "jobs/Dockerfile").read_text().splitlines()
-    words = {word for line in lines if not line.startswith("#") for word in line.split()}
-    assert words >= {"gcc", "libc6-dev", "LD_LIBRARY_PATH=/usr/local/nvidia/lib64"}
+def test_the_manifests_name_the_versions_that_the_image_has():
+    pods = [*GROUPS, CRON_JOB["spec"]["jobTemplate"]["spec"]]
+    assert {container_of(pod)["image"].rpartition(":")[2] for pod in pods} == {__version__}
+    assert f"ray=={CLUSTER['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+
+
+def test_the_image_has_a_compiler_finds_gkes_driver_and_guards_ray():
+    """test_installed.py builds its wheel from the files that the image copies."""
+    steps = dockerfile()
+    (apt,) = (words for name, words in steps if name == "RUN" and "apt-get" in words)
+    assert set(takewhile("&&".__ne__, apt[apt.index("install") :])) >= {"gcc", "libc6-dev", "wget"}
+    variables = dict(word.split("=", 1) for name, words in steps if name == "ENV" for word in words)
+    assert variables["LD_LIBRARY_PATH"] == "/usr/local/nvidia/lib64"
+    private_ray = embedded_environment({})
+    for name in ("RAY_USAGE_STATS_ENABLED", "RAY_USAGE_STATS_REPORT_URL", "RAY_worker_niceness"):
+        assert variables[name] == private_ray[name]
+    assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in variables  # its nodes could not join
+    last = dict(steps)
+    assert last["WORKDIR"] == [f"/home/{last['USER'][0]}"]
+    assert last["RUN"] == ["echo", "{}", ">", "ray_bootstrap_config.yaml"]

@@ -116,44 +116,53 @@ def test_a_full_disk_is_named_and_harms_nothing(cli, score_files, tmp_path, monk
 def test_a_stall_is_no_batch_for_too_long_and_is_reported_once(
     run_job, shared_ray, monkeypatch, tmp_path
 ):
-    from cpfe_ray.cluster import datasets
+    from cpfe_ray.cluster import supervisor, timeouts
 
-    class WhileScoring(float):
-        """A limit that the start of workers, which may be slow, does not count against."""
+    in_batch, stuck, check = tmp_path / "in_batch", tmp_path / "stuck", timeouts.StallTimeout.check
+    activity_by_batch = []
 
-        def __add__(self, _wait):
-            return self
-
-        def __lt__(self, still_seconds):
-            return still_seconds > float(self) and any(tmp_path.glob("*.scoring"))
+    def check_with_a_fast_clock(timeout, activity):
+        """Let a slow batch last 20 minutes and a stuck one 40, and no time pass otherwise."""
+        is_new_batch = in_batch.exists() and activity not in activity_by_batch
+        minutes = 40 if stuck.exists() else 20 if is_new_batch else 0
+        for _ in range(60 * minutes // timeouts.POLL_SECONDS):
+            check(timeout, activity)
+        if is_new_batch:
+            activity_by_batch.append(activity)
+            in_batch.unlink()
 
     class Slow:
-        """Its one shard takes twelve calls of a second."""
+        """Its one shard takes twelve calls, of which three wait for the clock."""
 
         classes_, calls = ("negative", "positive"), 0
 
         def predict_proba(self, texts):
+            supervisor._PULSE_SECONDS = 0  # in the actor's process
             self.calls += 1
-            if self.calls == 3:
-                (tmp_path / "slow.scoring").touch()
-            time.sleep(1)
-            if self.calls == 12:
-                (tmp_path / "slow.scoring").unlink()
+            if self.calls in (3, 4, 5):
+                in_batch.touch()
+                deadline = time.monotonic() + 60
+                while in_batch.exists():
+                    assert time.monotonic() < deadline, "the last batch was never reported"
+                    time.sleep(0.05)
             return [[0.5, 0.5]] * len(texts)
 
     class Stuck(Words):
         def score(self, inputs):
-            tempfile.mkstemp(".scoring", dir=tmp_path)
+            with stuck.open("a") as attempts:
+                attempts.write("attempt\n")
             time.sleep(3600)
 
     for name in "ab":
         text_frame(12 * 256).assign(text="so").to_csv(tmp_path / f"{name}.csv")
-    monkeypatch.setattr(datasets, "STALL_SECONDS", WhileScoring(4))
+    monkeypatch.setattr(timeouts.StallTimeout, "check", check_with_a_fast_clock)
+    monkeypatch.setattr(supervisor, "POLL_SECONDS", 0.2)
+    monkeypatch.setattr(supervisor, "_PULSE_SECONDS", 0)  # so that this process's is restored
     model = run_job(Slow(), cluster=ON_RAY).to_dict()["provenance"]["model"]
-    assert model["shards_scored"] == 1
-    with pytest.raises(JobError, match=r"^scoring stalled"):
+    assert (model["shards_scored"], len(activity_by_batch)) == (1, 3)
+    with pytest.raises(JobError, match=r"^scoring stalled: no batch was finished in 30 minutes"):
         run_job(Stuck(), cluster=ON_RAY)
-    assert len(list(tmp_path.glob("*.scoring"))) == 1
+    assert stuck.read_text() == "attempt\n"
 
 
 def test_a_transformer_shows_life_at_every_batch(tiny_model):
