@@ -6,7 +6,7 @@ CLUSTER_PYTHON ?= python
 SEAWEEDFS := 4.09
 AZURITE := 3.37.0
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-# No more, as each process may start a Ray. A file's tests share their servers.
+# Only two processes, as each may start a Ray. A file's tests stay together, to share servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo quick test lint bench gpu-check submit s3 azurite actionlint
@@ -29,7 +29,7 @@ lint: .venv/.dev
 bench: .venv/.dev
 	for name in library model executors beside_fairscope job scale limits autoscaler checks verdicts designs rounds regression honest nightly year; do $(BIN)/python -m benchmarks.$$name || exit; done
 
-# With any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
+# Runs with any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
 gpu-check:
 	$(PYTHON) -m benchmarks.gpu $(MODEL)
 	$(PYTHON) -m benchmarks.model $(MODEL)
@@ -40,7 +40,7 @@ submit: $(RAY)
 	printf '{%s}' "$${HF_TOKEN:+env_vars: {HF_TOKEN: '$$HF_TOKEN'\}}" | \
 		$(RAY) job submit --runtime-env /dev/stdin --working-dir . -- $(CLUSTER_PYTHON) -m cpfe_ray.run $(ARGS)
 
-# The programs for the tests, which skip with a reason if one is missing, and fail in CI.
+# These three install programs that the tests use. Without one, its tests skip, or fail in CI.
 s3: | $(BIN)/python
 	@if ! .venv/s3/bin/weed version 2>/dev/null | grep -qF ' $(SEAWEEDFS) ' && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/s3" --channel conda-forge seaweedfs=$(SEAWEEDFS) \
@@ -51,7 +51,7 @@ azurite: | $(BIN)/python
 		npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/azurite azurite@$(AZURITE) \
 			|| echo "Azurite could not be installed."; fi
 
-# After s3, as two of micromamba would wait for one another's lock.
+# This runs after s3, as two micromamba processes would wait for one another's lock.
 actionlint: | s3
 	@if [ ! -x .venv/actionlint/bin/actionlint ] && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/actionlint" --channel conda-forge actionlint \

@@ -1,6 +1,6 @@
-# A plain CronJob that submits the audit to a standing RayCluster, here called cpfe, which runs the
-# image from jobs/Dockerfile and has the storage credentials. For a gated model, its head needs
-# HF_TOKEN, as in rayjob.yaml.
+# A Kubernetes CronJob that submits the audit to a standing RayCluster, here called cpfe, which
+# runs the image from jobs/Dockerfile and has the storage credentials. For a gated model, its head
+# needs HF_TOKEN, as in rayjob.yaml.
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -1,5 +1,5 @@
-# rayjob.yaml, every night. RayCronJob is alpha in KubeRay 1.7 and needs the operator's RayCronJob
-# feature gate; without that, use cronjob.yaml.
+# Runs the job of rayjob.yaml every night. RayCronJob is alpha in KubeRay 1.7, and needs the
+# operator's RayCronJob feature gate; without that, use cronjob.yaml.
 apiVersion: ray.io/v1
 kind: RayCronJob
 metadata:
