@@ -9,8 +9,8 @@ import pandas as pd
 from benchmarks.common import median_seconds
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.discover.sources import Source
+from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Piece, read_piece, rows_read
-from cpfe_ray.data.rules import Rules
 from cpfe_ray.storage.location import Location
 from tests.data import outsized
 
@@ -35,7 +35,9 @@ def reader(folder: Path, platforms: int, rows: int):
 
     def read() -> None:
         piece = Piece.of_file(source.listing().files[0], source.options)
-        parts = read_piece(source, piece, Rules(["0", "1"], False, []), Location.parse(folder))
+        parts = read_piece(
+            source, piece, ReadSettings(["0", "1"], False, []), Location.parse(folder)
+        )
         assert (len(parts), rows_read(parts)) == (platforms, rows)
 
     return read

@@ -19,8 +19,8 @@ from cpfe_ray import CPFEReport, job
 from cpfe_ray.cluster.memory import summary_memory
 from cpfe_ray.config import FileOptions, JobConfig
 from cpfe_ray.data.discover.sources import Source
+from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Part, Piece, read_piece
-from cpfe_ray.data.rules import Rules
 from cpfe_ray.storage.location import Location
 from tests.isolation import keep_ray_on_loopback
 from tests.support import text_frame, work
@@ -135,7 +135,7 @@ def large_text_file(megabytes: int) -> None:
 def staged_alone(path: Path) -> tuple[float, Part]:
     """What a worker does with a file, in a process whose memory can be told apart."""
     source = Source("texts", Location.parse(path), FileOptions())
-    rules = Rules(["0", "1"], has_model=True, slices=[])
+    rules = ReadSettings(["0", "1"], has_model=True, slices=[])
     piece = Piece.of_file(source.listing().files[0], source.options)
     parts = read_piece(source, piece, rules, Location.parse(path.parent / "shards"))
     return peak_mb(psutil.Process()), parts[""]

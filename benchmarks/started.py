@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, taken
+from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_rows
 from cpfe_ray.model.transformers.load import load_tokenizer
 from cpfe_ray.model.transformers.transformer import Transformer
 
@@ -30,7 +30,7 @@ class Started:
         by_row[rows] = [targets[row] for row in rows]
         inputs = self.transformer.prepare(texts)
         found = outputs_of(self.transformer, inputs, by_row)
-        names = self.transformer.tokens(taken(inputs, rows))
+        names = self.transformer.tokens(take_rows(inputs, rows))
         saliency = {
             row: TextSaliency.of(each, found.weights.row(row).tolist(), found.scale[row])
             for row, each in zip(rows.tolist(), names, strict=True)

@@ -32,7 +32,6 @@ PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 MAX_CLASSES = 1_000
-MAX_CLASSES_WITH_A_DESIGN = 200  # its intervals cost the cube of this
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped
 MAX_PLATFORMS = 5_000

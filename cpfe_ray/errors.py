@@ -52,7 +52,7 @@ class JobError(RuntimeError):
     """The job broke for a reason other than its input."""
 
 
-class Lost(JobError):
+class LostWork(JobError):
     """A file that the job wrote is gone or damaged, so the job can start again and remake it."""
 
 

@@ -7,12 +7,12 @@ from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.errors import ExitCode, Lost, listed
+from cpfe_ray.errors import ExitCode, LostWork, listed
 from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result.schema import Document
-from cpfe_ray.steps.check_decisions import checked_decisions
+from cpfe_ray.steps.check_decisions import check_decisions
 from cpfe_ray.steps.conclude import conclude
 from cpfe_ray.steps.draw import draw
 from cpfe_ray.steps.dry_run import dry_run
@@ -23,8 +23,8 @@ from cpfe_ray.steps.score import Scored, score
 from cpfe_ray.steps.stratify import stratify
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.remains import mark_unfinished
 from cpfe_ray.storage.runs import new_run
+from cpfe_ray.storage.unfinished import mark_unfinished
 from cpfe_ray.verdicts.evidence import with_input_notices
 
 _RESTARTS = 2
@@ -73,7 +73,7 @@ def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:
         for _ in range(_RESTARTS):
             try:
                 return _steps(plan, executor, folder)
-            except Lost as lost:  # as when the cache is pruned
+            except LostWork as lost:  # as when the cache is pruned
                 terminal.say(f"{lost} Starting again, from what the cache still has.")
         return _steps(plan, executor, folder)
 
@@ -82,25 +82,25 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     classes, reference = plan.inputs.rules.classes, plan.inputs.reference
     rows = read(plan.inputs, executor)
     if chosen := plan.summarising.baseline:
-        chosen.baseline.check_shares([each.name for each in rows.roster.platforms])
+        chosen.baseline.require_shared_platform([each.name for each in rows.roster.platforms])
 
     outputs = plan.outputs and plan.outputs.staged_in(executor.staging)
     scored = score(rows.roster, plan.model, outputs, executor)
-    checked = checked_decisions(scored.roster.platforms, plan.model, outputs, classes, executor)
-    scored = scored.narrowed(scored.roster.updated(checked))
+    checked = check_decisions(scored.roster.platforms, plan.model, outputs, classes, executor)
+    scored = scored.with_roster(scored.roster.updated(checked))
 
     strata, unready = stratify(scored.roster.platforms, outputs, classes, executor)
     if plan.drawing and not scored.roster.survives(unready):
         _explain_no_report(rows, scored, unready)
         to_label = draw(strata, {}, plan.drawing, folder, executor)
         return Outcome(None, Saved(), scored.roster.failures, to_label)
-    verified = (each.platform.noting(moved_rows_notices(each)) for each in strata)
-    scored = scored.narrowed(scored.roster.without(unready).updated(verified))
+    verified = (each.platform.with_notices(moved_rows_notices(each)) for each in strata)
+    scored = scored.with_roster(scored.roster.without(unready).updated(verified))
 
     evidence, timing = summarise(scored.roster.platforms, outputs, plan.summarising, executor)
     evidence = with_input_notices(evidence, reference, classes)
     refusals = (each.refusal(evidence[each.name].notices) for each in scored.roster.platforms)
-    scored = scored.narrowed(scored.roster.without(filter(None, refusals)))
+    scored = scored.with_roster(scored.roster.without(filter(None, refusals)))
     evidence = {each.name: evidence[each.name] for each in scored.roster.platforms}
 
     mark_unfinished(folder)

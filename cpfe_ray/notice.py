@@ -50,12 +50,12 @@ class NoPass(DoubtfulInput):
     action: Literal["check", "label"] = "check"
 
 
-def refusing(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:
+def refusing_doubts(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:
     """Return the doubts that refuse a platform, leaving out the kinds that `as_given` overrides."""
     return [each for each in _not_overridden(notices, as_given) if not isinstance(each, NoPass)]
 
 
-def blocking(notices: Iterable[Notice], as_given: Collection[str]) -> list[NoPass]:
+def blocking_doubts(notices: Iterable[Notice], as_given: Collection[str]) -> list[NoPass]:
     """Return the doubts that only block a pass, leaving out the kinds that `as_given` overrides."""
     return [each for each in _not_overridden(notices, as_given) if isinstance(each, NoPass)]
 

@@ -16,7 +16,7 @@ IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 USERS_ERRORS = (Exception, SystemExit)  # a user's sys.exit(0) must not look like success
 
 
-def imported(path: str) -> Any:
+def import_object(path: str) -> Any:
     """Import and return the object at `package.module:name`, or raise a CodeError."""
     try:
         return pkgutil.resolve_name(path)

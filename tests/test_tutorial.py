@@ -34,10 +34,6 @@ def pattern_for(quoted_lines):
 
 def test_the_tutorials_commands_print_what_it_quotes(tmp_path):
     programs = Path(sys.executable).parent
-    if not (programs / "cpfe-ray").exists():  # a shim, until the package installs the command
-        (tmp_path / "cpfe-ray").write_text('#!/bin/sh\nexec python -m cpfe_ray.run "$@"\n')
-        (tmp_path / "cpfe-ray").chmod(0o755)
-        programs = f"{tmp_path}:{programs}"
     steps = tutorial_steps()
     assert len(steps) == 6
     script = "trap 'echo \"exited with $?\"' ERR\n"

@@ -52,8 +52,8 @@ def platform_from_dict(
         raise InputError(f"{place}: {positive.one_column_refusal}")
     n = len(rows)
     groupings = checked_groupings(place, slices, n)
-    weights = _read(place, data, "sample_weight", n, design_columns.weights)
-    groups = _read(place, data, "groups", n, design_columns.groups)
+    weights = _read(place, data, "sample_weight", n, design_columns.parse_weights)
+    groups = _read(place, data, "groups", n, design_columns.parse_groups)
     evaluated = np.arange(n) if weights is None else np.flatnonzero(weights)
     if not len(evaluated):
         raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
@@ -94,7 +94,7 @@ def _unlabelled(
     refuse_misaligned(place, pool)
     given = in_order(place, given, classes, reference_columns)
     scores = checked_scores(place, given, kind, len(classes))
-    groups = _read(place, pool, "groups", len(scores), design_columns.groups)
+    groups = _read(place, pool, "groups", len(scores), design_columns.parse_groups)
     if groups is not None and labelled.groups is None:
         raise InputError(f'{place} has "groups". Give the labelled rows theirs too.')
     step = BLOCK_CELLS // len(classes)
@@ -140,7 +140,7 @@ def _ids(cells: pa.Array) -> np.ndarray:
         row, original, _ = found
         problem = f"its id {quoted(cells[row])} is also that of row {original}"
         raise RowError(f"{problem}. Remove repeated rows, or give each an id of its own", row)
-    return ids.checked(cells).to_numpy(zero_copy_only=False)
+    return ids.parse_ids(cells).to_numpy(zero_copy_only=False)
 
 
 def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:

@@ -14,7 +14,7 @@ from cpfe_ray.config import MAX_PLATFORMS, JobConfig, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.notice import refusal, refusing
+from cpfe_ray.notice import refusal, refusing_doubts
 from cpfe_ray.report.document import build_document
 from cpfe_ray.result.rows import to_parquet
 from cpfe_ray.result.schema import KeptRows, Provenance
@@ -70,7 +70,7 @@ class CPFEProtocol:
         self._name = None if name is None else str(name)
         self._baseline = None if baseline is None else _as_baseline(baseline, self._classes)
         if self._baseline:
-            self._baseline.check_shares(platform_data)
+            self._baseline.require_shared_platform(platform_data)
             settings["baseline"] = self._baseline.name
         self._reference, columns = reference, column_names(scores)
         checked = Settings.checked(without_unset(settings))
@@ -128,7 +128,7 @@ def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
     problems = [
         f"platform {quoted(name)}: {refusal(doubts)}"
         for name, each in evidence.items()
-        if (doubts := refusing(each.notices, each.as_given))
+        if (doubts := refusing_doubts(each.notices, each.as_given))
     ]
     if problems:
         raise InputError(*problems)

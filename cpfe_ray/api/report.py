@@ -15,7 +15,7 @@ from cpfe_ray.result import rows
 from cpfe_ray.result.accessors import Result
 from cpfe_ray.result.schema import Document
 from cpfe_ray.result.stored import RowFiles, StoredRun
-from cpfe_ray.storage import remains, runs
+from cpfe_ray.storage import runs, unfinished
 from cpfe_ray.storage.location import Location
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class CPFEReport(Result):
         folder = Location.parse(output)
         check_output(folder)
         with runs.new_run(folder) as run:
-            remains.mark_unfinished(run)
+            unfinished.mark_unfinished(run)
             files = ((rows.file_name(index), read) for index, read in enumerate(self._row_files))
             checksums = {name: runs.write_file(run, name, read()) for name, read in files}
             publish(self._document, run, checksums, self._examples)

@@ -10,7 +10,7 @@ from cpfe_ray.baseline.run import Baseline
 from cpfe_ray.config import JobConfig
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, first_line, listed, quoted
-from cpfe_ray.notice import refusing
+from cpfe_ray.notice import refusing_doubts
 from cpfe_ray.redaction import redact
 from cpfe_ray.result.history import History, history_in
 from cpfe_ray.result.manifest import Run
@@ -39,11 +39,11 @@ class ChosenBaseline:
 
     def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
         """Return a failure for each platform that a gate expects, and that is not in `names`."""
-        doubts = refusing(
+        doubts = refusing_doubts(
             self.baseline.missing(names) if self.needs_every_platform else (), as_given
         )
         place = f"baseline {quoted(self.baseline.name, 200)}"
-        return [Failure.doubting(str(each.platform), place, [each]) for each in doubts]
+        return [Failure.from_doubts(str(each.platform), place, [each]) for each in doubts]
 
 
 def choose_baseline(
@@ -120,8 +120,8 @@ def _check_history(
     """
     unknown = f"baseline {quoted(name, 200)} cannot be chosen:"
     if damaged := [folder for folder in history.damaged if folder.name > since]:
-        raise InputError(f"{unknown} {runs.damaged(damaged[-1])}")
-    if named and runs.run_moment(named[0].run_id) > datetime.now(UTC) + _CLOCK_SKEW:
+        raise InputError(f"{unknown} {runs.damaged_message(damaged[-1])}")
+    if named and runs.run_datetime(named[0].run_id) > datetime.now(UTC) + _CLOCK_SKEW:
         raise InputError(
             f"{unknown} its run {output / 'runs' / named[0].folder} is dated in the future. "
             "Correct the clock that is wrong and, if that run's was, remove its folder."

@@ -73,7 +73,7 @@ class Baseline:
             message += " That stops nothing, because as_given has missing_platforms."
         return [Notice(kind="missing_platforms", message=message)] if gone else []
 
-    def check_shares(self, names: Collection[str]) -> None:
+    def require_shared_platform(self, names: Collection[str]) -> None:
         """Refuse a baseline that has none of the platforms with these names."""
         if not any(self.earlier(name).distinct for name in names):
             raise InputError(

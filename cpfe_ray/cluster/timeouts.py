@@ -7,7 +7,7 @@ import ray
 
 from cpfe_ray.cluster import placement, resources
 from cpfe_ray.config import Cluster
-from cpfe_ray.errors import JobError, Lost
+from cpfe_ray.errors import JobError, LostWork
 
 POLL_SECONDS = 2
 _GRACE_SECONDS = 30  # for a lost node to come back
@@ -35,7 +35,7 @@ class NodeTimeout:
         if missing:
             raise JobError(f"the cluster has no {missing}. Add one, or raise cluster.wait_s.")
         placement.forget_tasks()
-        raise Lost("The nodes without a GPU were lost, with their work.")
+        raise LostWork("The nodes without a GPU were lost, with their work.")
 
     def _missing_node(self) -> str | None:
         """Describe the node that the work needs, or return None if the cluster has one."""

@@ -16,7 +16,7 @@ from cpfe_ray.cluster.supervisor import supervised
 from cpfe_ray.cluster.timeouts import NodeTimeout
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
-from cpfe_ray.data.formats.arrow import BEFORE_CHANGES
+from cpfe_ray.data.formats.arrow import STALE_METADATA_KEY
 from cpfe_ray.data.formats.table import BATCH_ROWS
 from cpfe_ray.errors import CodeError, InputError, JobError
 from cpfe_ray.user_code import cause_of
@@ -60,7 +60,7 @@ def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
     ]
     if by_step[-1] and len(plan.sources()) == 1:
         return by_step[-1]
-    return next((each | {BEFORE_CHANGES: b""} for each in by_step if each), None)
+    return next((each | {STALE_METADATA_KEY: b""} for each in by_step if each), None)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Failure:
         return failure
 
     @classmethod
-    def doubting(cls, name: str, place: object, doubts: Sequence[DoubtfulInput]) -> "Failure":
+    def from_doubts(cls, name: str, place: object, doubts: Sequence[DoubtfulInput]) -> "Failure":
         """Build the failure of a platform that is refused for doubtful input."""
         return cls(name, str(place), refusal(doubts), doubts=tuple(each.kind for each in doubts))
 

@@ -9,20 +9,20 @@ import pyarrow as pa
 
 from cpfe_ray.data.discover.sources import Listing, Source
 from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import NO_ROWS, UNSPLIT_ADVICE, Part, Parts
-from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.tally import MANY_UNLABELLED, Tally
 from cpfe_ray.data.validate import cells, unnamed_columns
 from cpfe_ray.data.validate.columns import Form
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
-from cpfe_ray.notice import NoPass, Notice, as_warning, refusing
+from cpfe_ray.notice import NoPass, Notice, as_warning, refusing_doubts
 from cpfe_ray.stats.predictions import DecisionRule
 from cpfe_ray.stats.sampling import clearly_other_share
 
 
-class Entry(NamedTuple):
+class SheetRow(NamedTuple):
     """One row of the labelling file, which `to_label` writes and the user fills in."""
 
     platform: str
@@ -36,10 +36,10 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnSample:
     """The rows of one platform that were drawn for labelling, as read from the filled-in file."""
 
-    labels: dict[str, Entry]  # the filled-in rows, by the platform's own ids
+    labels: dict[str, SheetRow]  # the filled-in rows, by the platform's own ids
     unfilled: list[str]  # the strata that have no filled-in row
     is_current: bool  # the strata's sizes still add up to the platform's rows
     has_texts: bool  # the file has texts, against which its ids were checked
@@ -62,11 +62,11 @@ class PlatformRows:
     tally: Tally
     notices: list[Notice]
     rule: DecisionRule
-    drawn: Drawn | None = None  # set if its labels come from a filled-in file
+    drawn: DrawnSample | None = None  # set if its labels come from a filled-in file
     has_default_groups: bool = False  # groups were found in its rows, not named by a setting
 
     @property
-    def design(self) -> list[str]:
+    def design_columns(self) -> list[str]:
         """The sampling columns that the rows have: `weight`, `group`, both or neither."""
         columns = self.source.options.columns
         named = {r for r in ("weight", "group") if getattr(columns, r)} - set(
@@ -98,7 +98,7 @@ class PlatformRows:
     @property
     def is_plain(self) -> bool:
         """Whether the platform is a plain sample: it has no weights, groups or unlabelled rows."""
-        return not self.design and not self.tally.unlabelled
+        return not self.design_columns and not self.tally.unlabelled
 
     @property
     def source(self) -> Source:
@@ -118,18 +118,18 @@ class PlatformRows:
         """The platform's notices, in the form that a report stores."""
         return [as_warning(notice, self.as_given) for notice in self.notices]
 
-    def noting(self, notices: Iterable[Notice]) -> "PlatformRows":
+    def with_notices(self, notices: Iterable[Notice]) -> "PlatformRows":
         """Return a copy of the platform with these notices added."""
         return replace(self, notices=[*self.notices, *(each.about(self.name) for each in notices)])
 
     def refusal(self, notices: Iterable[Notice]) -> Failure | None:
         """Return the failure that doubtful input among these notices causes, or None."""
-        doubts = refusing(notices, self.as_given)
-        return Failure.doubting(self.name, self.place, doubts) if doubts else None
+        doubts = refusing_doubts(notices, self.as_given)
+        return Failure.from_doubts(self.name, self.place, doubts) if doubts else None
 
 
 def platforms_of(
-    listing: Listing, files: Sequence[Parts], rules: Rules
+    listing: Listing, files: Sequence[Parts], rules: ReadSettings
 ) -> list[PlatformRows | Failure]:
     """Combine what was read from each of a source's files into its platforms, or their failures."""
     source = listing.source
@@ -181,7 +181,7 @@ def _join_parts(
     listing: Listing,
     value: str,
     parts: Sequence[Part],
-    rules: Rules,
+    rules: ReadSettings,
     notices: Sequence[Notice],
 ) -> PlatformRows | Failure:
     """Join one platform's parts from all its files, or return the first failure among them."""
@@ -217,7 +217,7 @@ def _join_parts(
         found += _unlabelled_doubts(tally, rules.classes)
     found += [*_column_notices(form, rules.slices), *notices]
     shards = [shard for part in parts for shard in part.shards]
-    return PlatformRows(name, listing, value, form, shards, tally, [], rule).noting(found)
+    return PlatformRows(name, listing, value, form, shards, tally, [], rule).with_notices(found)
 
 
 def _unlabelled_doubts(tally: Tally, classes: Sequence[str]) -> Iterator[NoPass]:

@@ -16,7 +16,7 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.formats.arrow import table_in_memory
 from cpfe_ray.data.formats.files import open_table
 from cpfe_ray.data.formats.table import LabelNames, Table, column_key
-from cpfe_ray.data.rules import Rules
+from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.data.validate import cells, scores
@@ -73,7 +73,7 @@ Parts = dict[str, Part] | Failure
 
 
 @rarely_collected()
-def read_piece(source: Source, piece: Piece, rules: Rules, folder: Location) -> Parts:
+def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Location) -> Parts:
     """Read and check a table, write its rows as shards in `folder`, and return them by platform.
 
     A bad row fails only the platform that it belongs to.
@@ -129,7 +129,7 @@ def rows_read(parts: Parts) -> int:
     return 0 if isinstance(parts, Failure) else sum(p.tally.rows_read for p in parts.values())
 
 
-def after_rows(parts: Parts, rows: int, has_ids: bool) -> Parts:
+def renumber_block(parts: Parts, rows: int, has_ids: bool) -> Parts:
     """Renumber a Dataset block's rows, given that `rows` rows come before it in the Dataset."""
 
     def renumbered(failure: Failure) -> Failure:
@@ -152,7 +152,7 @@ def after_rows(parts: Parts, rows: int, has_ids: bool) -> Parts:
     }
 
 
-def _batches(source: Source, piece: Piece, rules: Rules) -> Iterator[CellBatch]:
+def _batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[CellBatch]:
     """Open a table, find its columns' roles, and yield the needed cells in batches."""
     options = source.options
     if piece.is_pool:
@@ -184,7 +184,7 @@ def _batches(source: Source, piece: Piece, rules: Rules) -> Iterator[CellBatch]:
 
 
 def _folder_columns(
-    piece: Piece, table: Table, options: FileOptions, rules: Rules
+    piece: Piece, table: Table, options: FileOptions, rules: ReadSettings
 ) -> dict[str, str]:
     """Return the label, platform, group and slice values that a file's `key=value` folders add.
 
@@ -200,7 +200,7 @@ def _folder_columns(
 def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
     """Return the classes that a table's scores name, or `0`, `1` and so on if they name none."""
     try:
-        batch = next(_batches(source, piece, Rules([], False, [])), None)
+        batch = next(_batches(source, piece, ReadSettings([], False, [])), None)
         if batch is None:
             raise InputError(NO_ROWS)
         columns = batch.layout.scores

@@ -28,9 +28,9 @@ SCHEMA = pa.schema(
 
 # The columns that are read only if `columns.<name>` is set, each with the parser of its cells.
 OPTIONAL: Mapping[str, Callable[[pa.Array], Any]] = {
-    "id": ids.checked,
-    "weight": design_columns.weights,
-    "group": design_columns.groups,
+    "id": ids.parse_ids,
+    "weight": design_columns.parse_weights,
+    "group": design_columns.parse_groups,
 }
 
 

@@ -11,7 +11,7 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint
 
 # Two of the reasons for leaving a row out, as reports word them.
-NO_LABEL, MAPPED_AWAY = "with an empty label", "dropped by label_map"
+NO_LABEL, DROPPED_BY_LABEL_MAP = "with an empty label", "dropped by label_map"
 MANY_UNLABELLED = 0.1  # as a share of the evaluated rows
 _MAX_RECORDED_LABELS = 2_000
 

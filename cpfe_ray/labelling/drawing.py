@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.data.platforms import Entry
+from cpfe_ray.data.platforms import SheetRow
 from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import LabelMatcher
 from cpfe_ray.labelling import sheet
@@ -22,7 +22,7 @@ class DrawRequest(NamedTuple):
     round: int
 
 
-def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[Entry]:
+def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[SheetRow]:
     """Return a platform's next rows to label, and all its labelled ones.
 
     Each stratum gives its rows in the order of their ids' seeded hashes.
@@ -32,7 +32,7 @@ def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[E
     salt = f"{seed} {platform.name}"
     waiting: list[pa.Table] = []
     labelled = []
-    for table, part in strata.rows.every(["id", *texts]):
+    for table, part in strata.rows.all_rows(["id", *texts]):
         ids = table["id"].combine_chunks()
         turn = cells.text_hashes(pa.repeat(salt, len(ids)), ids)
         table = table.append_column("stratum", [part.predicted]).append_column("turn", [turn])
@@ -41,10 +41,10 @@ def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[E
     matcher = LabelMatcher(classes, platform.source.options.label_map)
     filled = platform.drawn.labels if platform.drawn else {}
 
-    def entry(row: dict[str, Any]) -> Entry:
+    def entry(row: dict[str, Any]) -> SheetRow:
         earlier = filled.get(row["id"])
         own_round = next_round if row["label"] == EMPTY else 1
-        return Entry(
+        return SheetRow(
             platform.name,
             row["id"],
             sheet.shown_text([row[name] for name in texts]),

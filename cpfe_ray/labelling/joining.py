@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from cpfe_ray.data import rows
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.platforms import Drawn, Entry, PlatformRows
-from cpfe_ray.data.tally import MAPPED_AWAY
+from cpfe_ray.data.platforms import DrawnSample, PlatformRows, SheetRow
+from cpfe_ray.data.tally import DROPPED_BY_LABEL_MAP
 from cpfe_ray.data.validate import ids
-from cpfe_ray.data.validate.checking import guessed_truth, labels_tally, words_tally
+from cpfe_ray.data.validate.checking import boolean_label_notices, label_names_tally, labels_tally
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
 from cpfe_ray.errors import InputError, RowError, counted, quoted
 from cpfe_ray.labelling import sheet
@@ -35,7 +35,7 @@ class _Row(NamedTuple):
 
 
 def joined(
-    platform: PlatformRows, entries: Sequence[Entry], file: str, classes: Sequence[str]
+    platform: PlatformRows, entries: Sequence[SheetRow], file: str, classes: Sequence[str]
 ) -> PlatformRows | Failure:
     """Return the platform with the labels in `entries` in place of its own, or why they do not fit.
 
@@ -56,7 +56,7 @@ def joined(
         weight = weights[spelling(entry.stratum)]
         by_shard[row.shard].append((row.position, matcher.match(entry.label), weight))
     tally = replace(platform.tally, class_sizes=Counter(), row_sum=0, unlabelled=0, dropped=0)
-    tally.left_out = Counter({k: v for k, v in tally.left_out.items() if k != MAPPED_AWAY})
+    tally.left_out = Counter({k: v for k, v in tally.left_out.items() if k != DROPPED_BY_LABEL_MAP})
     shards, unlisted = [], 0
     for index, shard in enumerate(platform.shards):
         table = shard.read(None)
@@ -70,25 +70,25 @@ def joined(
         tally.add(labels_tally(labels, np.asarray(content)))
     spellings = list({entry.label for entry in filled.values()})
     tally.label_classes = {}
-    tally.add(words_tally(spellings, matcher))
-    drawn = Drawn(
+    tally.add(label_names_tally(spellings, matcher))
+    drawn = DrawnSample(
         {row.id: entry for row, entry in filled.items()},
         sorted({entry.stratum for entry in entries if not counts[spelling(entry.stratum)]}),
         sum(sizes.values()) == tally.staged,
         has_texts,
     )
     empty = sum(not entry.label for entry in entries)
-    notices = [*guessed_truth(spellings, matcher), *_notices(empty, unlisted)]
+    notices = [*boolean_label_notices(spellings, matcher), *_notices(empty, unlisted)]
     notices += _changed_size_notices(sum(sizes.values()), tally.staged)
     # The file gives the weights, so a column of them is no longer in doubt.
     remaining = [notice for notice in platform.notices if notice.kind != "unnamed_weights"]
     labelled = replace(platform, shards=shards, tally=tally, notices=remaining, drawn=drawn)
-    return labelled.noting(notices)
+    return labelled.with_notices(notices)
 
 
-def _stratum_sizes(entries: Sequence[Entry]) -> dict[str, int]:
+def _stratum_sizes(entries: Sequence[SheetRow]) -> dict[str, int]:
     """Return each stratum's number of rows, and refuse entries that disagree on it."""
-    first: dict[str, Entry] = {}
+    first: dict[str, SheetRow] = {}
     for entry in entries:
         other = first.setdefault(spelling(entry.stratum), entry)
         if other.stratum_rows != entry.stratum_rows:
@@ -120,8 +120,8 @@ def _check_sizes(
 
 
 def _matched(
-    platform: PlatformRows, filled: Sequence[Entry], matcher: LabelMatcher
-) -> dict[_Row, Entry]:
+    platform: PlatformRows, filled: Sequence[SheetRow], matcher: LabelMatcher
+) -> dict[_Row, SheetRow]:
     """Return the filled-in entries by the row that each refers to, and refuse any bad label."""
     wanted = pa.array({sheet.normalised_name(entry.id) for entry in filled}, pa.large_string())
     candidates = defaultdict(list)
@@ -134,7 +134,7 @@ def _matched(
             row_id, *texts = cells.values()
             row = _Row(index, position, row_id, sheet.shown_text(texts))
             candidates[sheet.normalised_name(row_id)].append(row)
-    by_row: dict[_Row, Entry] = {}
+    by_row: dict[_Row, SheetRow] = {}
     for entry in filled:
         label = matcher.match(entry.label)
         if label == UNKNOWN:
@@ -148,7 +148,7 @@ def _matched(
     return by_row
 
 
-def _row_of(entry: Entry, candidates: list[_Row]) -> _Row:
+def _row_of(entry: SheetRow, candidates: list[_Row]) -> _Row:
     """Return the one candidate that has an entry's id and text, or raise a RowError."""
     name = entry.id.removeprefix("'")
     if not candidates:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from cpfe_ray.config import FileOptions, ReadOptions
 from cpfe_ray.data.formats.files import WrongEncoding, open_table
 from cpfe_ray.data.formats.table import Table, column_key, shown_columns
-from cpfe_ray.data.platforms import Entry
+from cpfe_ray.data.platforms import SheetRow
 from cpfe_ray.data.validate import cells, ids
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.escapes import visible
@@ -33,7 +33,7 @@ class Sheet:
     """The rows of a filled-in labels file, and the file's path for messages."""
 
     place: str
-    entries: list[Entry]
+    entries: list[SheetRow]
 
     @classmethod
     def read(cls, file: Location, encoding: str) -> "Sheet":
@@ -54,18 +54,18 @@ class Sheet:
             raise InputError(f"labels ({file}): no row has a label. Fill in the label column.")
         return sheet
 
-    def by_platform(self, names: Sequence[str]) -> dict[str, list[Entry]]:
+    def by_platform(self, names: Sequence[str]) -> dict[str, list[SheetRow]]:
         """Group the entries by platform, using the spelling in `names` where one matches."""
         known = {normalised_name(visible(name, keep_layout=True)): name for name in names}
         known |= {name: name for name in names}
-        found: dict[str, list[Entry]] = {}
+        found: dict[str, list[SheetRow]] = {}
         for entry in self.entries:
             name = known.get(entry.platform) or known.get(normalised_name(entry.platform))
             found.setdefault(name or entry.platform, []).append(entry)
         return found
 
 
-def cells_of(entry: Entry) -> dict[str, object]:
+def cells_of(entry: SheetRow) -> dict[str, object]:
     """Return an entry's cells by column. Those that a spreadsheet would alter get an apostrophe."""
     names = {key: visible(getattr(entry, key), True) for key in ("platform", "label", "stratum")}
     row: dict[str, object] = dict(zip(COLUMNS, entry, strict=False))
@@ -101,7 +101,7 @@ def same_text(a: str, b: str) -> bool:
     return a == b or normalised(a) == normalised(b)
 
 
-def _read(file: Location, encoding: str) -> list[Entry]:
+def _read(file: Location, encoding: str) -> list[SheetRow]:
     options = FileOptions(read=ReadOptions(quote="double", encoding=encoding))
     with open_table(file, options) as table:
         return list(_entries(table))
@@ -118,7 +118,7 @@ def _parse_count(row_cells: Mapping[str, str], name: str, row: int) -> int:
     return int(digits)
 
 
-def _entries(table: Table) -> Iterator[Entry]:
+def _entries(table: Table) -> Iterator[SheetRow]:
     """Yield each row of a labels file, and refuse missing columns and empty required cells."""
     keys = list(map(column_key, table.names))
     names = [name for name in COLUMNS if name in keys or name not in _OPTIONAL]
@@ -135,7 +135,7 @@ def _entries(table: Table) -> Iterator[Entry]:
             stripped = {name: cell.strip().removeprefix("'") for name, cell in raw.items()}
             if empty := [name for name in required if not stripped[name]]:
                 raise RowError(f"its {empty[0]} is empty. Restore it, or remove the row", number)
-            yield Entry(
+            yield SheetRow(
                 stripped["platform"],
                 raw["id"].strip(),
                 raw.get("text"),

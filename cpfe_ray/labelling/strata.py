@@ -53,7 +53,7 @@ def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Seque
     sizes, labelled = np.zeros(n_classes, int), np.zeros(n_classes, int)
     when_drawn: list[int] = []
     now: list[int] = []
-    for table, part in rows.every(["id"] if drawn else []):
+    for table, part in rows.all_rows(["id"] if drawn else []):
         has_label = part.labels != EMPTY
         predicted = part.predicted[has_label]
         sizes += np.bincount(part.predicted, minlength=n_classes)

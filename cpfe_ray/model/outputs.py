@@ -43,7 +43,7 @@ class TextSaliency:
         )
 
 
-def taken(inputs: Inputs, rows: np.ndarray) -> Inputs:
+def take_rows(inputs: Inputs, rows: np.ndarray) -> Inputs:
     """Return the prepared inputs of the texts at these row numbers."""
     return {name: values[rows] for name, values in inputs.items()}
 
@@ -59,14 +59,14 @@ def outputs_of(model: Model, inputs: Inputs, targets: np.ndarray) -> Saliency:
     weights, lengths, scale = np.empty(0), np.zeros(len(targets), int), np.zeros(len(targets))
     if len(sampled):
         assert isinstance(model, Explainable)
-        saliency = model.saliency(taken(inputs, sampled), targets[sampled])
+        saliency = model.saliency(take_rows(inputs, sampled), targets[sampled])
         scores[sampled], scale[sampled] = (
             _checked_shape(model, saliency.scores, len(sampled)),
             saliency.scale,
         )
         weights, lengths[sampled] = saliency.weights.values.astype(float), saliency.weights.lengths
     if len(unsampled):
-        unsampled_scores = model.score(taken(inputs, unsampled) if len(sampled) else inputs)
+        unsampled_scores = model.score(take_rows(inputs, unsampled) if len(sampled) else inputs)
         scores[unsampled] = _checked_shape(model, unsampled_scores, len(unsampled))
     return Saliency(scores, Ragged(weights, np.append(0, np.cumsum(lengths))), scale)
 

@@ -9,7 +9,7 @@ import numpy as np
 from cpfe_ray.errors import InputError, RowError, counted, quoted
 from cpfe_ray.model.protocol import Head, Inputs, Model, Text, head_classes
 from cpfe_ray.stats.scores import as_array, check_scores
-from cpfe_ray.user_code import USERS_ERRORS, cause_of, imported
+from cpfe_ray.user_code import USERS_ERRORS, cause_of, import_object
 
 _TEXTS_PER_CALL = 256  # each call that returns shows that a slow model is alive
 
@@ -30,7 +30,7 @@ class Predictor(Model):
     def __init__(self, source: Any, head: Head | None = None) -> None:
         """Load and check `source`: the object, a function that returns it, or an import path."""
         self._path = source if isinstance(source, str) else None
-        self._object = _instantiated(imported(source) if self._path else source)
+        self._object = _instantiated(import_object(source) if self._path else source)
         self.name = self._path or type(self._object).__name__
         self.revision = getattr(self._object, "revision", None)
         if not isinstance(self.revision, str | None):
@@ -118,7 +118,7 @@ class Predictor(Model):
     def _load_on_worker(self) -> Any:
         """Import the object on a worker, and check that it matches the driver's."""
         try:
-            again = _instantiated(imported(str(self._path)))
+            again = _instantiated(import_object(str(self._path)))
             if (getattr(again, "revision", None), _classes_of(again)) != (
                 self.revision,
                 self._outputs,

@@ -108,7 +108,7 @@ class Head(NamedTuple):
         return names.index(self.name.casefold())
 
 
-def uncapitalised(names: Sequence[str]) -> list[str]:
+def lower_if_all_caps(names: Sequence[str]) -> list[str]:
     """Return the names in lower case if all are in capitals, and otherwise unchanged."""
     return [name.lower() for name in names] if all(map(str.isupper, names)) else list(names)
 

@@ -8,7 +8,7 @@ from cpfe_ray.baseline.comparison import Unpaired
 from cpfe_ray.checks.axis import Assessment
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.notice import Notice, as_warning, blocking, overridden
+from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.report.wording.advice import advice_in_words
 from cpfe_ray.report.wording.findings import findings
 from cpfe_ray.report.wording.symptoms import shortfall_on_reference
@@ -116,7 +116,7 @@ def _platform(
         warnings=[as_warning(each, as_given) for each in notices],
         rows=evidence.rows,
         as_given=overridden(notices, as_given),
-        doubts=[each.kind for each in blocking(notices, as_given)],
+        doubts=[each.kind for each in blocking_doubts(notices, as_given)],
         round=pair.round or 1,
     )
     if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):

@@ -24,11 +24,11 @@ class Outputs:
     score_kind: ScoreKind
     saliency_texts: int  # how many texts of each class get saliency; may be 0
     seed: int
-    may_last: bool  # later runs may reuse the files, which needs a model with a revision
+    is_reusable: bool  # later runs may reuse the files, which needs a model with a revision
 
     def staged_in(self, staging: Location) -> "Outputs":
         """Return these outputs, moved to the run's staging folder if they must not be reused."""
-        return self if self.may_last else replace(self, cache=ScoreCache(staging / "scores"))
+        return self if self.is_reusable else replace(self, cache=ScoreCache(staging / "scores"))
 
     def samples(self, platform: PlatformRows) -> list[Sample]:
         """Return the rows that get saliency in each of the platform's shards."""

@@ -11,7 +11,7 @@ from cpfe_ray.cluster.executor import Flow
 from cpfe_ray.data import rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, RowError
-from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, taken
+from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_rows
 from cpfe_ray.model.protocol import Explainable, Model, Ragged
 from cpfe_ray.scoring.cached import Work
 from cpfe_ray.stats.scores import ScoreKind, check_scores
@@ -51,7 +51,7 @@ def _prepare(model: Model, work: Work) -> pa.Table:
     tokens: list[Any] = [None] * len(table)
     if work.saliency_file and isinstance(model, Explainable):
         sampled = np.flatnonzero(targets != NO_TARGET)
-        for row, names in zip(sampled, model.tokens(taken(inputs, sampled)), strict=True):
+        for row, names in zip(sampled, model.tokens(take_rows(inputs, sampled)), strict=True):
             tokens[row] = names
     return pa.table(
         {

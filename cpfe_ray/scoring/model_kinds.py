@@ -9,7 +9,7 @@ from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.model import require_nlp
 from cpfe_ray.model.predictor import Predictor, as_a_function
 from cpfe_ray.model.protocol import Head, Model
-from cpfe_ray.notice import DoubtfulInput, as_warning, refusal, refusing
+from cpfe_ray.notice import DoubtfulInput, as_warning, refusal, refusing_doubts
 from cpfe_ray.user_code import IMPORT_PATH
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
@@ -79,7 +79,7 @@ def _transformer(
         )
     model = Transformer(card, options.precision, options.batch_tokens, head)
     if card.has_undescribed_head and not head:
-        if doubts := refusing([_ADAPTER_HEAD], as_given):
+        if doubts := refusing_doubts([_ADAPTER_HEAD], as_given):
             raise InputError(refusal(doubts))
         warning = as_warning(_ADAPTER_HEAD, as_given).message
         model.caution = f"{model.caution} {warning}" if model.caution else warning

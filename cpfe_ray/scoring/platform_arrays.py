@@ -32,7 +32,7 @@ def load_platform(
     for table, shard_scores in scored.evaluated([*keys, *map(rows.slice_column, form.slices)]):
         part, end = slice(end, end + len(table)), end + len(table)
         scores[part] = shard_scores
-        tables.append(table.select(["label", *scored.design, *keys]))
+        tables.append(table.select(["label", *scored.design_columns, *keys]))
         for name, grouping in slices.items():
             values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
             grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]

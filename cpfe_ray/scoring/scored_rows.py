@@ -22,16 +22,16 @@ class ScoredRows:
     shards: Sequence[Shard]
     outputs: Outputs | None  # None where the shards hold the scores
     kind: ScoreKind
-    design: list[str]  # "weight" and "group", where the rows have them
+    design_columns: list[str]  # "weight" and "group", where the rows have them
     rule: DecisionRule
 
     @classmethod
     def of(cls, platform: PlatformRows, outputs: Outputs | None) -> "ScoredRows":
         kind = outputs.score_kind if outputs else platform.form.score_kind
         assert kind, "a platform has scores or a model"
-        return cls(platform.shards, outputs, kind, platform.design, platform.rule)
+        return cls(platform.shards, outputs, kind, platform.design_columns, platform.rule)
 
-    def every(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, Predictions]]:
+    def all_rows(self, columns: Sequence[str] = ()) -> Iterator[tuple[pa.Table, Predictions]]:
         """Yield each shard's columns and predictions, for labelled and unlabelled rows alike."""
         for shard in self.shards:
             table, scores = self._read(shard, columns)
@@ -42,11 +42,11 @@ class ScoredRows:
         for shard in (shard for shard in self.shards if shard.evaluated):
             table, scores = self._read(shard, columns)
             if shard.evaluated < shard.rows:
-                is_evaluated = table["label"].to_numpy() >= 0
+                is_evaluated = rows.is_evaluated(table)
                 table, scores = table.filter(is_evaluated), scores[is_evaluated]
             yield table, scores
 
-    def gathered(self, columns: Sequence[str]) -> tuple[pa.Table, Predictions]:
+    def all_evaluated(self, columns: Sequence[str]) -> tuple[pa.Table, Predictions]:
         """Return the columns and predictions of all the evaluated rows at once."""
         tables, scores = zip(*self.evaluated(columns), strict=True)
         table = pa.concat_tables(tables)
@@ -61,13 +61,14 @@ class ScoredRows:
     def predictions(self, table: pa.Table, scores: np.ndarray) -> Predictions:
         """Combine raw scores with the labels, weights and groups of the same rows."""
         weights, groups = (
-            table[name].to_numpy() if name in self.design else None for name in ("weight", "group")
+            table[name].to_numpy() if name in self.design_columns else None
+            for name in ("weight", "group")
         )
         labels = table["label"].to_numpy()
         return Predictions.from_scores(labels, scores, self.kind, self.rule, weights, groups)
 
     def _read(self, shard: Shard, columns: Sequence[str]) -> tuple[pa.Table, np.ndarray]:
-        wanted = ["label", *self.design, *columns]
+        wanted = ["label", *self.design_columns, *columns]
         if self.outputs is None:
             table = shard.read([*wanted, "scores"])
             return table.drop_columns("scores"), rows.scores_of(table)

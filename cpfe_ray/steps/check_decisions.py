@@ -20,7 +20,7 @@ _TOTAL_TEXTS, _MIN_TEXTS, _MAX_TEXTS = 10_000, 200, 1000
 _MAX_SHARDS = 8
 
 
-def checked_decisions(
+def check_decisions(
     platforms: Sequence[PlatformRows],
     model: Model | None,
     outputs: Outputs | None,
@@ -39,14 +39,14 @@ def checked_decisions(
         predicted = np.array([class_of.get(output, -1) for output in model.decisions(texts)])
         comparison = OwnPredictions.of(predicted, audited)
         source = "On a sample, the model's own predict"
-        yield platform.noting(comparison.doubts(source, classes, platform.rule.positive))
+        yield platform.with_notices(comparison.doubts(source, classes, platform.rule.positive))
 
 
 def _sample(platform: PlatformRows, outputs: Outputs, size: int) -> tuple[list[Text], Predictions]:
     """Return up to `size` texts from all over the platform, with their scores."""
     shards = [platform.shards[index] for index in _evenly_spaced(len(platform.shards), _MAX_SHARDS)]
     scored = replace(ScoredRows.of(platform, outputs), shards=shards)
-    tables, parts = zip(*scored.every(platform.form.texts), strict=True)
+    tables, parts = zip(*scored.all_rows(platform.form.texts), strict=True)
     table = pa.concat_tables(tables)
     rows = _evenly_spaced(len(table), size)
     columns = [table[name].take(rows).to_pylist() for name in platform.form.texts]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
+from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_setting_notices
 from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console import terminal
@@ -24,7 +24,7 @@ def dry_run(inputs: Inputs) -> ExitCode:
         _show_table(readable, inputs)
     sharing = {platform.name: platform for platform in sharing_rows(readable, inputs.reference)}
     terminal.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
-    terminal.show_notices(oversights(readable))
+    terminal.show_notices(unused_setting_notices(readable))
     terminal.show_notices(
         unknown_platform_notices(inputs.labels, [*(r.name for r in results), *inputs.skipped])
     )

@@ -10,6 +10,7 @@ import pyarrow as pa
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.rows import is_evaluated
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.validate import cells, design_columns
 from cpfe_ray.errors import quoted
@@ -29,7 +30,7 @@ def group(
     chosen = [
         each
         for each in platforms
-        if each.source.options.columns.group is not False and "group" not in each.design
+        if each.source.options.columns.group is not False and "group" not in each.design_columns
         if each.tally.rows and (each.form.likely_group or each.form.has_texts)
     ]
     step = partial(_grouped, n_classes=n_classes, memory=executor.largest_memory())
@@ -57,7 +58,7 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
         return _grouped_by(platform, "text_hash", text_evidence, n_classes, memory)
     if column_repeats:
         message = f"{column_evidence}: too few to group by, so the rows were taken as independent."
-        return platform.noting([Notice(kind=_NOTICE_KINDS["likely_group"], message=message)])
+        return platform.with_notices([Notice(kind=_NOTICE_KINDS["likely_group"], message=message)])
     return platform
 
 
@@ -76,7 +77,7 @@ def _grouped_by(
     )
     shards = [_with_groups(shard, column) for shard in platform.shards]
     notice = Notice(kind=_NOTICE_KINDS[column], message=message)
-    return replace(grouped, shards=shards).noting([notice])
+    return replace(grouped, shards=shards).with_notices([notice])
 
 
 def _ungrouped(platform: PlatformRows, column: str, evidence: str, why: str) -> PlatformRows:
@@ -87,7 +88,7 @@ def _ungrouped(platform: PlatformRows, column: str, evidence: str, why: str) -> 
         cause="its rows do not look independent",
         fix="Keep one row of each group, or set columns.group=false if they are independent.",
     )
-    return platform.noting([doubt])
+    return platform.with_notices([doubt])
 
 
 def _repeats(platform: PlatformRows, column: str) -> Repeats:
@@ -96,7 +97,7 @@ def _repeats(platform: PlatformRows, column: str) -> Repeats:
     if not has_column:
         return Repeats(0, 0)
     tables = (shard.read(["label", column]) for shard in platform.shards if shard.evaluated)
-    hashes = [_hashes(table, column)[table["label"].to_numpy() >= 0] for table in tables]
+    hashes = [_hashes(table, column)[is_evaluated(table)] for table in tables]
     return Repeats.among(np.concatenate(hashes))
 
 

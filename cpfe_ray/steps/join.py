@@ -5,7 +5,7 @@ from functools import partial
 
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.platforms import Entry, PlatformRows
+from cpfe_ray.data.platforms import PlatformRows, SheetRow
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.labelling.joining import joined
 from cpfe_ray.labelling.sheet import Sheet
@@ -38,7 +38,7 @@ def join(
 
 
 def _join_one(
-    file: str, classes: Sequence[str], item: tuple[PlatformRows, list[Entry]]
+    file: str, classes: Sequence[str], item: tuple[PlatformRows, list[SheetRow]]
 ) -> PlatformRows | Failure:
     platform, entries = item
     return joined(platform, entries, file, classes)

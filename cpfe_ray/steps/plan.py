@@ -13,9 +13,9 @@ from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
 from cpfe_ray.data.discover.sources import Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.data.formats.files import plain_size
+from cpfe_ray.data.formats.files import text_equivalent_size
+from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Piece, classes_in
-from cpfe_ray.data.rules import Rules
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, first_line, listed, quoted
@@ -33,7 +33,7 @@ from cpfe_ray.steps.save_rows import SaveOptions
 from cpfe_ray.steps.summarise import SummaryOptions
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.runs import check_writable, written_in
+from cpfe_ray.storage.runs import check_writable, output_locations
 from cpfe_ray.verdicts.gates import resolve_settings
 
 
@@ -77,7 +77,7 @@ def make_plan(
     """
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
-    written = [*written_in(output), cache]
+    written = [*output_locations(output), cache]
     try:
         reference, sources = choose_sources(config, frames, written)
     except PermissionError as error:
@@ -117,7 +117,7 @@ def make_plan(
             settings, classes, positive.name_in(classes), bool(outputs and outputs.saliency_texts)
         )
     is_labelling = bool(config.to_label or sheet)
-    rules = Rules(
+    rules = ReadSettings(
         classes,
         model is not None,
         slices,
@@ -228,7 +228,7 @@ def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobC
         model.score_kind,
         config.attribution.max_texts if explains else 0,
         config.seed,
-        may_last=bool(model.revision),
+        is_reusable=bool(model.revision),
     )
 
 
@@ -238,7 +238,7 @@ def _demand(
     """Return an estimate of the run's work, from which the executor is chosen."""
     readable = [listing for listing in listings if isinstance(listing, Listing)]
     size: float = sum(
-        plain_size(file.location, file.size, listing.source.options)
+        text_equivalent_size(file.location, file.size, listing.source.options)
         for listing in readable
         for file in listing.files
     )

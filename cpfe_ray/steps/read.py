@@ -13,10 +13,10 @@ from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.discover.sources import File, Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
-from cpfe_ray.data.reading import Parts, Piece, after_rows, read_piece, rows_read
+from cpfe_ray.data.read_settings import ReadSettings
+from cpfe_ray.data.reading import Parts, Piece, read_piece, renumber_block, rows_read
 from cpfe_ray.data.roster import Roster
-from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.validate.across_platforms import oversights, sharing_rows
+from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_setting_notices
 from cpfe_ray.errors import InputError, JobError, quoted
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import no_labels_failure
@@ -37,7 +37,7 @@ class Inputs:
 
     listings: list[Listing | Failure]
     reference: str
-    rules: Rules
+    rules: ReadSettings
     skipped: Sequence[str] = ()  # the names of the Ray Datasets that a dry run skips
     labels: Sheet | None = None
     may_lack_labels: bool = False  # true if rows are to be drawn for labelling
@@ -65,7 +65,7 @@ def read(inputs: Inputs, executor: Executor) -> Read:
     results, timing = read_all(inputs, executor)
     notices = unknown_platform_notices(inputs.labels, [each.name for each in results])
     roster = make_roster(inputs, results)
-    notices += oversights(roster.platforms)
+    notices += unused_setting_notices(roster.platforms)
     roster = roster.updated(sharing_rows(roster.platforms, inputs.reference))
     executor.start()
     memory, n_classes = executor.largest_memory(), len(inputs.rules.classes)
@@ -143,7 +143,7 @@ def _assign_readers(files: list[_File], executor: Executor) -> tuple[list[_File]
 def _read_files(
     for_driver: list[_File],
     for_workers: list[_File],
-    rules: Rules,
+    rules: ReadSettings,
     executor: Executor,
     progress: Progress,
 ) -> dict[Location, Parts]:
@@ -167,14 +167,14 @@ def _read_files(
     return parts
 
 
-def _read_file(rules: Rules, each: _File) -> Parts:
+def _read_file(rules: ReadSettings, each: _File) -> Parts:
     return read_piece(
         each.source, Piece.of_file(each.file, each.source.options), rules, each.folder
     )
 
 
 def _read_object(
-    source: Source, rules: Rules, folder: Location, executor: Executor, progress: Progress
+    source: Source, rules: ReadSettings, folder: Location, executor: Executor, progress: Progress
 ) -> list[Parts]:
     """Read a data frame on the driver, or a Dataset's blocks on the workers."""
     table = source.origin
@@ -187,7 +187,7 @@ def _read_object(
     try:
         for done in executor.map_blocks(partial(_read_block, source, rules, folder), table):
             rows, parts = done.result
-            blocks.append(after_rows(parts, earlier_rows, has_ids))
+            blocks.append(renumber_block(parts, earlier_rows, has_ids))
             earlier_rows += rows
             progress.advance(rows, done.node, steps=0)
     except InputError as error:
@@ -197,7 +197,7 @@ def _read_object(
 
 
 def _read_block(
-    source: Source, rules: Rules, folder: Location, block: pa.Table
+    source: Source, rules: ReadSettings, folder: Location, block: pa.Table
 ) -> tuple[int, Parts]:
     """Stage one block of a Dataset, and return its number of rows and its parts."""
     piece = Piece.in_memory(source.origin, block)

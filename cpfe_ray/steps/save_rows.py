@@ -115,7 +115,7 @@ def _save_part(
     name, part = named
     hashes = ["text_hash"] if part.texts else []
     texts = part.texts if how.examples else []
-    table, predictions = part.rows.gathered(["id", *hashes, *texts])
+    table, predictions = part.rows.all_evaluated(["id", *hashes, *texts])
     predictions = as_weighted(predictions, part.sampling)
     checksum = None
     if how.rows:

@@ -32,7 +32,7 @@ class Scored:
     notices: Sequence[Notice] = ()
     timings: Sequence[Timing] = ()
 
-    def narrowed(self, roster: Roster) -> "Scored":
+    def with_roster(self, roster: Roster) -> "Scored":
         """Return a copy with this roster, and print each platform that has newly failed."""
         known = {failure.name for failure in self.roster.failures}
         terminal.show_left_out(each for each in roster.failures if each.name not in known)
@@ -63,7 +63,7 @@ def score(
         shards_scored=len(todo),
         shards_reused=reused,
     )
-    return Scored(roster, used, list(_notices(model, used)), [progress.record()]).narrowed(left)
+    return Scored(roster, used, list(_notices(model, used)), [progress.record()]).with_roster(left)
 
 
 def _fill_cache(

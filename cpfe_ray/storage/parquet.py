@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cpfe_ray.errors import Lost
+from cpfe_ray.errors import LostWork
 from cpfe_ray.storage.location import Location
 
 _MARK, _DIGITS = b"sha256:", 64
@@ -31,10 +31,10 @@ def write_parquet(location: Location, table: pa.Table) -> None:
 
 
 def read_parquet(location: Location, columns: Sequence[str] | None = None) -> pa.Table:
-    """Read a file that `write_parquet` wrote, or raise Lost if it is missing or damaged."""
+    """Read a file that `write_parquet` wrote, or raise LostWork if it is gone or damaged."""
     data = _verified(location)
     if data is None:
-        raise Lost(f"{location} was removed or damaged during the run.")
+        raise LostWork(f"{location} was removed or damaged during the run.")
     return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
 
 

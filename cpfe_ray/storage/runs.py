@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from cpfe_ray.errors import InputError
-from cpfe_ray.storage import remains
+from cpfe_ray.storage import unfinished
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.remains import MANIFEST
+from cpfe_ray.storage.unfinished import MANIFEST
 
 MANIFEST_VERSION = 3
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{6}")
@@ -26,14 +26,14 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z-{secrets.token_hex(3)}"
 
 
-def run_moment(run_id: str) -> datetime:
+def run_datetime(run_id: str) -> datetime:
     """Return the time in a run's id, to the second."""
     return datetime.strptime(run_id[:15], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
 
 
 def run_time(run_id: str) -> str:
     """Return the time in a run's id as text, such as `2026-01-31 09:30:00 UTC`."""
-    return f"{run_moment(run_id):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{run_datetime(run_id):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def check_writable(folder: Location, key: str) -> None:
@@ -61,7 +61,7 @@ def _probe(folder: Location) -> None:
     (folder / f".cpfe_ray-{secrets.token_hex(6)}").write(b"")
 
 
-def written_in(output: Location) -> list[Location]:
+def output_locations(output: Location) -> list[Location]:
     """Return the output folder and the places in it that the job writes, which are never inputs."""
     names = "runs", "cache", "to_label", "index.html", "index.csv", "index.json"
     return [output, *(output / name for name in names)]
@@ -70,12 +70,12 @@ def written_in(output: Location) -> list[Location]:
 @contextmanager
 def new_run(output: Location) -> Iterator[Location]:
     """Yield the folder for a new run, and delete it on exit if it was left unfinished."""
-    remains.clear_remains(output)
+    unfinished.clear_remains(output)
     run = output / "runs" / new_run_id()
     try:
         yield run
     finally:
-        remains.release(run)
+        unfinished.release(run)
 
 
 def to_label_file(run: Location) -> Location:
@@ -119,10 +119,10 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
 def claims_to_be_finished(run: Location) -> bool:
     """Return whether a folder is named as a run and has a manifest, readable or not."""
     has_manifest = _RUN_ID.fullmatch(run.name) and (run / MANIFEST).is_file()
-    return bool(has_manifest and not remains.is_being_written(run))
+    return bool(has_manifest and not unfinished.is_being_written(run))
 
 
-def damaged(run: Location) -> str:
+def damaged_message(run: Location) -> str:
     """Return the error message for a run whose manifest cannot be read."""
     return (
         f"the manifest of {run} is damaged, or is from a newer cpfe_ray. Restore it or upgrade, "
@@ -144,7 +144,7 @@ def is_manifest(value: Any) -> bool:
     match value:
         case {"schema_version": int(), "run_id": str(run_id), "files": dict()}:
             with suppress(ValueError):
-                return bool(run_moment(run_id))
+                return bool(run_datetime(run_id))
     return False
 
 
@@ -162,7 +162,7 @@ def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
         if manifest is None and claims_to_be_finished(run):
             manifest = read_manifest(run)  # it may have been finished meanwhile
             if manifest is None:
-                raise InputError(damaged(run))
+                raise InputError(damaged_message(run))
         if manifest and manifest["run_id"] >= latest_id:
             latest, latest_manifest, latest_id = run, manifest, manifest["run_id"]
     return latest, latest_manifest

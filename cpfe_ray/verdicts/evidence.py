@@ -9,7 +9,7 @@ from cpfe_ray.axes.regression import Regression
 from cpfe_ray.baseline.comparison import Absent, EarlierRuns, Paired, Unpaired
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.notice import Notice, blocking
+from cpfe_ray.notice import Notice, blocking_doubts
 from cpfe_ray.result import schema
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.predictions import Predictions
@@ -116,6 +116,6 @@ def pairs_of(
             each.versus,
             each.anchor,
             max((side.round for side in sides if side.round), default=None),
-            [doubt for side in sides for doubt in blocking(side.notices, side.as_given)],
+            [doubt for side in sides for doubt in blocking_doubts(side.notices, side.as_given)],
         )
     return found

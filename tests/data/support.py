@@ -8,8 +8,8 @@ from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Piece, classes_in
-from cpfe_ray.data.rules import Rules
 from cpfe_ray.errors import InputError
 from cpfe_ray.steps.read import Inputs, read_all
 from cpfe_ray.storage.location import Location
@@ -32,7 +32,7 @@ def staged(
     classes = classes or classes_in(source, Piece.of_file(listing.files[0], source.options))
     if isinstance(classes, Failure):
         return [classes]
-    rules = Rules(list(classes), has_model, [], head=head)
+    rules = ReadSettings(list(classes), has_model, [], head=head)
     folder = Location.parse(
         tempfile.mkdtemp(prefix=".staged", dir=next(p for p in path.parents if p.is_dir()))
     )

@@ -75,7 +75,7 @@ def test_a_driver_keeps_renewing_its_lease(tmp_path, monkeypatch):
         assert wait_for(lambda: lease.modified() > 1, 30)
 
 
-@pytest.mark.parametrize("step", ["summarise", "keep"])
+@pytest.mark.parametrize("step", ["summarise", "save_rows"])
 def test_shards_that_vanish_mid_run_are_scored_again(run_job, text_files, monkeypatch, step):
     expected, real, once = run_job(ExplainedWords()), getattr(job, step), [True]
 

@@ -13,7 +13,7 @@ from cpfe_ray.data.formats.files import check_encoding
 from cpfe_ray.data.roster import ONLY_REFERENCE, check_names
 from cpfe_ray.errors import CodeError, InputError, listed, quoted
 from cpfe_ray.storage.location import Location
-from cpfe_ray.user_code import IMPORT_PATH, USERS_ERRORS, cause_of, imported
+from cpfe_ray.user_code import IMPORT_PATH, USERS_ERRORS, cause_of, import_object
 
 
 def choose_sources(
@@ -98,7 +98,7 @@ def _dataset(path: str) -> TableObject:
 
 
 def _load_dataset(path: str) -> Any:
-    function = imported(path)
+    function = import_object(path)
     try:
         return function()
     except USERS_ERRORS as error:

@@ -21,7 +21,7 @@ from cpfe_ray.errors import InputError, listed, quoted
 ARROW_ROWS = 8 * BATCH_ROWS
 _FORMATTED_BY_PANDAS = ("period", "interval", "timedelta")  # Arrow would give their raw integers
 # This key marks a Dataset's metadata that predates a transformation, and so may be out of date.
-BEFORE_CHANGES = b"cpfe_ray.before_changes"
+STALE_METADATA_KEY = b"cpfe_ray.before_changes"
 
 
 def table_of_batches(
@@ -126,7 +126,9 @@ def _class_label_names(schema: pa.Schema) -> dict[str, LabelNames]:
             for name, kind in features.items()
         }
         return {
-            name: LabelNames(list(map(str, kind["names"])), BEFORE_CHANGES not in schema.metadata)
+            name: LabelNames(
+                list(map(str, kind["names"])), STALE_METADATA_KEY not in schema.metadata
+            )
             for name, kind in kinds.items()
             if kind.get("_type") == "ClassLabel"
         }

@@ -36,7 +36,7 @@ class WrongEncoding(InputError):
     """A file's bytes are not text in the encoding that they were read with."""
 
 
-def plain_size(file: Location, size: int, options: FileOptions) -> int:
+def text_equivalent_size(file: Location, size: int, options: FileOptions) -> int:
     """Estimate the size in bytes that a file would have as uncompressed text."""
     ending = Ending.of(file.name)
     is_compact = ending.codec or (options.read.format or ending.format) in _BINARY_FORMATS

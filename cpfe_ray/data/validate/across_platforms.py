@@ -11,7 +11,7 @@ from cpfe_ray.errors import listed, quoted
 from cpfe_ray.notice import NoPass, Notice
 
 
-def oversights(platforms: Sequence[PlatformRows]) -> list[Notice]:
+def unused_setting_notices(platforms: Sequence[PlatformRows]) -> list[Notice]:
     """Return warnings about label_map keys and platform columns that no file has."""
     return [*_unused_label_keys(platforms), *_unused_platform_columns(platforms)]
 
@@ -37,7 +37,9 @@ def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
         else:
             continue
         cause = "it has rows of the reference"
-        yield other.noting([NoPass(kind="shared_rows", message=message, cause=cause, fix=fix)])
+        yield other.with_notices(
+            [NoPass(kind="shared_rows", message=message, cause=cause, fix=fix)]
+        )
 
 
 def _are_apart(a: PlatformRows, b: PlatformRows) -> bool:

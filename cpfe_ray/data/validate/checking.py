@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
 from cpfe_ray.data import rows
 from cpfe_ray.data.formats.table import LabelNames
-from cpfe_ray.data.rules import Rules
-from cpfe_ray.data.tally import MAPPED_AWAY, NO_LABEL, Tally
+from cpfe_ray.data.read_settings import ReadSettings
+from cpfe_ray.data.tally import DROPPED_BY_LABEL_MAP, NO_LABEL, Tally
 from cpfe_ray.data.validate import cells, scores, unnamed_columns
 from cpfe_ray.data.validate.columns import Layout, ScoreColumns, ordered_scores
 from cpfe_ray.data.validate.label_column import parse_labels
@@ -71,7 +71,7 @@ class CellBatch:
 
 
 def checked_rows(
-    batch: CellBatch, matcher: LabelMatcher, rules: Rules, options: FileOptions
+    batch: CellBatch, matcher: LabelMatcher, rules: ReadSettings, options: FileOptions
 ) -> tuple[pa.Table | None, Tally]:
     """Check a batch, and return its row table (None if no row is left) and its tally."""
     layout = batch.layout
@@ -88,7 +88,7 @@ def checked_rows(
         tally.predicted_left_out = _count_predictions(batch, labels == EMPTY, rules)
     if not options.unlabelled:
         leave_out(NO_LABEL, labels == EMPTY)
-        leave_out(MAPPED_AWAY, labels == DROPPED)
+        leave_out(DROPPED_BY_LABEL_MAP, labels == DROPPED)
     if not layout.scores:
         blank = np.any([batch.read(index, _is_blank) for index in layout.texts.values()], axis=0)
         leave_out("with an empty text", blank)
@@ -117,7 +117,7 @@ def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
         labels, content = labels[labels >= 0], content[labels >= 0]
     return Tally(
         class_sizes=_class_counts(labels),
-        left_out=Counter({MAPPED_AWAY: dropped}),
+        left_out=Counter({DROPPED_BY_LABEL_MAP: dropped}),
         row_sum=row_sum(labels, content) if len(labels) else 0,
         unlabelled=unlabelled,
         dropped=dropped,
@@ -132,12 +132,14 @@ def _read_labels(
         return np.full(len(batch.numbers), EMPTY, np.int16), Tally(), False
     parse = partial(parse_labels, matcher=matcher, label_names=batch.label_names, has_head=has_head)
     labels, written, notices = batch.read(batch.layout.label, parse)
-    tally = words_tally(written, matcher)
-    tally.notices = {each.kind: each for each in (*notices, *guessed_truth(written, matcher))}
+    tally = label_names_tally(written, matcher)
+    tally.notices = {
+        each.kind: each for each in (*notices, *boolean_label_notices(written, matcher))
+    }
     return labels, tally, any(map(matcher.is_index, written))
 
 
-def words_tally(labels: list[str], matcher: LabelMatcher) -> Tally:
+def label_names_tally(labels: list[str], matcher: LabelMatcher) -> Tally:
     """Return a tally that records the class and the label_map key of each distinct label."""
     keys = {label: matcher.key(label) for label in labels}
     return Tally(
@@ -150,7 +152,7 @@ def words_tally(labels: list[str], matcher: LabelMatcher) -> Tally:
     )
 
 
-def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
+def boolean_label_notices(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
     """Yield a warning if true/false or yes/no labels were matched by the classes' order alone."""
     if any(map(matcher.is_guessed_boolean, values)):
         yield Notice(
@@ -161,7 +163,11 @@ def guessed_truth(values: list[str], matcher: LabelMatcher) -> Iterator[Notice]:
 
 
 def _build_row_table(
-    batch: CellBatch, parsed: dict[str, Any], matcher: LabelMatcher, rules: Rules, has_indices: bool
+    batch: CellBatch,
+    parsed: dict[str, Any],
+    matcher: LabelMatcher,
+    rules: ReadSettings,
+    has_indices: bool,
 ) -> tuple[pa.Table, Tally]:
     """Parse the columns that are not yet in `parsed`, and return the row table and its tally."""
     layout, scores_tally = batch.layout, Tally()
@@ -214,7 +220,7 @@ def _class_counts(classes: np.ndarray) -> Counter[int]:
     return Counter(dict(enumerate(np.bincount(classes).tolist())))
 
 
-def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: Rules) -> Counter[int]:
+def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: ReadSettings) -> Counter[int]:
     """Count the chosen rows by predicted class. The count is empty if any lacks valid scores."""
     columns = batch.layout.scores
     assert columns
@@ -229,7 +235,7 @@ def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: Rules) -> Co
 
 
 def _read_scores(
-    batch: CellBatch, columns: ScoreColumns, rules: Rules, has_indices: bool
+    batch: CellBatch, columns: ScoreColumns, rules: ReadSettings, has_indices: bool
 ) -> tuple[np.ndarray, Tally]:
     """Return the checked scores in class order, and a tally of any doubts about that order."""
     classes = rules.classes

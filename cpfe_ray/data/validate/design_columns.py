@@ -13,7 +13,7 @@ _WEIGHT_ADVICE = "Give the inverse of the row's chance of being labelled, or 1 f
 _MAX_WEIGHT = 1e100
 
 
-def weights(column: pa.Array) -> np.ndarray:
+def parse_weights(column: pa.Array) -> np.ndarray:
     """Parse sampling weights. Raise RowError at the first that is missing, negative or infinite."""
     if not pa.types.is_floating(column.type) and not pa.types.is_integer(column.type):
         _refuse_thousands(cells.as_text(column))
@@ -26,7 +26,7 @@ def weights(column: pa.Array) -> np.ndarray:
     return values
 
 
-def groups(column: pa.Array) -> np.ndarray:
+def parse_groups(column: pa.Array) -> np.ndarray:
     """Return a hash of each row's group. Raise RowError at the first group that is empty."""
     hashes = group_hashes(column)
     if (is_empty := hashes == cells.EMPTY_TEXT).any():

@@ -15,7 +15,7 @@ _KEPT_DIGITS = 15  # the significant digits that a spreadsheet keeps
 _ENOUGH_LONG_IDS = 10  # fewer could all end in zeros by chance
 
 
-def checked(column: pa.Array) -> pa.Array:
+def parse_ids(column: pa.Array) -> pa.Array:
     """Return a column of ids as text. Raise RowError at the first that is empty or was rounded."""
     if pa.types.is_floating(column.type):  # Arrow would write a large id as 1.2e+12
         column = pa.array(map(_written_out, column.to_pylist()), pa.large_string())

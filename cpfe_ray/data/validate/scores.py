@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import class_order
 from cpfe_ray.errors import RowError, listed, quoted
-from cpfe_ray.model.protocol import uncapitalised
+from cpfe_ray.model.protocol import lower_if_all_caps
 
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)"
 # How spreadsheets write numbers. No score reaches a thousand, so a comma is a decimal mark.
@@ -184,4 +184,4 @@ def classes_of_lists(column: pa.Array, class_lists: pa.Array | None) -> list[str
     names = found.pop() if len(found) == 1 else sorted({name for each in found for name in each})
     if len(names) < 2:
         raise cells.CellFormatError("Give a score for every class; a pipeline needs top_k=None", 0)
-    return uncapitalised(names)
+    return lower_if_all_caps(names)

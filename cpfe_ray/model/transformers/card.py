@@ -12,7 +12,7 @@ from huggingface_hub.utils import disable_progress_bars
 
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model.predictor import as_a_function
-from cpfe_ray.model.protocol import uncapitalised
+from cpfe_ray.model.protocol import lower_if_all_caps
 from cpfe_ray.model.transformers import hub
 from cpfe_ray.model.transformers.adapter import adapter_config, base_of, head_size
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
@@ -58,7 +58,7 @@ class ModelCard:
         labels = self.outputs
         if len(labels) == 1 or all(re.fullmatch(r"LABEL_\d+", label) for label in labels):
             return [str(index) for index in range(max(len(labels), 2))]
-        return uncapitalised(labels)
+        return lower_if_all_caps(labels)
 
 
 def silence_libraries() -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cpfe_ray.report.history.changes import MEASURES, Change, Measure, Series
 from cpfe_ray.result.manifest import Run
-from cpfe_ray.storage.runs import run_moment
+from cpfe_ray.storage.runs import run_datetime
 
 WIDTH, HEIGHT = 300, 80
 _MAX_POINTS = 20_000  # for each measure on a page, shared among all the series
@@ -44,7 +44,7 @@ class Trends:
     runs: Sequence[Run]  # the newest first
 
     def __post_init__(self) -> None:
-        seconds = {run.folder: run_moment(run.run_id).timestamp() for run in self.runs}
+        seconds = {run.folder: run_datetime(run.run_id).timestamp() for run in self.runs}
         first, last = min(seconds.values(), default=0), max(seconds.values(), default=0)
         self._x = {
             folder: round(WIDTH * (each - first) / (last - first)) if last > first else WIDTH

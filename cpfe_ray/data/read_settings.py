@@ -6,7 +6,7 @@ from cpfe_ray.data.validate.positive import Positive
 
 
 @dataclass(frozen=True)
-class Rules:
+class ReadSettings:
     """The settings that apply alike to every file that a run reads."""
 
     classes: list[str]
