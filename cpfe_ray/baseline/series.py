@@ -9,7 +9,7 @@ from cpfe_ray.result.manifest import Run
 
 
 def baseline_among(runs: Sequence[Run]) -> Run | None:
-    """Return the latest run that did not fail, preferring one that evaluated every platform."""
+    """Return the latest run without a regression, preferring one that evaluated every platform."""
     # Running a failed job again must not turn it green, nor a platform's bad night excuse it.
     good = [run for run in runs if not run.has_regressed]
     return next((run for run in good if run.is_whole), good[0] if good else None)
