@@ -37,7 +37,7 @@ class Failure:
 
     @property
     def stored(self) -> str:
-        """The failure's message as a report stores it, without texts or credentials."""
+        """The failure's message for a report, with no credentials and no quoted input texts."""
         return redact(str(replace(self, problem=self.stored_problem or self.problem)))
 
     def __str__(self) -> str:

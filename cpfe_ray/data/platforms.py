@@ -92,7 +92,10 @@ class PlatformRows:
 
     @property
     def uses_unlabelled(self) -> bool:
-        """Whether there are unlabelled rows, and they are still those that were sampled from."""
+        """Whether the platform has unlabelled rows that its estimates can use.
+
+        They cannot be used if the platform's size has changed since its rows to label were drawn.
+        """
         return self.tally.unlabelled > 0 and (self.drawn is None or self.drawn.is_current)
 
     @property
@@ -158,9 +161,11 @@ def platforms_of(
 
 
 def _platform_names(source: Source, values: dict[str, str]) -> tuple[dict[str, str], list[Notice]]:
-    """Map the platform column's values to the names of the platforms to audit, with any notice.
+    """Return the name of each platform to audit, by its platform column's value, and any notice.
 
-    Every value becomes a platform, unless a suite's entry selects the value with its own name.
+    `values` maps each normalised value to the file's spelling of it. Every value becomes a
+    platform, unless the source is a suite's entry, which takes only the value that matches its
+    name.
     """
     if not values:
         raise InputError(NO_ROWS)
@@ -184,7 +189,12 @@ def _join_parts(
     rules: ReadSettings,
     notices: Sequence[Notice],
 ) -> PlatformRows | Failure:
-    """Join one platform's parts from all its files, or return the first failure among them."""
+    """Join one platform's parts from all its files, or return a Failure.
+
+    `value` is the platform's normalised value in the platform column, or empty without that column.
+    The platform fails if a part failed, the parts' columns differ, their combined tally is over a
+    limit, or every row is left out.
+    """
     form, tally = parts[0].form, Tally()
     for part in parts:
         if part.failure:

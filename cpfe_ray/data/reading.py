@@ -74,9 +74,10 @@ Parts = dict[str, Part] | Failure
 
 @rarely_collected()
 def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Location) -> Parts:
-    """Read and check a table, write its rows as shards in `folder`, and return them by platform.
+    """Read and check a table, stage its rows in `folder`, and return a Part for each platform.
 
-    A bad row fails only the platform that it belongs to.
+    A bad row fails only the platform that it belongs to. If the table as a whole cannot be read,
+    the result is one Failure.
     """
     file = piece.place
     try:
@@ -130,7 +131,10 @@ def rows_read(parts: Parts) -> int:
 
 
 def renumber_block(parts: Parts, rows: int, has_ids: bool) -> Parts:
-    """Renumber a Dataset block's rows, given that `rows` rows come before it in the Dataset."""
+    """Return a Dataset block's parts with `rows`, the count of earlier rows, added to row numbers.
+
+    Without `has_ids`, the ids are row numbers, so they are shifted too.
+    """
 
     def renumbered(failure: Failure) -> Failure:
         return failure if failure.row is None else replace(failure, row=failure.row + rows)

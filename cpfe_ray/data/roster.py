@@ -21,7 +21,10 @@ class Roster:
 
     @classmethod
     def of(cls, results: Sequence[PlatformRows | Failure], reference: str) -> "Roster":
-        """Sort results into a roster. Raise InputError unless the reference and another remain."""
+        """Split results into usable platforms and failures.
+
+        Raise InputError unless the reference and at least one other platform are usable.
+        """
         check_names([(result.name, result.place) for result in results])
         failures = [result for result in results if isinstance(result, Failure)]
         usable = [result for result in results if isinstance(result, PlatformRows)]
@@ -42,7 +45,10 @@ class Roster:
         )
 
     def updated(self, platforms: Iterable[PlatformRows]) -> "Roster":
-        """Replace the platforms that have these names, and fail any whose notices refuse it."""
+        """Return a roster in which these platforms replace those of the same names.
+
+        Any of them that is refused for doubtful input moves to the failures.
+        """
         changed = {platform.name: platform for platform in platforms}
         roster = replace(self, platforms=[changed.get(p.name, p) for p in self.platforms])
         return roster.without(f for p in changed.values() if (f := p.refusal(p.notices)))
@@ -54,7 +60,10 @@ class Roster:
         return reference and any(others)
 
     def without(self, failures: Iterable[Failure]) -> "Roster":
-        """Move the failed platforms to `failures`. Raise InputError if no audit remains."""
+        """Return a roster with these failures in place of their platforms.
+
+        Raise InputError unless the reference and at least one other platform remain.
+        """
         failed = {failure.name: failure for failure in failures}
         results = [failed.get(platform.name, platform) for platform in self.platforms]
         return Roster.of([*self.failures, *results], self.platforms[0].name)
@@ -77,7 +86,10 @@ def check_names(named: Sequence[tuple[str, object]]) -> None:
 
 
 def _with_suite_advice(failure: Failure) -> Failure:
-    """Add to a format failure the advice that a suite can set options for one file alone."""
+    """Return the failure, with advice to use a suite if a `read` or `columns` setting may fix it.
+
+    A suite can change such a setting for one file without affecting the others.
+    """
     if not failure.is_about_format:
         return failure
     advice = "To set an option for this file alone, use a suite; see docs/inputs.md."

@@ -57,7 +57,11 @@ class Shard:
 
 
 class ShardWriter:
-    """Cuts a stream of row tables into shards. It writes `staged_columns`, or all if None."""
+    """Cuts a stream of row tables into shards, and writes them to a folder.
+
+    Only the columns in `staged_columns` are written. None means all, and an empty list writes no
+    file.
+    """
 
     def __init__(self, file: str, folder: Location, staged_columns: Sequence[str] | None) -> None:
         self.shards: list[Shard] = []

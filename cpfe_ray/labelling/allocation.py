@@ -20,8 +20,9 @@ def shares(
 ) -> np.ndarray:
     """Return how many of `total` rows to draw from each platform and predicted class.
 
-    `labelled` and `left` count the rows with and without a label, in that shape. `pairs` is empty
-    if there is no report yet.
+    `labelled` and `left` count the rows with and without a label. Like the result, they have a row
+    for each platform in `names` and a column for each class. `pairs` holds each platform's
+    comparison with the reference, and is empty if there is no report yet.
     """
     variances = _variances(pairs)
     spread = np.sqrt(labelled * [variances.get(name, np.zeros(left.shape[1])) for name in names])
@@ -50,10 +51,12 @@ def _variances(pairs: Mapping[str, Pair]) -> dict[str, np.ndarray]:
 
 
 def allocate(total: int, labelled: np.ndarray, left: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Return how many of its `left` rows each stratum gives, out of `total`.
+    """Split `total` new labels among the strata, and return how many each one gets.
 
-    Its labels in all come as near as they can to being in proportion to its `spread`. Rows that
-    strata with any spread cannot take are split equally among the others.
+    `labelled` and `left` count each stratum's rows with and without a label. Each first gets up to
+    LEAST_ROWS, even if that exceeds `total`. The rest make its old and new labels together as
+    nearly proportional to its `spread` as they can be. Any that the strata with a spread above 0
+    have no rows for are split equally among the others.
     """
     taken = np.minimum(left, LEAST_ROWS)
     for weights, earlier in ((spread, labelled), (np.ones(len(left)), 0 * labelled)):
@@ -65,8 +68,9 @@ def allocate(total: int, labelled: np.ndarray, left: np.ndarray, spread: np.ndar
 def _filled(
     total: int, weights: np.ndarray, earlier: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> np.ndarray:
-    """Return counts between `least` and `most` that add up to `total`, and that with `earlier` are
-    in proportion to `weights`.
+    """Split `total` into whole counts, each between its `least` and its `most`.
+
+    Each count plus its `earlier` is as nearly proportional to its weight as those bounds allow.
     """
 
     def at(log_level: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Picks a platform's next rows to label, in an order that every round shares."""
+"""Picks a platform's next rows to label, in a random order that is the same in every round."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[S
 
 
 def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:
-    """Return the rows whose turn comes first in each stratum, as many as `shares` asks of it."""
+    """Return the `shares[s]` rows of each stratum `s` with the lowest `turn`, a seeded hash."""
     stratum = table["stratum"].to_numpy()
     order = np.lexsort((table["turn"].to_numpy(), stratum))
     place = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])

@@ -37,9 +37,10 @@ class _Row(NamedTuple):
 def joined(
     platform: PlatformRows, entries: Sequence[SheetRow], file: str, classes: Sequence[str]
 ) -> PlatformRows | Failure:
-    """Return the platform with the labels in `entries` in place of its own, or why they do not fit.
+    """Return the platform with the labels in `entries` in place of its own, or else a Failure.
 
-    Each labelled row's weight is its stratum's rows divided by its stratum's labels.
+    Its shards are rewritten. Each labelled row's weight is the number of rows in its stratum
+    divided by the number of labels in it. `file` names the labels file in messages.
     """
     matcher = LabelMatcher(classes, platform.source.options.label_map)
     try:
@@ -103,7 +104,10 @@ def _stratum_sizes(entries: Sequence[SheetRow]) -> dict[str, int]:
 def _check_sizes(
     platform: PlatformRows, has_texts: bool, sizes: dict[str, int], filled: Counter[str]
 ) -> None:
-    """Refuse stratum sizes that are impossible, or that show that row numbers have shifted."""
+    """Refuse stratum sizes that are below their label counts, or show that row numbers shifted.
+
+    `sizes` and `filled` count each stratum's rows and labels, according to the labels file.
+    """
     for stratum, count in filled.items():
         if count > sizes[stratum]:
             raise InputError(

@@ -37,7 +37,10 @@ class Strata(NamedTuple):
 
     @property
     def moved_message(self) -> str | None:
-        """Say how many labelled rows have left their stratum, or return None if hardly any have."""
+        """A message on how many labelled rows are now predicted as another class than when drawn.
+
+        It is None if hardly any are.
+        """
         if self.moved <= _TOLERATED_MOVES * self.labelled.sum():
             return None
         return (
@@ -78,7 +81,10 @@ def no_labels_failure(platform: PlatformRows) -> Failure | None:
 
 
 def moved_rows_notices(strata: Strata) -> Iterator[Notice]:
-    """Yield a notice if the labels may be on the wrong rows, and no texts could confirm the ids."""
+    """Yield a notice if many labelled rows are now predicted as another class than when drawn.
+
+    The labels may then be on the wrong rows. There is no notice if texts have confirmed the ids.
+    """
     drawn, moved = strata.platform.drawn, strata.moved_message
     if not moved or not drawn or drawn.has_texts:
         return

@@ -51,8 +51,9 @@ def take_rows(inputs: Inputs, rows: np.ndarray) -> Inputs:
 def outputs_of(model: Model, inputs: Inputs, targets: np.ndarray) -> Saliency:
     """Return every text's scores, and token weights for the texts that have a target class.
 
-    Texts with and without a target never share a call to the model, so the results of those with
-    one do not depend on the others, even in the last bit.
+    `targets` holds, for each text, the index of the output to explain, or NO_TARGET. Texts with and
+    without a target never share a call to the model, so the results of those with one do not depend
+    on the others, even in the last bit.
     """
     scores = np.empty((len(targets), len(model.classes)))
     unsampled, sampled = np.flatnonzero(targets == NO_TARGET), np.flatnonzero(targets != NO_TARGET)

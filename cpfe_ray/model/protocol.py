@@ -59,7 +59,8 @@ class Model(Protocol):
     def prepare(self, texts: Sequence[Text]) -> Inputs:
         """Turn texts into the model's inputs, for example by tokenising. This runs in a CPU task.
 
-        If the inputs have flags called `truncated`, the report counts them.
+        The inputs may include `truncated`, a flag for each text that says whether it was cut short.
+        The report counts those texts.
         """
         return {"text": np.array(texts, object)}
 

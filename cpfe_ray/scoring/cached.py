@@ -27,7 +27,7 @@ class Outputs:
     is_reusable: bool  # later runs may reuse the files, which needs a model with a revision
 
     def staged_in(self, staging: Location) -> "Outputs":
-        """Return these outputs, moved to the run's staging folder if they must not be reused."""
+        """Return self if later runs may reuse the files, or else a copy cached in `staging`."""
         return self if self.is_reusable else replace(self, cache=ScoreCache(staging / "scores"))
 
     def samples(self, platform: PlatformRows) -> list[Sample]:
@@ -35,7 +35,7 @@ class Outputs:
         return sample_by_shard(platform.shards, self.saliency_texts, self.seed)
 
     def targets(self, sample: Sample) -> np.ndarray:
-        """Return the model's output that matches each sampled row's label."""
+        """Return, for each sampled row, the index of the model's output for the row's label."""
         return np.array(self.output_of_class)[sample.labels]
 
     def scores_file(self, shard: Shard) -> Location:
@@ -47,7 +47,10 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Work:
-    """What the model has to do for one shard. A file is None if it need not be made."""
+    """What the model has to do for one shard.
+
+    `scores_file` and `saliency_file` say where the results go, and are None if they are not needed.
+    """
 
     platform: str
     text_columns: list[str]

@@ -67,13 +67,19 @@ def _prepare(model: Model, work: Work) -> pa.Table:
 
 
 def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
-    """Start the model in an actor, with `pulse` as its sign of life, and name its device."""
+    """Start the model in an actor, and return the name of its device.
+
+    The model calls `pulse` to show that it has not stalled.
+    """
     vars(model)["pulse"] = pulse
     return model.start(gpus)
 
 
 def _run(model: Model, table: pa.Table) -> pa.Table:
-    """Return the rows with the model's outputs in place of its inputs, or one row with a fault."""
+    """Run the model, and return the rows with its outputs in place of its inputs.
+
+    If the model raises a RowError, return only that row's number, with the message as `fault`.
+    """
     names = [name for name in table.column_names if name.startswith(_INPUT_PREFIX)]
     inputs = {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
     try:

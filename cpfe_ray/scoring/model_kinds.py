@@ -29,7 +29,7 @@ def model_of(
     classes: Sequence[str] | None = None,
     as_given: Collection[str] = (),
 ) -> Model | None:
-    """Return the Model for a folder, hub id, import path or Python object, or None for None."""
+    """Return the Model for a folder, hub id, import path or object, or None if `source` is None."""
     if source is None or Model in type(source).__mro__:
         return source
     try:

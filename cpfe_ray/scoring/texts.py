@@ -35,7 +35,10 @@ class Repeats:
 
     @classmethod
     def among(cls, hashes: np.ndarray) -> "Repeats":
-        """Count these hashes of a column's cells, leaving out empty cells and placeholders."""
+        """Return two totals for a column's hashed cells: all values, and distinct values.
+
+        Empty cells and placeholders such as `[deleted]` count in neither.
+        """
         values = np.sort(hashes[~np.isin(hashes, PLACEHOLDER_HASHES)])
         return cls(len(values), len(values) - int((values[1:] == values[:-1]).sum()))
 
@@ -115,13 +118,13 @@ def summarise_texts(
 
 
 def _hashes(shard: Shard) -> np.ndarray:
-    """Return the hashes of a shard's evaluated texts."""
+    """Return the text's hash for each row of the shard whose label is a class."""
     hashes, labels = (each.to_numpy() for each in shard.read(["text_hash", "label"]).columns)
     return hashes[labels >= 0]
 
 
 def _truncated(shard: Shard, outputs: Outputs) -> int:
-    """Count a shard's evaluated texts that were too long for the model."""
+    """Count a shard's evaluated rows whose texts were too long for the model."""
     flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
     if shard.evaluated < shard.rows:
         flags = flags[shard.read(["label"])[0].to_numpy() >= 0]

@@ -151,8 +151,8 @@ def is_manifest(value: Any) -> bool:
 def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
     """Return the folder and manifest of the complete run with the latest id.
 
-    The manifest is None if there is no such run. Renamed folders are always read, since only their
-    manifests give their ids.
+    The manifest is None if there is no such run. A run whose folder was renamed still counts, by
+    the id in its manifest.
     """
     latest, latest_manifest, latest_id = output, None, ""
     for run in reversed((output / "runs").children()):
@@ -169,7 +169,11 @@ def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
 
 
 def find_run(place: Location) -> tuple[Location, dict[str, str]]:
-    """Return the run at `place`, or an output's latest complete run, and its files' checksums."""
+    """Return a run's folder, and its files' checksums by file name.
+
+    `place` is the run's folder, its `report.json`, or an output folder, which stands for its latest
+    complete run.
+    """
     run = place.parent if place.name == "report.json" else place
     manifest = read_manifest(run)
     if manifest is None:

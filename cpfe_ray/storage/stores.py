@@ -43,7 +43,7 @@ class Store:
         return self.system.get_file_info(path)
 
     def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
-        """Write a whole file. On a disk, only its owner can read a private one."""
+        """Write a whole file. `is_private` matters only on a disk, where it sets mode 0600."""
         kind = mimetypes.guess_type(path)[0]  # without it, a browser would download a page
         metadata = {"Content-Type": kind} if kind else None
         with self.system.open_output_stream(path, compression=None, metadata=metadata) as stream:
@@ -51,7 +51,7 @@ class Store:
 
     @classmethod
     def classify(cls, error: Exception) -> tuple[int, str]:
-        """Return EACCES for a refusal or EIO for an error worth retrying, and its cause."""
+        """Return an errno (EACCES for a refusal, EIO if worth a retry) and the error's cause."""
         text = first_line(error)
         is_final = getattr(error, "errno", None) == errno.EACCES or re.search(cls.refusal, text)
         return errno.EACCES if is_final else errno.EIO, cls.cause(text).rstrip(". ")
@@ -78,7 +78,10 @@ class Disk(Store):
 
 class _Bucket(Store):
     def path(self, within: str) -> str:
-        """Return the full path without outer slashes, as Azure's root may lack the container."""
+        """Return the full path with no slash at either end.
+
+        On Azure the root may be empty, which would otherwise leave a slash before the container.
+        """
         return super().path(within).strip("/")
 
 
@@ -92,11 +95,17 @@ class _Gcs(_Bucket):
     refusal = r"Status\((PERMISSION_DENIED|UNAUTHENTICATED|INVALID_ARGUMENT|FAILED_PRECONDITION)"
 
     def info(self, path: str) -> fs.FileInfo:
-        """Describe a path. A bucket's root is taken for a folder, as asking needs a permission."""
+        """Return a path's type, size and time. A bucket's root is assumed to be a folder.
+
+        Asking GCS about the bucket itself needs a permission that the user may lack.
+        """
         return super().info(path) if "/" in path else fs.FileInfo(path, fs.FileType.Directory)
 
     def names(self, folder: str) -> set[str]:
-        """List a folder recursively, as a shallow listing misses folders with no marker object."""
+        """Return the names of a folder's direct entries.
+
+        They come from a recursive listing, as a shallow one misses folders with no marker object.
+        """
         found = self.system.get_file_info(fs.FileSelector(folder, True, recursive=True))
         return {entry.path[len(folder) + 1 :].partition("/")[0] for entry in found} - {""}
 
@@ -109,9 +118,10 @@ class _Azure(_Bucket):
     refusal = r"Azure Error: \[\w*\] 40[0134] |Failed to get token"
 
     def put(self, path: str, data: bytes | pa.Buffer, is_private: bool = False) -> None:
-        """Write a whole blob. An existing one is replaced by a copy, as opening it would empty it.
+        """Write a whole blob, replacing an existing one by copying a temporary blob over it.
 
-        A new blob is empty until it is whole, which manifests and checksums detect.
+        Opening an existing blob for writing would empty it. A new blob does appear empty until it
+        is fully written, which manifests and checksums detect.
         """
         if not len(data) or not self.system.get_file_info(path).is_file:
             super().put(path, data)

@@ -24,7 +24,8 @@ def choose_files(
 ) -> tuple[list[str], list[Notice]]:
     """Return the paths of a folder's data files, and notices about skipped or doubtful files.
 
-    `sizes` maps each file's path within the folder to its size in bytes.
+    `sizes` maps each file's path within the folder to its size in bytes. With `reads_any_ending`,
+    files whose names show no known format are chosen too.
     """
     endings = {p: Ending.of(PurePosixPath(p).name) for p in sizes if not _HIDDEN.search(p)}
     if any(ending.format == "arrow" for ending in endings.values()):

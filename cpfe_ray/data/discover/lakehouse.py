@@ -1,4 +1,4 @@
-"""Refuses to read a Delta, Iceberg or Hudi table as a folder, as its files keep deleted rows."""
+"""Refuses to read a Delta, Iceberg or Hudi table's files, as they may hold deleted rows."""
 
 import json
 import re

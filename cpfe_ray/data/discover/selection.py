@@ -108,7 +108,7 @@ def _load_dataset(path: str) -> Any:
 def _resolve(
     entry: str, named: dict[str, Source], options: FileOptions, output_folders: Sequence[Location]
 ) -> list[Source]:
-    """Return the sources that a platform name, a path or a glob stands for. There may be none."""
+    """Return the sources, if any, that `entry` stands for: a name in `named`, a path or a glob."""
     if entry in named:
         return [named[entry]]
     if not looks_like_path(entry):

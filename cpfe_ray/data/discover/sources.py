@@ -71,7 +71,7 @@ class Source:
     def _with_pool(
         self, own: "Listing", pool: Location, output_folders: Sequence[Location]
     ) -> "Listing":
-        """Return the listing with the pool's files of unlabelled rows added."""
+        """Return the listing `own`, plus the files at `pool`, whose rows count as unlabelled."""
         try:
             found = self._listing(pool, output_folders)
         except InputError as error:
@@ -141,7 +141,7 @@ def platform_name(location: Location, options: FileOptions) -> str:
 
 
 def partition_name(origin: Location | TableObject, options: FileOptions) -> str | None:
-    """Return `chat` for a folder called `platform=chat`, and None for any other kind of name."""
+    """Return `chat` for a folder named `<platform column>=chat`, or None for other names."""
     name = str(origin).rpartition("/")[2]
     values = {column_key(key): value for key, value in partitions(name).items()}
     return values.get(column_key(options.columns.platform)) if options.columns.platform else None

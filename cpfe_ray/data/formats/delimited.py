@@ -68,7 +68,10 @@ def _name_pattern(name: str) -> str:
 
 
 def _name_with_separators(name: str, head: list[str]) -> str | None:
-    """Return the first match of a column's name with the separators around it, as in `;label;`."""
+    """Find a column's name in a file's first lines, and return it with its separators, or None.
+
+    `name` is a regular expression. An example of the result is `;label;`.
+    """
     beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
     matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
     return next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
@@ -97,7 +100,10 @@ def _rows(lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[list[str]]:
 def _refuse_swallowed_rows(
     separator: str, rows: list[list[str]], numbers: list[int], label: int
 ) -> None:
-    """Raise RowError if a quoted text looks like several rows joined by stray quotation marks."""
+    """Raise RowError if a quoted text looks like several rows joined by stray quotation marks.
+
+    `numbers` holds each row's number in the file, and `label` is the label column's index.
+    """
     labels = None
     for number, row in zip(numbers, rows, strict=True):
         joined = separator.join(row)

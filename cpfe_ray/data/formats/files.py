@@ -69,7 +69,10 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
 
 
 def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManager[Any]:
-    """Return a context manager that gives the stream's bytes, decompressed if need be."""
+    """Return a context manager that gives the stream, decompressed if need be.
+
+    `codec` is the compression that the file's name shows, and `kind` is the file's format.
+    """
     start = stream.peek(4)
     if codec in (None, "gzip"):  # an object store may add or remove gzip, whatever the name
         codec = "gzip" if start.startswith(b"\x1f\x8b") else None

@@ -48,9 +48,10 @@ def _parse_line(number: int, line: str) -> Any:
 
 
 def _array_items(line: int, start: str, text: IO[str]) -> Iterator[Any]:
-    """Yield a JSON array's items one at a time. `start` is its beginning, read from that `line`.
+    """Yield a JSON array's items one at a time.
 
-    Unlike ijson, this takes the NaN and -Infinity that Python writes, limits an item's size, and
+    `start` is the array's beginning, already read from line number `line`, and `text` has the rest.
+    Unlike ijson, this accepts the NaN and -Infinity that Python writes, limits an item's size, and
     gives the line of a syntax error.
     """
     buffer, position, items = start, start.index("[") + 1, 0
@@ -97,7 +98,7 @@ def _invalid_json(line: int, error: Exception) -> InputError:
 
 
 def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
-    """Wrap numbered JSON objects as a Table whose columns are the keys in the first batch."""
+    """Wrap (row number, JSON object) pairs as a Table, with the first batch's keys as columns."""
 
     def next_chunk() -> list[tuple[int, dict[str, Any]]]:
         chunk = []

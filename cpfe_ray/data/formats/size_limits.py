@@ -60,7 +60,10 @@ def _check_expansion(
 
 @contextmanager
 def unpacked_to_disk(unpacking: IO[bytes], packed: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Decompress a stream into a temporary file that can seek, unless it expands too much."""
+    """Yield a temporary copy of `unpacking`, the stream that decompresses `packed`.
+
+    Raise InputError if the copy grows too large for the compressed bytes read so far.
+    """
     with tempfile.TemporaryFile() as copy:
         while chunk := unpacking.read(_CHUNK_BYTES):
             copy.write(chunk)
@@ -78,7 +81,7 @@ def check_workbook(stream: IO[bytes]) -> None:
 
 
 def check_parquet(metadata: Any, names: Collection[str]) -> None:
-    """Raise InputError if a named text column would expand too much, or has huge cells."""
+    """Raise InputError if a text column in `names` would expand too much, or has huge cells."""
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for chunk in map(group.column, range(group.num_columns)):
             name, size = chunk.path_in_schema.partition(".")[0], chunk.total_uncompressed_size

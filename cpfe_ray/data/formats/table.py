@@ -61,7 +61,7 @@ def cell_text(value: Any) -> str:
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
-    """Convert Python values to a column of text, typed as NESTED if any is a list or a dict."""
+    """Convert Python values to a text column, of the type NESTED if any is a list or a dict."""
     texts = pa.array(map(cell_text, values), pa.large_string())
     return NESTED.wrap_array(texts) if {dict, list} & set(map(type, values)) else texts
 
@@ -78,9 +78,9 @@ def shown_columns(names: Sequence[str]) -> str:
 
 
 def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
-    """Return the index of the header among a file's first rows, or None if none names the label.
+    """Return the index of the header, the row of `head` that names the label column, or None.
 
-    A row that also names the text or a score column is preferred.
+    A row that also names the text column or a score column is preferred.
     """
     label, text = column_key(options.columns.label), column_key(options.columns.text)
     keyed = [[column_key(cell) for cell in row] for row in head]
@@ -143,7 +143,10 @@ def table_of_rows(
 def _without_blanks(
     chunk: list[list[str]], numbers: list[int], names: list[str]
 ) -> tuple[list[list[str]], list[int]]:
-    """Drop blank rows and empty trailing cells. Refuse any other row of the wrong width."""
+    """Return the rows that are not blank, fitted to the header's width, and their row numbers.
+
+    `names` is the header. Refuse a row that lacks a named column, or has a value beyond the header.
+    """
     width = len(names)
     named = max(index + 1 for index, name in enumerate(names) if name.strip())
     rows, kept_numbers = [], []

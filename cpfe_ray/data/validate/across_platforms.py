@@ -43,7 +43,7 @@ def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
 
 
 def _are_apart(a: PlatformRows, b: PlatformRows) -> bool:
-    """Return whether two platforms read different sheets, or different platform values."""
+    """Return whether two platforms take different sheets, or values of one platform column."""
     sheets = {a.source.options.read.sheet, b.source.options.read.sheet}
     by_value = _platform_column(a) == _platform_column(b) and len({a.value, b.value} - {""}) == 2
     return by_value or len(sheets - {None}) == 2

@@ -1,4 +1,7 @@
-"""Converts columns of cells to text, codes and hashes. A RowError's row is an index."""
+"""Converts columns of cells to text, codes and hashes.
+
+A RowError raised here holds the cell's index in the column, not its row number in the file.
+"""
 
 import ast
 import hashlib
@@ -68,7 +71,10 @@ def parse_literal(text: str) -> Any:
 
 
 def describe(column: pa.Array, row: int, is_text: bool) -> str:
-    """Return one cell for an error message, shortened and with any free text hidden."""
+    """Return one cell for an error message, shortened and with any free text hidden.
+
+    If `is_text` says that this is a text column, even short quoted strings are hidden, except keys.
+    """
 
     def without_text(string: re.Match[str]) -> str:
         is_short = len(string[0].split()) <= 3 and len(string[0].encode()) <= 40

@@ -47,7 +47,7 @@ class CellBatch:
         return replace(self, numbers=self.numbers[chosen], columns=columns)
 
     def read(self, index: int, convert: Callable[[pa.Array], T]) -> T:
-        """Apply `convert` to one column. A RowError is raised again with the file's row number."""
+        """Return `convert` of column `index`, giving any RowError the file's row number."""
         try:
             return convert(self.columns[index])
         except RowError as error:
@@ -127,7 +127,7 @@ def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
 def _read_labels(
     batch: CellBatch, matcher: LabelMatcher, has_head: bool
 ) -> tuple[np.ndarray, Tally, bool]:
-    """Return each row's class, a tally of the labels, and whether any label is a class's index."""
+    """Return each row's class, a tally of the labels, and whether any was written as an index."""
     if batch.layout.label is None:
         return np.full(len(batch.numbers), EMPTY, np.int16), Tally(), False
     parse = partial(parse_labels, matcher=matcher, label_names=batch.label_names, has_head=has_head)
@@ -221,7 +221,7 @@ def _class_counts(classes: np.ndarray) -> Counter[int]:
 
 
 def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: ReadSettings) -> Counter[int]:
-    """Count the chosen rows by predicted class. The count is empty if any lacks valid scores."""
+    """Count the rows in the mask `chosen` by predicted class; empty if any has invalid scores."""
     columns = batch.layout.scores
     assert columns
     try:
@@ -237,7 +237,10 @@ def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: ReadSettings
 def _read_scores(
     batch: CellBatch, columns: ScoreColumns, rules: ReadSettings, has_indices: bool
 ) -> tuple[np.ndarray, Tally]:
-    """Return the checked scores in class order, and a tally of any doubts about that order."""
+    """Return the checked scores in class order, and a tally of any doubts about that order.
+
+    `has_indices` says whether any label was written as a class's index rather than its name.
+    """
     classes = rules.classes
     indices = ordered_scores(columns, classes)
     if columns.is_list:

@@ -116,9 +116,11 @@ def find_layout(
     is_reference: bool = False,
     nested: Sequence[str] = (),
 ) -> Layout:
-    """Find each role's column among `names`. Raise InputError if a required one is missing.
+    """Find which of the columns `names` holds the labels, the texts, the scores and so on.
 
-    `nested` names the columns that hold objects, which only affects that error's advice.
+    Raise InputError if a required column is missing. The reference may lack the weight, group and
+    score columns that the settings name. `head` is the audited output of a multi-label model.
+    `nested` names the columns that hold objects, which only affects the error's advice.
     """
     if nested := [name for name in nested if column_key(name) not in ("probs", "logits")]:
         nesting_advice = (
@@ -211,7 +213,10 @@ def _no_column(name: str, names: Sequence[str], role: str, contents: str) -> str
 def _configured_scores(
     names: Sequence[str], columns: Columns, may_lack: bool
 ) -> ScoreColumns | None:
-    """Return the columns that `columns.prob` or `columns.logit` names, if either is set."""
+    """Return the columns that `columns.prob` or `columns.logit` names, or None if neither is set.
+
+    A missing column raises InputError, but with `may_lack`, a table with none of them gives None.
+    """
     problem = None
     for prefix in ("prob", "logit"):
         setting = getattr(columns, prefix) or {}

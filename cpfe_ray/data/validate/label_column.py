@@ -24,7 +24,7 @@ _HEAD_ADVICE = (
 
 
 class ParsedLabels(NamedTuple):
-    """The result of parsing a label column."""
+    """A label column as class indices, with its distinct labels as written and any notices."""
 
     labels: np.ndarray  # each row's class index, or EMPTY or DROPPED
     written: list[str]  # the distinct labels, as the file spells them
@@ -34,7 +34,10 @@ class ParsedLabels(NamedTuple):
 def parse_labels(
     column: pa.Array, matcher: LabelMatcher, label_names: LabelNames, has_head: bool
 ) -> ParsedLabels:
-    """Convert a column of labels to class indices. Raise RowError at the first unknown label."""
+    """Convert a column of labels to class indices. Raise RowError at the first unknown label.
+
+    `has_head` says that one output of a multi-label model is audited, so a cell may list labels.
+    """
     unwrapper = _Unwrapper(matcher, label_names, has_head)
     written, codes = unwrapper.distinct(column)
     matched = {label: matcher.match(label) for label in written}
@@ -49,7 +52,10 @@ def parse_labels(
 
 
 class _Unwrapper:
-    """Reduces cells to bare labels: it unpacks lists, and names integers from the metadata."""
+    """Reduces each cell to one label, by unpacking lists and replacing integers with their names.
+
+    The names come from the file's metadata.
+    """
 
     def __init__(self, matcher: LabelMatcher, label_names: LabelNames, has_head: bool) -> None:
         self._matcher, self._has_head, self._label_names = matcher, has_head, label_names
@@ -67,7 +73,7 @@ class _Unwrapper:
         self._used_indices = False
 
     def distinct(self, column: pa.Array) -> tuple[list[str], np.ndarray]:
-        """Return the bare label of each distinct cell, and each row's index into them."""
+        """Return each distinct cell reduced to one label, and each row's index into them."""
         values, codes = cells.distinct(cells.spelled_out(column))
         labels = []
         for code, value in enumerate(values):
@@ -123,7 +129,7 @@ class _Unwrapper:
         return value
 
     def _head_label(self, items: Sequence[str]) -> str:
-        """Reduce a multi-label list to one label, which says whether it includes the head."""
+        """Reduce a list of labels to one, which says whether the list has the audited output."""
         matcher = self._matcher
         names = [item if matcher.is_key(item) else self._names.get(item, item) for item in items]
         # Numbers are ambiguous: they could be the heads' indices, or a flag or share for each.

@@ -52,7 +52,10 @@ def check_classes(classes: Sequence[str]) -> None:
 
 
 def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
-    """Return each class's position in `found`, by name or else by number; None if they differ."""
+    """Return each class's position in `found`, which lists the classes' names or their indices.
+
+    Return None if `found` is not exactly the classes, in some order.
+    """
     keys = [column_key(spelling(name)) for name in found]
     for wanted in ([column_key(spelling(c)) for c in classes], list(map(str, range(len(classes))))):
         if sorted(keys) == sorted(wanted):
@@ -116,7 +119,7 @@ class LabelMatcher:
         return spelling(label) in self._by_index and self.key(label) is None
 
     def is_guessed_boolean(self, label: object) -> bool:
-        """Return whether a label is a boolean that only the order of the two classes decides."""
+        """Return whether a label is a boolean whose class is guessed from the classes' order."""
         second = spelling(self.classes[-1])
         is_obvious = self._is_head or second.startswith("pos") or second in {*_BOOLEANS, "1", "0"}
         return spelling(label) in _BOOLEANS.keys() - self._by_name and not (

@@ -24,7 +24,7 @@ class OwnPredictions:
 
     @classmethod
     def of(cls, own_classes: np.ndarray, predictions: Predictions) -> "OwnPredictions":
-        """Compare a model's own class indices with its scores. Negative indices are skipped."""
+        """Count the rows where `own_classes` is not the likeliest class, ignoring negative ones."""
         rows = len(own_classes)
         named = np.flatnonzero(own_classes >= 0)
         own_classes, predictions = own_classes[named], predictions.take(named)
@@ -52,7 +52,10 @@ class OwnPredictions:
         )
 
     def doubts(self, source: str, classes: Sequence[str], positive: int) -> Iterator[DoubtfulInput]:
-        """Yield a doubt if too many predictions differ. `source` says where they came from."""
+        """Yield a doubt if the model's own predictions too often differ from the likeliest class.
+
+        `source` names those predictions at the start of the message.
+        """
         if self.differing <= _TOLERATED_SHARE * self.rows:
             return
         fix = "Give the scores from which those predictions follow."

@@ -27,7 +27,8 @@ class Positive:
     ) -> "Positive":
         """Find the positive class, and refuse a threshold that could be for either class.
 
-        `user_set_order` says whether the user listed the classes, and so chose their order.
+        `named` is the `positive` setting. `user_set_order` says whether the user listed the
+        classes, and so chose their order.
         """
         for key, value in (("threshold", threshold), ("positive", named)):
             if value is not None and len(classes) > 2:

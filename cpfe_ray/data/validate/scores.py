@@ -1,4 +1,7 @@
-"""Parses score cells into numbers in class order. A RowError's row is an index into the cells."""
+"""Parses score cells into numbers in class order.
+
+A RowError raised here holds the cell's index in the column, not its row number in the file.
+"""
 
 import re
 from collections.abc import Sequence
@@ -32,7 +35,8 @@ Names = tuple[str, ...]
 def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
     """Convert a column to floats, accepting decimal commas and percentages.
 
-    Raise RowError at the first cell that is not a number. It gives `advice` if no cell is one.
+    Raise RowError at the first cell that is not a number. If no cell is a number, the error's
+    message is `advice`.
     """
     try:
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -53,10 +57,10 @@ def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
 def from_lists(
     column: pa.Array, class_lists: pa.Array | None, classes: Sequence[str]
 ) -> tuple[np.ndarray, bool | None]:
-    """Return a matrix in class order from cells that each hold all of a row's scores.
+    """Convert cells that each hold all of a row's scores to a matrix in class order.
 
-    The second value says whether class names reordered the scores. It is None if the scores have no
-    names, and so were taken by position.
+    `class_lists` is a column that may name each row's scores. Also return whether class names
+    reordered the scores, or None if the scores have no names and so were taken by position.
     """
     order_of = cache(lambda names: class_order(names, classes))
     if _has_class_names(column):
@@ -173,7 +177,7 @@ def _unnamed_scores(column: pa.Array, n_classes: int) -> np.ndarray:
 
 
 def classes_of_lists(column: pa.Array, class_lists: pa.Array | None) -> list[str] | int:
-    """Return the class names in a column of score lists, or their number if there are no names."""
+    """Return the class names in a column of score lists or, if unnamed, the number of classes."""
     if _has_class_names(column):
         found = set(_named_scores(column)[0])
     else:

@@ -101,7 +101,10 @@ def count_descending(scores: np.ndarray) -> int:
 
 
 def doubts(marked_rows: MarkedRows, rows: int) -> Iterator[Notice]:
-    """Yield the doubts that the counts of marked rows raise, in a platform with this many rows."""
+    """Yield the doubts raised by `marked_rows`, the counts of suspect cells by kind and column.
+
+    `rows` is the number of rows that the platform has.
+    """
     for (kind, column), count in marked_rows.items():
         if kind == SORTED and count < max(rows, ROWS_TO_SUSPECT):
             continue

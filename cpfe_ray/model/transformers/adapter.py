@@ -30,7 +30,8 @@ def adapter_config(adapter: Checkpoint) -> dict[str, Any]:
 def base_of(adapter: Checkpoint) -> Checkpoint:
     """Return the base model that the adapter's config names, as `peft` would.
 
-    Weights in the adapter's own folder are only a last resort, as they may be merged already.
+    If that cannot be found, use any full weights in the adapter's own folder. They are a last
+    resort, as the adapter may already be merged into them.
     """
     if not find_spec("peft"):
         raise InputError("it is a PEFT adapter, which needs peft. Run pip install peft.")
@@ -52,7 +53,7 @@ def base_of(adapter: Checkpoint) -> Checkpoint:
 
 
 def head_size(adapter: Checkpoint) -> int | None:
-    """Return the number of outputs of the adapter's own head, or None if it brings no head."""
+    """Return how many outputs the adapter's own classification head has, or None without one."""
     shapes = {key: tensor.shape for key, tensor in _weights(adapter).items()}
     heads = [shape[0] for key, shape in shapes.items() if key.endswith(_HEAD_WEIGHTS)]
     return heads[0] if heads else None

@@ -137,9 +137,10 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
 def _config(
     config_owner: Checkpoint, base: Checkpoint, adapter: Checkpoint | None, trust_remote_code: bool
 ) -> tuple[Any, int]:
-    """Return the model's config, and its number of outputs before any adapter's head.
+    """Return the checked config from `config_owner`, and the number of outputs that it states.
 
-    That number is 0 if the adapter brings a head to a base model that has none.
+    If the adapter has its own classification head, the returned config takes that head's size. The
+    number is still the earlier one, or 0 if the config was not a classifier's.
     """
     options = {"trust_remote_code": trust_remote_code, **config_owner.options}
     stored, _ = transformers.PreTrainedConfig.get_config_dict(config_owner.source, **options)

@@ -28,7 +28,7 @@ def device_for(gpus: float | None) -> torch.device:
 
 
 def ways_to_fit(gpus: float | None, precision: str, *others: str) -> str:
-    """Return a sentence of advice on running out of memory, starting with the `others`."""
+    """Return a sentence that lists ways to fit a model into memory, starting with `others`."""
     ways = list(others)
     if precision == "float32":
         ways.append("set inference.precision=bfloat16")

@@ -17,9 +17,10 @@ _outages: dict[tuple[str, str | None], str | None] = {}
 
 
 def is_down_for(repository: str, token: str | None) -> bool:
-    """Return whether the hub is unreachable for this repository, asking once in each attempt.
+    """Return whether the hub is unreachable for this repository.
 
-    During an outage, the hub's client would wait 20 seconds for each file that a model lacks.
+    The answer is kept until `with_retries` next tries a load. Knowing it saves time: during an
+    outage, the hub's client would wait 20 seconds for each file that a model lacks.
     """
     if (asked := (repository, token)) not in _outages:
         _outages[asked] = _outage(*asked)

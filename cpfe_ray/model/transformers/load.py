@@ -69,7 +69,10 @@ def _weights(card: ModelCard) -> Any:
 
 
 def _load_checked(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) -> Any:
-    """Return `load(card)`, with retries, a check for changed files, and errors naming the model."""
+    """Return `load(card)`, retrying during a hub outage, and refuse files that have changed.
+
+    `part` says what is being loaded, such as the tokenizer, for error messages.
+    """
     silence_libraries()
     try:
         loaded = hub.with_retries(card.name, partial(load, card))

@@ -107,7 +107,10 @@ class Scorer:
     def _run_or_split(
         self, inputs: Inputs, rows: np.ndarray, width: int, targets: np.ndarray | None
     ) -> Iterator[tuple[np.ndarray, _Tensors]]:
-        """Yield a batch's rows and outputs, halving the batch until it fits the device's memory."""
+        """Run a batch and yield its rows and outputs, in smaller batches if memory runs out.
+
+        `width` is the number of tokens in the batch's longest text.
+        """
         size = len(rows) * width
         if size <= self._budget or len(rows) == 1:
             try:
@@ -158,7 +161,7 @@ class Scorer:
         return tensor.pin_memory().to(self.device, non_blocking=True)
 
     def _check_it_runs(self, probe: Inputs, precision: str) -> None:
-        """Refuse a model whose code fails in this precision on the probe texts."""
+        """Run the model on the test inputs `probe`, and refuse it if it fails in this precision."""
         try:
             self.run(probe, None)
         except RuntimeError as error:

@@ -62,7 +62,10 @@ class Transformer(Model):
 
 
 def _output(card: ModelCard, head: Head | None) -> int | None:
-    """Return which logit of a multi-label model `head` selects, or None if there is no head."""
+    """Return the index of the logit that `head` selects, or None if `head` is None.
+
+    Refuse a multi-label model without `head`, and a single-label model with it.
+    """
     if head and card.is_multi_label is False:
         raise InputError(
             "head takes one output of a multi-label model, and this one's config.json does not "
