@@ -109,9 +109,9 @@ def explain_config_error(error: Exception) -> str:
 
 
 def baseline_sweep_override(arguments: Sequence[str]) -> str | None:
-    """Return the `model=` or `name=` argument that sweeps over the baseline and other models.
+    """Return the `model=a,b` or `name=a,b` argument whose first value is the baseline.
 
-    Return None if the baseline is not swept over, and raise an InputError if it is not the first.
+    Return None if the baseline is not among the values, and raise an InputError if it comes later.
     """
     parser, pattern = OverridesParser.create(), re.compile(r"(model|name|baseline)=")
     overrides = {key[1]: parser.parse_override(a) for a in arguments if (key := pattern.match(a))}

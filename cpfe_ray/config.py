@@ -193,7 +193,7 @@ class Columns(Section):
 
     @property
     def of_content(self) -> list[str]:
-        """Return the names that are set for the column of texts and the columns of scores."""
+        """Return the text column's name, then the names of any score columns that are set."""
         scores = self.prob or self.logit or {}
         return [self.text, *([scores] if isinstance(scores, str) else scores.values())]
 

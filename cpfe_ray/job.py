@@ -67,7 +67,10 @@ def run(config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP) -> ExitCo
 
 
 def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:
-    """Run the steps on the chosen executor, starting again if some of their work is lost."""
+    """Run the steps on the chosen executor, starting again if a file that they wrote is lost.
+
+    `folder` is the run's folder.
+    """
     with open_executor(cluster, plan.demand) as executor:
         terminal.show_executor(executor.name)
         for _ in range(_RESTARTS):

@@ -32,7 +32,10 @@ class Notice(BaseModel):
 
 
 class DoubtfulInput(Notice):
-    """A notice that refuses its platform unless overridden. Its message gives the evidence."""
+    """A notice that keeps its platform from being evaluated, unless `as_given` lists its kind.
+
+    Its message gives the evidence.
+    """
 
     fix: str
 

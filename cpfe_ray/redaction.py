@@ -16,8 +16,10 @@ _seen_in_uris: set[str] = set()
 
 
 def redact(text: str) -> str:
-    """Return the text without credentials: those in its URIs, in earlier URIs, or in the
-    environment.
+    """Return the text with credentials hidden.
+
+    Those are the ones in its own URIs, in URIs that this process redacted before, and in
+    environment variables whose names suggest a secret.
     """
     text = without_uri_credentials(text)
     from_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}

@@ -88,7 +88,10 @@ def main() -> int:
 
 
 def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
-    """Validate the settings that Hydra composed, run the job once, and return its exit code."""
+    """Validate the settings that Hydra composed, run the job once, and return its exit code.
+
+    `sweeps_baseline` says that this run is part of a sweep whose first run is the baseline.
+    """
     from cpfe_ray import job  # imported here, so that --help stays quick
     from cpfe_ray.redaction import redact
     from cpfe_ray.report.console import terminal

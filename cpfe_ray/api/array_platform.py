@@ -39,7 +39,11 @@ def platform_from_dict(
     reference_columns: list[str],
     positive: Positive,
 ) -> PlatformArrays:
-    """Check one platform's dict of arrays, and return a copy of its rows, or raise InputError."""
+    """Check one platform's dict of arrays, and return a copy of its rows, or raise InputError.
+
+    A data frame's score columns are put in the order of `classes` or, failing that, of
+    `reference_columns`, the names of the reference's score columns.
+    """
     place = f"platform {quoted(name)}"
     kind, scores = scores_in(name, data)
     if "slice" in data:
@@ -84,7 +88,10 @@ def _unlabelled(
     classes: Sequence[str],
     reference_columns: list[str],
 ) -> OtherRows | None:
-    """Check a platform's unlabelled scores, and return a way to stream them, or None if empty."""
+    """Check the unlabelled scores in `pool`, and return a function that yields them in blocks.
+
+    Return None if there are none.
+    """
     kind = labelled.kind
     given: Any = pool.get(kind)
     if not hasattr(given, "__len__"):
@@ -119,7 +126,7 @@ def _read(
     rows: int,
     check: Callable[[pa.Array], np.ndarray],
 ) -> np.ndarray | None:
-    """Return an optional array after the `check` that a file's column of that kind gets."""
+    """Return `data[key]` as `check` converts it, or None if absent. It must have `rows` values."""
     if data.get(key) is None:
         return None
     values = column(place, key, data[key], rows)
@@ -144,8 +151,9 @@ def _ids(cells: pa.Array) -> np.ndarray:
 
 
 def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
-    """Return a warning for each key that is not read. One that looks like a design key blocks a
-    pass.
+    """Return a warning for each key of `data` that is not in `known`.
+
+    If the key seems to say how the rows were drawn, its warning also blocks a pass.
     """
 
     def notice(key: object) -> Notice:

@@ -27,7 +27,11 @@ def column_names(scores: Any) -> list[str]:
 
 
 def in_order(place: str, scores: Any, *orders: Sequence[str]) -> Any:
-    """Return a data frame of scores with its columns in the first of `orders` that fits them."""
+    """Return scores with their columns in the first of `orders` that matches the columns' names.
+
+    Each order is a list of class names. Scores that match none are returned as they are, unless
+    that would leave a named class in the wrong column, which raises an InputError about `place`.
+    """
     names = column_names(scores)
     if len(names) < 2:
         return scores

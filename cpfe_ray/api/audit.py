@@ -118,7 +118,7 @@ def _as_builtin(value: Any) -> Any:
 
 
 def _frames(platforms: Mapping[str, Any]) -> dict[str, TableObject]:
-    """Return the platforms that are objects, not paths. Names with one frame get one table."""
+    """Wrap each platform that is not a path in a TableObject. Those with one frame share one."""
     held = {
         id(rows): TableObject("a data frame", partial(lambda rows: rows, rows))
         for rows in platforms.values()
@@ -134,7 +134,7 @@ def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cluster(choice: Any) -> Any:
-    """Return the cluster settings for a bundled cluster's name, or for a dict, which means Ray."""
+    """Return the settings for a bundled cluster's name, or for a dict (by default, on Ray)."""
     if isinstance(choice, Mapping):
         return {"mode": "ray", **choice}
     return cluster_settings(str(choice))

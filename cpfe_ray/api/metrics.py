@@ -36,7 +36,7 @@ def macro_auc(y_true: ArrayLike, probs: ArrayLike) -> float | None:
 
 
 def macro_f1(y_true: ArrayLike, probs: ArrayLike) -> float:
-    """Return the mean F1 over the classes that are present, or are some row's likeliest."""
+    """Return the mean F1 over the classes that are the label or the prediction of some row."""
     confusion = checked_predictions("macro_f1", y_true, probs).confusion
     return float(np.nanmean(rates.class_f1(confusion)))
 

@@ -36,7 +36,7 @@ class Attribution(Axis):
 
 
 def _check(pair: Pair, tokens: Sequence[ClassTokens], overlap: float) -> Check:
-    """Hold the mean overlap to its limit, beside the overlap that chance alone would give."""
+    """Check the mean overlap of top tokens. A low one is unsettled if chance could explain it."""
     limit, few = pair.settings.jaccard_min, few_examples(pair)
     if not few and min(each.n_texts for each in tokens) < MIN_CLASS_EXAMPLES:
         few.append(FewTexts(remedy="label"))

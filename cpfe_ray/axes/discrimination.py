@@ -135,7 +135,7 @@ def _drop_check(
 
 
 def _failures_of_common_classes(pair: Pair) -> list[Check]:
-    """Judge the classes with enough examples by themselves, so that a rare one hides no failure."""
+    """Return the checks that fail once rare classes are left out, as those can hide a failure."""
     common, limit = pair.common_classes, pair.settings.adjusted_f1_drop_max
     narrowed = pair.without_rare_aucs()
     checks = [*_auc_change_check(narrowed), *_chance_check(narrowed)]
@@ -148,7 +148,7 @@ def _failures_of_common_classes(pair: Pair) -> list[Check]:
 
 
 def _class_limits(classes: Sequence[str], settings: Settings) -> Iterator[tuple[str, int, float]]:
-    """Yield the measure, the class and the limit of each floor on a recall or a precision."""
+    """Yield (measure, class index, limit) for each limit in `recall_min` and `precision_min`."""
     for measure in CLASS_RATES:
         limits = getattr(settings, f"{measure}_min")
         for index, name in enumerate(classes):
@@ -174,7 +174,7 @@ def _f1_gap(pair: Pair, drop: IntervalAt | str) -> Iterator[Gap]:
 
 
 def _precision_gaps(pair: Pair) -> list[Gap]:
-    """Return the large losses of precision, worst first, among classes that are rarer here."""
+    """Return the large losses of precision, worst first, of classes rarer than on the reference."""
     ours, theirs = (side.rates for side in pair.sides)
     gaps = []
     for index in ((ours.mix > 0) & (ours.mix < (1 - LARGE_GAP) * theirs.mix)).nonzero()[0].tolist():

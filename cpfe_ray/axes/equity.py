@@ -108,7 +108,11 @@ class _ComparedClass:
         yield check.doubting_a_pass(few_examples(self.pair, self.index))
 
     def mix_hides_gap(self) -> bool | None:
-        """Return True if the label mix hides a gap, False if it causes one, and else None."""
+        """Return True if only the raw ratio passes, and False if only the adjusted ratio does.
+
+        The adjusted one is at the reference's label mix. Return None unless one passes and one
+        fails.
+        """
         raw, adjusted = self._check("raw_rate"), self._check("adjusted_rate")
         return raw.inside if {raw.status, adjusted.status} == {"pass", "fail"} else None
 
@@ -147,7 +151,7 @@ class _ComparedClass:
         )
 
     def _check(self, measure: str, way: int = 0) -> Check:
-        """Hold a ratio to the limit: from below if `way` is -1, from above if 1, and else both."""
+        """Check a ratio against its lower limit if `way` is -1, its upper if 1, and both if 0."""
         if isinstance(ratio := self.ratios[measure], str):
             is_never_predicted = isinstance(self.ratios["raw_rate"], str)
             return undefined(measure, ratio, self.index, "retrain" if is_never_predicted else None)

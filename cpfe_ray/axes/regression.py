@@ -87,7 +87,7 @@ def _changes_of_common_classes(pair: Pair, earlier: Paired | Unpaired) -> dict[s
 
 
 def _is_clearly_better(pair: Pair, earlier: Paired | Unpaired) -> bool:
-    """Return whether macro F1 is above the earlier run's by its whole joint interval."""
+    """Return whether the gain in macro F1 is above 0 even at the low end of its joint interval."""
     f1 = _changes(pair, earlier).get("macro_f1")
     return bool(f1 and f1(pair.joint_z).low > 0 and not _few_groups(earlier))
 
@@ -130,7 +130,7 @@ def _checks(
 def _margin_checks(
     pair: Pair, earlier: Paired | Unpaired, changes: Mapping[str, IntervalAt]
 ) -> list[Check]:
-    """Hold the change in each judged measure to the margin, the largest drop first."""
+    """Check that no judged measure fell by more than `regression_margin`, largest drop first."""
     lower = -pair.settings.regression_margin
     judged = sorted(JUDGED.keys() & changes.keys(), key=lambda n: (changes[n](pair.z).value, n))
     return [

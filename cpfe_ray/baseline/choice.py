@@ -1,4 +1,4 @@
-"""Finds the earlier runs that the `baseline` setting means, and what a gate expects of this one."""
+"""Finds the earlier runs that the `baseline` setting names, and the platforms that they require."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _CLOCK_SKEW = timedelta(minutes=10)  # between the machines that share an output
 
 @dataclass(frozen=True)
 class ChosenBaseline:
-    """The baseline of a run, with the terms on which the run is compared with it."""
+    """A run's baseline, with options such as whether missing rows or platforms are refused."""
 
     baseline: Baseline
     is_beside_cache: bool  # then a cluster's workers can read its files themselves
@@ -33,12 +33,15 @@ class ChosenBaseline:
     needs_every_platform: bool
 
     def earlier(self, name: str) -> EarlierRuns:
-        """Return what the platform of that name is compared with, and on what terms."""
+        """Return that platform in the baseline and its anchor, with this run's options set."""
         found = self.baseline.earlier(name)
         return replace(found, needs_every_row=self.needs_every_row, n_worst=self.examples)
 
     def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
-        """Return a failure for each platform that a gate expects, and that is not in `names`."""
+        """Return a failure for each of the baseline's platforms that is not in `names`.
+
+        There are none unless `needs_every_platform` is set, or if `as_given` overrides the doubt.
+        """
         doubts = refusing_doubts(
             self.baseline.missing(names) if self.needs_every_platform else (), as_given
         )
@@ -55,7 +58,8 @@ def choose_baseline(
 ) -> ChosenBaseline | None:
     """Open the baseline: the `given` run, or else the folder or name in the settings.
 
-    Return None where the baseline is this run's own name and has no run yet.
+    `name` is this run's model name. Return None if the baseline is that name and has no run yet.
+    `sweeps_platform` says that a sweep varies `platform`, so this run need not have them all.
     """
     output, folder = Location.parse(config.output), None
     continues_series = given is None and config.baseline == name

@@ -93,7 +93,9 @@ class EarlierPlatform:
     ) -> Paired | Unpaired:
         """Match today's rows with the earlier ones, and compare the two models on those.
 
-        `now` is in the input's order, and `keys` has its ids and its texts' hashes, if any.
+        `now` is in the input's order, and `keys` has its ids and its texts' hashes, if any. The
+        result points out up to `n_worst` rows that have become wrong, the most confident first. If
+        the rows cannot be matched, it is the earlier run's stored figures instead.
         """
         if not self.files:
             return self.without_rows
@@ -140,7 +142,7 @@ class EarlierPlatform:
 
 @dataclass(frozen=True)
 class EarlierRuns:
-    """One platform in the baseline and in its anchor. Either may lack it, or be the other."""
+    """One platform as the baseline and the anchor have it. Each may be None, or both the same."""
 
     baseline: EarlierPlatform | None
     anchor: EarlierPlatform | None = None
@@ -149,7 +151,7 @@ class EarlierRuns:
 
     @property
     def distinct(self) -> list[EarlierPlatform]:
-        """Return the baseline's platform and then the anchor's, without a repeat or a gap."""
+        """Return `baseline` and then `anchor`, leaving out None and any duplicate."""
         return list({id(each): each for each in (self.baseline, self.anchor) if each}.values())
 
     def compare(
@@ -169,7 +171,7 @@ class EarlierRuns:
         return found[0], found[-1] if self.anchor else None
 
     def notices_of(self, comparison: Paired | Unpaired | Absent) -> Sequence[Notice]:
-        """Return a comparison's notices, as mere warnings unless every row is needed."""
+        """Return a comparison's notices. Doubts become warnings unless `needs_every_row`."""
         found = () if isinstance(comparison, Absent) else comparison.notices
         if self.needs_every_row:
             return found
@@ -177,7 +179,10 @@ class EarlierRuns:
 
 
 def _missing_rows(found: int, now: int, then: int) -> tuple[DoubtfulInput, ...]:
-    """Return a doubt if many rows were lost and hardly any gained, unlike in a rolling window."""
+    """Return a doubt if many of the earlier rows are gone and hardly any of today's are new.
+
+    The arguments count the matched rows, today's rows and the earlier run's rows.
+    """
     if found < _NEARLY_ALL * now or then - found <= _TOLERATED_LOSS * then:
         return ()
     message = (
@@ -188,6 +193,6 @@ def _missing_rows(found: int, now: int, then: int) -> tuple[DoubtfulInput, ...]:
 
 
 def _with_unmatched(others: OtherRows, unmatched: Predictions) -> Iterator[Predictions]:
-    """Yield `others`, then the unmatched rows as unlabelled, so that the rest stand for all."""
+    """Yield `others`, then the unmatched rows as unlabelled, so matched rows represent them too."""
     yield from others()
     yield replace(unmatched, labels=np.full(len(unmatched), EMPTY))

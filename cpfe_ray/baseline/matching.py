@@ -72,7 +72,7 @@ def by_hash(now: np.ndarray, then: np.ndarray) -> np.ndarray:
 
 
 def _by_id(now: KeyedRows, then: KeyedRows) -> Match | NoMatch:
-    """Match rows by id, unless the labels show that the ids were dealt anew.
+    """Match rows by id, unless the labels show that the same ids now name different rows.
 
     Such ids would make any baseline look like chance, and so any model look better.
     """
@@ -108,7 +108,7 @@ def _by_position(now: Predictions, then: Predictions) -> Match | NoMatch:
 
 
 def _scores_show_a_move(now: Predictions, then: Predictions) -> bool:
-    """Return whether, within the true classes, the rows seem to be in two different orders."""
+    """Return whether the scores suggest that a class's rows are in another order than before."""
     if np.array_equal(now.scores, then.scores):
         return False
     centred, sizes = [], np.maximum(now.class_sizes, 1)

@@ -14,7 +14,7 @@ from cpfe_ray.result.stored import StoredRun
 
 @dataclass(frozen=True)
 class Baseline:
-    """An earlier run's platforms and, in a series, each one's anchor."""
+    """An earlier run's platforms, with each one's anchor if today's run continues a series."""
 
     name: str
     run_id: str | None

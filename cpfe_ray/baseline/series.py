@@ -1,6 +1,7 @@
-"""Which stored runs a name stands for: its baseline, and each platform's anchor.
+"""Chooses the baseline, and each platform's anchor, among the stored runs of one model name.
 
-Every function takes the runs of one name, newest first.
+A *series* is a run and the later runs that continue it, by giving their own name as `baseline`. An
+argument called `runs` holds the runs of one name, newest first.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ def baseline_among(runs: Sequence[Run]) -> Run | None:
 
 
 def series_around(baseline: Run, runs: Sequence[Run]) -> list[Run]:
-    """Return the runs of the baseline's series that did not fail, oldest first."""
+    """Return the runs of the baseline's series that did not regress, oldest first."""
     series, baselines = [], {baseline.run_id}
     for run in (run for run in runs if not run.has_regressed):
         # A run with a failed platform starts one only if a later run had nothing better to go by.

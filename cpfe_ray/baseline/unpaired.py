@@ -57,6 +57,9 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
 
 
 def _change(now: _IntervalAt, then: Interval, stored_alpha: float, z: float) -> Interval:
-    """Return the interval of today's value less a stored one, as of two independent samples."""
+    """Return the interval at `z` of today's value minus a stored one, taken as independent.
+
+    `stored_alpha` is the error level at which `then` was computed.
+    """
     then = intervals.stretched(then, z / intervals.critical_value(stored_alpha))
     return intervals.difference(now(z), then)

@@ -12,7 +12,7 @@ LARGE_GAP = 0.10  # a gap whose whole joint interval is past this is named even 
 
 
 class Gap(NamedTuple):
-    """A large and certain difference from the reference, which is named whatever the status."""
+    """A large, significant difference from the reference, reported even if the platform passes."""
 
     measure: str
     class_index: int | None
@@ -51,7 +51,7 @@ class Axis:
         return True
 
     def n_checks(self, classes: Sequence[str], settings: Settings) -> int:
-        """Return how many values it judges by a joint interval. Each widens all such intervals."""
+        """Return how many checks this axis adds to the correction for multiple comparisons."""
         return 0
 
     def assess(self, pair: Pair) -> Assessment:

@@ -41,7 +41,7 @@ class Check:
 
     @property
     def growth(self) -> tuple[float, float]:
-        """Return how many times their rows the platform and the reference need to settle it."""
+        """Return the factors by which (platform, reference) rows must grow to settle it."""
         return growth_to_settle(self.doubts)
 
     def doubting(self, doubts: Sequence[Doubt]) -> "Check":
@@ -63,7 +63,11 @@ def check_limits(
     upper: float = math.inf,
     class_index: int | None = None,
 ) -> Check:
-    """Hold a measure to limits. Its own interval settles a pass, and its joint one a failure."""
+    """Return the check of whether a measure lies between `lower` and `upper`.
+
+    A pass needs its interval at `pair.z` to be inside them. A failure needs its *joint* interval,
+    the wider one at `pair.joint_z`, to be outside. Otherwise the check has a doubt.
+    """
     own = interval_at(pair.z)
     inside = lower <= own.value <= upper
     joint = None if inside else interval_at(pair.joint_z)
@@ -93,7 +97,7 @@ def either(*checks: Check) -> Check:
 
 
 def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
-    """Return how many times their rows the platform and the reference need to lift all doubts."""
+    """Return the factors by which (platform, reference) rows must grow to end all doubts."""
     return (
         max((doubt.growth for doubt in doubts), default=0),
         max((doubt.reference_growth for doubt in doubts), default=0),

@@ -116,14 +116,17 @@ class InputInDoubt(Doubt):
 
 @dataclass(frozen=True)
 class WithoutPairing(Doubt):
-    """A doubt in an unpaired comparison, where more labels would narrow only today's half."""
+    """A doubt that more labels may not settle, as the earlier run's rows could not be matched.
+
+    More labels would narrow today's interval, but not the one that the earlier run stored.
+    """
 
     doubt: Doubt
     how_to_pair: str
 
 
 def few_examples(pair: Pair, class_index: int | None = None) -> list[Doubt]:
-    """Return a doubt for each side on which that class, or else any class, is too rare."""
+    """Return a doubt for each side with too few examples of `class_index`, or of any if None."""
     return [
         doubt
         for side, summary in _sides(pair)

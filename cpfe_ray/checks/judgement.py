@@ -24,7 +24,7 @@ class Judgement:
 
     @property
     def obstacle(self) -> Doubt | None:
-        """Return the doubt that keeps more of the same rows from settling the status, if any."""
+        """Return a doubt that needs some remedy other than more rows like these, or else None."""
         if self.rows_needed:
             return None
         return next((doubt for doubt in self.doubts if doubt.remedy), None)

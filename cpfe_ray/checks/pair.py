@@ -43,7 +43,10 @@ class Pair:
         return self._z(self.round or 1, joint=True)
 
     def widening(self, joint: bool) -> float:
-        """Return how many times wider an interval will be in the next round of labelling."""
+        """Return how many times wider the next labelling round's stricter level makes an interval.
+
+        With `joint`, that is the interval at `joint_z`, and otherwise the one at `z`.
+        """
         if self.round is None:
             return 1.0
         return self._z(self.round + 1, joint) / self._z(self.round, joint)
@@ -89,7 +92,7 @@ class Pair:
 
     @property
     def auc_caveat(self) -> str | None:
-        """Return the classes that the AUCs are compared on, in words, unless that is all."""
+        """Return a clause naming the classes whose AUCs are compared, or None if all are."""
         shared = self.platform.aucs.shared_with(self.reference.aucs)
         if len(shared) == len(self.classes):
             return None

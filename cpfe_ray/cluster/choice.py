@@ -22,7 +22,7 @@ RAY_PAYS_FROM_BYTES = 170_000_000
 
 @dataclass(frozen=True)
 class Demand:
-    """What a run will ask of its executor, as far as that is known before any row is read."""
+    """The size of a run's work and the files that it needs, as known before any row is read."""
 
     has_model: bool
     equivalent_bytes: float  # the uncompressed text that would take as long at 2,000 replicates
@@ -59,7 +59,10 @@ def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
 
 
 def runs_in_process(options: Cluster, demand: Demand) -> bool:
-    """Return whether the run should go without Ray, as it was told to or as it is small."""
+    """Return whether to run without Ray: if `options` say so, or by default for a small run.
+
+    A run is small if it has few bytes and no model. A configured address always means Ray.
+    """
     if options.mode == "in_process":
         for key in ("address", "cpus", "actors", "wait_s"):
             if getattr(options, key):

@@ -7,7 +7,7 @@ _WORKER_BYTES, _MEMORY_STEP = 400 << 20, 128 << 20
 
 
 def evaluation_memory(platform: PlatformRows, n_classes: int, earlier_rows: int = 0) -> int:
-    """Return the bytes that evaluating a platform may take, with any earlier run's rows."""
+    """Return the bytes that evaluating a platform may take, with `earlier_rows` to compare with."""
     rows = platform.tally.rows
     alone = summary_memory(rows if platform.is_plain else 3 * rows, n_classes)
     return max(alone, matching_memory(rows, earlier_rows, n_classes)) if earlier_rows else alone

@@ -88,7 +88,7 @@ def check_reachable(staging: Location, required_files: Mapping[Location, str]) -
 
 
 def runs_as_this_user() -> bool:
-    """Return whether every node's workers could read a file that only the driver's user may."""
+    """Return whether the workers on every node have the same user id as the driver."""
     nodes = list(worker_nodes()) or [this_node()]  # an autoscaler's workers are like its head
     with translated_errors():
         users = ray.get(

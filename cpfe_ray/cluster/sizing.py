@@ -30,7 +30,7 @@ class ActorPool:
 
     @property
     def reserved_cpus(self) -> float:
-        """Return the CPUs that an actor asks Ray for: its cores, less a few slivers for tasks."""
+        """Return the CPUs that an actor reserves: just under its cores, so that tasks can run."""
         return max(round(self.cores - 4 * _CPU_SLIVER, 4), 0)
 
     def loaders(self, shards: int) -> int:

@@ -42,7 +42,7 @@ class Supervisor:
             raise Crash(f"a task's worker died {_ATTEMPTS} times, as when memory runs out")
 
     def enrol(self) -> None:
-        """Make sure that the calling actor ends with the job, and so frees its device."""
+        """Register the calling actor, so that it can be killed afterwards and its device freed."""
         # Ray's destructors can deadlock after a worker has left its node, which then never ends it.
         atexit.register(signal.alarm, _EXIT_SECONDS)
         actor = ray.get_runtime_context().current_actor

@@ -128,7 +128,7 @@ def _platform(
 
 
 def _versus(pair: Pair, found: RegressionAssessment) -> schema.Versus:
-    """Return the stored comparison with the baseline, which holds the anchor's if that decides."""
+    """Return the stored comparison with the baseline, with the anchor's inside if only it fails."""
     verdict, earlier = verdict_of(pair, Regression.name, found), found.earlier
     fields: dict[str, Any] = {"status": verdict.status, "reason": verdict.reason}
     if isinstance(earlier, Unpaired):

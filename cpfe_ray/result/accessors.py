@@ -74,7 +74,7 @@ class Result:
 
     @property
     def versus(self) -> dict[str, dict[str, Any]]:
-        """Return this run minus its baseline, for each platform that both have."""
+        """Return each platform's comparison with the baseline as a dict, if both runs have it."""
         return {p.name: p.versus.model_dump() for p in self._document.platforms if p.versus}
 
     def metrics(self) -> dict[str, float]:

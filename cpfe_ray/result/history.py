@@ -29,9 +29,10 @@ def history_in(output: Location) -> History:
 
 
 def cached_manifests(output: Location) -> _Manifests:
-    """Return the manifests that a bucket's `index.json` holds, by run id.
+    """Return the manifests that a bucket's `index.json` holds, by run id; none for local output.
 
-    A renamed folder matches no id and so is read again, as its name may pass to another run.
+    They are not kept by folder, as a folder can be renamed and its name given to another run. So a
+    renamed folder's manifest is always read again.
     """
     if output.is_local:
         return {}

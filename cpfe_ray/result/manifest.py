@@ -78,7 +78,7 @@ def for_manifest(document: Document) -> dict[str, Any]:
 
 
 def runs_of(manifests: Sequence[tuple[str, dict[str, Any]]]) -> list[Run]:
-    """Return the runs that some pairs of a folder's name and its manifest describe."""
+    """Return a Run for each pair of a folder's name and its manifest."""
     return [_completed(folder, each["run_id"], each["headline"]) for folder, each in manifests]
 
 
@@ -103,9 +103,9 @@ def _completed(folder: str, run_id: str, headline: dict[str, Any]) -> Run:
 
 
 def _has_regressed(document: Document) -> bool:
-    """Return whether a run counts as worse than its baseline, and so cannot become one by name.
+    """Return whether a run is worse than its baseline, so that `baseline=<name>` must skip it.
 
-    With fail_on=inconclusive, that is so unless it was shown to be no worse.
+    With a regression gate and fail_on=inconclusive, it counts as worse unless shown to be no worse.
     """
     statuses = {p.versus.status if p.versus else None for p in document.platforms}
     is_strict = (document.provenance.config or {}).get("fail_on") == "inconclusive"

@@ -87,7 +87,7 @@ class Performance(Record):
     slices: list[Slice]
 
     def ends(self, measure: str) -> tuple[float, float, float] | None:
-        """Return a headline measure's value and interval, or None if it is undefined."""
+        """Return a headline measure as (value, low, high), or None if it is undefined."""
         if measure == "accuracy":
             return self.accuracy, self.accuracy_low, self.accuracy_high
         found = getattr(self, measure)
@@ -95,7 +95,7 @@ class Performance(Record):
 
 
 class ZTest(Record):
-    """The study's test of a difference in macro AUC. Side a is the reference."""
+    """The CPFE paper's z test of a difference in macro AUC. `auc_a` is the reference's."""
 
     auc_a: float | None = None
     auc_b: float | None = None
@@ -148,8 +148,10 @@ class Verdict(Record):
 
 
 class AdjustedRate(Record):
-    """A class's rate of prediction at the reference's label mix, over the reference's and the true
-    one.
+    """Two ratios of how often the platform would predict a class at the reference's label mix.
+
+    `of_reference` divides that rate by the reference's rate of predicting the class, and `of_truth`
+    divides it by the class's true share on the reference.
     """
 
     of_reference: Estimate
@@ -209,7 +211,12 @@ class Delta(Record):
 
 
 class Versus(Record):
-    """A platform's results against its own in an earlier run. `reason` also explains any null."""
+    """How a platform's results changed since an earlier run, as this run minus that one.
+
+    The earlier run is the baseline, or the anchor if `anchor_run` is set. `fixed` counts the rows
+    that were wrong and are now right, and `broken` the reverse; both are None unless rows were
+    matched (`paired`). `reason` explains `status`, and why any figure is missing.
+    """
 
     paired: bool
     n: int  # the matched rows
@@ -236,7 +243,7 @@ class Versus(Record):
 
 
 class KeptRows(Record):
-    """What a later run needs to know to match its rows with these."""
+    """How many files hold a platform's stored rows, and whether those have the user's own ids."""
 
     files: int = 1  # how many of the run's files of rows are its, if the run has any
     has_ids: bool = False  # of the user's own
@@ -248,7 +255,7 @@ class InputFile(Record):
 
 
 class Intake(Record):
-    """An account of a platform's rows: those read are the evaluated, unlabelled and left out."""
+    """A platform's files, and how many of their rows were read, unlabelled or left out."""
 
     files: list[InputFile]
     rows_read: int

@@ -48,7 +48,7 @@ class ClassAucs:
         return np.flatnonzero(~np.isnan(self.values))
 
     def only(self, classes: np.ndarray) -> "ClassAucs":
-        """Return these AUCs as if only those classes had one. A single class has none."""
+        """Return a copy with NaN for each AUC outside `classes`, or for all if it has just one."""
         is_kept = np.isin(np.arange(len(self.values)), classes) & (len(classes) > 1)
         return replace(self, values=np.where(is_kept, self.values, np.nan))
 

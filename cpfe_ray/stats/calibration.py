@@ -15,7 +15,7 @@ _MEAN_ABS_NORMAL = math.sqrt(2 / math.pi)
 
 @dataclass(frozen=True)
 class Bins:
-    """Sums over the rows in each equal-width bin of confidence."""
+    """The weighted sums of rows, right answers and confidence in each bin of confidence."""
 
     rows: np.ndarray
     correct: np.ndarray
@@ -27,7 +27,10 @@ class Bins:
 
     @property
     def gaps(self) -> np.ndarray:
-        """Return each bin's number of right answers less the number that its confidence claims."""
+        """Return each bin's count of right answers minus the sum of its rows' confidences.
+
+        Both follow any weights. A negative gap means that the model is overconfident there.
+        """
         return self.correct - self.confidence
 
     @property
@@ -36,7 +39,7 @@ class Bins:
 
     @property
     def overconfidence(self) -> float:
-        """Return mean confidence less accuracy."""
+        """Return the mean confidence minus the share of rows whose likeliest class is right."""
         return float(-self.gaps.sum() / self.n)
 
 
@@ -99,7 +102,10 @@ def bin_of(confidence: np.ndarray, n_bins: int) -> np.ndarray:
 
 
 def noise_bias(gaps: np.ndarray, noise: np.ndarray, z: float) -> float:
-    """Return the most that the bins' noise is likely to have added to their absolute gaps."""
+    """Return the most that sampling noise is likely to have added to the sum of `gaps`.
+
+    `gaps` holds each bin's absolute gap, and `noise` holds the standard error of that gap.
+    """
     least_gap = np.maximum(gaps / noise - z, 0)  # in units of the bin's noise
     folded_excess = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2) - (
         2 * least_gap * special.ndtr(-least_gap)

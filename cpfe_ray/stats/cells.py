@@ -143,7 +143,7 @@ class Cells:
 def _smaller_form(
     by_unit: sparse.csr_array,
 ) -> tuple[sparse.csr_array | None, sparse.csr_array | None]:
-    """Return the matrix and None, or else None and its product with itself if that is small.
+    """Return `(None, by_unit.T @ by_unit)` if that product is small, and else `(by_unit, None)`.
 
     With few classes the product is tiny, whatever the number of units. With many classes and large
     groups it would be far larger than the rows.

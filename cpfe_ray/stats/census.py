@@ -75,7 +75,10 @@ class Census:
 
 
 def _columns(rows: Outcomes, known: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    """Return each row's unit, predicted class, weight and level of confidence."""
+    """Return each row's unit index, predicted class, weight and bin of confidence.
+
+    `known` holds the sorted groups that are each a unit. Other groups are pooled into a few more.
+    """
     unit = np.zeros(len(rows), np.int64)
     if known is not None and rows.groups is not None:
         place = np.minimum(np.searchsorted(known, rows.groups), len(known) - 1)

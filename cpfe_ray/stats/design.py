@@ -100,9 +100,9 @@ class Design:
 
     @cached_property
     def freedom(self) -> float:
-        """Return Satterthwaite's degrees of freedom, which large groups or weights make few.
+        """Return a variance's degrees of freedom (Satterthwaite). Large groups or weights cut them.
 
-        It assumes that a group's rows are as alike in everything as they are in being right.
+        It assumes that a group's rows are as correlated in any statistic as they are in accuracy.
         """
         weights = self.evaluated_weights
         unit_variances = self._sum_by_unit(weights**2)
@@ -126,12 +126,12 @@ class Design:
 
     @cached_property
     def bessel_factors(self) -> np.ndarray:
-        """Return each stratum's root of n / (n - 1), which makes up for fitting its mean."""
+        """Return Bessel's correction, sqrt(n / (n - 1)), for each stratum of n effective units."""
         units = np.maximum(self.stratum_units, 1.1)
         return np.sqrt(units / (units - 1))
 
     def weights_by_unit(self, column: np.ndarray, n_columns: int) -> sparse.csr_array:
-        """Return the weights summed into a matrix of units by each row's value in `column`."""
+        """Return a matrix whose cell [u, c] is the weight of unit u's rows where `column` is c."""
         unit = np.arange(len(self.weights)) if self.unit is None else self.unit
         return sparse.csr_array((self.weights, (unit, column)), (self.n_units, n_columns))
 
@@ -200,7 +200,10 @@ def effective_size(weights: np.ndarray) -> float:
 
 
 def variance_shares(by_stratum: np.ndarray, from_counts: float) -> tuple[float, ...]:
-    """Return each stratum's share of a variance whose remainder comes from the counts of rows."""
+    """Return each stratum's share of the total variance, or an empty tuple if that is 0.
+
+    The total is the sum of `by_stratum` plus `from_counts`, the variance due to the strata's sizes.
+    """
     total = by_stratum.sum() + from_counts
     return tuple((by_stratum / total).tolist()) if total > 0 else ()
 

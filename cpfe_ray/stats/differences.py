@@ -32,7 +32,7 @@ class _Measured(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    """One model's value less another's, with its error. The default is no difference."""
+    """One model's value minus another's, with its error. With no arguments, both are 0."""
 
     delta: float = 0.0
     se: float = 0.0
@@ -154,10 +154,10 @@ def _ece(rows: Predictions, n_bins: int, group_effect: float) -> _Measured:
 
 
 def with_inferred_column(rows: Predictions) -> Predictions:
-    """Return the rows marked as scored by a single column if their two columns sum to exactly 1.
+    """Return the rows with `from_one_column` set to whether their two scores sum to exactly 1.
 
-    Stored rows do not say how they were given, so both runs of a comparison are told by their
-    scores.
+    Stored rows do not record whether the user gave one column of scores or two, so this is inferred
+    in the same way for both runs of a comparison.
     """
     for given in (1, 0) if rows.n_classes == 2 else ():
         if np.array_equal(rows.scores[:, 1 - given], 1 - rows.scores[:, given]):

@@ -85,7 +85,7 @@ def _ends_at_variance(value: float, variance: float, z: float) -> tuple[float, f
 
 
 def unseen_share(rows: float, z: float) -> float:
-    """Return how common a kind of row can be and still be absent from a sample of this size."""
+    """Return the largest share that a kind of row could plausibly have if `rows` rows show none."""
     return z * z / (rows + z * z)
 
 
@@ -103,7 +103,7 @@ def difference(platform: Interval, reference: Interval) -> Interval:
 
 
 def log_ratio(platform: Interval, reference: Interval) -> Interval:
-    """Return the log of platform over reference. At most one of the two values may be zero."""
+    """Return the interval of log(platform / reference). At most one of the values may be zero."""
     sides = 0.0, platform.strata, reference.strata
     if platform.value == 0:
         return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low), *sides)
@@ -113,7 +113,7 @@ def log_ratio(platform: Interval, reference: Interval) -> Interval:
 
 
 def stretched(interval: Interval, factor: float) -> Interval:
-    """Return an interval with both arms multiplied by `factor`, as at another level."""
+    """Return the interval with each end `factor` times as far from the value."""
     value, low, high, *_ = interval
     return Interval(value, value - factor * (value - low), value + factor * (high - value))
 
@@ -130,7 +130,7 @@ def folded(signed: Interval) -> Interval:
 
 
 def _within(move: float, room: float) -> float:
-    """Shorten a linear move as a ratio would, so that it never uses up the room that is left."""
+    """Shrink `move` so that it stays below `room`, the distance from the value to 0 or to 1."""
     return move * room / (move + room) if move > 0 else 0.0
 
 
@@ -145,6 +145,6 @@ def _logged(interval: Interval) -> Interval:
 
 
 def _share(part: float, other: float) -> float:
-    """Return the share of a variance that is due to the first of two independent widths."""
+    """Return part² / (part² + other²), the first error's share of the variance, or else 0.5."""
     total = part**2 + other**2
     return part**2 / total if 0 < total < math.inf else 0.5

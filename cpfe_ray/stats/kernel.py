@@ -29,7 +29,11 @@ def _mix(state: np.uint64) -> np.uint64:
 
 @_compiled
 def draw_counts(counts: np.ndarray, shares: np.ndarray, state: np.uint64) -> None:
-    """Fill `counts` (rows by lanes) by scattering `shares[lane, block]` draws over each block."""
+    """Fill `counts[row, lane]` with how often each row is drawn. A *lane* is one replicate.
+
+    Rows come in blocks of BLOCK_ROWS, and `shares[lane, block]` is the number of draws from a
+    block. `state` seeds the random numbers.
+    """
     tally = np.empty(BLOCK_ROWS * LANES, np.uint8)
     flat = counts.reshape(-1)
     for block in range(shares.shape[1]):
@@ -62,7 +66,10 @@ def draw_counts(counts: np.ndarray, shares: np.ndarray, state: np.uint64) -> Non
 
 @_compiled
 def half_points(counts: np.ndarray, walk: np.ndarray) -> np.ndarray:
-    """Return twice the Mann-Whitney U of each replicate, with every row weighted by its count."""
+    """Return twice the Mann-Whitney U of each replicate, with every row weighted by its count.
+
+    `counts` is as `draw_counts` fills it, and `walk` is one class's order of rows from `Ranking`.
+    """
     words = counts.view(np.uint64).reshape(-1)
     gathered_words = np.empty(_GATHER * LANES // 8, np.uint64)
     gathered = gathered_words.view(np.uint8)

@@ -30,7 +30,7 @@ LIKELIEST = DecisionRule()
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What the model made of each row, without its scores: all that rates and the ECE need."""
+    """Each row's label, predicted class and confidence, which is all that rates and ECE need."""
 
     n_classes: int
     labels: np.ndarray
@@ -186,7 +186,10 @@ class Predictions:
 
     @property
     def lookalike(self) -> Lookalike | None:
-        """Return the kind of score that these look like, unless they were given as that."""
+        """Return what the scores seem to be if not what they were given as, or else None.
+
+        For example, "logits" may look like probabilities, or "probabilities" like 0/1 decisions.
+        """
         given = self._given_scores
         if self.kind == "probs" and all(np.isin(column, (0, 1)).all() for column in given.T):
             return "decisions"

@@ -15,7 +15,10 @@ from cpfe_ray.stats.intervals import Statistic
 
 
 class Rate(NamedTuple):
-    """A ratio of sums of a class's true positives, misses, false positives and true negatives."""
+    """The definition of a per-class rate, such as recall, as a ratio of two sums.
+
+    Each tuple has the coefficients of true positives, misses, false positives and true negatives.
+    """
 
     numerator: tuple[int, int, int, int]
     denominator: tuple[int, int, int, int]
@@ -85,19 +88,21 @@ class Rates:
         )
 
     def macro_f1_as_reference(self, platform: "Rates") -> Statistic:
-        """Return this sample's macro F1, for comparing with a platform's at this sample's mix.
+        """Return the reference's macro F1, to compare with `platform`'s at the reference's mix.
 
-        The mix is an estimate too, and moves both sides. That error is counted here.
+        `self` is the reference. Its mix is an estimate too, and moves both F1s, so the returned
+        error includes that effect on their difference.
         """
         value, influence, _ = _macro_f1_at(self.confusion, self.mix)
         *_, platform_slopes = _macro_f1_at(platform.confusion, self.mix)
         return self.cells.statistic(value, influence - platform_slopes[:, None])
 
     def rates_as_reference(self, platform: "Rates") -> tuple[list[Statistic], list[Statistic]]:
-        """Return this sample's rate of predicting each class, and each class's true share.
+        """Return the reference's rate of predicting each class, and each class's true share.
 
-        Both are for dividing a platform's rates at this sample's mix by. The mix is an estimate
-        too, and moves both sides of the ratio. That error is counted here.
+        `self` is the reference. Either list is a denominator for `platform`'s prediction rates at
+        the reference's mix. That mix is an estimate too, so the errors include its effect on the
+        ratio.
         """
         mix, theirs = self.mix[:, None], _given_class(platform.confusion)
         their_rates = (mix * theirs).sum(axis=0)

@@ -63,7 +63,7 @@ def refit(sample: Sample, n_bins: int, seed: int) -> Refit | str:
 
 
 def _outcomes(rows: Predictions, fits: np.ndarray, folds: np.ndarray) -> Outcomes:
-    """Return each row's outcome under its fold's fit, without holding all the refitted scores."""
+    """Return each row's outcome after applying `fits[fold]`, a block of rows at a time."""
     predicted, likeliest = np.empty((2, len(rows)), np.int16)
     confidence, step = np.empty(len(rows)), max(1, BLOCK_CELLS // rows.n_classes)
     for start in range(0, len(rows), step):

@@ -8,10 +8,11 @@ from cpfe_ray.stats.intervals import Interval
 def growth(
     interval: Interval, limit: float, rows: int, reference_rows: int, widening: float = 1.0
 ) -> tuple[float, float]:
-    """Return the factors for each side's rows that settle a check with the fewest rows in all.
+    """Return the factors by which the platform's and the reference's rows must grow.
 
-    Each side's part of the variance shrinks with its own rows. `widening` is how much wider the
-    interval will be by then, for the same rows, as its level will be stricter.
+    They are those that bring the interval clear of `limit` with the fewest rows in all. Each side's
+    part of the variance shrinks with its own rows. `widening` is how many times wider the interval
+    will be by then, for the same rows, as its level will be stricter.
     """
     value, low, high, share, *_ = interval
     end = high if limit > value else low

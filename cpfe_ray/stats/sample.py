@@ -26,7 +26,7 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Predictions, others: OtherRows | None = None) -> "Sample":
-        """Return the sample of some labelled rows, which may stand for other rows as well."""
+        """Return the sample of some labelled rows. `others` yields the platform's other rows."""
         design, sampling = design_of(rows.outcomes, others)
         if others is None or sampling is None or not sampling.unlabelled:
             return cls(as_weighted(rows, sampling), design, sampling)
@@ -34,7 +34,7 @@ class Sample:
         return cls(as_weighted(rows, sampling), design, sampling, weighted_others)
 
     def subset(self, chosen: np.ndarray) -> "Sample":
-        """Return the sample of the rows at these ascending positions, as they were drawn."""
+        """Return the sample of the rows at these ascending positions, keeping their design."""
         rows, design = self.rows.take(chosen), self.design.subset(chosen)
         return Sample(
             rows, design, self.sampling and self.sampling.of_subset(rows.outcomes, design)

@@ -1,4 +1,4 @@
-"""What a sample with weights, groups or unlabelled rows is worth, and whether it looks random."""
+"""Describes how much evidence a sample that is not plain holds, and whether it looks random."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,7 +68,11 @@ def as_weighted(rows: Predictions, sampling: Sampling | None) -> Predictions:
 
 
 def clearly_other_share(counts: np.ndarray, others: np.ndarray) -> int | None:
-    """Return the class whose share differs most between two samples' counts, if clearly so."""
+    """Return the class whose share of `counts` most exceeds its share of `others`.
+
+    Only classes whose two shares clearly differ, in either direction, count. Without any, return
+    None.
+    """
     pooled = (counts + others) / (counts.sum() + others.sum())
     noise = np.sqrt(pooled * (1 - pooled) * (1 / counts.sum() + 1 / others.sum()))
     gap = counts / counts.sum() - others / others.sum()

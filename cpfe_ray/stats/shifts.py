@@ -44,7 +44,10 @@ def shifts(values: np.ndarray, errors: np.ndarray, alpha: float) -> list[Shift]:
 
 
 def _split(values: np.ndarray, variances: np.ndarray, fresh: float, z: float) -> int | None:
-    """Return the place that best splits the values into two levels, if they clearly differ."""
+    """Return the index that best splits the values into two clearly different levels, or None.
+
+    `fresh`, from 0 to 1, is the share of each value's variance that is independent of the others'.
+    """
     left = np.arange(1, len(values))
     right = len(values) - left
 

@@ -44,7 +44,10 @@ class Slice:
 def slices_of(
     rows: Predictions, columns: Mapping[str, Grouping], n_bins: int, least_examples: int
 ) -> list[Slice]:
-    """Return the figures of every slice. One with under `least_examples` of a class is small."""
+    """Return the figures of every slice of every column.
+
+    A slice is marked as small if it has too few rows, or fewer than `least_examples` of any class.
+    """
 
     def figures(column: str, value: str, own: Predictions) -> Slice:
         auc, sizes, reason = macro(class_aucs(own)), own.class_sizes, None

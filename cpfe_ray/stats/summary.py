@@ -51,7 +51,7 @@ class Summary(Measurements):
 
     @property
     def class_units(self) -> np.ndarray:
-        """Return the number of independent examples of each class."""
+        """Return each class's count of rows or, if rows are grouped, of groups that contain it."""
         return independent_examples(self.class_sizes, self.sampling)
 
     def with_replicates(self, replicates: np.ndarray) -> "Summary":
@@ -63,7 +63,8 @@ def summarise(
 ) -> tuple[Summary, Ranking | None]:
     """Return a sample's summary and, for a plain sample, the ranking that its bootstrap needs.
 
-    Such a summary is complete only `with_replicates`, which several workers may compute.
+    A plain sample's AUCs have no errors until the summary's `with_replicates` is given the
+    bootstrap's results, which several workers may compute.
     """
     rows, n_bins, seed = sample.rows, settings.n_bins, settings.seed
     fitted = refit(sample, n_bins, seed) if may_refit else "the reference stays as it is"
@@ -107,10 +108,13 @@ def independent_examples(class_sizes: np.ndarray, sampling: Sampling | None) -> 
 
 
 def has_sound_auc_error(*examples: np.ndarray) -> bool:
-    """Return whether, in each of some samples, every class with an AUC has enough examples."""
+    """Return whether every class that is present has enough examples to estimate its AUC's error.
+
+    Each argument holds one sample's `class_units`, and every sample must have enough.
+    """
     return all((each[each > 0] >= _MIN_AUC_EXAMPLES).all() for each in examples)
 
 
 def common_classes(*examples: np.ndarray) -> np.ndarray:
-    """Return the classes that have enough independent examples in each of some samples."""
+    """Return the classes with enough examples in every sample, given each one's `class_units`."""
     return np.flatnonzero(np.min(examples, axis=0) >= MIN_CLASS_EXAMPLES)

@@ -15,7 +15,11 @@ _FALSE_ALARMS = 0.001  # for labels that say nothing of the predictions
 
 @dataclass(frozen=True)
 class Swap:
-    """An assignment of labels to other classes that fits far better, with its effect on recall."""
+    """A relabelling under which the model would do far better, which suggests mixed-up labels.
+
+    `moves` maps each class index that changes to the one that its rows seem to belong to. The two
+    recalls are means over those classes alone, and `macro_auc_after` is over all classes.
+    """
 
     moves: dict[int, int]
     recall_before: float
@@ -24,7 +28,11 @@ class Swap:
 
 
 def find_swap(rows: Predictions, least_examples: int) -> Swap | None:
-    """Return the best reading of the labels, if it is far better and that is beyond chance."""
+    """Return the relabelling with the best mean recall, or None unless it gains far beyond chance.
+
+    A small gain in the mean also counts if two classes, each with `least_examples` rows or more,
+    are mostly predicted as the classes that they move to.
+    """
     present = np.flatnonzero(rows.class_sizes)
     sizes, places = rows.class_sizes[present], np.arange(len(present))
     # Recall, not accuracy: a model that always gives one answer gains nothing from any mapping.

@@ -97,7 +97,7 @@ def _shares(
 def _next_round(strata: Strata, evidence: Mapping[str, Evidence]) -> int:
     """Return the number of the round that a platform's new labels will belong to.
 
-    Labels in its own files are a first round, once a report has been made of them.
+    Labels that came in the platform's own files count as round 1 if it has been evaluated on them.
     """
     drawn = strata.platform.drawn
     return 1 + (drawn.round if drawn else strata.platform.name in evidence)

@@ -26,7 +26,10 @@ _MIN_COLUMN_REPEATS, _MIN_TEXT_REPEATS = (20, 0.2), (5, 0.05)
 def group(
     platforms: Sequence[PlatformRows], n_classes: int, executor: Executor
 ) -> list[PlatformRows]:
-    """Return the platforms with default groups added wherever many rows repeat."""
+    """Return the platforms, with rows grouped by author, thread or text where many share one.
+
+    A platform that has a group column, or `columns.group=false`, is left as it is.
+    """
     chosen = [
         each
         for each in platforms
@@ -65,7 +68,10 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
 def _grouped_by(
     platform: PlatformRows, column: str, evidence: str, n_classes: int, memory: float
 ) -> PlatformRows:
-    """Return the platform grouped by `column`, or with a doubt if it is too large for that."""
+    """Return the platform grouped by `column`, or with a doubt if that needs over `memory` bytes.
+
+    `evidence` is the sentence that tells the user how many rows repeat.
+    """
     grouped = replace(platform, has_default_groups=True)
     if too_large(grouped, n_classes, memory):
         return _ungrouped(

@@ -65,7 +65,10 @@ def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[
 
 
 def check_any_to_draw(platforms: Sequence[PlatformRows]) -> None:
-    """Refuse `to_label` if no platform has rows to draw, or if one's rows cannot be drawn."""
+    """Refuse `to_label` if no platform has unlabelled rows, or if one cannot be drawn from.
+
+    That is so if it has its own weights, no stable ids, or other rows than in the earlier rounds.
+    """
     if not (drawable := [each for each in platforms if each.has_strata]):
         raise InputError(
             "to_label draws rows without a label, and every row has one. Give a platform whose "

@@ -54,7 +54,7 @@ class Plan:
 
 
 class Sweep(NamedTuple):
-    """What a run needs to know of the sweep that it is part of."""
+    """Whether a run is its Hydra sweep's baseline, and whether that sweep varies `platform`."""
 
     is_baseline: bool = False  # of the other runs, so that it is not itself compared
     varies_platform: bool = False

@@ -133,7 +133,10 @@ def _errors(
     broken: np.ndarray,
     how: SaveOptions,
 ) -> Iterator[Example]:
-    """Yield the wrong rows to show: those that the baseline got right, then the most confident."""
+    """Yield the wrong rows to show: first those at the positions `broken`, then the most confident.
+
+    `broken` rows are ones that the baseline got right. `texts` names the table's text columns.
+    """
     wrong = np.flatnonzero(predictions.predicted != predictions.labels)
     confidence, is_broken = predictions.predicted_probability[wrong], np.isin(wrong, broken)
     for place in np.lexsort((-confidence, ~is_broken))[: how.examples]:

@@ -122,7 +122,7 @@ def _schedule(missing: Sequence[Work]) -> list[Work]:
 
 
 def _each_file_once(missing: Sequence[Work]) -> Iterator[Work]:
-    """Yield the work with each file made only once, as shards with equal texts share files."""
+    """Yield the work without any cache file that earlier work makes: equal shards share files."""
     claimed: set[Location | None] = set()
     for work in missing:
         files = work.scores_file, work.saliency_file

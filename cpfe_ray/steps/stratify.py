@@ -16,7 +16,11 @@ def stratify(
     classes: Sequence[str],
     executor: Executor,
 ) -> tuple[list[Strata], list[Failure]]:
-    """Return the strata of the platforms that have any, and a failure for each short of labels."""
+    """Count the rows by predicted class, on each platform with unlabelled or drawn rows.
+
+    Also return a failure for each such platform that has no labels, or none in a stratum that needs
+    them.
+    """
     chosen = [platform for platform in platforms if platform.has_strata]
     step = partial(count_strata, outputs=outputs, classes=classes)
     strata = list(executor.gather(step, chosen, "counting the unlabelled rows"))

@@ -157,7 +157,7 @@ def _copied(earlier: EarlierPlatform, parent: Location) -> EarlierPlatform:
 
 
 def _completed(tasks: _Tasks, executor: Executor) -> Evidence:
-    """Return a platform's evidence with its replicates, its tokens and the account of its rows."""
+    """Wait for a platform's tasks, and return its evidence with all their results added."""
     evidence = executor.result(tasks.evidence)
     summary = evidence.summary
     if tasks.chunks:

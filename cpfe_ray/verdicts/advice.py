@@ -83,7 +83,10 @@ def fix_of(pair: Pair) -> Fix:
 
 
 def _temperature_alone(pair: Pair) -> Fix:
-    """Return the refit that has no bias. It moves no prediction, and so harms no class."""
+    """Return the fix that only scales by a temperature, and so changes no predicted class.
+
+    The fix is empty if no temperature was fitted, or if a threshold is set.
+    """
     scaling = pair.platform.recalibration
     if scaling.after is None or pair.settings.threshold is not None:
         return Fix()
@@ -92,7 +95,7 @@ def _temperature_alone(pair: Pair) -> Fix:
 
 
 def _status_with(pair: Pair, **measurements: Any) -> Status:
-    """Return the status that the platform would have with these measurements for its own."""
+    """Return the platform's status if these fields of its summary were replaced."""
     return judge_gates(replace(pair, platform=replace(pair.platform, **measurements))).status
 
 

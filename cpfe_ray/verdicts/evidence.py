@@ -82,7 +82,7 @@ def evaluate_platform(
 def with_input_notices(
     platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str]
 ) -> dict[str, Evidence]:
-    """Add to each platform's notices those that its statistics give."""
+    """Return the platforms, with notices added where statistics make their input suspect."""
     found = {}
     for name, each in platforms.items():
         new = notices_about(each.summary, platforms[reference].summary, classes, each.intake)

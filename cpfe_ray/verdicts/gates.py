@@ -17,7 +17,7 @@ from cpfe_ray.notice import Notice
 def resolve_settings(
     settings: Settings, classes: Sequence[str], positive: str | None, has_saliency: bool
 ) -> Settings:
-    """Return the settings with the gates listed, and every class under its own name."""
+    """Return the settings with `gates` and `positive` filled in, and limits keyed by class name."""
     changes: dict[str, Any] = {"gates": _gates(settings, has_saliency), "positive": positive}
     for key in ("recall_min", "precision_min"):
         if isinstance(limits := getattr(settings, key), dict):
@@ -58,7 +58,10 @@ def judge_axis(pair: Pair, assessment: Assessment) -> Judgement:
 
 
 def is_ready(assessed: Mapping[str, Assessment]) -> bool:
-    """Return the study's verdict: that no point estimate is past its limit on the study's axes."""
+    """Return the CPFE paper's verdict: whether no point estimate is past its axis's limit.
+
+    Only axes with `counts_for_ready` count, which leaves out significance and regression.
+    """
     counted = (axis.name for axis in axes.AXES if axis.counts_for_ready)
     return all(assessed[name].passed is not False for name in counted if name in assessed)
 

@@ -55,7 +55,7 @@ class Progress:
             )
 
     def start(self, total: int, unit: str | None = None) -> None:
-        """Announce the total to do. Pass `unit` if the total has its own, such as tables."""
+        """Announce the total to do. Pass `unit` if it is not in the stage's unit, as for tables."""
         self._total = total
         line = f"{self._name}: {counted(total, (unit or self._unit).removesuffix('s'))}"
         self._show(f"{line} to do")

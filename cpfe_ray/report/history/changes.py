@@ -167,10 +167,10 @@ def _stretches(length: int, marks: Sequence[Mark], kind: str | None) -> Iterator
 
 
 def _status_changes(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[Change]:
-    """Yield each change between pass and fail under the same rules.
+    """Yield each change between pass and fail, among runs that were judged by the same rules.
 
-    A change to or from inconclusive is noise. One that comes with a new reference is no harm, as
-    the platform itself need not have changed.
+    Inconclusive runs are skipped. A change is marked as a harm only if the platform has not passed
+    since, and the reference did not change with it.
     """
     statuses = [row["status"] for _, row in points]
     references = {mark.at for mark in marks if mark.kind == "reference"}
@@ -184,9 +184,10 @@ def _status_changes(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[
 
 
 def _baseline_changes(points: Sequence[Point]) -> Iterator[Change]:
-    """Yield a harm if the latest runs are worse than their baseline.
+    """Yield a change for the worse if the latest run is worse than its baseline.
 
-    That paired comparison detects losses that the runs' own intervals are too wide to show.
+    It is dated to the first of the unbroken line of such runs. A paired comparison detects losses
+    that the runs' own intervals are too wide to show.
     """
     at = len(points)
     while at and points[at - 1].row.get("versus_status") == "fail":
@@ -220,9 +221,9 @@ def _measure_changes(
 
 
 def _error(point: Point, key: str) -> float:
-    """Return a measure's standard error, from the longer arm of its stored interval.
+    """Return a measure's standard error, from the farther end of its stored interval.
 
-    The shorter arm may have been cut off at 0 or 1.
+    The nearer end may have been cut off at 0 or 1.
     """
     value, low, high = (point.row[key + end] for end in ("", "_low", "_high"))
     labelling_round = point.run.rounds.get(point.row["platform"], 1)

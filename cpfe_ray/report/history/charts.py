@@ -72,7 +72,7 @@ class Trends:
 
     @property
     def other_changes(self) -> list[Event]:
-        """Return the events whose changes are no lasting harm, the latest first."""
+        """Return the events that `harms` omits, such as gains and undone losses, latest first."""
         events = []
         for each in self.series:
             by_run = defaultdict(list)

@@ -85,7 +85,7 @@ class Differences:
 
 
 def points(share: float) -> str:
-    """Format a difference of shares as signed points out of 100."""
+    """Format a difference of shares as signed percentage points, so that 0.012 is "+1.2"."""
     return f"{round(100 * share, 1) + 0.0:+.1f}"
 
 

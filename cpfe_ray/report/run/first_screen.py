@@ -81,7 +81,7 @@ class FirstScreen:
 
     @property
     def groups(self) -> list[Group]:
-        """Return the platforms grouped by what to do, if there are too many for one screen."""
+        """Return the platforms grouped by status and action, or [] if all fit on one screen."""
         names = defaultdict(list)
         for entry in self.entries if len(self.entries) > PLATFORMS_ON_SCREEN else ():
             names[entry.status, entry.action].append(entry.name)

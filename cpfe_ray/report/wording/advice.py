@@ -61,7 +61,7 @@ def _observations(
 
 
 def _one_per_topic(symptoms: Iterable[Symptom]) -> list[Symptom]:
-    """Keep the first symptom of each topic, unless a later one adds the limit."""
+    """Keep one symptom of each topic: the first that states a limit, or else the first."""
     kept: dict[tuple[str, int | None], Symptom] = {}
     for each in symptoms:
         if each.topic in kept and each.limit and not kept[each.topic].limit:
@@ -71,7 +71,10 @@ def _one_per_topic(symptoms: Iterable[Symptom]) -> list[Symptom]:
 
 
 def _caveat(pair: Pair, judgement: Judgement, reference_misses: bool) -> Iterator[str]:
-    """Yield why the platform has no verdict, if it has none."""
+    """Yield a clause on why the platform's checks are unsettled, if any are.
+
+    `reference_misses` says that the reference also misses a limit that the platform misses.
+    """
     if judgement.obstacle:
         yield f"It cannot be judged: {doubts.cause(pair, judgement.obstacle)}"
     elif few := few_groups(pair):
@@ -138,7 +141,10 @@ def _labelling(pair: Pair, judgement: Judgement, labels: MoreLabels) -> str:
 
 
 def _how_to_draw(pair: Pair, here: int, there: int) -> str:
-    """Return how to draw further rows, as the count holds only if they are drawn as before."""
+    """Return a sentence on where further rows should come from, or "" if none is needed.
+
+    `here` and `there` are the numbers of rows asked for on the platform and on the reference.
+    """
     sides = ("here", pair.platform, here), (f"on {pair.reference_name}", pair.reference, there)
     asked = [(where, side.sampling, more) for where, side, more in sides if more and side.sampling]
     for where, sampling, more in asked:

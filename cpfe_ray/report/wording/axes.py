@@ -23,7 +23,7 @@ _StoredSettings = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Wording:
-    """The words of one axis. These general ones are made from its checks alone."""
+    """The sentences that describe an axis. Subclasses replace these generic ones with their own."""
 
     name: str
     outside = "past its limit"  # in place of "fail", where the axis is no gate
@@ -34,7 +34,7 @@ class Wording:
         return " ".join(filter(None, (_check_finding(pair, check) for check in found.checks)))
 
     def source(self, pair: Pair) -> str:
-        """Return where the axis's main limit comes from."""
+        """Return a phrase that says who or what set the axis's main limit."""
         return "the axis's own rule"
 
     def rules(self, limit: float, settings: _StoredSettings) -> list[str]:

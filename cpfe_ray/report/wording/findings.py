@@ -29,7 +29,7 @@ def findings(
 
 
 def answers(document: Document) -> list[str]:
-    """Return the report's answers: first against any baseline, then by the platforms' statuses."""
+    """Return the sentences on whether the model is worse than any baseline, and where it passes."""
     if Regression.name not in document.axes:
         return [_by_status(document)]
     answer, *details = against_baseline(document)
@@ -62,7 +62,7 @@ def _overrides(document: Document) -> Iterator[str]:
 
 
 def _method(document: Document) -> Iterator[str]:
-    """Yield a sentence for any threshold in use, and one for intervals widened by rounds."""
+    """Yield a sentence on any threshold, and one on intervals widened for rounds of labelling."""
     if (threshold := document.settings["threshold"]) is not None:
         name = document.settings["positive"] or document.classes[1]
         yield f"A text counts as {name} where that class's probability is at least {threshold}."
@@ -75,7 +75,7 @@ def _method(document: Document) -> Iterator[str]:
 
 
 def _unlabelled_rows(document: Document, wanted: Mapping[str, int]) -> Iterator[str]:
-    """Yield what unlabelled rows can supply of the `wanted` labels, and what their use assumes."""
+    """Yield how many `wanted` labels unlabelled rows can supply, and what using them assumes."""
     if rows := sum(min(wanted.get(p.name, 0), p.unlabelled) for p in document.platforms):
         yield f"Your unlabelled rows can supply {rows:,} of the labels asked for: see to_label."
     if names := listed((p.name for p in document.platforms if p.unlabelled), MOST_NAMED):

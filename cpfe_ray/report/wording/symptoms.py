@@ -116,7 +116,10 @@ def _below_earlier_run(
 
 
 def _worst_class(pair: Pair, measures: list[str]) -> Symptom:
-    """Describe the class that loses most, among those with enough examples if there are any."""
+    """Describe the class that falls furthest below the reference in any of these measures.
+
+    Classes with too few examples are considered only if there are no others.
+    """
     classes = pair.common_classes if len(pair.common_classes) else pair.shared_classes
     both = (_class_rates(pair, measure) for measure in measures)
     losses = np.array([there[classes] - here[classes] for here, there in both])
