@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 
-from cpfe_ray.config import CONF, unknown_key
+from cpfe_ray.config import CONF, JobConfig, unknown_key
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 
 _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
@@ -54,8 +55,12 @@ def check_syntax(arguments: list[str]) -> None:
     if sum(argument.startswith("platform=") for argument in set(arguments)) > 1:
         raise InputError(f"platform is given twice, and only the last would count. {_AS_A_LIST}")
     parser = OverridesParser.create()
-    for argument in arguments:
+    for previous, argument in pairwise(["", *arguments]):
         key, equals, value = argument.partition("=")
+        if key.startswith("--") and key[2:] in JobConfig.model_fields:
+            raise InputError(f"{key} is not a flag. Write settings as key=value: {key[2:]}=...")
+        if not (equals or key.startswith(("-", "~")) or previous.startswith("-")):
+            raise InputError(f"{quoted(argument, 200)} is not a key=value setting. {_AS_A_LIST}")
         if not equals or not re.fullmatch(r"\+*[\w.]+", key):
             continue
         try:
@@ -95,8 +100,6 @@ def explain_config_error(error: Exception) -> str:
         if key[1].startswith("label_map."):
             return "give label_map whole, as in 'label_map={neg:negative,spam:null}'."
         return unknown_key(key[1])
-    if stray := re.match(r"Error parsing override '([^=\n]*)'\n", text):
-        return f"{quoted(stray[1], 200)} is not a key=value setting. {_AS_A_LIST}"
     if missing := re.search(r"Could not find '(\w+)/([^']+)'", text):
         group, name = missing.groups()
         bundled = listed(sorted(path.stem for path in (CONF / group).glob("*.yaml")))

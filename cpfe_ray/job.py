@@ -7,7 +7,7 @@ from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.errors import ExitCode, LostWork, listed
+from cpfe_ray.errors import ExitCode, LostWork, listed, quoted
 from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
@@ -62,7 +62,10 @@ def run(config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP) -> ExitCo
         if outcome.document and any(
             p.versus and p.versus.status == "fail" for p in outcome.document.platforms
         ):
-            terminal.say(f"To accept the regression, run once with baseline={folder}")
+            name = quoted(outcome.document.settings["baseline"], 200)
+            terminal.say(
+                f"To accept the regression, run once with name={name} and baseline={folder}"
+            )
     return code
 
 

@@ -102,3 +102,8 @@ def test_a_users_files_may_build_on_the_bundled_ones(configured, tmp_path, base,
     config = configured(*flags, "cluster=ours", "cluster.cpus=3", "seed=5")
     assert (config.n_boot, config.seed) == (50, 5)
     assert (config.cluster.mode, config.cluster.actors, config.cluster.cpus) == (mode, 7, 3)
+
+
+def test_a_setting_written_as_a_flag_or_a_stray_path_is_explained(cli):
+    cli("--reference", "old/a.csv").assert_refused("--reference is not a flag", "reference=")
+    cli("platform=old/a.csv", "old/b.csv").assert_refused('"old/b.csv" is not a key=value', "list")

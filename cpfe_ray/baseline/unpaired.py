@@ -16,7 +16,10 @@ _IntervalAt = Callable[[float], Interval]
 
 
 def changes(today: Summary, earlier: Unpaired) -> dict[str, _IntervalAt]:
-    """Return today minus the earlier run in each headline measure that both have."""
+    """Return this run's change in accuracy, ECE, macro F1 and macro AUC, where both runs have them.
+
+    Each change is a function from a critical value to an interval.
+    """
     shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
     pooled = {"accuracy": today.rates.accuracy.interval, "ece": today.calibration.interval}
     return changes_among(today, earlier, shared) | {

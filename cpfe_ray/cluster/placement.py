@@ -13,10 +13,10 @@ _requests: set[tuple[tuple[str, ...], int]] = set()
 
 
 def off_gpu_nodes(options: Cluster, memory: int = 0) -> dict[str, Any]:
-    """Return the Ray options that keep a task, which needs `memory` bytes, off the GPU nodes.
+    """Return Ray options that bar a task from model-only nodes and, where it can, from GPU nodes.
 
-    The nodes are excluded outright. A soft preference would send tasks there whenever the other
-    nodes are busy.
+    GPU nodes are barred if the other nodes with `memory` bytes have enough CPUs. This reserves no
+    memory. A soft preference would not do, as Ray ignores it whenever the other nodes are busy.
     """
     key, value = resources.MODEL_ONLY
     selector = {key: f"!{value}"}

@@ -72,7 +72,7 @@ def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
-    """Return a platform's z test, and its metrics for each class."""
+    """Return a platform's further columns: its z test, and its figures for each class."""
     comparison = platform.comparison
     row: dict[str, Any] = {}
     if comparison:

@@ -65,7 +65,11 @@ class ClassAucs:
         return math.sqrt(max(self.covariance[np.ix_(classes, classes)].sum(), 0)) / len(classes)
 
     def statistic(self, classes: np.ndarray, rates: Rates) -> Statistic:
-        """Return the mean AUC of those classes with its error. `rates` are the same sample's."""
+        """Return the mean AUC of `classes`, with its variance and how far one more row could move
+        it.
+
+        `rates`, from the same sample, gives the label mix, row weights and degrees of freedom.
+        """
         aucs, mix, weights = self.values[classes], rates.mix[classes], rates.cells.next_row_weights
         # An unseen row is taken to rank halfway to the worst place if it is predicted wrongly,
         # both for its true and for its predicted class, and else halfway to the best.

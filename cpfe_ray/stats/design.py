@@ -33,7 +33,10 @@ class Design:
 
     @classmethod
     def of(cls, rows: Outcomes, census: Census | None = None) -> "Design":
-        """Return the design of some rows. With a census, they stand for unlabelled rows too."""
+        """Return the weights, units and strata of some labelled rows.
+
+        A `census` counts all rows by predicted class, and makes these stand for the unlabelled too.
+        """
         n, correct = len(rows), rows.predicted == rows.labels
         if census is None:
             unit = None if rows.groups is None else _numbered(rows.groups)

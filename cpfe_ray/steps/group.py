@@ -68,9 +68,9 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
 def _grouped_by(
     platform: PlatformRows, column: str, evidence: str, n_classes: int, memory: float
 ) -> PlatformRows:
-    """Return the platform grouped by `column`, or with a doubt if that needs over `memory` bytes.
+    """Return the platform with its rows grouped by `column`, and a notice that says so.
 
-    `evidence` is the sentence that tells the user how many rows repeat.
+    If it would then need over `memory` bytes, it stays ungrouped and cannot pass.
     """
     grouped = replace(platform, has_default_groups=True)
     if too_large(grouped, n_classes, memory):
@@ -87,7 +87,7 @@ def _grouped_by(
 
 
 def _ungrouped(platform: PlatformRows, column: str, evidence: str, why: str) -> PlatformRows:
-    """Return the platform with a doubt that blocks its pass, as its repeats cannot be grouped."""
+    """Return the platform with a notice that blocks its pass: its rows repeat, ungrouped."""
     doubt = NoPass(
         kind=_NOTICE_KINDS[column],
         message=f"{evidence}. {why}",

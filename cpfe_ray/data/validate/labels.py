@@ -135,7 +135,8 @@ class LabelMatcher:
                 "classes first, for example by majority, and leave ties empty"
             )
         k = len(self.classes)
-        others = f" Nor are {listed(map(_shown, labels[1:]), 5)}." if labels[1:] else ""
+        verb = "are" if labels[2:] else "is"
+        others = f" Nor {verb} {listed(map(_shown, labels[1:]), 5)}." if labels[1:] else ""
         message = f"label {_shown(labels[0])} is not one of the classes ({listed(self.classes)})"
         if self._class_index(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
             message += f", whose indices run from 0 to {k - 1}"

@@ -15,6 +15,9 @@ from cpfe_ray.verdicts.advice import MoreLabels, Recommendation, Step
 from cpfe_ray.verdicts.gates import judge_axis
 
 _MOST_SYMPTOMS = 3
+_HOW_TO_ACCEPT = (
+    "To accept the change, run once under the baseline's name, with this run's folder as baseline."
+)
 _WOULD = {"pass": "pass", "inconclusive": "need more labels for a verdict", "fail": "fail"}
 _STEPS: dict[Step, str] = {
     "check_label_meaning": "Its labels may mean something else than the model's classes, so check "
@@ -115,7 +118,7 @@ def _step(pair: Pair, judgement: Judgement, advised: Recommendation) -> str:
         keep = (
             "Go back to the model of the anchor's run" if is_anchor else "Keep the baseline's model"
         )
-        return f"{keep}. To accept the change, run once with this run's folder as baseline."
+        return f"{keep}. {_HOW_TO_ACCEPT}"
     if advised.step == "retrain" and pair.settings.threshold is not None:
         return f"{_STEPS['retrain']} Or try another threshold, or none."
     return _STEPS[advised.step]
