@@ -387,7 +387,7 @@ class Document(Record):
         return [*gated, *(comparison.status for _, comparison in self.compared)]
 
     def alpha_of(self, platform: Platform) -> float:
-        """Return the alpha of a platform's intervals, which shrinks with its rounds of labelling."""
+        """Return the alpha of a platform's intervals, which shrinks in later labelling rounds."""
         return alpha_in_round(self.settings["alpha"], platform.round)
 
     @property
