@@ -230,3 +230,9 @@ def test_tensors_and_series_of_lists_are_arrays_and_n_classes_may_be_left_out():
     for scores in (logits, traced, list(traced), pd.Series(logits.float().tolist())):
         data = {name: {"y_true": y, "logits": scores} for name, y in zip("ab", labels, strict=True)}
         assert numbers(CPFEProtocol(data, "a", n_boot=200).run()) == expected
+
+
+def test_a_misspelt_keyword_is_refused_even_if_it_is_none():
+    side = from_confusion([[9, 1], [1, 9]])
+    with pytest.raises(cpfe_ray.InputError, match="Did you mean ece_max"):
+        audit(side, side, ece_mx=None)

@@ -1,5 +1,6 @@
 """`CPFEProtocol`: the audit of arrays of scores, in this process."""
 
+import difflib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from cpfe_ray.api.array_platform import platform_from_dict, scores_in
 from cpfe_ray.api.arrays import checked_scores, column_names
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.baseline.run import Baseline
-from cpfe_ray.config import MAX_PLATFORMS, JobConfig, Settings, without_unset
+from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, listed, quoted
@@ -53,13 +54,7 @@ class CPFEProtocol:
         rows: bool = True,
         **settings: Any,
     ) -> None:
-        if of_job := [
-            k for k in settings if k in JobConfig.model_fields.keys() - Settings.model_fields
-        ]:
-            raise InputError(
-                f"{of_job[0]} is a setting of the whole job, and CPFEProtocol takes only arrays. "
-                "Use audit, or see docs/library.md for the keys of each platform's dict."
-            )
+        _check_keywords(settings)
         _check_names(platform_data, reference)
         kind, scores = scores_in(reference, platform_data[reference])
         if n_classes is None and classes is None:
@@ -116,6 +111,20 @@ class CPFEProtocol:
         platform = self._platforms[name]
         rows = as_weighted(platform.rows, evidence.summary.sampling)
         return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, self._classes, {})
+
+
+def _check_keywords(settings: Mapping[str, Any]) -> None:
+    """Refuse a keyword that is no setting of the protocol, and suggest the one that was meant."""
+    if unknown := [key for key in settings if key not in Settings.model_fields]:
+        known = [*Settings.model_fields, "n_classes", "classes", "name", "rows"]
+        close = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0.8)
+        advice = (
+            "Slices, weights and unlabelled rows are keys of each platform's dict. Use audit for "
+            "the job's other settings."
+        )
+        if close:
+            advice = f"Did you mean {close[0]}?"
+        raise InputError(f"{quoted(unknown[0])} is not a setting of CPFEProtocol. {advice}")
 
 
 def _as_baseline(report: object, classes: Sequence[str]) -> Baseline:

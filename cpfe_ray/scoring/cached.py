@@ -6,7 +6,7 @@ import numpy as np
 
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.scoring.saliency_sample import Sample, sample_by_shard
+from cpfe_ray.scoring.saliency_sample import SaliencySample, sample_by_shard
 from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
@@ -30,18 +30,18 @@ class Outputs:
         """Return self if later runs may reuse the files, or else a copy cached in `staging`."""
         return self if self.is_reusable else replace(self, cache=ScoreCache(staging / "scores"))
 
-    def samples(self, platform: PlatformRows) -> list[Sample]:
+    def samples(self, platform: PlatformRows) -> list[SaliencySample]:
         """Return the rows that get saliency in each of the platform's shards."""
         return sample_by_shard(platform.shards, self.saliency_texts, self.seed)
 
-    def targets(self, sample: Sample) -> np.ndarray:
+    def targets(self, sample: SaliencySample) -> np.ndarray:
         """Return, for each sampled row, the index of the model's output for the row's label."""
         return np.array(self.output_of_class)[sample.labels]
 
     def scores_file(self, shard: Shard) -> Location:
         return self.cache.scores(str(shard.texts_digest))
 
-    def saliency_file(self, shard: Shard, sample: Sample) -> Location:
+    def saliency_file(self, shard: Shard, sample: SaliencySample) -> Location:
         return self.cache.saliency(str(shard.texts_digest), sample.rows, self.targets(sample))
 
 

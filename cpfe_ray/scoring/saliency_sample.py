@@ -8,14 +8,14 @@ import numpy as np
 from cpfe_ray.data.shards import Shard
 
 
-class Sample(NamedTuple):
+class SaliencySample(NamedTuple):
     """The rows of one shard that get saliency, in ascending order, and their labels."""
 
     rows: np.ndarray
     labels: np.ndarray
 
 
-def sample_by_shard(shards: Sequence[Shard], per_class: int, seed: int) -> list[Sample]:
+def sample_by_shard(shards: Sequence[Shard], per_class: int, seed: int) -> list[SaliencySample]:
     """Choose up to `per_class` labelled texts of each class, and return each shard's part.
 
     The texts with the lowest seeded hashes are chosen, so the order of rows does not matter.
@@ -35,4 +35,4 @@ def sample_by_shard(shards: Sequence[Shard], per_class: int, seed: int) -> list[
         chosen = rows[place_in_class < per_class]
     chosen = chosen[np.lexsort((chosen["row"], chosen["shard"]))]
     parts = np.split(chosen, np.searchsorted(chosen["shard"], np.arange(1, len(shards))))
-    return [Sample(part["row"].copy(), part["label"].copy()) for part in parts]
+    return [SaliencySample(part["row"].copy(), part["label"].copy()) for part in parts]

@@ -19,6 +19,8 @@ _MOST_CLASSES_UNPOOLED, _POOLS = 200, 4096
 
 @dataclass(frozen=True)
 class ClassAucs:
+    """Each class's one-vs-rest AUC in a sample, and the covariance of those AUCs."""
+
     values: np.ndarray  # NaN for a class without an AUC
     covariance: np.ndarray | None = None  # None until a plain sample has its replicates
     freedom: float = math.inf  # the covariance's degrees of freedom

@@ -23,7 +23,8 @@ class Cells:
     predicted: np.ndarray
     weights: np.ndarray
     squares: np.ndarray  # the sum of the squares of the units' weights in each cell
-    # One of these two, whichever is smaller. Their columns are the cells, then any strata's counts.
+    # The covariance is held in just one of the next two fields, to save memory. The columns of both
+    # are the cells, and then any strata's counts.
     unit_weights: sparse.csr_array | None
     products: sparse.csr_array | None  # of `unit_weights` with itself
     count_products: sparse.csr_array | None  # of the strata's counts alone, if there are strata
@@ -34,6 +35,7 @@ class Cells:
 
     @classmethod
     def of(cls, rows: Outcomes, design: Design) -> "Cells":
+        """Return the cells that some rows occupy, with their weights' covariance under a design."""
         k, labels = rows.n_classes, rows.labels.astype(np.int32)
         predicted = rows.predicted if design.stratum is None else design.stratum
         codes = np.pad(labels + 1, (0, len(predicted) - len(labels))) * k + predicted
@@ -121,13 +123,24 @@ class Cells:
             by_stratum += np.maximum(down**2, up**2)
             from_counts = np.einsum("hs,hs->s", means, self.count_products @ means)
             strata = list(map(variance_shares, by_stratum.T, from_counts))
-        columns = values.clip(0, 1), self._variances(terms), -steps.min(axis=0), steps.max(axis=0)
+        values = values.clip(0, 1)
+        columns = self._variances(terms), -steps.min(axis=0), steps.max(axis=0)
+        rows = np.column_stack([values, *columns, self._excess_skews(values, residuals)]).tolist()
         return [
-            Statistic(value, variance, self.freedom, step_down, step_up, shares)
-            for (value, variance, step_down, step_up), shares in zip(
-                np.column_stack(columns).tolist(), strata, strict=True
+            Statistic(value, variance, self.freedom, step_down, step_up, shares, skew)
+            for (value, variance, step_down, step_up, skew), shares in zip(
+                rows, strata, strict=True
             )
         ]
+
+    def _excess_skews(self, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """Return each value's third moment over its variance, less that of a plain proportion."""
+        squared, row_weights = residuals**2, self.next_row_weights[self.predicted]
+        second = np.einsum("c,cs->s", self.squares, squared)
+        third = np.einsum("c,cs,cs->s", self.squares * row_weights, squared, residuals)
+        of_proportion = (1 - 2 * values) * second / np.maximum(values * (1 - values), 1e-300)
+        is_defined = (second > 1e-15) & (values > 0) & (values < 1)
+        return np.where(is_defined, third / np.maximum(second, 1e-15) - of_proportion, 0)
 
     def _variances(self, terms: np.ndarray) -> np.ndarray:
         if self.unit_weights is None:
@@ -143,10 +156,10 @@ class Cells:
 def _smaller_form(
     by_unit: sparse.csr_array,
 ) -> tuple[sparse.csr_array | None, sparse.csr_array | None]:
-    """Return `(None, by_unit.T @ by_unit)` if that product is small, and else `(by_unit, None)`.
+    """Return `unit_weights` and `products` for a Cells, with None in place of the larger one.
 
-    With few classes the product is tiny, whatever the number of units. With many classes and large
-    groups it would be far larger than the rows.
+    With few classes the products are tiny, whatever the number of units. With many classes and
+    large groups they would be far larger than the rows.
     """
     pairs = int((np.diff(by_unit.indptr).astype(np.int64) ** 2).sum())
     if min(pairs, by_unit.shape[1] ** 2) > 2 * by_unit.nnz:

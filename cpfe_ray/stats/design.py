@@ -103,9 +103,10 @@ class Design:
 
     @cached_property
     def freedom(self) -> float:
-        """Return a variance's degrees of freedom (Satterthwaite). Large groups or weights cut them.
+        """Return the degrees of freedom of a variance under this design (Satterthwaite's).
 
-        It assumes that a group's rows are as correlated in any statistic as they are in accuracy.
+        That is the number of units less one, or fewer if a few groups or weights dominate. It
+        assumes that a group's rows are as correlated in every statistic as they are in accuracy.
         """
         weights = self.evaluated_weights
         unit_variances = self._sum_by_unit(weights**2)
@@ -156,7 +157,10 @@ class Design:
         return float((self.unit_errors(influence) ** 2).sum())
 
     def variances_by_bin(self, values: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
-        """Return, for each bin, the variance of the mean of `values` with zeros for other bins."""
+        """Return the variance of each bin's part of the weighted mean of `values`.
+
+        `bins` has each row's bin. A bin's part is the mean with all other bins' values set to 0.
+        """
         if self.unit is None:  # independent rows need no pass for each bin
             terms = self.weights * values
             means, squares = (np.bincount(bins, terms**p, n_bins) for p in (1, 2))

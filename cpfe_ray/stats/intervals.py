@@ -33,18 +33,22 @@ class Statistic(NamedTuple):
     step_down: float  # how far one more row of the worst kind would lower the value
     step_up: float
     strata: tuple[float, ...] = ()  # as in Interval
+    # The error's third moment over its variance, less that of a proportion with this value.
+    excess_skew: float = 0.0
 
     def interval(self, z: float) -> Interval:
         """Return Jeffreys' interval at the sample size that the variance implies.
 
-        A sample without variation still gets an interval of some width: it reaches at least as
-        far as z² rows of a kind that went unseen could move the value.
+        One end moves out if the error is more skewed than a proportion's. Both reach at least as
+        far as rows of a kind that went unseen could move the value, so even a sample without
+        variation gets an interval of some width.
         """
         value = self.value
         low, high = _ends_at_variance(value, self.variance, student(z, self.freedom))
-        low = min(low, value - _within(z * z * self.step_down, value))
-        high = max(high, value + _within(z * z * self.step_up, 1 - value))
-        return Interval(value, low, high, strata=self.strata)
+        shift = (2 * z * z + 1) / 6 * self.excess_skew  # the Cornish-Fisher term
+        low = min(low + min(shift, 0), value - _unseen_move(self.step_down, value, z))
+        high = max(high + max(shift, 0), value + _unseen_move(self.step_up, 1 - value, z))
+        return Interval(value, max(low, 0.0), min(high, 1.0), strata=self.strata)
 
 
 def critical_value(alpha: float) -> float:
@@ -129,9 +133,16 @@ def folded(signed: Interval) -> Interval:
     return signed._replace(value=abs(signed.value), low=low, high=max(ends))
 
 
-def _within(move: float, room: float) -> float:
-    """Shrink `move` so that it stays below `room`, the distance from the value to 0 or to 1."""
-    return move * room / (move + room) if move > 0 else 0.0
+def _unseen_move(step: float, room: float, z: float) -> float:
+    """Return how far unseen rows could move a value that one such row moves by `step`.
+
+    `room` is the distance from the value to the end of its scale, which the move never passes.
+    """
+    if step <= 0 or room <= 0:
+        return 0.0
+    rows = room / step
+    exact = 1 - (math.erfc(z / math.sqrt(2)) / 2) ** (1 / rows)  # the wider bound for few rows
+    return room * max(unseen_share(rows, z), exact)
 
 
 def _log(value: float) -> float:

@@ -88,10 +88,10 @@ class Rates:
         )
 
     def macro_f1_as_reference(self, platform: "Rates") -> Statistic:
-        """Return the reference's macro F1, to compare with `platform`'s at the reference's mix.
+        """Return the reference's macro F1, to subtract `platform.macro_f1_at(self.mix)` from.
 
-        `self` is the reference. Its mix is an estimate too, and moves both F1s, so the returned
-        error includes that effect on their difference.
+        Its variance includes the error that the reference's sampled label mix adds to that
+        difference.
         """
         value, influence, _ = _macro_f1_at(self.confusion, self.mix)
         *_, platform_slopes = _macro_f1_at(platform.confusion, self.mix)
@@ -100,9 +100,8 @@ class Rates:
     def rates_as_reference(self, platform: "Rates") -> tuple[list[Statistic], list[Statistic]]:
         """Return the reference's rate of predicting each class, and each class's true share.
 
-        `self` is the reference. Either list is a denominator for `platform`'s prediction rates at
-        the reference's mix. That mix is an estimate too, so the errors include its effect on the
-        ratio.
+        Either can divide `platform.prediction_rates_at(self.mix)`. Their variances include the
+        error that the reference's sampled label mix adds to that ratio.
         """
         mix, theirs = self.mix[:, None], _given_class(platform.confusion)
         their_rates = (mix * theirs).sum(axis=0)

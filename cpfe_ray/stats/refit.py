@@ -1,6 +1,6 @@
 """A refit: a temperature and a bias for each class, and what they would do to a model's results.
 
-Each row is scored by a fit to the folds that it is not in, so that the results are not flattered.
+Each row is scored by a fit to the folds that it is not in, so overfitting gains nothing.
 """
 
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ _DECIMALS = 6  # so that no result depends on the order in which BLAS sums
 
 @dataclass(frozen=True)
 class Refit:
+    """A fitted temperature and bias, with the results of the scores that they give."""
+
     temperature: float
     bias: list[float]
     measurements: Measurements  # of the refitted scores

@@ -19,6 +19,8 @@ from cpfe_ray.stats.sampling import Sampling, as_weighted, design_of
 
 @dataclass(frozen=True)
 class Sample:
+    """Labelled rows, with the design that gives their statistics their errors."""
+
     rows: Predictions  # with the weights that the estimates use
     design: Design
     sampling: Sampling | None  # None for a plain sample: independent rows of equal weight
@@ -55,6 +57,7 @@ class Measurements:
 
 
 def rates_and_calibration(rows: Outcomes, design: Design, n_bins: int) -> tuple[Rates, Calibration]:
+    """Return the rates and the calibration of some rows, with errors that follow their design."""
     rows = with_design_weights(rows, design)
     return Rates(rows.confusion, Cells.of(rows, design)), Calibration.of(rows, design, n_bins)
 

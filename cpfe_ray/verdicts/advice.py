@@ -36,6 +36,8 @@ class MoreLabels(NamedTuple):
 
 @dataclass(frozen=True)
 class Recommendation:
+    """The one step to take about a platform, with the refit or the labels that it involves."""
+
     step: Step
     action: Action  # the kind of step, as a report stores it
     refit: Fix | None = None  # the refit that is advised, or that is worth mentioning as well
@@ -95,7 +97,7 @@ def _temperature_alone(pair: Pair) -> Fix:
 
 
 def _status_with(pair: Pair, **measurements: Any) -> Status:
-    """Return the platform's status if these fields of its summary were replaced."""
+    """Return the status that the platform would have with these fields in its summary."""
     return judge_gates(replace(pair, platform=replace(pair.platform, **measurements))).status
 
 

@@ -5,7 +5,8 @@ from scipy.special import log_softmax
 from sklearn.metrics import f1_score
 
 from cpfe_ray.stats import intervals
-from tests.support import audit, from_confusion, sample_of, simulate, stored, summary_of
+from cpfe_ray.stats.rates import RECALL
+from tests.support import audit, from_confusion, sample_of, simulate, status_of, stored, summary_of
 
 
 def test_a_proportions_interval_is_the_beta_posteriors():
@@ -24,10 +25,32 @@ def test_a_plain_samples_accuracy_gets_jeffreys_interval_with_students_t():
 
 
 def test_a_sample_without_errors_gets_wilsons_interval():
-    found = summary_of(sample_of(from_confusion([[20, 0], [0, 20]]))).rates.accuracy.interval(
+    found = summary_of(sample_of(from_confusion([[99, 0], [0, 99]]))).rates.accuracy.interval(
         1.959964
     )
-    assert found[1:3] == pytest.approx(tuple(stats.binomtest(40, 40).proportion_ci(0.95, "wilson")))
+    assert found[1:3] == pytest.approx(
+        tuple(stats.binomtest(198, 198).proportion_ci(0.95, "wilson"))
+    )
+
+
+@pytest.mark.parametrize("examples", [1, 2, 5])
+def test_a_class_that_was_always_missed_gets_the_exact_bound(examples):
+    rates = summary_of(sample_of(from_confusion([[90, 10], [examples, 0]]))).rates
+    exact = stats.binomtest(0, examples).proportion_ci(0.95, "exact").high
+    assert rates.by_class(RECALL)[1].interval(1.959964).high == pytest.approx(exact)
+
+
+def test_one_missed_example_fails_no_floor_on_recall():
+    reference = from_confusion(np.diag([190, 190, 190]) + 5)
+    platform = from_confusion([[190, 10, 0], [10, 190, 0], [1, 0, 0]])
+    assert status_of(audit(reference, platform, recall_min={2: 0.9})) == "inconclusive"
+
+
+def test_a_reweighted_rate_is_as_lopsided_as_the_recall_that_it_rests_on():
+    rates = summary_of(sample_of(from_confusion([[160, 0], [5, 35]]))).rates
+    found = rates.prediction_rates_at(np.array([0.5, 0.5]))[1].interval(1.959964)
+    # No other text is flagged, so the rate is half the recall. A symmetric interval ends at 0.385.
+    assert found.low == pytest.approx(stats.beta(35.5, 5.5).ppf(0.025) / 2, abs=0.003)
 
 
 def test_folding_keeps_equality_inside():

@@ -119,5 +119,5 @@ def test_examples_are_the_surest_errors_and_only_in_the_page(cli, score_files, m
 
 def test_examples_need_texts(cli, score_files):
     cli(*FILES, "examples=5").assert_refused("examples shows texts", "columns.text")
-    with pytest.raises(InputError, match=r"examples is a setting of the whole job.*Use audit"):
+    with pytest.raises(InputError, match=r"is not a setting of CPFEProtocol.*Use audit"):
         audit(score_files["a"], score_files["b"], examples=5)

@@ -60,7 +60,7 @@ def _observations(
     shared = {symptom_of(pair, c).topic for c in outside if c.reference_misses_limit}
     caveats = [Symptom(("caveat", None), each) for each in _caveat(pair, judgement, bool(shared))]
     said = _one_per_topic([*missed_texts[:1], *past_limit, *caveats, *_asides(pair, assessed)])
-    return [each.sentence(pair, each.topic in shared) for each in said]
+    return [each.sentence(pair, each in past_limit and each.topic in shared) for each in said]
 
 
 def _one_per_topic(symptoms: Iterable[Symptom]) -> list[Symptom]:

@@ -15,7 +15,7 @@ _SIDES = {"platform": "here", "reference": "on the reference", "baseline": "in t
 
 
 def _ratio(log: float) -> str:
-    return f"{math.exp(log):.2f}"
+    return f"{math.exp(log):.2f}" if log < math.log(1000) else "over 1,000"
 
 
 # Each measure's name, where {} stands for its class, and the format of its values.
