@@ -78,6 +78,7 @@ def proportion(hits: float, trials: float, z: float) -> Interval:
     return Interval(value, min(low, value), max(high, value))
 
 
+@lru_cache(maxsize=4096)  # the reference's intervals are asked for again with every platform
 def _ends_at_variance(value: float, variance: float, z: float) -> tuple[float, float]:
     """Return the interval's ends for a proportion of as many trials as give it this variance."""
     if variance < 1e-15 or not 0 < value < 1:

@@ -59,8 +59,9 @@ def recommend(pair: Pair, judgement: Judgement, fix: Fix) -> Recommendation:
     # Where nothing is past a limit, a better status after a refit is luck.
     if judgement.outside and not pair.is_reference:
         best = fix
-        if fix.status != "pass" and (alone := _temperature_alone(pair)).status == "pass":
-            best = alone
+        if fix.status != "pass" and all(check.measure == "ece" for check in judgement.outside):
+            alone = _temperature_alone(pair)
+            best = alone if alone.status == "pass" else fix
         if improvement(best) > 0:
             return Recommendation("refit", "refit", best)
     found = _without_refit(pair, judgement)
