@@ -61,7 +61,9 @@ def platform_from_dict(
     evaluated = np.arange(n) if weights is None else np.flatnonzero(weights)
     if not len(evaluated):
         raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
-    rows = replace(rows, weights=weights, groups=groups).take(evaluated)
+    rows = replace(rows, weights=weights, groups=groups).in_content_order()
+    if len(evaluated) < n:
+        rows = rows.take(np.flatnonzero(np.isin(rows.input_rows, evaluated)))
     notices, others = _unknown_keys(data, _KEYS), None
     if (pool := data.get("unlabelled")) is not None:
         pool = pool if isinstance(pool, Mapping) else {kind: pool}
@@ -69,7 +71,7 @@ def platform_from_dict(
         others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
     row_ids = _read(place, data, "ids", n, _ids)
     keys = {} if row_ids is None else {"id": pa.chunked_array([row_ids[evaluated]])}
-    return PlatformArrays(rows, rows.fingerprint, groupings, keys, others, notices)
+    return PlatformArrays(rows, rows.fingerprint, groupings, keys, others, notices, is_sorted=True)
 
 
 def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:

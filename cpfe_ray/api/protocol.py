@@ -109,7 +109,7 @@ class CPFEProtocol:
     def _row_file(self, name: str, evidence: Evidence) -> bytes:
         """Return a platform's rows as Parquet. Rows without ids get their positions as ids."""
         platform = self._platforms[name]
-        rows = as_weighted(platform.rows, evidence.summary.sampling)
+        rows = as_weighted(platform.rows.in_input_order(), evidence.summary.sampling)
         return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, self._classes, {})
 
 

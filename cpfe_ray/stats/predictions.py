@@ -83,6 +83,10 @@ class Predictions:
     def in_content_order(self) -> "Predictions":
         return self.take(self.content_order())
 
+    def in_input_order(self) -> "Predictions":
+        is_in_order = (np.diff(self.input_rows) > 0).all()
+        return self if is_in_order else self.take(np.argsort(self.input_rows))
+
     def content_order(self, *last_keys: np.ndarray) -> np.ndarray:
         """Return the order by true class and then by score, so that no result depends on the
         input's order.

@@ -26,15 +26,16 @@ from cpfe_ray.verdicts.input_notices import notices_about
 class PlatformArrays:
     """One platform in memory, whether it was read from files or given as arrays."""
 
-    rows: Predictions  # the evaluated ones, in the input's order
+    rows: Predictions  # the evaluated ones
     fingerprint: str
     slices: Mapping[str, Grouping] = field(default_factory=dict)
-    # The columns that can match these rows with an earlier run's: "id" and "text_hash".
+    # Any "id" and "text_hash", in the input's order, to match the rows with an earlier run's.
     keys: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)
     others: OtherRows | None = None
     notices: Sequence[Notice] = ()
     as_given: Sequence[str] = ()
     round: int | None = None  # of labelling; None outside the loop
+    is_sorted: bool = False  # the rows are in content order already, which spares a copy
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,11 @@ def evaluate_platform(
     notices = list(platform.notices)
     if earlier:
         versus, anchor = earlier.compare(
-            platform.rows, platform.keys, platform.others, settings.n_bins
+            platform.rows.in_input_order(), platform.keys, platform.others, settings.n_bins
         )
         notices += earlier.notices_of(versus)
-    platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
+    if not platform.is_sorted:
+        platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
     sample = Sample.of(platform.rows, platform.others)
     summary, ranking = summarise(sample, settings, platform.slices, may_refit=not is_reference)
     facts = platform.fingerprint, notices, platform.as_given, platform.round
