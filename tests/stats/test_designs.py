@@ -12,6 +12,7 @@ from sklearn import metrics
 
 from benchmarks.simulated import Population, estimates, taken
 from cpfe_ray.stats.predictions import EMPTY, Predictions
+from cpfe_ray.stats.rates import F1, PRECISION, RECALL
 from cpfe_ray.stats.sample import Sample
 from tests.support import (
     advice_of,
@@ -19,9 +20,11 @@ from tests.support import (
     axes_of,
     from_confusion,
     numbers,
+    sample_of,
     simulate,
     status_of,
     stored,
+    summary_of,
     warnings_of,
 )
 
@@ -89,12 +92,19 @@ def test_standard_errors_are_a_survey_librarys(has_groups):
         "group": side["groups"] if has_groups else np.arange(4000),
     }
     survey = svy.Sample(pl.DataFrame(table), svy.Design(wgt="weight", psu="group")).estimation
-    report = audit(REFERENCE, side if has_groups else side | {"groups": None})
-    for key, below in (("recall", "is"), ("precision", "said"), ("f1", "either")):
+    side = side if has_groups else side | {"groups": None}
+    report, rates = audit(REFERENCE, side), summary_of(sample_of(side)).rates
+    for key, rate, below in (
+        ("recall", RECALL, "is"),
+        ("precision", PRECISION, "said"),
+        ("f1", F1, "either"),
+    ):
         (theirs,) = survey.ratio("found", below).estimates
         ours = stored(report, "b")["performance"][f"class_{key}"][1]
         assert ours["value"] == pytest.approx(theirs.est)
-        assert error_of(ours, theirs.df) == pytest.approx(theirs.se, rel=0.005)
+        assert rates.by_class(rate)[1].variance ** 0.5 == pytest.approx(theirs.se, rel=0.001)
+        # An interval may reach a little further on the side of its skew.
+        assert 0.995 < error_of(ours, theirs.df) / theirs.se < 1.02
 
 
 def test_a_post_stratified_error_is_a_survey_librarys_plus_that_of_the_shares():
