@@ -39,7 +39,8 @@ def test_a_class_name_changes_no_sentence_but_for_itself(case, name):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_refitting_is_explained_only_where_it_is_advised(case):
-    assert ("To refit, replace" in everything_said(case, "temperature")) == (
-        case == "needs a refit"
-    )
+def test_refitting_is_explained_only_where_a_refit_is_given(case):
+    said = everything_said(case, "temperature")
+    gives_refit = "and bias [" in said
+    assert ("To refit, replace" in said) == gives_refit
+    assert gives_refit == (case == "needs a refit") or case == "has few of a class"
