@@ -23,7 +23,6 @@ class Check:
     doubts: Sequence[Doubt] = ()
     class_index: int | None = None  # None for a measure of all the classes
     interval: Interval | None = None  # None where the measure is undefined, or has no interval
-    joint_interval: Interval | None = None  # computed only for an estimate that is outside
     lower: float = -math.inf
     upper: float = math.inf
     # The platform's figure and the reference's, where the measure compares two.
@@ -70,15 +69,15 @@ def check_limits(
     """
     own = interval_at(pair.z)
     inside = lower <= own.value <= upper
-    joint = None if inside else interval_at(pair.joint_z)
-    low, high = (deciding := joint or own).low, deciding.high
+    deciding = own if inside else interval_at(pair.joint_z)
+    low, high = deciding.low, deciding.high
     reached = (low < lower, high > upper) if inside else (low < lower < high, low < upper < high)
     doubts = [
         _with_rows_needed(pair, WideInterval(measure, class_index, deciding, not inside), limit)
         for limit, is_reached in zip((lower, upper), reached, strict=True)
         if is_reached
     ]
-    return Check(measure, inside, doubts, class_index, own, joint, lower, upper)
+    return Check(measure, inside, doubts, class_index, own, lower, upper)
 
 
 def undefined(
