@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
-from cpfe_ray.checks.check import Check, IntervalAt, check_limits, undefined
+from cpfe_ray.checks.check import Check, check_limits, undefined
 from cpfe_ray.checks.doubts import few_examples
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import estimate
 from cpfe_ray.stats import intervals
-from cpfe_ray.stats.intervals import Interval, Statistic
+from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import PRECISION, RECALL, mix_of
 from cpfe_ray.stats.summary import has_sound_auc_error
 
@@ -33,7 +33,7 @@ class Discrimination(Axis):
         change, drop, adjusted = _auc_change(pair), _f1_drop(pair), _adjusted_f1_drop(pair)
         is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
         doubting_auc = Check.doubting_a_pass if is_sound else Check.doubting
-        of_study = [doubting_auc(check, few) for check in _auc_change_check(pair)]
+        of_study = [doubting_auc(check, few) for check in _auc_change_check(pair, change)]
         if not pair.why_no_auc:
             of_study += _drop_check(pair, "f1_drop", drop, settings.f1_drop_max)
         checks = [
@@ -101,8 +101,8 @@ def _drop(platform: Statistic, reference: Statistic, z: float) -> Interval:
     return intervals.negated(intervals.difference(platform.interval(z), reference.interval(z)))
 
 
-def _auc_change_check(pair: Pair) -> Iterator[Check]:
-    if not isinstance(change := _auc_change(pair), str):
+def _auc_change_check(pair: Pair, change: IntervalAt | str) -> Iterator[Check]:
+    if not isinstance(change, str):
         check = check_limits(pair, "auc_change", change, lower=-pair.settings.delta_auc_pct_max)
         yield replace(check, figures=_macro_aucs(pair))
 
@@ -111,10 +111,8 @@ def _chance_check(pair: Pair) -> Iterator[Check]:
     """Yield the check that the AUC is above `auc_min`, if that is set and both sides have one."""
     limit = pair.settings.auc_min
     if limit is not None and all(len(side.aucs.classes) for side in pair.sides):
-        check, aucs = (
-            check_limits(pair, "auc", pair.platform.macro_auc().interval, limit),
-            _macro_aucs(pair),
-        )
+        check = check_limits(pair, "auc", pair.platform.macro_auc().interval, limit)
+        aucs = _macro_aucs(pair)
         yield replace(check, figures=aucs, reference_misses_limit=aucs[1] < limit)
 
 
@@ -138,7 +136,7 @@ def _failures_of_common_classes(pair: Pair) -> list[Check]:
     """Return the checks that fail once rare classes are left out, as those can hide a failure."""
     common, limit = pair.common_classes, pair.settings.adjusted_f1_drop_max
     narrowed = pair.without_rare_aucs()
-    checks = [*_auc_change_check(narrowed), *_chance_check(narrowed)]
+    checks = [*_auc_change_check(narrowed, _auc_change(narrowed)), *_chance_check(narrowed)]
     if limit is not None and len(common):
         mix = mix_of(pair.reference.rates.confusion, common)
         here, there = (side.rates.macro_f1_at(mix) for side in pair.sides)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
-from cpfe_ray.checks.check import Check, IntervalAt, check_limits, either, undefined
+from cpfe_ray.checks.check import Check, check_limits, either, undefined
 from cpfe_ray.checks.doubts import RatesDisagree, few_examples
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import estimate
 from cpfe_ray.result.schema import AdjustedRate, ClassEquity, Estimate
 from cpfe_ray.stats import intervals
-from cpfe_ray.stats.intervals import Interval, Statistic
+from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import FALSE_POSITIVES, PREDICTED, RECALL, Rate, disparate_impact
 
 SEVERE_DI = 0.50

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from cpfe_ray.baseline import unpaired
 from cpfe_ray.baseline.comparison import Absent, Paired, Unpaired
 from cpfe_ray.checks.axis import Assessment, Axis
-from cpfe_ray.checks.check import Check, IntervalAt, check_limits, undefined
+from cpfe_ray.checks.check import Check, check_limits, undefined
 from cpfe_ray.checks.doubts import Doubt, WithoutPairing, few_examples_on, few_groups_on
 from cpfe_ray.checks.judgement import judge
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.schema import MEASURES, Delta
+from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import common_classes, has_sound_auc_error
 
 JUDGED = {"macro_auc": "auc_since", "macro_f1": "f1_since"}  # each stored measure, with its check's

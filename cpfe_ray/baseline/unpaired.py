@@ -1,6 +1,5 @@
 """A platform's change since an earlier run, from stored figures, where rows cannot be matched."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,14 +7,12 @@ import numpy as np
 from cpfe_ray.baseline.comparison import Unpaired
 from cpfe_ray.result.schema import Estimate
 from cpfe_ray.stats import intervals
-from cpfe_ray.stats.intervals import Interval
+from cpfe_ray.stats.intervals import Interval, IntervalAt
 from cpfe_ray.stats.rates import macro_f1_at, mix_of
 from cpfe_ray.stats.summary import Summary
 
-_IntervalAt = Callable[[float], Interval]
 
-
-def changes(today: Summary, earlier: Unpaired) -> dict[str, _IntervalAt]:
+def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
     """Return this run's change in accuracy, ECE, macro F1 and macro AUC, where both runs have them.
 
     Each change is a function from a critical value to an interval.
@@ -29,12 +26,12 @@ def changes(today: Summary, earlier: Unpaired) -> dict[str, _IntervalAt]:
     }
 
 
-def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dict[str, _IntervalAt]:
+def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dict[str, IntervalAt]:
     """Return the change in macro F1 and macro AUC since the earlier run, over `classes` alone.
 
     Today's F1 is weighted to the earlier label mix, so that a change of mix is no regression.
     """
-    stored, found = earlier.performance, dict[str, _IntervalAt]()
+    stored, found = earlier.performance, dict[str, IntervalAt]()
 
     def stored_mean(whole: Estimate, by_class: list[Estimate]) -> Interval:
         is_whole = len(classes) == np.count_nonzero(earlier.class_sizes)
@@ -59,7 +56,7 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
     return found
 
 
-def _change(now: _IntervalAt, then: Interval, stored_alpha: float, z: float) -> Interval:
+def _change(now: IntervalAt, then: Interval, stored_alpha: float, z: float) -> Interval:
     """Return the interval at `z` of today's value minus a stored one, taken as independent.
 
     `stored_alpha` is the error level at which `then` was computed.

@@ -1,7 +1,7 @@
 """A check: one measure held to its limit. It is a record, and `report/wording` puts it in words."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cpfe_ray.baseline.comparison import Paired, Unpaired
@@ -9,9 +9,7 @@ from cpfe_ray.checks.doubts import Doubt, Undefined, WideInterval
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.result.schema import Action, Status
 from cpfe_ray.stats import rows_needed
-from cpfe_ray.stats.intervals import Interval
-
-IntervalAt = Callable[[float], Interval]  # gives a measure's interval at a critical value
+from cpfe_ray.stats.intervals import Interval, IntervalAt
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -22,6 +23,9 @@ class Interval(NamedTuple):
     # predicted class would shrink. The rest comes from the number of rows in all.
     strata: tuple[float, ...] = ()
     reference_strata: tuple[float, ...] = ()
+
+
+IntervalAt = Callable[[float], Interval]  # gives a measure's interval at a critical value
 
 
 class Statistic(NamedTuple):

@@ -30,9 +30,9 @@ class Sample:
     def of(cls, rows: Predictions, others: OtherRows | None = None) -> "Sample":
         """Return the sample of some labelled rows. `others` yields the platform's other rows."""
         design, sampling = design_of(rows.outcomes, others)
-        if others is None or sampling is None or not sampling.unlabelled:
-            return cls(as_weighted(rows, sampling), design, sampling)
-        weighted_others = partial(_as_weighted, others, sampling)
+        weighted_others = None
+        if others and sampling and sampling.unlabelled:
+            weighted_others = partial(_as_weighted, others, sampling)
         return cls(as_weighted(rows, sampling), design, sampling, weighted_others)
 
     def subset(self, chosen: np.ndarray) -> "Sample":

@@ -1,6 +1,7 @@
 """The first screen's sentences on one platform: what goes wrong there, and what to do."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
 from cpfe_ray.axes.discrimination import CLASS_RATES
 from cpfe_ray.checks.axis import Assessment
@@ -50,16 +51,18 @@ def _observations(
 ) -> list[str]:
     """Return any large loss of recall, then the missed limits, then what else is worth knowing."""
     gaps = [gap for each in assessed.values() for gap in each.gaps]
-    missed_texts = [
+    missed_texts = (
         class_rate(pair, "recall", gap.class_index)
         for gap in gaps
         if gap.measure == "recall" and gap.class_index is not None and gap.change < 0
-    ]
+    )
     outside = sorted(judgement.outside, key=lambda check: check.earlier is None)
-    past_limit = _one_per_topic(symptom_of(pair, check) for check in outside)[:_MOST_SYMPTOMS]
-    shared = {symptom_of(pair, c).topic for c in outside if c.reference_misses_limit}
+    symptoms = [(check, symptom_of(pair, check)) for check in outside]
+    past_limit = _one_per_topic(each for _, each in symptoms)[:_MOST_SYMPTOMS]
+    shared = {each.topic for check, each in symptoms if check.reference_misses_limit}
     caveats = [Symptom(("caveat", None), each) for each in _caveat(pair, judgement, bool(shared))]
-    said = _one_per_topic([*missed_texts[:1], *past_limit, *caveats, *_asides(pair, assessed)])
+    asides = _asides(pair, assessed)
+    said = _one_per_topic([*islice(missed_texts, 1), *past_limit, *caveats, *asides])
     return [each.sentence(pair, each in past_limit and each.topic in shared) for each in said]
 
 
@@ -94,7 +97,7 @@ def _asides(pair: Pair, assessed: Mapping[str, Assessment]) -> Iterator[Symptom]
     """Yield what a reader should know although it decides nothing."""
     checks = (check for each in assessed.values() for check in each.checks)
     near_limit = [c for c in checks if c.measure in CLASS_RATES and c.inside and c.doubts]
-    yield from [symptom_of(pair, check) for check in near_limit if check.interval][:1]
+    yield from islice((symptom_of(pair, check) for check in near_limit if check.interval), 1)
     gaps = (gap for each in assessed.values() for gap in each.gaps)
     if (index := next((g.class_index for g in gaps if g.measure == "precision"), None)) is not None:
         yield class_rate(pair, "precision", index)

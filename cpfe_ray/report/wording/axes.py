@@ -258,7 +258,8 @@ def _equity_findings(pair: Pair, found: EquityAssessment) -> Iterator[str]:
         if values
     ]
     yield f"The lowest disparate impact is {' and '.join(lowest)}; the limit is {limit:g}."
-    if severe := [index for index, value in raw.items() if value < min(SEVERE_DI, limit)]:
+    assert isinstance(found.value, dict)
+    if severe := found.value["severe"]:
         yield f"Raw, it is below {SEVERE_DI:g} (severe) for {pair.names(severe)}."
     for hides, effect in ((False, "causes the gap"), (True, "hides a gap")):
         if classes := [index for index, each in found.mix_hides_gap.items() if each == hides]:
