@@ -56,10 +56,8 @@ def audit(
         raise InputError("platforms must be a dict from names to data frames or paths.")
     if not isinstance(reference, str | int):
         raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
-    model, settings = (
-        _as_builtin(model),
-        {key: _as_builtin(value) for key, value in settings.items()},
-    )
+    model = _as_builtin(model)
+    settings = {key: _as_builtin(value) for key, value in settings.items()}
     baseline = (
         settings.get("baseline") if isinstance(settings.get("baseline"), CPFEReport) else None
     )

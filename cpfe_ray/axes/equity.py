@@ -180,10 +180,8 @@ def _compare_classes(pair: Pair) -> list[_ComparedClass]:
     if reason := pair.why_not_adjustable:
         ratios["adjusted_rate"] = ratios["rate_over_truth"] = [reason] * len(pair.classes)
     else:
-        adjusted, (rates, shares) = (
-            here.prediction_rates_at(there.mix),
-            there.rates_as_reference(here),
-        )
+        adjusted = here.prediction_rates_at(there.mix)
+        rates, shares = there.rates_as_reference(here)
         ratios["adjusted_rate"] = list(map(_ratio, adjusted, rates))
         ratios["rate_over_truth"] = list(map(_ratio, adjusted, shares))
     both_gaps = zip(

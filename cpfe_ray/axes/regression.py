@@ -15,7 +15,8 @@ from cpfe_ray.result.schema import MEASURES, Delta
 from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import common_classes, has_sound_auc_error
 
-JUDGED = {"macro_auc": "auc_since", "macro_f1": "f1_since"}  # each stored measure, with its check's
+# The measures that decide this axis: each one's name in a stored report, and its name in a Check.
+JUDGED = {"macro_auc": "auc_since", "macro_f1": "f1_since"}
 
 
 @dataclass(frozen=True, kw_only=True)

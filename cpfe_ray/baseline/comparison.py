@@ -55,8 +55,8 @@ class Paired:
 class Unpaired:
     """An earlier run's stored figures for a platform whose rows cannot be matched with today's."""
 
-    why: str  # the rows could not be matched
-    remedy: str  # what would let them be
+    why: str  # the reason why the rows could not be matched
+    remedy: str  # what the user can do to have them matched
     performance: Performance
     alpha: float  # of its intervals
     groups: int | None

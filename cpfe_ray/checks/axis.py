@@ -24,7 +24,7 @@ class Assessment:
     """What one axis finds on one platform: its checks, and the figures that a report stores."""
 
     checks: Sequence[Check]
-    limit: float  # the axis's main one
+    limit: float  # the axis's main limit
     value: float | dict[str, list[int]] | None = None  # what that limit is held against
     passed: bool | None = None  # the study's reading, which goes by point estimates alone
     # Fields of the stored Comparison. One that the Comparison does not name is an Estimate.
@@ -38,7 +38,7 @@ class Axis:
     """One aspect of a model's behaviour on a platform, which gets a status of its own."""
 
     name: str
-    limits: Sequence[str] = ()  # its settings, the main one first
+    limits: Sequence[str] = ()  # the names of its settings, with the main limit first
     counts_for_ready = True
     judges_reference = False  # whether it also assesses the reference, paired with itself
 

@@ -38,7 +38,7 @@ class Check:
 
     @property
     def growth(self) -> tuple[float, float]:
-        """Return the factors by which (platform, reference) rows must grow to settle it."""
+        """Return how many times more rows the platform and the reference need to settle this."""
         return growth_to_settle(self.doubts)
 
     def doubting(self, doubts: Sequence[Doubt]) -> "Check":
@@ -94,7 +94,7 @@ def either(*checks: Check) -> Check:
 
 
 def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
-    """Return the factors by which (platform, reference) rows must grow to end all doubts."""
+    """Return how many times more rows the platform and the reference need to end all doubts."""
     return (
         max((doubt.growth for doubt in doubts), default=0),
         max((doubt.reference_growth for doubt in doubts), default=0),

@@ -24,7 +24,7 @@ class Doubt:
     growth: float = math.inf  # how many times its labelled rows the platform would need
     reference_growth: float = 1.0
     remedy: Action | None = None  # set where more of the same rows would not help
-    # On a side with unlabelled rows: how much of it is due to each predicted class's few labels.
+    # On a side with unlabelled rows: the share of the doubt that comes from each stratum's labels.
     strata: Sequence[float] = ()
     reference_strata: Sequence[float] = ()
 

@@ -82,7 +82,5 @@ def _opened(source: TableObject, options: Cluster) -> Iterator[Any]:
         raise CodeError("reading it broke", str(crash)) from None
     except (InputError, JobError):
         raise
-    except (
-        Exception
-    ) as error:  # Ray's readers also run code on the driver, which can raise anything
+    except Exception as error:  # Ray's readers run code on the driver, which can raise anything
         raise CodeError("reading it broke", cause_of(error)) from error

@@ -23,9 +23,7 @@ class Tally:
     class_sizes: Counter[int] = field(default_factory=Counter)  # evaluated rows, by class index
     left_out: Counter[str] = field(default_factory=Counter)  # rows, by reason
     label_classes: dict[str, str] = field(default_factory=dict)  # the class that each label became
-    used_map_keys: set[str | None] = field(
-        default_factory=set
-    )  # the keys of label_map that matched
+    used_map_keys: set[str | None] = field(default_factory=set)  # label_map's keys that matched
     slice_values: dict[str, set[str]] = field(default_factory=dict)  # by slice column
     row_sum: int = 0  # the sum of the evaluated rows' hashes
     unlabelled: int = 0

@@ -61,10 +61,8 @@ def outputs_of(model: Model, inputs: Inputs, targets: np.ndarray) -> Saliency:
     if len(sampled):
         assert isinstance(model, Explainable)
         saliency = model.saliency(take_rows(inputs, sampled), targets[sampled])
-        scores[sampled], scale[sampled] = (
-            _checked_shape(model, saliency.scores, len(sampled)),
-            saliency.scale,
-        )
+        scores[sampled] = _checked_shape(model, saliency.scores, len(sampled))
+        scale[sampled] = saliency.scale
         weights, lengths[sampled] = saliency.weights.values.astype(float), saliency.weights.lengths
     if len(unsampled):
         unsampled_scores = model.score(take_rows(inputs, unsampled) if len(sampled) else inputs)

@@ -120,10 +120,8 @@ def _platform(
         round=pair.round or 1,
     )
     if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
-        platform.versus, platform.is_new_anchor = (
-            _versus(pair, regression),
-            regression.is_new_anchor,
-        )
+        platform.versus = _versus(pair, regression)
+        platform.is_new_anchor = regression.is_new_anchor
     return platform
 
 

@@ -1,4 +1,4 @@
-"""What is measured of one platform by itself, in the form that a report stores."""
+"""Turns a platform's own figures, which need no reference, into the form that a report stores."""
 
 from collections.abc import Sequence
 from dataclasses import asdict

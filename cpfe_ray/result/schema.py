@@ -67,7 +67,7 @@ class Slice(Record):
 
 
 class Performance(Record):
-    """What is measured of one platform by itself."""
+    """One platform's own figures, such as accuracy and AUC, which need no reference."""
 
     n: int
     accuracy: float
@@ -236,9 +236,7 @@ class Versus(Record):
 
     @property
     def deciding(self) -> "Versus":
-        """Return the comparison that gave the status: the anchor's if only that failed, else this
-        one.
-        """
+        """Return the comparison with the anchor if only that one failed, or else this one."""
         return self.anchor or self
 
 

@@ -50,7 +50,7 @@ class ClassAucs:
         return np.flatnonzero(~np.isnan(self.values))
 
     def only(self, classes: np.ndarray) -> "ClassAucs":
-        """Return a copy with NaN for each AUC outside `classes`, or for all if it has just one."""
+        """Return a copy that keeps only these classes' AUCs, or none if there is just one class."""
         is_kept = np.isin(np.arange(len(self.values)), classes) & (len(classes) > 1)
         return replace(self, values=np.where(is_kept, self.values, np.nan))
 
@@ -67,8 +67,7 @@ class ClassAucs:
         return math.sqrt(max(self.covariance[np.ix_(classes, classes)].sum(), 0)) / len(classes)
 
     def statistic(self, classes: np.ndarray, rates: Rates) -> Statistic:
-        """Return the mean AUC of `classes`, with its variance and how far one more row could move
-        it.
+        """Return the mean AUC of `classes`, with all that its interval needs.
 
         `rates`, from the same sample, gives the label mix, row weights and degrees of freedom.
         """

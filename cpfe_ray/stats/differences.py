@@ -39,10 +39,8 @@ class Difference:
     freedom: float = math.inf
     rows: float = math.inf  # in a plain sample of this size, one row moves a share as far
     strata: tuple[float, ...] = ()
-    biases: tuple[Callable[[float], float] | None, ...] = (
-        None,
-        None,
-    )  # of today's model and of the earlier one
+    # The most that noise has added to today's model's value and to the earlier one's, at a z.
+    biases: tuple[Callable[[float], float] | None, ...] = (None, None)
 
     def interval(self, z: float) -> intervals.Interval:
         """Return the interval, widened for disagreements too rare to have shown in the sample."""

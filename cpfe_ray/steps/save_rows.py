@@ -45,9 +45,7 @@ class Saved:
     checksums: dict[str, str] = field(default_factory=dict)
     examples: dict[str, list[Example]] = field(default_factory=dict)
     timings: Sequence[Timing] = ()
-    files: Mapping[str, int] = field(
-        default_factory=dict
-    )  # how many each platform has, by its name
+    files: Mapping[str, int] = field(default_factory=dict)  # the number of files, by platform
 
 
 class _Part(NamedTuple):

@@ -198,9 +198,8 @@ class _RetryingFile(io.RawIOBase):
         if self._file is None:
             file = store.system.open_input_file(path)
             if file.closed:  # this is how GCS reports that the first request failed
-                store.system.open_input_stream(path, compression=None).read(
-                    1
-                )  # may raise the cause
+                # Reading it as a stream may raise the cause.
+                store.system.open_input_stream(path, compression=None).read(1)
                 raise OSError(errno.EIO, "the store did not send it")
             self._file = file
         return self._file

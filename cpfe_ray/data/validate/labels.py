@@ -75,9 +75,8 @@ class LabelMatcher:
         self.classes = list(classes)
         self._by_name = {spelling(name): index for index, name in enumerate(classes)}
         self._is_head = self.classes == head_classes(self.classes[-1])
-        if self._is_head and _NUMBER.fullmatch(
-            spelling(classes[1])
-        ):  # with head=0, 0 still means no
+        # With head=0, the label 0 still means no.
+        if self._is_head and _NUMBER.fullmatch(spelling(classes[1])):
             del self._by_name[spelling(classes[1])]
         # Where classes are called 1 and 2, label 0 must not be taken for an index.
         numbered = any(_NUMBER.fullmatch(name) for name in self._by_name)

@@ -29,13 +29,10 @@ class OwnPredictions:
         named = np.flatnonzero(own_classes >= 0)
         own_classes, predictions = own_classes[named], predictions.take(named)
         # Where scores tie, either class is the likeliest.
-        differs = predictions.scores[np.arange(len(named)), own_classes] < predictions.scores.max(
-            axis=1
-        )
-        probs, is_flagged = (
-            predictions.probs[:, predictions.rule.positive],
-            own_classes == predictions.rule.positive,
-        )
+        own_scores = predictions.scores[np.arange(len(named)), own_classes]
+        differs = own_scores < predictions.scores.max(axis=1)
+        probs = predictions.probs[:, predictions.rule.positive]
+        is_flagged = own_classes == predictions.rule.positive
         return cls(
             rows,
             int(differs.sum()),

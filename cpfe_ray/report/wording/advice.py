@@ -94,7 +94,7 @@ def _caveat(pair: Pair, judgement: Judgement, reference_misses: bool) -> Iterato
 
 
 def _asides(pair: Pair, assessed: Mapping[str, Assessment]) -> Iterator[Symptom]:
-    """Yield what a reader should know although it decides nothing."""
+    """Yield symptoms that do not affect the status, such as a failed axis that is no gate."""
     checks = (check for each in assessed.values() for check in each.checks)
     near_limit = [c for c in checks if c.measure in CLASS_RATES and c.inside and c.doubts]
     yield from islice((symptom_of(pair, check) for check in near_limit if check.interval), 1)
