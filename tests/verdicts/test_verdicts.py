@@ -290,3 +290,27 @@ def test_no_status_contradicts_the_estimates_in_300_random_audits():
                 seen.add((axis, is_within, verdict["status"]))
     outcomes = [(True, "pass"), (True, "inconclusive"), (False, "inconclusive"), (False, "fail")]
     assert seen == {(axis, *outcome) for axis in within for outcome in outcomes}
+
+
+def test_the_gates_change_no_point_verdict_in_100_random_audits():
+    limits = {
+        "delta_auc_pct_max": 10,
+        "ece_max": 0.2,
+        "disparate_impact_min": 0.6,
+        "f1_drop_max": 0.1,
+        "tpr_gap_max": 0.2,
+        "alpha": 0.2,
+    }
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        sides = random_sides(rng)
+        chosen = {key: value for key, value in limits.items() if rng.random() < 0.3}
+        chosen |= {"n_boot": 64, "as_given": ["swapped_labels"]}
+        default, released = (
+            audit(*sides, **chosen, **gates).deployment_readiness()["b"]
+            for gates in ({}, RELEASED_GATES)
+        )
+        assert default["ready"] == released["ready"], seed
+        for axis, verdict in default["axes"].items():
+            for key in ("pass", "value", "threshold", "source"):
+                assert verdict[key] == released["axes"][axis][key], (seed, axis, key)
