@@ -23,6 +23,7 @@ from cpfe_ray.verdicts.gates import axes_of_run, judge_axis
 PLATFORMS, CLASSES = 5, ["no", "yes"]
 ERROR_SIZES = (50, 200, 1000, 5000)
 LADDER = (50, 100, 200, 300, 500, 700, 1000, 1500, 2000, 3000, 5000, 10_000, 20_000)
+_RANGES = {"skill": (1e-9, 5), "offset": (-20, 0), "sharpness": (1, 100)}
 OTHERS_OFF = {
     "delta_auc_pct_max": 100,
     "auc_min": None,
@@ -70,6 +71,13 @@ class Side:
         return self.cells()[1, 1] / self.positives
 
     @property
+    def fpr(self) -> float:
+        return self.cells()[0, 1] / (1 - self.positives)
+
+    def precision(self, positives: float | None = None) -> float:
+        return self.cells(positives)[1, 1] / self.rate(positives)
+
+    @property
     def ece(self) -> float:
         """For even classes, where both have the same confidences."""
         logit = self.logit(np.ones(1), ndtri((np.arange(200_000) + 0.5) / 200_000))
@@ -90,12 +98,14 @@ class Case:
     harmless: Side = Side()
     field: str = "skill"
     reference: Side = Side()
+    between: tuple[float, float] | None = None  # where to look for the field's value
+    is_alarm: bool = False  # it lets a platform on its limit pass, so no pass is false
 
     def platform(self, value: float) -> Side:
         def varied(to: float) -> Side:
             return replace(self.harmless, **{self.field: to})
 
-        ends = {"skill": (1e-9, 5), "offset": (-20, 0), "sharpness": (1, 100)}[self.field]
+        ends = self.between or _RANGES[self.field]
         return varied(brentq(lambda to: self.truth(varied(to)) - value, *ends))
 
     def statuses(self, platform: Side, rows: int, reports: int) -> np.ndarray:
@@ -117,7 +127,7 @@ class Case:
     def error_rates(self, rows: int, reports: int) -> tuple[float, float]:
         """On the limit, the worst place: reports with a fail, and platforms that pass."""
         found = self.statuses(self.platform(self.limit), rows, reports)
-        return (found == "fail").any(axis=1).mean(), (found == "pass").mean()
+        return (found == "fail").any(axis=1).mean(), (found == "pass").mean() * (not self.is_alarm)
 
     def rows_to_call(self, platform: Side, status: str) -> int | None:
         return next(
@@ -126,15 +136,18 @@ class Case:
 
 
 GOOD, RARER, WEAK = Side(), Side(positives=0.2), Side(skill=1.0)
+RARE, SHY = Side(positives=0.1, offset=-2.2), Side(offset=-4.8)  # SHY finds a quarter
+FOUR_FIFTHS, FLAGS_YES = {"disparate_impact_min": 0.8}, {"positive": "yes"}
+MORE_FLAGS = {"field": "offset", "between": (-5, 5)}
 
 
 def _discrimination(key: str, limit: object, *rest: object, **options: object) -> Case:
     return Case("discrimination", {key: limit}, *rest, **options)
 
 
-def _equity(rule: str, harmless: Side) -> Case:
-    settings = {"disparate_impact_min": 0.8, "equity_on": rule}
-    return Case("equity", settings, lambda s: s.rate(0.5) / 0.5, 0.8, 0.6, harmless, "offset")
+def _impact(rule: str) -> Case:
+    settings = FOUR_FIFTHS | {"equity_on": rule}
+    return Case("equity", settings, lambda s: s.rate(0.5) / 0.5, 0.8, 0.6, GOOD, "offset")
 
 
 CASES = {
@@ -151,13 +164,33 @@ CASES = {
     "recall_min=0.8": _discrimination(
         "recall_min", {"yes": 0.8}, lambda s: s.recall, 0.8, 0.7, RARER
     ),
-    "precision_min=0.8": _discrimination(
-        "precision_min", {"yes": 0.8}, lambda s: s.cells()[1, 1] / s.rate(), 0.8, 0.7
-    ),
+    "precision_min=0.8": _discrimination("precision_min", {"yes": 0.8}, Side.precision, 0.8, 0.7),
     "ece_max=0.1": Case("calibration", {}, lambda s: s.ece, 0.1, 0.2, WEAK, "sharpness"),
-    "equity_on=adjusted": _equity("adjusted", RARER),
-    "equity_on=raw": _equity("raw", GOOD),
-    "equity_on=both": _equity("both", GOOD),
+    "fpr_max=0.05": Case(
+        "discrimination", {"fpr_max": {"yes": 0.05}}, lambda s: s.fpr, 0.05, 0.1, RARE, **MORE_FLAGS
+    ),
+    "equity: recall": Case(
+        "equity", FOUR_FIFTHS, lambda s: s.recall / GOOD.recall, 0.8, 0.6, RARER, "offset"
+    ),
+    # At a recall of a quarter, the ratio and the difference are on their limits together.
+    "equity: a low recall": Case(
+        "equity", FOUR_FIFTHS, lambda s: s.recall / SHY.recall, 0.8, 0.5, SHY, "offset", SHY
+    ),
+    "equity: precision": Case(
+        "equity",
+        FOUR_FIFTHS,
+        lambda s: s.precision(0.1) / RARE.precision(),
+        0.8,
+        0.6,
+        replace(RARE, positives=0.2),
+        reference=RARE,
+        **MORE_FLAGS,
+    ),
+    "fpr_ratio_max=2": Case(
+        "equity", FLAGS_YES, lambda s: s.fpr / GOOD.fpr, 2, 3.5, RARER, is_alarm=True, **MORE_FLAGS
+    ),
+    "equity_on=raw": _impact("raw"),
+    "equity_on=both": _impact("both"),
     "tpr_gap_max=0.1": Case(
         "equity", {"tpr_gap_max": 0.1}, lambda s: GOOD.recall - s.recall, 0.1, 0.2, RARER, "offset"
     ),
@@ -169,9 +202,9 @@ def table_row(name: str) -> str:
     false_fails, false_passes = np.max([case.error_rates(n, 400) for n in ERROR_SIZES], axis=0)
     harmless = case.rows_to_call(case.harmless, "pass")
     harmful = case.rows_to_call(case.platform(case.harmful), "fail")
+    passes = "an alarm" if case.is_alarm else f"{false_passes:.1%}"
     return (
-        f"| `{name}` | {false_fails:.1%} | {false_passes:.1%} | {harmless} "
-        f"| {harmful}, at {case.harmful:.2g} |"
+        f"| {name} | {false_fails:.1%} | {passes} | {harmless} | {harmful} | {case.harmful:.2g} |"
     )
 
 

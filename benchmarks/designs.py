@@ -100,10 +100,12 @@ def _equity(sides: tuple[Platform, Platform], labels: int, truth: dict, trial: i
 
 
 def _on_the_limit(rows: Platform) -> Platform:
-    """The rows as a population in which the last class is predicted at just 0.8 of its rate."""
-    y, is_last = rows["y_true"], rows["probs"].argmax(axis=1) == rows["probs"].shape[1] - 1
-    given_class = np.bincount(y, is_last) / np.bincount(y)
-    factors = np.where(is_last, 0.8, ((1 - 0.8 * given_class) / (1 - given_class))[y])
+    """The rows as a population in which the best found class has just 0.8 of its recall."""
+    y, is_right = rows["y_true"], rows["probs"].argmax(axis=1) == rows["y_true"]
+    recalls = np.bincount(y, is_right) / np.bincount(y)
+    best = recalls.argmax()
+    factors = np.where(is_right, 0.8, (1 - 0.8 * recalls[best]) / (1 - recalls[best]))
+    factors[y != best] = 1
     return rows | {"sample_weight": factors / factors.sum()}
 
 
@@ -121,13 +123,13 @@ def _ratios(population: Population, trial: int) -> dict[str, float]:
     plain = [taken(each, np.arange(2000)) for each in rows]
     helped = [a | {"unlabelled": b["probs"][2000:]} for a, b in zip(plain, rows, strict=True)]
     return {
-        name: np.log(estimates(result(*sides, n_boot=2))["of_reference[-1]"]["value"])
+        name: np.log(estimates(result(*sides, n_boot=2))["recall_ratio[-1]"]["value"])
         for name, sides in (("plain", plain), ("helped", helped))
     }
 
 
 def gain() -> None:
-    """By how much unlabelled rows cut the variance of the adjusted rate over the reference's."""
+    """By how much unlabelled rows cut the variance of a class's recall over the reference's."""
 
     def excess(accuracy: float, skill: float) -> float:
         rows = Population((0.25,) * 4, skill).draw(100_000, 0)

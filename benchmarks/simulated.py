@@ -56,8 +56,9 @@ def estimates(found: dict) -> dict[str, dict]:
     named |= {name: comparison[name] for name in ("delta_auc_pct", "adjusted_f1_drop")}
     for index in (0, -1):
         named[f"recall[{index}]"] = performance["class_recall"][index]
-        for part in ("equity", "adjusted_rates"):
-            named |= {f"{key}[{index}]": value for key, value in comparison[part][index].items()}
+        named |= {f"{key}[{index}]": each for key, each in comparison["equity"][index].items()}
+        ratios = comparison["error_ratios"][index]
+        named |= {f"{key}_ratio[{index}]": each for key, each in ratios.items()}
     return named
 
 

@@ -46,6 +46,7 @@ Names = Annotated[
 ]
 LabelMap = dict[Name, Name | None]
 Share = Annotated[float, Field(ge=0, le=1)]
+Threshold = Annotated[float, Field(gt=0, lt=1)]
 ByClass = Annotated[
     Annotated[Share, Tag("number")] | Annotated[dict[Name, Share | None], Tag("map")],
     Discriminator(lambda value: "map" if isinstance(value, Mapping) else "number"),
@@ -127,13 +128,24 @@ class Settings(Section):
     adjusted_f1_drop_max: Share | None = 0.10
     recall_min: ByClass | None = None
     precision_min: ByClass | None = None
+    fpr_max: ByClass | None = None
+    review_share: float | None = Field(None, gt=0, le=1)
+    fpr_ratio_max: float | None = Field(2.0, ge=1)
     equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
-    threshold: float | None = Field(None, gt=0, lt=1)
+    threshold: Threshold | None = None
     positive: Name | None = None  # if unset, planning fills in the obvious positive class
     as_given: AsGiven = []
     baseline: Name | None = Field(None, min_length=1)  # planning puts its model's name here
     regression_margin: Share = 0.02
+    regression_class_margin: Share | None = 0.05
+
+    @property
+    def fpr_budget(self) -> float | None:
+        """Return the limit that `fpr_max` sets for the positive class, or None if it sets none."""
+        if self.positive is None:
+            return None
+        return self.fpr_max.get(self.positive) if isinstance(self.fpr_max, dict) else self.fpr_max
 
     def is_default(self, key: str) -> bool:
         """Return whether a setting has its default value, whether or not the user set it."""
@@ -235,6 +247,7 @@ class SuitePlatform(FileOptions):
 
     path: Name | None = None
     dataset: Name | None = None
+    threshold: Threshold | None = None  # in place of the run's
     unlabelled: StrictBool | Name | None = None  # type: ignore[assignment]
 
 

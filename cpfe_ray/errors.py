@@ -75,6 +75,19 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def decimals_apart(value: float, *others: float, least: int = 0) -> int:
+    """Return the decimals, from `least` up, at which a value reads unlike each of the others.
+
+    Those that equal it, but for the last digits of a float, are left out.
+    """
+    differing = [each for each in others if abs(each - value) > 1e-9]
+    return next(
+        decimals
+        for decimals in range(least, 12)
+        if all(f"{value:.{decimals}f}" != f"{each:.{decimals}f}" for each in differing)
+    )
+
+
 def first_line(error: BaseException) -> str:
     """Return the first line of an exception's message, or its type's name if it has no message."""
     text = str(error)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cpfe_ray import job
 from cpfe_ray.api.report import CPFEReport
+from cpfe_ray.api.thresholds import pop_own_thresholds
 from cpfe_ray.cluster.named import cluster_settings
 from cpfe_ray.config import JobConfig, without_unset
 from cpfe_ray.data.discover.sources import TableObject
@@ -67,14 +68,19 @@ def audit(
         _check_is_folder(str(named))
     live = None if isinstance(model, str) else model
     platforms = {str(name): _as_builtin(rows) for name, rows in platforms.items()}
-    frames = _frames(platforms)
+    frames, thresholds = _frames(platforms), pop_own_thresholds(settings, platforms)
     with scratch() as folder, terminal.heartbeat():
         values = _checked(settings) | {
             "reference": reference,
             "model": None if live is not None else model,
         }
-        paths = {name: str(frames.get(name, rows)) for name, rows in platforms.items()}
-        config = JobConfig.checked({"output": str(folder), "suite": {"platforms": paths}} | values)
+        entries = {
+            name: {"path": str(frames.get(name, rows)), "threshold": thresholds.get(name)}
+            for name, rows in platforms.items()
+        }
+        config = JobConfig.checked(
+            {"output": str(folder), "suite": {"platforms": entries}} | values
+        )
         if config.to_label and "output" not in values:
             raise InputError("to_label writes a file. Give output, the folder for it.")
         plan = make_plan(config, live, frames, baseline and baseline._stored)

@@ -10,6 +10,7 @@ from typing import Any
 from cpfe_ray.api.array_platform import platform_from_dict, scores_in
 from cpfe_ray.api.arrays import checked_scores, column_names
 from cpfe_ray.api.report import CPFEReport
+from cpfe_ray.api.thresholds import pop_own_thresholds
 from cpfe_ray.baseline.run import Baseline
 from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
@@ -68,16 +69,21 @@ class CPFEProtocol:
             self._baseline.require_shared_platform(platform_data)
             settings["baseline"] = self._baseline.name
         self._reference, columns = reference, column_names(scores)
+        own = pop_own_thresholds(settings, platform_data)
         checked = Settings.checked(without_unset(settings))
         # A data frame's columns say what the classes are, even where those are only numbered.
         are_names = len(columns) == len(self._classes) and not class_order(columns, self._classes)
         names = columns if classes is None and are_names else self._classes
-        positive = Positive.of(names, checked.positive, checked.threshold, classes is not None)
+        positive = Positive.of(
+            names, checked.positive, checked.threshold, classes is not None, own.values()
+        )
         self._settings = resolve_settings(
             checked, self._classes, positive.name_in(self._classes), has_saliency=False
         )
         self._platforms = {
-            key: platform_from_dict(key, data, self._classes, columns, positive)
+            key: platform_from_dict(
+                key, data, self._classes, columns, positive.overridden(own.get(key))
+            )
             for key, data in platform_data.items()
         }
         for key, platform in self._platforms.items():

@@ -7,22 +7,23 @@ from functools import partial
 
 from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
 from cpfe_ray.checks.check import Check, check_limits, undefined
-from cpfe_ray.checks.doubts import few_examples
+from cpfe_ray.checks.doubts import ClusteredFlags, Doubt, few_examples
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import estimate
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
-from cpfe_ray.stats.rates import PRECISION, RECALL, mix_of
-from cpfe_ray.stats.summary import has_sound_auc_error
+from cpfe_ray.stats.rates import CLASS_RATES, PRECISION, mix_of
+from cpfe_ray.stats.summary import Summary, has_sound_auc_error
+from cpfe_ray.stats.thresholds import Certified, Uncertified
 
 _MACRO_LIMITS = "delta_auc_pct_max", "auc_min", "adjusted_f1_drop_max", "f1_drop_max"
-CLASS_RATES = {"recall": RECALL, "precision": PRECISION}
+CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}
 
 
 class Discrimination(Axis):
     name = "discrimination"
-    limits = (*_MACRO_LIMITS, "recall_min", "precision_min")
+    limits = (*_MACRO_LIMITS, *CLASS_LIMITS.values())
 
     def n_checks(self, classes: Sequence[str], settings: Settings) -> int:
         macro = sum(getattr(settings, key) is not None for key in _MACRO_LIMITS)
@@ -146,24 +147,40 @@ def _failures_of_common_classes(pair: Pair) -> list[Check]:
 
 
 def _class_limits(classes: Sequence[str], settings: Settings) -> Iterator[tuple[str, int, float]]:
-    """Yield (measure, class index, limit) for each limit in `recall_min` and `precision_min`."""
-    for measure in CLASS_RATES:
-        limits = getattr(settings, f"{measure}_min")
+    """Yield (measure, class index, limit) for each limit that the settings in CLASS_LIMITS set."""
+    for measure, key in CLASS_LIMITS.items():
+        limits = getattr(settings, key)
         for index, name in enumerate(classes):
             if (limit := limits.get(name) if isinstance(limits, dict) else limits) is not None:
                 yield measure, index, limit
 
 
 def _class_check(pair: Pair, measure: str, index: int, limit: float) -> Check:
-    few = few_examples(pair, index)
+    is_error, few = measure == "fpr", few_examples(pair, index)
     here, there = (side.rates.by_class(CLASS_RATES[measure])[index] for side in pair.sides)
-    if here is None and measure == "recall":
-        return undefined(measure, "it has no examples", index).doubting(few)
-    if here is None:
+    if here is None and measure == "precision":
         return undefined(measure, "it is never predicted", index, "retrain").doubting(few)
-    check = check_limits(pair, measure, here.interval, limit, class_index=index)
-    reference_misses = there is not None and there.value < limit
+    if here is None:
+        why = "there is no row of another class" if is_error else "it has no examples"
+        return undefined(measure, why, index).doubting(few_examples(pair) if is_error else few)
+    lower, upper = (-math.inf, limit) if is_error else (limit, math.inf)
+    check = check_limits(pair, measure, here.interval, lower, upper, index)
+    reference_misses = there is not None and not lower <= there.value <= upper
+    if check.status == "pass" and is_error and index == pair.positive:
+        few += _clustered_flags(pair.platform)
     return replace(check, reference_misses_limit=reference_misses).doubting_a_pass(few)
+
+
+def _clustered_flags(platform: Summary) -> list[Doubt]:
+    """Return a doubt if rows are grouped, and the threshold in use is not a certified one.
+
+    Only the certificate allows for false flags that cluster in groups which the sample lacks.
+    """
+    policy, threshold = platform.policy, platform.threshold or 0.5
+    if not platform.groups or (isinstance(policy, Certified) and threshold > policy.cut):
+        return []
+    rows_needed = policy.rows_needed if isinstance(policy, Uncertified) else None
+    return [ClusteredFlags(growth=max((rows_needed or 0) / platform.n, 2))]
 
 
 def _f1_gap(pair: Pair, drop: IntervalAt | str) -> Iterator[Gap]:

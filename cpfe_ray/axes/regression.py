@@ -6,17 +6,20 @@ from dataclasses import dataclass, replace
 from cpfe_ray.baseline import unpaired
 from cpfe_ray.baseline.comparison import Absent, Paired, Unpaired
 from cpfe_ray.checks.axis import Assessment, Axis
-from cpfe_ray.checks.check import Check, check_limits, undefined
+from cpfe_ray.checks.check import Check, alarm, check_limits, undefined
 from cpfe_ray.checks.doubts import Doubt, WithoutPairing, few_examples_on, few_groups_on
 from cpfe_ray.checks.judgement import judge
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
+from cpfe_ray.result.performance import stored_delta
 from cpfe_ray.result.schema import MEASURES, Delta
+from cpfe_ray.stats.differences import ClassChanges
 from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import common_classes, has_sound_auc_error
 
 # The measures that decide this axis: each one's name in a stored report, and its name in a Check.
 JUDGED = {"macro_auc": "auc_since", "macro_f1": "f1_since"}
+ALARMS = {"recall": "recall_since", "precision": "precision_since"}  # the same, for each class
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,7 @@ class RegressionAssessment(Assessment):
 
     earlier: Paired | Unpaired
     deltas: Mapping[str, Delta]
+    by_class: ClassChanges
     # Where only the anchor shows a failure, this assessment is the anchor's and holds the other.
     against_baseline: "RegressionAssessment | None" = None
     is_new_anchor: bool = False
@@ -32,7 +36,7 @@ class RegressionAssessment(Assessment):
 
 class Regression(Axis):
     name = "regression"
-    limits = ("regression_margin",)
+    limits = ("regression_margin", "regression_class_margin")
     counts_for_ready = False
     judges_reference = True
 
@@ -40,7 +44,8 @@ class Regression(Axis):
         return None if settings.baseline else "it needs a baseline"
 
     def n_checks(self, classes: Sequence[str], settings: Settings) -> int:
-        return len(JUDGED)
+        has_alarms = settings.regression_class_margin is not None
+        return len(JUDGED) + has_alarms * len(ALARMS) * len(classes)
 
     def assess(self, pair: Pair) -> Assessment:
         margin = pair.settings.regression_margin
@@ -64,13 +69,19 @@ def _assess(pair: Pair, earlier: Paired | Unpaired) -> RegressionAssessment:
     margin, changes = pair.settings.regression_margin, _changes(pair, earlier)
     deltas = {name: _delta(pair, earlier, name, changes.get(name)) for name in MEASURES}
     worst = min((d for name in JUDGED if (d := deltas[name].delta) is not None), default=None)
+    by_class = (
+        earlier.by_class
+        if isinstance(earlier, Paired)
+        else unpaired.class_changes(pair.platform, earlier)
+    )
     return RegressionAssessment(
-        _checks(pair, earlier, changes),
+        _checks(pair, earlier, changes, by_class),
         margin,
         None if worst is None else 0.0 - worst,
         None if worst is None else worst >= -margin,
         earlier=earlier,
         deltas=deltas,
+        by_class=by_class,
     )
 
 
@@ -97,13 +108,15 @@ def _is_clearly_better(pair: Pair, earlier: Paired | Unpaired) -> bool:
 def _delta(pair: Pair, earlier: Paired | Unpaired, name: str, change: IntervalAt | None) -> Delta:
     if change is None:
         return Delta()
-    delta, low, high, *_ = change(pair.z)
-    se = earlier.differences[name].se if isinstance(earlier, Paired) else (high - low) / 2 / pair.z
-    return Delta(delta=delta, se=se, low=low, high=high)
+    se = earlier.differences[name].se if isinstance(earlier, Paired) else None
+    return stored_delta(change, pair.z, se)
 
 
 def _checks(
-    pair: Pair, earlier: Paired | Unpaired, changes: Mapping[str, IntervalAt]
+    pair: Pair,
+    earlier: Paired | Unpaired,
+    changes: Mapping[str, IntervalAt],
+    by_class: ClassChanges,
 ) -> list[Check]:
     if isinstance(earlier, Paired) and earlier.is_identical:
         return [Check("comparison", True, is_certain=True)]
@@ -120,6 +133,7 @@ def _checks(
     if few and all(check.status != "fail" for check in checks):  # a rare class may hide a failure
         of_common = _margin_checks(pair, earlier, _changes_of_common_classes(pair, earlier))
         checks += [replace(c, is_on_common_classes=True) for c in of_common if c.status == "fail"]
+    checks = [*_alarms(pair, earlier, by_class), *checks]
     checks = [check.doubting(_few_groups(earlier)) for check in checks]
     if isinstance(earlier, Paired):
         return checks
@@ -139,6 +153,18 @@ def _margin_checks(
         replace(check_limits(pair, JUDGED[name], changes[name], lower), earlier=earlier)
         for name in judged
     ]
+
+
+def _alarms(pair: Pair, earlier: Paired | Unpaired, by_class: ClassChanges) -> list[Check]:
+    """Return a check for each recall or precision that clearly fell too far, largest drop first."""
+    if (margin := pair.settings.regression_class_margin) is None:
+        return []
+    sounding = []
+    for (measure, index), (before, change, _) in by_class.items():
+        if measure in ALARMS and (delta := change(pair.z).value) < -margin:
+            check = check_limits(pair, ALARMS[measure], change, -margin, class_index=index)
+            sounding += alarm(replace(check, figures=(before + delta, before), earlier=earlier))
+    return sorted(sounding, key=lambda check: check.interval.value if check.interval else 0)
 
 
 def _few_examples(pair: Pair, earlier: Paired | Unpaired) -> list[Doubt]:

@@ -15,8 +15,10 @@ from cpfe_ray.result.schema import MatchedBy, Performance
 from cpfe_ray.result.stored import RowFiles
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.differences import (
+    ClassChanges,
     Difference,
     are_identical,
+    class_changes,
     differences,
     differences_among,
     with_inferred_column,
@@ -38,6 +40,7 @@ class Paired:
     sampling: Sampling | None
     differences: dict[str, Difference]
     common: dict[str, Difference]  # over the classes with enough examples, where some lack them
+    by_class: ClassChanges
     is_identical: bool  # both models give every matched row the same scores
     fixed: int  # rows that only today's model gets right
     broken: int  # rows that only the earlier model gets right
@@ -68,6 +71,11 @@ class Unpaired:
     def class_sizes(self) -> np.ndarray:
         """Return the earlier run's number of rows of each class, in today's order of classes."""
         return np.array([each.n for each in self.performance.class_auc])[self.order]
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Return the earlier run's confusion matrix, in today's order of classes."""
+        return np.array(self.performance.confusion)[np.ix_(self.order, self.order)]
 
 
 class Absent:
@@ -130,6 +138,7 @@ class EarlierPlatform:
             sample.sampling,
             differences(now, then, sample.design, n_bins),
             differences_among(now, then, sample.design, common) if has_rare_class else {},
+            class_changes(now, then, sample.design),
             are_identical(now, then),
             int((gain > 0).sum()),
             len(broken),

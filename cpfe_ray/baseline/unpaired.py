@@ -7,8 +7,9 @@ import numpy as np
 from cpfe_ray.baseline.comparison import Unpaired
 from cpfe_ray.result.schema import Estimate
 from cpfe_ray.stats import intervals
+from cpfe_ray.stats.differences import ClassChange, ClassChanges
 from cpfe_ray.stats.intervals import Interval, IntervalAt
-from cpfe_ray.stats.rates import macro_f1_at, mix_of
+from cpfe_ray.stats.rates import CLASS_RATES, macro_f1_at, mix_of, precisions_at
 from cpfe_ray.stats.summary import Summary
 
 
@@ -45,15 +46,41 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
             _change, today.macro_auc(classes).interval, then, earlier.alpha
         )
     if len(classes):
-        confusion = np.array(stored.confusion)[np.ix_(earlier.order, earlier.order)]
-        mix = mix_of(confusion, classes)
-        value = macro_f1_at(confusion, mix)
-        # The stored interval gives the width, as only it knows how those rows were drawn.
-        middle, low, high, *_ = stored_mean(stored.macro_f1, stored.class_f1)
-        then = Interval(value, value + low - middle, value + high - middle)
+        mix = mix_of(earlier.confusion, classes)
+        then = _moved(
+            stored_mean(stored.macro_f1, stored.class_f1), macro_f1_at(earlier.confusion, mix)
+        )
         now = today.rates.macro_f1_at(mix).interval
         found["macro_f1"] = partial(_change, now, then, earlier.alpha)
     return found
+
+
+def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
+    """Return the change in each class's recall, precision and FPR, where both runs have one.
+
+    Today's precision is weighted to the earlier label mix, so a change of mix is no regression.
+    """
+    shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
+    if not len(shared):
+        return {}
+    mix, found = mix_of(earlier.confusion, shared), ClassChanges()
+    precisions, _ = precisions_at(earlier.confusion, mix)
+    for measure, rate in CLASS_RATES.items():
+        is_precision = measure == "precision"
+        ours = today.rates.precisions_at(mix) if is_precision else today.rates.by_class(rate)
+        for index in shared.tolist():
+            stored = earlier.performance.class_rates[measure][earlier.order[index]]
+            if (now := ours[index]) and stored.ends:
+                then = Interval(*stored.ends)
+                then = _moved(then, float(precisions[index])) if is_precision else then
+                change = partial(_change, now.interval, then, earlier.alpha)
+                found[measure, index] = ClassChange(then.value, change)
+    return found
+
+
+def _moved(stored: Interval, value: float) -> Interval:
+    """Return an interval around `value` as wide as a stored one, which alone knows the design."""
+    return Interval(value, value + stored.low - stored.value, value + stored.high - stored.value)
 
 
 def _change(now: IntervalAt, then: Interval, stored_alpha: float, z: float) -> Interval:

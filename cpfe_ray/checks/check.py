@@ -37,6 +37,11 @@ class Check:
         return "pass" if self.inside else "fail"
 
     @property
+    def limit(self) -> float:
+        """Return the limit of a check that has only one, or else the one nearer to 0."""
+        return min(self.lower, self.upper, key=abs)
+
+    @property
     def growth(self) -> tuple[float, float]:
         """Return how many times more rows the platform and the reference need to settle this."""
         return growth_to_settle(self.doubts)
@@ -91,6 +96,18 @@ def either(*checks: Check) -> Check:
     if inside := [check for check in checks if check.inside]:
         return min(inside, key=lambda check: sum(check.growth))
     return replace(checks[0], doubts=[doubt for check in checks for doubt in check.doubts])
+
+
+def alarm(*checks: Check) -> list[Check]:
+    """Return these checks as one if each one's own interval is wholly outside, or else none.
+
+    An *alarm* is for a harm whose absence few labels could never show. So it can fail or be
+    unsettled, but until it sounds it does not stand in the way of a pass.
+    """
+    sounds = all(
+        c.interval and (c.interval.high < c.lower or c.interval.low > c.upper) for c in checks
+    )
+    return [either(*checks)] if sounds else []
 
 
 def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:

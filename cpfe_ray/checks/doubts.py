@@ -11,8 +11,8 @@ from cpfe_ray.checks.pair import Pair
 from cpfe_ray.notice import NoPass
 from cpfe_ray.result.schema import Action
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.sampling import Sampling
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS, Summary, independent_examples
+from cpfe_ray.stats.sampling import MIN_GROUPS, Sampling
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary, independent_examples
 
 Side = Literal["platform", "reference", "baseline"]
 
@@ -64,6 +64,11 @@ class FewGroups(Doubt):
 
     side: Side
     count: int
+
+
+@dataclass(frozen=True)
+class ClusteredFlags(Doubt):
+    """False flags come in groups, and there are too few groups to show that they are rare."""
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,12 @@ class Pair:
         return self.platform, self.reference
 
     @property
+    def positive(self) -> int | None:
+        """Return the index of the positive class, or None if no class is known to be that."""
+        name = self.settings.positive
+        return None if name is None else self.classes.index(name)
+
+    @property
     def is_reference(self) -> bool:
         """Return whether this is the reference paired with itself."""
         return self.platform is self.reference

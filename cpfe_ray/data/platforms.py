@@ -220,7 +220,7 @@ def _join_parts(
         *unnamed_columns.doubts(tally.marked_rows, tally.staged),
         *listing.notices,
     ]
-    rule = rules.positive.rule
+    rule = rules.positive.overridden(listing.source.threshold).rule
     column = f"The {quoted(form.predicted)} column"
     found += tally.own_predictions.doubts(column, rules.classes, rule.positive)
     if not listing.source.options.columns.weight:

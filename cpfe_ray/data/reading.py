@@ -80,6 +80,7 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
     the result is one Failure.
     """
     file = piece.place
+    rules = replace(rules, positive=rules.positive.overridden(source.threshold))
     try:
         matcher = LabelMatcher(rules.classes, source.options.label_map)
     except InputError as error:

@@ -6,6 +6,7 @@ from typing import Any
 from cpfe_ray.axes.regression import Regression, RegressionAssessment
 from cpfe_ray.baseline.comparison import Unpaired
 from cpfe_ray.checks.axis import Assessment
+from cpfe_ray.checks.judgement import round_up
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
@@ -14,10 +15,13 @@ from cpfe_ray.report.wording.findings import findings
 from cpfe_ray.report.wording.symptoms import shortfall_on_reference
 from cpfe_ray.report.wording.verdict import gap_in_words, verdict_of
 from cpfe_ray.result import schema
-from cpfe_ray.result.performance import class_attribution, performance
-from cpfe_ray.verdicts.advice import fix_of, recommend
+from cpfe_ray.result.performance import class_attribution, performance, policy, stored_delta
+from cpfe_ray.stats.rates import CLASS_RATES
+from cpfe_ray.stats.thresholds import Uncertified
+from cpfe_ray.verdicts.advice import recommend
 from cpfe_ray.verdicts.evidence import Evidence, pairs_of
 from cpfe_ray.verdicts.gates import assess, idle_limits, is_ready, judge_gates
+from cpfe_ray.verdicts.remedies import refit_of
 
 
 def build_document(
@@ -39,11 +43,12 @@ def build_document(
     more_labels = {reference: 0}
     for name, pair in pairs_of(platforms, reference, classes, settings).items():
         assessed = assess(pair)
-        judgement, fix = judge_gates(pair, assessed), fix_of(pair)
-        advised = recommend(pair, judgement, fix)
+        judgement, refit = judge_gates(pair, assessed), refit_of(pair)
+        advised = recommend(pair, judgement, refit)
         advice = advice_in_words(pair, assessed, judgement, advised)
         results.append(result := _platform(name, platforms[name], pair, assessed))
         if not pair.is_reference:
+            fix = refit.fix if refit and refit.fix else schema.Fix(reason=str(pair.platform.refit))
             result.comparison = _comparison(pair, assessed, judgement.status, fix, advice)
         elif judgement.status in ("fail", "inconclusive"):
             result.advice = advice
@@ -59,19 +64,23 @@ def build_document(
         settings=settings.model_dump(),
         platforms=results,
         failed=list(failed),
-        warnings=[*notices, *idle_limits(settings), *_guessed_class(platforms, classes, settings)],
+        warnings=[
+            *notices,
+            *idle_limits(settings),
+            *_unnamed_positive(platforms, classes, settings),
+        ],
         provenance=provenance,
     )
     document.findings = findings(document, shortfalls, more_labels)
     return document
 
 
-def _guessed_class(
+def _unnamed_positive(
     platforms: Mapping[str, Evidence], classes: Sequence[str], settings: Settings
 ) -> Iterator[Notice]:
-    """Yield a warning if the second class was taken as the positive one only for being second."""
+    """Yield a warning if the run needed a positive class, and none was named or obvious."""
     is_used = {
-        "threshold": settings.threshold is not None,
+        "threshold": any(p.summary.threshold is not None for p in platforms.values()),
         "a single column of scores": any(p.summary.from_one_column for p in platforms.values()),
     }
     if settings.positive is None and (uses := [use for use in is_used if is_used[use]]):
@@ -80,6 +89,9 @@ def _guessed_class(
             message=f"The second class, {classes[1]}, was taken as the class of "
             f"{' and '.join(uses)}. Set positive to confirm or change that.",
         )
+    elif settings.positive is None and settings.fpr_max is not None and len(classes) == 2:
+        message = "To get the threshold that keeps to fpr_max, set positive to the class to find."
+        yield Notice(kind="unnamed_positive", message=message)
 
 
 def _comparison(
@@ -119,10 +131,25 @@ def _platform(
         doubts=[each.kind for each in blocking_doubts(notices, as_given)],
         round=pair.round or 1,
     )
+    if pair.platform.threshold != pair.settings.threshold:
+        platform.threshold = pair.platform.threshold
+    platform.policy = _policy(pair, platform.doubts)
     if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
         platform.versus = _versus(pair, regression)
         platform.is_new_anchor = regression.is_new_anchor
     return platform
+
+
+def _policy(pair: Pair, input_doubts: Sequence[str]) -> schema.Policy | None:
+    """Return the platform's certified threshold or why it has none, if `fpr_max` asks for one."""
+    if (found := pair.platform.policy) is None or pair.positive is None:
+        return None
+    if input_doubts:
+        return schema.Policy(reason="its input is in doubt, as its warnings explain")
+    if isinstance(found, Uncertified):
+        rows = None if found.rows_needed is None else round_up(found.rows_needed)
+        return schema.Policy(reason=found.reason, rows_needed=rows)
+    return policy(found, pair.positive, pair.z)
 
 
 def _versus(pair: Pair, found: RegressionAssessment) -> schema.Versus:
@@ -136,7 +163,12 @@ def _versus(pair: Pair, found: RegressionAssessment) -> schema.Versus:
             key: getattr(earlier, key) for key in ("matched_by", "fixed", "broken", "relabelled")
         }
         how |= {"paired": True, "n": int(earlier.class_sizes.sum())}
-    versus = schema.Versus(**fields, **found.deltas, **how, anchor_run=earlier.anchor_run)
+    classes = {name: dict.fromkeys(CLASS_RATES, schema.Delta()) for name in pair.classes}
+    for (measure, index), change in found.by_class.items():
+        classes[pair.classes[index]][measure] = stored_delta(change.interval, pair.z, change.se)
+    versus = schema.Versus(
+        **fields, **found.deltas, **how, classes=classes, anchor_run=earlier.anchor_run
+    )
     if found.against_baseline is None:
         return versus
     return _versus(pair, found.against_baseline).model_copy(update=fields | {"anchor": versus})

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cpfe_ray.escapes import visible
-from cpfe_ray.result.accessors import class_rates, headline_row, status_row, versus_row
+from cpfe_ray.result.accessors import class_rates, headline_row, policy_row, status_row, versus_row
 from cpfe_ray.result.manifest import Run
 from cpfe_ray.result.schema import ClassEquity, Document, Platform
 from cpfe_ray.storage.runs import run_time
+
+_NEWEST = "recall", "fpr", "threshold"
 
 
 def metrics_csv(document: Document) -> bytes:
@@ -25,9 +27,11 @@ def metrics_csv(document: Document) -> bytes:
     rows = [row | {"notice": document.notice} for row in rows]
     first = [name for name in _columns(rows) if name != "regression_status"]
     later = [_later_details(platform, document.classes) for platform in document.platforms]
-    later += [{}] * len(document.failed)
-    merged = [row | more for row, more in zip(rows, later, strict=True)]
-    return _report_csv(merged, list(dict.fromkeys([*first, *_columns(later), *_columns(rows)])))
+    last = [_by_class(p, "fpr", document.classes) | policy_row(p) for p in document.platforms]
+    columns = [*first, *_columns(later), *_columns(rows), *_columns(last)]
+    for row, details, newest in zip(rows, later, last, strict=False):  # failed platforms have none
+        row |= details | newest
+    return _report_csv(rows, list(dict.fromkeys(columns)))
 
 
 def index_csv(newest_first: Sequence[Run]) -> bytes:
@@ -48,7 +52,8 @@ def index_csv(newest_first: Sequence[Run]) -> bytes:
         for run in newest_first
         for row in run.platforms
     ]
-    return _report_csv(rows)
+    # Columns keep their positions from release to release, so newer ones come last.
+    return _report_csv(rows, sorted(_columns(rows), key=lambda name: name.startswith(_NEWEST)))
 
 
 def _report_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
@@ -90,16 +95,21 @@ def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
 
 
 def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
-    """Return a platform's last columns: class rates, advice, and any baseline comparison."""
+    """Return a platform's later columns: class rates, advice, and any baseline comparison."""
     row: dict[str, Any] = {}
-    for metric, values in class_rates(platform).items():
-        row |= {f"{metric}[{name}]": value for name, value in zip(classes, values, strict=True)}
+    for metric in ("recall", "precision"):
+        row |= _by_class(platform, metric, classes)
     if comparison := platform.comparison:
         row |= {name: each.value for name, each in comparison.further_estimates.items()}
         row["action"] = comparison.advice and comparison.advice.action
     if platform.versus:
         row |= versus_row(platform) | {"versus_status": platform.versus.status}
     return row
+
+
+def _by_class(platform: Platform, metric: str, classes: Sequence[str]) -> dict[str, Any]:
+    values = zip(classes, class_rates(platform)[metric], strict=True)
+    return {f"{metric}[{name}]": value for name, value in values}
 
 
 def _escape_formula(cell: Any) -> Any:

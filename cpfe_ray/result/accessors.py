@@ -77,6 +77,11 @@ class Result:
         """Return each platform's comparison with the baseline as a dict, if both runs have it."""
         return {p.name: p.versus.model_dump() for p in self._document.platforms if p.versus}
 
+    @property
+    def policy(self) -> dict[str, dict[str, Any]]:
+        """Return each platform's threshold for `fpr_max`, with what it finds and wrongly flags."""
+        return {p.name: p.policy.model_dump() for p in self._document.platforms if p.policy}
+
     def metrics(self) -> dict[str, float]:
         """Return every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
         found: dict[str, float] = {}
@@ -89,7 +94,7 @@ class Result:
             if comparison := platform.comparison:
                 row |= {key: each.value for key, each in comparison.further_estimates.items()}
                 row |= {f"status_{s}": comparison.status == s for s in ("pass", "fail")}
-            row |= versus_row(platform)
+            row |= versus_row(platform) | policy_row(platform)
             found |= {f"{name}/{key}": float(v) for key, v in row.items() if v is not None}
         return found
 
@@ -158,11 +163,15 @@ def versus_row(platform: Platform) -> dict[str, float | None]:
     return row | {f"versus_{key}": getattr(versus, key) for key in ("n", "broken", "fixed")}
 
 
+def policy_row(platform: Platform) -> dict[str, float | None]:
+    """Return the numbers of a platform's policy as one flat row, if `fpr_max` gave it one."""
+    numbers = platform.policy.model_dump(exclude={"reason"}) if platform.policy else {}
+    return {f"policy_{key}": value for key, value in numbers.items()}
+
+
 def class_rates(platform: Platform) -> dict[str, list[float | None]]:
-    return {
-        "recall": [each.value for each in platform.performance.class_recall],
-        "precision": [each.value for each in platform.performance.class_precision],
-    }
+    by_measure = platform.performance.class_rates.items()
+    return {measure: [each.value for each in estimates] for measure, estimates in by_measure}
 
 
 def _metric_key(name: str) -> str:

@@ -71,7 +71,10 @@ def for_manifest(document: Document) -> dict[str, Any]:
         "doubted": [p.name for p in document.platforms if p.doubts],
         "new_anchors": [p.name for p in document.platforms if p.is_new_anchor],
         "rounds": {p.name: p.round for p in document.platforms if p.round > 1},
-        "platforms": [headline_row(p) | status_row(p) | _further(p) for p in document.platforms]
+        "platforms": [
+            headline_row(p) | status_row(p) | _further(p, document.positive)
+            for p in document.platforms
+        ]
         + [{"platform": failed.name, "status": "error"} for failed in document.failed],
     }
     return {"headline": headline}
@@ -114,7 +117,7 @@ def _has_regressed(document: Document) -> bool:
     return "fail" in statuses
 
 
-def _further(platform: Platform) -> Row:
+def _further(platform: Platform, positive: int | None) -> Row:
     """Return the columns of a platform's row that only the index uses."""
     performance, sampling, lowest = platform.performance, platform.sampling, _lowest_di(platform)
     uses = {
@@ -122,7 +125,7 @@ def _further(platform: Platform) -> Row:
         "groups": platform.groups,
         "unlabelled rows": platform.unlabelled,
     }
-    return {
+    row: Row = {
         "accuracy_low": performance.accuracy_low,
         "accuracy_high": performance.accuracy_high,
         "lowest_di": lowest.value,
@@ -131,6 +134,11 @@ def _further(platform: Platform) -> Row:
         "design": ", ".join(name for name, is_used in uses.items() if is_used) or None,
         "versus_status": platform.versus and platform.versus.status,
     }
+    if positive is not None:
+        for measure in ("recall", "fpr"):
+            rate = performance.class_rates[measure][positive]
+            row |= {measure: rate.value, f"{measure}_low": rate.low, f"{measure}_high": rate.high}
+    return row if platform.threshold is None else row | {"threshold": platform.threshold}
 
 
 def _lowest_di(platform: Platform) -> Estimate:

@@ -32,7 +32,7 @@ def parse(data: bytes, place: str) -> Document:
         if version <= SCHEMA_VERSION:
             for platform in stored["platforms"]:
                 add_accuracy_interval(platform["performance"], stored["settings"]["alpha"])
-                _mark_refits((platform.get("comparison") or {}).get("advice"))
+                _add_false_positive_rates(platform["performance"])
             return Document.model_validate(stored)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{place} is not a cpfe_ray report: {first_line(error)}") from None
@@ -47,12 +47,17 @@ def add_accuracy_interval(stored: dict[str, Any], alpha: float) -> None:
         stored |= {"accuracy_low": low, "accuracy_high": high}
 
 
-def _mark_refits(advice: dict[str, Any] | None) -> None:
-    """Add `mentions_refit` to advice that was stored without it, which only its words can tell."""
-    if advice and "mentions_refit" not in advice:
-        advice["mentions_refit"] = (
-            advice["action"] == "refit" or " Refitted with " in advice["todo"]
-        )
+def _add_false_positive_rates(performance: dict[str, Any]) -> None:
+    """Add `class_fpr` where it was not stored. Of two classes, it is the other one's miss rate."""
+    if "class_fpr" in performance:
+        return
+    recalls = performance["class_recall"]
+    found = [{"n": 0, "reason": "the run was stored without it"} for _ in recalls]
+    for index, other in enumerate(recalls[::-1] if len(recalls) == 2 else ()):
+        if other["value"] is not None:
+            ends = {"value": 1 - other["value"], "low": 1 - other["high"], "high": 1 - other["low"]}
+            found[index] = other | ends
+    performance["class_fpr"] = found
 
 
 def _complete_format_1(stored: dict[str, Any]) -> None:
@@ -67,7 +72,8 @@ def _complete_format_1(stored: dict[str, Any]) -> None:
             ("class_precision", 0, NEVER_PREDICTED),
         ):
             counts = zip(confusion.diagonal().tolist(), confusion.sum(axis).tolist(), strict=True)
-            performance[key] = [estimate(proportion(h, n, z) if n else why, n) for h, n in counts]
+            found = (estimate(proportion(h, n, z) if n else why, n) for h, n in counts)
+            performance[key] = [each.model_dump() for each in found]
         for notice in platform["warnings"]:
             notice.setdefault("platform", platform["name"])
             if notice["kind"] in ("swapped_labels", "misnamed_scores"):

@@ -9,12 +9,14 @@ from cpfe_ray.errors import listed
 from cpfe_ray.result import schema
 from cpfe_ray.result.schema import Estimate, ReliabilityBin
 from cpfe_ray.stats.calibration import Bins
-from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.rates import F1, PRECISION, RECALL, Rate
+from cpfe_ray.stats.intervals import Interval, IntervalAt
+from cpfe_ray.stats.rates import F1, FALSE_POSITIVES, PRECISION, PREDICTED, RECALL, Rate
 from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.thresholds import Certified
 from cpfe_ray.stats.tokens import ClassTokens, permutation_p
 
 NO_EXAMPLES, NEVER_PREDICTED = "the class has no examples", "the class is never predicted"
+_NO_OTHER_CLASS = "there is no row of another class"
 _ONE_CLASS = "all rows have one true class, so there is nothing to rank"
 
 
@@ -23,6 +25,13 @@ def estimate(interval: Interval | str, n: int) -> Estimate:
     if isinstance(interval, str):
         return Estimate(n=n, reason=interval)
     return Estimate(value=interval.value, low=interval.low, high=interval.high, n=n)
+
+
+def stored_delta(change: IntervalAt, z: float, se: float | None) -> schema.Delta:
+    """Return a change in its stored form. Without `se`, the interval's width gives the error."""
+    delta, low, high, *_ = change(z)
+    se = (high - low) / 2 / z if se is None else se
+    return schema.Delta(delta=delta, se=se, low=low, high=high)
 
 
 def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Performance:
@@ -51,12 +60,35 @@ def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Pe
         class_f1=by_class(F1, summary.class_sizes, "the class is neither present nor predicted"),
         class_recall=by_class(RECALL, summary.class_sizes, NO_EXAMPLES),
         class_precision=by_class(PRECISION, summary.predicted_sizes, NEVER_PREDICTED),
+        class_fpr=by_class(FALSE_POSITIVES, n - summary.class_sizes, _NO_OTHER_CLASS),
         confusion=rates.confusion.tolist(),
         reliability=_reliability(summary.calibration),
         recalibration=schema.Recalibration.model_validate(
             summary.recalibration, from_attributes=True
         ),
         slices=[schema.Slice(**asdict(each)) for each in summary.slices],
+        roc_curve=summary.curve,
+    )
+
+
+def policy(certified: Certified, positive: int, z: float) -> schema.Policy:
+    """Return a certified threshold and its results, with recall's interval at `z`."""
+    recall, precision, fpr, flagged = (
+        certified.rates.by_class(rate)[positive]
+        for rate in (RECALL, PRECISION, FALSE_POSITIVES, PREDICTED)
+    )
+    found = estimate(recall.interval(z) if recall else NO_EXAMPLES, 0)
+    return schema.Policy(
+        threshold=certified.threshold,
+        recall=found.value,
+        recall_low=found.low,
+        recall_high=found.high,
+        fpr=fpr.value if fpr else None,
+        precision=precision.value if precision else None,
+        flagged_share=flagged.value if flagged else None,
+        review_from=certified.review_from,
+        recall_with_review=certified.recall_with_review,
+        reason=found.reason or (None if precision else "it flags none of the labelled texts"),
     )
 
 

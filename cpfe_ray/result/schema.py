@@ -19,7 +19,7 @@ DISCLAIMER = (
 )
 
 Status = Literal["fail", "inconclusive", "pass", "not_evaluated"]
-Action = Literal["check", "retrain", "refit", "label", "keep", "nothing"]
+Action = Literal["check", "retrain", "refit", "threshold", "label", "keep", "nothing"]
 MatchedBy = Literal["id", "text_hash", "position"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")
 MEASURES = ("macro_auc", "macro_f1", "accuracy", "ece")
@@ -38,6 +38,13 @@ class Estimate(Record):
     high: float | None = None
     n: int
     reason: str | None = None
+
+    @property
+    def ends(self) -> tuple[float, float, float] | None:
+        """Return (value, low, high), or None if the number is undefined."""
+        if self.value is None or self.low is None or self.high is None:
+            return None
+        return self.value, self.low, self.high
 
 
 class ReliabilityBin(Record):
@@ -81,17 +88,26 @@ class Performance(Record):
     class_f1: list[Estimate]
     class_recall: list[Estimate]
     class_precision: list[Estimate]
+    class_fpr: list[Estimate]
     confusion: list[list[int | float]]  # under a design, weights whose mean is 1
     reliability: list[ReliabilityBin]
     recalibration: Recalibration
     slices: list[Slice]
+    roc_curve: list[tuple[float, float]] = []  # the positive class's FPR and recall, if any
+
+    @property
+    def class_rates(self) -> dict[str, list[Estimate]]:
+        return {
+            "recall": self.class_recall,
+            "precision": self.class_precision,
+            "fpr": self.class_fpr,
+        }
 
     def ends(self, measure: str) -> tuple[float, float, float] | None:
         """Return a headline measure as (value, low, high), or None if it is undefined."""
         if measure == "accuracy":
             return self.accuracy, self.accuracy_low, self.accuracy_high
-        found = getattr(self, measure)
-        return None if found.value is None else (found.value, found.low, found.high)
+        return getattr(self, measure).ends
 
 
 class ZTest(Record):
@@ -147,8 +163,16 @@ class Verdict(Record):
     rows_needed: int | None = None
 
 
+class ErrorRatios(Record):
+    """One class's rates as multiples of the reference's. Precision is at its label mix."""
+
+    recall: Estimate
+    precision: Estimate
+    fpr: Estimate
+
+
 class AdjustedRate(Record):
-    """Two ratios of how often the platform would predict a class at the reference's label mix.
+    """The two ratios by which format 2 judged a class's rate of prediction, at the reference's mix.
 
     `of_reference` divides that rate by the reference's rate of predicting the class, and `of_truth`
     divides it by the class's true share on the reference.
@@ -175,7 +199,27 @@ class Advice(Record):
     observed: list[str]
     action: Action
     todo: str
-    mentions_refit: bool = False  # `todo` gives a temperature, so the report explains its use
+    refit: Fix | None = None  # the one that `todo` speaks of
+
+
+class Policy(Record):
+    """The lowest threshold that keeps false flags within `fpr_max`, and what it gives.
+
+    Without a threshold, `reason` says why, and `rows_needed` how many labelled rows in all would
+    give one. With a threshold, `reason` says why any of its figures is missing.
+    """
+
+    threshold: float | None = None
+    recall: float | None = None
+    recall_low: float | None = None
+    recall_high: float | None = None
+    fpr: float | None = None
+    precision: float | None = None
+    flagged_share: float | None = None
+    review_from: float | None = None
+    recall_with_review: float | None = None
+    reason: str | None = None
+    rows_needed: int | None = None
 
 
 class Comparison(Record):
@@ -192,7 +236,8 @@ class Comparison(Record):
     axes: dict[str, Verdict]
     ready: bool
     status: Status
-    adjusted_rates: list[AdjustedRate] = []
+    error_ratios: list[ErrorRatios] = []
+    adjusted_rates: list[AdjustedRate] = []  # no longer set; runs of format 2 have them
     fix: Fix = Fix(reason="the run was stored before there were fixes")
     advice: Advice | None = None
 
@@ -224,6 +269,7 @@ class Versus(Record):
     macro_f1: Delta
     accuracy: Delta
     ece: Delta
+    classes: dict[str, dict[str, Delta]] = {}  # by class name: recall, precision and fpr
     fixed: int | None = None
     broken: int | None = None
     status: Status
@@ -286,6 +332,8 @@ class Platform(Record):
     sampling: Sampling | None = None
     warnings: list[Notice] = []
     versus: Versus | None = None
+    threshold: float | None = None  # its own, where it has one in place of the run's
+    policy: Policy | None = None
     advice: Advice | None = None  # the reference's, where a gate that judges it does not pass
     rows: KeptRows = KeptRows()
     as_given: list[str] = []  # the kinds of doubtful input that the override let through
@@ -387,6 +435,18 @@ class Document(Record):
     def alpha_of(self, platform: Platform) -> float:
         """Return the alpha of a platform's intervals, which shrinks in later labelling rounds."""
         return alpha_in_round(self.settings["alpha"], platform.round)
+
+    @property
+    def positive(self) -> int | None:
+        """Return the index of the positive class, or None if the run had none."""
+        name = self.settings.get("positive")
+        return None if name is None else self.classes.index(name)
+
+    @property
+    def fpr_budget(self) -> float | None:
+        """Return the limit that `fpr_max` set for the positive class, or None if it set none."""
+        limits = self.settings.get("fpr_max")
+        return limits.get(self.settings["positive"]) if isinstance(limits, dict) else None
 
     @property
     def gates(self) -> list[str]:

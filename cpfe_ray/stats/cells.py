@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cpfe_ray.stats.design import Design, variance_shares
-from cpfe_ray.stats.intervals import Statistic
+from cpfe_ray.stats.intervals import Statistic, excess_skew
 from cpfe_ray.stats.predictions import BLOCK_CELLS, Outcomes
 
 
@@ -30,6 +30,7 @@ class Cells:
     count_products: sparse.csr_array | None  # of the strata's counts alone, if there are strata
     bessel_factors: np.ndarray  # by predicted class
     next_row_weights: np.ndarray  # by predicted class
+    unseen_weights: np.ndarray  # the same, for a row that may be of a kind not seen so far
     unlabelled_weight: float
     freedom: float
 
@@ -60,6 +61,7 @@ class Cells:
             None if design.counts is None else (design.counts.T @ design.counts).tocsr(),
             np.broadcast_to(design.bessel_factors, k),
             design.next_row_weights(rows.predicted, k),
+            design.unseen_weights(rows),
             design.unlabelled_weight,
             design.freedom,
         )
@@ -111,9 +113,7 @@ class Cells:
             means /= np.maximum(stratum_weights, 1e-300)[:, None]
             residuals -= means[self.predicted]
         # How far one more row, labelled or not, could move each value.
-        down, up = (
-            (e - centre - means) * self.next_row_weights[:, None] for e in (lowest, highest)
-        )
+        down, up = ((e - centre - means) * self.unseen_weights[:, None] for e in (lowest, highest))
         steps = np.vstack([down, up, means * self.unlabelled_weight])
         terms = residuals * self.bessel_factors[self.predicted, None]
         strata: list[tuple[float, ...]] = [()] * len(values)
@@ -138,9 +138,7 @@ class Cells:
         squared, row_weights = residuals**2, self.next_row_weights[self.predicted]
         second = np.einsum("c,cs->s", self.squares, squared)
         third = np.einsum("c,cs,cs->s", self.squares * row_weights, squared, residuals)
-        of_proportion = (1 - 2 * values) * second / np.maximum(values * (1 - values), 1e-300)
-        is_defined = (second > 1e-15) & (values > 0) & (values < 1)
-        return np.where(is_defined, third / np.maximum(second, 1e-15) - of_proportion, 0)
+        return excess_skew(values, second, third)
 
     def _variances(self, terms: np.ndarray) -> np.ndarray:
         if self.unit_weights is None:

@@ -92,13 +92,17 @@ class Design:
     @cached_property
     def group_effect(self) -> float:
         """Return how many times larger the groups make the variance of accuracy, at least 1."""
+        return self.group_effect_on(self.correct)
+
+    def group_effect_on(self, values: np.ndarray) -> float:
+        """Return how many times larger the groups make the variance of a mean, at least 1."""
         if self.unit is None:
             return 1.0
         errors = weights = self.evaluated_weights
         unit = self.unit[: len(weights)]
-        # With no errors, or one group, nothing shows that a group's rows are not all alike.
-        if np.ptp(1 * self.correct) and np.ptp(unit):
-            errors = weights * (self.correct - (weights * self.correct).sum())
+        # With equal values, or one group, nothing shows that a group's rows are not all alike.
+        if np.ptp(1 * values) and np.ptp(unit):
+            errors = weights * (values - (weights * values).sum())
         return max(1.0, (np.bincount(unit, errors) ** 2).sum() / (errors**2).sum())
 
     @cached_property
@@ -145,6 +149,22 @@ class Design:
         squares, sums = (np.bincount(predicted, self.weights**p, n_classes) for p in (2, 1))
         fallback = np.full(n_classes, self.unlabelled_weight or 1 / self.effective_rows)
         return np.divide(squares, sums, fallback, where=sums > 0) * self.group_effect
+
+    def unseen_weights(self, rows: Outcomes) -> np.ndarray:
+        """Return, by predicted class, the weight that a row of an unseen kind could have.
+
+        Weights may go by the label, as where few negatives were kept. So where no row of some true
+        class is predicted as this one, such a row could be as heavy as the others of its class.
+        """
+        k, usual = rows.n_classes, self.next_row_weights(rows.predicted, rows.n_classes)
+        go_by_stratum = self.stratum is not None and np.allclose(
+            self.weights * self.group_effect, usual[self.stratum], atol=0
+        )
+        if rows.weights is None or go_by_stratum:
+            return usual
+        squares, sums = (np.bincount(rows.labels, self.evaluated_weights**p, k) for p in (2, 1))
+        by_label = self.group_effect * squares / np.maximum(sums, 1e-300)
+        return np.maximum(usual, (by_label[:, None] * (rows.confusion == 0)).max(axis=0))
 
     def unit_errors(self, influence: np.ndarray) -> np.ndarray:
         """Return each unit's part of a statistic's error. Their squares add up to its variance."""

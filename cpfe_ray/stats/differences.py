@@ -17,7 +17,13 @@ from cpfe_ray.stats.calibration import bin_of, bins_of, noise_bias
 from cpfe_ray.stats.design import Design
 from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.ranking import weighted_aucs
-from cpfe_ray.stats.rates import class_f1, macro_f1_influence
+from cpfe_ray.stats.rates import (
+    CLASS_RATES,
+    class_f1,
+    class_influence,
+    class_rates,
+    macro_f1_influence,
+)
 
 
 class _Measured(NamedTuple):
@@ -84,6 +90,47 @@ def differences_among(
         if len(classes) >= least_classes
     }
     return _differences(now, then, design, defined)
+
+
+class ClassChange(NamedTuple):
+    """One class's rate under an earlier model, and how it has changed since."""
+
+    before: float
+    interval: intervals.IntervalAt  # of today's rate less that one
+    se: float | None = None  # None where only the interval is known
+
+
+ClassChanges = dict[tuple[str, int], ClassChange]  # by a key of CLASS_RATES and a class's index
+
+
+def class_changes(now: Predictions, then: Predictions, design: Design) -> ClassChanges:
+    """Return the change in each class's recall, precision and FPR, where both models have one."""
+    sides = design.weighted(now), design.weighted(then)
+    confusions = [side.confusion for side in sides]
+    next_row = design.next_row_weights(now.predicted, now.n_classes).max()
+    is_same, found = are_identical(now, then), ClassChanges()
+    for measure, rate in CLASS_RATES.items():
+        values, before = (class_rates(each, rate) for each in confusions)
+        by_outcome = [class_influence(each, rate) for each in confusions]
+        for index in np.flatnonzero(~np.isnan(values - before)).tolist():
+            change = Difference()
+            if not is_same:
+                ours, theirs = (each[:, index] for each in by_outcome)
+                influence = ours[_outcome(now, index)] - theirs[_outcome(then, index)]
+                change = Difference(
+                    float(values[index] - before[index]),
+                    math.sqrt(design.variance(influence)),
+                    design.freedom,
+                    1 / (next_row * max(np.ptp(ours), np.ptp(theirs))),
+                    design.stratum_shares(influence),
+                )
+            found[measure, index] = ClassChange(float(before[index]), change.interval, change.se)
+    return found
+
+
+def _outcome(rows: Predictions, index: int) -> np.ndarray:
+    """Return 0 to 3 for each row that is a class's hit, miss, false positive or true negative."""
+    return 2 * (rows.labels != index).view(np.int8) + (rows.predicted != index)
 
 
 def _differences(

@@ -9,6 +9,7 @@ from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
+import numpy as np
 from scipy import special
 
 
@@ -53,6 +54,13 @@ class Statistic(NamedTuple):
         low = min(low + min(shift, 0), value - _unseen_move(self.step_down, value, z))
         high = max(high + max(shift, 0), value + _unseen_move(self.step_up, 1 - value, z))
         return Interval(value, max(low, 0.0), min(high, 1.0), strata=self.strata)
+
+
+def excess_skew(value: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
+    """Return a Statistic's `excess_skew`, given the second and third moments of its error."""
+    of_proportion = (1 - 2 * value) * second / np.maximum(value * (1 - value), 1e-300)
+    is_defined = (second > 1e-15) & (value > 0) & (value < 1)
+    return np.where(is_defined, third / np.maximum(second, 1e-15) - of_proportion, 0)
 
 
 def critical_value(alpha: float) -> float:

@@ -29,6 +29,7 @@ PRECISION = Rate((1, 0, 0, 0), (1, 0, 1, 0))
 F1 = Rate((2, 0, 0, 0), (2, 1, 1, 0))
 FALSE_POSITIVES = Rate((0, 0, 1, 0), (0, 0, 1, 1))
 PREDICTED = Rate((1, 0, 1, 0), (1, 1, 1, 1))
+CLASS_RATES = {"recall": RECALL, "precision": PRECISION, "fpr": FALSE_POSITIVES}
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,7 @@ class Rates:
         """Return that rate for each class, or None for a class whose denominator is 0."""
         if rate not in self._by_class:
             values, denominators = _ratios(self.confusion, rate)
-            scale = self.confusion.sum() / np.where(denominators > 0, denominators, 1)
-            hit, miss, false_positive, true_negative = (
-                (above - values * below) * scale for above, below in zip(*rate, strict=True)
-            )
+            hit, miss, false_positive, true_negative = list(class_influence(self.confusion, rate))
             is_class = np.eye(len(values), dtype=bool)
             found = self.cells.class_statistics(
                 values,
@@ -87,6 +85,30 @@ class Rates:
             values, factor * (1 - given_class), -factor * given_class
         )
 
+    def precisions_at(
+        self, mix: np.ndarray, platform: "Rates | None" = None
+    ) -> list[Statistic | None]:
+        """Return each class's precision after weighting the true classes to the shares in `mix`.
+
+        It is None for a class that is never predicted. Give `platform` if `mix` holds this sample's
+        own shares, and the result is to divide `platform.precisions_at(mix)`. The variance then
+        includes the error that the sampled mix adds to that ratio.
+        """
+        given_class = _given_class(self.confusion)
+        values, predicted = precisions_at(self.confusion, mix)
+        slope = self._reweighting(mix) * (np.eye(len(mix)) - values) / _or_one(predicted)
+        from_mix = 0.0
+        if platform is not None:
+            theirs = _given_class(platform.confusion)
+            shift = theirs / _or_one((mix[:, None] * theirs).sum(axis=0)) - given_class / _or_one(
+                predicted
+            )
+            from_mix = values * shift * (mix > 0)[:, None]
+        found = self.cells.class_statistics(
+            values, from_mix + slope * (1 - given_class), from_mix - slope * given_class
+        )
+        return [each if rate > 0 else None for each, rate in zip(found, predicted, strict=True)]
+
     def macro_f1_as_reference(self, platform: "Rates") -> Statistic:
         """Return the reference's macro F1, to subtract `platform.macro_f1_at(self.mix)` from.
 
@@ -97,25 +119,20 @@ class Rates:
         *_, platform_slopes = _macro_f1_at(platform.confusion, self.mix)
         return self.cells.statistic(value, influence - platform_slopes[:, None])
 
-    def rates_as_reference(self, platform: "Rates") -> tuple[list[Statistic], list[Statistic]]:
-        """Return the reference's rate of predicting each class, and each class's true share.
+    def prediction_rates_as_reference(self, platform: "Rates") -> list[Statistic]:
+        """Return the reference's rate of predicting each class.
 
-        Either can divide `platform.prediction_rates_at(self.mix)`. Their variances include the
+        They are to divide `platform.prediction_rates_at(self.mix)`, so their variances include the
         error that the reference's sampled label mix adds to that ratio.
         """
         mix, theirs = self.mix[:, None], _given_class(platform.confusion)
-        their_rates = (mix * theirs).sum(axis=0)
-        relative = theirs / np.where(their_rates > 0, their_rates, 1)
+        relative = theirs / _or_one((mix * theirs).sum(axis=0))
         rates = (mix * _given_class(self.confusion)).sum(axis=0)
-        on_shares = np.eye(len(rates)) - self.mix * relative
-        return (
-            self.cells.class_statistics(rates, 1 - rates * relative, -rates * relative),
-            self.cells.class_statistics(self.mix, on_shares, on_shares),
-        )
+        return self.cells.class_statistics(rates, 1 - rates * relative, -rates * relative)
 
     def _reweighting(self, mix: np.ndarray) -> np.ndarray:
         """Return a column with the factor that brings each true class to its share in `mix`."""
-        return (mix / np.where(self.mix > 0, self.mix, 1))[:, None]
+        return (mix / _or_one(self.mix))[:, None]
 
 
 def mix_of(confusion: np.ndarray, classes: np.ndarray | None = None) -> np.ndarray:
@@ -130,6 +147,23 @@ def class_rates(confusion: np.ndarray, rate: Rate) -> np.ndarray:
     """Return that rate for each class, or NaN for a class whose denominator is 0."""
     values, denominators = _ratios(confusion, rate)
     return np.where(denominators > 0, values, np.nan)
+
+
+def class_influence(confusion: np.ndarray, rate: Rate) -> np.ndarray:
+    """Return one row's influence on that rate, with a column for each class.
+
+    The four rows are for a true positive, a miss, a false positive and a true negative.
+    """
+    values, denominators = _ratios(confusion, rate)
+    above, below = (np.array(factors)[:, None] for factors in rate)
+    return (above - values * below) * (confusion.sum() / _or_one(denominators))
+
+
+def precisions_at(confusion: np.ndarray, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each class's precision, and its rate of prediction, at the shares in `mix`."""
+    reweighted = mix[:, None] * _given_class(confusion)
+    predicted = reweighted.sum(axis=0)
+    return reweighted.diagonal() / _or_one(predicted), predicted
 
 
 def class_f1(confusion: np.ndarray) -> np.ndarray:
@@ -173,10 +207,14 @@ def _ratios(confusion: np.ndarray, rate: Rate) -> tuple[np.ndarray, np.ndarray]:
     false_positives = confusion.sum(axis=0) - hits
     table = np.array([hits, sizes - hits, false_positives, sizes.sum() - sizes - false_positives])
     above, below = ((np.array(factors)[:, None] * table).sum(axis=0) for factors in rate)
-    return above / np.where(below > 0, below, 1), below
+    return above / _or_one(below), below
 
 
 def _given_class(confusion: np.ndarray) -> np.ndarray:
     """Return how each true class's rows are shared among the predicted classes."""
-    sizes = confusion.sum(axis=1, keepdims=True)
-    return confusion / np.where(sizes > 0, sizes, 1)
+    return confusion / _or_one(confusion.sum(axis=1, keepdims=True))
+
+
+def _or_one(denominators: np.ndarray) -> np.ndarray:
+    """Return the denominators with 1 in place of 0, for ratios whose numerator is then 0 too."""
+    return np.where(denominators > 0, denominators, 1)

@@ -9,6 +9,7 @@ from cpfe_ray.stats.census import Census, OtherRows
 from cpfe_ray.stats.design import Design, effective_size
 from cpfe_ray.stats.predictions import Outcomes, Predictions
 
+MIN_GROUPS = 15  # with fewer, no interval at all is trusted
 _CLEAR = 4.0  # standard errors: there is a test for each class of each platform
 _LEAST_SHIFT = 0.05  # in mean rank, or in a class's share
 _HEAVY_ROWS, _HEAVY_SHARE = 0.05, 0.25

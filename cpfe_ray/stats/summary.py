@@ -16,9 +16,9 @@ from cpfe_ray.stats.sampling import Sampling
 from cpfe_ray.stats.slices import Grouping, Slice, slices_of
 from cpfe_ray.stats.swaps import Swap, find_swap
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
+from cpfe_ray.stats.thresholds import Certified, Uncertified, roc_curve
 
 MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
-MIN_GROUPS = 15  # with fewer, no interval at all is trusted
 _MIN_AUC_EXAMPLES = 5  # the error of an AUC that rests on fewer cannot be estimated
 
 
@@ -36,6 +36,9 @@ class Summary(Measurements):
     lookalike: Lookalike | None
     swap: Swap | None
     from_one_column: bool
+    threshold: float | None  # the one that made its predictions
+    curve: list[tuple[float, float]]  # of FPR and recall; empty without a positive class
+    policy: Certified | Uncertified | None = None  # None without a budget of false flags
 
     @property
     def n(self) -> int:
@@ -89,6 +92,8 @@ def summarise(
         rows.lookalike,
         find_swap(rows, MIN_CLASS_EXAMPLES),
         rows.from_one_column,
+        rows.rule.threshold,
+        [] if settings.positive is None else roc_curve(rows),
     )
     return summary, ranking
 

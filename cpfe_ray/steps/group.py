@@ -16,7 +16,7 @@ from cpfe_ray.data.validate import cells, design_columns
 from cpfe_ray.errors import quoted
 from cpfe_ray.notice import NoPass, Notice
 from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, Repeats
-from cpfe_ray.stats.summary import MIN_GROUPS
+from cpfe_ray.stats.sampling import MIN_GROUPS
 
 _NOTICE_KINDS = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}
 # With fewer repeats than this count or this share of the rows, intervals are barely affected.

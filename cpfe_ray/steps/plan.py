@@ -106,7 +106,7 @@ def make_plan(
     check_classes(classes)
     slices = (config.suite.slices or []) if config.slices is None else config.slices
     outputs = _outputs(model, classes, cache, config) if model else None
-    positive = _positive(config, classes, head) if listings else Positive()
+    positive = _positive(config, classes, head, sources) if listings else Positive()
     settings, chosen = config.settings.model_copy(update={"as_given": options.as_given}), None
     if listings and config.baseline and not sweep.is_baseline:
         name = config.name or (model.name if model else PRECOMPUTED)
@@ -167,10 +167,14 @@ def _model_and_classes(
     return model, head_classes(head) if head else classes or (model.classes if model else None)
 
 
-def _positive(config: JobConfig, classes: Sequence[str], head: str | None) -> Positive:
+def _positive(
+    config: JobConfig, classes: Sequence[str], head: str | None, sources: Sequence[Source]
+) -> Positive:
     named = config.suite.positive if config.positive is None else config.positive
     are_typed = bool(config.classes or config.suite.classes)
-    positive = Positive.of(classes, named, config.threshold, are_typed)
+    positive = Positive.of(
+        classes, named, config.threshold, are_typed, (s.threshold for s in sources)
+    )
     if head and positive.index != 1:
         raise InputError(f"head makes {quoted(head)} the positive class. Leave positive out.")
     return positive

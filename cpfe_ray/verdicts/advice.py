@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from cpfe_ray.checks.judgement import Judgement, round_up
 from cpfe_ray.checks.pair import Pair
-from cpfe_ray.result.schema import WORST_FIRST, Action, Fix, Status
-from cpfe_ray.verdicts.gates import judge_gates
+from cpfe_ray.result.schema import Action
+from cpfe_ray.verdicts.remedies import Remedy, best_remedy, gives_up_a_class, status_gain
 
-_LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
 _MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
 
 Step = Literal[
@@ -17,7 +16,7 @@ Step = Literal[
     "check_gates",
     "remove_obstacle",
     "keep_earlier_model",
-    "refit",
+    "apply_remedy",
     "retrain",
     "move_limit",
     "label",
@@ -36,83 +35,36 @@ class MoreLabels(NamedTuple):
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The one step to take about a platform, with the refit or the labels that it involves."""
+    """The one step to take about a platform, with the remedy or the labels that it involves."""
 
     step: Step
     action: Action  # the kind of step, as a report stores it
-    refit: Fix | None = None  # the refit that is advised, or that is worth mentioning as well
+    remedy: Remedy | None = None  # the one that is advised, or a refit worth mentioning as well
     labels: MoreLabels | None = None
 
 
-def recommend(pair: Pair, judgement: Judgement, fix: Fix) -> Recommendation:
+def recommend(pair: Pair, judgement: Judgement, refit: Remedy | None) -> Recommendation:
     """Return what to do about a platform, given its status and what a refit would give."""
-
-    def improvement(refit: Fix) -> int:
-        return WORST_FIRST.index(refit.status or "fail") - WORST_FIRST.index(judgement.status)
-
     if pair.platform.swap and judgement.status in ("fail", "inconclusive"):
         return Recommendation("check_label_meaning", "check")
     if judgement.status == "not_evaluated":
         return Recommendation("await_next_run", "nothing")
+    if judgement.status == "pass":
+        return Recommendation("nothing", "nothing")
     if judgement.status == "fail" and any(check.earlier for check in judgement.outside):
         return Recommendation("keep_earlier_model", "keep")
-    # Where nothing is past a limit, a better status after a refit is luck.
-    if judgement.outside and not pair.is_reference:
-        best = fix
-        if fix.status != "pass" and all(check.measure == "ece" for check in judgement.outside):
-            alone = _temperature_alone(pair)
-            best = alone if alone.status == "pass" else fix
-        if improvement(best) > 0:
-            return Recommendation("refit", "refit", best)
-    found = _without_refit(pair, judgement)
-    if improvement(fix) > 0 or (improvement(fix) == 0 and _refit_gains_accuracy(pair)):
-        return replace(found, refit=fix)
+    # Where nothing is past a limit, a better status after a remedy is luck.
+    is_past_a_limit = judgement.outside and not pair.is_reference
+    if is_past_a_limit and (best := best_remedy(pair, judgement, refit)):
+        return Recommendation("apply_remedy", "refit" if best.fix else "threshold", best)
+    found = _without_remedy(pair, judgement)
+    is_gain = refit and refit.gains_accuracy and status_gain(judgement, refit) >= 0
+    if refit and is_gain and not gives_up_a_class(pair, refit.rates):
+        return replace(found, remedy=refit)
     return found
 
 
-def fix_of(pair: Pair) -> Fix:
-    """Return the platform's refit, with the accuracy, ECE and status that it would give."""
-    refit = pair.platform.refit
-    if isinstance(refit, str):
-        return Fix(reason=refit)
-    after = refit.measurements
-    return Fix(
-        temperature=refit.temperature,
-        bias=refit.bias,
-        accuracy=after.rates.accuracy.value,
-        ece=after.calibration.ece,
-        status=_status_with(pair, **vars(after)),
-    )
-
-
-def _temperature_alone(pair: Pair) -> Fix:
-    """Return the fix that only scales by a temperature, and so changes no predicted class.
-
-    The fix is empty if no temperature was fitted, or if a threshold is set.
-    """
-    scaling = pair.platform.recalibration
-    if scaling.after is None or pair.settings.threshold is not None:
-        return Fix()
-    status = _status_with(pair, calibration=scaling.after)
-    return Fix(temperature=scaling.temperature, accuracy=pair.platform.accuracy, status=status)
-
-
-def _status_with(pair: Pair, **measurements: Any) -> Status:
-    """Return the status that the platform would have with these fields in its summary."""
-    return judge_gates(replace(pair, platform=replace(pair.platform, **measurements))).status
-
-
-def _refit_gains_accuracy(pair: Pair) -> bool:
-    refit = pair.platform.refit
-    if isinstance(refit, str):
-        return False
-    gain = refit.measurements.rates.accuracy.value - pair.platform.accuracy
-    return gain > max(pair.z * refit.gain_error, _LEAST_GAIN)
-
-
-def _without_refit(pair: Pair, judgement: Judgement) -> Recommendation:
-    if judgement.status == "pass":
-        return Recommendation("nothing", "nothing")
+def _without_remedy(pair: Pair, judgement: Judgement) -> Recommendation:
     if judgement.status == "fail":
         return Recommendation("retrain", "retrain")
     if not judgement.doubts:

@@ -12,11 +12,13 @@ from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice, blocking_doubts
 from cpfe_ray.result import schema
 from cpfe_ray.stats.census import OtherRows
+from cpfe_ray.stats.intervals import alpha_in_round
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.sample import Sample
 from cpfe_ray.stats.slices import Grouping
 from cpfe_ray.stats.summary import Summary, summarise
+from cpfe_ray.stats.thresholds import certify
 from cpfe_ray.stats.tokens import ClassTokens
 from cpfe_ray.verdicts.gates import axes_of_run
 from cpfe_ray.verdicts.input_notices import notices_about
@@ -77,6 +79,9 @@ def evaluate_platform(
         platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
     sample = Sample.of(platform.rows, platform.others)
     summary, ranking = summarise(sample, settings, platform.slices, may_refit=not is_reference)
+    if (budget := settings.fpr_budget) is not None:
+        alpha = alpha_in_round(settings.alpha, platform.round or 1)
+        summary = replace(summary, policy=certify(sample, budget, alpha, settings.review_share))
     facts = platform.fingerprint, notices, platform.as_given, platform.round
     return Evidence(summary, *facts, versus, anchor), ranking
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from cpfe_ray import axes
 from cpfe_ray.axes.attribution import NEEDS_SALIENCY, Attribution
+from cpfe_ray.axes.discrimination import CLASS_LIMITS
+from cpfe_ray.axes.equity import has_false_flag_alarm
 from cpfe_ray.checks.axis import Assessment, Axis
 from cpfe_ray.checks.judgement import Judgement, judge
 from cpfe_ray.checks.pair import Pair
@@ -19,10 +21,14 @@ def resolve_settings(
 ) -> Settings:
     """Return the settings with `gates` and `positive` filled in, and limits keyed by class name."""
     changes: dict[str, Any] = {"gates": _gates(settings, has_saliency), "positive": positive}
-    for key in ("recall_min", "precision_min"):
+    for key in CLASS_LIMITS.values():
         if isinstance(limits := getattr(settings, key), dict):
             changes[key] = _limits_by_name(key, limits, classes) or None
-    return settings.model_copy(update=changes)
+    if positive is not None and isinstance(settings.fpr_max, float):
+        changes["fpr_max"] = {positive: settings.fpr_max}
+    resolved = settings.model_copy(update=changes)
+    _check_budget(resolved)
+    return resolved
 
 
 def axes_of_run(settings: Settings) -> list[Axis]:
@@ -74,6 +80,24 @@ def idle_limits(settings: Settings) -> Iterator[Notice]:
                 cause = axis.why_absent(settings) or f"{axis.name} is not in gates"
                 message = f"{key} decides no status, as {cause}."
                 yield Notice(kind="idle_limit", message=message)
+    is_chosen = settings.fpr_ratio_max is not None and not settings.is_default("fpr_ratio_max")
+    if is_chosen and not has_false_flag_alarm(settings):
+        message = "fpr_ratio_max decides no status without a positive class and equity_on=adjusted."
+        yield Notice(kind="idle_limit", message=message)
+
+
+def _check_budget(settings: Settings) -> None:
+    """Refuse a budget of false flags that no sample could meet, and a review without a budget."""
+    if settings.fpr_budget in (0, 1):
+        raise InputError(
+            f"fpr_max is {settings.fpr_budget:g}, for which no threshold can be found. Give a "
+            "share between 0 and 1, such as fpr_max=0.02 for 2%."
+        )
+    if settings.review_share is not None and settings.fpr_budget is None:
+        raise InputError(
+            "review_share needs a threshold to review below. Set fpr_max too and, unless it is "
+            "obvious, positive, which needs two classes."
+        )
 
 
 def _gates(settings: Settings, has_saliency: bool) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
-from cpfe_ray.errors import counted, listed
+from cpfe_ray.errors import counted, decimals_apart, listed
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.result.schema import Intake
 from cpfe_ray.stats.ranking import macro
@@ -60,11 +60,12 @@ def _about_scores(
         message, fix = _LOOKALIKES[summary.lookalike]
         yield DoubtfulInput(kind="misnamed_scores", message=message, fix=fix)
     accuracy, majority = summary.accuracy, summary.rates.mix.max()
-    if accuracy < majority < 1:
+    if accuracy + 1e-9 < majority < 1:
+        spec = f".{decimals_apart(100 * accuracy, 100 * majority, least=1)}%"
         yield Notice(
             kind="below_majority",
-            message=f"Accuracy is {accuracy:.1%}, below the {majority:.1%} that always answering "
-            f"{classes[int(summary.rates.mix.argmax())]} would get.",
+            message=f"Accuracy is {accuracy:{spec}}, below the {majority:{spec}} that always "
+            f"answering {classes[int(summary.rates.mix.argmax())]} would get.",
         )
     if accuracy == 1 and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
         yield Notice(

@@ -39,6 +39,7 @@ def choose_sources(
             options.overlaid(entry),
             filter_by_name="always" if entry_counts[origins[name]] > 1 else "if_present",
             pool=Location.parse(entry.unlabelled) if isinstance(entry.unlabelled, str) else None,
+            threshold=entry.threshold,
         )
     resolve = partial(_resolve, named=named, options=options, output_folders=output_folders)
     reference = config.reference or suite.reference

@@ -50,6 +50,7 @@ class Source:
     filter_by_name: Literal["never", "if_present", "always"] = "never"
     pool: Location | None = None  # files of further rows, all treated as unlabelled
     is_reference: bool = False
+    threshold: float | None = None  # its own, in place of the run's
 
     @property
     def dataset(self) -> TableObject | None:

@@ -1,8 +1,8 @@
 """Settles which of two classes is the positive one, to which a threshold applies."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from cpfe_ray.data.validate.labels import LabelMatcher, spelling
 from cpfe_ray.errors import InputError, listed, quoted
@@ -24,14 +24,16 @@ class Positive:
         named: str | None,
         threshold: float | None,
         user_set_order: bool,
+        own_thresholds: Iterable[float | None] = (),
     ) -> "Positive":
         """Find the positive class, and refuse a threshold that could be for either class.
 
         `named` is the `positive` setting. `user_set_order` says whether the user listed the
-        classes, and so chose their order.
+        classes, and so chose their order. `own_thresholds` are those of single platforms.
         """
-        for key, value in (("threshold", threshold), ("positive", named)):
-            if value is not None and len(classes) > 2:
+        has_threshold = any(each is not None for each in (threshold, *own_thresholds))
+        for key, is_set in (("threshold", has_threshold), ("positive", named is not None)):
+            if is_set and len(classes) > 2:
                 raise InputError(
                     f"{key} needs two classes, and there are {len(classes)}. Leave it out, and the "
                     "likeliest class is predicted."
@@ -43,7 +45,7 @@ class Positive:
             f"could be for either class ({listed(classes)}). Set positive to the class whose "
             f"probability it is, as in positive={classes[1 if obvious is None else obvious]}."
         )
-        if threshold is not None and (obvious == 0 or (obvious is None and not user_set_order)):
+        if has_threshold and (obvious == 0 or (obvious is None and not user_set_order)):
             raise InputError(f"threshold {ambiguity}")
         return cls(
             obvious, threshold, f"its one column of scores {ambiguity}" if obvious == 0 else None
@@ -53,6 +55,10 @@ class Positive:
     def rule(self) -> DecisionRule:
         """The rule that turns scores into predictions. The second class is positive by default."""
         return DecisionRule(1 if self.index is None else self.index, self.threshold)
+
+    def overridden(self, threshold: float | None) -> "Positive":
+        """Return this with a platform's own threshold in place of the run's, if it has one."""
+        return self if threshold is None else replace(self, threshold=threshold)
 
     def name_in(self, classes: Sequence[str]) -> str | None:
         """Return the positive class's name, or None if no class is known to be positive."""

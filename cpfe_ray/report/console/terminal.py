@@ -16,9 +16,11 @@ from rich.text import Text
 from cpfe_ray.escapes import visible
 from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
+from cpfe_ray.report.run import figures
 from cpfe_ray.report.run.differences import HEADINGS
 from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
-from cpfe_ray.report.wording.phrases import PLACES, STATUS_WORDS
+from cpfe_ray.report.wording.phrases import PLACES
+from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.result.schema import Document
 
 _SHOWN_WARNINGS = 30
@@ -107,7 +109,7 @@ def show_notices(notices: Iterable[Notice]) -> None:
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(_safe_text(heading), overflow="fold")
     for row in rows:
         table.add_row(*(_safe_text(cell) if isinstance(cell, str) else cell for cell in row))
     console().print(table)
@@ -118,6 +120,18 @@ def show_report(document: Document, run: str) -> None:
     screen = FirstScreen.of(document)
     say("")
     say(screen.answer, "bold", stderr=False)
+    _show_figures(screen.figures)
+    for group in screen.groups:
+        _show_line(_status(group.status), _safe_text(describe(group)))
+    for entry in screen.entries[:MOST_IN_TEXT]:
+        _show_line(Text("\n") + _safe_text(entry.name, "bold"), _status(entry.status))
+        say(f"  {entry.says}", stderr=False)
+        say(f"  To do: {entry.todo}", stderr=False)
+    if screen.policy:
+        _show_figures(screen.policy)
+    if len(document.platforms) > MOST_IN_TEXT:
+        say("These are the worst platforms; the report has all.", stderr=False)
+    say("", stderr=False)
     for finding in screen.findings:
         say(finding, stderr=False)
     if rows := screen.differences.rows[:MOST_IN_TEXT]:
@@ -125,17 +139,6 @@ def show_report(document: Document, run: str) -> None:
             HEADINGS, ([r.name, Text(r.word, _STYLES.get(r.style, "")), *r.figures] for r in rows)
         )
         say(screen.differences.caption, "dim", stderr=False)
-    for group in screen.groups:
-        _show_line(_status(group.status), _safe_text(describe(group)))
-    for entry in screen.entries[:MOST_IN_TEXT]:
-        _show_line(Text("\n") + _safe_text(entry.name, "bold"), _status(entry.status))
-        say(f"  {entry.says}", stderr=False)
-        say(f"  To do: {entry.todo}", stderr=False)
-    if len(screen.entries) > MOST_IN_TEXT:
-        say(f"These are the worst {MOST_IN_TEXT}; the report has all.", stderr=False)
-    say("", stderr=False)
-    if screen.legend:
-        say(screen.legend, stderr=False)
     show_warnings(document)
     say(document.notice, "dim", stderr=False)
     say(f"Report: {run}/report.html", "bold", stderr=False)
@@ -159,5 +162,14 @@ def _show_line(*parts: Text) -> None:
     console().print(Text("  ").join(parts), soft_wrap=True)
 
 
-def _status(status: str) -> Text:
-    return Text(STATUS_WORDS[status], _STYLES.get(status, ""))
+def _show_figures(table: figures.Table) -> None:
+    headings, *lines = table.as_text(MOST_IN_TEXT)
+    styles = (_STYLES.get(row.status.style, "") if row.status else "" for row in table.rows)
+    rows = zip(lines, styles, strict=False)
+    show_table(headings, ([name, _safe_text(cell, s), *rest] for (name, cell, *rest), s in rows))
+    if table.caption:
+        say(table.caption, "dim", stderr=False)
+
+
+def _status(status: ShownStatus) -> Text:
+    return Text(status.word, _STYLES.get(status.style, ""))

@@ -15,6 +15,7 @@ import numpy as np
 
 from cpfe_ray import axes
 from cpfe_ray.errors import listed
+from cpfe_ray.report.wording.status import ShownStatus, shown_status
 from cpfe_ray.result.manifest import Row, Run
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
@@ -33,7 +34,9 @@ class Measure(NamedTuple):
     sign: int  # 1 if higher is better, -1 if lower is
 
 
-MEASURES = (
+_MEASURES = (
+    Measure("recall", "Finds", ".1%", 1),  # these two are the positive class's, if there is one
+    Measure("fpr", "Wrongly flags", ".1%", -1),
     Measure("accuracy", "Accuracy", ".1%", 1),
     Measure("ece", "ECE", ".3f", -1),
     Measure("lowest_di", "Lowest DI", ".2f", 1),
@@ -46,6 +49,10 @@ class Point(NamedTuple):
 
     run: Run
     row: Row
+
+    @property
+    def status(self) -> ShownStatus:
+        return shown_status(self.row, self.run.settings["gates"])
 
 
 class Mark(NamedTuple):
@@ -82,15 +89,20 @@ class Series:
         return [change for change in self.changes if change.is_harm]
 
     @property
-    def deciding_gates(self) -> list[str]:
-        """Return the gates that caused the latest status; none if that is a pass."""
+    def grounds(self) -> str:
+        """Return a phrase with the gates that the latest status comes from, if it has any."""
         run, row = self.points[-1]
-        if row["status"] == "pass":
-            return []
         if row["status"] == "reference":
-            return ["worse than its baseline"] if row.get("versus_status") == "fail" else []
+            return "worse than its baseline" if row.get("versus_status") == "fail" else ""
         gates = run.settings["gates"]
-        return [gate for gate in gates if row.get(f"{gate}_status") == row["status"]]
+        deciding = [gate for gate in gates if row.get(f"{gate}_status") == row["status"]]
+        return f"on {', '.join(deciding)}" if deciding else ""
+
+
+def measures_in(runs: Sequence[Run]) -> Sequence[Measure]:
+    """Return the measures to follow. Recall and false flags need a run with a positive class."""
+    has_positive = any("recall" in row for run in runs for row in run.platforms)
+    return _MEASURES if has_positive else _MEASURES[2:]
 
 
 def series_of(newest_first: Sequence[Run]) -> list[Series]:
@@ -100,7 +112,8 @@ def series_of(newest_first: Sequence[Run]) -> list[Series]:
         for row in run.platforms:
             grouped[run.name, row["platform"]].append(Point(run, row))
     with_history = sum(len(points) > 1 for points in grouped.values())
-    alpha = _FALSE_ALARM_RATE / (len(MEASURES) * max(with_history, 1))  # Bonferroni's correction
+    measures = measures_in(newest_first)
+    alpha = _FALSE_ALARM_RATE / (len(measures) * max(with_history, 1))  # Bonferroni's correction
     runs = {run.folder: run for run in newest_first}
     between = cache(lambda before, after: list(_setup_changes(runs[before], runs[after])))
     series = []
@@ -108,7 +121,7 @@ def series_of(newest_first: Sequence[Run]) -> list[Series]:
         marks = list(_marks(points, between))
         changes = [*_status_changes(points, marks), *_baseline_changes(points)]
         if len(points) > 1:
-            for measure in MEASURES:
+            for measure in measures:
                 changes += _measure_changes(points, measure, marks, alpha)
         series.append(Series(name, platform, points, marks, changes))
     return series
@@ -120,10 +133,12 @@ def _marks(
     """Yield a series' changes of setup. `between` compares two runs, given their folders."""
     for at, (before, after) in enumerate(pairwise(points), 1):
         yield from (Mark(at, *each) for each in between(before.run.folder, after.run.folder))
-    designs = [(at, row.get("design")) for at, (_, row) in enumerate(points) if "n" in row]
-    for (_, former), (at, design) in pairwise(designs):
-        if design != former:
+    evaluated = [(at, row) for at, (_, row) in enumerate(points) if "n" in row]
+    for (_, former), (at, row) in pairwise(evaluated):
+        if (design := row.get("design")) != former.get("design"):
             yield Mark(at, "settings", f"the sample now has {design or 'no weights or groups'}")
+        if (threshold := row.get("threshold")) != former.get("threshold"):
+            yield Mark(at, "settings", f"{row['platform']} has threshold={_as_argument(threshold)}")
 
 
 def _setup_changes(before: Run, after: Run) -> Iterator[tuple[str, str]]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from cpfe_ray.report.history.changes import MEASURES, Change, Measure, Series
+from cpfe_ray.report.history.changes import Change, Measure, Series, measures_in
 from cpfe_ray.result.manifest import Run
 from cpfe_ray.storage.runs import run_datetime
 
 WIDTH, HEIGHT = 300, 80
 _MAX_POINTS = 20_000  # for each measure on a page, shared among all the series
 _MIN_SPAN = 0.1  # of a chart's scale, so that noise looks small
-_WORST_LAST = ("reference", "not_evaluated", "pass", "inconclusive", "error", "fail")
+_WORST_LAST = ("reference", "not_evaluated", "pass", "information", "inconclusive", "error", "fail")
 
 
 class Chart(NamedTuple):
@@ -44,6 +44,7 @@ class Trends:
     runs: Sequence[Run]  # the newest first
 
     def __post_init__(self) -> None:
+        self.measures = measures_in(self.runs)
         seconds = {run.folder: run_datetime(run.run_id).timestamp() for run in self.runs}
         first, last = min(seconds.values(), default=0), max(seconds.values(), default=0)
         self._x = {
@@ -53,7 +54,7 @@ class Trends:
         self._step = WIDTH // min(max(_MAX_POINTS // max(len(self.series), 1), 6), WIDTH)
         self._spans = {
             key: max([_MIN_SPAN, *(b - a for a, b in (_range(s, key) for s in self.series))])
-            for key, *_ in MEASURES
+            for key, *_ in self.measures
         }
 
     @property
@@ -98,14 +99,14 @@ class Trends:
         return "".join(f"M{place * self._step} 0v{HEIGHT}" for place in sorted(places))
 
     def statuses(self, series: Series) -> Iterator[tuple[str, int, int]]:
-        """Return each stretch of one status in a series, as its status, left edge and width.
+        """Return each stretch of one status in a series, as its style, left edge and width.
 
         Where several runs fall on one spot, the worst status is shown.
         """
         worst: dict[int, str] = {}
-        for run, row in series.points:
-            x = self._x[run.folder] // self._step * self._step
-            worst[x] = max(worst.get(x, _WORST_LAST[0]), row["status"], key=_WORST_LAST.index)
+        for point in series.points:
+            x = self._x[point.run.folder] // self._step * self._step
+            worst[x] = max(worst.get(x, _WORST_LAST[0]), point.status.style, key=_WORST_LAST.index)
         starts = [next(group) for _, group in groupby(worst.items(), lambda each: each[1])]
         ends = [*(x for x, _ in starts[1:]), max(worst) + 6]
         return ((status, x, end - x) for (x, status), end in zip(starts, ends, strict=True))

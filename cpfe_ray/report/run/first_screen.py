@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from cpfe_ray.errors import listed
 from cpfe_ray.report.run.differences import Differences
-from cpfe_ray.report.wording.findings import answers
-from cpfe_ray.report.wording.phrases import STATUS_WORDS, percent
+from cpfe_ray.report.run.figures import Table, figures_table, policy_table, status_of
+from cpfe_ray.report.wording.findings import answer_and_caveats
+from cpfe_ray.report.wording.phrases import STATUS_WORDS
+from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Comparison, Document, Platform
 
 PLATFORMS_ON_SCREEN = 6  # more are also grouped by what to do about them
@@ -17,6 +19,7 @@ _ACTIONS = {
     "keep": "Keep the baseline",
     "retrain": "Retrain",
     "refit": "Refit the scores",
+    "threshold": "Change the threshold",
     "label": "Label more rows",
     "nothing": "Nothing to do",
 }
@@ -27,7 +30,7 @@ class Entry:
     """One platform on the first screen: its status, what goes wrong, and what to do."""
 
     name: str
-    status: str
+    status: ShownStatus
     says: str
     action: str = ""
     todo: str = ""
@@ -37,66 +40,71 @@ class Entry:
 class Group:
     """The platforms that share a status and a kind of action."""
 
-    status: str
+    status: ShownStatus
     action: str
     names: list[str]
 
 
 @dataclass(frozen=True)
 class FirstScreen:
-    """The answer, the findings, any differences from a baseline, and each platform's entry."""
+    """The answer, the main figures, what needs action, and then what else a reader should know."""
 
     answer: str
+    figures: Table
+    platforms: list[Entry]  # the worst first
+    policy: Table | None
     findings: list[str]
     differences: Differences
-    entries: list[Entry]  # the worst first
-    legend: str  # how to refit, where that is advised
 
     @classmethod
     def of(cls, document: Document) -> "FirstScreen":
-        entries = [_entry(document, *each) for each in document.worst_first]
+        platforms = [_entry(document, *each) for each in document.worst_first]
         reference = document.platforms[0]
-        if reference.advice and reference.versus:
-            entries.append(
-                _advised(reference, reference.versus.status, "The reference.", reference.advice)
-            )
-            entries.sort(key=lambda entry: WORST_FIRST.index(entry.status))
+        if reference.advice and (versus := reference.versus):
+            rank = WORST_FIRST.index
+            worse = sum(rank(c.status) <= rank(versus.status) for _, c in document.compared)
+            platforms.insert(worse, _advised(reference, _plain(versus.status), reference.advice))
         broken = [
-            Entry(each.name, "error", "Could not be evaluated.", _ACTIONS["check"], each.cause)
-            for each in document.failed
+            Entry(f.name, _plain("error"), "Could not be evaluated.", _ACTIONS["check"], f.cause)
+            for f in document.failed
         ]
-        overall, *findings = dict.fromkeys([answers(document)[0], *document.findings])
-        legend = (
-            "To refit, replace the model's probabilities p by softmax(log p / temperature + bias). "
-            f"The bias has a number for each class: {listed(document.classes, 6)}."
-        )
-        has_refit = any(each.advice and each.advice.mentions_refit for _, each in document.compared)
+        # Format 1's findings did not start with an answer.
+        opening = answer_and_caveats(document) if document.schema_version == 1 else []
+        answer, *findings = *opening, *document.findings
         return cls(
-            overall,
+            answer,
+            figures_table(document),
+            broken + platforms,
+            policy_table(document),
             findings,
             Differences.of(document),
-            broken + entries,
-            legend if has_refit else "",
         )
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Return the platforms of which there is more to say than the table does."""
+        return [entry for entry in self.platforms if entry.says]
 
     @property
     def groups(self) -> list[Group]:
         """Return the platforms grouped by status and action, or [] if all fit on one screen."""
         names = defaultdict(list)
-        for entry in self.entries if len(self.entries) > PLATFORMS_ON_SCREEN else ():
-            names[entry.status, entry.action].append(entry.name)
+        for entry in self.platforms if len(self.platforms) > PLATFORMS_ON_SCREEN else ():
+            names[entry.status._replace(note=""), entry.action].append(entry.name)
         return [Group(*key, sorted(members)) for key, members in names.items()]
 
     @property
     def lines(self) -> Iterator[str]:
         """Yield the first screen as lines of plain text."""
-        yield from (self.answer, *self.findings)
+        yield self.answer
+        yield from _aligned(self.figures)
         for group in self.groups:
-            yield f"{STATUS_WORDS[group.status]}: {describe(group)}"
+            yield f"{group.status.word}: {describe(group)}"
         for entry in self.entries[:MOST_IN_TEXT]:
             todo = entry.todo and f" To do: {entry.todo}"
-            yield f"{entry.name}: {STATUS_WORDS[entry.status]}. {entry.says}{todo}"
-        yield from filter(None, [self.legend])
+            yield f"{entry.name}: {entry.status.word}. {entry.says}{todo}"
+        yield from _aligned(self.policy) if self.policy else ()
+        yield from self.findings
 
 
 def describe(group: Group) -> str:
@@ -104,19 +112,32 @@ def describe(group: Group) -> str:
     return f"{group.action} ({len(group.names):,}): {listed(group.names, MOST_IN_TEXT)}.".lstrip()
 
 
+def _aligned(table: Table) -> Iterator[str]:
+    """Yield a table as lines whose columns line up, and then any caption."""
+    lines = table.as_text(MOST_IN_TEXT)
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    yield from filter(None, [table.caption])
+
+
+def _plain(status: str) -> ShownStatus:
+    return ShownStatus(status, STATUS_WORDS[status])
+
+
 def _entry(document: Document, platform: Platform, comparison: Comparison) -> Entry:
-    here, there = (percent(p.performance.accuracy) for p in (platform, document.platforms[0]))
-    says = f"Right on {here} of texts ({document.reference}: {there})."
+    status = status_of(document, platform)
     if comparison.advice:
-        return _advised(platform, comparison.status, says, comparison.advice)
+        return _advised(platform, status, comparison.advice)
     # Format 1 stored no advice.
     deciding = [
         g for g in document.gates if comparison.axes[g].status == comparison.status != "pass"
     ]
-    why = f" By the rules of its day, on {listed(deciding)}." if deciding else ""
-    return Entry(platform.name, comparison.status, says + why)
+    why = f"By the rules of its day, on {listed(deciding)}." if deciding else ""
+    return Entry(platform.name, status, why)
 
 
-def _advised(platform: Platform, status: str, opening: str, advice: Advice) -> Entry:
-    says = " ".join([opening, *advice.observed])
+def _advised(platform: Platform, status: ShownStatus, advice: Advice) -> Entry:
+    says = " ".join(advice.observed)
+    if not says and advice.action != "nothing":
+        says = "It has no verdict."
     return Entry(platform.name, status, says, _ACTIONS[advice.action], advice.todo)

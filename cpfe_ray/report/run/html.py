@@ -17,11 +17,12 @@ from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.history import changes, charts
 from cpfe_ray.report.run import differences
+from cpfe_ray.report.run.figures import status_of
 from cpfe_ray.report.run.first_screen import PLATFORMS_ON_SCREEN, FirstScreen
 from cpfe_ray.report.wording import phrases
 from cpfe_ray.report.wording.axes import Wording, wording_of
 from cpfe_ray.result.manifest import Run
-from cpfe_ray.result.schema import DISCLAIMER, Comparison, Document, Platform
+from cpfe_ray.result.schema import DISCLAIMER, Comparison, Delta, Document, Platform, Versus
 from cpfe_ray.storage.runs import run_time
 
 _ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
@@ -56,6 +57,7 @@ def render_report(
         description=(config or {}).get("suite", {}).get("description"),
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
+        most_changed=lambda versus: _largest_losses(versus, row_limit),
         worst_confusions=_worst_confusions,
         auc_floor=_scale_start(lows),
         level=f"{100 * (1 - document.settings['alpha']):g}%",
@@ -65,9 +67,7 @@ def render_report(
 
 def render_index(newest_first: Sequence[Run]) -> str:
     shown = charts.Trends(changes.series_of(newest_first), newest_first)
-    return _template("index").render(
-        trends=shown, MEASURES=changes.MEASURES, WIDTH=charts.WIDTH, HEIGHT=charts.HEIGHT
-    )
+    return _template("index").render(trends=shown, WIDTH=charts.WIDTH, HEIGHT=charts.HEIGHT)
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -101,12 +101,24 @@ def _scale_start(lows: Iterable[float | None]) -> float:
 
 
 def _worst_classes(platform: Platform, limit: int) -> list[int]:
-    """Return up to `limit` of a platform's classes: those with the lowest disparate impact."""
+    """Return up to `limit` of a platform's classes: those that fare worst beside the reference."""
     classes = range(len(platform.performance.class_auc))
     if comparison := platform.comparison:
-        impacts = [each.impact.value for each in comparison.equity]
-        return sorted(sorted(classes, key=lambda c: (impacts[c] is None, impacts[c]))[:limit])
+        ratios = [(each.recall, each.precision) for each in comparison.error_ratios]
+        lowest = [
+            min((each.value for each in estimates if each.value is not None), default=math.inf)
+            for estimates in ratios or ([each.impact] for each in comparison.equity)
+        ]
+        return sorted(sorted(classes, key=lowest.__getitem__)[:limit])
     return list(classes[:limit])
+
+
+def _largest_losses(versus: Versus, limit: int) -> list[tuple[str, dict[str, Delta]]]:
+    """Return up to `limit` classes and their changes, by their loss of recall or precision."""
+    return sorted(
+        versus.classes.items(),
+        key=lambda each: min(each[1][measure].delta or 0 for measure in ("recall", "precision")),
+    )[:limit]
 
 
 def _worst_confusions(confusion: list[list[float]]) -> list[tuple[float, int, int]]:
@@ -137,7 +149,7 @@ def _template(name: str) -> jinja2.Template:
     )
     filters: dict[str, Any] = {
         "number": phrases.number,
-        "percent": lambda share: "n/a" if share is None else phrases.percent(share),
+        "percent": phrases.percent,
         "listed": listed,
         "p_value": phrases.p_value,
         "count": "{:,.0f}".format,
@@ -151,10 +163,10 @@ def _template(name: str) -> jinja2.Template:
     environment.globals.update(
         DISCLAIMER=DISCLAIMER,
         PLACES=phrases.PLACES,
-        WORDS=phrases.STATUS_WORDS,
         PLATFORMS_ON_SCREEN=PLATFORMS_ON_SCREEN,
         HEADINGS=differences.HEADINGS,
         axis_figure=_axis_figure,
         axis_status=_axis_status,
+        status_of=status_of,
     )
     return environment.get_template(f"{name}.html")

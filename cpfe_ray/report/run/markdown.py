@@ -1,22 +1,24 @@
 """The first screen as Markdown, for a pull request or a chat message."""
 
 import re
+from collections.abc import Sequence
 
 from cpfe_ray.errors import counted
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.run.differences import HEADINGS
+from cpfe_ray.report.run.figures import Table
 from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
-from cpfe_ray.report.wording.phrases import STATUS_WORDS
+from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.result.schema import Document
 
-_MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️", "not_evaluated": "⚪"}
+_MARKS = {"fail": "❌", "inconclusive": "❔", "pass": "✅", "error": "⚠️"}
 _ORDINARY = re.compile(r"[^\W_]+([ _-][^\W_]+)*")
 _MARKUP = re.compile(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)")
 
 
 def render_markdown(document: Document) -> str:
     screen, model = FirstScreen.of(document), document.provenance.model
-    names = {document.reference, *document.classes, *(entry.name for entry in screen.entries)}
+    names = {document.reference, *document.classes, *(entry.name for entry in screen.platforms)}
     names.add(document.settings.get("baseline") or "")
     odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
     any_odd = "|".join(map(re.escape, filter(None, odd))) or "(?!)"
@@ -27,28 +29,28 @@ def render_markdown(document: Document) -> str:
         parts = enumerate(splitter.split(sentence))
         return "".join(_code(p) if i % 2 else _MARKUP.sub(r"\\\g<0>", visible(p)) for i, p in parts)
 
-    def status(name: str) -> str:
-        return f"{_MARKS[name]} **{STATUS_WORDS[name]}**"
+    def status(shown: ShownStatus) -> str:
+        return f"{_MARKS.get(shown.style, '⚪')} **{shown.word}**"
 
-    blocks = [f"### {text(screen.answer)}", *map(text, screen.findings)]
-    if rows := screen.differences.rows[:MOST_IN_TEXT]:
-        lines = [HEADINGS, ["---"] * len(HEADINGS)] + [
-            # In a table, even a code span ends at a bar.
-            [re.sub(r"\|", r"\\|", text(r.name)), f"{_MARKS.get(r.style, '')} {r.word}", *r.figures]
-            for r in rows
-        ]
-        blocks += ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
-        blocks += [text(screen.differences.caption)]
+    def table(found: Table) -> list[str]:
+        lines = [list(map(text, line)) for line in found.as_text(MOST_IN_TEXT)]
+        return [_table(*lines), *filter(None, [text(found.caption)])]
+
+    blocks = [f"### {text(screen.answer)}", *table(screen.figures)]
     blocks += [f"{status(group.status)}: {text(describe(group))}" for group in screen.groups]
     for entry in screen.entries[:MOST_IN_TEXT]:
-        todo = _code(entry.todo) if entry.status == "error" else text(entry.todo)
+        todo = _code(entry.todo) if entry.status.style == "error" else text(entry.todo)
         line = f"- {status(entry.status)} on {text(entry.name)}. {text(entry.says)}"
         blocks.append(line + (todo and f"  \n  **To do:** {todo}"))
-    blocks += [text(screen.legend)] if screen.legend else []
+    blocks += table(screen.policy) if screen.policy else []
+    blocks += map(text, screen.findings)
+    if rows := screen.differences.rows[:MOST_IN_TEXT]:
+        lines = ([text(r.name), f"{_MARKS.get(r.style, '')} {r.word}", *r.figures] for r in rows)
+        blocks += [_table(HEADINGS, *lines), text(screen.differences.caption)]
     rest = [
         counted(count, noun)
         for count, noun in (
-            (len(screen.entries) - MOST_IN_TEXT, "more platform"),
+            (len(document.platforms) - MOST_IN_TEXT, "more platform"),
             (len(document.notices), "data warning"),
         )
         if count > 0
@@ -61,6 +63,13 @@ def render_markdown(document: Document) -> str:
         f"{' and '.join([*rest, 'the details'])}. {document.notice}"
     )
     return "\n\n".join(blocks) + "\n"
+
+
+def _table(headings: Sequence[str], *rows: Sequence[str]) -> str:
+    """Return cells that are already escaped as a table, in which even a code span ends at a bar."""
+    lines = headings, ["---"] * len(headings), *rows
+    escaped = ([cell.replace("|", r"\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
 
 def _code(text: str) -> str:

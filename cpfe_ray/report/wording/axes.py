@@ -1,11 +1,11 @@
 """The words for each axis and its result. An axis without words of its own gets `Wording`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cpfe_ray.axes.discrimination import CLASS_RATES
-from cpfe_ray.axes.equity import SEVERE_DI, EquityAssessment
+from cpfe_ray.axes.discrimination import CLASS_LIMITS
+from cpfe_ray.axes.equity import EquityAssessment
 from cpfe_ray.axes.regression import JUDGED, RegressionAssessment
 from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.axis import Assessment
@@ -13,11 +13,13 @@ from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.report.wording.doubts import measure_name
-from cpfe_ray.report.wording.phrases import p_value
-from cpfe_ray.report.wording.symptoms import earlier_run_name
+from cpfe_ray.report.wording.equity import equity_findings, error_rule
+from cpfe_ray.report.wording.phrases import apart_from, p_value
+from cpfe_ray.report.wording.symptoms import earlier_run_name, symptom_of
 from cpfe_ray.result.schema import Comparison
 
 _MODERATE_ECE = 0.20
+_MOST_ALARMS = 5
 _StoredSettings = Mapping[str, Any]
 
 
@@ -48,7 +50,7 @@ class Wording:
 
 class _Discrimination(Wording):
     def finding(self, pair: Pair, found: Assessment) -> str:
-        shown = [c for c in found.checks if c.measure not in CLASS_RATES or not c.inside]
+        shown = [c for c in found.checks if c.measure not in CLASS_LIMITS or not c.inside]
         return " ".join(filter(None, (_check_finding(pair, check) for check in shown)))
 
     def source(self, pair: Pair) -> str:
@@ -63,12 +65,14 @@ class _Discrimination(Wording):
             "f1_drop_max": "macro F1 drops by at most {:g}",
         }
         rules = [rule.format(settings[k]) for k, rule in macro.items() if settings[k] is not None]
-        for measure in CLASS_RATES:
-            if isinstance(floor := settings[f"{measure}_min"], dict):
-                by_class = listed(f"{value:g} for {name}" for name, value in floor.items())
-                rules.append(f"{measure} is at least {by_class}")
-            elif floor is not None:
-                rules.append(f"every class's {measure} is at least {floor:g}")
+        for measure, key in CLASS_LIMITS.items():
+            rule = (
+                "false positive rate is at most" if measure == "fpr" else f"{measure} is at least"
+            )
+            if isinstance(bound := settings.get(key), dict):
+                rules.append(f"{rule} {listed(f'{v:g} for {name}' for name, v in bound.items())}")
+            elif bound is not None:
+                rules.append(f"every class's {rule} {bound:g}")
         return rules
 
     def figure(self, value: float, comparison: Comparison) -> str:
@@ -82,7 +86,7 @@ class _Calibration(Wording):
         ece, band = pair.platform.calibration.ece, ""
         if ece > _MODERATE_ECE:
             band = f", past the {_MODERATE_ECE:.2f} that marks moderate miscalibration"
-        return f"ECE is {ece:.3f}{band}; it should be below {found.limit:g}."
+        return f"ECE is {apart_from(ece, found.limit)}{band}; it should be below {found.limit:g}."
 
     def source(self, pair: Pair) -> str:
         return _source(pair, "ece_max", "the study's reference bands")
@@ -118,7 +122,7 @@ class _Significance(Wording):
 class _Equity(Wording):
     def finding(self, pair: Pair, found: Assessment) -> str:
         assert isinstance(found, EquityAssessment)
-        return " ".join(_equity_findings(pair, found))
+        return " ".join(equity_findings(pair, found))
 
     def source(self, pair: Pair) -> str:
         own = _source(pair, "disparate_impact_min", "the four-fifths rule")
@@ -127,9 +131,7 @@ class _Equity(Wording):
     def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
         raw = f"no class's disparate impact (DI) is below {limit:g}"
         on_rates = {
-            "adjusted": f"at the reference's label mix, no class is predicted less than {limit:g} "
-            f"times, or over 1 / {limit:g} times, as often as both the reference's rate and its "
-            "true share",
+            "adjusted": error_rule(limit, settings),
             "raw": raw,
             "both": f"{raw}, raw or adjusted for label mix",
         }
@@ -138,12 +140,16 @@ class _Equity(Wording):
         return [on_rates[settings["equity_on"]], *on_recall]
 
     def figure(self, value: object, comparison: Comparison) -> str:
-        figures = []
-        for word, key in (("DI", "disparate_impact"), ("adjusted", "disparate_impact_adjusted")):
-            values = [getattr(each, key).value for each in comparison.equity]
-            if defined := [value for value in values if value is not None]:
-                figures.append(f"{word} {min(defined):.2f}")
-        return ", ".join(figures)
+        by_class = {
+            "recall ratio": [each.recall for each in comparison.error_ratios],
+            "precision ratio": [each.precision for each in comparison.error_ratios],
+            "DI": [each.disparate_impact for each in comparison.equity],
+        }
+        return ", ".join(
+            f"{name} {min(values):.2f}"
+            for name, estimates in by_class.items()
+            if (values := [each.value for each in estimates if each.value is not None])
+        )
 
 
 class _Attribution(Wording):
@@ -177,18 +183,27 @@ class _Regression(Wording):
         names = {"macro_auc": "macro AUC", "macro_f1": "macro F1"}
         changes = {n: d for n in JUDGED if (d := found.deltas[n].delta) is not None}
         moved = " and ".join(f"{names[name]} by {change:+.3f}" for name, change in changes.items())
-        no_auc = " One true class gives no AUC." if len(changes) < 2 else ""
-        return (
+        alarms = [check for check in found.checks if check.class_index is not None]
+        sentences = [
+            *(symptom_of(pair, check).sentence for check in alarms[:_MOST_ALARMS]),
             f"It differs from {earlier_run_name(pair, found.earlier)} in "
-            f"{moved or 'its true classes'}; the limit is a drop of {found.limit:g}. "
-            f"{_how_compared(found.earlier)}{no_auc}"
-        )
+            f"{moved or 'its true classes'}; the limit is a drop of {found.limit:g}.",
+            _how_compared(found.earlier),
+        ]
+        if len(changes) < len(JUDGED):
+            sentences.append("One true class gives no AUC.")
+        if len(found.by_class) < len(CLASS_LIMITS) * len(pair.classes):
+            sentences.append("A class without examples or predictions lacks some figures.")
+        return " ".join(sentences)
 
     def source(self, pair: Pair) -> str:
         return _source(pair, "regression_margin", "illustrative")
 
     def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
-        return [f"macro AUC and macro F1 drop by at most {limit:g} from the baseline's"]
+        rules = [f"macro AUC and macro F1 drop by at most {limit:g} from the baseline's"]
+        if (margin := settings.get("regression_class_margin")) is not None:
+            rules.append(f"no class's recall or precision clearly drops by more than {margin:g}")
+        return rules
 
     def figure(self, value: float, comparison: Comparison) -> str:
         return f"at worst {0.0 - value:+.3f}"
@@ -223,7 +238,7 @@ def _check_finding(pair: Pair, check: Check) -> str:
     if check.interval is None:
         return ""
     value, name = check.interval.value, measure_name(pair, check.measure, check.class_index)
-    stated = f"{name[0].upper()}{name[1:]} is {value:.3f}"
+    stated = f"{name[0].upper()}{name[1:]} is {apart_from(value, check.limit)}"
     if check.measure == "auc_change":
         finding = (
             f"Macro AUC is {abs(value):.1f}% {'above' if value > 0 else 'below'} the reference's; "
@@ -232,44 +247,17 @@ def _check_finding(pair: Pair, check: Check) -> str:
         if pair.auc_caveat and not check.is_on_common_classes:
             finding += f" It is {pair.auc_caveat}."
     elif check.measure == "auc":
-        finding = f"Macro AUC is {value:.3f}; it should be at least {check.lower:g}."
-    elif check.measure in CLASS_RATES:
-        finding = f"{stated}, below the user's limit of {check.lower:g}."
+        finding = (
+            f"Macro AUC is {apart_from(value, check.lower)}; it should be at least {check.lower:g}."
+        )
+    elif check.measure in CLASS_LIMITS:
+        side = "below" if value < check.lower else "above"
+        finding = f"{stated}, {side} the user's limit of {check.limit:g}."
     else:
-        finding = f"{stated}; the limit is {min(check.lower, check.upper, key=abs):g}."
+        finding = f"{stated}; the limit is {check.limit:g}."
     if check.is_on_common_classes:
         return f"On the classes with enough examples ({pair.names(pair.common_classes)}): {finding}"
     return finding
-
-
-def _equity_findings(pair: Pair, found: EquityAssessment) -> Iterator[str]:
-    stored, limit = found.measurements["equity"], found.limit
-    raw, adjusted = (
-        {
-            i: value
-            for i, each in enumerate(stored)
-            if (value := getattr(each, key).value) is not None
-        }
-        for key in ("disparate_impact", "disparate_impact_adjusted")
-    )
-    lowest = [
-        f"{min(values.values()):.2f} {kind} ({pair.classes[min(values, key=values.__getitem__)]})"
-        for kind, values in (("raw", raw), ("adjusted for label mix", adjusted))
-        if values
-    ]
-    yield f"The lowest disparate impact is {' and '.join(lowest)}; the limit is {limit:g}."
-    assert isinstance(found.value, dict)
-    if severe := found.value["severe"]:
-        yield f"Raw, it is below {SEVERE_DI:g} (severe) for {pair.names(severe)}."
-    for hides, effect in ((False, "causes the gap"), (True, "hides a gap")):
-        if classes := [index for index, each in found.mix_hides_gap.items() if each == hides]:
-            yield f"Label mix {effect} for {pair.names(classes)}."
-    is_low = any(value < limit for value in adjusted.values())
-    if is_low and pair.settings.equity_on == "adjusted" and all(c.inside for c in found.checks):
-        yield "Those rates are near the classes' true shares, which is no fault."
-    if (gap := pair.settings.tpr_gap_max) is not None:
-        over = [c.class_index or 0 for c in found.checks if c.measure == "tpr_gap" and not c.inside]
-        yield f"Over the user's TPR gap limit of {gap:g}: {pair.names(over) or 'none'}."
 
 
 def _how_compared(earlier: Paired | Unpaired) -> str:

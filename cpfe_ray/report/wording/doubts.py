@@ -1,13 +1,15 @@
 """Why a check is unsettled, and what would settle it where more of the same rows would not."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cpfe_ray.checks import doubts
 from cpfe_ray.checks.doubts import Doubt
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import counted
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, MIN_GROUPS
+from cpfe_ray.report.wording.phrases import texts_of
+from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
 _PLAIN_NUMBER = "{:.3f}".format
 _SIGNED_NUMBER = "{:+.3f}".format
@@ -26,13 +28,21 @@ _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "adjusted_f1_drop": ("the adjusted F1 drop", _PLAIN_NUMBER),
     "recall": ("the recall of {}", _PLAIN_NUMBER),
     "precision": ("the precision of {}", _PLAIN_NUMBER),
+    "fpr": ("the false positive rate of {}", _PLAIN_NUMBER),
     "ece": ("the ECE", _PLAIN_NUMBER),
     "raw_rate": ("the rate of {} over the reference's", _ratio),
     "adjusted_rate": ("the adjusted rate of {} over the reference's", _ratio),
-    "rate_over_truth": ("the adjusted rate of {} over its true share", _ratio),
+    "recall_ratio": ("the recall of {} over the reference's", _ratio),
+    "recall_change": ("the recall of {} less the reference's", _SIGNED_NUMBER),
+    "precision_ratio": ("the adjusted precision of {} over the reference's", _ratio),
+    "precision_change": ("the adjusted precision of {} less the reference's", _SIGNED_NUMBER),
+    "fpr_ratio": ("the false positive rate of {} over the reference's", _ratio),
+    "fpr_change": ("the false positive rate of {} less the reference's", _SIGNED_NUMBER),
     "tpr_gap": ("the TPR gap of {}", _PLAIN_NUMBER),
     "auc_since": ("the change in macro AUC", _SIGNED_NUMBER),
     "f1_since": ("the change in macro F1", _SIGNED_NUMBER),
+    "recall_since": ("the change in the recall of {}", _SIGNED_NUMBER),
+    "precision_since": ("the change in the precision of {}", _SIGNED_NUMBER),
 }
 
 
@@ -60,6 +70,10 @@ def cause(pair: Pair, doubt: Doubt) -> str:
             return f"class {pair.classes[index]} has {found} {_SIDES[side]}, {needed}"
         case doubts.FewGroups(side, count):
             return f"there are {count:,} of the {MIN_GROUPS} groups needed {_SIDES[side]}"
+        case doubts.ClusteredFlags():
+            return (
+                f"its {pair.platform.groups:,} groups are too few to show that false flags are rare"
+            )
         case doubts.FewRows(rarest):
             rows = counted(pair.platform.n, "row")
             return f"a class has {counted(rarest, 'example')} among only {rows}"
@@ -83,6 +97,31 @@ def cause(pair: Pair, doubt: Doubt) -> str:
         case doubts.WithoutPairing(inner):
             return cause(pair, inner)
     raise NotImplementedError(doubt)
+
+
+def shortage(pair: Pair, found: Sequence[Doubt]) -> str:
+    """Return a sentence on which texts are too few, and for what, going by the largest doubt."""
+    doubt = max(found, key=lambda each: max(each.growth, each.reference_growth))
+    if not isinstance(doubt, doubts.WideInterval):
+        return f"It cannot pass yet: {cause(pair, doubt)}"
+    is_here = doubt.growth >= doubt.reference_growth
+    side = pair.platform if is_here else pair.reference
+    owner = "Its" if is_here else "The reference's"
+    index, rate = doubt.class_index, doubt.measure.partition("_")[0]
+    if doubt.measure == "ece":
+        return f"{owner} {side.n:,} labelled texts are too few to show that its confidence is sound"
+    if index is None:
+        index, claim = int(side.class_sizes.argmin()), "it tells the classes apart well enough"
+    elif pair.positive is None:
+        claim = "it is right on enough of them"
+        if rate not in ("recall", "tpr"):
+            claim = f"it answers {pair.classes[index]} for the right texts"
+    else:
+        # A class's precision and FPR rest on the other class's errors.
+        index = 1 - index if rate in ("precision", "fpr") else index
+        claim = f"it {'finds enough' if index == pair.positive else 'flags few enough'} of them"
+    texts = f"{int(side.class_sizes[index]):,} labelled {texts_of(pair.classes[index])}"
+    return f"{owner} {texts} are too few to show that {claim}"
 
 
 def remedy(pair: Pair, doubt: Doubt) -> str:

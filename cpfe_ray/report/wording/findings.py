@@ -1,12 +1,12 @@
 """What a report says about the run as a whole, the most important first."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.baseline import against_baseline
-from cpfe_ray.report.wording.phrases import MOST_NAMED, some
-from cpfe_ray.result.schema import Document
+from cpfe_ray.report.wording.phrases import MOST_NAMED, some, texts_of
+from cpfe_ray.result.schema import Document, FailedPlatform, Platform
 
 
 def findings(
@@ -20,7 +20,7 @@ def findings(
     shared = listed(dict.fromkeys(shortfalls), 3, "; ")
     own = f"The model falls short on {document.reference}, the reference, too: {shared}."
     return [
-        *answers(document),
+        *answer_and_caveats(document),
         *_overrides(document),
         *([own] if shared else []),
         *_method(document),
@@ -28,31 +28,52 @@ def findings(
     ]
 
 
-def answers(document: Document) -> list[str]:
-    """Return the sentences on whether the model is worse than any baseline, and where it passes."""
+def answer_and_caveats(document: Document) -> list[str]:
+    """Return the report's answer, and then any caveats about its comparison with a baseline."""
     if Regression.name not in document.axes:
         return [_by_status(document)]
-    answer, *details = against_baseline(document)
-    by_status = [] if document.gates == [Regression.name] else [_by_status(document)]
-    return [answer, *by_status, *details]
+    answer, *caveats = against_baseline(document)
+    is_only_gate = document.gates == [Regression.name]
+    return [answer if is_only_gate else f"{answer} {_by_status(document)}", *caveats]
 
 
 def _by_status(document: Document) -> str:
     ranked = document.worst_first
     passing, failing, unsure = (
-        [platform.name for platform, comparison in ranked if comparison.status == status]
+        [platform for platform, comparison in ranked if comparison.status == status]
         for status in ("pass", "fail", "inconclusive")
     )
-    total = len(ranked) + len(document.failed)
-    count = f"{len(passing):,} of {total:,} platforms {'passes' if len(passing) == 1 else 'pass'}."
-    sentences = [count] if total > 1 else [f"The model passes on {name}." for name in passing]
+    sentences = []
     if failing:
-        sentences.append(f"Do not rely on this model on {some(failing, 'or')} without a fix.")
+        sentences.append(f"Do not rely on this model on {_names(failing, 'or')} without a fix.")
     if unsure:
-        sentences.append(f"There is no verdict yet on {some(unsure)}.")
-    if broken := [each.name for each in document.failed]:
-        sentences.append(f"It could not be evaluated on {some(broken)}.")
+        sentences.append(f"There is no verdict yet on {_names(unsure)}.")
+    if passing:
+        subject = "It" if failing else "The model"
+        sentences.append(f"{subject} passes on {_names(passing)}{_weakness(document, passing)}.")
+    if document.failed:
+        sentences.append(f"It could not be evaluated on {_names(document.failed)}.")
     return " ".join(sentences)
+
+
+def _weakness(document: Document, passing: Sequence[Platform]) -> str:
+    """Return a clause on where a pass comes with a precision or recall below a half."""
+    if (index := document.positive) is None:
+        return ""
+    claims = {
+        "precision": "most of its flags are wrong",
+        "recall": f"it misses most {texts_of(document.classes[index])}",
+    }
+    clauses = []
+    for measure, claim in claims.items():
+        rates = ((p, p.performance.class_rates[measure][index].value) for p in passing)
+        if weak := [p for p, rate in rates if rate is not None and rate < 0.5]:
+            clauses.append(f"{claim} {'there' if weak == passing else f'on {_names(weak)}'}")
+    return f", but {' and '.join(clauses)}" if clauses else ""
+
+
+def _names(platforms: Sequence[Platform | FailedPlatform], joiner: str = "and") -> str:
+    return some([each.name for each in platforms], joiner)
 
 
 def _overrides(document: Document) -> Iterator[str]:
@@ -63,9 +84,14 @@ def _overrides(document: Document) -> Iterator[str]:
 
 def _method(document: Document) -> Iterator[str]:
     """Yield a sentence on any threshold, and one on intervals widened for rounds of labelling."""
-    if (threshold := document.settings["threshold"]) is not None:
+    threshold = document.settings["threshold"]
+    own = [f"{p.threshold} on {p.name}" for p in document.platforms if p.threshold is not None]
+    if own or threshold is not None:
         name = document.settings["positive"] or document.classes[1]
-        yield f"A text counts as {name} where that class's probability is at least {threshold}."
+        is_everywhere = len(own) == len(document.platforms)
+        rest = "" if is_everywhere else f"; elsewhere {threshold or 0.5}"
+        limits = f"{listed(own, MOST_NAMED)}{rest}" if own else threshold
+        yield f"A text counts as {name} where that class's probability is at least {limits}."
     if later := [p for p in document.platforms if p.round > 1]:
         level = 100 * (1 - min(map(document.alpha_of, later)))
         yield (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cpfe_ray.errors import counted
+from cpfe_ray.errors import counted, decimals_apart
 
 STATUS_WORDS = {
     "fail": "FAIL",
@@ -20,11 +20,27 @@ PLACES = {
 MOST_NAMED = 4  # platforms in one sentence
 
 
-def percent(share: float) -> str:
-    """Format a share as a percentage that reads 0% or 100% only if it is exactly that."""
-    if share in (0, 1) or 0.01 <= share <= 0.99:
-        return f"{share:.0%}"
-    return f"{min(max(share, 0.001), 0.999):.1%}"
+def percent(share: float | None, *unlike: float) -> str:
+    """Format a share as a percentage, with a decimal below 10% and above 99%.
+
+    It gets as many more as it takes not to read as 0%, 100% or a share in `unlike` that it is not.
+    """
+    if share is None:
+        return "n/a"
+    share = round(share, 12)  # so that 1 - 0.9625 reads as 0.0375 does
+    least = int(0 < share < 0.0995 or 0.99 < share < 1)
+    others = (100 * each for each in (0, 1, *unlike))
+    return f"{share:.{decimals_apart(100 * share, *others, least=least)}%}"
+
+
+def limit_percent(limit: float) -> str:
+    """Format a limit as a percentage with all its digits, as the user gave it."""
+    return f"{round(100 * limit, 8) + 0:g}%"
+
+
+def apart_from(value: float, limit: float) -> str:
+    """Format a value with three decimals, or with more if it would then read as its limit."""
+    return f"{value:.{decimals_apart(value, limit, least=3)}f}"
 
 
 def number(value: float | None, spec: str = ".3f") -> str:

@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpfe_ray.axes.discrimination import CLASS_RATES
 from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.pair import Pair
-from cpfe_ray.errors import counted
+from cpfe_ray.errors import decimals_apart
 from cpfe_ray.report.wording.doubts import measure_name
-from cpfe_ray.report.wording.phrases import broken_and_fixed, percent, texts_of
+from cpfe_ray.report.wording.phrases import broken_and_fixed, limit_percent, percent, texts_of
 from cpfe_ray.stats.calibration import Bins
-from cpfe_ray.stats.rates import class_rates
+from cpfe_ray.stats.rates import CLASS_RATES, class_rates
 from cpfe_ray.storage.runs import run_time
+
+_SAME_MIX = ", at the same mix of classes"
 
 
 class Symptom(NamedTuple):
@@ -21,39 +22,66 @@ class Symptom(NamedTuple):
 
     topic: tuple[str, int | None]
     claim: str
-    on_reference: str = ""  # the same figure on the reference
+    beside: str = ""  # the same figure on the reference or in an earlier run, with that one's name
     limit: str = ""
     ending: str = ""
 
-    def sentence(self, pair: Pair, is_shared: bool = False) -> str:
-        """Return the sentence. `is_shared` adds that the reference misses the limit as well."""
-        beside = [f"{pair.reference_name}: {self.on_reference}"] if self.on_reference else []
-        beside += [f"limit: {self.limit}"] if self.limit else []
-        bracket = f" ({'; '.join(beside)})" if beside else ""
-        shared = ", past the limit as on the reference" if is_shared else ""
-        return f"{self.claim}{bracket}{self.ending}{shared}."
+    @property
+    def sentence(self) -> str:
+        parts = list(filter(None, (self.beside, self.limit and f"limit: {self.limit}")))
+        bracket = f" ({'; '.join(parts)})" if parts else ""
+        return f"{self.claim}{bracket}{self.ending}."
+
+
+class ClassRate(NamedTuple):
+    """A class's recall, precision or FPR, restated as the positive class's where it can be."""
+
+    measure: str
+    class_index: int
+    is_turned: bool
+
+    @classmethod
+    def of(cls, pair: Pair, measure: str, index: int) -> "ClassRate":
+        if pair.positive in (None, index) or measure == "precision":
+            return cls(measure, index, False)
+        return cls("fpr" if measure == "recall" else "recall", 1 - index, True)
+
+    def shown(self, share: float) -> float:
+        """Return the figure to show for a value of the rate that this was made from."""
+        return 1 - share if self.is_turned else share
+
+    def claim(self, pair: Pair, figure: str) -> str:
+        """Return a clause that says what the model does if the rate is this figure."""
+        name = pair.classes[self.class_index]
+        if self.class_index == pair.positive:
+            return {
+                "recall": f"it finds {figure} of {texts_of(name)}",
+                "fpr": f"it wrongly flags {figure} of {texts_of(pair.classes[1 - pair.positive])}",
+                "precision": f"{figure} of its flags are right",
+            }[self.measure]
+        return {
+            "recall": f"it is right on {figure} of {texts_of(name)}",
+            "fpr": f"it answers {name} for {figure} of the other classes' texts",
+            "precision": f"when it answers {name}, it is right {figure} of the time",
+        }[self.measure]
 
 
 def symptom_of(pair: Pair, check: Check) -> Symptom:
     """Return what it means that a check's estimate is past its limit."""
     measure, index, figures = check.measure, check.class_index, check.figures
-    if check.earlier and check.interval:
-        return _below_earlier_run(pair, check, check.earlier, check.interval.value)
+    if check.earlier:
+        return _below_earlier_run(pair, check, check.earlier)
     if measure in ("auc", "auc_change") and figures:
         claim = f"It tells the classes apart only {figures[0]:.0%} of the time"
-        return Symptom(("ranking", None), claim, f"{figures[1]:.0%}; a coin: 50%")
+        return Symptom(("ranking", None), claim, _there(pair, f"{figures[1]:.0%}; a coin: 50%"))
     if measure in ("f1_drop", "adjusted_f1_drop"):
-        return _worst_class(pair, list(CLASS_RATES) if measure == "f1_drop" else ["recall"])
-    if measure in CLASS_RATES and index is not None:
-        return class_rate(pair, measure, index)._replace(limit=f"{100 * check.lower:g}%")
-    if measure == "tpr_gap" and index is not None:
-        return class_rate(pair, "recall", index)
-    if measure in ("raw_rate", "adjusted_rate") and index is not None and figures:
-        return _rate_of_prediction(pair, index, *figures, is_adjusted=measure == "adjusted_rate")
+        return _worst_class(pair, ["recall", "precision"] if measure == "f1_drop" else ["recall"])
     if measure == "ece":
-        ours, theirs = (_confidence_error(side.calibration) for side in pair.sides)
+        ours, theirs = (_confidence_error(side.calibration, check.upper) for side in pair.sides)
         claim = f"Its confidence is {ours}"
-        return Symptom((measure, None), claim, theirs, f"{100 * check.upper:g}")
+        return Symptom((measure, None), claim, _there(pair, theirs), f"{100 * check.upper:g}")
+    if index is not None and (found := _of_class(pair, check, index)):
+        return found
     claims = {
         "overlap": "Other words matter here",
         "significance": "It tells the classes apart less well, by more than chance",
@@ -62,19 +90,42 @@ def symptom_of(pair: Pair, check: Check) -> Symptom:
     return Symptom((measure, index), claims.get(measure, general))
 
 
-def class_rate(pair: Pair, measure: str, index: int) -> Symptom:
-    """Return one class's recall or precision on the platform, beside the reference's."""
-    here, there = (percent(side[index]) for side in _class_rates(pair, measure))
-    name = pair.classes[index]
-    if measure == "recall":
-        return Symptom((measure, index), f"It finds {here} of {texts_of(name)}", there)
-    claim = f"When it answers {name}, it is right {here} of the time"
-    return Symptom((measure, index), claim, there)
+def class_rate(
+    pair: Pair,
+    measure: str,
+    index: int,
+    limit: float | None = None,
+    figures: tuple[float, float] | None = None,
+    other_name: str | None = None,
+) -> Symptom:
+    """Return one class's rate on the platform, beside the reference's and any limit.
+
+    `figures` and `other_name` take the place of the two sides' rates and the reference's name.
+    """
+    rate = ClassRate.of(pair, measure, index)
+    here, there = map(rate.shown, figures or [s[index] for s in _class_rates(pair, measure)])
+    limits = [] if limit is None else [rate.shown(limit)]
+    claim = rate.claim(pair, percent(here, there, *limits))
+    return Symptom(
+        (rate.measure, rate.class_index),
+        claim[0].upper() + claim[1:],
+        f"{other_name or pair.reference_name}: {percent(there, here, *limits)}",
+        "".join(map(limit_percent, limits)),
+    )
 
 
-def rarer_class(pair: Pair, index: int) -> Symptom:
-    here, there = (percent(side.rates.mix[index]) for side in pair.sides)
-    return Symptom(("share", index), f"That class is rarer here: {here} of texts", there)
+def lost_precision(pair: Pair, index: int) -> Symptom:
+    """Describe a class's low precision and, if that is a cause, how much rarer the class is."""
+    found = class_rate(pair, "precision", index)
+    if index == pair.positive:
+        here, there = (1 - side[index] for side in _class_rates(pair, "precision"))
+        claim = f"{percent(here)} of its flags are wrong"
+        found = found._replace(claim=claim, beside=_there(pair, percent(there)))
+    ours, theirs = (side.rates.mix[index] for side in pair.sides)
+    if ours > 0.8 * theirs:
+        return found
+    rarer = f"only {percent(ours)} of texts here are {pair.classes[index]}"
+    return found._replace(ending=f", as {rarer} ({_there(pair, percent(theirs))})")
 
 
 def shortfall_on_reference(pair: Pair, check: Check) -> str:
@@ -84,19 +135,18 @@ def shortfall_on_reference(pair: Pair, check: Check) -> str:
         sure, right = (each.sum() / bins.n for each in (bins.confidence, bins.correct))
         return (
             f"it is {sure:.0%} sure on average and right on {right:.0%}, so its confidence is "
-            f"{_confidence_error(bins)}, where under {100 * check.upper:g} is asked"
+            f"{_confidence_error(bins, check.upper)}, where under {100 * check.upper:g} is asked"
         )
     if check.figures:
         return (
-            f"it tells the classes apart only {check.figures[1]:.0%} of the time, where a coin "
-            f"gets 50% and {check.lower:.0%} is asked"
+            f"it tells the classes apart only {percent(check.figures[1], check.lower)} of the "
+            f"time, where a coin gets 50% and {limit_percent(check.lower)} is asked"
         )
     assert check.class_index is not None, "the other limits that a reference can miss go by class"
-    name, asked = pair.classes[check.class_index], f"where {100 * check.lower:g}% is asked"
-    theirs = percent(_class_rates(pair, check.measure)[1][check.class_index])
-    if check.measure == "recall":
-        return f"it finds {theirs} of {texts_of(name)}, {asked}"
-    return f"it is right {theirs} of the time when it answers {name}, {asked}"
+    rate = ClassRate.of(pair, check.measure, check.class_index)
+    theirs = rate.shown(_class_rates(pair, check.measure)[1][check.class_index])
+    limit = rate.shown(check.limit)
+    return f"{rate.claim(pair, percent(theirs, limit))}, where the limit is {limit_percent(limit)}"
 
 
 def earlier_run_name(pair: Pair, earlier: Paired | Unpaired) -> str:
@@ -104,15 +154,47 @@ def earlier_run_name(pair: Pair, earlier: Paired | Unpaired) -> str:
     return f"{name}'s anchor of {run_time(earlier.anchor_run)}" if earlier.anchor_run else name
 
 
-def _below_earlier_run(
-    pair: Pair, check: Check, earlier: Paired | Unpaired, change: float
-) -> Symptom:
+def _of_class(pair: Pair, check: Check, index: int) -> Symptom | None:
+    """Describe a check on one class, or return None if its measure has no words of its own."""
+    measure, figures = check.measure, check.figures
+    if measure in CLASS_RATES:
+        return class_rate(pair, measure, index, check.limit)
+    if measure in ("recall_ratio", "recall_change", "tpr_gap"):
+        return class_rate(pair, "recall", index)
+    if measure in ("fpr_ratio", "fpr_change"):
+        return class_rate(pair, "fpr", index)
+    if measure in ("precision_ratio", "precision_change"):
+        if pair.positive is None:
+            return class_rate(pair, "precision", index, figures=figures)._replace(ending=_SAME_MIX)
+        # At one label mix, precision goes by the ratio of the other class's errors to recall.
+        (own, own_there), (other, other_there) = (
+            [side[each] for side in _class_rates(pair, "recall")] for each in (index, 1 - index)
+        )
+        is_other = (1 - other) * own >= (1 - other_there) * own_there
+        return class_rate(pair, "recall", 1 - index if is_other else index)
+    if measure in ("raw_rate", "adjusted_rate") and figures:
+        rate, other = figures
+        way = "often" if rate > other else "rarely"
+        claim = f"It answers {pair.classes[index]} too {way}: for {percent(rate, other)} of texts"
+        return Symptom(("rate", index), claim, _there(pair, percent(other, rate)))
+    return None
+
+
+def _below_earlier_run(pair: Pair, check: Check, earlier: Paired | Unpaired) -> Symptom:
+    name, index = earlier_run_name(pair, earlier), check.class_index
+    if index is not None:
+        measure = check.measure.removesuffix("_since")
+        found = class_rate(pair, measure, index, figures=check.figures, other_name=name)
+        return found._replace(topic=(f"{found.topic[0]}_since", found.topic[1]))
+    assert check.interval, "a check against an earlier run is outside only if it has a value"
+    drop, limit = -100 * check.interval.value, -100 * check.lower + 0
     measure = "macro AUC" if check.measure == "auc_since" else "macro F1"
-    claim = f"It is {-100 * change:.1f} points below {earlier_run_name(pair, earlier)} in {measure}"
+    points = f"{drop:.{decimals_apart(drop, limit, least=1)}f}"
     counts = ""
     if isinstance(earlier, Paired):
         counts = f", with {broken_and_fixed(earlier.broken, earlier.fixed)}"
-    return Symptom(("regression", None), claim, limit=f"{-100 * check.lower + 0:g}", ending=counts)
+    claim = f"It is {points} points below {name} in {measure}"
+    return Symptom(("regression", None), claim, limit=f"{limit:g}", ending=counts)
 
 
 def _worst_class(pair: Pair, measures: list[str]) -> Symptom:
@@ -127,26 +209,20 @@ def _worst_class(pair: Pair, measures: list[str]) -> Symptom:
     return class_rate(pair, measures[measure], int(classes[place]))
 
 
-def _rate_of_prediction(
-    pair: Pair, index: int, rate: float, other: float, is_adjusted: bool
-) -> Symptom:
-    here, there = _class_rates(pair, "recall")
-    if is_adjusted and rate < other and here[index] < there[index] - 0.01:
-        return class_rate(pair, "recall", index)  # missed texts are the easier cause to act on
-    way = "often" if rate > other else "rarely"
-    claim = f"It answers {pair.classes[index]} too {way}: for {percent(rate)} of texts"
-    ending = ", at the same mix of classes" if is_adjusted else ""
-    return Symptom(("rate", index), claim, percent(other), ending=ending)
-
-
 def _class_rates(pair: Pair, measure: str) -> list[np.ndarray]:
-    """Return each side's recall or precision by class, with 0 where it is undefined."""
+    """Return that rate by class on each side, with 0 where it is undefined."""
     rate = CLASS_RATES[measure]
     return [np.nan_to_num(class_rates(side.rates.confusion, rate)) for side in pair.sides]
 
 
-def _confidence_error(bins: Bins) -> str:
-    points, lean = counted(round(100 * bins.ece), "point"), bins.overconfidence
+def _there(pair: Pair, figure: str) -> str:
+    return f"{pair.reference_name}: {figure}"
+
+
+def _confidence_error(bins: Bins, limit: float) -> str:
+    error, lean = 100 * bins.ece, bins.overconfidence
+    figure = f"{error:.{decimals_apart(error, 100 * limit)}f}"
+    points = "1 point" if figure == "1" else f"{figure} points"
     if abs(lean) <= bins.ece / 2:
         return f"{points} off"
     return f"{points} too {'high' if lean > 0 else 'low'}"

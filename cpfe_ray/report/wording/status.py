@@ -1,0 +1,28 @@
+"""How a platform's status is shown, so that a pass on a few gates never looks like a full one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from cpfe_ray.report.wording.phrases import STATUS_WORDS
+
+USUAL_GATES = "discrimination", "calibration", "equity"
+
+
+class ShownStatus(NamedTuple):
+    """A status as a reader sees it."""
+
+    style: str  # a status, or "information" for one that gets no colour
+    word: str
+    note: str = ""  # on the usual gates that it fails, although they decide nothing in this run
+
+
+def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
+    """Return how to show a platform, given its `status_row` and the gates of its run."""
+    status = row["status"]
+    if status != "pass":
+        return ShownStatus(status, STATUS_WORDS[status])
+    failing = [axis for axis in USUAL_GATES if row.get(f"{axis}_status") == "fail"]
+    note = f"but past the limit on {' and '.join(failing)}" if failing else ""
+    if list(gates) == ["regression"]:
+        return ShownStatus("information", "no worse", note)
+    return ShownStatus("information" if failing else status, STATUS_WORDS[status], note)

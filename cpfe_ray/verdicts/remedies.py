@@ -1,0 +1,108 @@
+"""What a refit or another threshold would do to a platform, and whether that is worth advising."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cpfe_ray.checks.error_rates import TOLERATED_GAP
+from cpfe_ray.checks.judgement import Judgement
+from cpfe_ray.checks.pair import Pair
+from cpfe_ray.result.schema import WORST_FIRST, Fix
+from cpfe_ray.stats.rates import RECALL, Rates, class_rates
+from cpfe_ray.stats.thresholds import Certified
+from cpfe_ray.verdicts.gates import judge_gates
+
+_LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A refit or a threshold, with the rates and the status that it would give a platform."""
+
+    rates: Rates
+    judgement: Judgement
+    fix: Fix | None = None  # a refit's numbers
+    threshold: float | None = None
+    gains_accuracy: bool = False  # clearly, and not at the cost of the classes' mean recall
+
+
+def refit_of(pair: Pair) -> Remedy | None:
+    """Return what the fitted temperature and bias would give, or None if none were fitted."""
+    if isinstance(refit := pair.platform.refit, str):
+        return None
+    now, after = pair.platform.rates, refit.measurements
+    judgement, accuracy = _judged_with(pair, **vars(after)), after.rates.accuracy.value
+    fix = Fix(
+        temperature=refit.temperature,
+        bias=refit.bias,
+        accuracy=accuracy,
+        ece=after.calibration.ece,
+        status=judgement.status,
+    )
+    is_clear = accuracy - now.accuracy.value > max(pair.z * refit.gain_error, _LEAST_GAIN)
+    recall_gain = class_rates(after.rates.confusion, RECALL) - class_rates(now.confusion, RECALL)
+    return Remedy(after.rates, judgement, fix, gains_accuracy=is_clear and recall_gain.sum() >= 0)
+
+
+def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | None:
+    """Return the remedy that gives the best status, or None if none is worth advising.
+
+    Among equals, the one that changes least comes first.
+    """
+    is_only_calibration = all(check.measure == "ece" for check in now.outside)
+    simplest = _temperature_alone(pair) if is_only_calibration else _certified_threshold(pair)
+    useful = [
+        each
+        for each in (simplest, refit)
+        if each and _helps(pair, now, each) and not gives_up_a_class(pair, each.rates)
+    ]
+    return max(useful, key=lambda each: status_gain(now, each), default=None)
+
+
+def status_gain(now: Judgement, remedy: Remedy) -> int:
+    """Return by how many steps, of fail, inconclusive and pass, a remedy improves the status."""
+    return WORST_FIRST.index(remedy.judgement.status) - WORST_FIRST.index(now.status)
+
+
+def gives_up_a_class(pair: Pair, after: Rates) -> bool:
+    """Return whether some class would keep less than half of today's recall."""
+    before, then = (class_rates(each.confusion, RECALL) for each in (pair.platform.rates, after))
+    return bool(((then < before / 2) & (then < before - TOLERATED_GAP)).any())
+
+
+def _helps(pair: Pair, now: Judgement, remedy: Remedy) -> bool:
+    after, gain = remedy.judgement, status_gain(now, remedy)
+    if remedy.threshold is not None:  # which cannot be asked to mend calibration
+        return gain >= 0 and all(check.measure == "ece" for check in after.outside)
+    keeps_accuracy = remedy.rates.accuracy.value > pair.platform.accuracy - _LEAST_GAIN
+    is_within_limits = after.status == "pass" or (not after.outside and keeps_accuracy)
+    return gain > 0 and (is_within_limits or remedy.gains_accuracy)
+
+
+def _certified_threshold(pair: Pair) -> Remedy | None:
+    if not isinstance(policy := pair.platform.policy, Certified) or pair.input_doubts:
+        return None
+    judgement = _judged_with(pair, rates=policy.rates, threshold=policy.threshold)
+    return Remedy(policy.rates, judgement, threshold=policy.threshold)
+
+
+def _temperature_alone(pair: Pair) -> Remedy | None:
+    """Return the refit that only scales by a temperature, and so changes no predicted class.
+
+    There is none if no temperature was fitted, or if a threshold is set.
+    """
+    scaling = pair.platform.recalibration
+    if scaling.after is None or pair.platform.threshold is not None:
+        return None
+    judgement = _judged_with(pair, calibration=scaling.after)
+    fix = Fix(
+        temperature=scaling.temperature,
+        accuracy=pair.platform.accuracy,
+        ece=scaling.after.ece,
+        status=judgement.status,
+    )
+    return Remedy(pair.platform.rates, judgement, fix)
+
+
+def _judged_with(pair: Pair, **measurements: Any) -> Judgement:
+    """Return the platform's judgement if its summary had these fields."""
+    return judge_gates(replace(pair, platform=replace(pair.platform, **measurements)))
