@@ -110,7 +110,7 @@ def test_a_perfect_reference_against_constant_scores():
 def test_a_class_predicted_nowhere_has_no_disparate_impact():
     side = from_confusion([[40, 0, 0], [0, 40, 0], [20, 20, 0]])
     assert cpfe_ray.per_class_disparate_impact(side["probs"], side["probs"], 3)[2] is None
-    assert "predicted on neither" in axes_of(audit(side, side))["equity"]["reason"]
+    assert "predicted on neither" in axes_of(audit(side, side, equity_on="raw"))["equity"]["reason"]
 
 
 @pytest.mark.parametrize("spelled", [("NO GO", " Go"), (0.0, 1.0), (False, True), ("0", "1e0")])

@@ -151,7 +151,25 @@ def test_no_platform_of_the_abuse_data_is_in_doubt(cli, public_data):
     for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
         for theirs, ours in keys.items():
             assert metrics[f"{name}/{ours}"] == pytest.approx(expected[theirs], abs=1e-4), ours
-        assert 1 - metrics[f"{name}/recall/not_toxic"] == pytest.approx(expected["fpr"], abs=1e-4)
+        assert metrics[f"{name}/fpr/toxic"] == pytest.approx(expected["fpr"], abs=1e-4)
+    equity = [
+        axes_of(outcome.report, name)["equity"]["status"] for name in ("chatbot", "hatecheck")
+    ]
+    assert equity == ["pass", "fail"]
+    assert "It wrongly flags 56% of not_toxic texts (social: 3.6%)." in outcome.text
+
+
+def test_the_thresholds_for_the_abuse_data(cli, public_data):
+    folder = public_data / "abuse"
+    files = f"reference={folder}/social.csv", f"platform={folder}/*.csv", "columns.group=false"
+    outcome = cli(*files, "head=toxic", "fpr_max=0.02", "review_share=0.1")
+    for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
+        wanted = expected["policy"] | {"threshold": expected["policy"]["threshold_just_above"]}
+        for key in ("threshold", "fpr", "recall", "recall_with_review"):
+            assert outcome.report.policy[name][key] == pytest.approx(wanted[key], abs=1e-4), key
+    actions = [advice_of(outcome.report, name)["action"] for name in ("chatbot", "hatecheck")]
+    assert actions == ["threshold", "retrain"]
+    assert "at most 2% of not_toxic texts, it would find 3.5% of toxic texts." in outcome.text
 
 
 @pytest.mark.parametrize("platform", ["label_lists.jsonl", "saved_to_disk"])

@@ -74,7 +74,12 @@ def test_help_shows_every_setting_and_loads_no_heavy_library(tmp_path):
 
 
 def test_null_turns_off_only_the_limits_that_may_be_off(configured):
-    assert NULL_TURNS_OFF == ("auc_min", "adjusted_f1_drop_max")
+    assert NULL_TURNS_OFF == (
+        "auc_min",
+        "adjusted_f1_drop_max",
+        "fpr_ratio_max",
+        "regression_class_margin",
+    )
     config = configured("auc_min=null", "ece_max=null")
     assert (config.auc_min, config.ece_max) == (None, 0.1)
 

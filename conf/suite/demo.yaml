@@ -1,7 +1,6 @@
 description: Demo texts, model-written and model-labelled.
 model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
 reference: films
-positive: negative
 platforms:
   films: ${cpfe_ray_demo:}/texts/films.csv
   products: ${cpfe_ray_demo:}/texts/products.csv

@@ -1,6 +1,5 @@
 description: DistilBERT SST-2 scores of the demo texts, which are model-written and model-labelled.
 reference: films
-positive: negative
 platforms:
   films: ${cpfe_ray_demo:}/scores/films.csv
   products: ${cpfe_ray_demo:}/scores/products.csv

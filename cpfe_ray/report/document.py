@@ -89,7 +89,7 @@ def _unnamed_positive(
             message=f"The second class, {classes[1]}, was taken as the class of "
             f"{' and '.join(uses)}. Set positive to confirm or change that.",
         )
-    elif settings.positive is None and settings.fpr_max is not None and len(classes) == 2:
+    if settings.positive is None and settings.fpr_max is not None and len(classes) == 2:
         message = "To get the threshold that keeps to fpr_max, set positive to the class to find."
         yield Notice(kind="unnamed_positive", message=message)
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from cpfe_ray.checks.error_rates import TOLERATED_GAP
 from cpfe_ray.checks.judgement import Judgement
 from cpfe_ray.checks.pair import Pair
@@ -39,23 +41,29 @@ def refit_of(pair: Pair) -> Remedy | None:
         status=judgement.status,
     )
     is_clear = accuracy - now.accuracy.value > max(pair.z * refit.gain_error, _LEAST_GAIN)
-    recall_gain = class_rates(after.rates.confusion, RECALL) - class_rates(now.confusion, RECALL)
-    return Remedy(after.rates, judgement, fix, gains_accuracy=is_clear and recall_gain.sum() >= 0)
+    before, then = (each.mean() for each in _recalls(pair, after.rates))
+    return Remedy(after.rates, judgement, fix, gains_accuracy=is_clear and then >= before)
 
 
 def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | None:
     """Return the remedy that gives the best status, or None if none is worth advising.
 
-    Among equals, the one that changes least comes first.
+    Among equals, a threshold comes first, and then a refit that costs no class much of its recall.
     """
+
+    def merit(remedy: Remedy) -> tuple[int, bool, bool]:
+        before, after = _recalls(pair, remedy.rates)
+        keeps_recall = not (after < before - TOLERATED_GAP).any()
+        return status_gain(now, remedy), remedy.threshold is not None, keeps_recall
+
     is_only_calibration = all(check.measure == "ece" for check in now.outside)
-    simplest = _temperature_alone(pair) if is_only_calibration else _certified_threshold(pair)
+    other = _temperature_alone(pair) if is_only_calibration else _certified_threshold(pair)
     useful = [
         each
-        for each in (simplest, refit)
+        for each in (refit, other)
         if each and _helps(pair, now, each) and not gives_up_a_class(pair, each.rates)
     ]
-    return max(useful, key=lambda each: status_gain(now, each), default=None)
+    return max(useful, key=merit, default=None)
 
 
 def status_gain(now: Judgement, remedy: Remedy) -> int:
@@ -63,10 +71,15 @@ def status_gain(now: Judgement, remedy: Remedy) -> int:
     return WORST_FIRST.index(remedy.judgement.status) - WORST_FIRST.index(now.status)
 
 
-def gives_up_a_class(pair: Pair, after: Rates) -> bool:
-    """Return whether some class would keep less than half of today's recall."""
-    before, then = (class_rates(each.confusion, RECALL) for each in (pair.platform.rates, after))
-    return bool(((then < before / 2) & (then < before - TOLERATED_GAP)).any())
+def gives_up_a_class(pair: Pair, rates: Rates) -> bool:
+    """Return whether these rates leave some class with less than half of today's recall."""
+    before, after = _recalls(pair, rates)
+    return bool(((after < before / 2) & (after < before - TOLERATED_GAP)).any())
+
+
+def _recalls(pair: Pair, after: Rates) -> list[np.ndarray]:
+    """Return each class's recall today, and under the rates `after`."""
+    return [class_rates(each.confusion, RECALL) for each in (pair.platform.rates, after)]
 
 
 def _helps(pair: Pair, now: Judgement, remedy: Remedy) -> bool:

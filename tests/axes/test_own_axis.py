@@ -44,8 +44,8 @@ def added(monkeypatch):
 def test_it_decides_the_status_and_counts_in_the_joint_correction(added, monkeypatch):
     verdict = audit(GOOD, POOR).deployment_readiness()["b"]
     assert (verdict["status"], verdict["axes"]["correctness"]["status"]) == ("fail", "fail")
-    # Three of discrimination, the ECE, two DIs for each of two classes, and this one.
-    assert added.joint_z == pytest.approx(stats.norm.isf(0.05 / 9 / 2))
+    # Three of discrimination, the ECE, two for each of two classes, the false flags, and this one.
+    assert added.joint_z == pytest.approx(stats.norm.isf(0.05 / 10 / 2))
     monkeypatch.undo()
     assert audit(GOOD, POOR).deployment_readiness()["b"]["status"] == "pass"
 
@@ -58,12 +58,12 @@ def test_every_rendering_shows_it(added, cli):
     assert "It misses its limit on the accuracy." in outcome.text
     (run,) = outcome.output.glob("runs/*")
     page = (run / "report.html").read_text()
-    for part in ("<small>0.9</small>", FINDING, "within the limit of 0.95", "share_right"):
+    for part in ("<small>0.9</small>", FINDING, "within the limit of 0.95", "Share right"):
         assert part in page
     row = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))[1]
     assert (row["correctness_status"], row["share_right"]) == ("fail", "0.9")
     assert "correctness_status" in (outcome.output / "index.csv").read_text()
-    assert "<small>correctness</small>" in (outcome.output / "index.html").read_text()
+    assert "<small>on correctness</small>" in (outcome.output / "index.html").read_text()
 
 
 def test_a_stored_run_keeps_its_five_axes(added, tmp_path):

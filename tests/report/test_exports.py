@@ -60,10 +60,13 @@ def assert_stays_text(name):
     page = cmarkgfm.github_flavored_markdown_to_html(
         render_markdown(report._document), Options.CMARK_OPT_UNSAFE
     )
-    assert set(re.findall(r"<(\w+)", page)) <= {"h3", "p", "ul", "li", "strong", "code", "br"}
+    ours = {"h3", "p", "ul", "li", "strong", "code", "br", "table", "thead", "tbody", "tr", "th"}
+    assert set(re.findall(r"<(\w+)", page)) <= {*ours, "td"}
     assert page.count("<strong>") == 2
     text = html.unescape(re.sub("<[^>]*>", "", page))
-    assert f"FAIL on {name}. Right on 72% of texts (r{name}: 95%)." in text
+    assert f"\n{name}\nFAIL\n" in text
+    assert page.count("<td>") == 2 * 5
+    assert f"FAIL on {name}. It " in text
     assert f"{name} texts (r{name}: 95%)" in text
     return page
 

@@ -69,3 +69,24 @@ def test_new_rules_or_a_new_reference_are_no_change_in_a_platform(history):
     series = history(GOOD, POOR)
     assert series.points[-1].row["lowest_di"] == pytest.approx(0.6)
     assert series.harms == []
+
+
+def test_it_follows_what_the_model_finds_and_wrongly_flags(history, tmp_path):
+    history(from_confusion([[9810, 190], [300, 700]]))
+    series = history(from_confusion([[9530, 470], [300, 700]]), threshold={"b": 0.4})
+    assert "Wrongly flags rose from 1.9% to 4.7%" in [each.text for each in series.harms]
+    assert series.marks == [(1, "settings", "b has threshold=0.4")]
+    page = (tmp_path / "index.html").read_text()
+    assert page.count('aria-label="Finds over dates"') == 2
+
+
+def test_no_worse_is_not_shown_as_a_pass(history, tmp_path):
+    series = history(POOR, baseline=audit(GOOD, POOR), gates=["regression"])
+    assert series.points[-1].row["status"] == "pass"
+    (run,) = tmp_path.glob("runs/*")
+    for page in (tmp_path / "index.html", run / "report.html"):
+        assert 'class="status information">no worse' in page.read_text()
+        assert "but past the limit on discrimination, calibration and equity" in page.read_text()
+    index = (tmp_path / "index.html").read_text()
+    assert ('class="status pass"' in index, "is past a limit on b." in index) == (False, True)
+    assert history(GOOD, name="other").grounds == "on discrimination, calibration, equity"

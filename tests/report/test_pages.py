@@ -176,3 +176,24 @@ def test_differences_are_drawn_around_zero_and_the_margin(visit, tmp_path):
             row.locator(part).first.bounding_box()["x"] for part in (".guide", ".zero", ".dot")
         )
         assert (margin < zero, dot < margin) == (True, is_past)
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+def test_the_figures_lead_and_each_curve_marks_two_points(visit, tmp_path, width):
+    data = {"a": simulate(4000, 2, 2), "b": simulate(4000, 2, 0.5, 1), "few": simulate(60, 2, 2)}
+    report = CPFEProtocol(data, "a", classes=["not_toxic", "toxic"], fpr_max=0.02).run()
+    page = visit(f"{report.save(tmp_path)}/report.html", width)
+    table = page.locator(".figures").first
+    assert table.bounding_box()["y"] < page.locator(".answers").bounding_box()["y"] < 600
+    assert table.bounding_box()["width"] <= width
+    flagged, y = data["b"]["probs"].argmax(axis=1), data["b"]["y_true"]
+    rates = flagged[y == 1].mean(), flagged[y == 0].mean(), y[flagged == 1].mean()
+    cells = table.locator("tbody tr").nth(1).locator("td").all_inner_texts()
+    assert cells == [f"{each:.0%}" for each in rates]
+    assert "it takes 183 labelled texts" in page.inner_text("#policy")
+    assert [page.locator(f"#curves {mark}").count() for mark in (".dot", ".certified")] == [3, 2]
+    curve = page.locator("#curves figure").nth(1)
+    certified, budget, now = (
+        curve.locator(mark).bounding_box()["x"] for mark in (".certified", ".guide", ".dot")
+    )
+    assert certified < budget < now

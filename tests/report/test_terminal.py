@@ -11,7 +11,7 @@ def test_the_first_lines_are_the_pages(cli, score_files):
     outcome = cli("reference=a.csv", "platform=*.csv")
     (run,) = outcome.output.glob("runs/*")
     first = outcome.text.splitlines()[0]
-    assert " of 2 platforms pass" in first
+    assert first == "Do not rely on this model on c without a fix. There is no verdict yet on b."
     assert f"<h1>{first}</h1>" in (run / "report.html").read_text()
     assert (run / "report.md").read_text().startswith(f"### {first}\n")
     assert outcome.text.count("To do: ") == 2

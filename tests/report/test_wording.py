@@ -25,7 +25,8 @@ def everything_said(case, name):
     report = audit(reference, platform, classes=["calm", name], n_boot=64, **settings)
     page = html.unescape(html.unescape(report._repr_html_()))
     markdown = render_markdown(report._document).replace("`", "")
-    return "\n".join([repr(report), markdown, page, str(report.deployment_readiness())])
+    said = "\n".join([repr(report), markdown, page, str(report.deployment_readiness())])
+    return re.sub(" +", " ", said)  # a table's columns are as wide as its names
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -41,6 +42,6 @@ def test_a_class_name_changes_no_sentence_but_for_itself(case, name):
 @pytest.mark.parametrize("case", CASES)
 def test_refitting_is_explained_only_where_a_refit_is_given(case):
     said = everything_said(case, "temperature")
-    gives_refit = "and bias [" in said
-    assert ("To refit, replace" in said) == gives_refit
+    gives_refit = "in its section of the report" in said
+    assert ("<b>To refit,</b> replace" in said) == gives_refit
     assert gives_refit == (case == "needs a refit") or case == "has few of a class"

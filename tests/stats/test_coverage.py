@@ -30,6 +30,7 @@ def measure(side, mix=None):
         "mix": shares,
         "rate": rates,
         "recall": hits / shares,
+        "precision": hits / rates,
         "fpr": (rates - hits) / (1 - shares),
         "f1": f1_score(y, predicted, average="macro", sample_weight=weights),
     }
@@ -51,8 +52,9 @@ def true_values(reference, platform):
         "disparate_impact_adjusted": np.exp(-abs(np.log(adjusted["rate"] / there["rate"]))),
         "equalized_odds": abs(here["recall"] - there["recall"]),
         "fpr_gap": abs(here["fpr"] - there["fpr"]),
-        "of_reference": adjusted["rate"] / there["rate"],
-        "of_truth": adjusted["rate"] / there["mix"],
+        "recall_ratio": here["recall"] / there["recall"],
+        "precision_ratio": adjusted["precision"] / there["precision"],
+        "fpr_ratio": here["fpr"] / there["fpr"],
     }
     return {
         "macro_auc": auc_here,
@@ -70,7 +72,9 @@ def reported_intervals(reference, platform):
     intervals = {name: performance[name] for name in ("macro_auc", "macro_f1", "ece")}
     intervals |= {name: comparison[name] for name in ("delta_auc_pct", "adjusted_f1_drop")}
     for c in FIRST_AND_LAST_CLASS:
-        of_class = comparison["equity"][c] | comparison["adjusted_rates"][c]
+        of_class = comparison["equity"][c] | {
+            f"{name}_ratio": each for name, each in comparison["error_ratios"][c].items()
+        }
         of_class["recall"] = performance["class_recall"][c]
         intervals |= {(name, c): interval for name, interval in of_class.items()}
     return intervals

@@ -149,7 +149,8 @@ def test_the_adjusted_intervals_are_as_wide_as_a_bootstrap_of_both_sides_groups(
     for _ in range(1500):
         there, here = map(confusion, sides)
         here *= (there.sum(1) / here.sum(1))[:, None]
-        ratios = here[:, 2].sum() / np.array([there[:, 2].sum(), there[2].sum()])
+        recall = here[2, 2] / there[2, 2]
+        ratios = recall, recall * there[:, 2].sum() / here[:, 2].sum()
         logs.append([*ratios, f1(there) - f1(here)])
     given = (
         taken(side, labelled)
@@ -157,7 +158,7 @@ def test_the_adjusted_intervals_are_as_wide_as_a_bootstrap_of_both_sides_groups(
         for side in sides
     )
     found = estimates(stored(audit(*given), "b"))
-    names = "of_reference[-1]", "of_truth[-1]", "adjusted_f1_drop"
+    names = "recall_ratio[-1]", "precision_ratio[-1]", "adjusted_f1_drop"
     ours = [error_of(found[name], 3000) for name in names]
     assert ours == pytest.approx(np.std(logs, axis=0), rel=0.06)
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
+from benchmarks.regression import two_models
 from cpfe_ray.baseline import matching
 from cpfe_ray.result.schema import MEASURES
 from cpfe_ray.stats.shifts import shifts
@@ -143,3 +144,26 @@ def test_a_step_is_found_and_noise_is_not_however_runs_share_their_rows(window):
 def test_many_runs_on_the_same_rows_are_no_surer_than_one():
     assert shifts(np.repeat([0.0, 2.0], 100), np.ones(200), 0.05) == []  # 2 < 1.96 x root 2
     assert shifts(np.repeat([0.0, 3.0], 100), np.ones(200), 0.05) == [(100, 0, 3)]
+
+
+def test_each_class_has_the_changes_and_errors_of_a_bootstrap_of_groups():
+    then, now = two_models((0.6, 0.3, 0.1), 0.8, 1.5, 3000, 0, group=5)
+    weights, rng = np.random.default_rng(0).uniform(1, 3, 3000), np.random.default_rng(1)
+    then, now = (side | {"sample_weight": weights} for side in (then, now))
+
+    def changes(weights):
+        found = []
+        for side in (now, then):
+            cells = np.bincount(3 * side["y_true"] + side["probs"].argmax(1), weights).reshape(3, 3)
+            hits, true, said = cells.diagonal(), cells.sum(1), cells.sum(0)
+            found.append([hits / true, hits / said, (said - hits) / (cells.sum() - true)])
+        return np.subtract(*found).T
+
+    resampled = [changes(weights * rng.poisson(1, 600)[now["groups"]]) for _ in range(1500)]
+    classes = audit(then, now, baseline=audit(then, then)).versus["b"]["classes"].values()
+    delta, se = (
+        np.array([[rate[key] for rate in each.values()] for each in classes])
+        for key in ("delta", "se")
+    )
+    assert delta == pytest.approx(changes(weights))
+    assert se == pytest.approx(np.std(resampled, axis=0), rel=0.07)

@@ -281,8 +281,8 @@ def test_its_checks_count_in_the_joint_correction(monkeypatch):
         Regression, "assess", lambda axis, pair: seen.add(pair.joint_z) or assess(axis, pair)
     )
     report = of(frames(), baseline=of(frames()))
-    # On each of two platforms, ten of the other axes and two of its own; and two on the reference.
-    assert list(seen) == [pytest.approx(stats.norm.isf(0.05 / 26 / 2))]
+    # On each of two platforms, ten of the other axes; and on all three, eight of its own.
+    assert list(seen) == [pytest.approx(stats.norm.isf(0.05 / 44 / 2))]
     assert report.to_dict()["settings"]["gates"][-1] == "regression"
     assert "regression" not in axes_of(of(frames()))
 
@@ -290,7 +290,8 @@ def test_its_checks_count_in_the_joint_correction(monkeypatch):
 def test_the_margin_decides_and_a_rare_class_leaves_it_open():
     baseline = of(frames())
     for margin, status in ((0.02, "fail"), (0.5, "pass")):
-        report = of(frames("b"), baseline=baseline, regression_margin=margin, gates=["regression"])
+        margins = {"regression_margin": margin, "regression_class_margin": None}
+        report = of(frames("b"), baseline=baseline, gates=["regression"], **margins)
         assert status_of(report) == status
     rare = simulate(400, 3, 2, mix=[0.5, 0.49, 0.01])
     found = audit(rare, rival(rare, 0.1), baseline=audit(rare, rare)).versus["b"]
@@ -321,5 +322,6 @@ def test_markdown_opens_with_the_answer_and_names_stay_text(tmp_path):
     assert page.startswith(f"<h3>Against <code>{html.escape(name)}</code>: no worse on a; worse on")
     assert f"<td><code>{odd}</code></td>\n<td>❌ worse</td>" in page
     plain = pd.read_csv(Path(baseline.save(tmp_path), "metrics.csv")).columns.tolist()
+    plain = plain[: plain.index("fpr[0]")]  # the newest columns come last
     assert pd.read_csv(folder / "metrics.csv").columns.tolist()[: len(plain)] == plain
     assert CPFEReport.load(folder).versus == report.versus

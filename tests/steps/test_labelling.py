@@ -86,7 +86,7 @@ def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
     expected = audit(*sides, classes=CLASSES, n_boot=64, alpha=0.025)
     for name in "ab":
         assert numbers(report)[name][0] == numbers(expected)[name][0]
-    for key in ("delta_auc_pct", "adjusted_f1_drop", "equity", "adjusted_rates"):
+    for key in ("delta_auc_pct", "adjusted_f1_drop", "equity", "error_ratios"):
         assert numbers(report)["b"][2][key] == numbers(expected)["b"][2][key]
 
 

@@ -207,8 +207,10 @@ def test_each_stored_format_starts_a_series_and_stays_in_the_index(cli, sample):
     (stored,) = runs()
     report = CPFEReport.load(stored).to_dict()
     name = report["name"] or report["provenance"]["model"]["name"]
+    scores = ROOT / "tests/samples/scores"  # of the rows that the stored runs audited
+    files = f"reference={scores}/films.csv", f"platform={scores}/*.csv"
     for _ in range(2):
-        outcome = cli("suite=demo_scores", f"name={name}", f"baseline={name}", "n_boot=64")
+        outcome = cli(*files, f"name={name}", f"baseline={name}", "n_boot=64")
         assert outcome.report.versus["chat"]["macro_auc"]["delta"] == pytest.approx(0, abs=0.01)
     assert pd.read_csv("reports/index.csv").run_id.unique().tolist()[::-1] == [
         r.name for r in runs()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray import CPFEProtocol
-from tests.support import advice_of, audit, from_confusion, simulate, status_of
+from tests.support import advice_of, audit, axes_of, from_confusion, simulate, status_of
 
 GOOD = np.array([[950, 50], [50, 950]])
 NAMES = {"classes": ["no", "yes"]}
@@ -22,8 +22,9 @@ def test_a_pass_needs_nothing_and_still_shows_lost_precision():
     report = audit(from_confusion(GOOD), from_confusion([[4750, 250], [10, 190]]), **NAMES)
     advice = advice_of(report)
     assert (status_of(report), advice["action"]) == ("pass", "nothing")
-    assert "answers yes, it is right 43% of the time (a: 95%)" in advice["observed"]  # 190 / 440
-    assert "rarer here: 4% of texts (a: 50%)" in advice["observed"]
+    assert advice["observed"] == (  # 250 / 440
+        "57% of its flags are wrong (a: 5.0%), as only 3.8% of texts here are yes (a: 50%)."
+    )
 
 
 def test_a_model_that_lost_its_skill_needs_retraining():
@@ -43,8 +44,9 @@ def test_wrong_confidence_has_a_direction_and_a_refit(confidence, words):
     advice = advice_of(report)
     assert f"Its confidence is {words}" in advice["observed"]
     assert (status_of(report), advice["action"]) == ("fail", "refit")
-    assert f"temperature {report.fixes['b']['temperature']:.3g}" in advice["todo"]
-    assert advice["todo"].endswith("right on 75% and pass.")
+    assert f"softmax(log p / {report.fixes['b']['temperature']:.3g} " in report._repr_html_()
+    assert advice["refit"]["accuracy"] == 0.75
+    assert advice["todo"].endswith("change none of its answers. It would then pass.")
 
 
 @pytest.mark.parametrize(
@@ -101,26 +103,26 @@ def test_the_references_own_trouble_is_explained_once():
     assert repr(report).count("95% sure on average and right on 75%") == 1
     for name in "bc":
         assert status_of(report, name) == "fail"
-        assert advice_of(report, name)["observed"].endswith(
-            "(a: 20 points too high; limit: 10), past the limit as on the reference."
-        )
+        assert advice_of(report, name)["observed"].endswith("(a: 20 points too high; limit: 10).")
+        assert "as on the reference" in axes_of(report, name)["calibration"]["reason"]
 
 
 def test_a_temperature_alone_is_advised_where_a_bias_would_drop_a_rare_class():
     reference = from_confusion([[4000, 1000], [1000, 4000]], 0.8)
     report = audit(reference, from_confusion([[7200, 1800], [200, 800]], 0.99))
     assert (status_of(report), report.fixes["b"]["status"]) == ("fail", "fail")
-    todo = advice_of(report)["todo"]
-    assert todo.endswith("and no bias: it would be right on 80% and pass.")
-    # logit(0.99) / logit(0.8)
-    assert float(re.search(r"temperature (\S+)", todo)[1]) == pytest.approx(3.31, abs=0.15)
+    advice = advice_of(report)
+    assert advice["todo"].startswith("Refit only its confidence")
+    assert [advice["refit"][key] for key in ("bias", "accuracy", "status")] == [None, 0.8, "pass"]
+    shown = re.search(r"log p / (\S+)\), with no bias", report._repr_html_())
+    assert float(shown[1]) == pytest.approx(3.31, abs=0.15)  # logit(0.99) / logit(0.8)
 
 
 def test_a_refit_that_would_fail_a_passing_platform_is_not_advised():
     reference = from_confusion([[4000, 1000], [1000, 4000]], 0.8)
     report = audit(reference, from_confusion([[7200, 1800], [200, 800]], 0.8))
     assert report.fixes["b"]["accuracy"] == 0.9  # by never answering the rare class
-    assert advice_of(report)["todo"] == "Nothing."
+    assert (advice_of(report)["action"], advice_of(report)["refit"]) == ("nothing", None)
 
 
 def test_few_rows_of_the_references_own_kind_never_need_retraining_or_a_fortune():

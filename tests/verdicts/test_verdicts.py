@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import softmax
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_score
 
 from benchmarks import checks, verdicts
 from cpfe_ray import CPFEProtocol
@@ -109,8 +109,13 @@ def test_adjusted_values_against_weighted_rows():
     before = f1_score(reference["y_true"], reference["probs"].argmax(1), average="macro")
     after = f1_score(y, predicted, average="macro", sample_weight=weights)
     assert comparison["adjusted_f1_drop"]["value"] == pytest.approx(before - after)
-    rates = [each["of_truth"]["value"] for each in comparison["adjusted_rates"]]
-    assert rates == pytest.approx(np.bincount(predicted, weights) / mix)
+    theirs = reference["y_true"], reference["probs"].argmax(1)
+    for name, score in (("precision", precision_score), ("recall", recall_score)):
+        ratios = score(y, predicted, average=None, sample_weight=weights) / score(
+            *theirs, average=None
+        )
+        found = [each[name]["value"] for each in comparison["error_ratios"]]
+        assert found == pytest.approx(ratios)
 
 
 @pytest.mark.parametrize(
@@ -159,16 +164,16 @@ def test_a_real_gap_fails():
 
 
 def test_the_rows_asked_for_would_settle_it():
-    reference, few = from_confusion(GOOD * 20), np.array([[45, 5], [10, 40]])
+    reference, few = from_confusion(GOOD * 20), np.array([[49, 1], [8, 42]])
     equity = axes_of(audit(reference, from_confusion(few)))["equity"]
     assert equity["status"] == "inconclusive"
-    # At an even mix it answers 1 for (0.8 + 0.1) / 2 of texts, which is 0.9 of the reference's.
-    log_error = np.sqrt(0.8 * 0.2 / 50 + 0.1 * 0.9 / 50) / 2 / 0.45
-    by_hand = 100 * (1.96 * log_error / np.log(0.9 / 0.8)) ** 2
+    # Its recall of 0.84 must be shown to exceed 0.8 × 0.95, and shrinks as its interval does now.
+    low = stats.beta.ppf(0.025, 42.5, 8.5)
+    by_hand = 100 * (np.log(0.84 / low) / np.log(0.84 / 0.76)) ** 2
     assert equity["rows_needed"] == pytest.approx(by_hand, rel=0.3)
     growth = equity["rows_needed"] / 100
     for factor, status in ((1.3, "pass"), (0.5, "inconclusive")):
-        grown = from_confusion(few * round(growth * factor))
+        grown = from_confusion(few * int(growth * factor))
         assert axes_of(audit(reference, grown))["equity"]["status"] == status
 
 

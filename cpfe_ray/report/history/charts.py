@@ -66,6 +66,12 @@ class Trends:
         return sorted(grouped.values(), key=lambda group: not any(each.harms for each in group))
 
     @property
+    def failing(self) -> list[str]:
+        """Return the platforms on which some model's latest run fails, on a gate or beside one."""
+        latest = ((each.platform, each.points[-1].status) for each in self.series)
+        return sorted({name for name, status in latest if status.style == "fail" or status.note})
+
+    @property
     def harms(self) -> list[Event]:
         """Return an event for each series that got worse, the most recently run first."""
         events = [_event(each, each.harms) for each in self.series if each.harms]

@@ -71,7 +71,7 @@ def policy_table(document: Document) -> Table | None:
         f"{limit_percent(1 - document.settings['alpha'] / 2)} confidence."
     )
     if share is not None:
-        columns += ["Review from", "Finds with review"]
+        columns += ["Finds with review"]
         caption += f" In review, people read the next {limit_percent(share)} of all texts."
     rows = [
         Row(p.name, _policy_cells(p.policy)[: len(columns)])
@@ -97,13 +97,12 @@ def _flag_headings(document: Document, positive: int) -> list[str]:
 
 def _worst_class(document: Document, platform: Platform) -> list[str]:
     """Return the name and recall of the class most often missed, if possible a common one."""
-    recalls = zip(platform.performance.class_recall, document.classes, strict=True)
-    _, recall, name = min(
-        (each.n < MIN_CLASS_EXAMPLES, each.value, name)
-        for each, name in recalls
+    _, recall, index = min(
+        (each.n < MIN_CLASS_EXAMPLES, each.value, index)
+        for index, each in enumerate(platform.performance.class_recall)
         if each.value is not None
     )
-    return [name, percent(recall)]
+    return [document.classes[index], percent(recall)]
 
 
 def _policy_cells(policy: Policy) -> list[str]:
@@ -113,9 +112,5 @@ def _policy_cells(policy: Policy) -> list[str]:
         )
         return [f"None: {policy.reason}.{rows}"]
     rates = map(percent, (policy.recall, policy.fpr, policy.precision))
-    return [
-        str(policy.threshold),
-        *rates,
-        str(policy.review_from),
-        percent(policy.recall_with_review),
-    ]
+    reviewed = f"{percent(policy.recall_with_review)} (down to {policy.review_from})"
+    return [str(policy.threshold), *rates, reviewed]

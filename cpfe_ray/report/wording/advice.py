@@ -3,12 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
+from cpfe_ray.axes.regression import Regression, RegressionAssessment
 from cpfe_ray.checks.axis import Assessment
 from cpfe_ray.checks.doubts import CalibrationNoise, few_groups
 from cpfe_ray.checks.judgement import Judgement
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.report.wording import doubts, remedies
-from cpfe_ray.report.wording.symptoms import Symptom, class_rate, lost_precision, symptom_of
+from cpfe_ray.report.wording.symptoms import (
+    Symptom,
+    class_rate,
+    lost_precision,
+    more_false_flags,
+    symptom_of,
+)
 from cpfe_ray.result.schema import Advice
 from cpfe_ray.stats.rates import CLASS_RATES
 from cpfe_ray.verdicts.advice import MoreLabels, Recommendation, Step
@@ -83,6 +90,8 @@ def _caveat(pair: Pair, judgement: Judgement, past_limit: list[Symptom]) -> Iter
 
 def _asides(pair: Pair, assessed: Mapping[str, Assessment]) -> Iterator[Symptom]:
     """Yield symptoms that do not affect the status, the most important first."""
+    if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
+        yield from more_false_flags(pair, regression)
     for name, each in assessed.items():
         # With many rows any slight drop is significant, and other subjects always have other words.
         is_aside = name not in (*(pair.settings.gates or ()), "significance", "attribution")

@@ -21,7 +21,8 @@ _STATUSES = {
 
 def remedy_as_step(pair: Pair, remedy: Remedy) -> str:
     """Return the sentences that advise a remedy, and say what it would give."""
-    step = f"Refit its scores, {_WHERE}"
+    what = "only its confidence" if remedy.fix and remedy.fix.bias is None else "its scores"
+    step = f"Refit {what}, {_WHERE}"
     if remedy.threshold is not None:
         step = f"Use a threshold of {remedy.threshold} here"
     outcome = _STATUSES[remedy.judgement.status]
@@ -62,7 +63,7 @@ def _effect(pair: Pair, after: Rates) -> str:
     """Return a clause on the rates that a remedy would give, beside today's."""
     both = after, pair.platform.rates
     if np.array_equal(after.confusion, both[1].confusion):
-        return "that corrects its confidence, and changes none of its answers"
+        return "that would change none of its answers"
 
     def moved(figures: list[float], what: str) -> str:
         return f"{percent(figures[0])} of {what} (now {percent(figures[1])})"

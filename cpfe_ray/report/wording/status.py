@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cpfe_ray.report.wording.phrases import STATUS_WORDS
+from cpfe_ray.report.wording.phrases import STATUS_WORDS, some
 
 USUAL_GATES = "discrimination", "calibration", "equity"
 
@@ -22,7 +22,7 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
     if status != "pass":
         return ShownStatus(status, STATUS_WORDS[status])
     failing = [axis for axis in USUAL_GATES if row.get(f"{axis}_status") == "fail"]
-    note = f"but past the limit on {' and '.join(failing)}" if failing else ""
+    note = f"but past the limit on {some(failing)}" if failing else ""
     if list(gates) == ["regression"]:
         return ShownStatus("information", "no worse", note)
     return ShownStatus("information" if failing else status, STATUS_WORDS[status], note)

@@ -1,9 +1,11 @@
 """What a missed limit means, for a reader who knows no statistics."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from cpfe_ray.axes.regression import RegressionAssessment
 from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.pair import Pair
@@ -128,6 +130,18 @@ def lost_precision(pair: Pair, index: int) -> Symptom:
     return found._replace(ending=f", as {rarer} ({_there(pair, percent(theirs))})")
 
 
+def more_false_flags(pair: Pair, found: RegressionAssessment) -> Iterator[Symptom]:
+    """Yield the rise in false flags since an earlier run, if that is why precision has fallen."""
+    index = pair.positive
+    alarms = {(check.measure, check.class_index) for check in found.checks}
+    if index is None or ("precision_since", index) not in alarms:
+        return
+    if (change := found.by_class.get(("fpr", index))) and (
+        rise := change.interval(pair.z).value
+    ) > 0:
+        yield _since(pair, "fpr", index, (change.before + rise, change.before), found.earlier)
+
+
 def shortfall_on_reference(pair: Pair, check: Check) -> str:
     """Return a clause on how the reference itself misses a check's limit."""
     if check.measure == "ece":
@@ -181,11 +195,8 @@ def _of_class(pair: Pair, check: Check, index: int) -> Symptom | None:
 
 
 def _below_earlier_run(pair: Pair, check: Check, earlier: Paired | Unpaired) -> Symptom:
-    name, index = earlier_run_name(pair, earlier), check.class_index
-    if index is not None:
-        measure = check.measure.removesuffix("_since")
-        found = class_rate(pair, measure, index, figures=check.figures, other_name=name)
-        return found._replace(topic=(f"{found.topic[0]}_since", found.topic[1]))
+    if (index := check.class_index) is not None:
+        return _since(pair, check.measure.removesuffix("_since"), index, check.figures, earlier)
     assert check.interval, "a check against an earlier run is outside only if it has a value"
     drop, limit = -100 * check.interval.value, -100 * check.lower + 0
     measure = "macro AUC" if check.measure == "auc_since" else "macro F1"
@@ -193,8 +204,20 @@ def _below_earlier_run(pair: Pair, check: Check, earlier: Paired | Unpaired) -> 
     counts = ""
     if isinstance(earlier, Paired):
         counts = f", with {broken_and_fixed(earlier.broken, earlier.fixed)}"
-    claim = f"It is {points} points below {name} in {measure}"
+    claim = f"It is {points} points below {earlier_run_name(pair, earlier)} in {measure}"
     return Symptom(("regression", None), claim, limit=f"{limit:g}", ending=counts)
+
+
+def _since(
+    pair: Pair,
+    measure: str,
+    index: int,
+    figures: tuple[float, float] | None,
+    earlier: Paired | Unpaired,
+) -> Symptom:
+    """Return one class's rate beside that of an earlier run. `figures` holds the two."""
+    found = class_rate(pair, measure, index, None, figures, earlier_run_name(pair, earlier))
+    return found._replace(topic=(f"{found.topic[0]}_since", found.topic[1]))
 
 
 def _worst_class(pair: Pair, measures: list[str]) -> Symptom:
