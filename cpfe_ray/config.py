@@ -91,6 +91,14 @@ def _require_one_path(value: object) -> object:
     raise PydanticCustomError("path", "Give the path of one file: the latest holds every label")
 
 
+def _require_one_threshold(value: object) -> object:
+    if isinstance(value, Mapping):
+        raise PydanticCustomError(
+            "threshold", "Give one number, or one for each platform in a suite"
+        )
+    return value
+
+
 class Section(BaseModel):
     """A group of settings that cannot be changed once made, and that refuses unknown keys."""
 
@@ -108,7 +116,9 @@ class Section(BaseModel):
             if fault["type"] == "extra_forbidden":
                 raise InputError(unknown_key(key)) from None
             value = "" if fault["type"] == "missing" else f" is {quoted(fault['input'])}"
-            raise InputError(f"{key}{value}: {fault['msg']}.") from None
+            is_percent = fault.get("ctx") == {"le": 1} or str(fault["input"]).endswith("%")
+            hint = " Give a percentage as a share, such as 0.02 for 2%." * is_percent
+            raise InputError(f"{key}{value}: {fault['msg']}.{hint}") from None
 
 
 class Settings(Section):
@@ -133,7 +143,7 @@ class Settings(Section):
     fpr_ratio_max: float | None = Field(2.0, ge=1)
     equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
-    threshold: Threshold | None = None
+    threshold: Annotated[Threshold | None, BeforeValidator(_require_one_threshold)] = None
     positive: Name | None = None  # if unset, planning fills in the obvious positive class
     as_given: AsGiven = []
     baseline: Name | None = Field(None, min_length=1)  # planning puts its model's name here
@@ -338,4 +348,6 @@ def unknown_key(key: str) -> str:
         known += [name, *(f"{name}.{part}" for part in inner)]
     close = difflib.get_close_matches(setting, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
+    if setting in JobConfig.model_fields and in_suite:
+        hint = f" Give {setting} on the command line."
     return f"{quoted(key, 80)} is not a setting.{hint} {guide} lists the settings."

@@ -29,7 +29,7 @@ def tutorial_steps():
 def pattern_for(quoted_lines):
     """Match these whole lines in this order. An ellipsis stands for any text within a line."""
     lines = (".*".join(map(re.escape, line.split("…"))) for line in quoted_lines)
-    return re.compile(r"\n(?:.*\n)*?".join(f"^{line}$" for line in lines), re.MULTILINE)
+    return re.compile(r"\n(?:.*\n)*?".join(f"^{line} *$" for line in lines), re.MULTILINE)
 
 
 def test_the_tutorials_commands_print_what_it_quotes(tmp_path):

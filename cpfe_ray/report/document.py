@@ -12,6 +12,7 @@ from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.report.wording.advice import advice_in_words
 from cpfe_ray.report.wording.findings import findings
+from cpfe_ray.report.wording.phrases import texts_of
 from cpfe_ray.report.wording.symptoms import shortfall_on_reference
 from cpfe_ray.report.wording.verdict import gap_in_words, verdict_of
 from cpfe_ray.result import schema
@@ -50,9 +51,13 @@ def build_document(
         if not pair.is_reference:
             fix = refit.fix if refit and refit.fix else schema.Fix(reason=str(pair.platform.refit))
             result.comparison = _comparison(pair, assessed, judgement.status, fix, advice)
-        elif judgement.status in ("fail", "inconclusive"):
+        elif advice.observed and judgement.status != "not_evaluated":
             result.advice = advice
-        shared = (check for check in judgement.outside if check.reference_misses_limit)
+        # A limit by class is the user's own, so a miss on the reference is news by itself.
+        by_class = (
+            c for each in assessed.values() for c in each.checks if c.class_index is not None
+        )
+        shared = (c for c in (*by_class, *judgement.outside) if c.reference_misses_limit)
         shortfalls += (shortfall_on_reference(pair, check) for check in shared)
         if advised.labels:
             more_labels[name] = advised.labels.here
@@ -89,8 +94,9 @@ def _unnamed_positive(
             message=f"The second class, {classes[1]}, was taken as the class of "
             f"{' and '.join(uses)}. Set positive to confirm or change that.",
         )
-    if settings.positive is None and settings.fpr_max is not None and len(classes) == 2:
-        message = "To get the threshold that keeps to fpr_max, set positive to the class to find."
+    if settings.positive is None and settings.fpr_max is not None:
+        remedy = "set positive to the class to find" if len(classes) == 2 else "audit two classes"
+        message = f"To get the threshold that keeps to fpr_max, {remedy}."
         yield Notice(kind="unnamed_positive", message=message)
 
 
@@ -148,7 +154,8 @@ def _policy(pair: Pair, input_doubts: Sequence[str]) -> schema.Policy | None:
         return schema.Policy(reason="its input is in doubt, as its warnings explain")
     if isinstance(found, Uncertified):
         rows = None if found.rows_needed is None else round_up(found.rows_needed)
-        return schema.Policy(reason=found.reason, rows_needed=rows)
+        negatives = texts_of(pair.classes[1 - pair.positive])
+        return schema.Policy(reason=found.reason.format(negatives=negatives), rows_needed=rows)
     return policy(found, pair.positive, pair.z)
 
 

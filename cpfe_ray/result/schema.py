@@ -4,6 +4,7 @@ Released reports must open for good: add fields with defaults, and for any other
 SCHEMA_VERSION, migrate in migrations.py, and store a sample under tests/samples.
 """
 
+from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -94,6 +95,11 @@ class Performance(Record):
     recalibration: Recalibration
     slices: list[Slice]
     roc_curve: list[tuple[float, float]] = []  # the positive class's FPR and recall, if any
+
+    @property
+    def mean_recall(self) -> float:
+        """Return the mean recall of the classes with examples, which no label mix can flatter."""
+        return fmean(each.value for each in self.class_recall if each.value is not None)
 
     @property
     def class_rates(self) -> dict[str, list[Estimate]]:
@@ -334,7 +340,7 @@ class Platform(Record):
     versus: Versus | None = None
     threshold: float | None = None  # its own, where it has one in place of the run's
     policy: Policy | None = None
-    advice: Advice | None = None  # the reference's, where a gate that judges it does not pass
+    advice: Advice | None = None  # the reference's, where it has changed for the worse
     rows: KeptRows = KeptRows()
     as_given: list[str] = []  # the kinds of doubtful input that the override let through
     doubts: list[str] = []  # those that keep it from passing
@@ -408,9 +414,10 @@ class Document(Record):
 
     @property
     def worst_first(self) -> list[tuple[Platform, Comparison]]:
-        """Return the compared platforms by status, and then from the lowest accuracy up."""
+        """Return the compared platforms by status, and then from the lowest mean recall up."""
         return sorted(
-            self.compared, key=lambda p: (WORST_FIRST.index(p[1].status), p[0].performance.accuracy)
+            self.compared,
+            key=lambda p: (WORST_FIRST.index(p[1].status), p[0].performance.mean_recall),
         )
 
     @property

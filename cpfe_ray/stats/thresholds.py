@@ -17,7 +17,7 @@ from scipy import special
 from cpfe_ray.stats.cells import Cells
 from cpfe_ray.stats.design import Design
 from cpfe_ray.stats.intervals import Statistic, critical_value, excess_skew
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import Outcomes, Predictions
 from cpfe_ray.stats.rates import Rates
 from cpfe_ray.stats.sample import Sample, with_design_weights
 from cpfe_ray.stats.sampling import MIN_GROUPS, design_of
@@ -43,7 +43,7 @@ class Certified:
 class Uncertified:
     """The reason why no threshold can be certified, and the labelled rows in all that would do."""
 
-    reason: str
+    reason: str  # {negatives} stands for a phrase such as "not_toxic texts"
     rows_needed: float | None = None
 
 
@@ -69,13 +69,14 @@ def certify(
     cut = (_tested_cut if sample.sampling else _binomial_cut)(sample, budget, alpha)
     if isinstance(cut, Uncertified):
         return cut
-    scores, (positives, negatives) = _weights_from_the_top(rows)
-    threshold = _just_above(cut, scores)
+    threshold = _just_above(cut, _scores(rows))
     if threshold >= 1:
-        return Uncertified("too many texts of the other class have the highest possible score")
-    found = Certified(threshold, _rates_at(sample, threshold), cut)
+        return Uncertified("too many {negatives} have the highest possible score")
+    outcomes, design = _decided_at(sample, threshold)
+    found = Certified(threshold, Rates(outcomes.confusion, Cells.of(outcomes, design)), cut)
     if review_share is None:
         return found
+    scores, (positives, negatives) = _weights_from_the_top(replace(rows, weights=outcomes.weights))
     flagged, weights = int((scores > cut).sum()), positives + negatives
     capacity = review_share * weights.sum() * (1 + 1e-9)
     seen = flagged + int(np.searchsorted(weights[flagged:].cumsum(), capacity, "right"))
@@ -94,7 +95,7 @@ def _binomial_cut(sample: Sample, budget: float, alpha: float) -> float | Uncert
         return float(negatives[-rank])
     needed = math.ceil(math.log(alpha / 2) / math.log1p(-budget))
     return Uncertified(
-        f"it takes {needed:,} labelled texts of the other class, and there are {n:,}",
+        f"it takes {needed:,} labelled {{negatives}}, and there are {n:,}",
         len(rows) * needed / n if n else None,
     )
 
@@ -105,9 +106,9 @@ def _tested_cut(sample: Sample, budget: float, alpha: float) -> float | Uncertif
     scores, is_negative = _scores(rows), rows.labels != rows.rule.positive
     groups = sample.sampling.class_groups if sample.sampling else None
     if not is_negative.any():
-        return Uncertified("there is no labelled text of the other class")
+        return Uncertified("there are no labelled {negatives}")
     if groups is not None and (n := int(groups[1 - rows.rule.positive])) < MIN_GROUPS:
-        reason = f"it takes texts of the other class from {MIN_GROUPS} groups, and there are {n}"
+        reason = f"it takes {{negatives}} from {MIN_GROUPS} groups, and there are {n}"
         return Uncertified(reason, len(rows) * MIN_GROUPS / n)
     test = _FalseFlags(
         design, scores, is_negative, np.nextafter(rows.rule.threshold or 0.5, 0), budget
@@ -120,7 +121,7 @@ def _tested_cut(sample: Sample, budget: float, alpha: float) -> float | Uncertif
     if passed := _count_until_failure(len(cuts), lambda at: upper_end(cuts[at]) <= budget):
         return cuts[passed - 1]
     within = "" if groups is None else f", in {n:,} groups,"
-    reason = f"its {int(is_negative.sum()):,} labelled texts of the other class{within} are too few"
+    reason = f"its {int(is_negative.sum()):,} labelled {{negatives}}{within} are too few"
     return Uncertified(reason, len(rows) * upper_end(cuts[0]) / budget)
 
 
@@ -187,8 +188,8 @@ class _FalseFlags:
         return value, (is_flagged - value * self.is_negative) / total
 
 
-def _rates_at(sample: Sample, threshold: float) -> Rates:
-    """Return the rates that an audit with this threshold would find."""
+def _decided_at(sample: Sample, threshold: float) -> tuple[Outcomes, Design]:
+    """Return the weighted outcomes and the design that an audit with this threshold would have."""
 
     def decided(rows: Predictions) -> Predictions:
         return replace(rows, rule=rows.rule._replace(threshold=threshold))
@@ -198,8 +199,7 @@ def _rates_at(sample: Sample, threshold: float) -> Rates:
 
     outcomes = decided(sample.rows).outcomes
     design, _ = design_of(outcomes, others if sample.others else None)
-    outcomes = with_design_weights(outcomes, design)
-    return Rates(outcomes.confusion, Cells.of(outcomes, design))
+    return with_design_weights(outcomes, design), design
 
 
 def _just_above(cut: float, scores: np.ndarray) -> float:

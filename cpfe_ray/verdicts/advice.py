@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from cpfe_ray.checks.judgement import Judgement, round_up
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.result.schema import Action
-from cpfe_ray.verdicts.remedies import Remedy, best_remedy, gives_up_a_class, status_gain
+from cpfe_ray.verdicts.remedies import Remedy, best_remedy, may_give_up_a_class, status_gain
 
 _MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
 
@@ -53,13 +53,11 @@ def recommend(pair: Pair, judgement: Judgement, refit: Remedy | None) -> Recomme
         return Recommendation("nothing", "nothing")
     if judgement.status == "fail" and any(check.earlier for check in judgement.outside):
         return Recommendation("keep_earlier_model", "keep")
-    # Where nothing is past a limit, a better status after a remedy is luck.
-    is_past_a_limit = judgement.outside and not pair.is_reference
-    if is_past_a_limit and (best := best_remedy(pair, judgement, refit)):
+    if not pair.is_reference and (best := best_remedy(pair, judgement, refit)):
         return Recommendation("apply_remedy", "refit" if best.fix else "threshold", best)
     found = _without_remedy(pair, judgement)
     is_gain = refit and refit.gains_accuracy and status_gain(judgement, refit) >= 0
-    if refit and is_gain and not gives_up_a_class(pair, refit.rates):
+    if refit and is_gain and not may_give_up_a_class(pair, refit.rates):
         return replace(found, remedy=refit)
     return found
 

@@ -95,8 +95,8 @@ def _check_budget(settings: Settings) -> None:
         )
     if settings.review_share is not None and settings.fpr_budget is None:
         raise InputError(
-            "review_share needs a threshold to review below. Set fpr_max too and, unless it is "
-            "obvious, positive, which needs two classes."
+            "review_share needs a threshold to review below, which takes fpr_max, two classes and "
+            "a positive class. Set fpr_max and positive, or leave review_share out."
         )
 
 

@@ -10,6 +10,7 @@ from cpfe_ray.checks.judgement import Judgement
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.result.schema import WORST_FIRST, Fix
 from cpfe_ray.stats.rates import RECALL, Rates, class_rates
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.thresholds import Certified
 from cpfe_ray.verdicts.gates import judge_gates
 
@@ -56,12 +57,16 @@ def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | No
         keeps_recall = not (after < before - TOLERATED_GAP).any()
         return status_gain(now, remedy), remedy.threshold is not None, keeps_recall
 
-    is_only_calibration = all(check.measure == "ece" for check in now.outside)
-    other = _temperature_alone(pair) if is_only_calibration else _certified_threshold(pair)
+    candidates = [_certified_threshold(pair)]
+    if now.outside:  # where nothing is past a limit, a better status after a refit is luck
+        is_only_calibration = all(check.measure == "ece" for check in now.outside)
+        candidates = (
+            [refit, _temperature_alone(pair)] if is_only_calibration else [refit, *candidates]
+        )
     useful = [
         each
-        for each in (refit, other)
-        if each and _helps(pair, now, each) and not gives_up_a_class(pair, each.rates)
+        for each in candidates
+        if each and _helps(pair, now, each) and not may_give_up_a_class(pair, each.rates)
     ]
     return max(useful, key=merit, default=None)
 
@@ -71,8 +76,10 @@ def status_gain(now: Judgement, remedy: Remedy) -> int:
     return WORST_FIRST.index(remedy.judgement.status) - WORST_FIRST.index(now.status)
 
 
-def gives_up_a_class(pair: Pair, rates: Rates) -> bool:
-    """Return whether these rates leave some class with less than half of today's recall."""
+def may_give_up_a_class(pair: Pair, rates: Rates) -> bool:
+    """Return whether these rates halve some class's recall, or rest on too few examples to tell."""
+    if rates is not pair.platform.rates and pair.platform.class_units.min() < MIN_CLASS_EXAMPLES:
+        return True
     before, after = _recalls(pair, rates)
     return bool(((after < before / 2) & (after < before - TOLERATED_GAP)).any())
 
@@ -85,7 +92,8 @@ def _recalls(pair: Pair, after: Rates) -> list[np.ndarray]:
 def _helps(pair: Pair, now: Judgement, remedy: Remedy) -> bool:
     after, gain = remedy.judgement, status_gain(now, remedy)
     if remedy.threshold is not None:  # which cannot be asked to mend calibration
-        return gain >= 0 and all(check.measure == "ece" for check in after.outside)
+        is_better = gain > 0 or (gain == 0 and bool(now.outside))
+        return is_better and all(check.measure == "ece" for check in after.outside)
     keeps_accuracy = remedy.rates.accuracy.value > pair.platform.accuracy - _LEAST_GAIN
     is_within_limits = after.status == "pass" or (not after.outside and keeps_accuracy)
     return gain > 0 and (is_within_limits or remedy.gains_accuracy)

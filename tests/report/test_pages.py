@@ -190,7 +190,7 @@ def test_the_figures_lead_and_each_curve_marks_two_points(visit, tmp_path, width
     rates = flagged[y == 1].mean(), flagged[y == 0].mean(), y[flagged == 1].mean()
     cells = table.locator("tbody tr").nth(1).locator("td").all_inner_texts()
     assert cells == [f"{each:.0%}" for each in rates]
-    assert "it takes 183 labelled texts" in page.inner_text("#policy")
+    assert "it takes 183 labelled not_toxic texts" in page.inner_text("#policy")
     assert [page.locator(f"#curves {mark}").count() for mark in (".dot", ".certified")] == [3, 2]
     curve = page.locator("#curves figure").nth(1)
     certified, budget, now = (

@@ -161,9 +161,35 @@ def test_a_pass_on_which_most_flags_are_wrong_says_so_in_the_answer():
 def test_a_failure_says_whether_another_threshold_could_mend_it():
     reference = gaussian(2.5, 0.5, 1.25)
     hopeless = advice_of(audit(reference, gaussian(0.5, 0.5, 0.25), **TOXIC))["todo"]
-    assert hopeless.endswith("it would find only about 23% of toxic texts.")  # Φ(0.5 − 1.25)
+    assert "is unlikely to do" in hopeless
+    assert hopeless.endswith("it would find about 23% of toxic texts.")  # Φ(0.5 − 1.25)
     too_strict = advice_of(audit(reference, gaussian(2.5, 0.03, 2.7), **TOXIC))["todo"]
-    assert "it would find about 89% of toxic texts. Set fpr_max" in too_strict
+    assert "first try another threshold" in too_strict
+    assert too_strict.endswith("it would find about 89% of toxic texts.")
+    by_ranking = audit(reference, gaussian(2.2, 0.5, 1.1), auc_min=0.96, **TOXIC)
+    assert advice_of(by_ranking)["todo"] == "Retrain, with labelled texts from this platform."
+
+
+@pytest.mark.parametrize("examples", [0, 7])
+def test_no_remedy_is_promised_from_a_handful_of_harmful_texts(examples):
+    platform = gaussian(2.5, examples / 1000, 1.0, rows=1000)
+    report = audit(gaussian(2.5, 0.5, 2.2), platform, fpr_max=0.02, **TOXIC)
+    assert (status_of(report), advice_of(report)["action"]) == ("fail", "retrain")
+    assert not re.search("nan%|would find", repr(report))
+
+
+def test_more_false_flags_are_named_even_within_the_margin():
+    old, new = with_rates(0.7, 0.036), with_rates(0.8, 0.07)
+    report = audit(new, old, baseline=audit(old, old, name="production", **TOXIC), **GATE, **TOXIC)
+    assert report.versus["a"]["status"] == "pass"
+    assert "no worse on 2 platforms. It wrongly flags more on a." in repr(report)
+    assert "It wrongly flags 7.0% of not_toxic texts (production: 3.6%)." in repr(report)
+
+
+def test_a_reference_over_the_budget_is_named_beside_a_pass():
+    report = audit(with_rates(0.9, 0.035), with_rates(0.9, 0.01), fpr_max=0.02, **TOXIC)
+    assert status_of(report) == "pass"
+    assert "on a, the reference: it wrongly flags 3.5% of not_toxic texts" in repr(report)
 
 
 def test_no_figure_reads_as_the_one_that_it_is_below():

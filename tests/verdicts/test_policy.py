@@ -78,6 +78,19 @@ def test_reviewers_read_no_more_than_their_share():
         assert scores[scores >= found["review_from"]].min() == lowest
 
 
+def test_review_never_lowers_the_recall_of_a_sample_with_unlabelled_rows():
+    for seed in range(6):
+        found = policy_of(drawn("unlabelled rows", seed), fpr_max=0.15, review_share=0.001)
+        assert found["recall_with_review"] >= found["recall"] - 1e-12
+
+
+def test_a_threshold_that_passes_is_advised_before_more_labels():
+    report = audit(
+        drawn(seed=1, boundary=2.2), drawn(boundary=2.06), **BUDGET, gates=["discrimination"]
+    )
+    assert (status_of(report), advice_of(report)["action"]) == ("inconclusive", "threshold")
+
+
 @pytest.mark.parametrize("kind", policy.SAMPLES)
 def test_the_true_rate_is_seldom_over_the_budget(kind):
     found = [policy.trial(kind, policy.FLAGS_TOO_MANY, seed) for seed in range(100)]
@@ -174,9 +187,9 @@ def test_the_curve_is_made_of_points_of_the_roc_curve():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"review_share": 0.1}, "Set fpr_max too"),
+        ({"review_share": 0.1}, "takes fpr_max"),
         ({"fpr_max": 0}, "such as fpr_max=0.02"),
-        ({"fpr_max": 2}, "fpr_max is"),
+        ({"fpr_max": 2}, "such as 0.02 for 2%"),
         ({"fpr_max": {"other": 0.1}}, "not one of the classes"),
         ({"threshold": {"c": 0.5}}, "not one of the platforms"),
         ({"threshold": {"b": 5}}, "threshold is"),

@@ -265,7 +265,8 @@ def _scores_by_prefix(
             (match,) = named.values()
             advice = (
                 f" If {quoted(match[0])} is for one of two classes, set columns.{prefix} to it, "
-                "and positive to that class."
+                "classes to their names, and positive to that class. If it is one output of a "
+                "multi-label model, set head to that output's name."
             )
     raise InputError(
         f"there are no scores, and no model is set; the file has: {shown_columns(names)}. Set "

@@ -167,8 +167,8 @@ def _show_figures(table: figures.Table) -> None:
     styles = (_STYLES.get(row.status.style, "") if row.status else "" for row in table.rows)
     rows = zip(lines, styles, strict=False)
     show_table(headings, ([name, _safe_text(cell, s), *rest] for (name, cell, *rest), s in rows))
-    if table.caption:
-        say(table.caption, "dim", stderr=False)
+    for note in table.notes(MOST_IN_TEXT):
+        say(note, "dim", stderr=False)
 
 
 def _status(status: ShownStatus) -> Text:

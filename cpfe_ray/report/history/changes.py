@@ -21,7 +21,7 @@ from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
 
 _FALSE_ALARM_RATE = 0.05  # the chance that a page reports any change that is only noise
-_UNMARKED_SETTINGS = ("seed", "n_boot", "baseline", "as_given")
+_UNMARKED_SETTINGS = ("seed", "n_boot", "baseline", "as_given", "review_share")
 _critical_value = cache(critical_value)
 
 
@@ -92,8 +92,6 @@ class Series:
     def grounds(self) -> str:
         """Return a phrase with the gates that the latest status comes from, if it has any."""
         run, row = self.points[-1]
-        if row["status"] == "reference":
-            return "worse than its baseline" if row.get("versus_status") == "fail" else ""
         gates = run.settings["gates"]
         deciding = [gate for gate in gates if row.get(f"{gate}_status") == row["status"]]
         return f"on {', '.join(deciding)}" if deciding else ""
@@ -152,6 +150,8 @@ def _setup_changes(before: Run, after: Run) -> Iterator[tuple[str, str]]:
         (before.format == 1) == (after.format == 1)  # format 1 has another kind of fingerprint
     ):
         yield "reference", f"the rows of the reference, {after.reference}, changed"
+    elif before.platforms[0].get("threshold") != after.platforms[0].get("threshold"):
+        yield "reference", f"the threshold of the reference, {after.reference}, changed"
     if before.classes != after.classes:
         yield "settings", f"the classes are now {listed(after.classes, 8)}"
     limits = {"gates", "equity_on", "alpha", *(key for axis in axes.AXES for key in axis.limits)}

@@ -64,12 +64,18 @@ class Differences:
         run = document.provenance.baseline_run
         dated = f" of {run_time(run)}" if run else ""
         dated += ", or the anchor where that is named" * any(r.versus.anchor_run for r in rows)
+        by_class = settings.get("regression_class_margin")
+        alarms = (
+            ""
+            if by_class is None
+            else f", and each class's recall and precision by {100 * by_class:g}"
+        )
         caption = (
             f"This run minus {settings['baseline']}{dated}, in points "
             f"out of 100, with {100 * (1 - settings['alpha']):g}% intervals. AUC and F1 may each "
-            f"fall by {100 * margin:g} (regression_margin={margin:g}); to be called worse, a wider "
-            "interval must be past that. A lower ECE is better. Broken texts are those that only "
-            "the baseline gets right."
+            f"fall by {100 * margin:g} (regression_margin={margin:g}){alarms}; to be called worse, "
+            "a wider interval must be past that. A lower ECE is better. Broken texts are those "
+            "that only the baseline gets right."
         )
         return cls(rows, margin, caption)
 

@@ -11,11 +11,12 @@ from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
 @dataclass(frozen=True)
 class Row:
-    """One platform's row in a table. A single cell is a remark, which spans the columns."""
+    """One platform's row in a table."""
 
     name: str
     cells: list[str]
     status: ShownStatus | None = None
+    remark: str = ""  # why it has no cells
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,13 @@ class Table:
         lines = [["Platform", *["Status"] * has_status, *self.columns]]
         for row in self.rows[:most_rows]:
             status = [f"{row.status.word} {row.status.note}".strip()] if row.status else []
-            gaps = [""] * (len(self.columns) - len(row.cells))
-            lines.append([row.name, *status, *row.cells, *gaps])
+            lines.append([row.name, *status, *(row.cells or ["n/a"] * len(self.columns))])
         return lines
+
+    def notes(self, most_rows: int) -> list[str]:
+        """Return the sentences to put below `as_text`: any caption, and those rows' remarks."""
+        remarks = (f"{row.name}: {row.remark}" for row in self.rows[:most_rows] if row.remark)
+        return list(filter(None, [self.caption, *remarks]))
 
 
 def figures_table(document: Document) -> Table:
@@ -74,16 +79,15 @@ def policy_table(document: Document) -> Table | None:
         columns += ["Finds with review"]
         caption += f" In review, people read the next {limit_percent(share)} of all texts."
     rows = [
-        Row(p.name, _policy_cells(p.policy)[: len(columns)])
-        for p in _in_order(document)
-        if p.policy
+        _policy_row(p.name, p.policy, share is not None) for p in _in_order(document) if p.policy
     ]
-    return Table(columns, rows, caption)
+    return Table(columns, sorted(rows, key=lambda row: not row.cells), caption)
 
 
 def status_of(document: Document, platform: Platform) -> ShownStatus:
     """Return how to show a platform's status under its report's gates."""
-    return shown_status(status_row(platform), document.gates)
+    versus = {"versus_status": platform.versus and platform.versus.status}
+    return shown_status(status_row(platform) | versus, document.gates)
 
 
 def _in_order(document: Document) -> list[Platform]:
@@ -105,12 +109,12 @@ def _worst_class(document: Document, platform: Platform) -> list[str]:
     return [document.classes[index], percent(recall)]
 
 
-def _policy_cells(policy: Policy) -> list[str]:
+def _policy_row(name: str, policy: Policy, has_review: bool) -> Row:
     if policy.threshold is None:
-        rows = (
-            f" About {policy.rows_needed:,} labelled rows would do." if policy.rows_needed else ""
-        )
-        return [f"None: {policy.reason}.{rows}"]
-    rates = map(percent, (policy.recall, policy.fpr, policy.precision))
-    reviewed = f"{percent(policy.recall_with_review)} (down to {policy.review_from})"
-    return [str(policy.threshold), *rates, reviewed]
+        rows = policy.rows_needed
+        remedy = f" About {rows:,} labelled rows in all would give one." if rows else ""
+        return Row(name, [], remark=f"No threshold, as {policy.reason}.{remedy}")
+    cells = [str(policy.threshold), *map(percent, (policy.recall, policy.fpr, policy.precision))]
+    if has_review:
+        cells.append(f"{percent(policy.recall_with_review)} (down to {policy.review_from})")
+    return Row(name, cells)

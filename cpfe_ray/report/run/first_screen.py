@@ -4,16 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cpfe_ray.axes.regression import Regression
 from cpfe_ray.errors import listed
 from cpfe_ray.report.run.differences import Differences
 from cpfe_ray.report.run.figures import Table, figures_table, policy_table, status_of
 from cpfe_ray.report.wording.findings import answer_and_caveats
 from cpfe_ray.report.wording.phrases import STATUS_WORDS
-from cpfe_ray.report.wording.status import ShownStatus
+from cpfe_ray.report.wording.status import ShownStatus, shown_status
 from cpfe_ray.result.schema import WORST_FIRST, Advice, Comparison, Document, Platform
 
 PLATFORMS_ON_SCREEN = 6  # more are also grouped by what to do about them
 MOST_IN_TEXT = 30  # platforms described, or named in one group, outside the page
+_ERROR = ShownStatus("error", STATUS_WORDS["error"])
 _ACTIONS = {
     "check": "Check the inputs",
     "keep": "Keep the baseline",
@@ -63,9 +65,10 @@ class FirstScreen:
         if reference.advice and (versus := reference.versus):
             rank = WORST_FIRST.index
             worse = sum(rank(c.status) <= rank(versus.status) for _, c in document.compared)
-            platforms.insert(worse, _advised(reference, _plain(versus.status), reference.advice))
+            status = shown_status({"status": versus.status}, [Regression.name])
+            platforms.insert(worse, _advised(reference, status, reference.advice))
         broken = [
-            Entry(f.name, _plain("error"), "Could not be evaluated.", _ACTIONS["check"], f.cause)
+            Entry(f.name, _ERROR, "Could not be evaluated.", _ACTIONS["check"], f.cause)
             for f in document.failed
         ]
         # Format 1's findings did not start with an answer.
@@ -113,15 +116,11 @@ def describe(group: Group) -> str:
 
 
 def _aligned(table: Table) -> Iterator[str]:
-    """Yield a table as lines whose columns line up, and then any caption."""
+    """Yield a table as lines whose columns line up, and then its notes."""
     lines = table.as_text(MOST_IN_TEXT)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    yield from filter(None, [table.caption])
-
-
-def _plain(status: str) -> ShownStatus:
-    return ShownStatus(status, STATUS_WORDS[status])
+    yield from table.notes(MOST_IN_TEXT)
 
 
 def _entry(document: Document, platform: Platform, comparison: Comparison) -> Entry:

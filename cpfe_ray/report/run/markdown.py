@@ -34,7 +34,7 @@ def render_markdown(document: Document) -> str:
 
     def table(found: Table) -> list[str]:
         lines = [list(map(text, line)) for line in found.as_text(MOST_IN_TEXT)]
-        return [_table(*lines), *filter(None, [text(found.caption)])]
+        return [_table(*lines), *map(text, found.notes(MOST_IN_TEXT))]
 
     blocks = [f"### {text(screen.answer)}", *table(screen.figures)]
     blocks += [f"{status(group.status)}: {text(describe(group))}" for group in screen.groups]

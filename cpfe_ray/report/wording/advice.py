@@ -5,6 +5,7 @@ from itertools import islice
 
 from cpfe_ray.axes.regression import Regression, RegressionAssessment
 from cpfe_ray.checks.axis import Assessment
+from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.doubts import CalibrationNoise, few_groups
 from cpfe_ray.checks.judgement import Judgement
 from cpfe_ray.checks.pair import Pair
@@ -13,7 +14,7 @@ from cpfe_ray.report.wording.symptoms import (
     Symptom,
     class_rate,
     lost_precision,
-    more_false_flags,
+    more_errors,
     symptom_of,
 )
 from cpfe_ray.result.schema import Advice
@@ -32,7 +33,6 @@ _STEPS: dict[Step, str] = {
     "retrain": "Retrain, with labelled texts from this platform.",
     "move_limit": "Retrain, or move the limit: it is too close for labels to settle.",
     "await_next_run": "Nothing: a later run can be compared with this one.",
-    "nothing": "Nothing.",
 }
 
 
@@ -40,7 +40,8 @@ def advice_in_words(
     pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement, advised: Recommendation
 ) -> Advice:
     """Return a platform's symptoms and its recommendation, in the form that a report stores."""
-    todo, remedy = _step(pair, judgement, advised), advised.remedy
+    is_pass, remedy = advised.step == "nothing", advised.remedy
+    todo = _after_a_pass(pair, assessed) if is_pass else _step(pair, judgement, advised)
     if remedy and advised.step != "apply_remedy":
         todo += f" {remedies.refit_as_aside(pair, remedy)}"
     elif advised.step == "retrain":
@@ -57,8 +58,11 @@ def _observations(
     pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement
 ) -> list[str]:
     """Return a sentence or two: the missed limits, why they are unsettled, or what else matters."""
-    # A loss since the baseline comes first, and then the errors that a reader can picture.
-    outside = sorted(judgement.outside, key=lambda c: (c.earlier is None, c.class_index is None))
+    # First a loss since the baseline, then the user's own limits, then errors of single classes.
+    outside = sorted(
+        judgement.outside,
+        key=lambda c: (c.earlier is None, c.measure not in CLASS_RATES, c.class_index is None),
+    )
     past_limit = _one_per_topic(symptom_of(pair, check) for check in outside)
     caveats = [Symptom(("caveat", None), each) for each in _caveat(pair, judgement, past_limit)]
     leading = past_limit[: _MOST_SENTENCES - len(caveats)]
@@ -67,11 +71,9 @@ def _observations(
 
 
 def _one_per_topic(symptoms: Iterable[Symptom]) -> list[Symptom]:
-    """Keep one symptom of each topic: the first that states a limit, or else the first."""
+    """Keep the first symptom of each topic."""
     kept: dict[tuple[str, int | None], Symptom] = {}
     for each in symptoms:
-        if each.topic in kept and each.limit and not kept[each.topic].limit:
-            del kept[each.topic]
         kept.setdefault(each.topic, each)
     return list(kept.values())
 
@@ -91,12 +93,10 @@ def _caveat(pair: Pair, judgement: Judgement, past_limit: list[Symptom]) -> Iter
 def _asides(pair: Pair, assessed: Mapping[str, Assessment]) -> Iterator[Symptom]:
     """Yield symptoms that do not affect the status, the most important first."""
     if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
-        yield from more_false_flags(pair, regression)
-    for name, each in assessed.items():
-        # With many rows any slight drop is significant, and other subjects always have other words.
-        is_aside = name not in (*(pair.settings.gates or ()), "significance", "attribution")
-        if is_aside and (own := judge_axis(pair, each)).status == "fail":
-            yield symptom_of(pair, own.outside[0])
+        yield from more_errors(pair, regression)
+    if pair.is_reference:
+        return
+    yield from (symptom_of(pair, check) for check in _failures_beside_gates(pair, assessed))
     if (index := pair.positive) is not None:
         if _is_below_half(pair, "precision"):
             yield lost_precision(pair, index)
@@ -110,6 +110,25 @@ def _asides(pair: Pair, assessed: Mapping[str, Assessment]) -> Iterator[Symptom]
     checks = (check for each in assessed.values() for check in each.checks)
     near_limit = [c for c in checks if c.measure in CLASS_RATES and c.inside and c.doubts]
     yield from islice((symptom_of(pair, check) for check in near_limit if check.interval), 1)
+
+
+def _failures_beside_gates(pair: Pair, assessed: Mapping[str, Assessment]) -> list[Check]:
+    """Return a failed check of each axis that fails, but is no gate of this run."""
+    # With many rows any slight drop is significant, and other subjects always have other words.
+    ignored = *(pair.settings.gates or ()), "significance", "attribution"
+    judged = (judge_axis(pair, each) for name, each in assessed.items() if name not in ignored)
+    return [each.outside[0] for each in judged if each.status == "fail"]
+
+
+def _after_a_pass(pair: Pair, assessed: Mapping[str, Assessment]) -> str:
+    """Return what to do about a platform that passes, which is something if it has a weakness."""
+    if _failures_beside_gates(pair, assessed):
+        return "No gate of this run judges that. For advice on it, run with the usual gates."
+    if not pair.is_reference and _is_below_half(pair, "precision"):
+        return "If that is too many, review its flags, or give fpr_max a rate below today's."
+    if not pair.is_reference and _is_below_half(pair, "recall"):
+        return "If it must find more, try a lower threshold."
+    return "Nothing."
 
 
 def _is_below_half(pair: Pair, measure: str) -> bool:
@@ -133,10 +152,6 @@ def _step(pair: Pair, judgement: Judgement, advised: Recommendation) -> str:
             "Go back to the model of the anchor's run" if is_anchor else "Keep the baseline's model"
         )
         return f"{keep}. {_HOW_TO_ACCEPT}"
-    if advised.step == "nothing" and _is_below_half(pair, "precision"):
-        return "If that is too many, set fpr_max to get a stricter threshold, or review its flags."
-    if advised.step == "nothing" and _is_below_half(pair, "recall"):
-        return "If it must find more, set recall_min, and try a lower threshold."
     return _STEPS[advised.step]
 
 

@@ -116,7 +116,8 @@ class _Significance(Wording):
         return [f"no AUC drop is significant at {limit:g}"]
 
     def figure(self, value: float, comparison: Comparison) -> str:
-        return p_value(value)
+        test = comparison.significance
+        return ("a rise, " if test.reject and (test.delta or 0) < 0 else "") + p_value(value)
 
 
 class _Equity(Wording):

@@ -9,6 +9,7 @@ from cpfe_ray.result.schema import Document, Platform, Versus
 from cpfe_ray.storage.runs import run_time
 
 _NAMED_ANCHORS = 3
+_NOTABLE = 0.01  # a change in a rate that is worth naming, whatever the limits
 
 
 def against_baseline(document: Document) -> list[str]:
@@ -17,7 +18,22 @@ def against_baseline(document: Document) -> list[str]:
     baseline = document.settings["baseline"]
     if not compared:
         return [f"Nothing was compared: this run of {baseline} is the baseline for the next."]
-    return [_answer(document, baseline), *_anchors(compared), *_cautions(compared, baseline)]
+    answer = " ".join([_answer(document, baseline), *_more_errors(document, compared)])
+    return [answer, *_anchors(compared), *_cautions(compared, baseline)]
+
+
+def has_more_errors(measure: str, low: float | None, high: float | None) -> bool:
+    """Return whether the interval of a rate's change shows clearly more false flags or misses."""
+    return {"fpr": (low or 0) > _NOTABLE, "recall": (high or 0) < -_NOTABLE}.get(measure, False)
+
+
+def _more_errors(document: Document, compared: Sequence[tuple[Platform, Versus]]) -> Iterator[str]:
+    """Yield a sentence on where the model wrongly flags more than before, or misses more."""
+    name = document.settings.get("positive")
+    for measure, claim in (("fpr", "wrongly flags more"), ("recall", "misses more")):
+        changes = ((p.name, v.classes[name][measure]) for p, v in compared if name in v.classes)
+        if names := [each for each, d in changes if has_more_errors(measure, d.low, d.high)]:
+            yield f"It {claim} on {some(names)}."
 
 
 def _answer(document: Document, baseline: str) -> str:

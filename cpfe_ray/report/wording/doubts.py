@@ -112,6 +112,8 @@ def shortage(pair: Pair, found: Sequence[Doubt]) -> str:
         return f"{owner} {side.n:,} labelled texts are too few to show that its confidence is sound"
     if index is None:
         index, claim = int(side.class_sizes.argmin()), "it tells the classes apart well enough"
+        if doubt.measure.endswith("_since"):
+            claim = f"it is no worse than {pair.settings.baseline}"
     elif pair.positive is None:
         claim = "it is right on enough of them"
         if rate not in ("recall", "tpr"):

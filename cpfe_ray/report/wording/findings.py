@@ -18,7 +18,7 @@ def findings(
     number of labels that the advice asks for, by platform.
     """
     shared = listed(dict.fromkeys(shortfalls), 3, "; ")
-    own = f"The model falls short on {document.reference}, the reference, too: {shared}."
+    own = f"The model falls short on {document.reference}, the reference: {shared}."
     return [
         *answer_and_caveats(document),
         *_overrides(document),
@@ -89,7 +89,7 @@ def _method(document: Document) -> Iterator[str]:
     if own or threshold is not None:
         name = document.settings["positive"] or document.classes[1]
         is_everywhere = len(own) == len(document.platforms)
-        rest = "" if is_everywhere else f"; elsewhere {threshold or 0.5}"
+        rest = "" if is_everywhere else f"; elsewhere {threshold or 'over 0.5'}"
         limits = f"{listed(own, MOST_NAMED)}{rest}" if own else threshold
         yield f"A text counts as {name} where that class's probability is at least {limits}."
     if later := [p for p in document.platforms if p.round > 1]:

@@ -1,5 +1,6 @@
 """Words and formats for figures that the sentences, the terminal and the pages share."""
 
+import math
 from collections.abc import Sequence
 
 from cpfe_ray.errors import counted, decimals_apart
@@ -25,9 +26,9 @@ def percent(share: float | None, *unlike: float) -> str:
 
     It gets as many more as it takes not to read as 0%, 100% or a share in `unlike` that it is not.
     """
-    if share is None:
+    if share is None or math.isnan(share):
         return "n/a"
-    share = round(share, 12)  # so that 1 - 0.9625 reads as 0.0375 does
+    share = round(share, 10) + 0.0  # so that 1 - 0.9625 reads as 0.0375 does
     least = int(0 < share < 0.0995 or 0.99 < share < 1)
     others = (100 * each for each in (0, 1, *unlike))
     return f"{share:.{decimals_apart(100 * share, *others, least=least)}%}"

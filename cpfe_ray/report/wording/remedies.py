@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpfe_ray.checks.doubts import few_examples
 from cpfe_ray.checks.error_rates import TOLERATED_GAP
 from cpfe_ray.checks.judgement import Judgement
 from cpfe_ray.checks.pair import Pair
@@ -11,6 +12,7 @@ from cpfe_ray.stats.thresholds import Certified
 from cpfe_ray.verdicts.remedies import Remedy
 
 _FLAG_RATES = RECALL, FALSE_POSITIVES
+_RANKING = {"auc", "auc_change"}  # the checks that no threshold changes
 _WHERE = "with the numbers in its section of the report"
 _STATUSES = {
     "pass": "It would then pass",
@@ -27,7 +29,9 @@ def remedy_as_step(pair: Pair, remedy: Remedy) -> str:
         step = f"Use a threshold of {remedy.threshold} here"
     outcome = _STATUSES[remedy.judgement.status]
     if remedy.threshold is not None and remedy.judgement.outside:
-        outcome = "Its confidence would still be off"
+        outcome += ", as its confidence is off too"
+    if pair.versus and remedy.rates is not pair.platform.rates:
+        outcome += f", leaving aside how it would compare with {pair.settings.baseline}"
     return f"{step}: {_effect(pair, remedy.rates)}. {outcome}."
 
 
@@ -39,23 +43,26 @@ def refit_as_aside(pair: Pair, refit: Remedy) -> str:
 def other_thresholds(pair: Pair, judgement: Judgement) -> str:
     """Return a sentence on what another threshold could do for a failed platform, or else ""."""
     index, curve = pair.positive, pair.platform.curve
-    if index is None or not curve or all(check.measure == "ece" for check in judgement.outside):
+    failed = {check.measure for check in judgement.outside}
+    if index is None or not curve or few_examples(pair) or failed <= {"ece", *_RANKING}:
         return ""
     wanted, others = (texts_of(pair.classes[each]) for each in (index, 1 - index))
-    if isinstance(policy := pair.platform.policy, Certified) and not pair.input_doubts:
-        budget = limit_percent(pair.settings.fpr_budget or 0)
+    if (budget := pair.settings.fpr_budget) is not None:
+        if not isinstance(policy := pair.platform.policy, Certified) or pair.input_doubts:
+            return ""
         found = percent(class_rates(policy.rates.confusion, RECALL)[index])
-        return f"Held to flagging at most {budget} of {others}, it would find {found} of {wanted}."
+        held = f"Held to flagging at most {limit_percent(budget)} of {others}"
+        return f"{held}, it would find {found} of {wanted}."
     recall, fpr = (class_rates(pair.reference.rates.confusion, r)[index] for r in _FLAG_RATES)
-    if np.isnan(recall + fpr):
-        return ""
-    possible = float(np.interp(fpr, *np.transpose(curve)))
-    held = f"held to {percent(fpr)} of false flags, as on {pair.reference_name}, it would find"
-    if possible < min(pair.settings.disparate_impact_min * recall, recall - TOLERATED_GAP):
-        return f"No threshold mends it: {held} only about {percent(possible)} of {wanted}."
+    # The best chance of passing equity is at the most false flags that it tolerates.
+    found, at_best = np.interp([fpr, max(2 * fpr, fpr + TOLERATED_GAP)], *np.transpose(curve))
+    needed = min(pair.settings.disparate_impact_min * recall, recall - TOLERATED_GAP)
+    verdict = "Or first try another threshold, which fpr_max can choose"
+    if at_best < needed or failed & _RANKING:
+        verdict = "Another threshold is unlikely to do"
     return (
-        f"Or first try another threshold: {held} about {percent(possible)} of {wanted}. "
-        "Set fpr_max to get one."
+        f"{verdict}: flagging {percent(fpr)} of {others}, as on {pair.reference_name}, it would "
+        f"find about {percent(found)} of {wanted}."
     )
 
 

@@ -13,12 +13,14 @@ class ShownStatus(NamedTuple):
 
     style: str  # a status, or "information" for one that gets no colour
     word: str
-    note: str = ""  # on the usual gates that it fails, although they decide nothing in this run
+    note: str = ""  # on a failure that the status itself does not show
 
 
 def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
-    """Return how to show a platform, given its `status_row` and the gates of its run."""
+    """Return how to show a platform, given its row of statuses and the gates of its run."""
     status = row["status"]
+    if status == "reference" and row.get("versus_status") == "fail":
+        return ShownStatus(status, STATUS_WORDS[status], "but worse than its baseline")
     if status != "pass":
         return ShownStatus(status, STATUS_WORDS[status])
     failing = [axis for axis in USUAL_GATES if row.get(f"{axis}_status") == "fail"]

@@ -10,6 +10,7 @@ from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import decimals_apart
+from cpfe_ray.report.wording.baseline import has_more_errors
 from cpfe_ray.report.wording.doubts import measure_name
 from cpfe_ray.report.wording.phrases import broken_and_fixed, limit_percent, percent, texts_of
 from cpfe_ray.stats.calibration import Bins
@@ -130,16 +131,14 @@ def lost_precision(pair: Pair, index: int) -> Symptom:
     return found._replace(ending=f", as {rarer} ({_there(pair, percent(theirs))})")
 
 
-def more_false_flags(pair: Pair, found: RegressionAssessment) -> Iterator[Symptom]:
-    """Yield the rise in false flags since an earlier run, if that is why precision has fallen."""
-    index = pair.positive
-    alarms = {(check.measure, check.class_index) for check in found.checks}
-    if index is None or ("precision_since", index) not in alarms:
-        return
-    if (change := found.by_class.get(("fpr", index))) and (
-        rise := change.interval(pair.z).value
-    ) > 0:
-        yield _since(pair, "fpr", index, (change.before + rise, change.before), found.earlier)
+def more_errors(pair: Pair, found: RegressionAssessment) -> Iterator[Symptom]:
+    """Yield a clear rise in false flags or misses since an earlier run, even within the limits."""
+    for (measure, index), change in found.by_class.items():
+        if index == pair.positive:
+            delta, low, high, *_ = change.interval(pair.z)
+            if has_more_errors(measure, low, high):
+                figures = change.before + delta, change.before
+                yield _since(pair, measure, index, figures, found.earlier)
 
 
 def shortfall_on_reference(pair: Pair, check: Check) -> str:
@@ -216,8 +215,7 @@ def _since(
     earlier: Paired | Unpaired,
 ) -> Symptom:
     """Return one class's rate beside that of an earlier run. `figures` holds the two."""
-    found = class_rate(pair, measure, index, None, figures, earlier_run_name(pair, earlier))
-    return found._replace(topic=(f"{found.topic[0]}_since", found.topic[1]))
+    return class_rate(pair, measure, index, None, figures, earlier_run_name(pair, earlier))
 
 
 def _worst_class(pair: Pair, measures: list[str]) -> Symptom:
@@ -226,16 +224,15 @@ def _worst_class(pair: Pair, measures: list[str]) -> Symptom:
     Classes with too few examples are considered only if there are no others.
     """
     classes = pair.common_classes if len(pair.common_classes) else pair.shared_classes
-    both = (_class_rates(pair, measure) for measure in measures)
+    both = (np.nan_to_num(_class_rates(pair, measure)) for measure in measures)
     losses = np.array([there[classes] - here[classes] for here, there in both])
     measure, place = divmod(int(losses.argmax()), len(classes))
     return class_rate(pair, measures[measure], int(classes[place]))
 
 
 def _class_rates(pair: Pair, measure: str) -> list[np.ndarray]:
-    """Return that rate by class on each side, with 0 where it is undefined."""
-    rate = CLASS_RATES[measure]
-    return [np.nan_to_num(class_rates(side.rates.confusion, rate)) for side in pair.sides]
+    """Return that rate by class on each side, with NaN where it is undefined."""
+    return [class_rates(side.rates.confusion, CLASS_RATES[measure]) for side in pair.sides]
 
 
 def _there(pair: Pair, figure: str) -> str:
