@@ -12,10 +12,11 @@ from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import estimate
 from cpfe_ray.stats import intervals
+from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import CLASS_RATES, PRECISION, mix_of
 from cpfe_ray.stats.summary import Summary, has_sound_auc_error
-from cpfe_ray.stats.thresholds import Certified, Uncertified
+from cpfe_ray.stats.thresholds import Certified
 
 _MACRO_LIMITS = "delta_auc_pct_max", "auc_min", "adjusted_f1_drop_max", "f1_drop_max"
 CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}

@@ -17,8 +17,8 @@ from cpfe_ray.report.wording.symptoms import shortfall_on_reference
 from cpfe_ray.report.wording.verdict import gap_in_words, verdict_of
 from cpfe_ray.result import schema
 from cpfe_ray.result.performance import class_attribution, performance, policy, stored_delta
+from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.rates import CLASS_RATES
-from cpfe_ray.stats.thresholds import Uncertified
 from cpfe_ray.verdicts.advice import recommend
 from cpfe_ray.verdicts.evidence import Evidence, pairs_of
 from cpfe_ray.verdicts.gates import assess, idle_limits, is_ready, judge_gates

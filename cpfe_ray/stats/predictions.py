@@ -141,7 +141,7 @@ class Predictions:
         positive, threshold = self.rule
         if threshold is None:
             return self.likeliest
-        return np.where(self.probs[:, positive] >= threshold, positive, 1 - positive).astype("i2")
+        return np.where(self.positive_probs >= threshold, positive, 1 - positive).astype("i2")
 
     @property
     def confusion(self) -> np.ndarray:
@@ -168,6 +168,11 @@ class Predictions:
     @property
     def probs(self) -> np.ndarray:
         return self.scores if self.kind == "probs" else softmax(self.scores, axis=1)
+
+    @property
+    def positive_probs(self) -> np.ndarray:
+        """Return the positive class's probabilities, which a threshold is compared with."""
+        return self.probs[:, self.rule.positive]
 
     @property
     def logits(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from cpfe_ray.config import Settings
 from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.predictions import Lookalike
 from cpfe_ray.stats.ranking import Ranking, rank
 from cpfe_ray.stats.refit import Refit, refit
@@ -16,7 +17,7 @@ from cpfe_ray.stats.sampling import Sampling
 from cpfe_ray.stats.slices import Grouping, Slice, slices_of
 from cpfe_ray.stats.swaps import Swap, find_swap
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
-from cpfe_ray.stats.thresholds import Certified, Uncertified, roc_curve
+from cpfe_ray.stats.thresholds import Certified, roc_curve
 
 MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
 _MIN_AUC_EXAMPLES = 5  # the error of an AUC that rests on fewer cannot be estimated

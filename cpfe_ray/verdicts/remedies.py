@@ -42,8 +42,9 @@ def refit_of(pair: Pair) -> Remedy | None:
         status=judgement.status,
     )
     is_clear = accuracy - now.accuracy.value > max(pair.z * refit.gain_error, _LEAST_GAIN)
-    before, then = (each.mean() for each in _recalls(pair, after.rates))
-    return Remedy(after.rates, judgement, fix, gains_accuracy=is_clear and then >= before)
+    recalls_now, recalls_after = _recalls(pair, after.rates)
+    is_gain = is_clear and recalls_after.mean() >= recalls_now.mean()
+    return Remedy(after.rates, judgement, fix, gains_accuracy=is_gain)
 
 
 def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | None:
@@ -57,12 +58,12 @@ def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | No
         keeps_recall = not (after < before - TOLERATED_GAP).any()
         return status_gain(now, remedy), remedy.threshold is not None, keeps_recall
 
-    candidates = [_certified_threshold(pair)]
-    if now.outside:  # where nothing is past a limit, a better status after a refit is luck
-        is_only_calibration = all(check.measure == "ece" for check in now.outside)
-        candidates = (
-            [refit, _temperature_alone(pair)] if is_only_calibration else [refit, *candidates]
-        )
+    if not now.outside:  # then a better status after a refit is luck
+        candidates = [_certified_threshold(pair)]
+    elif all(check.measure == "ece" for check in now.outside):
+        candidates = [refit, _temperature_alone(pair)]
+    else:
+        candidates = [refit, _certified_threshold(pair)]
     useful = [
         each
         for each in candidates

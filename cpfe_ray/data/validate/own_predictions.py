@@ -31,7 +31,7 @@ class OwnPredictions:
         # Where scores tie, either class is the likeliest.
         own_scores = predictions.scores[np.arange(len(named)), own_classes]
         differs = own_scores < predictions.scores.max(axis=1)
-        probs = predictions.probs[:, predictions.rule.positive]
+        probs = predictions.positive_probs
         is_flagged = own_classes == predictions.rule.positive
         return cls(
             rows,
