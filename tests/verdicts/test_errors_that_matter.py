@@ -161,7 +161,7 @@ def test_a_pass_on_which_most_flags_are_wrong_says_so_in_the_answer():
 def test_a_failure_says_whether_another_threshold_could_mend_it():
     reference = gaussian(2.5, 0.5, 1.25)
     hopeless = advice_of(audit(reference, gaussian(0.5, 0.5, 0.25), **TOXIC))["todo"]
-    assert "is unlikely to do" in hopeless
+    assert "is unlikely to help" in hopeless
     assert hopeless.endswith("it would find about 23% of toxic texts.")  # Φ(0.5 − 1.25)
     too_strict = advice_of(audit(reference, gaussian(2.5, 0.03, 2.7), **TOXIC))["todo"]
     assert "first try another threshold" in too_strict

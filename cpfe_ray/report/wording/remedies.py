@@ -59,7 +59,7 @@ def other_thresholds(pair: Pair, judgement: Judgement) -> str:
     needed = min(pair.settings.disparate_impact_min * recall, recall - TOLERATED_GAP)
     verdict = "Or first try another threshold, which fpr_max can choose"
     if at_best < needed or failed & _RANKING:
-        verdict = "Another threshold is unlikely to do"
+        verdict = "Another threshold is unlikely to help"
     return (
         f"{verdict}: flagging {percent(fpr)} of {others}, as on {pair.reference_name}, it would "
         f"find about {percent(found)} of {wanted}."
