@@ -81,6 +81,7 @@ SAMPLES = {
     "200 groups of 10": partial(grouped, groups=200, size=10),
     "100 groups of 20": partial(grouped, groups=100, size=20),
     "40 groups of 50": partial(grouped, groups=40, size=50),
+    "250 groups of 50": partial(grouped, groups=250, size=50),
     "unlabelled rows": unlabelled,
     "tied scores": tied,
     "tied scores, weighted": partial(tied, is_weighted=True),
@@ -113,10 +114,12 @@ def trial(kind: str, boundary: float, number: int) -> dict[str, float]:
     }
 
 
-def passes_on_the_limit(kind: str, number: int) -> dict[str, bool]:
+def passes_on_the_limit(kind: str, number: int, positive: str | None = "1") -> dict[str, bool]:
     """Whether the check of `fpr_max` passes a model whose true rate is just the budget."""
     side = SAMPLES[kind](np.random.default_rng(number), -ndtri(BUDGET))
-    settings = Settings(fpr_max={"1": BUDGET}, positive="1", gates=["discrimination"], n_boot=2)
+    settings = Settings(
+        fpr_max={"1": BUDGET}, positive=positive, gates=["discrimination"], n_boot=2
+    )
     load = partial(platform_from_dict, "a", side, ["0", "1"], [], Positive())
     evidence, ranking = evaluate_platform(load, settings, is_reference=True)
     summary = bootstrapped(evidence.summary, ranking, settings)
@@ -151,6 +154,9 @@ def main() -> None:
             )
         if not kind.startswith("tied"):
             print(f"{kind}: {shown(trials(partial(passes_on_the_limit, kind), TRIALS))}")
+        if "groups" in kind:
+            found = trials(partial(passes_on_the_limit, kind, positive=None), TRIALS)
+            print(f"{kind}, without a positive class: {shown(found)}")
     for rows in (500, 2000, 10_000):
         found = trials(partial(beside_mapie, rows), TRIALS)
         recalls = ", ".join(f"{name} {np.median(each):.1%}" for name, each in found.items())

@@ -7,7 +7,7 @@ from functools import partial
 
 from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
 from cpfe_ray.checks.check import Check, check_limits, undefined
-from cpfe_ray.checks.doubts import ClusteredFlags, Doubt, few_examples
+from cpfe_ray.checks.doubts import ClusteredErrors, Doubt, few_examples
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import estimate
@@ -15,11 +15,12 @@ from cpfe_ray.stats import intervals
 from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import CLASS_RATES, PRECISION, mix_of
-from cpfe_ray.stats.summary import Summary, has_sound_auc_error
+from cpfe_ray.stats.summary import has_sound_auc_error
 from cpfe_ray.stats.thresholds import Certified
 
 _MACRO_LIMITS = "delta_auc_pct_max", "auc_min", "adjusted_f1_drop_max", "f1_drop_max"
 CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}
+_GROUPS_IN_ERROR = 5  # a class limit must allow at least this many whole groups to be wrong
 
 
 class Discrimination(Axis):
@@ -167,21 +168,29 @@ def _class_check(pair: Pair, measure: str, index: int, limit: float) -> Check:
     lower, upper = (-math.inf, limit) if is_error else (limit, math.inf)
     check = check_limits(pair, measure, here.interval, lower, upper, index)
     reference_misses = there is not None and not lower <= there.value <= upper
-    if check.status == "pass" and is_error and index == pair.positive:
-        few += _clustered_flags(pair.platform)
+    if check.status == "pass" and not few:
+        few = _clustered_errors(pair, measure, index, limit if is_error else 1 - limit)
     return replace(check, reference_misses_limit=reference_misses).doubting_a_pass(few)
 
 
-def _clustered_flags(platform: Summary) -> list[Doubt]:
-    """Return a doubt if rows are grouped, and the threshold in use is not a certified one.
+def _clustered_errors(pair: Pair, measure: str, index: int, error_rate: float) -> list[Doubt]:
+    """Return a doubt if there are too few groups to show that errors are as rare as `error_rate`.
 
-    Only the certificate allows for false flags that cluster in groups which the sample lacks.
+    A sample that lacks the few groups with most errors looks both better and surer than it is.
+    A certified threshold already allows for that.
     """
-    policy, threshold = platform.policy, platform.threshold or 0.5
-    if not platform.groups or (isinstance(policy, Certified) and threshold > policy.cut):
+    platform, policy = pair.platform, pair.platform.policy
+    if not platform.groups:
         return []
-    rows_needed = policy.rows_needed if isinstance(policy, Uncertified) else None
-    return [ClusteredFlags(growth=max((rows_needed or 0) / platform.n, 2))]
+    groups = platform.groups if measure == "fpr" else int(platform.class_units[index])
+    if measure == "fpr" and index == pair.positive:
+        if isinstance(policy, Certified) and (platform.threshold or 0.5) > policy.cut:
+            return []
+        rows_needed = policy.rows_needed if isinstance(policy, Uncertified) else None
+        growth = max((rows_needed or 0) / platform.n, 2)
+    else:
+        growth = round(_GROUPS_IN_ERROR / error_rate) / groups
+    return [ClusteredErrors(groups, measure, index, growth=growth)] if growth > 1 else []
 
 
 def _f1_gap(pair: Pair, drop: IntervalAt | str) -> Iterator[Gap]:

@@ -67,8 +67,12 @@ class FewGroups(Doubt):
 
 
 @dataclass(frozen=True)
-class ClusteredFlags(Doubt):
-    """False flags come in groups, and there are too few groups to show that they are rare."""
+class ClusteredErrors(Doubt):
+    """Errors may come in groups, and there are too few groups to show that they are rare."""
+
+    groups: int
+    measure: str
+    class_index: int
 
 
 @dataclass(frozen=True)

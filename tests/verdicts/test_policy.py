@@ -159,9 +159,22 @@ def test_a_number_limits_the_positive_class_or_else_every_class():
     assert "set positive" in unnamed.to_dict()["warnings"][-1]["message"]
 
 
-def test_few_groups_cannot_show_that_false_flags_are_rare():
-    found = [policy.passes_on_the_limit("40 groups of 50", seed) for seed in range(100)]
+@pytest.mark.parametrize("positive", ["1", None])
+def test_few_groups_cannot_show_that_false_flags_are_rare(positive):
+    found = [policy.passes_on_the_limit("40 groups of 50", seed, positive) for seed in range(100)]
     assert np.mean([each["false passes"] for each in found]) <= 0.06
+
+
+@pytest.mark.parametrize("limit", [{"recall_min": 0.9}, {"precision_min": 0.9}, {"fpr_max": 0.1}])
+@pytest.mark.parametrize(("n_groups", "status"), [(49, "inconclusive"), (50, "pass")])
+def test_a_limit_of_a_tenth_in_error_takes_fifty_groups(limit, n_groups, status):
+    y = np.tile(np.arange(3), 40 * n_groups)
+    predicted = np.where(np.arange(len(y)) % 40, y, (y + 1) % 3)  # alike in every group
+    groups = np.arange(len(y)) // 120
+    side = {"y_true": y, "probs": 0.01 + 0.97 * np.eye(3)[predicted], "groups": groups}
+    report = audit(side, side, gates=["discrimination"], **limit)
+    assert status_of(report) == status
+    assert ("49 groups cannot show that the" in str(advice_of(report))) == (status != "pass")
 
 
 def test_no_false_flag_among_a_few_heavy_negatives_is_no_pass():

@@ -70,9 +70,10 @@ def cause(pair: Pair, doubt: Doubt) -> str:
             return f"class {pair.classes[index]} has {found} {_SIDES[side]}, {needed}"
         case doubts.FewGroups(side, count):
             return f"there are {count:,} of the {MIN_GROUPS} groups needed {_SIDES[side]}"
-        case doubts.ClusteredFlags():
+        case doubts.ClusteredErrors(groups, measure, index):
             return (
-                f"its {pair.platform.groups:,} groups are too few to show that false flags are rare"
+                f"{counted(groups, 'group')} cannot show that {measure_name(pair, measure, index)} "
+                "is within its limit, as a few others could hold most of the errors"
             )
         case doubts.FewRows(rarest):
             rows = counted(pair.platform.n, "row")
