@@ -124,7 +124,8 @@ def _resampled(rows: Platform, size: int, seed: list[int]) -> Platform:
 
 
 def _settles(draw: Draw, way: str, labels: int, trial: int) -> dict[str, bool]:
-    pools = [draw(labels // 2 if way == "uniform" else 200_000, [trial, i]) for i in range(2)]
+    unlabelled = 0 if way == "uniform" else 200_000
+    pools = [draw(labels // 2 + unlabelled, [trial, i]) for i in range(2)]
     if way == "two rounds":
         *_, pair = _rounds(pools, [labels // 2] * 2)
         return {"settled": judge_gates(pair).status != "inconclusive"}
