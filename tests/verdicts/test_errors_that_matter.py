@@ -216,3 +216,14 @@ def test_the_model_never_finds_harmless_texts(classes, sentence):
     report = audit(with_rates(0.9, 0.05), with_rates(0.9, 0.5), classes=classes)
     assert advice_of(report)["observed"].startswith(sentence)
     assert not re.search(rf"finds? \S+ of {classes[0]}", report._repr_html_())
+
+
+def test_a_failure_of_calibration_does_not_hide_the_misses_beside_it():
+    # A recall of 0.68 is 0.76 of the reference's: past the limit of 0.8, but not clearly so.
+    overconfident = with_rates(0.68, 0.1, rows=800)
+    overconfident["probs"] = np.where(overconfident["probs"] > 0.5, 0.999, 0.001)
+    report = audit(with_rates(0.9, 0.1), overconfident, gates=["calibration", "equity"], **TOXIC)
+    assert (status_of(report), axes_of(report)["equity"]["status"]) == ("fail", "inconclusive")
+    assert advice_of(report)["observed"].startswith(
+        "It finds 68% of toxic texts (a: 90%). Its confidence is 21 points too high"
+    )

@@ -27,7 +27,7 @@ def observations(pair: Pair, assessed: Mapping[str, Assessment], judgement: Judg
     """Return a sentence or two: the missed limits, why they are unsettled, or what else matters."""
     # First a loss since the baseline, then the user's own limits, then errors of single classes.
     outside = sorted(
-        judgement.outside,
+        [*judgement.outside, *islice(_errors_beside_confidence(pair, assessed, judgement), 1)],
         key=lambda c: (c.earlier is None, c.measure not in CLASS_RATES, c.class_index is None),
     )
     past_limit = _one_per_topic(symptom_of(pair, check) for check in outside)
@@ -35,6 +35,17 @@ def observations(pair: Pair, assessed: Mapping[str, Assessment], judgement: Judg
     leading = past_limit[: _MOST_SENTENCES - len(caveats)]
     said = _one_per_topic([*leading, *caveats, *_asides(pair, assessed)])[:_MOST_SENTENCES]
     return [each.sentence for each in said]
+
+
+def _errors_beside_confidence(
+    pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement
+) -> Iterator[Check]:
+    """Yield the unsettled checks on a class past their limit, if only calibration fails."""
+    if judgement.status == "fail" and all(check.measure == "ece" for check in judgement.outside):
+        gates = (each for name, each in assessed.items() if name in (pair.settings.gates or ()))
+        for check in (check for each in gates for check in each.checks):
+            if check.class_index is not None and check.interval and not check.inside:
+                yield check
 
 
 def _one_per_topic(symptoms: Iterable[Symptom]) -> list[Symptom]:
