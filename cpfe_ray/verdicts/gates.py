@@ -46,10 +46,15 @@ def assess(pair: Pair, gates_only: bool = False) -> dict[str, Assessment]:
     }
 
 
+def gates_among(pair: Pair, assessed: Mapping[str, Assessment]) -> list[Assessment]:
+    """Return the assessments of those axes that decide the platform's status."""
+    return [each for name, each in assessed.items() if name in (pair.settings.gates or ())]
+
+
 def judge_gates(pair: Pair, assessed: Mapping[str, Assessment] | None = None) -> Judgement:
     """Return the platform's status under all its gates. `assessed` spares assessing them again."""
     assessed = assess(pair, gates_only=True) if assessed is None else assessed
-    gates = [each for name, each in assessed.items() if name in (pair.settings.gates or ())]
+    gates = gates_among(pair, assessed)
     if all(each.is_waived for each in gates):
         return Judgement("not_evaluated")
     return judge(pair, [check for each in gates for check in each.checks])

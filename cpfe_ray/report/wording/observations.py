@@ -18,7 +18,7 @@ from cpfe_ray.report.wording.symptoms import (
     symptom_of,
 )
 from cpfe_ray.stats.rates import CLASS_RATES
-from cpfe_ray.verdicts.gates import judge_axis
+from cpfe_ray.verdicts.gates import gates_among, judge_axis
 
 _MOST_SENTENCES = 2
 
@@ -42,8 +42,7 @@ def _errors_beside_confidence(
 ) -> Iterator[Check]:
     """Yield the unsettled checks on a class past their limit, if only calibration fails."""
     if judgement.status == "fail" and all(check.measure == "ece" for check in judgement.outside):
-        gates = (each for name, each in assessed.items() if name in (pair.settings.gates or ()))
-        for check in (check for each in gates for check in each.checks):
+        for check in (check for gate in gates_among(pair, assessed) for check in gate.checks):
             if check.class_index is not None and check.interval and not check.inside:
                 yield check
 
