@@ -20,7 +20,8 @@ from cpfe_ray.stats.thresholds import Certified
 
 _MACRO_LIMITS = "delta_auc_pct_max", "auc_min", "adjusted_f1_drop_max", "f1_drop_max"
 CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}
-_GROUPS_IN_ERROR = 5  # a class limit must allow at least this many whole groups to be wrong
+# A limit passes only with so many groups that this many could be all wrong and still meet it.
+_GROUPS_IN_ERROR = 5
 
 
 class Discrimination(Axis):

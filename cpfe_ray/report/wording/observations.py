@@ -40,7 +40,10 @@ def observations(pair: Pair, assessed: Mapping[str, Assessment], judgement: Judg
 def _errors_beside_confidence(
     pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement
 ) -> Iterator[Check]:
-    """Yield the unsettled checks on a class past their limit, if only calibration fails."""
+    """Where only calibration fails, yield the checks that suggest too many errors on a class.
+
+    They are unsettled, but misses and false flags matter more to a reader than confidence does.
+    """
     if judgement.status == "fail" and all(check.measure == "ece" for check in judgement.outside):
         for check in (check for gate in gates_among(pair, assessed) for check in gate.checks):
             if check.class_index is not None and check.interval and not check.inside:
