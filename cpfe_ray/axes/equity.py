@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from cpfe_ray.checks.axis import LARGE_GAP, Assessment, Axis, Gap
 from cpfe_ray.checks.check import Check, check_limits, undefined
 from cpfe_ray.checks.doubts import RatesDisagree, few_examples
-from cpfe_ray.checks.error_rates import ComparedRate, ErrorRates
+from cpfe_ray.checks.error_rates import false_flag_alarm, precision_check, recall_check
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import estimate
 from cpfe_ray.result.schema import ClassEquity, ErrorRatios, Estimate
 from cpfe_ray.stats import intervals
+from cpfe_ray.stats.compared_rates import ComparedRate, ComparedRates
 from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.rates import PREDICTED, disparate_impact
 
@@ -24,7 +25,7 @@ _NOT_PREDICTED = "one side never predicts this class"
 
 @dataclass(frozen=True, kw_only=True)
 class EquityAssessment(Assessment):
-    errors: ErrorRates
+    errors: ComparedRates
     # The classes whose raw and adjusted impacts are clearly on opposite sides of the limit, each
     # with whether the raw one is inside: then the label mix hides a gap, and else it causes one.
     mix_hides_gap: Mapping[int, bool]
@@ -39,12 +40,13 @@ class Equity(Axis):
         return len(classes) * by_class + has_false_flag_alarm(settings)
 
     def assess(self, pair: Pair) -> Assessment:
-        limit, errors = pair.settings.disparate_impact_min, ErrorRates.of(pair)
-        classes = _compare_classes(errors)
+        limit = pair.settings.disparate_impact_min
+        errors = ComparedRates.of(pair.platform.rates, pair.reference.rates)
+        classes = _compare_classes(pair, errors)
         tpr_checks = [check for each in classes for check in each.tpr_check()]
         # Missed texts come first, as a reader can act on those.
         in_order = sorted(classes, key=lambda each: each.recall_change)
-        alarms = errors.false_flag_alarm() if has_false_flag_alarm(pair.settings) else []
+        alarms = false_flag_alarm(pair, errors) if has_false_flag_alarm(pair.settings) else []
         stored = [each.stored_equity() for each in classes]
         impacts = {
             i: v for i, e in enumerate(stored) if (v := e.disparate_impact.value) is not None
@@ -73,13 +75,10 @@ def has_false_flag_alarm(settings: Settings) -> bool:
 class _ComparedClass:
     """One class's rates on both sides. A string in place of a value is why it is undefined."""
 
-    errors: ErrorRates
+    pair: Pair
+    errors: ComparedRates
     index: int
     predicted: Mapping[str, ComparedRate | str]  # by measure: raw_rate and adjusted_rate
-
-    @property
-    def pair(self) -> Pair:
-        return self.errors.pair
 
     @property
     def recall(self) -> ComparedRate | None:
@@ -99,7 +98,8 @@ class _ComparedClass:
         """Return the checks on the class that `equity_on` asks for."""
         rule = self.pair.settings.equity_on
         if rule == "adjusted":
-            return self.errors.checks(self.index)
+            of_class = self.pair, self.errors, self.index
+            return [recall_check(*of_class), *precision_check(*of_class)]
         check = self._impact_check("raw_rate") if rule == "raw" else self._check_of_both()
         return [check.doubting_a_pass(few_examples(self.pair, self.index))]
 
@@ -174,8 +174,7 @@ class _ComparedClass:
         return replace(raw, doubts=doubts)
 
 
-def _compare_classes(errors: ErrorRates) -> list[_ComparedClass]:
-    pair = errors.pair
+def _compare_classes(pair: Pair, errors: ComparedRates) -> list[_ComparedClass]:
     here, there = pair.platform.rates, pair.reference.rates
     raw = _if_predicted(ComparedRate.each(here.by_class(PREDICTED), there.by_class(PREDICTED)))
     if reason := pair.why_not_adjustable:
@@ -184,8 +183,8 @@ def _compare_classes(errors: ErrorRates) -> list[_ComparedClass]:
         at_mix = here.prediction_rates_at(there.mix), there.prediction_rates_as_reference(here)
         adjusted = _if_predicted(ComparedRate.each(*at_mix))
     return [
-        _ComparedClass(errors, index, {"raw_rate": raw[index], "adjusted_rate": adjusted[index]})
-        for index in range(len(pair.classes))
+        _ComparedClass(pair, errors, i, {"raw_rate": raw[i], "adjusted_rate": adjusted[i]})
+        for i in range(len(pair.classes))
     ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.doubts import Doubt, Undefined, WideInterval
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.checks.sides import Sides
 from cpfe_ray.result.schema import Action, Status
 from cpfe_ray.stats import rows_needed
 from cpfe_ray.stats.intervals import Interval, IntervalAt
@@ -58,7 +58,7 @@ class Check:
 
 
 def check_limits(
-    pair: Pair,
+    sides: Sides,
     measure: str,
     interval_at: IntervalAt,
     lower: float = -math.inf,
@@ -67,16 +67,16 @@ def check_limits(
 ) -> Check:
     """Return the check of whether a measure lies between `lower` and `upper`.
 
-    A pass needs its interval at `pair.z` to be inside them. A failure needs its *joint* interval,
-    the wider one at `pair.joint_z`, to be outside. Otherwise the check has a doubt.
+    A pass needs its interval at `sides.z` to be inside them. A failure needs its *joint* interval,
+    the wider one at `sides.joint_z`, to be outside. Otherwise the check has a doubt.
     """
-    own = interval_at(pair.z)
+    own = interval_at(sides.z)
     inside = lower <= own.value <= upper
-    deciding = own if inside else interval_at(pair.joint_z)
+    deciding = own if inside else interval_at(sides.joint_z)
     low, high = deciding.low, deciding.high
     reached = (low < lower, high > upper) if inside else (low < lower < high, low < upper < high)
     doubts = [
-        _with_rows_needed(pair, WideInterval(measure, class_index, deciding, not inside), limit)
+        _with_rows_needed(sides, WideInterval(measure, class_index, deciding, not inside), limit)
         for limit, is_reached in zip((lower, upper), reached, strict=True)
         if is_reached
     ]
@@ -118,10 +118,10 @@ def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
     )
 
 
-def _with_rows_needed(pair: Pair, doubt: WideInterval, limit: float) -> Doubt:
+def _with_rows_needed(sides: Sides, doubt: WideInterval, limit: float) -> Doubt:
     interval, share = doubt.interval, doubt.interval.reference_share
-    sizes = pair.platform.n, pair.reference.n
-    here, there = rows_needed.growth(interval, limit, *sizes, pair.widening(doubt.is_joint))
+    sizes = sides.platform.n, sides.reference.n
+    here, there = rows_needed.growth(interval, limit, *sizes, sides.widening(doubt.is_joint))
     needs_unlabelled_rows = math.isinf(here) and rows_needed.from_counts(interval) > 0.5
     return replace(
         doubt,

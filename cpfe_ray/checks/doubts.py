@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.checks.sides import Sides
 from cpfe_ray.notice import NoPass
 from cpfe_ray.result.schema import Action
 from cpfe_ray.stats.intervals import Interval
 from cpfe_ray.stats.sampling import MIN_GROUPS, Sampling
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Summary, independent_examples
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Sizes, independent_examples
 
 Side = Literal["platform", "reference", "baseline"]
 
@@ -134,12 +134,12 @@ class WithoutPairing(Doubt):
     how_to_pair: str
 
 
-def few_examples(pair: Pair, class_index: int | None = None) -> list[Doubt]:
+def few_examples(sides: Sides, class_index: int | None = None) -> list[Doubt]:
     """Return a doubt for each side with too few examples of `class_index`, or of any if None."""
     return [
         doubt
-        for side, summary in _sides(pair)
-        for doubt in few_examples_on(side, summary.class_sizes, summary.sampling, class_index)
+        for side, each in _named(sides)
+        for doubt in few_examples_on(side, each.class_sizes, each.sampling, class_index)
     ]
 
 
@@ -162,9 +162,9 @@ def few_examples_on(
     return [replace(doubt, reference_strata=own)]
 
 
-def few_groups(pair: Pair) -> list[Doubt]:
+def few_groups(sides: Sides) -> list[Doubt]:
     """Return a doubt for each side whose rows come in too few groups."""
-    return [doubt for side, each in _sides(pair) for doubt in few_groups_on(side, each.groups)]
+    return [doubt for side, each in _named(sides) for doubt in few_groups_on(side, each.groups)]
 
 
 def few_groups_on(side: Side, count: int | None) -> list[Doubt]:
@@ -173,10 +173,10 @@ def few_groups_on(side: Side, count: int | None) -> list[Doubt]:
     return [_needing(FewGroups(side, count), side, MIN_GROUPS / count)]
 
 
-def _sides(pair: Pair) -> list[tuple[Side, Summary]]:
-    if pair.is_reference:
-        return [("platform", pair.platform)]
-    return [("platform", pair.platform), ("reference", pair.reference)]
+def _named(sides: Sides) -> list[tuple[Side, Sizes]]:
+    if sides.is_reference:
+        return [("platform", sides.platform)]
+    return [("platform", sides.platform), ("reference", sides.reference)]
 
 
 def _needing(doubt: Doubt, side: Side, growth: float) -> Doubt:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cpfe_ray.checks.check import Check, growth_to_settle
 from cpfe_ray.checks.doubts import Doubt, InputInDoubt, few_groups
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.checks.sides import Sides
 from cpfe_ray.result.schema import Status
 
 _HOPELESS_ROWS = 10**6
@@ -30,20 +30,20 @@ class Judgement:
         return next((doubt for doubt in self.doubts if doubt.remedy), None)
 
 
-def judge(pair: Pair, checks: Sequence[Check]) -> Judgement:
-    """Return the status that these checks give together, allowing for doubts about the pair."""
-    few = few_groups(pair)
+def judge(sides: Sides, checks: Sequence[Check]) -> Judgement:
+    """Return the status that these checks give together, allowing for doubts about the sides."""
+    few = few_groups(sides)
     checks = [check.doubting(few) for check in checks]
     if failed := [check for check in checks if check.status == "fail"]:
         return Judgement("fail", failed)
     outside = [check for check in checks if not check.inside]
     doubts = [doubt for check in outside or checks for doubt in check.doubts]
-    if pair.input_doubts and not all(check.is_certain for check in checks):
-        of_input = [InputInDoubt(each, remedy=each.action) for each in pair.input_doubts]
+    if sides.input_doubts and not all(check.is_certain for check in checks):
+        of_input = [InputInDoubt(each, remedy=each.action) for each in sides.input_doubts]
         return Judgement("inconclusive", outside, [*of_input, *doubts])
     if not doubts:
         return Judgement("pass" if checks else "inconclusive")
-    sizes = pair.platform.n, pair.reference.n
+    sizes = sides.platform.n, sides.reference.n
     growths = [check.growth for check in outside] or [growth_to_settle(doubts)]
     here, there = min(((sizes[0] * g, sizes[1] * h) for g, h in growths), key=sum)
     is_hopeless = here + there > max(_HOPELESS_ROWS, 100 * sum(sizes))

@@ -1,75 +1,31 @@
 """A platform and the reference, as every axis sees them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from cpfe_ray.baseline.comparison import Absent, Paired, Unpaired
-from cpfe_ray.config import Settings
-from cpfe_ray.errors import listed
-from cpfe_ray.notice import NoPass
-from cpfe_ray.stats.intervals import alpha_in_round, critical_value
+from cpfe_ray.checks.sides import Sides
 from cpfe_ray.stats.summary import Summary, common_classes
 from cpfe_ray.stats.tokens import ClassTokens
 
 
 @dataclass(frozen=True)
-class Pair:
-    """The summaries of two samples, with the settings and error levels that they are judged by."""
+class Pair(Sides):
+    """The summaries of a platform and the reference, with all else that the axes judge."""
 
     platform: Summary
     reference: Summary
-    classes: Sequence[str]
-    settings: Settings
-    n_compared: int  # platforms in the report, without the reference
-    n_checks: int  # in the whole report
     tokens: Sequence[ClassTokens] | None = None
     reference_name: str = "the reference"
     versus: Paired | Unpaired | Absent | None = None  # the comparison with the baseline, if any
     anchor: Paired | Unpaired | None = None  # the comparison with the anchor, in a series
-    round: int | None = None  # of labelling, the later of the two sides'; None outside the loop
-    input_doubts: Sequence[NoPass] = ()  # of either side
-
-    @cached_property
-    def z(self) -> float:
-        """Return the critical value of a check's own interval, which decides a pass."""
-        return self._z(self.round or 1, joint=False)
-
-    @cached_property
-    def joint_z(self) -> float:
-        """Return the critical value that decides a failure, corrected for all the checks."""
-        return self._z(self.round or 1, joint=True)
-
-    def widening(self, joint: bool) -> float:
-        """Return how many times wider the next labelling round's stricter level makes an interval.
-
-        With `joint`, that is the interval at `joint_z`, and otherwise the one at `z`.
-        """
-        if self.round is None:
-            return 1.0
-        return self._z(self.round + 1, joint) / self._z(self.round, joint)
-
-    def _z(self, labelling_round: int, joint: bool) -> float:
-        own = alpha_in_round(self.settings.alpha, labelling_round)
-        return critical_value(min(own, self.settings.alpha / self.n_checks) if joint else own)
 
     @property
     def sides(self) -> tuple[Summary, Summary]:
         """Return the platform's summary and then the reference's."""
         return self.platform, self.reference
-
-    @property
-    def positive(self) -> int | None:
-        """Return the index of the positive class, or None if no class is known to be that."""
-        name = self.settings.positive
-        return None if name is None else self.classes.index(name)
-
-    @property
-    def is_reference(self) -> bool:
-        """Return whether this is the reference paired with itself."""
-        return self.platform is self.reference
 
     @property
     def shared_classes(self) -> np.ndarray:
@@ -110,7 +66,3 @@ class Pair:
         missing = (self.reference.class_sizes > 0) & (self.platform.class_sizes == 0)
         names = self.names(missing.nonzero()[0])
         return f"adjusting to the reference's classes needs examples of {names}" if names else None
-
-    def names(self, classes: Iterable[int]) -> str:
-        """Return the names of the classes with these indices, as a short list in words."""
-        return listed((self.classes[index] for index in classes), 6)

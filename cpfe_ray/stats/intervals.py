@@ -1,4 +1,4 @@
-"""Confidence intervals, and how to combine those of two independent samples.
+"""Confidence intervals, and how to combine those of two samples.
 
 `z` is always the two-sided normal critical value of the wanted level.
 """
@@ -106,27 +106,35 @@ def unseen_share(rows: float, z: float) -> float:
     return z * z / (rows + z * z)
 
 
-def difference(platform: Interval, reference: Interval) -> Interval:
-    """Return the interval of platform minus reference, from those of the two sides (MOVER)."""
+def difference(platform: Interval, reference: Interval, correlation: float = 0.0) -> Interval:
+    """Return the interval of platform minus reference, from those of the two sides (MOVER).
+
+    `correlation` is that of the two sides' errors.
+    """
+
+    def margin(ours: float, theirs: float) -> float:
+        shared = correlation * theirs if math.isfinite(theirs) else 0.0
+        return math.hypot(ours - shared, theirs * math.sqrt(1 - correlation**2))
+
     value = platform.value - reference.value
     return Interval(
         value,
-        value - math.hypot(platform.value - platform.low, reference.high - reference.value),
-        value + math.hypot(platform.high - platform.value, reference.value - reference.low),
+        value - margin(platform.value - platform.low, reference.high - reference.value),
+        value + margin(platform.high - platform.value, reference.value - reference.low),
         _share(reference.high - reference.low, platform.high - platform.low),
         platform.strata,
         reference.strata,
     )
 
 
-def log_ratio(platform: Interval, reference: Interval) -> Interval:
+def log_ratio(platform: Interval, reference: Interval, correlation: float = 0.0) -> Interval:
     """Return the interval of log(platform / reference). At most one of the values may be zero."""
     sides = 0.0, platform.strata, reference.strata
     if platform.value == 0:
         return Interval(-math.inf, -math.inf, _log(platform.high) - _log(reference.low), *sides)
     if reference.value == 0:
         return Interval(math.inf, _log(platform.low) - _log(reference.high), math.inf, *sides)
-    return difference(_logged(platform), _logged(reference))
+    return difference(_logged(platform), _logged(reference), correlation)
 
 
 def stretched(interval: Interval, factor: float) -> Interval:

@@ -24,12 +24,31 @@ _MIN_AUC_EXAMPLES = 5  # the error of an AUC that rests on fewer cannot be estim
 
 
 @dataclass(frozen=True)
-class Summary(Measurements):
-    """A sample's measurements, with its sizes, possible fixes and signs of doubtful input."""
+class Sizes:
+    """How much evidence a sample holds: its rows of each class, and how they were drawn."""
 
     class_sizes: np.ndarray  # rows by true class
-    predicted_sizes: np.ndarray  # rows by predicted class
     sampling: Sampling | None  # None for a plain sample
+
+    @property
+    def n(self) -> int:
+        return int(self.class_sizes.sum())
+
+    @property
+    def groups(self) -> int | None:
+        return self.sampling.groups if self.sampling else None
+
+    @property
+    def class_units(self) -> np.ndarray:
+        """Return each class's count of rows or, if rows are grouped, of groups that contain it."""
+        return independent_examples(self.class_sizes, self.sampling)
+
+
+@dataclass(frozen=True)
+class Summary(Sizes, Measurements):
+    """A sample's measurements, with its sizes, possible fixes and signs of doubtful input."""
+
+    predicted_sizes: np.ndarray  # rows by predicted class
     recalibration: Recalibration
     refit: Refit | str  # a string is the reason why there is no refit
     slices: list[Slice]
@@ -42,21 +61,8 @@ class Summary(Measurements):
     policy: Certified | Uncertified | None = None  # None without a budget of false flags
 
     @property
-    def n(self) -> int:
-        return int(self.class_sizes.sum())
-
-    @property
     def accuracy(self) -> float:
         return self.rates.accuracy.value
-
-    @property
-    def groups(self) -> int | None:
-        return self.sampling.groups if self.sampling else None
-
-    @property
-    def class_units(self) -> np.ndarray:
-        """Return each class's count of rows or, if rows are grouped, of groups that contain it."""
-        return independent_examples(self.class_sizes, self.sampling)
 
     def with_replicates(self, replicates: np.ndarray) -> "Summary":
         return replace(self, aucs=self.aucs.with_replicates(replicates))
@@ -84,8 +90,8 @@ def summarise(
         aucs,
         calibration,
         rows.class_sizes,
-        np.bincount(rows.predicted, minlength=rows.n_classes),
         sample.sampling,
+        np.bincount(rows.predicted, minlength=rows.n_classes),
         try_temperature(sample, n_bins, seed),
         fitted,
         slices_of(rows, slices, n_bins, MIN_CLASS_EXAMPLES),

@@ -122,7 +122,9 @@ def pairs_of(
             reference,
             each.versus,
             each.anchor,
-            max((side.round for side in sides if side.round), default=None),
-            [doubt for side in sides for doubt in blocking_doubts(side.notices, side.as_given)],
+            round=max((side.round for side in sides if side.round), default=None),
+            input_doubts=[
+                d for side in sides for d in blocking_doubts(side.notices, side.as_given)
+            ],
         )
     return found

@@ -1,0 +1,67 @@
+"""Two samples that are compared: a platform and the reference, or a slice and the rest."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+from cpfe_ray.config import Settings
+from cpfe_ray.errors import listed
+from cpfe_ray.notice import NoPass
+from cpfe_ray.stats.intervals import alpha_in_round, critical_value
+from cpfe_ray.stats.summary import Sizes
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The sizes of two samples, with the settings and error levels that they are judged by.
+
+    A slice takes the place of `platform`, and the rest of its platform that of `reference`.
+    """
+
+    platform: Sizes
+    reference: Sizes
+    classes: Sequence[str]
+    settings: Settings
+    n_compared: int  # platforms in the report, without the reference
+    n_checks: int  # in the family that the joint intervals are corrected for
+    _: KW_ONLY
+    round: int | None = None  # of labelling, the later of the two sides'; None outside the loop
+    input_doubts: Sequence[NoPass] = ()  # of either side
+
+    @cached_property
+    def z(self) -> float:
+        """Return the critical value of a check's own interval, which decides a pass."""
+        return self._z(self.round or 1, joint=False)
+
+    @cached_property
+    def joint_z(self) -> float:
+        """Return the critical value that decides a failure, corrected for all the checks."""
+        return self._z(self.round or 1, joint=True)
+
+    def widening(self, joint: bool) -> float:
+        """Return how many times wider the next labelling round's stricter level makes an interval.
+
+        With `joint`, that is the interval at `joint_z`, and otherwise the one at `z`.
+        """
+        if self.round is None:
+            return 1.0
+        return self._z(self.round + 1, joint) / self._z(self.round, joint)
+
+    def _z(self, labelling_round: int, joint: bool) -> float:
+        own = alpha_in_round(self.settings.alpha, labelling_round)
+        return critical_value(min(own, self.settings.alpha / self.n_checks) if joint else own)
+
+    @property
+    def positive(self) -> int | None:
+        """Return the index of the positive class, or None if no class is known to be that."""
+        name = self.settings.positive
+        return None if name is None else self.classes.index(name)
+
+    @property
+    def is_reference(self) -> bool:
+        """Return whether this is the reference paired with itself."""
+        return self.platform is self.reference
+
+    def names(self, classes: Iterable[int]) -> str:
+        """Return the names of the classes with these indices, as a short list in words."""
+        return listed((self.classes[index] for index in classes), 6)
