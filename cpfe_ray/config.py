@@ -36,6 +36,7 @@ MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped
 MAX_PLATFORMS = 5_000
 MAX_PLATFORM_ROWS = 1_000_000_000  # a row number and two flag bits share 32 bits in the kernel
+MAX_SEARCHED_ROWS = 200_000  # of one platform, for weak spots
 MAX_SLICE_VALUES = 500
 MAX_TEXT_CHARACTERS = 1_000_000
 
@@ -145,6 +146,7 @@ class Settings(Section):
     gates: Names | None = Field(None, min_length=1)
     threshold: Annotated[Threshold | None, BeforeValidator(_require_one_threshold)] = None
     positive: Name | None = None  # if unset, planning fills in the obvious positive class
+    slices: Names | None = None  # if unset, planning fills in the suite's
     as_given: AsGiven = []
     baseline: Name | None = Field(None, min_length=1)  # planning puts its model's name here
     regression_margin: Share = 0.02
@@ -298,6 +300,7 @@ class JobConfig(Subject, Settings):
     fail_on: Literal["never", "fail", "inconclusive"] = "never"
     dry_run: bool = False
     rows: bool = True
+    weak_spots: bool = True
     examples: int = Field(0, ge=0, le=100)
     to_label: int = Field(0, ge=0, le=1_000_000)  # about what a spreadsheet holds
     labels: Annotated[Name, BeforeValidator(_require_one_path)] | None = None

@@ -25,7 +25,7 @@ from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import new_run
 from cpfe_ray.storage.unfinished import mark_unfinished
-from cpfe_ray.verdicts.evidence import with_input_notices
+from cpfe_ray.verdicts.evidence import pairs_of, with_input_notices
 
 _RESTARTS = 2
 _GATED_BY = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclusive")}
@@ -110,11 +110,13 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     evidence = {each.name: evidence[each.name] for each in scored.roster.platforms}
 
     mark_unfinished(folder)
-    saved = save_rows(scored.roster.platforms, outputs, evidence, plan.saving, folder, executor)
+    pairs = pairs_of(evidence, reference, classes, plan.summarising.settings)
+    platforms = scored.roster.platforms
+    saved = save_rows(platforms, outputs, evidence, pairs, plan.saving, folder, executor)
     notices = [*rows.notices, *scored.notices]
     timings = [rows.timing, *scored.timings, timing, *saved.timings]
-    document = conclude(plan, scored, evidence, saved.files, notices, timings, executor)
-    to_label = draw(strata, evidence, plan.drawing, folder, executor) if plan.drawing else ""
+    document = conclude(plan, scored, evidence, pairs, saved.files, notices, timings, executor)
+    to_label = draw(strata, pairs, plan.drawing, folder, executor) if plan.drawing else ""
     return Outcome(document, saved, scored.roster.failures, to_label)
 
 

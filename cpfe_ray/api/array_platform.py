@@ -38,11 +38,13 @@ def platform_from_dict(
     classes: Sequence[str],
     reference_columns: list[str],
     positive: Positive,
+    slice_entries: Sequence[str] | None = None,
 ) -> PlatformArrays:
     """Check one platform's dict of arrays, and return a copy of its rows, or raise InputError.
 
     A data frame's score columns are put in the order of `classes` or, failing that, of
-    `reference_columns`, the names of the reference's score columns.
+    `reference_columns`, the names of the reference's score columns. `slice_entries` is the
+    `slices` setting, without which each of the dict's slice columns is used.
     """
     place = f"platform {quoted(name)}"
     kind, scores = scores_in(name, data)
@@ -55,7 +57,7 @@ def platform_from_dict(
     if rows.from_one_column and positive.one_column_refusal:
         raise InputError(f"{place}: {positive.one_column_refusal}")
     n = len(rows)
-    groupings = checked_groupings(place, slices, n)
+    groupings = checked_groupings(place, slices, n, slice_entries)
     weights = _read(place, data, "sample_weight", n, design_columns.parse_weights)
     groups = _read(place, data, "groups", n, design_columns.parse_groups)
     evaluated = np.arange(n) if weights is None else np.flatnonzero(weights)

@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from cpfe_ray.config import MAX_SLICE_VALUES
-from cpfe_ray.data.tally import too_many_values
-from cpfe_ray.data.validate.cells import NO_VALUE
+from cpfe_ray.data.validate import slices
 from cpfe_ray.data.validate.labels import LabelMatcher, class_order, numbered_classes
-from cpfe_ray.data.validate.slices import slice_grouping
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
+from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
-from cpfe_ray.stats.slices import Grouping
 
 
 def column_names(scores: Any) -> list[str]:
@@ -122,20 +120,33 @@ def checked_predictions(
 
 
 def checked_groupings(
-    place: str, slices: Mapping[Any, ArrayLike], rows: int
+    place: str, given: Mapping[Any, ArrayLike], rows: int, entries: Sequence[str] | None
 ) -> dict[str, Grouping]:
-    if not hasattr(slices, "items"):
+    """Group the rows by each of the `entries` whose columns are given, or else by each column."""
+    if not hasattr(given, "items"):
         raise InputError(f"{place}: slices must be a dict from a column's name to its values.")
-    groupings = {}
-    for name, given in slices.items():
-        if isinstance(given, pd.Series | pd.Index | pd.Categorical):
-            given = given.astype(object)  # or NumPy would turn a timedelta into its inner number
-        values = pd.Series(column(place, f"slice {quoted(name)}", given, rows), dtype=object)
-        codes, distinct = pd.factorize(values.fillna("").astype(str).str.strip())
-        if len(distinct) > MAX_SLICE_VALUES:
-            raise InputError(f"{place}: {too_many_values(name)}")
-        groupings[str(name)] = slice_grouping([value or NO_VALUE for value in distinct], codes)
-    return groupings
+    parsed = {str(name): _slice_values(place, name, each, rows) for name, each in given.items()}
+    if entries is not None:
+        parsed = {e: slices.values_of(e, parsed) for e in slices.usable(entries, parsed)}
+    try:
+        return {entry: slices.grouping_of(entry, lists) for entry, lists in parsed.items()}
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _slice_values(place: str, name: object, given: Any, rows: int) -> pa.Array:
+    name = f"slice {quoted(name)}"
+    if isinstance(given, pd.Series | pd.Index | pd.Categorical):
+        given = given.astype(object).tolist()  # NumPy would turn a timedelta into its inner number
+    if not isinstance(given, list | tuple):
+        given = column(place, name, given, rows)
+    values = pd.Series(given, dtype=object)
+    # As text before it is an array, in which lists would become a second dimension.
+    texts = column(place, name, values.fillna("").map(str).to_numpy(object), rows)
+    try:
+        return slices.parse_values(pa.array(texts, pa.large_string()))
+    except RowError as error:
+        raise InputError(f"{place}, {name}, row {error.row}: {error.problem}.") from None
 
 
 def column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from cpfe_ray.baseline.run import Baseline
 from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.notice import refusal, refusing_doubts
 from cpfe_ray.report.document import build_document
@@ -27,6 +28,7 @@ from cpfe_ray.verdicts.evidence import (
     Evidence,
     PlatformArrays,
     evaluate_platform,
+    pairs_of,
     with_input_notices,
 )
 from cpfe_ray.verdicts.gates import resolve_settings
@@ -77,15 +79,21 @@ class CPFEProtocol:
         positive = Positive.of(
             names, checked.positive, checked.threshold, classes is not None, own.values()
         )
-        self._settings = resolve_settings(
-            checked, self._classes, positive.name_in(self._classes), has_saliency=False
-        )
         self._platforms = {
             key: platform_from_dict(
-                key, data, self._classes, columns, positive.overridden(own.get(key))
+                key, data, self._classes, columns, positive.overridden(own.get(key)), checked.slices
             )
             for key, data in platform_data.items()
         }
+        by_platform = [platform.slices for platform in self._platforms.values()]
+        refuse_unused(checked.slices or (), by_platform)
+        used = list(dict.fromkeys(entry for each in by_platform for entry in each))
+        self._settings = resolve_settings(
+            checked.model_copy(update={"slices": used or None}),
+            self._classes,
+            positive.name_in(self._classes),
+            has_saliency=False,
+        )
         for key, platform in self._platforms.items():
             for notice in platform.notices:
                 warnings.warn(str(notice.about(key)), stacklevel=2)
@@ -98,9 +106,8 @@ class CPFEProtocol:
         _refuse_doubtful(evidence)
         provenance = Provenance(versions=versions(), baseline_run=baseline and baseline.run_id)
         notices = baseline.notices(evidence, ()) if baseline else []
-        document = build_document(
-            evidence, reference, classes, self._settings, provenance, [], notices, self._name
-        )
+        pairs = pairs_of(evidence, reference, classes, self._settings)
+        document = build_document(evidence, pairs, provenance, [], notices, self._name)
         files = [partial(self._row_file, p.name, evidence[p.name]) for p in document.platforms]
         return CPFEReport(document, files if self._keeps_rows else ())
 
@@ -121,11 +128,15 @@ class CPFEProtocol:
 
 def _check_keywords(settings: Mapping[str, Any]) -> None:
     """Refuse a keyword that is no setting of the protocol, and suggest the one that was meant."""
+    if isinstance(settings.get("slices"), Mapping):
+        raise InputError(
+            'the values of slices go in each platform\'s dict, under the key "slices".'
+        )
     if unknown := [key for key in settings if key not in Settings.model_fields]:
         known = [*Settings.model_fields, "n_classes", "classes", "name", "rows"]
         close = difflib.get_close_matches(unknown[0], known, n=1, cutoff=0.8)
         advice = (
-            "Slices, weights and unlabelled rows are keys of each platform's dict. Use audit for "
+            "Weights and unlabelled rows are keys of each platform's dict. Use audit for "
             "the job's other settings."
         )
         if close:

@@ -9,8 +9,9 @@ from cpfe_ray.errors import InputError
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.history.index import check_output
 from cpfe_ray.report.publish import publish
+from cpfe_ray.report.run.examples import Example
 from cpfe_ray.report.run.first_screen import FirstScreen
-from cpfe_ray.report.run.html import Example, render_report
+from cpfe_ray.report.run.html import render_report
 from cpfe_ray.result import rows
 from cpfe_ray.result.accessors import Result
 from cpfe_ray.result.schema import Document

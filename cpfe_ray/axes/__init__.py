@@ -6,6 +6,7 @@ from cpfe_ray.axes.discrimination import Discrimination
 from cpfe_ray.axes.equity import Equity
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.axes.significance import Significance
+from cpfe_ray.axes.slices import Slices
 from cpfe_ray.checks.axis import Axis
 
 AXES: tuple[Axis, ...] = (
@@ -15,4 +16,5 @@ AXES: tuple[Axis, ...] = (
     Equity(),
     Attribution(),
     Regression(),
+    Slices(),
 )

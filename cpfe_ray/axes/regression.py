@@ -1,6 +1,6 @@
 """Axis 6, where there is a baseline: is the model worse than that one, on the same platform?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cpfe_ray.baseline import unpaired
@@ -10,10 +10,12 @@ from cpfe_ray.checks.check import Check, alarm, check_limits, undefined
 from cpfe_ray.checks.doubts import Doubt, WithoutPairing, few_examples_on, few_groups_on
 from cpfe_ray.checks.judgement import judge
 from cpfe_ray.checks.pair import Pair
+from cpfe_ray.checks.sides import Sides
 from cpfe_ray.config import Settings
 from cpfe_ray.result.performance import stored_delta
 from cpfe_ray.result.schema import MEASURES, Delta
 from cpfe_ray.stats.differences import ClassChanges
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import common_classes, has_sound_auc_error
 
@@ -29,6 +31,7 @@ class RegressionAssessment(Assessment):
     earlier: Paired | Unpaired
     deltas: Mapping[str, Delta]
     by_class: ClassChanges
+    n_slices: int  # how many of its slices could be compared
     # Where only the anchor shows a failure, this assessment is the anchor's and holds the other.
     against_baseline: "RegressionAssessment | None" = None
     is_new_anchor: bool = False
@@ -74,14 +77,20 @@ def _assess(pair: Pair, earlier: Paired | Unpaired) -> RegressionAssessment:
         if isinstance(earlier, Paired)
         else unpaired.class_changes(pair.platform, earlier)
     )
+    by_slice = (
+        earlier.by_slice
+        if isinstance(earlier, Paired)
+        else unpaired.slice_changes((each.summary for each in pair.slices), earlier)
+    )
     return RegressionAssessment(
-        _checks(pair, earlier, changes, by_class),
+        [*_checks(pair, earlier, changes, by_class), *_slice_failures(pair, earlier, by_slice)],
         margin,
         None if worst is None else 0.0 - worst,
         None if worst is None else worst >= -margin,
         earlier=earlier,
         deltas=deltas,
         by_class=by_class,
+        n_slices=len(by_slice),
     )
 
 
@@ -155,16 +164,36 @@ def _margin_checks(
     ]
 
 
-def _alarms(pair: Pair, earlier: Paired | Unpaired, by_class: ClassChanges) -> list[Check]:
+def _alarms(sides: Sides, earlier: Paired | Unpaired, by_class: ClassChanges) -> list[Check]:
     """Return a check for each recall or precision that clearly fell too far, largest drop first."""
-    if (margin := pair.settings.regression_class_margin) is None:
+    if (margin := sides.settings.regression_class_margin) is None:
         return []
     sounding = []
     for (measure, index), (before, change, _) in by_class.items():
-        if measure in ALARMS and (delta := change(pair.z).value) < -margin:
-            check = check_limits(pair, ALARMS[measure], change, -margin, class_index=index)
+        if measure in ALARMS and (delta := change(sides.z).value) < -margin:
+            check = check_limits(sides, ALARMS[measure], change, -margin, class_index=index)
             sounding += alarm(replace(check, figures=(before + delta, before), earlier=earlier))
-    return sorted(sounding, key=lambda check: check.interval.value if check.interval else 0)
+    return _largest_drop_first(sounding)
+
+
+def _slice_failures(
+    pair: Pair, earlier: Paired | Unpaired, by_slice: Mapping[SliceName, ClassChanges]
+) -> list[Check]:
+    """Return a check for each slice's recall that fell too far, even by its joint interval.
+
+    An unsettled one does not count, or a good model would seldom pass on hundreds of slices.
+    """
+    family = pair.slice_family
+    return _largest_drop_first(
+        replace(check, slice=name)
+        for name, by_class in by_slice.items()
+        for check in _alarms(family, earlier, by_class)
+        if check.status == "fail"
+    )
+
+
+def _largest_drop_first(checks: Iterable[Check]) -> list[Check]:
+    return sorted(checks, key=lambda check: check.interval.value if check.interval else 0)
 
 
 def _few_examples(pair: Pair, earlier: Paired | Unpaired) -> list[Doubt]:

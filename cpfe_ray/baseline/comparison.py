@@ -23,12 +23,23 @@ from cpfe_ray.stats.differences import (
     differences_among,
     with_inferred_column,
 )
+from cpfe_ray.stats.grouping import Grouping, SliceName, members
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.sample import Sample
 from cpfe_ray.stats.sampling import Sampling
-from cpfe_ray.stats.summary import common_classes, independent_examples
+from cpfe_ray.stats.summary import Sizes, common_classes, independent_examples
 
 _NEARLY_ALL, _TOLERATED_LOSS = 0.99, 0.1
+
+
+@dataclass(frozen=True)
+class TodaysRows:
+    """One platform's rows in the input's order, with all that a comparison needs of them."""
+
+    rows: Predictions
+    keys: Mapping[str, pa.ChunkedArray]  # their ids and their texts' hashes, if any
+    others: OtherRows | None
+    slices: Mapping[str, Grouping]
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class Paired:
     differences: dict[str, Difference]
     common: dict[str, Difference]  # over the classes with enough examples, where some lack them
     by_class: ClassChanges
+    by_slice: dict[SliceName, ClassChanges]  # of recall alone
     is_identical: bool  # both models give every matched row the same scores
     fixed: int  # rows that only today's model gets right
     broken: int  # rows that only the earlier model gets right
@@ -91,22 +103,15 @@ class EarlierPlatform:
     classes: list[str]  # as that run spells them, in today's order
     without_rows: Unpaired  # the comparison to fall back on if the rows cannot be matched
 
-    def compare(
-        self,
-        now: Predictions,
-        keys: Mapping[str, pa.ChunkedArray],
-        others: OtherRows | None,
-        n_bins: int,
-        n_worst: int = 0,
-    ) -> Paired | Unpaired:
+    def compare(self, today: TodaysRows, n_bins: int, n_worst: int = 0) -> Paired | Unpaired:
         """Match today's rows with the earlier ones, and compare the two models on those.
 
-        `now` is in the input's order, and `keys` has its ids and its texts' hashes, if any. The
-        result points out up to `n_worst` rows that have become wrong, the most confident first. If
-        the rows cannot be matched, it is the earlier run's stored figures instead.
+        The result points out up to `n_worst` rows that have become wrong, the most confident first.
+        If the rows cannot be matched, it is the earlier run's stored figures instead.
         """
         if not self.files:
             return self.without_rows
+        now, keys, others = today.rows, today.keys, today.others
         wanted = [key for key in keys if key != "id" or self.has_ids]
         then, their_keys = rows.read((read() for read in self.files), self.classes, wanted)
         if len(then) != self.without_rows.performance.n:
@@ -139,6 +144,7 @@ class EarlierPlatform:
             differences(now, then, sample.design, n_bins),
             differences_among(now, then, sample.design, common) if has_rare_class else {},
             class_changes(now, then, sample.design),
+            dict(_slice_changes(sample, then, today.slices)),
             are_identical(now, then),
             int((gain > 0).sum()),
             len(broken),
@@ -164,17 +170,13 @@ class EarlierRuns:
         return list({id(each): each for each in (self.baseline, self.anchor) if each}.values())
 
     def compare(
-        self,
-        now: Predictions,
-        keys: Mapping[str, pa.ChunkedArray],
-        others: OtherRows | None,
-        n_bins: int,
+        self, today: TodaysRows, n_bins: int
     ) -> tuple[Paired | Unpaired | Absent, Paired | Unpaired | None]:
         """Return today's rows compared with the baseline's, and with the anchor's if there is one.
 
         Where the baseline lacks the platform, the anchor takes its place.
         """
-        found = [each.compare(now, keys, others, n_bins, self.n_worst) for each in self.distinct]
+        found = [each.compare(today, n_bins, self.n_worst) for each in self.distinct]
         if not found:
             return Absent(), None
         return found[0], found[-1] if self.anchor else None
@@ -185,6 +187,16 @@ class EarlierRuns:
         if self.needs_every_row:
             return found
         return [Notice(kind=each.kind, message=each.message) for each in found]
+
+
+def _slice_changes(
+    now: Sample, then: Predictions, columns: Mapping[str, Grouping]
+) -> Iterator[tuple[SliceName, ClassChanges]]:
+    """Yield the change in each class's recall, for every slice that has enough groups to tell."""
+    for name, chosen in members(now.rows, columns):
+        part = now.subset(chosen)
+        if Sizes(part.rows.class_sizes, part.sampling).has_enough_groups:
+            yield name, class_changes(part.rows, then.take(chosen), part.design, ["recall"])
 
 
 def _missing_rows(found: int, now: int, then: int) -> tuple[DoubtfulInput, ...]:

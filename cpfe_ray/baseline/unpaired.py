@@ -1,15 +1,20 @@
 """A platform's change since an earlier run, from stored figures, where rows cannot be matched."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
 from cpfe_ray.baseline.comparison import Unpaired
+from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.result.schema import Estimate
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.differences import ClassChange, ClassChanges
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import Interval, IntervalAt
 from cpfe_ray.stats.rates import CLASS_RATES, macro_f1_at, mix_of, precisions_at
+from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import Summary
 
 
@@ -75,6 +80,24 @@ def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
                 then = _moved(then, float(precisions[index])) if is_precision else then
                 change = partial(_change, now.interval, then, earlier.alpha)
                 found[measure, index] = ClassChange(then.value, change)
+    return found
+
+
+def slice_changes(
+    today: Iterable[SliceSummary], earlier: Unpaired
+) -> dict[SliceName, ClassChanges]:
+    """Return the change in each class's recall, for the slices that both runs could judge."""
+    stored = {(s.column, spelling(s.value)): s for s in earlier.performance.slices if s.classes}
+    found: dict[SliceName, ClassChanges] = {}
+    for each in (each for each in today if each.has_enough_groups):
+        before = stored.get((each.name.column, spelling(each.name.value)))
+        if before is None or (before.groups or MIN_GROUPS) < MIN_GROUPS:
+            continue
+        found[each.name] = {}
+        for index, now in enumerate(each.rates["recall"]):
+            if now and (ends := before.classes[earlier.order[index]].ends("recall")):
+                change = partial(_change, now.interval, Interval(*ends), earlier.alpha)
+                found[each.name]["recall", index] = ClassChange(ends[0], change)
     return found
 
 

@@ -9,6 +9,7 @@ from cpfe_ray.checks.doubts import Doubt, Undefined, WideInterval
 from cpfe_ray.checks.sides import Sides
 from cpfe_ray.result.schema import Action, Status
 from cpfe_ray.stats import rows_needed
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import Interval, IntervalAt
 
 
@@ -28,6 +29,7 @@ class Check:
     reference_misses_limit: bool = False
     is_on_common_classes: bool = False  # it leaves out the classes with too few examples
     earlier: Paired | Unpaired | None = None  # the comparison with an earlier run that it judges
+    slice: SliceName | None = None  # the one that it is about, if not the whole platform
     is_certain: bool = False  # it holds however the rows were drawn
 
     @property

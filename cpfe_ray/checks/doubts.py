@@ -67,6 +67,11 @@ class FewGroups(Doubt):
 
 
 @dataclass(frozen=True)
+class SmallSlices(Doubt):
+    """Every slice has too few examples of each class, or too few groups, to be judged."""
+
+
+@dataclass(frozen=True)
 class ClusteredErrors(Doubt):
     """Errors may come in groups, and there are too few groups to show that they are rare."""
 

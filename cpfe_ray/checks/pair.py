@@ -7,6 +7,7 @@ import numpy as np
 
 from cpfe_ray.baseline.comparison import Absent, Paired, Unpaired
 from cpfe_ray.checks.sides import Sides
+from cpfe_ray.checks.slices import JudgedSlice
 from cpfe_ray.stats.summary import Summary, common_classes
 from cpfe_ray.stats.tokens import ClassTokens
 
@@ -21,6 +22,22 @@ class Pair(Sides):
     reference_name: str = "the reference"
     versus: Paired | Unpaired | Absent | None = None  # the comparison with the baseline, if any
     anchor: Paired | Unpaired | None = None  # the comparison with the anchor, in a series
+    slices: Sequence[JudgedSlice] = ()
+    n_slice_checks: int = 1  # in the whole report, whose slices are a family of their own
+
+    @property
+    def slice_family(self) -> Sides:
+        """Return the settings and error levels that the platform's slices are judged by."""
+        return Sides(
+            self.platform,
+            self.reference,
+            self.classes,
+            self.settings,
+            self.n_compared,
+            self.n_slice_checks,
+            round=self.round,
+            input_doubts=self.input_doubts,
+        )
 
     @property
     def sides(self) -> tuple[Summary, Summary]:

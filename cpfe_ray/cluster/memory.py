@@ -1,5 +1,6 @@
 """How much memory the tasks of one platform may take, which Ray's scheduler is told."""
 
+from cpfe_ray.config import MAX_SEARCHED_ROWS
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 
@@ -21,6 +22,13 @@ def matching_memory(n_rows: int, earlier_rows: int, n_classes: int) -> int:
 def summary_memory(n_rows: int, n_classes: int) -> int:
     """Return the bytes that summarising a plain sample may take."""
     return _with_worker(n_rows * (80 + 28 * n_classes))
+
+
+def search_memory(platform: PlatformRows, n_classes: int) -> int:
+    """Return the bytes that the search for a platform's weak spots may take."""
+    row_bytes = sum(shard.size for shard in platform.shards) // platform.tally.staged
+    n_rows = min(platform.tally.rows, MAX_SEARCHED_ROWS)
+    return _with_worker(n_rows * (4 * row_bytes + 32 * n_classes))
 
 
 def replicate_memory(n_rows: int, n_classes: int) -> int:

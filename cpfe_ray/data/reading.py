@@ -19,7 +19,7 @@ from cpfe_ray.data.formats.table import LabelNames, Table, column_key
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.tally import Tally
-from cpfe_ray.data.validate import cells, scores
+from cpfe_ray.data.validate import cells, scores, slices
 from cpfe_ray.data.validate.checking import CellBatch, checked_rows
 from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout
 from cpfe_ray.data.validate.labels import LabelMatcher, check_classes, numbered_classes, spelling
@@ -196,7 +196,8 @@ def _folder_columns(
     Folders never supply texts or scores, as one such as `prob=0.1` means something else.
     """
     columns = options.columns
-    roles = [columns.label, columns.platform or "", columns.group or "", *rules.slices]
+    roles = [columns.label, columns.platform or "", columns.group or ""]
+    roles += [name for entry in rules.slices for name in slices.columns_of(entry)]
     absent = set(map(column_key, roles)) - set(map(column_key, table.names))
     folders = partitions((piece.path or "").rpartition("/")[0])
     return {key: value for key, value in folders.items() if column_key(key) in absent}

@@ -18,7 +18,7 @@ SCHEMA = pa.schema(
         "weight": pa.float64(),
         "group": pa.uint64(),  # a hash of the group's name
         "likely_group": pa.large_string(),  # a column such as author, where no group is named
-        "text": pa.large_string(),  # only for a model to score, or for examples
+        "text": pa.large_string(),  # beside scores, only where something will read it
         "text_pair": pa.large_string(),
         "text_hash": pa.uint64(),  # one hash covers both texts of a pair
         "scores": pa.list_(pa.float64()),  # from the file or the model; equally long lists
@@ -43,7 +43,7 @@ def default_ids(path: str | None, numbers: np.ndarray) -> pa.Array:
 
 
 def slice_column(name: str) -> str:
-    """Return the name of the row table's column that holds a slice's values."""
+    """Return the name of the row table's column that holds each row's list of a slice's values."""
     return f"slice_{name}"
 
 

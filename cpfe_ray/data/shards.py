@@ -31,7 +31,7 @@ class Shard:
     location: Location
     file: str  # the input file that the rows came from, for messages
     rows: int
-    size: int  # in bytes, of the texts if there are any
+    size: int  # in bytes; of the texts alone, if a model is to score them
     texts_digest: str | None  # identifies the texts in the score cache
     evaluated: int  # the number of its rows whose label is a class
     # A worker numbers a Dataset's block from 0, as only the driver learns how many rows precede it.
@@ -86,7 +86,7 @@ class ShardWriter:
             return
         table = pa.concat_tables(self._parts)
         digest = None
-        if "text" in table.column_names:
+        if "scores" not in table.column_names:
             digest = hashlib.sha256(table["text_hash"].to_numpy().tobytes()).hexdigest()[:32]
         location = self._folder / f"{len(self.shards)}.parquet"
         if self._staged_columns != []:
@@ -101,7 +101,7 @@ class ShardWriter:
 
     def _boundaries(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each row, the shard's size up to that row and whether it may end there."""
-        if "text" not in table.column_names:
+        if "scores" in table.column_names:
             total_sizes = self._size + np.arange(1, len(table) + 1) * (table.nbytes // len(table))
             return total_sizes, total_sizes >= _SCORE_SHARD_BYTES
         texts = [table[name] for name in ("text", "text_pair") if name in table.column_names]

@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cpfe_ray.config import MAX_PLATFORM_ROWS, MAX_SLICE_VALUES
+from cpfe_ray.config import MAX_PLATFORM_ROWS
+from cpfe_ray.data.validate import slices
 from cpfe_ray.data.validate.own_predictions import OwnPredictions
 from cpfe_ray.data.validate.unnamed_columns import MarkedRows
-from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.errors import InputError
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import fingerprint
 
@@ -24,7 +25,7 @@ class Tally:
     left_out: Counter[str] = field(default_factory=Counter)  # rows, by reason
     label_classes: dict[str, str] = field(default_factory=dict)  # the class that each label became
     used_map_keys: set[str | None] = field(default_factory=set)  # label_map's keys that matched
-    slice_values: dict[str, set[str]] = field(default_factory=dict)  # by slice column
+    slice_values: dict[str, set[str]] = field(default_factory=dict)  # by entry of `slices`
     row_sum: int = 0  # the sum of the evaluated rows' hashes
     unlabelled: int = 0
     dropped: int = 0  # rows that label_map drops, but that are still staged and scored
@@ -72,15 +73,6 @@ class Tally:
         self.predicted_left_out += other.predicted_left_out
         for name, values in other.slice_values.items():
             self.slice_values.setdefault(name, set()).update(values)
-            if len(self.slice_values[name]) > MAX_SLICE_VALUES:
-                raise InputError(too_many_values(name))
+            slices.check_count(name, len(self.slice_values[name]))
         if self.rows > MAX_PLATFORM_ROWS:
             raise InputError(f"it has over {MAX_PLATFORM_ROWS:,} rows, the limit. Sample it.")
-
-
-def too_many_values(column: object) -> str:
-    """Return the message for a slice column with more distinct values than the limit."""
-    return (
-        f"slice column {quoted(column)} has more than {MAX_SLICE_VALUES} distinct values. "
-        "Group them, or take it out of slices."
-    )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cpfe_ray.axes.regression import Regression, RegressionAssessment
+from cpfe_ray.axes.slices import Slices
 from cpfe_ray.baseline.comparison import Unpaired
 from cpfe_ray.checks.axis import Assessment
 from cpfe_ray.checks.judgement import round_up
@@ -13,23 +14,29 @@ from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.report.wording.advice import advice_in_words
 from cpfe_ray.report.wording.findings import findings
 from cpfe_ray.report.wording.phrases import texts_of
+from cpfe_ray.report.wording.slices import rows_needed
 from cpfe_ray.report.wording.symptoms import shortfall_on_reference
 from cpfe_ray.report.wording.verdict import gap_in_words, verdict_of
 from cpfe_ray.result import schema
-from cpfe_ray.result.performance import class_attribution, performance, policy, stored_delta
+from cpfe_ray.result.performance import (
+    class_attribution,
+    performance,
+    policy,
+    stored_delta,
+    stored_weak_spots,
+)
+from cpfe_ray.result.slices import stored_slice
 from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.rates import CLASS_RATES
 from cpfe_ray.verdicts.advice import recommend
-from cpfe_ray.verdicts.evidence import Evidence, pairs_of
+from cpfe_ray.verdicts.evidence import Evidence
 from cpfe_ray.verdicts.gates import assess, idle_limits, is_ready, judge_gates
 from cpfe_ray.verdicts.remedies import refit_of
 
 
 def build_document(
     platforms: Mapping[str, Evidence],
-    reference: str,
-    classes: Sequence[str],
-    settings: Settings,
+    pairs: Mapping[str, Pair],
     provenance: schema.Provenance,
     failed: Sequence[schema.FailedPlatform] = (),
     notices: Sequence[Notice] = (),
@@ -37,12 +44,14 @@ def build_document(
 ) -> schema.Document:
     """Judge every platform against the reference, and return the whole report as a document.
 
-    The evidence must have been through `with_input_notices`, and the settings `resolve_settings`.
+    `pairs` comes from `pairs_of`, for evidence that has been through `with_input_notices`.
     """
+    reference, own = next(iter(pairs.items()))
+    classes, settings = own.classes, own.settings
     results: list[schema.Platform] = []
     shortfalls: list[str] = []
     more_labels = {reference: 0}
-    for name, pair in pairs_of(platforms, reference, classes, settings).items():
+    for name, pair in pairs.items():
         assessed = assess(pair)
         judgement, refit = judge_gates(pair, assessed), refit_of(pair)
         advised = recommend(pair, judgement, refit)
@@ -76,7 +85,7 @@ def build_document(
         ],
         provenance=provenance,
     )
-    document.findings = findings(document, shortfalls, more_labels)
+    document.findings = findings(document, pairs, shortfalls, more_labels)
     return document
 
 
@@ -124,10 +133,15 @@ def _platform(
     name: str, evidence: Evidence, pair: Pair, assessed: Mapping[str, Assessment]
 ) -> schema.Platform:
     notices, as_given, sampling = evidence.notices, evidence.as_given, pair.platform.sampling
+    slices = [
+        stored_slice(each.summary, each.judgement.status, rows_needed(each), pair.z)
+        for each in pair.slices
+    ]
     platform = schema.Platform(
         name=name,
         fingerprint=evidence.fingerprint,
-        performance=performance(pair.platform, pair.classes, pair.z),
+        performance=performance(pair.platform, pair.classes, pair.z, slices),
+        weak_spots=evidence.weak_spots and stored_weak_spots(evidence.weak_spots, pair.classes),
         attribution=[class_attribution(t, pair.is_reference) for t in pair.tokens or ()] or None,
         intake=evidence.intake,
         sampling=sampling and schema.Sampling.model_validate(sampling, from_attributes=True),
@@ -143,6 +157,8 @@ def _platform(
     if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
         platform.versus = _versus(pair, regression)
         platform.is_new_anchor = regression.is_new_anchor
+    if pair.is_reference and pair.slices:
+        platform.slices_verdict = verdict_of(pair, Slices.name, assessed[Slices.name])
     return platform
 
 

@@ -6,9 +6,10 @@ from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.escapes import visible_json
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.history.index import refresh_index
-from cpfe_ray.report.run.html import Example, render_report
+from cpfe_ray.report.run.examples import Example
+from cpfe_ray.report.run.html import render_report
 from cpfe_ray.report.run.markdown import render_markdown
-from cpfe_ray.report.tables import metrics_csv
+from cpfe_ray.report.tables import metrics_csv, slices_csv
 from cpfe_ray.result import manifest
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage import runs
@@ -32,6 +33,8 @@ def publish(
         "report.md": render_markdown(document).encode(),
         "metrics.csv": metrics_csv(document),
     }
+    if any(platform.performance.slices for platform in document.platforms):
+        files["slices.csv"] = slices_csv(document)
     checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
     runs.finish_run(run, {**checksums, **written}, manifest.for_manifest(document))
     stored = f"The report is stored in {run}, but the index does not list it yet"

@@ -6,12 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cpfe_ray.escapes import visible
-from cpfe_ray.result.accessors import class_rates, headline_row, policy_row, status_row, versus_row
+from cpfe_ray.result.accessors import (
+    SLICE_COLUMNS,
+    class_rates,
+    headline_row,
+    policy_row,
+    slice_rows,
+    status_row,
+    versus_row,
+)
 from cpfe_ray.result.manifest import Run
 from cpfe_ray.result.schema import ClassEquity, Document, Platform
 from cpfe_ray.storage.runs import run_time
 
-_NEWEST = "recall", "fpr", "threshold"
+_NEWEST = "recall", "fpr", "threshold", "slices_status"
+_LATER_STATUSES = "regression_status", "slices_status"
 
 
 def metrics_csv(document: Document) -> bytes:
@@ -25,13 +34,19 @@ def metrics_csv(document: Document) -> bytes:
     ]
     rows += [{"platform": f.name, "status": "error", "cause": f.cause} for f in document.failed]
     rows = [row | {"notice": document.notice} for row in rows]
-    first = [name for name in _columns(rows) if name != "regression_status"]
+    first = [name for name in _columns(rows) if name not in _LATER_STATUSES]
     later = [_later_details(platform, document.classes) for platform in document.platforms]
     last = [_by_class(p, "fpr", document.classes) | policy_row(p) for p in document.platforms]
-    columns = [*first, *_columns(later), *_columns(rows), *_columns(last)]
+    statuses = [name for name in _columns(rows) if name == "regression_status"]
+    columns = [*first, *_columns(later), *statuses, *_columns(last), *_columns(rows)]
     for row, details, newest in zip(rows, later, last, strict=False):  # failed platforms have none
         row |= details | newest
     return _report_csv(rows, list(dict.fromkeys(columns)))
+
+
+def slices_csv(document: Document) -> bytes:
+    """Return a run's `slices.csv`, which has a row for each platform, slice and class."""
+    return _report_csv(slice_rows(document), SLICE_COLUMNS)
 
 
 def index_csv(newest_first: Sequence[Run]) -> bytes:

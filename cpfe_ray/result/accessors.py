@@ -2,12 +2,24 @@
 
 import hashlib
 import re
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
-from cpfe_ray.result.schema import MEASURES, ClassEquity, Document, Estimate, Platform
+from cpfe_ray.result.schema import (
+    MEASURES,
+    ClassEquity,
+    Document,
+    Estimate,
+    Platform,
+    SliceClass,
+    WeakSpot,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SLICE_FIGURES = [name for name in SliceClass.model_fields if name not in ("n", "reason")]
+SLICE_COLUMNS = ["platform", "column", "value", "n", "status", "class", *_SLICE_FIGURES]
 
 
 class Result:
@@ -112,6 +124,20 @@ class Result:
         frame = pd.DataFrame([{"platform": p.name} | row | status_row(p) for p, row in rows])
         return frame.drop(columns="ready")
 
+    def slices(self) -> "pd.DataFrame":
+        """Return a data frame with a row for each platform, slice and class."""
+        return _frame(slice_rows(self._document), SLICE_COLUMNS)
+
+    def weak_spots(self) -> "pd.DataFrame":
+        """Return a data frame of the words and traits that go with errors, the strongest first."""
+        rows = [
+            {"platform": platform.name} | spot.model_dump()
+            for platform in self._document.platforms
+            for spot in (platform.weak_spots.found if platform.weak_spots else ())
+        ]
+        rows.sort(key=lambda row: row["p_adjusted"])
+        return _frame(rows, ["platform", *WeakSpot.model_fields])
+
     def to_dict(self) -> dict[str, Any]:
         """Return all of report.json: intervals, reasons, slices, warnings and provenance."""
         return self._document.model_dump(mode="json")
@@ -146,7 +172,8 @@ def headline_row(platform: Platform) -> dict[str, Any]:
 
 def status_row(platform: Platform) -> dict[str, Any]:
     if not (comparison := platform.comparison):
-        return {"status": "reference"}
+        verdict = platform.slices_verdict
+        return {"status": "reference"} | ({"slices_status": verdict.status} if verdict else {})
     statuses = {f"{axis}_status": verdict.status for axis, verdict in comparison.axes.items()}
     return {"status": comparison.status, "ready": comparison.ready, **statuses}
 
@@ -169,9 +196,29 @@ def policy_row(platform: Platform) -> dict[str, float | None]:
     return {f"policy_{key}": value for key, value in numbers.items()}
 
 
+def slice_rows(document: Document) -> list[dict[str, Any]]:
+    """Return a flat row for each platform, slice and class."""
+    rows = []
+    for platform in document.platforms:
+        for each in platform.performance.slices:
+            of_slice = each.model_dump(include={"column", "value", "n", "status"})
+            for name, figures in zip_longest(document.classes, each.classes):
+                own = {key: getattr(figures, key, None) for key in _SLICE_FIGURES}
+                rows.append({"platform": platform.name, **of_slice, "class": name, **own})
+    return rows
+
+
 def class_rates(platform: Platform) -> dict[str, list[float | None]]:
     by_measure = platform.performance.class_rates.items()
     return {measure: [each.value for each in estimates] for measure, estimates in by_measure}
+
+
+def _frame(rows: list[dict[str, Any]], columns: list[str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(rows, columns=columns)
+    # A column without any defined figure would otherwise hold None, and not NaN.
+    return frame.astype({name: float for name in _SLICE_FIGURES if name in columns})
 
 
 def _metric_key(name: str) -> str:

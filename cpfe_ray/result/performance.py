@@ -1,7 +1,6 @@
 """Turns a platform's own figures, which need no reference, into the form that a report stores."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from cpfe_ray.stats.rates import F1, FALSE_POSITIVES, PRECISION, PREDICTED, RECA
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.thresholds import Certified
 from cpfe_ray.stats.tokens import ClassTokens, permutation_p
+from cpfe_ray.stats.weak_spots import WeakSpots
 
 NO_EXAMPLES, NEVER_PREDICTED = "the class has no examples", "the class is never predicted"
 _NO_OTHER_CLASS = "there is no row of another class"
@@ -34,7 +34,9 @@ def stored_delta(change: IntervalAt, z: float, se: float | None) -> schema.Delta
     return schema.Delta(delta=delta, se=se, low=low, high=high)
 
 
-def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Performance:
+def performance(
+    summary: Summary, classes: Sequence[str], z: float, slices: list[schema.Slice]
+) -> schema.Performance:
     """Return a platform's own measurements, with intervals at the critical value `z`."""
     rates, ranked, n = summary.rates, summary.aucs.classes, summary.n
 
@@ -66,7 +68,7 @@ def performance(summary: Summary, classes: Sequence[str], z: float) -> schema.Pe
         recalibration=schema.Recalibration.model_validate(
             summary.recalibration, from_attributes=True
         ),
-        slices=[schema.Slice(**asdict(each)) for each in summary.slices],
+        slices=slices,
         roc_curve=summary.curve,
     )
 
@@ -102,6 +104,20 @@ def class_attribution(tokens: ClassTokens, is_reference: bool) -> schema.ClassAt
     elif not is_reference:
         result.reason = "one side has no scored tokens for this class"
     return result
+
+
+def stored_weak_spots(search: WeakSpots, classes: Sequence[str]) -> schema.WeakSpots:
+    """Return the result of a search for weak spots in the stored form."""
+    figures = "n", "errors", "error_rate", "rest_error_rate", "p_adjusted"
+    found = [
+        schema.WeakSpot(
+            label=classes[spot.class_index],
+            **spot.feature._asdict(),
+            **{name: getattr(spot, name) for name in figures},
+        )
+        for spot in search.found
+    ]
+    return schema.WeakSpots(rows=search.rows, found=found)
 
 
 def _class_aucs(summary: Summary, z: float) -> list[Estimate]:

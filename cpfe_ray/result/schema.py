@@ -63,15 +63,68 @@ class Recalibration(Record):
     reason: str | None
 
 
+class SliceClass(Record):
+    """One class's figures in a slice, and in the rest of its platform."""
+
+    n: int
+    recall: float | None = None
+    recall_low: float | None = None
+    recall_high: float | None = None
+    fpr: float | None = None
+    fpr_low: float | None = None
+    fpr_high: float | None = None
+    precision: float | None = None
+    rest_recall: float | None = None
+    rest_fpr: float | None = None
+    auc: float | None = None
+    bpsn_auc: float | None = None
+    bnsp_auc: float | None = None
+    reason: str | None = None  # why any of them is missing
+
+    def ends(self, rate: str) -> tuple[float, float, float] | None:
+        """Return "recall" or "fpr" as (value, low, high), or None if it is undefined."""
+        value, low, high = (getattr(self, rate + end) for end in ("", "_low", "_high"))
+        return None if value is None else (value, low, high)
+
+
 class Slice(Record):
+    """The rows of a platform that share a value in some column. Formats 1 and 2 judged none."""
+
     column: str
     value: str
     n: int
     macro_auc: float | None
     macro_f1: float | None
     ece: float
-    small: bool
+    small: bool  # it has too few rows, or too few of some class, for those three to be trusted
     reason: str | None
+    groups: int | None = None
+    status: Status | None = None
+    rows_needed: int | None = None  # labelled rows in the slice, in all, that would settle it
+    classes: list[SliceClass] = []
+
+
+class WeakSpot(Record):
+    """A word or trait whose texts, within one true class, the model gets wrong unusually often.
+
+    Its figures leave out the texts of that class's earlier weak spots.
+    """
+
+    label: str
+    kind: Literal["word", "trait"]
+    value: str
+    n: int
+    errors: int
+    error_rate: float
+    rest_error_rate: float
+    p_adjusted: float
+
+
+class WeakSpots(Record):
+    """What the search for weak spots found on one platform, the strongest first."""
+
+    rows: int  # how many it searched
+    found: list[WeakSpot]
 
 
 class Performance(Record):
@@ -340,7 +393,9 @@ class Platform(Record):
     versus: Versus | None = None
     threshold: float | None = None  # its own, where it has one in place of the run's
     policy: Policy | None = None
-    advice: Advice | None = None  # the reference's, where it has changed for the worse
+    advice: Advice | None = None  # the reference's, where it has got worse or a slice fails
+    slices_verdict: Verdict | None = None  # the reference's; the others' is among their axes
+    weak_spots: WeakSpots | None = None  # None where there was no search
     rows: KeptRows = KeptRows()
     as_given: list[str] = []  # the kinds of doubtful input that the override let through
     doubts: list[str] = []  # those that keep it from passing
@@ -354,6 +409,12 @@ class Platform(Record):
     @property
     def unlabelled(self) -> int:
         return self.sampling.unlabelled if self.sampling else 0
+
+    @property
+    def statuses_as_reference(self) -> dict[str, Status]:
+        """Return the reference's status on each axis that has judged it."""
+        verdicts = {"regression": self.versus, "slices": self.slices_verdict}
+        return {axis: verdict.status for axis, verdict in verdicts.items() if verdict}
 
 
 class FailedPlatform(Record):
@@ -432,11 +493,9 @@ class Document(Record):
 
     @property
     def statuses(self) -> list[Status]:
-        """Return every status that `fail_on` looks at: each platform's, and the reference's
-        regression.
-        """
-        own = self.platforms[0].versus
-        gated = [own.status] if own and "regression" in self.gates else []
+        """Return every status that `fail_on` looks at: each platform's, and the reference's."""
+        own = self.platforms[0].statuses_as_reference
+        gated = [status for axis, status in own.items() if axis in self.gates]
         return [*gated, *(comparison.status for _, comparison in self.compared)]
 
     def alpha_of(self, platform: Platform) -> float:

@@ -5,11 +5,9 @@ import pyarrow as pa
 
 from cpfe_ray.data import rows
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.validate import cells
-from cpfe_ray.data.validate.slices import slice_grouping
+from cpfe_ray.data.validate.slices import as_codes, slice_grouping
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.scored_rows import ScoredRows
-from cpfe_ray.stats.slices import Grouping
 from cpfe_ray.verdicts.evidence import PlatformArrays
 
 
@@ -24,23 +22,20 @@ def load_platform(
     has_key = {"id": platform.has_ids, "text_hash": form.has_texts}
     keys = [key for key in has_key if with_keys and has_key[key]]
     scores, tables = np.empty((size, 1 if form.has_one_score else n_classes)), []
-    slices = {
-        name: Grouping(sorted(platform.tally.slice_values[name]), np.empty(size, np.int16))
-        for name in form.slices
-    }
+    values = {entry: sorted(platform.tally.slice_values[entry]) for entry in form.slices}
+    coded: dict[str, list[pa.Array]] = {entry: [] for entry in values}
     end = 0
     for table, shard_scores in scored.evaluated([*keys, *map(rows.slice_column, form.slices)]):
         part, end = slice(end, end + len(table)), end + len(table)
         scores[part] = shard_scores
         tables.append(table.select(["label", *scored.design_columns, *keys]))
-        for name, grouping in slices.items():
-            values, codes = cells.distinct(table[rows.slice_column(name)].combine_chunks())
-            grouping.codes[part] = np.array(list(map(grouping.values.index, values)))[codes]
+        for entry, lists in coded.items():
+            lists.append(as_codes(table[rows.slice_column(entry)].combine_chunks(), values[entry]))
     whole = pa.concat_tables(tables)
     return PlatformArrays(
         scored.predictions(whole, scores),
         platform.tally.fingerprint,
-        {name: slice_grouping(*each) for name, each in slices.items()},
+        {entry: slice_grouping(values[entry], pa.concat_arrays(coded[entry])) for entry in values},
         {key: whole[key] for key in keys},
         scored.others if platform.uses_unlabelled else None,
         platform.notices,

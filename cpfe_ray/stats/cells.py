@@ -5,7 +5,7 @@ cells' weights gives every such statistic its variance, under any design. Only c
 are kept, which makes one statistic for each class cost no more than rows times classes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -64,6 +64,15 @@ class Cells:
             design.unseen_weights(rows),
             design.unlabelled_weight,
             design.freedom,
+        )
+
+    def bounding(self, share: float) -> "Cells":
+        """Return cells whose errors bound those of any part with this share of the weight."""
+        return replace(
+            self,
+            bessel_factors=self.bessel_factors / share,
+            next_row_weights=self.next_row_weights / share,
+            unseen_weights=self.unseen_weights / share,
         )
 
     def statistic(self, value: float, influence: np.ndarray) -> Statistic:

@@ -5,7 +5,7 @@ share cancels.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -103,13 +103,16 @@ class ClassChange(NamedTuple):
 ClassChanges = dict[tuple[str, int], ClassChange]  # by a key of CLASS_RATES and a class's index
 
 
-def class_changes(now: Predictions, then: Predictions, design: Design) -> ClassChanges:
+def class_changes(
+    now: Predictions, then: Predictions, design: Design, measures: Iterable[str] = CLASS_RATES
+) -> ClassChanges:
     """Return the change in each class's recall, precision and FPR, where both models have one."""
     sides = design.weighted(now), design.weighted(then)
     confusions = [side.confusion for side in sides]
     next_row = design.next_row_weights(now.predicted, now.n_classes).max()
     is_same, found = are_identical(now, then), ClassChanges()
-    for measure, rate in CLASS_RATES.items():
+    for measure in measures:
+        rate = CLASS_RATES[measure]
         values, before = (class_rates(each, rate) for each in confusions)
         by_outcome = [class_influence(each, rate) for each in confusions]
         for index in np.flatnonzero(~np.isnan(values - before)).tolist():

@@ -15,12 +15,12 @@ def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
     whole.
     """
     content = content.reshape(len(labels), -1)
-    salts = _mixed(np.arange(1, content.shape[1] + 1, dtype=np.uint64))
+    salts = scrambled(np.arange(1, content.shape[1] + 1, dtype=np.uint64))
     total, step = 0, max(1, _BLOCK_CELLS // content.shape[1])
     for start in range(0, len(labels), step):
         cells = (content[start : start + step] + 0).view(np.uint64)  # + 0 makes -0.0 plain zero
-        hashes = _mixed(cells + salts).sum(axis=1)
-        total += int(_mixed(hashes + labels[start : start + step].astype(np.uint64)).sum())
+        hashes = scrambled(cells + salts).sum(axis=1)
+        total += int(scrambled(hashes + labels[start : start + step].astype(np.uint64)).sum())
     return total
 
 
@@ -28,7 +28,7 @@ def fingerprint(rows: int, total: int) -> str:
     return hashlib.sha256(f"{rows} {total % 2**64}".encode()).hexdigest()
 
 
-def _mixed(state: np.ndarray) -> np.ndarray:
+def scrambled(state: np.ndarray) -> np.ndarray:
     """Scramble 64-bit integers with the output function of the SplitMix64 generator."""
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)

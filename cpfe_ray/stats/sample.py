@@ -42,6 +42,11 @@ class Sample:
             rows, design, self.sampling and self.sampling.of_subset(rows.outcomes, design)
         )
 
+    def rates(self) -> Rates:
+        """Return the sample's confusion matrix and its statistics, with errors by its design."""
+        rows = with_design_weights(self.rows.outcomes, self.design)
+        return Rates(rows.confusion, Cells.of(rows, self.design))
+
 
 @dataclass(frozen=True)
 class Measurements:

@@ -1,66 +1,90 @@
-"""The headline figures of each slice: the rows of a platform that share a value in some column."""
+"""Summarises each slice of a platform, beside the rest of that platform. Both are samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from cpfe_ray.stats.calibration import bins_of
-from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import class_aucs, macro
-from cpfe_ray.stats.rates import class_f1
+from cpfe_ray.stats.compared_rates import ComparedRates
+from cpfe_ray.stats.grouping import Grouping, SliceName, members
+from cpfe_ray.stats.intervals import Statistic
+from cpfe_ray.stats.rates import CLASS_RATES, Rates, class_f1, class_rates
+from cpfe_ray.stats.sample import Sample
+from cpfe_ray.stats.slice_aucs import slice_aucs
+from cpfe_ray.stats.slice_correlation import GroupTotals, recall_correlations
+from cpfe_ray.stats.summary import Sizes
 
-MIN_SLICE_ROWS = 100
-
-
-class Grouping(NamedTuple):
-    """A slice column: its distinct values, and each input row's index into them."""
-
-    values: Sequence[str]
-    codes: np.ndarray
-
-    def members(self, rows: Predictions) -> list[tuple[str, np.ndarray]]:
-        """Return each value that some of the rows have, with their positions, largest first."""
-        codes = self.codes[rows.input_rows]
-        ends = np.cumsum(np.bincount(codes, minlength=len(self.values)))
-        positions = np.split(np.argsort(codes, kind="stable"), ends[:-1])
-        found = [each for each in zip(self.values, positions, strict=True) if len(each[1])]
-        return sorted(found, key=lambda each: (-len(each[1]), each[0]))
+# On a platform of this many rows, a slice with at most this share of every class is a small part.
+_MANY_ROWS, _SMALL_SHARE = 50_000, 1 / 3
 
 
 @dataclass(frozen=True)
-class Slice:
-    column: str
-    value: str
-    n: int
-    macro_auc: float | None
-    macro_f1: float | None
+class SliceSummary(Sizes):
+    """One slice's figures and those of the rest of its platform, without any rows."""
+
+    name: SliceName
+    rest: Sizes
+    rates: Mapping[str, list[Statistic | None]]  # by a key of CLASS_RATES, and then by class
+    rest_rates: Mapping[str, np.ndarray]  # the same, as values or NaN
+    compared: ComparedRates | None  # None where the slice is the whole platform
+    aucs: np.ndarray  # by a kind in SLICE_AUCS, and then by class
+    macro_f1: float | None  # over its true classes, if it has several
     ece: float
-    small: bool
-    reason: str | None
+
+    @property
+    def shared_classes(self) -> list[int]:
+        """Return the classes that have examples both in the slice and in the rest."""
+        return np.flatnonzero(np.minimum(self.class_sizes, self.rest.class_sizes)).tolist()
 
 
-def slices_of(
-    rows: Predictions, columns: Mapping[str, Grouping], n_bins: int, least_examples: int
-) -> list[Slice]:
-    """Return the figures of every slice of every column.
+def summarise_slices(
+    sample: Sample, whole: Rates, columns: Mapping[str, Grouping], n_bins: int
+) -> list[SliceSummary]:
+    """Return a summary of every slice of every column. `whole` has the sample's own rates."""
+    if not (slices := dict(members(sample.rows, columns))):
+        return []
+    totals, found = GroupTotals.of(sample), []
+    all_aucs = slice_aucs(sample.rows, list(slices.values()))
+    confusion = sample.rows.confusion
+    for (name, chosen), aucs in zip(slices.items(), all_aucs, strict=True):
+        part = sample.subset(chosen)
+        own, sizes, compared = part.rates(), part.rows.class_sizes, None
+        rest_sizes, rest_confusion = Sizes(0 * sizes, None), 0 * confusion
+        if len(chosen) < len(sample.rows):
+            rest_sizes, rest = _rest(sample, whole, confusion, chosen, part)
+            correlations = recall_correlations(sample, totals, chosen, own, rest)
+            compared, rest_confusion = ComparedRates.of(own, rest, correlations), rest.confusion
+        f1 = class_f1(own.confusion)[sizes > 0]
+        summary = SliceSummary(
+            sizes,
+            part.sampling,
+            name,
+            rest_sizes,
+            {measure: own.by_class(rate) for measure, rate in CLASS_RATES.items()},
+            {measure: class_rates(rest_confusion, rate) for measure, rate in CLASS_RATES.items()},
+            compared,
+            aucs,
+            float(f1.mean()) if len(f1) > 1 else None,
+            bins_of(part.rows.outcomes, n_bins).ece,
+        )
+        found.append(summary)
+    return found
 
-    A slice is marked as small if it has too few rows, or fewer than `least_examples` of any class.
+
+def _rest(
+    sample: Sample, whole: Rates, confusion: np.ndarray, chosen: np.ndarray, part: Sample
+) -> tuple[Sizes, Rates]:
+    """Return the sizes and rates of the rows outside a slice. `confusion` is that of all the rows.
+
+    For a small part of a large platform, this takes no pass over those rows. Their rates come by
+    subtraction, and the whole platform's errors bound theirs from above.
     """
-
-    def figures(column: str, value: str, own: Predictions) -> Slice:
-        auc, sizes, reason = macro(class_aucs(own)), own.class_sizes, None
-        if not sizes.all():
-            reason = "AUC covers the classes present"
-            if auc is None:
-                reason = "one true class, so no AUC"
-        f1, ece = macro(class_f1(own.confusion)), bins_of(own.outcomes, n_bins).ece
-        is_small = len(own) < MIN_SLICE_ROWS or bool(sizes.min() < least_examples)
-        return Slice(column, value, len(own), auc, f1, ece, is_small, reason)
-
-    return [
-        figures(column, value, rows.take(positions))
-        for column, grouping in columns.items()
-        for value, positions in grouping.members(rows)
-    ]
+    own = part.rows.confusion
+    is_small = (own.sum(axis=1) <= _SMALL_SHARE * confusion.sum(axis=1)).all()
+    if is_small and len(sample.rows) >= _MANY_ROWS:
+        sizes = Sizes(sample.rows.class_sizes - part.rows.class_sizes, sample.sampling)
+        cells = whole.cells.bounding(1 - own.sum() / confusion.sum())
+        return sizes, Rates(np.maximum(confusion - own, 0), cells)
+    rest = sample.subset(np.delete(np.arange(len(sample.rows)), chosen))
+    return Sizes(rest.rows.class_sizes, rest.sampling), rest.rates()

@@ -1,6 +1,5 @@
 """A sample reduced to all that its verdicts need, so that its rows can stay on a worker."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +12,7 @@ from cpfe_ray.stats.predictions import Lookalike
 from cpfe_ray.stats.ranking import Ranking, rank
 from cpfe_ray.stats.refit import Refit, refit
 from cpfe_ray.stats.sample import Measurements, Sample, rates_and_calibration
-from cpfe_ray.stats.sampling import Sampling
-from cpfe_ray.stats.slices import Grouping, Slice, slices_of
+from cpfe_ray.stats.sampling import MIN_GROUPS, Sampling
 from cpfe_ray.stats.swaps import Swap, find_swap
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
 from cpfe_ray.stats.thresholds import Certified, roc_curve
@@ -39,6 +37,11 @@ class Sizes:
         return self.sampling.groups if self.sampling else None
 
     @property
+    def has_enough_groups(self) -> bool:
+        """Return whether the rows are independent, or else in enough groups for an interval."""
+        return self.groups is None or self.groups >= MIN_GROUPS
+
+    @property
     def class_units(self) -> np.ndarray:
         """Return each class's count of rows or, if rows are grouped, of groups that contain it."""
         return independent_examples(self.class_sizes, self.sampling)
@@ -51,7 +54,6 @@ class Summary(Sizes, Measurements):
     predicted_sizes: np.ndarray  # rows by predicted class
     recalibration: Recalibration
     refit: Refit | str  # a string is the reason why there is no refit
-    slices: list[Slice]
     rounded_rows: int
     lookalike: Lookalike | None
     swap: Swap | None
@@ -69,7 +71,7 @@ class Summary(Sizes, Measurements):
 
 
 def summarise(
-    sample: Sample, settings: Settings, slices: Mapping[str, Grouping] = {}, may_refit: bool = True
+    sample: Sample, settings: Settings, may_refit: bool = True
 ) -> tuple[Summary, Ranking | None]:
     """Return a sample's summary and, for a plain sample, the ranking that its bootstrap needs.
 
@@ -94,7 +96,6 @@ def summarise(
         np.bincount(rows.predicted, minlength=rows.n_classes),
         try_temperature(sample, n_bins, seed),
         fitted,
-        slices_of(rows, slices, n_bins, MIN_CLASS_EXAMPLES),
         rows.rounded_rows,
         rows.lookalike,
         find_swap(rows, MIN_CLASS_EXAMPLES),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console.progress import Progress
@@ -18,6 +19,7 @@ def conclude(
     plan: Plan,
     scored: Scored,
     evidence: Mapping[str, Evidence],
+    pairs: Mapping[str, Pair],
     row_files: Mapping[str, int],
     notices: Sequence[Notice],
     timings: Sequence[Timing],
@@ -48,14 +50,7 @@ def conclude(
     absent = chosen.baseline.notices(names, settings.as_given) if chosen else []
     with Progress("Compare", "platforms") as progress:
         document = build_document(
-            platforms,
-            plan.inputs.reference,
-            plan.inputs.rules.classes,
-            settings,
-            provenance,
-            failed,
-            [*notices, *absent],
-            plan.name,
+            platforms, pairs, provenance, failed, [*notices, *absent], plan.name
         )
         progress.advance(len(platforms) - 1)
     document.provenance.stages.append(progress.record())

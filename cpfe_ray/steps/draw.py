@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.cluster.executor import Executor
-from cpfe_ray.config import Settings
 from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.labelling import allocation, sheet
 from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
@@ -17,7 +17,6 @@ from cpfe_ray.labelling.strata import Strata
 from cpfe_ray.report.tables import to_csv
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
-from cpfe_ray.verdicts.evidence import Evidence, pairs_of
 
 
 @dataclass(frozen=True)
@@ -25,22 +24,21 @@ class DrawOptions:
     """The settings of the step that draws rows to label."""
 
     rows: int
-    reference: str
     classes: list[str]
-    settings: Settings
+    seed: int
     earlier: Sheet | None
 
 
 def draw(
     strata: Sequence[Strata],
-    evidence: Mapping[str, Evidence],
+    pairs: Mapping[str, Pair],
     how: DrawOptions,
     run: Location,
     executor: Executor,
 ) -> str:
     """Write the file of rows to label, and return what to tell the user about it.
 
-    `evidence` is empty if there is no report yet.
+    `pairs` is empty if there is no report yet.
     """
     if moved := next((each for each in strata if each.moved_message), None):
         problem = (
@@ -48,21 +46,21 @@ def draw(
             "To audit another model on these labels, leave to_label out."
         )
         raise InputError(str(moved.platform.failure(problem)))
-    shares = _shares(strata, evidence, how)
+    shares = _shares(strata, pairs, how)
     if not shares.any():
         return "Every row has a label, so there is none to draw."
     requests = [
-        DrawRequest(each, share, _next_round(each, evidence))
+        DrawRequest(each, share, _next_round(each, pairs))
         for each, share in zip(strata, shares, strict=True)
     ]
-    step = partial(draw_rows, classes=how.classes, seed=how.settings.seed)
+    step = partial(draw_rows, classes=how.classes, seed=how.seed)
     found = list(chain.from_iterable(executor.gather(step, requests, "drawing rows to label")))
     new, old = ([e for e in found if bool(e.label) == is_filled] for is_filled in (False, True))
     if how.earlier:  # a platform that is not in this run keeps its labels
         names = [each.platform.name for each in strata]
         absent = (v for name, v in how.earlier.by_platform(names).items() if name not in names)
         old += [entry for entries in absent for entry in entries if entry.label]
-    order = np.random.default_rng(how.settings.seed).permutation(len(new))
+    order = np.random.default_rng(how.seed).permutation(len(new))
     entries = [*(new[place] for place in order), *old]
     has_texts = any(entry.text is not None for entry in entries)
     columns = [name for name in sheet.COLUMNS if has_texts or name != "text"]
@@ -78,9 +76,7 @@ def draw(
     )
 
 
-def _shares(
-    strata: Sequence[Strata], evidence: Mapping[str, Evidence], how: DrawOptions
-) -> np.ndarray:
+def _shares(strata: Sequence[Strata], pairs: Mapping[str, Pair], how: DrawOptions) -> np.ndarray:
     """Return how many rows to draw, by platform and predicted class."""
     labelled = np.array([each.labelled for each in strata])
     left = np.array([each.sizes for each in strata]) - labelled
@@ -89,15 +85,14 @@ def _shares(
             f"to_label is {how.rows:,}, but each predicted class of each platform gives at least "
             f"{allocation.LEAST_ROWS} rows in a round. Set it to {least:,} or more."
         )
-    compared = pairs_of(evidence, how.reference, how.classes, how.settings) if evidence else {}
     names = [each.platform.name for each in strata]
-    return allocation.shares(how.rows, names, labelled, left, compared)
+    return allocation.shares(how.rows, names, labelled, left, pairs)
 
 
-def _next_round(strata: Strata, evidence: Mapping[str, Evidence]) -> int:
+def _next_round(strata: Strata, pairs: Mapping[str, Pair]) -> int:
     """Return the number of the round that a platform's new labels will belong to.
 
     Labels that came in the platform's own files count as round 1 if it has been evaluated on them.
     """
     drawn = strata.platform.drawn
-    return 1 + (drawn.round if drawn else strata.platform.name in evidence)
+    return 1 + (drawn.round if drawn else strata.platform.name in pairs)

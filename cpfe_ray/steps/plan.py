@@ -104,10 +104,12 @@ def make_plan(
     model, classes = _model_and_classes(config, given, head, options.as_given)
     classes = classes or _classes_of_scores(listings, config.cluster)
     check_classes(classes)
-    slices = (config.suite.slices or []) if config.slices is None else config.slices
+    entries = config.suite.slices if config.slices is None else config.slices
+    slices = list(dict.fromkeys(entries or ()))
     outputs = _outputs(model, classes, cache, config) if model else None
     positive = _positive(config, classes, head, sources) if listings else Positive()
-    settings, chosen = config.settings.model_copy(update={"as_given": options.as_given}), None
+    with_suite = {"as_given": options.as_given, "slices": slices or None}
+    settings, chosen = config.settings.model_copy(update=with_suite), None
     if listings and config.baseline and not sweep.is_baseline:
         name = config.name or (model.name if model else PRECOMPUTED)
         if chosen := choose_baseline(config, name, classes, baseline, sweep.varies_platform):
@@ -122,13 +124,19 @@ def make_plan(
         model is not None,
         slices,
         config.dry_run,
-        config.examples > 0,
+        config.weak_spots or config.examples > 0,
         head,
         is_labelling,
         positive,
     )
     inputs = Inputs(
-        listings, reference, rules, [s.name for s in skipped], sheet, config.to_label > 0
+        listings,
+        reference,
+        rules,
+        [source.name for source in skipped],
+        sheet,
+        may_lack_labels=config.to_label > 0,
+        needs_texts=config.examples > 0,
     )
     if chosen:
         inputs = replace(
@@ -139,12 +147,15 @@ def make_plan(
         model,
         outputs,
         SummaryOptions(
-            len(classes), settings, config.attribution, config.cluster.replicate_chunks, chosen
+            len(classes),
+            settings,
+            config.attribution,
+            config.cluster.replicate_chunks,
+            chosen,
+            config.weak_spots,
         ),
         SaveOptions(classes, config.rows, config.examples, bool(config.cache)),
-        DrawOptions(config.to_label, reference, classes, settings, sheet)
-        if config.to_label
-        else None,
+        DrawOptions(config.to_label, classes, settings.seed, sheet) if config.to_label else None,
         config.name,
         _demand(listings, model, cache, config.n_boot),
         output,

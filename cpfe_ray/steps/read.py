@@ -17,7 +17,8 @@ from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Parts, Piece, read_piece, renumber_block, rows_read
 from cpfe_ray.data.roster import Roster
 from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_setting_notices
-from cpfe_ray.errors import InputError, JobError, quoted
+from cpfe_ray.data.validate.slices import refuse_unused
+from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import no_labels_failure
 from cpfe_ray.notice import Notice
@@ -41,6 +42,7 @@ class Inputs:
     skipped: Sequence[str] = ()  # the names of the Ray Datasets that a dry run skips
     labels: Sheet | None = None
     may_lack_labels: bool = False  # true if rows are to be drawn for labelling
+    needs_texts: bool = False  # true if examples are to be shown
     # Takes the names of the platforms found, and returns a failure for each that is missing.
     missing: Callable[[Collection[str]], list[Failure]] = lambda _: []
 
@@ -116,10 +118,8 @@ def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Ro
     roster = Roster.of([*results, *missing], inputs.reference)
     if inputs.may_lack_labels:
         check_any_to_draw(roster.platforms)
-    for column in inputs.rules.slices:
-        if not any(column in platform.form.slices for platform in roster.platforms):
-            raise InputError(f"slices names {quoted(column)}, but no platform has that column.")
-    if inputs.rules.keeps_texts and not any(p.form.has_texts for p in roster.platforms):
+    refuse_unused(inputs.rules.slices, (platform.form.slices for platform in roster.platforms))
+    if inputs.needs_texts and not any(p.form.has_texts for p in roster.platforms):
         raise InputError(
             "examples shows texts, but no file has any. Set columns.text, or leave examples out."
         )

@@ -7,25 +7,25 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from cpfe_ray.baseline.comparison import Paired
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.rows import slice_column
 from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.report.run.html import Example
+from cpfe_ray.report.run.examples import Example, choose
 from cpfe_ray.result import rows
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.examples import Topic, examples_in, topics_of
 from cpfe_ray.scoring.scored_rows import ScoredRows
-from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import Sampling, as_weighted
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 from cpfe_ray.verdicts.evidence import Evidence
 
 _FILE_BYTES = 16 << 20  # of the shards that go into one file
-_SHOWN_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,14 @@ class _Part(NamedTuple):
     rows: ScoredRows
     sampling: Sampling | None
     broken: np.ndarray  # where the rows to show first are, counting from its own first
+    topics: Sequence[Topic]
 
 
 def save_rows(
     platforms: Sequence[PlatformRows],
     outputs: Outputs | None,
     evidence: Mapping[str, Evidence],
+    pairs: Mapping[str, Pair],
     how: SaveOptions,
     run: Location,
     executor: Executor,
@@ -70,7 +72,9 @@ def save_rows(
     if not (how.rows or how.examples):
         return Saved()
     folder = executor.staging if how.has_own_cache and not executor.shares_disk else run
-    parts = [part for p in platforms for part in _parts(p, outputs, evidence[p.name], how)]
+    parts = [
+        part for p in platforms for part in _parts(p, outputs, evidence[p.name], pairs[p.name], how)
+    ]
     checksums: dict[str, str] = {}
     examples: dict[str, list[Example]] = {}
     with Progress("Save", "rows") as progress:
@@ -85,13 +89,19 @@ def save_rows(
                     runs.write_file(run, name, runs.read_file(folder, name, checksum))
             if errors:
                 found = [*examples.get(part.platform, []), *errors]
-                examples[part.platform] = sorted(found, key=_shown_first)[: how.examples]
+                examples[part.platform] = choose(
+                    found, how.examples, [t.title for t in part.topics]
+                )
             progress.advance(sum(shard.evaluated for shard in part.rows.shards))
     return Saved(checksums, examples, [progress.record()], Counter(part.platform for part in parts))
 
 
 def _parts(
-    platform: PlatformRows, outputs: Outputs | None, evidence: Evidence, how: SaveOptions
+    platform: PlatformRows,
+    outputs: Outputs | None,
+    evidence: Evidence,
+    pair: Pair,
+    how: SaveOptions,
 ) -> Iterator[_Part]:
     """Split a platform's shards into parts of about one file's size each."""
     whole = ScoredRows.of(platform, outputs)
@@ -100,10 +110,11 @@ def _parts(
     numbers = (np.cumsum(sizes) - sizes) // _FILE_BYTES
     starts = np.cumsum([0, *(shard.evaluated for shard in shards)])
     broken = evidence.versus.worst if isinstance(evidence.versus, Paired) else np.empty(0, int)
+    topics = topics_of(pair, evidence.weak_spots, how.examples)
     for group in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(numbers)) + 1):
         some = replace(whole, shards=[shards[index] for index in group])
         sampling, own = evidence.summary.sampling, broken - starts[group[0]]
-        yield _Part(platform.name, platform.form.texts, some, sampling, own)
+        yield _Part(platform.name, platform.form.texts, some, sampling, own, topics)
 
 
 def _save_part(
@@ -113,45 +124,16 @@ def _save_part(
     name, part = named
     hashes = ["text_hash"] if part.texts else []
     texts = part.texts if how.examples else []
-    table, predictions = part.rows.all_evaluated(["id", *hashes, *texts])
+    sliced = {slice_column(topic.slice.column) for topic in part.topics if topic.slice}
+    table, predictions = part.rows.all_evaluated(["id", *hashes, *texts, *sliced])
     predictions = as_weighted(predictions, part.sampling)
     checksum = None
     if how.rows:
         further = {column: table[column] for column in hashes}
         data = rows.to_parquet(part.platform, table["id"], predictions, how.classes, further)
         checksum = runs.write_file(folder, name, data)
-    errors = _errors(table, texts, predictions, part.broken, how) if how.examples else ()
-    return checksum, list(errors)
-
-
-def _errors(
-    table: pa.Table,
-    texts: list[str],
-    predictions: Predictions,
-    broken: np.ndarray,
-    how: SaveOptions,
-) -> Iterator[Example]:
-    """Yield the wrong rows to show: first those at the positions `broken`, then the most confident.
-
-    `broken` rows are ones that the baseline got right. `texts` names the table's text columns.
-    """
-    wrong = np.flatnonzero(predictions.predicted != predictions.labels)
-    confidence, is_broken = predictions.predicted_probability[wrong], np.isin(wrong, broken)
-    for place in np.lexsort((-confidence, ~is_broken))[: how.examples]:
-        row = int(wrong[place])
-        text = (
-            "\n\n".join(_shortened(table[name][row].as_py()) for name in texts) if texts else None
-        )
-        label, predicted = (
-            how.classes[c[row]] for c in (predictions.labels, predictions.predicted)
-        )
-        sure, row_id = float(confidence[place]), table["id"][row].as_py()
-        yield Example(sure, row_id, label, predicted, text, bool(is_broken[place]))
-
-
-def _shown_first(example: Example) -> tuple[bool, float]:
-    return not example.is_broken, -example.confidence
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+    if not how.examples:
+        return checksum, []
+    return checksum, examples_in(
+        table, texts, predictions, part.broken, part.topics, how.classes, how.examples
+    )

@@ -14,7 +14,7 @@ import numpy as np
 from cpfe_ray.baseline.choice import ChosenBaseline
 from cpfe_ray.baseline.comparison import EarlierPlatform, EarlierRuns
 from cpfe_ray.cluster.executor import Crash, Executor, Task
-from cpfe_ray.cluster.memory import evaluation_memory, replicate_memory
+from cpfe_ray.cluster.memory import evaluation_memory, replicate_memory, search_memory
 from cpfe_ray.config import Attribution, Settings
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, listed, quoted
@@ -22,6 +22,7 @@ from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result import schema
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.platform_arrays import load_platform
+from cpfe_ray.scoring.text_search import search_texts
 from cpfe_ray.scoring.texts import TextSummary, gather_texts, summarise_texts
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.storage import runs
@@ -40,6 +41,17 @@ class SummaryOptions:
     attribution: Attribution
     replicate_chunks: int | None
     baseline: ChosenBaseline | None
+    finds_weak_spots: bool
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What the tasks of all the platforms have in common."""
+
+    reference: PlatformRows
+    outputs: Outputs | None
+    reference_texts: Task | None
+    n_searches: int  # for weak spots, among which the chance of a false find is shared
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,7 @@ class _Tasks:
     evidence: Task
     chunks: list[Task]  # of replicates
     texts: Task | None
+    search: Task | None  # for weak spots
     memory: int
 
     @property
@@ -75,14 +88,14 @@ def summarise(
         reference_texts = None
         if reference.form.has_texts:
             reference_texts = executor.submit(gather_texts, reference, outputs, how.attribution)
+        n_searches = sum(platform.form.has_texts for platform in platforms)
+        shared = _Shared(reference, outputs, reference_texts, n_searches)
         while waiting or running:
             # A window of platforms, so that their rankings do not pile up in the object store.
             while waiting and len(running) < 2 * cpus + 2:
                 platform = waiting.pop()
                 share = math.ceil(2 * cpus * platform.tally.rows / total_rows)
-                running[platform.name] = _submit(
-                    platform, platform is reference, outputs, reference_texts, how, share, executor
-                )
+                running[platform.name] = _submit(platform, shared, how, share, executor)
                 unfinished |= dict.fromkeys(running[platform.name].awaited, platform.name)
             tasks = list(unfinished)
             try:
@@ -100,13 +113,12 @@ def summarise(
 
 def _submit(
     platform: PlatformRows,
-    is_reference: bool,
-    outputs: Outputs | None,
-    reference_texts: Task | None,
+    shared: _Shared,
     how: SummaryOptions,
     least_chunks: int,
     executor: Executor,
 ) -> _Tasks:
+    outputs, is_reference = shared.outputs, platform is shared.reference
     size, settings = (platform.tally.rows, how.n_classes), how.settings
     earlier = how.baseline and _earlier_runs(platform, how.baseline, executor)
     with_rows = [each for each in earlier.distinct if each.files] if earlier else []
@@ -116,9 +128,17 @@ def _submit(
     evidence, ranking = executor.submit_pair(
         evaluate_platform, load, settings, is_reference, earlier, memory=memory
     )
-    texts = None
+    texts = search = None
+    if platform.form.has_texts and how.finds_weak_spots:
+        search = executor.submit(
+            partial(search_texts, settings=settings, n_searches=shared.n_searches),
+            platform,
+            outputs,
+            evidence,
+            memory=int(min(search_memory(platform, how.n_classes), executor.largest_memory())),
+        )
     if platform.form.has_texts:
-        theirs = None if is_reference else reference_texts
+        theirs = None if is_reference else shared.reference_texts
         texts = executor.submit(
             summarise_texts, platform, outputs, theirs, how.attribution, settings.seed
         )
@@ -131,7 +151,7 @@ def _submit(
         for part in split_replicates(settings.n_boot, chunks)
         if platform.is_plain
     ]
-    return _Tasks(platform, evidence, replicates, texts, memory)
+    return _Tasks(platform, evidence, replicates, texts, search, memory)
 
 
 def _earlier_runs(
@@ -175,4 +195,5 @@ def _completed(tasks: _Tasks, executor: Executor) -> Evidence:
         shared_with_reference=texts.shared_with_reference,
         repeated_texts=texts.repeated,
     )
-    return replace(evidence, summary=summary, tokens=texts.tokens, intake=intake)
+    spots = executor.result(tasks.search) if tasks.search else None
+    return replace(evidence, summary=summary, weak_spots=spots, tokens=texts.tokens, intake=intake)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from cpfe_ray.axes.regression import Regression
 from cpfe_ray.checks.judgement import Judgement, round_up
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.result.schema import Action
@@ -18,6 +19,7 @@ Step = Literal[
     "keep_earlier_model",
     "apply_remedy",
     "retrain",
+    "retrain_for_slices",
     "move_limit",
     "label",
     "await_next_run",
@@ -48,7 +50,9 @@ def recommend(pair: Pair, judgement: Judgement, refit: Remedy | None) -> Recomme
     if pair.platform.swap and judgement.status in ("fail", "inconclusive"):
         return Recommendation("check_label_meaning", "check")
     if judgement.status == "not_evaluated":
-        return Recommendation("await_next_run", "nothing")
+        if Regression.name in (pair.settings.gates or ()):
+            return Recommendation("await_next_run", "nothing")
+        return Recommendation("check_gates", "check")
     if judgement.status == "pass":
         return Recommendation("nothing", "nothing")
     if judgement.status == "fail" and any(check.earlier for check in judgement.outside):
@@ -64,7 +68,8 @@ def recommend(pair: Pair, judgement: Judgement, refit: Remedy | None) -> Recomme
 
 def _without_remedy(pair: Pair, judgement: Judgement) -> Recommendation:
     if judgement.status == "fail":
-        return Recommendation("retrain", "retrain")
+        is_in_slices = all(check.slice for check in judgement.outside)
+        return Recommendation("retrain_for_slices" if is_in_slices else "retrain", "retrain")
     if not judgement.doubts:
         return Recommendation("check_gates", "check")
     if judgement.obstacle and judgement.obstacle.remedy:

@@ -6,20 +6,23 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from cpfe_ray.axes.regression import Regression
-from cpfe_ray.baseline.comparison import Absent, EarlierRuns, Paired, Unpaired
+from cpfe_ray.baseline.comparison import Absent, EarlierRuns, Paired, TodaysRows, Unpaired
+from cpfe_ray.checks import slices
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice, blocking_doubts
 from cpfe_ray.result import schema
 from cpfe_ray.stats.census import OtherRows
+from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.intervals import alpha_in_round
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.sample import Sample
-from cpfe_ray.stats.slices import Grouping
+from cpfe_ray.stats.slices import SliceSummary, summarise_slices
 from cpfe_ray.stats.summary import Summary, summarise
 from cpfe_ray.stats.thresholds import certify
 from cpfe_ray.stats.tokens import ClassTokens
+from cpfe_ray.stats.weak_spots import WeakSpots
 from cpfe_ray.verdicts.gates import axes_of_run
 from cpfe_ray.verdicts.input_notices import notices_about
 
@@ -39,6 +42,9 @@ class PlatformArrays:
     round: int | None = None  # of labelling; None outside the loop
     is_sorted: bool = False  # the rows are in content order already, which spares a copy
 
+    def for_comparison(self) -> TodaysRows:
+        return TodaysRows(self.rows.in_input_order(), self.keys, self.others, self.slices)
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -51,6 +57,8 @@ class Evidence:
     round: int | None = None
     versus: Paired | Unpaired | Absent | None = None
     anchor: Paired | Unpaired | None = None  # the same object as `versus` if that is the anchor
+    slices: Sequence[SliceSummary] = ()
+    weak_spots: WeakSpots | None = None  # None where there was no search
     tokens: Sequence[ClassTokens] | None = None
     intake: schema.Intake | None = None
     rows: schema.KeptRows = field(default_factory=schema.KeptRows)
@@ -71,19 +79,18 @@ def evaluate_platform(
     versus = anchor = None
     notices = list(platform.notices)
     if earlier:
-        versus, anchor = earlier.compare(
-            platform.rows.in_input_order(), platform.keys, platform.others, settings.n_bins
-        )
+        versus, anchor = earlier.compare(platform.for_comparison(), settings.n_bins)
         notices += earlier.notices_of(versus)
     if not platform.is_sorted:
         platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
     sample = Sample.of(platform.rows, platform.others)
-    summary, ranking = summarise(sample, settings, platform.slices, may_refit=not is_reference)
+    summary, ranking = summarise(sample, settings, may_refit=not is_reference)
     if (budget := settings.fpr_budget) is not None:
         alpha = alpha_in_round(settings.alpha, platform.round or 1)
         summary = replace(summary, policy=certify(sample, budget, alpha, settings.review_share))
     facts = platform.fingerprint, notices, platform.as_given, platform.round
-    return Evidence(summary, *facts, versus, anchor), ranking
+    sliced = summarise_slices(sample, summary.rates, platform.slices, settings.n_bins)
+    return Evidence(summary, *facts, versus, anchor, sliced), ranking
 
 
 def with_input_notices(
@@ -108,10 +115,11 @@ def pairs_of(
     )
     anchors = sum(p.anchor is not None and p.anchor is not p.versus for p in platforms.values())
     n_checks += anchors * Regression().n_checks(classes, settings)
+    n_slice_checks = max(sum(_n_slice_checks(each, settings) for each in platforms.values()), 1)
     found = {}
     for name, each in {reference: base, **platforms}.items():
         sides = {name: each, reference: base}.values()
-        found[name] = Pair(
+        pair = Pair(
             each.summary,
             base.summary,
             classes,
@@ -122,9 +130,23 @@ def pairs_of(
             reference,
             each.versus,
             each.anchor,
+            n_slice_checks=n_slice_checks,
             round=max((side.round for side in sides if side.round), default=None),
             input_doubts=[
                 d for side in sides for d in blocking_doubts(side.notices, side.as_given)
             ],
         )
+        family = pair.slice_family
+        found[name] = replace(pair, slices=[slices.judge_slice(s, family) for s in each.slices])
     return found
+
+
+def _n_slice_checks(platform: Evidence, settings: Settings) -> int:
+    """Return how many checks a platform's slices make, against the rest and earlier runs."""
+    count = sum(slices.n_checks(each, settings) for each in platform.slices)
+    if settings.regression_class_margin is None:
+        return count
+    earlier = {
+        id(e) for e in (platform.versus, platform.anchor) if isinstance(e, Paired | Unpaired)
+    }
+    return count + len(earlier) * sum(int((s.class_sizes > 0).sum()) for s in platform.slices)

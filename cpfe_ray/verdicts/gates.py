@@ -7,6 +7,7 @@ from cpfe_ray import axes
 from cpfe_ray.axes.attribution import NEEDS_SALIENCY, Attribution
 from cpfe_ray.axes.discrimination import CLASS_LIMITS
 from cpfe_ray.axes.equity import has_false_flag_alarm
+from cpfe_ray.axes.slices import Slices
 from cpfe_ray.checks.axis import Assessment, Axis
 from cpfe_ray.checks.judgement import Judgement, judge
 from cpfe_ray.checks.pair import Pair
@@ -79,14 +80,18 @@ def is_ready(assessed: Mapping[str, Assessment]) -> bool:
 
 def idle_limits(settings: Settings) -> Iterator[Notice]:
     """Yield a warning for each limit that the user set on an axis that is no gate."""
+    gates = settings.gates or ()
+    passed_over = {key for axis in axes.AXES if axis.name in gates for key in axis.limits}
     for axis in axes.AXES:
-        for key in () if axis.name in (settings.gates or ()) else axis.limits:
+        for key in (key for key in axis.limits if key not in passed_over):
+            passed_over.add(key)  # two axes may share a limit
             if getattr(settings, key) is not None and not settings.is_default(key):
                 cause = axis.why_absent(settings) or f"{axis.name} is not in gates"
                 message = f"{key} decides no status, as {cause}."
                 yield Notice(kind="idle_limit", message=message)
     is_chosen = settings.fpr_ratio_max is not None and not settings.is_default("fpr_ratio_max")
-    if is_chosen and not has_false_flag_alarm(settings):
+    is_used_by_slices = Slices.name in gates and settings.positive is not None
+    if is_chosen and not (has_false_flag_alarm(settings) or is_used_by_slices):
         message = "fpr_ratio_max decides no status without a positive class and equity_on=adjusted."
         yield Notice(kind="idle_limit", message=message)
 

@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from cpfe_ray.data.formats.table import NESTED
 from cpfe_ray.errors import RowError
 
-NO_VALUE = "(empty)"  # the slice of rows whose cell is empty
 _SHOWN_CHARACTERS = 160
 
 
@@ -101,12 +100,6 @@ def first_repeat(column: pa.Array) -> tuple[int, int, int] | None:
     if not len(repeats):
         return None
     return int(repeats[0]), int(codes[repeats[0]]), len(codes) - int(codes.max()) - 1
-
-
-def slice_values(column: pa.Array) -> pa.Array:
-    """Return a slice column as trimmed text, with NO_VALUE in place of empty cells."""
-    values, codes = distinct(column)
-    return pa.array([value.strip() or NO_VALUE for value in values], pa.large_string()).take(codes)
 
 
 def text_hashes(*texts: pa.Array) -> np.ndarray:

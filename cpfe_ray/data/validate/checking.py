@@ -15,7 +15,7 @@ from cpfe_ray.data import rows
 from cpfe_ray.data.formats.table import LabelNames
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.tally import DROPPED_BY_LABEL_MAP, NO_LABEL, Tally
-from cpfe_ray.data.validate import cells, scores, unnamed_columns
+from cpfe_ray.data.validate import cells, scores, slices, unnamed_columns
 from cpfe_ray.data.validate.columns import Layout, ScoreColumns, ordered_scores
 from cpfe_ray.data.validate.label_column import parse_labels
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
@@ -187,8 +187,10 @@ def _build_row_table(
     }
     if texts := {name: batch.read(index, cells.as_text) for name, index in layout.texts.items()}:
         columns["text_hash"] = content = cells.text_hashes(*texts.values())
-        if rules.keeps_texts or rules.is_labelling or not layout.scores:
+        if rules.is_labelling or not layout.scores:
             columns |= texts
+        elif rules.keeps_texts:
+            columns |= {name: pc.if_else(parsed["label"] >= 0, t, "") for name, t in texts.items()}
     if layout.scores:
         content, scores_tally = _read_scores(batch, layout.scores, rules, has_indices)
         columns["scores"] = content
@@ -199,12 +201,13 @@ def _build_row_table(
         if layout.predicted is not None and rules.positive.threshold is None:
             own_classes = _predicted_classes(batch.columns[layout.predicted], matcher)
             scores_tally.own_predictions = OwnPredictions.of(own_classes, predictions)
-    slices = {name: batch.read(i, cells.slice_values) for name, i in layout.slices.items()}
+    by_column = {n: batch.read(i, slices.parse_values) for n, i in layout.slice_columns.items()}
+    sliced = {entry: slices.values_of(entry, by_column) for entry in layout.slices}
     tally = labels_tally(parsed["label"], content)
-    tally.slice_values = {name: set(each.unique().to_pylist()) for name, each in slices.items()}
+    tally.slice_values = {entry: slices.distinct_values(entry, v) for entry, v in sliced.items()}
     tally.marked_rows = Counter(marked_rows)
     tally.add(scores_tally)
-    return rows.row_table(columns, slices), tally
+    return rows.row_table(columns, sliced), tally
 
 
 def _predicted_classes(column: pa.Array, matcher: LabelMatcher) -> np.ndarray:

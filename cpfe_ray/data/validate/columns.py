@@ -9,6 +9,7 @@ from cpfe_ray.config import Columns
 from cpfe_ray.data.formats.table import SCORE_PREFIXES, column_key, shown_columns
 from cpfe_ray.data.rows import OPTIONAL
 from cpfe_ray.data.validate.labels import class_order
+from cpfe_ray.data.validate.slices import columns_of, usable
 from cpfe_ray.data.validate.unnamed_columns import UNREAD_PAIR, columns_to_watch, guess_column
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.stats.scores import ScoreKind
@@ -70,7 +71,8 @@ class Layout:
     texts: dict[str, int]  # "text", and "text_pair" if there is a second
     platform: int | None
     scores: ScoreColumns | None
-    slices: dict[str, int]
+    slices: list[str]  # the entries of the setting whose columns the table has
+    slice_columns: dict[str, int]
     optional: dict[str, int]  # the id, weight and group columns
     absent_roles: list[str]
     watched: dict[int, str] = field(default_factory=dict)  # the doubt that each column may raise
@@ -82,8 +84,8 @@ class Layout:
     def used(self) -> list[int]:
         """The indices of the columns that have a role in the audit."""
         scores = [*self.scores.indices, self.scores.class_lists] if self.scores else []
-        roles = [self.label, *self.texts.values(), self.platform, *scores, *self.slices.values()]
-        roles += self.optional.values()
+        roles = [self.label, *self.texts.values(), self.platform, *scores]
+        roles += [*self.slice_columns.values(), *self.optional.values()]
         return list(dict.fromkeys(index for index in roles if index is not None))
 
     @property
@@ -99,7 +101,7 @@ class Layout:
             scores.kind if scores else None,
             bool(scores and not scores.is_list and len(scores.indices) == 1),
             list(self.texts),
-            list(self.slices),
+            self.slices,
             self.absent_roles,
             [self.names[index].strip() for index in self.used],
             *(None if index is None else self.names[index].strip() for index in guessed),
@@ -150,7 +152,8 @@ def find_layout(
         texts["text"] = required("text", ", or leave model out to use scores" if has_model else "")
     if columns.text_pair:
         texts["text_pair"] = required("text_pair")
-    sliced = {name: index for name in slices if (index := _find(names, name)) is not None}
+    wanted = (name for entry in slices for name in columns_of(entry))
+    sliced = {name: index for name in wanted if (index := _find(names, name)) is not None}
     if set(texts.values()) & set(sliced.values()):
         raise InputError("slices names the text column, and a report never holds whole texts.")
     platform = _find(names, columns.platform) if columns.platform else None
@@ -164,7 +167,8 @@ def find_layout(
     for role, index in optional.items():
         if index in texts.values() and role != "group":
             raise InputError(f"columns.{role} names the text column. Give a column of {role}s.")
-    layout = Layout(names, label, texts, platform, scores, sliced, optional, absent_roles)
+    entries = usable(slices, sliced)
+    layout = Layout(names, label, texts, platform, scores, entries, sliced, optional, absent_roles)
     lacks_pair = has_model and not columns.text_pair
     watched = {
         index: kind

@@ -1,21 +1,109 @@
-"""Groups a platform's rows by the values of a slice column."""
+"""Reads slice columns, whose cells may be lists and may be crossed, and groups rows by them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from cpfe_ray.config import MAX_SLICE_VALUES
+from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import spelling
-from cpfe_ray.stats.slices import Grouping
+from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.stats.grouping import Grouping
+
+NO_VALUE = "(empty)"  # the slice of rows whose cell is empty
+_CROSS = " × "  # between the values of crossed columns
 
 
-def slice_grouping(values: Sequence[str], codes: np.ndarray) -> Grouping:
+def columns_of(entry: str) -> list[str]:
+    """Return the columns that an entry of `slices` names: `a*b` crosses the columns a and b."""
+    return [name.strip() for name in entry.split("*")]
+
+
+def usable(entries: Iterable[str], columns: Iterable[str]) -> list[str]:
+    """Return those entries of `slices` whose columns are all among these."""
+    present = set(columns)
+    return [entry for entry in entries if present.issuperset(columns_of(entry))]
+
+
+def refuse_unused(entries: Iterable[str], by_platform: Iterable[Iterable[str]]) -> None:
+    """Refuse an entry of `slices` that is not among the usable entries of any platform."""
+    used = {entry for own in by_platform for entry in own}
+    for entry in (entry for entry in entries if entry not in used):
+        which = "all those columns" if columns_of(entry)[1:] else "that column"
+        raise InputError(f"slices names {quoted(entry)}, but no platform has {which}.")
+
+
+def parse_values(column: pa.Array) -> pa.Array:
+    """Return a slice column as a list of trimmed values for each row, with at least one in each."""
+    written, codes = cells.distinct(cells.spelled_out(column))
+    lists = []
+    for code, text in enumerate(written):
+        cell = cells.parse_literal(text)
+        items = list(cell) if isinstance(cell, list | tuple | set) else [text]
+        if isinstance(cell, dict) or any(isinstance(each, list | dict) for each in items):
+            advice = "Give one plain value in each row, or a list of those"
+            raise cells.CellFormatError(advice, int((codes == code).argmax()))
+        values = [str(each).strip() for each in items if each is not None]
+        lists.append(list(filter(None, values)) or [NO_VALUE])
+    return pa.array(lists, pa.list_(pa.large_string())).take(codes)
+
+
+def values_of(entry: str, parsed: Mapping[str, pa.Array]) -> pa.Array:
+    """Return each row's list of values for an entry of `slices`, from its parsed columns."""
+    return reduce(_crossed, (parsed[name] for name in columns_of(entry)))
+
+
+def _crossed(first: pa.Array, second: pa.Array) -> pa.Array:
+    """Return, for each row, every pair of one of its first values with one of its second."""
+    row_of_value = pc.list_parent_indices(first)
+    partners = second.take(row_of_value)
+    repeated = pc.list_flatten(first).take(pc.list_parent_indices(partners))
+    cross = pa.scalar(_CROSS, repeated.type)
+    pairs = pc.binary_join_element_wise(repeated, pc.list_flatten(partners), cross)
+    return pa.ListArray.from_arrays(partners.offsets.take(first.offsets), pairs)
+
+
+def distinct_values(entry: str, lists: pa.Array) -> set[str]:
+    """Return the values that some rows have, or raise InputError if they are too many."""
+    values = pc.list_flatten(lists).unique()
+    check_count(entry, len(values))
+    return set(values.to_pylist())
+
+
+def check_count(entry: str, n_values: int) -> None:
+    """Refuse an entry of `slices` that has more distinct values than the limit."""
+    if n_values > MAX_SLICE_VALUES:
+        raise InputError(
+            f"slice column {quoted(entry)} has more than {MAX_SLICE_VALUES} distinct values. "
+            "Group them, or take it out of slices."
+        )
+
+
+def as_codes(lists: pa.Array, values: Sequence[str]) -> pa.Array:
+    """Return the rows' lists with each value replaced by its index in `values`, to save memory."""
+    codes = pc.index_in(pc.list_flatten(lists), pa.array(values, pa.large_string()))
+    return pa.ListArray.from_arrays(lists.offsets, codes.cast(pa.int16()))
+
+
+def slice_grouping(values: Sequence[str], coded: pa.Array) -> Grouping:
     """Group rows by slice value, merging spellings such as EN and en under the commonest one.
 
-    `codes` holds each row's index into `values`.
+    `coded` holds each row's list of indices into `values`.
     """
+    codes = pc.list_flatten(coded).to_numpy()
     counts, names = np.bincount(codes, minlength=len(values)), dict[str, str]()
     for _, value in sorted(zip(counts.tolist(), values, strict=True)):
         names[spelling(value)] = value
     places = {key: place for place, key in enumerate(names)}
     recoded = np.array([places[spelling(value)] for value in values], np.int16)
-    return Grouping(list(names.values()), recoded[codes])
+    rows = pc.list_parent_indices(coded).to_numpy().astype(np.int32)
+    return Grouping(list(names.values()), recoded[codes], rows)
+
+
+def grouping_of(entry: str, lists: pa.Array) -> Grouping:
+    """Group rows by their lists of values for one entry of `slices`."""
+    values = sorted(distinct_values(entry, lists))
+    return slice_grouping(values, as_codes(lists, values))

@@ -155,12 +155,13 @@ def _setup_changes(before: Run, after: Run) -> Iterator[tuple[str, str]]:
     if before.classes != after.classes:
         yield "settings", f"the classes are now {listed(after.classes, 8)}"
     limits = {"gates", "equity_on", "alpha", *(key for axis in axes.AXES for key in axis.limits)}
-    # A limit, or `positive`, that the earlier run did not record counts as unchanged.
+    # A limit, `positive` or `slices` that the earlier run did not record counts as unchanged.
     changed = {
         key: f"{key}={_as_argument(value)}"
         for key, value in after.settings.items()
         if key not in _UNMARKED_SETTINGS
-        and before.settings.get(key, value if key in (*limits, "positive") else None) != value
+        and before.settings.get(key, value if key in (*limits, "positive", "slices") else None)
+        != value
     }
     if texts := [text for key, text in changed.items() if key not in limits]:
         yield "settings", listed(texts)

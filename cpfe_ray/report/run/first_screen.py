@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cpfe_ray.axes.regression import Regression
 from cpfe_ray.errors import listed
 from cpfe_ray.report.run.differences import Differences
 from cpfe_ray.report.run.figures import Table, figures_table, policy_table, status_of
@@ -62,10 +61,12 @@ class FirstScreen:
     def of(cls, document: Document) -> "FirstScreen":
         platforms = [_entry(document, *each) for each in document.worst_first]
         reference = document.platforms[0]
-        if reference.advice and (versus := reference.versus):
-            rank = WORST_FIRST.index
-            worse = sum(rank(c.status) <= rank(versus.status) for _, c in document.compared)
-            status = shown_status({"status": versus.status}, [Regression.name])
+        if reference.advice:
+            own, rank = reference.statuses_as_reference, WORST_FIRST.index
+            deciding = [axis for axis in own if axis in document.gates] or list(own)
+            worst = min((own[axis] for axis in deciding), key=rank)
+            worse = sum(rank(c.status) <= rank(worst) for _, c in document.compared)
+            status = shown_status({"status": worst}, deciding)
             platforms.insert(worse, _advised(reference, status, reference.advice))
         broken = [
             Entry(f.name, _ERROR, "Could not be evaluated.", _ACTIONS["check"], f.cause)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 
@@ -17,26 +17,18 @@ from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.history import changes, charts
 from cpfe_ray.report.run import differences
+from cpfe_ray.report.run.examples import Example
 from cpfe_ray.report.run.figures import status_of
 from cpfe_ray.report.run.first_screen import PLATFORMS_ON_SCREEN, FirstScreen
+from cpfe_ray.report.run.slice_plot import SlicePlot
 from cpfe_ray.report.wording import phrases
 from cpfe_ray.report.wording.axes import Wording, wording_of
+from cpfe_ray.report.wording.weak_spots import kind_of_text
 from cpfe_ray.result.manifest import Run
 from cpfe_ray.result.schema import DISCLAIMER, Comparison, Delta, Document, Platform, Versus
 from cpfe_ray.storage.runs import run_time
 
 _ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
-
-
-class Example(NamedTuple):
-    """A row that the model got wrong."""
-
-    confidence: float
-    id: str
-    label: str
-    predicted: str
-    text: str | None
-    is_broken: bool  # the baseline got it right
 
 
 def render_report(
@@ -58,6 +50,9 @@ def render_report(
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
         most_changed=lambda versus: _largest_losses(versus, row_limit),
+        sliced=[p for p in in_page_order if p.performance.slices],
+        slice_plot=lambda p: SlicePlot.of(p.performance.slices, document.positive, row_limit),
+        searched=[p for p in in_page_order if p.weak_spots],
         worst_confusions=_worst_confusions,
         auc_floor=_scale_start(lows),
         level=f"{100 * (1 - document.settings['alpha']):g}%",
@@ -165,6 +160,8 @@ def _template(name: str) -> jinja2.Template:
         PLACES=phrases.PLACES,
         PLATFORMS_ON_SCREEN=PLATFORMS_ON_SCREEN,
         HEADINGS=differences.HEADINGS,
+        STATUS_WORDS=phrases.STATUS_WORDS,
+        kind_of_text=kind_of_text,
         axis_figure=_axis_figure,
         axis_status=_axis_status,
         status_of=status_of,

@@ -8,6 +8,7 @@ from cpfe_ray.escapes import visible
 from cpfe_ray.report.run.differences import HEADINGS
 from cpfe_ray.report.run.figures import Table
 from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.wording.slices import shown_value
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.result.schema import Document
 
@@ -20,6 +21,7 @@ def render_markdown(document: Document) -> str:
     screen, model = FirstScreen.of(document), document.provenance.model
     names = {document.reference, *document.classes, *(entry.name for entry in screen.platforms)}
     names.add(document.settings.get("baseline") or "")
+    names |= _slice_names(document, "\n".join(screen.lines))
     odd = sorted((name for name in names if not _ORDINARY.fullmatch(name)), key=len, reverse=True)
     any_odd = "|".join(map(re.escape, filter(None, odd))) or "(?!)"
     splitter = re.compile(rf"((?:{any_odd})+)(?!\.?\d)")  # a class -1 is not the start of -1.5
@@ -63,6 +65,13 @@ def render_markdown(document: Document) -> str:
         f"{' and '.join([*rest, 'the details'])}. {document.notice}"
     )
     return "\n\n".join(blocks) + "\n"
+
+
+def _slice_names(document: Document, said: str) -> set[str]:
+    """Return the slices' columns, and those unusual values, in their quotes, that are in `said`."""
+    slices = [each for platform in document.platforms for each in platform.performance.slices]
+    odd = {each.value for each in slices if not _ORDINARY.fullmatch(each.value)}
+    return {each.column for each in slices} | {v for v in map(shown_value, odd) if v in said}
 
 
 def _table(headings: Sequence[str], *rows: Sequence[str]) -> str:

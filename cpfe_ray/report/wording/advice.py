@@ -19,6 +19,8 @@ _STEPS: dict[Step, str] = {
     "how they were defined. If they mean the same, retrain with labelled texts from this platform.",
     "check_gates": "Check gates: none of them could be evaluated here.",
     "retrain": "Retrain, with labelled texts from this platform.",
+    "retrain_for_slices": "Retrain, with more labelled texts from the slices that fail. Until "
+    "then, have people review its answers there.",
     "move_limit": "Retrain, or move the limit: it is too close for labels to settle.",
     "await_next_run": "Nothing: a later run can be compared with this one.",
 }

@@ -15,6 +15,7 @@ from cpfe_ray.errors import counted, listed
 from cpfe_ray.report.wording.doubts import measure_name
 from cpfe_ray.report.wording.equity import equity_findings, error_rule
 from cpfe_ray.report.wording.phrases import apart_from, p_value
+from cpfe_ray.report.wording.slices import tally
 from cpfe_ray.report.wording.symptoms import earlier_run_name, symptom_of
 from cpfe_ray.result.schema import Comparison
 
@@ -191,6 +192,10 @@ class _Regression(Wording):
             f"{moved or 'its true classes'}; the limit is a drop of {found.limit:g}.",
             _how_compared(found.earlier),
         ]
+        if pair.slices and pair.settings.regression_class_margin is not None:
+            sentences.append(
+                f"{found.n_slices:,} of its {len(pair.slices):,} slices were compared."
+            )
         if len(changes) < len(JUDGED):
             sentences.append("One true class gives no AUC.")
         if len(found.by_class) < len(CLASS_LIMITS) * len(pair.classes):
@@ -204,10 +209,31 @@ class _Regression(Wording):
         rules = [f"macro AUC and macro F1 drop by at most {limit:g} from the baseline's"]
         if (margin := settings.get("regression_class_margin")) is not None:
             rules.append(f"no class's recall or precision clearly drops by more than {margin:g}")
+            rules += ["nor does its recall in any slice"] if settings.get("slices") else []
         return rules
 
     def figure(self, value: float, comparison: Comparison) -> str:
         return f"at worst {0.0 - value:+.3f}"
+
+
+class _Slices(Wording):
+    outside, inside = "a slice fails", "no slice fails"
+
+    def finding(self, pair: Pair, found: Assessment) -> str:
+        failures = [check for check in found.checks if check.slice][:_MOST_ALARMS]
+        return " ".join([tally(pair.slices), *(symptom_of(pair, c).sentence for c in failures)])
+
+    def source(self, pair: Pair) -> str:
+        return _source(pair, "disparate_impact_min", "the four-fifths rule")
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        return [
+            "no slice clearly misses this, with the rest of its platform as the reference: "
+            + error_rule(limit, settings)
+        ]
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"{value:,.0f} failing"
 
 
 _WORDINGS = {
@@ -217,6 +243,7 @@ _WORDINGS = {
     "equity": _Equity,
     "attribution": _Attribution,
     "regression": _Regression,
+    "slices": _Slices,
 }
 
 

@@ -70,6 +70,9 @@ def cause(pair: Pair, doubt: Doubt) -> str:
             return f"class {pair.classes[index]} has {found} {_SIDES[side]}, {needed}"
         case doubts.FewGroups(side, count):
             return f"there are {count:,} of the {MIN_GROUPS} groups needed {_SIDES[side]}"
+        case doubts.SmallSlices():
+            groups = f", in {MIN_GROUPS} groups" if pair.platform.groups else ""
+            return f"no slice has {MIN_CLASS_EXAMPLES} examples of one class{groups}"
         case doubts.ClusteredErrors(groups, measure, index):
             return (
                 f"{counted(groups, 'group')} cannot show that {measure_name(pair, measure, index)} "

@@ -3,14 +3,20 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cpfe_ray.axes.regression import Regression
+from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.baseline import against_baseline
 from cpfe_ray.report.wording.phrases import MOST_NAMED, some, texts_of
+from cpfe_ray.report.wording.slices import slice_findings
+from cpfe_ray.report.wording.weak_spots import weak_spot_findings
 from cpfe_ray.result.schema import Document, FailedPlatform, Platform
 
 
 def findings(
-    document: Document, shortfalls: Iterable[str], more_labels: Mapping[str, int]
+    document: Document,
+    pairs: Mapping[str, Pair],
+    shortfalls: Iterable[str],
+    more_labels: Mapping[str, int],
 ) -> list[str]:
     """Return the sentences that open a report.
 
@@ -23,6 +29,8 @@ def findings(
         *answer_and_caveats(document),
         *_overrides(document),
         *([own] if shared else []),
+        *slice_findings(pairs),
+        *weak_spot_findings(document),
         *_method(document),
         *_unlabelled_rows(document, more_labels),
     ]
@@ -46,6 +54,9 @@ def _by_status(document: Document) -> str:
     sentences = []
     if failing:
         sentences.append(f"Do not rely on this model on {_names(failing, 'or')} without a fix.")
+    own = document.platforms[0].slices_verdict if "slices" in document.gates else None
+    if own and own.status == "fail":
+        sentences.append(f"The model fails for part of {document.reference}, the reference.")
     if unsure:
         sentences.append(f"There is no verdict yet on {_names(unsure)}.")
     if passing:
@@ -53,7 +64,7 @@ def _by_status(document: Document) -> str:
         sentences.append(f"{subject} passes on {_names(passing)}{_weakness(document, passing)}.")
     if document.failed:
         sentences.append(f"It could not be evaluated on {_names(document.failed)}.")
-    return " ".join(sentences)
+    return " ".join(sentences) or "No gate could judge any platform but the reference."
 
 
 def _weakness(document: Document, passing: Sequence[Platform]) -> str:

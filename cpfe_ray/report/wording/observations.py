@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from cpfe_ray.axes.regression import Regression, RegressionAssessment
+from cpfe_ray.axes.slices import Slices
 from cpfe_ray.checks.axis import Assessment
 from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.doubts import few_groups
@@ -24,11 +25,27 @@ _MOST_SENTENCES = 2
 
 
 def observations(pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement) -> list[str]:
-    """Return a sentence or two: the missed limits, why they are unsettled, or what else matters."""
+    """Return a sentence or two on the whole platform, and then one on its worst failing slice.
+
+    The first ones give the missed limits, why they are unsettled, or what else matters.
+    """
+    of_slices = assessed.get(Slices.name)
+    worst = judge_axis(pair, of_slices).outside[:1] if of_slices else ()
+    in_slice = [symptom_of(pair, check).sentence for check in worst]
+    said = _of_platform(pair, assessed, judgement)
+    return said + [sentence for sentence in in_slice if sentence not in said]
+
+
+def _of_platform(pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement) -> list[str]:
     # First a loss since the baseline, then the user's own limits, then errors of single classes.
     outside = sorted(
         [*judgement.outside, *islice(_errors_beside_confidence(pair, assessed, judgement), 1)],
-        key=lambda c: (c.earlier is None, c.measure not in CLASS_RATES, c.class_index is None),
+        key=lambda c: (
+            c.earlier is None,
+            c.slice is not None,
+            c.measure not in CLASS_RATES,
+            c.class_index is None,
+        ),
     )
     past_limit = _one_per_topic(symptom_of(pair, check) for check in outside)
     caveats = [Symptom(("caveat", None), each) for each in _caveat(pair, judgement, past_limit)]
@@ -44,9 +61,14 @@ def _errors_beside_confidence(
 
     They are unsettled, but misses and false flags matter more to a reader than confidence does.
     """
-    if judgement.status == "fail" and all(check.measure == "ece" for check in judgement.outside):
+    failed = {check.measure for check in judgement.outside if not check.slice}
+    if judgement.status == "fail" and failed == {"ece"}:
         for check in (check for gate in gates_among(pair, assessed) for check in gate.checks):
-            if check.class_index is not None and check.interval and not check.inside:
+            if (
+                check.class_index is not None
+                and check.interval
+                and not (check.inside or check.slice)
+            ):
                 yield check
 
 

@@ -64,5 +64,17 @@ def texts_of(name: str) -> str:
     return f"class {name} texts" if name.isdecimal() else f"{name} texts"
 
 
+def errs_on(true_class: int, positive: int | None) -> str:
+    """Return the verb for getting texts of this class wrong, such as "misses"."""
+    if positive is None:
+        return "is wrong on"
+    return "misses" if true_class == positive else "wrongly flags"
+
+
+def capitalised(clause: str) -> str:
+    """Return a clause with a capital first letter, and the rest as it is."""
+    return clause[0].upper() + clause[1:]
+
+
 def broken_and_fixed(broken: int, fixed: int) -> str:
     return f"{counted(broken, 'text')} broken, {fixed:,} fixed"

@@ -30,8 +30,10 @@ def remedy_as_step(pair: Pair, remedy: Remedy) -> str:
     outcome = _STATUSES[remedy.judgement.status]
     if remedy.threshold is not None and remedy.judgement.outside:
         outcome += ", as its confidence is off too"
-    if pair.versus and remedy.rates is not pair.platform.rates:
-        outcome += f", leaving aside how it would compare with {pair.settings.baseline}"
+    unjudged = ["how its slices would fare"] if pair.slices else []
+    unjudged += [f"how it would compare with {pair.settings.baseline}"] if pair.versus else []
+    if unjudged and remedy.rates is not pair.platform.rates:
+        outcome += f", leaving aside {' and '.join(unjudged)}"
     return f"{step}: {_effect(pair, remedy.rates)}. {outcome}."
 
 
@@ -43,7 +45,7 @@ def refit_as_aside(pair: Pair, refit: Remedy) -> str:
 def other_thresholds(pair: Pair, judgement: Judgement) -> str:
     """Return a sentence on what another threshold could do for a failed platform, or else ""."""
     index, curve = pair.positive, pair.platform.curve
-    failed = {check.measure for check in judgement.outside}
+    failed = {check.measure for check in judgement.outside if not check.slice}
     if index is None or not curve or few_examples(pair) or failed <= {"ece", *_RANKING}:
         return ""
     wanted, others = (texts_of(pair.classes[each]) for each in (index, 1 - index))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cpfe_ray.report.wording.phrases import STATUS_WORDS, some
 
-USUAL_GATES = "discrimination", "calibration", "equity"
+USUAL_GATES = "discrimination", "calibration", "equity", "slices"
 
 
 class ShownStatus(NamedTuple):
@@ -21,6 +21,8 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
     status = row["status"]
     if status == "reference" and row.get("versus_status") == "fail":
         return ShownStatus(status, STATUS_WORDS[status], "but worse than its baseline")
+    if status == "reference" and row.get("slices_status") == "fail":
+        return ShownStatus(status, STATUS_WORDS[status], "but a slice fails")
     if status != "pass":
         return ShownStatus(status, STATUS_WORDS[status])
     failing = [axis for axis in USUAL_GATES if row.get(f"{axis}_status") == "fail"]

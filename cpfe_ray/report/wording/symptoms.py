@@ -10,10 +10,18 @@ from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.check import Check
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import decimals_apart
+from cpfe_ray.report.wording import slices
 from cpfe_ray.report.wording.baseline import has_more_errors
 from cpfe_ray.report.wording.doubts import measure_name
-from cpfe_ray.report.wording.phrases import broken_and_fixed, limit_percent, percent, texts_of
+from cpfe_ray.report.wording.phrases import (
+    broken_and_fixed,
+    capitalised,
+    limit_percent,
+    percent,
+    texts_of,
+)
 from cpfe_ray.stats.calibration import Bins
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.rates import CLASS_RATES, class_rates
 from cpfe_ray.storage.runs import run_time
 
@@ -72,6 +80,8 @@ class ClassRate(NamedTuple):
 def symptom_of(pair: Pair, check: Check) -> Symptom:
     """Return what it means that a check's estimate is past its limit."""
     measure, index, figures = check.measure, check.class_index, check.figures
+    if check.slice:
+        return _in_slice(pair, check, check.slice)
     if check.earlier:
         return _below_earlier_run(pair, check, check.earlier)
     if measure in ("auc", "auc_change") and figures:
@@ -111,7 +121,7 @@ def class_rate(
     claim = rate.claim(pair, percent(here, there, *limits))
     return Symptom(
         (rate.measure, rate.class_index),
-        claim[0].upper() + claim[1:],
+        capitalised(claim),
         f"{other_name or pair.reference_name}: {percent(there, here, *limits)}",
         "".join(map(limit_percent, limits)),
     )
@@ -191,6 +201,15 @@ def _of_class(pair: Pair, check: Check, index: int) -> Symptom | None:
         claim = f"It answers {pair.classes[index]} too {way}: for {percent(rate, other)} of texts"
         return Symptom(("rate", index), claim, _there(pair, percent(other, rate)))
     return None
+
+
+def _in_slice(pair: Pair, check: Check, name: SliceName) -> Symptom:
+    if check.earlier and check.figures and check.class_index is not None:
+        before = earlier_run_name(pair, check.earlier)
+        clause = slices.errors_in(pair, name, check.class_index, check.figures, before)
+        return Symptom(("slice_since", None), capitalised(clause))
+    judged = next(each for each in pair.slices if each.summary.name == name)
+    return Symptom(("slice", None), capitalised(slices.against_rest(pair, judged)))
 
 
 def _below_earlier_run(pair: Pair, check: Check, earlier: Paired | Unpaired) -> Symptom:
