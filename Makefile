@@ -27,7 +27,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	for name in library model executors beside_fairscope job scale limits autoscaler checks verdicts designs rounds regression alarms policy honest many_classes nightly year; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in library model executors beside_fairscope job scale limits autoscaler checks verdicts designs rounds regression alarms slices weak_spots slices_cost policy honest many_classes nightly year; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Runs with any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
 gpu-check:

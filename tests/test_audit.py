@@ -86,7 +86,7 @@ def test_a_pipeline_on_frames_gives_its_own_scores_and_leaves_nothing(tmp_path, 
     assert rows.id.tolist() == [str(row) for row in range(150)] * 2
     assert axes_of(report)["attribution"]["status"] == "not_evaluated"
     assert "Score: 300 texts" in capsys.readouterr().err
-    assert "most confident errors" in report._repr_html_()
+    assert "Examples of its errors" in report._repr_html_()
     assert not list(tmp_path.iterdir())
     assert CPFEReport.load(report.save("kept")).rows().equals(rows)
 

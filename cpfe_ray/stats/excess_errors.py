@@ -8,9 +8,10 @@ the weights, at the effective sample sizes. On a plain sample, the two are the s
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 _ROUNDING = 1e-6
+_TERMS = 64
 
 
 class Observations(NamedTuple):
@@ -87,11 +88,27 @@ def _effective(weights: np.ndarray, wrong_weights: np.ndarray, variances: np.nda
 
 def _fisher(own: _Side, rest: _Side) -> np.ndarray:
     """Return Fisher's one-sided p values, with every fraction rounded against a find."""
-    from scipy.stats import hypergeom  # slow to import, and a run without texts has no use for it
-
     own_errors = np.floor(own.errors + _ROUNDING)
-    own_size = own_errors + np.ceil(own.size - own.errors - _ROUNDING)
+    own_right = np.ceil(own.size - own.errors - _ROUNDING)
     rest_errors = np.ceil(rest.errors - _ROUNDING)
-    rest_size = rest_errors + np.floor(rest.size - rest.errors + _ROUNDING)
-    found = hypergeom.sf(own_errors - 1, own_size + rest_size, own_errors + rest_errors, own_size)
-    return np.nan_to_num(found, nan=1.0)
+    rest_right = np.floor(rest.size - rest.errors + _ROUNDING)
+    return fisher_tail(*np.maximum([own_errors, own_right, rest_errors, rest_right], 0))
+
+
+def fisher_tail(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
+    """Return the chance of at least `a` in tables [[a, b], [c, d]] with these margins.
+
+    It is 1 where `a` is below the likeliest count. SciPy's `hypergeom.sf` takes seconds for the
+    thousands of large tables in one search, so this sums the first terms and bounds the others.
+    """
+
+    def log_choose(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return -np.log1p(first + second) - special.betaln(first + 1, second + 1)
+
+    chance = np.exp(log_choose(a, b) + log_choose(c, d) - log_choose(a + c, b + d))
+    steps = np.arange(_TERMS)[:, None]
+    ratios = np.maximum(b - steps, 0) * np.maximum(c - steps, 0) / (a + steps + 1) / (d + steps + 1)
+    falls = ratios[0] < 1
+    terms = np.cumprod(ratios * falls, axis=0)
+    terms[-1] /= 1 - ratios[-1] * falls  # the ratios only fall, so a geometric series is a bound
+    return np.where(falls, np.minimum(chance * (1 + terms.sum(axis=0)), 1), 1.0)

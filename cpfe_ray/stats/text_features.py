@@ -11,6 +11,7 @@ from scipy import sparse
 
 from cpfe_ray.stats.words import script_of, words_in
 
+MIN_TEXTS = 10  # a rarer word is no candidate
 _LINK = r"(?i)\b(?:https?://|www\.)\S+"
 _PATTERNS = {"digits": r"\p{Nd}", "emoji": r"[\x{2600}-\x{27BF}\x{2B50}\x{1F000}-\x{1FAFF}]"}
 _EXTREME_SHARE = 0.2  # of a platform's texts that are short, and that are long
@@ -51,7 +52,7 @@ class TextFeatures:
         self._traits["capitals"].append(_is_mostly_capitals(has_chunk, chunks))
 
     def table(self) -> tuple[list[Feature], sparse.csr_array]:
-        """Return every feature, and a matrix that says which of them (columns) each text has."""
+        """Return the features, and a matrix that says which of them (columns) each text has."""
         for batch in self._words:
             batch.resize(batch.shape[0], len(self._column_of))
         words, has_word = list(self._column_of), sparse.vstack(self._words, "csr")
@@ -62,9 +63,11 @@ class TextFeatures:
             "long": (lengths >= long) & (lengths > usual),
             "other_script": _has_other_script(words, has_word),
         }
-        features = [*(Feature("word", w) for w in words), *(Feature("trait", t) for t in traits)]
+        common = np.flatnonzero(np.bincount(has_word.indices) >= MIN_TEXTS).tolist()
+        features = [Feature("word", words[column]) for column in common]
+        features += [Feature("trait", name) for name in traits]
         has_trait = sparse.csr_array(np.column_stack(list(traits.values())))
-        return features, sparse.hstack([has_word, has_trait], "csr")
+        return features, sparse.hstack([has_word[:, common], has_trait], "csr")
 
 
 def _incidence(columns: np.ndarray, row_starts: np.ndarray, width: int) -> sparse.csr_array:
@@ -82,8 +85,7 @@ def _is_mostly_capitals(has_chunk: sparse.csr_array, chunks: pa.Array) -> np.nda
 
 def _has_other_script(words: list[str], has_word: sparse.csr_array) -> np.ndarray:
     """Return which texts have a word in another script than the one that most words are in."""
-    scripts = ["LATIN" * (not w.isdigit()) if w.isascii() else script_of(w) for w in words]
-    names, codes = np.unique(["", *scripts], return_inverse=True)
-    uses = np.bincount(codes[1:][has_word.indices], minlength=len(names))
-    uses[0] = 0  # the words without a letter
-    return has_word @ ~np.isin(codes[1:], [0, int(uses.argmax())])
+    code_of = {"": 0}  # for the words without a letter
+    codes = np.array([code_of.setdefault(script_of(word), len(code_of)) for word in words], int)
+    uses = np.bincount(codes[has_word.indices], minlength=len(code_of) + 1)
+    return has_word @ ((codes > 0) & (codes != 1 + uses[1:].argmax()))

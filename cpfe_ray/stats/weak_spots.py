@@ -9,9 +9,8 @@ from scipy import sparse
 
 from cpfe_ray.stats.excess_errors import Observations, p_values
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.text_features import Feature
+from cpfe_ray.stats.text_features import MIN_TEXTS, Feature
 
-MIN_TEXTS = 10  # distinct ones, in as many groups
 MIN_EXCESS = 0.10  # of a weak spot's error rate over that of the rest of its class
 MOST_PER_CLASS = 10
 _MOST_EXAMPLES = 200

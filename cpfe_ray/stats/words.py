@@ -14,8 +14,9 @@ _LONGEST_WORD = 40  # a longer one is an id or a key, which a report should not 
 
 def words_in(text: str) -> list[str]:
     """Return a text's words, case-folded. An apostrophe inside a word belongs to it."""
-    if text.isascii() and text.isalpha() and len(text) <= _LONGEST_WORD:
-        return [text.lower()]
+    bare = text.strip('.,!?"()')
+    if bare.isascii() and bare.isalnum() and len(bare) <= _LONGEST_WORD:  # the usual case, quickly
+        return [bare.lower()]
     found = []
     folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
     for run, word in _pattern().findall(folded):
@@ -28,8 +29,12 @@ def words_in(text: str) -> list[str]:
 
 def script_of(word: str) -> str:
     """Return the name of the script of a word's first letter, or "" if it has no letter."""
-    letter = next((each for each in word if each.isalpha()), None)
-    name = re.split("[ -]", unicodedata.name(letter, ""))[0] if letter else ""
+    return next(map(_script_of_letter, filter(str.isalpha, word)), "")
+
+
+@cache
+def _script_of_letter(letter: str) -> str:
+    name = re.split("[ -]", unicodedata.name(letter, ""))[0]
     return "CJK" if name in ("HIRAGANA", "KATAKANA", "IDEOGRAPHIC") else name
 
 

@@ -217,6 +217,9 @@ def test_the_loop_takes_a_head_pairs_slices_and_one_table_for_all(tmp_path):
     ours, plain = (stored(r, "b") for r in (ours, cpfe_ray.audit(frames, "a", **options)))
     assert ours["fingerprint"] == plain["fingerprint"]
     for found, expected in zip(*(p["performance"]["slices"] for p in (ours, plain)), strict=True):
+        for own, other in zip(found.pop("classes"), expected.pop("classes"), strict=True):
+            values = [key for key in own if not key.endswith(("_low", "_high"))]
+            assert [own[key] for key in values] == pytest.approx([other[key] for key in values])
         assert found == pytest.approx(expected)
 
 

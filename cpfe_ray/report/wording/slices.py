@@ -7,7 +7,7 @@ from cpfe_ray.checks.judgement import round_up
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.checks.slices import JudgedSlice, worst_class
 from cpfe_ray.errors import counted, listed, quoted
-from cpfe_ray.report.wording.phrases import errs_on, percent, texts_of
+from cpfe_ray.report.wording.phrases import errs_on, percent, some, texts_of
 from cpfe_ray.stats.grouping import SliceName
 
 _MOST_NAMED = 3
@@ -53,7 +53,7 @@ def tally(slices: Iterable[JudgedSlice]) -> str:
     """Return a sentence that counts the slices of each status."""
     counts = Counter[str](each.judgement.status for each in slices)
     parts = [f"{counts[s]:,} {verb[counts[s] > 1]}" for s, verb in _VERBS.items() if counts[s]]
-    return f"Of {counted(counts.total(), 'slice')}, {listed(parts)}."
+    return f"Of {counted(counts.total(), 'slice')}, {some(parts)}."
 
 
 def rows_needed(judged: JudgedSlice) -> int | None:
