@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from fairlearn.metrics import MetricFrame, false_positive_rate, true_positive_rate
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax
 from sklearn.linear_model import LogisticRegression
@@ -157,6 +158,32 @@ def test_no_platform_of_the_abuse_data_is_in_doubt(cli, public_data):
     ]
     assert equity == ["pass", "fail"]
     assert "It wrongly flags 56% of not_toxic texts (social: 3.6%)." in outcome.text
+
+
+def test_who_is_harmed_on_hatecheck(cli, public_data):
+    folder = public_data / "abuse"
+    files = f"reference={folder}/social.csv", f"platform={folder}/hatecheck.csv"
+    outcome = cli(*files, "head=toxic", "slices=[target]")
+    found = outcome.report.slices().query("`class` == 'toxic'").set_index("value")
+    by_target = json.loads((folder / "expected.json").read_text())["hatecheck_by_target"]
+    for target, expected in by_target.items():
+        del expected["flagged_share"]
+        assert found.loc[target, list(expected)].to_dict() == pytest.approx(expected, abs=1e-4)
+    table = pd.read_csv(folder / "hatecheck.csv").dropna(subset="target")
+    theirs = MetricFrame(
+        metrics={"recall": true_positive_rate, "fpr": false_positive_rate},
+        y_true=table.label == "toxic",
+        y_pred=table.logit_toxic > 0,
+        sensitive_features=table.target,
+    ).by_group
+    np.testing.assert_allclose(found.loc[theirs.index, ["recall", "fpr"]], theirs)
+    assert found.query("status == 'fail'").index.tolist() == ["immigrants"]
+    assert set(found.status[["black people", "gay people"]]) == {"inconclusive"}
+    assert (
+        'Where target is "immigrants", it misses 49% of toxic texts (the rest: 20%).'
+        in outcome.text
+    )
+    assert outcome.report.weak_spots().query("label == 'toxic'").value.iloc[0] == "immigrants"
 
 
 def test_the_thresholds_for_the_abuse_data(cli, public_data):

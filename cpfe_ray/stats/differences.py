@@ -54,7 +54,11 @@ class Difference:
             intervals.student(z, self.freedom) * self.se, intervals.unseen_share(self.rows, z)
         )
         down, up = (bias(z) if bias else 0.0 for bias in self.biases)
-        low, high = max(self.delta - half - down, -1.0), min(self.delta + half + up, 1.0)
+        # A few rows that all changed one way have no variance, yet the next could go the other way.
+        unseen = intervals.exact_unseen_share(self.rows, z)
+        down += max(half, unseen * (1 + self.delta))
+        up += max(half, unseen * (1 - self.delta))
+        low, high = max(self.delta - down, -1.0), min(self.delta + up, 1.0)
         return intervals.Interval(self.delta, low, high, strata=self.strata)
 
 

@@ -1,8 +1,8 @@
 """Tests whether the texts that have some feature are wrong more often than the other texts.
 
-The test is Fisher's exact one, made twice, and the larger p value counts. In the first, each group
-is one observation, so that texts which share their errors cannot pass for many. The second follows
-the weights, at the effective sample sizes. On a plain sample, the two are the same.
+A find must pass two tests, so the larger p value counts. On a plain sample, both are Fisher's exact
+test. The first guards against texts that share their errors: either each group is one observation,
+or texts are compared only within their group. The second follows the weights.
 """
 
 from typing import NamedTuple
@@ -68,6 +68,10 @@ def p_values(texts: Observations, has: sparse.csc_array) -> np.ndarray:
     inside = by_feature(totals(own))
     outside = totals(every).sum(axis=1, keepdims=True) - by_feature(totals(whole) - totals(left))
     by_groups = _fisher(_Side(*inside[:2]), _Side(*outside[:2]))
+    if every.texts.max() > 1:
+        expected = own.texts * whole.wrong / whole.texts
+        within = _binomial_tail(*by_feature(np.array([own.wrong, own.texts, expected])))
+        by_groups = 2 * np.minimum(by_groups, within)
     return np.maximum(by_groups, _fisher(_effective(*inside[2:]), _effective(*outside[2:])))
 
 
@@ -84,6 +88,16 @@ def _effective(weights: np.ndarray, wrong_weights: np.ndarray, variances: np.nda
     """Return the sizes and errors of plain samples whose rates would be the same, and as exact."""
     scale = np.divide(weights, variances, np.zeros(len(weights)), where=variances > 0)
     return _Side(weights * scale, wrong_weights * scale)
+
+
+def _binomial_tail(errors: np.ndarray, sizes: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Return a bound on the chance of so many errors, were each group's shuffled among its texts.
+
+    Such a count is no more spread out than a binomial one of the same mean (Hoeffding 1956).
+    """
+    errors = np.floor(errors + _ROUNDING)
+    tail = special.betainc(errors, sizes - errors + 1, expected / sizes)
+    return np.where(errors >= expected + 1, tail, 1.0)
 
 
 def _fisher(own: _Side, rest: _Side) -> np.ndarray:

@@ -106,6 +106,11 @@ def unseen_share(rows: float, z: float) -> float:
     return z * z / (rows + z * z)
 
 
+def exact_unseen_share(rows: float, z: float) -> float:
+    """Return `unseen_share` by the exact binomial bound, which is the wider one for few rows."""
+    return 1 - (math.erfc(z / math.sqrt(2)) / 2) ** (1 / rows)
+
+
 def difference(platform: Interval, reference: Interval, correlation: float = 0.0) -> Interval:
     """Return the interval of platform minus reference, from those of the two sides (MOVER).
 
@@ -162,8 +167,7 @@ def _unseen_move(step: float, room: float, z: float) -> float:
     if step <= 0 or room <= 0:
         return 0.0
     rows = room / step
-    exact = 1 - (math.erfc(z / math.sqrt(2)) / 2) ** (1 / rows)  # the wider bound for few rows
-    return room * max(unseen_share(rows, z), exact)
+    return room * max(unseen_share(rows, z), exact_unseen_share(rows, z))
 
 
 def _log(value: float) -> float:

@@ -68,6 +68,24 @@ def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
     assert not any(term in first for term in ("ECE", "AUC", "F1", "DI "))
 
 
+def test_the_plot_of_500_slices_shows_the_worst_and_folds_the_others(visit, tmp_path):
+    side, part = simulate(20_000, 2, 2.5), np.arange(20_000) % 499
+    part[:400], side["probs"][:400] = 499, side["probs"][:400, ::-1]
+    names = np.array([*(f"part {n}" for n in range(499)), AWKWARD[0]])
+    run = audit(simulate(500, 2, 2.5), side | {"slices": {"x": names[part]}}).save(tmp_path)
+    assert Path(run, "report.html").stat().st_size < 1_000_000
+    visit(f"{run}/report.html", width=375)
+    page = visit(f"{run}/report.html")
+    assert f'Where x is "{AWKWARD[0]}"' in page.inner_text("#first")
+    rows = page.locator(".slices tbody tr")
+    assert (rows.count(), rows.locator("visible=true").count()) == (500, 12)
+    assert AWKWARD[0] in rows.first.inner_text()
+    dots, marks = (
+        [e.bounding_box()["x"] for e in rows.first.locator(c).all()] for c in (".dot", ".rest")
+    )
+    assert (dots[0] < marks[0], dots[1] > marks[1]) == (True, True)  # finds less, and flags more
+
+
 def test_red_is_for_a_failed_gate_alone(visit, tmp_path):
     red = "all => all.filter(each => getComputedStyle(each).color == 'rgb(156, 28, 16)').length"
     sides = (

@@ -2,6 +2,7 @@
 
 import html
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
+import cpfe_ray
 from cpfe_ray import CPFEReport, InputError, job
 from cpfe_ray.data import shards
 from cpfe_ray.steps import save_rows
@@ -97,9 +99,9 @@ def test_a_run_that_breaks_leaves_no_rows(cli, score_files, monkeypatch, tmp_pat
     assert not list(tmp_path.rglob("*.parquet"))
 
 
-def test_examples_are_the_surest_errors_and_only_in_the_page(cli, score_files, monkeypatch):
+def test_examples_are_each_classs_surest_errors_and_only_in_the_page(cli, score_files, monkeypatch):
     monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
-    monkeypatch.setattr(shards, "_UNIT", 500)
+    monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 5000)
     side, texts = score_files["b"], np.array([f"<b>text &amp; {i}.</b>" for i in range(400)])
     score_frame(side).assign(text=texts).to_csv("b.csv")
     plain = cli(*FILES).report
@@ -109,12 +111,42 @@ def test_examples_are_the_surest_errors_and_only_in_the_page(cli, score_files, m
     run = max(outcome.output.glob("runs/*"))
     page = (run / "report.html").read_text()
     is_wrong = side["probs"].argmax(1) != side["y_true"]
-    expected = texts[np.argsort(-side["probs"].max(1) * is_wrong)[:5]].tolist()
+    errors = pd.DataFrame({"text": texts, "y": side["y_true"], "sure": side["probs"].max(1)})
+    errors = errors[is_wrong].sort_values("sure", ascending=False)
+    errors["turn"] = errors.groupby("y").cumcount()
+    expected = errors.sort_values("turn", kind="stable").text[:5].tolist()
     shown = sorted((page.find(html.escape(t)), t) for t in texts if html.escape(t) in page)
     assert [text for _, text in shown] == expected
     assert "This page holds texts" in page
     others = (run / name for name in ("report.json", "report.md", "metrics.csv"))
     assert not any("<b>text" in file.read_text() for file in others)
+
+
+def shown_examples(frame, count, **settings):
+    report = cpfe_ray.audit(
+        {"a": frame[:200], "b": frame}, "a", examples=count, n_boot=2, **settings
+    )
+    section = html.unescape(report._repr_html_()).split('class="examples"')[1].split("</table>")[0]
+    return re.findall(r"<tr><td>(.*?)<small>(.*?)</small></td><td>(\w+)", html.unescape(section))
+
+
+def test_examples_cover_both_errors_each_topic_and_no_near_copies():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"label": np.arange(3000) % 2, "lang": "en"})
+    frame["text"] = [" ".join(f"w{word}" for word in rng.choice(5000, 8)) for _ in frame.index]
+    is_wrong, sure = rng.random(3000) < 0.05, rng.uniform(0.6, 0.9, 3000)
+    spam, french, quoting = np.s_[200:260:2], np.s_[1001:1200:2], np.s_[2001:2080:2]
+    frame.iloc[spam, 2] = [f"win a free phone now at shop {n}" for n in range(30)]
+    frame.iloc[french, 1] = "fr"
+    frame.iloc[quoting, 2] += " allegedly"
+    is_wrong[spam] = is_wrong[french] = is_wrong[quoting] = True
+    sure[spam] = 0.99
+    frame["prob"] = np.where((frame.label == 1) != is_wrong, sure, 1 - sure)
+    texts, notes, labels = zip(*shown_examples(frame, 6, slices="lang"), strict=True)
+    assert sorted(labels) == ["0", "0", "0", "1", "1", "1"]
+    assert sum("free phone" in text for text in texts) == 1
+    assert any('Failing slice: lang is "fr"' in note for note in notes)
+    assert any('class 1 texts with the word "allegedly"' in note for note in notes)
 
 
 def test_examples_need_texts(cli, score_files):

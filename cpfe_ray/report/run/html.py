@@ -28,7 +28,7 @@ from cpfe_ray.result.manifest import Run
 from cpfe_ray.result.schema import DISCLAIMER, Comparison, Delta, Document, Platform, Versus
 from cpfe_ray.storage.runs import run_time
 
-_ROW_BUDGET = 2000  # per-class or per-slice rows on a page, shared among its platforms
+_ROW_BUDGET, _SLICE_BUDGET = 2000, 1000  # classes, and slices, on a page, shared by its platforms
 
 
 def render_report(
@@ -38,6 +38,8 @@ def render_report(
     lows = (platform.performance.macro_auc.low for platform in document.platforms)
     config, ranked = document.provenance.config, document.worst_first
     in_page_order = [*(platform for platform, _ in ranked), document.platforms[0]]
+    sliced = [platform for platform in in_page_order if platform.performance.slices]
+    slice_limit = max(3, _SLICE_BUDGET // max(len(sliced), 1))
     return _template("report").render(
         report=document,
         screen=FirstScreen.of(document),
@@ -50,8 +52,8 @@ def render_report(
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
         most_changed=lambda versus: _largest_losses(versus, row_limit),
-        sliced=[p for p in in_page_order if p.performance.slices],
-        slice_plot=lambda p: SlicePlot.of(p.performance.slices, document.positive, row_limit),
+        sliced=sliced,
+        slice_plot=lambda p: SlicePlot.of(p.performance.slices, document.positive, slice_limit),
         searched=[p for p in in_page_order if p.weak_spots],
         worst_confusions=_worst_confusions,
         auc_floor=_scale_start(lows),

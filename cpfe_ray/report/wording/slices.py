@@ -88,4 +88,6 @@ def slice_findings(pairs: Mapping[str, Pair]) -> Iterator[str]:
             )
     elif worst and not failing:
         sentences.append(f"The weakest is on {name}: {against_rest(pairs[name], worst)}.")
+    if lacking := [name for name, pair in pairs.items() if not (pair.slices or pair.is_reference)]:
+        sentences.append(f"Nothing is known of slices on {some(lacking)}, for want of the columns.")
     yield " ".join(sentences)
