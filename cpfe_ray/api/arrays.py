@@ -142,11 +142,19 @@ def _slice_values(place: str, name: object, given: Any, rows: int) -> pa.Array:
         given = column(place, name, given, rows)
     values = pd.Series(given, dtype=object)
     # As text before it is an array, in which lists would become a second dimension.
-    texts = column(place, name, values.fillna("").map(str).to_numpy(object), rows)
+    texts = column(place, name, values.fillna("").map(_as_written).to_numpy(object), rows)
     try:
         return slices.parse_values(pa.array(texts, pa.large_string()))
     except RowError as error:
         raise InputError(f"{place}, {name}, row {error.row}: {error.problem}.") from None
+
+
+def _as_written(cell: object) -> str:
+    """Return a slice's cell as a file would hold it."""
+    if not isinstance(cell, list | tuple | set | np.ndarray):
+        return str(cell)
+    items = [item.item() if isinstance(item, np.generic) else item for item in cell]
+    return str([item for item in items if pd.isna(item) is not True])
 
 
 def column(place: str, name: str, given: ArrayLike, rows: int) -> np.ndarray:

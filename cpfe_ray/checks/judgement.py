@@ -23,6 +23,11 @@ class Judgement:
     rows_needed: tuple[float, float] | None = None
 
     @property
+    def is_only_in_slices(self) -> bool:
+        """Return whether something fails, and all that fails is in slices."""
+        return self.status == "fail" and all(check.slice for check in self.outside)
+
+    @property
     def obstacle(self) -> Doubt | None:
         """Return a doubt that needs some remedy other than more rows like these, or else None."""
         if self.rows_needed:
@@ -33,7 +38,8 @@ class Judgement:
 def judge(sides: Sides, checks: Sequence[Check]) -> Judgement:
     """Return the status that these checks give together, allowing for doubts about the sides."""
     few = few_groups(sides)
-    checks = [check.doubting(few) for check in checks]
+    # A slice's check has allowed for its own groups, and does not rest on the reference's.
+    checks = [check if check.slice else check.doubting(few) for check in checks]
     if failed := [check for check in checks if check.status == "fail"]:
         return Judgement("fail", failed)
     outside = [check for check in checks if not check.inside]

@@ -40,6 +40,12 @@ class Pair(Sides):
         )
 
     @property
+    def has_failed_slice(self) -> bool:
+        """Return whether some slice fails, in a run where that fails its platform."""
+        is_gate = "slices" in (self.settings.gates or ())
+        return is_gate and any(each.judgement.status == "fail" for each in self.slices)
+
+    @property
     def sides(self) -> tuple[Summary, Summary]:
         """Return the platform's summary and then the reference's."""
         return self.platform, self.reference

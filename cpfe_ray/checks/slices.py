@@ -28,6 +28,11 @@ class JudgedSlice:
         return WORST_FIRST.index(self.judgement.status), -max(self.shortfalls.values(), default=-1)
 
     @property
+    def is_compared(self) -> bool:
+        """Return whether some class has examples both in the slice and in the rest."""
+        return bool(self.shortfalls)
+
+    @property
     def growth_to_be_judged(self) -> float:
         """Return how many times its rows it needs to be judged at all: 1 or less if it can be."""
         groups = self.summary.groups or MIN_GROUPS

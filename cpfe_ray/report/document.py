@@ -133,9 +133,13 @@ def _platform(
     name: str, evidence: Evidence, pair: Pair, assessed: Mapping[str, Assessment]
 ) -> schema.Platform:
     notices, as_given, sampling = evidence.notices, evidence.as_given, pair.platform.sampling
+    regression = assessed.get(Regression.name)
+    regressed = {check.slice for check in regression.checks} if regression else set()
     slices = [
-        stored_slice(each.summary, each.judgement.status, rows_needed(each), pair.z)
-        for each in pair.slices
+        stored_slice(
+            s.summary, s.judgement.status, rows_needed(s), s.summary.name in regressed, pair.z
+        )
+        for s in pair.slices
     ]
     platform = schema.Platform(
         name=name,
@@ -154,7 +158,7 @@ def _platform(
     if pair.platform.threshold != pair.settings.threshold:
         platform.threshold = pair.platform.threshold
     platform.policy = _policy(pair, platform.doubts)
-    if isinstance(regression := assessed.get(Regression.name), RegressionAssessment):
+    if isinstance(regression, RegressionAssessment):
         platform.versus = _versus(pair, regression)
         platform.is_new_anchor = regression.is_new_anchor
     if pair.is_reference and pair.slices:
@@ -189,6 +193,8 @@ def _versus(pair: Pair, found: RegressionAssessment) -> schema.Versus:
     classes = {name: dict.fromkeys(CLASS_RATES, schema.Delta()) for name in pair.classes}
     for (measure, index), change in found.by_class.items():
         classes[pair.classes[index]][measure] = stored_delta(change.interval, pair.z, change.se)
+    if pair.slices and pair.settings.regression_class_margin is not None:
+        how["slices"] = found.n_slices
     versus = schema.Versus(
         **fields, **found.deltas, **how, classes=classes, anchor_run=earlier.anchor_run
     )

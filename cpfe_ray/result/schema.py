@@ -101,6 +101,7 @@ class Slice(Record):
     groups: int | None = None
     status: Status | None = None
     rows_needed: int | None = None  # labelled rows in the slice, in all, that would settle it
+    regressed: bool = False  # the regression gate found it worse than in an earlier run
     classes: list[SliceClass] = []
 
 
@@ -335,6 +336,7 @@ class Versus(Record):
     reason: str
     matched_by: MatchedBy | None = None
     relabelled: int | None = None
+    slices: int | None = None  # how many were compared, if the run looked for a loss in any
     unpaired_because: str | None = None
     anchor_run: str | None = None  # its id, where these figures are against the anchor
     anchor: "Versus | None" = None  # the comparison with the anchor, where only that one fails

@@ -13,7 +13,7 @@ _FEW_ROWS = 100
 
 
 def stored_slice(
-    summary: SliceSummary, status: schema.Status, rows_needed: int | None, z: float
+    summary: SliceSummary, status: schema.Status, rows_needed: int | None, regressed: bool, z: float
 ) -> schema.Slice:
     """Return a slice's status and figures, with intervals at the critical value `z`."""
     sizes, auc, reason = summary.class_sizes, macro(summary.aucs[0]), None
@@ -33,6 +33,7 @@ def stored_slice(
         groups=summary.groups,
         status=status,
         rows_needed=rows_needed,
+        regressed=regressed,
         classes=[_stored_class(summary, index, z) for index in range(len(sizes))],
     )
 

@@ -68,8 +68,8 @@ def recommend(pair: Pair, judgement: Judgement, refit: Remedy | None) -> Recomme
 
 def _without_remedy(pair: Pair, judgement: Judgement) -> Recommendation:
     if judgement.status == "fail":
-        is_in_slices = all(check.slice for check in judgement.outside)
-        return Recommendation("retrain_for_slices" if is_in_slices else "retrain", "retrain")
+        step: Step = "retrain_for_slices" if judgement.is_only_in_slices else "retrain"
+        return Recommendation(step, "retrain")
     if not judgement.doubts:
         return Recommendation("check_gates", "check")
     if judgement.obstacle and judgement.obstacle.remedy:

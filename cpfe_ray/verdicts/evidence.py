@@ -24,7 +24,7 @@ from cpfe_ray.stats.thresholds import certify
 from cpfe_ray.stats.tokens import ClassTokens
 from cpfe_ray.stats.weak_spots import WeakSpots
 from cpfe_ray.verdicts.gates import axes_of_run
-from cpfe_ray.verdicts.input_notices import notices_about
+from cpfe_ray.verdicts.input_notices import notices_about, unsplit_lists
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ def with_input_notices(
     found = {}
     for name, each in platforms.items():
         new = notices_about(each.summary, platforms[reference].summary, classes, each.intake)
-        found[name] = replace(each, notices=[n.about(name) for n in (*new, *each.notices)])
+        notices = *new, *unsplit_lists([s.name for s in each.slices]), *each.notices
+        found[name] = replace(each, notices=[notice.about(name) for notice in notices])
     return found
 
 

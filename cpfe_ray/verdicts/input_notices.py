@@ -1,13 +1,15 @@
 """Finds the signs in a platform's statistics that its input is not what it seems."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
-from cpfe_ray.errors import counted, decimals_apart, listed
+from cpfe_ray.errors import counted, decimals_apart, listed, quoted
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.result.schema import Intake
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.swaps import Swap
@@ -41,6 +43,20 @@ def notices_about(
     yield from _about_scores(summary, reference, classes, intake)
     yield from _about_intake(intake, summary.n) if intake else ()
     yield from _about_sampling(summary, classes)
+
+
+def unsplit_lists(slices: Sequence[SliceName]) -> Iterator[Notice]:
+    """Yield a warning for each column with a value that looks like several of its others."""
+    known, found = set(slices), {}
+    for column, value in slices:
+        parts = [part.strip() for part in re.split("[,;|]", value)]
+        if parts[1:] and all(SliceName(column, part) in known for part in parts):
+            found[column] = Notice(
+                kind="unsplit_slice",
+                message=f"In {column}, {quoted(value)} counts as one slice of its own. To put its "
+                'rows in several, write it as a list, such as ["a", "b"].',
+            )
+    yield from found.values()
 
 
 def _about_scores(

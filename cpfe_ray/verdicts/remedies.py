@@ -41,6 +41,8 @@ def refit_of(pair: Pair) -> Remedy | None:
         ece=after.calibration.ece,
         status=judgement.status,
     )
+    if judgement.status != "fail" and pair.has_failed_slice:
+        fix.status, fix.reason = "not_evaluated", "its failing slices were not judged again"
     is_clear = accuracy - now.accuracy.value > max(pair.z * refit.gain_error, _LEAST_GAIN)
     recalls_now, recalls_after = _recalls(pair, after.rates)
     is_gain = is_clear and recalls_after.mean() >= recalls_now.mean()
@@ -58,7 +60,9 @@ def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | No
         keeps_recall = not (after < before - TOLERATED_GAP).any()
         return status_gain(now, remedy), remedy.threshold is not None, keeps_recall
 
-    if not now.outside:  # then a better status after a refit is luck
+    if now.is_only_in_slices:  # which no remedy is known to mend, but fewer errors may
+        candidates = [refit if refit and refit.gains_accuracy else None]
+    elif not now.outside:  # then a better status after a refit is luck
         candidates = [_certified_threshold(pair)]
     elif all(check.measure == "ece" for check in now.outside):
         candidates = [refit, _temperature_alone(pair)]
@@ -126,5 +130,17 @@ def _temperature_alone(pair: Pair) -> Remedy | None:
 
 
 def _judged_with(pair: Pair, **measurements: Any) -> Judgement:
-    """Return the platform's judgement if its summary had these fields."""
-    return judge_gates(replace(pair, platform=replace(pair.platform, **measurements)))
+    """Return the platform's judgement if its summary had these fields.
+
+    Slices are not measured again, so under other answers none of them is known to fail.
+    """
+    changed = replace(pair, platform=replace(pair.platform, **measurements))
+    if changes_answers(pair, changed.platform.rates):
+        unknown = Judgement("inconclusive")
+        changed = replace(changed, slices=[replace(s, judgement=unknown) for s in pair.slices])
+    return judge_gates(changed)
+
+
+def changes_answers(pair: Pair, after: Rates) -> bool:
+    """Return whether a remedy that gives these rates changes how many texts are right or wrong."""
+    return not np.array_equal(after.confusion, pair.platform.rates.confusion)

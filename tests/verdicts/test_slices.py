@@ -6,7 +6,7 @@ import cmarkgfm
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import cpfe_ray
 from benchmarks import slices as simulated
@@ -40,7 +40,7 @@ def test_a_slice_at_chance_fails_a_platform_that_would_pass():
         'Where part is "few", it wrongly flags 50% of class 0 texts (the rest: 10%).'
         in advice.values()
     )
-    assert "slices that fail" in advice["todo"]
+    assert (advice["action"], "slices that fail" in advice["todo"]) == ("retrain", True)
     ungated = audit(REFERENCE, side, gates=["discrimination", "calibration", "equity"])
     assert status_of(ungated) == "pass"
     assert "but past the limit on slices" in repr(ungated)
@@ -80,6 +80,51 @@ def test_a_slice_of_few_groups_neither_passes_nor_fails():
     side = sliced(most=GOOD, few=AT_CHANCE)
     side["groups"] = np.append(np.arange(4700), 5000 + np.arange(300) % 14)
     assert statuses(audit(REFERENCE, side))["few"] == "inconclusive"
+
+
+@pytest.mark.parametrize("part", [[None] * 4700, REFERENCE["y_true"]])
+def test_slices_with_nothing_to_be_compared_with_are_no_pass(part):
+    report = audit(REFERENCE, REFERENCE | {"slices": {"part": part}}, gates="slices")
+    assert axes_of(report)["slices"]["status"] == status_of(report) == "not_evaluated"
+    assert "No slice of b has a rest to be compared with" in repr(report)
+
+
+def test_few_groups_on_the_reference_do_not_hide_a_failing_slice():
+    reference = REFERENCE | {"groups": np.arange(4700) % 10}
+    assert status_of(audit(reference, sliced(most=GOOD, few=AT_CHANCE))) == "fail"
+
+
+def test_labels_are_asked_for_on_the_small_side():
+    report = audit(REFERENCE, sliced(en=GOOD, fr=[[5, 0], [0, 5]]))
+    assert 'Labels are most needed on b: where part is "fr"' in repr(report)
+    report = audit(REFERENCE, sliced(en=[[160, 40], [50, 150]], fr=[[14, 1], [1, 14]]))
+    assert stored(report, "b")["performance"]["slices"][0]["rows_needed"] is None
+
+
+def test_each_side_of_a_yes_or_no_column_has_its_harm_described():
+    report = audit(REFERENCE, sliced(no=[[900, 1100], [400, 1600]], yes=[[210, 90], [150, 150]]))
+    assert 'Where part is "no", it wrongly flags 55% of class 0' in repr(report)
+    assert 'Where part is "yes", it misses 50% of class 1' in repr(report)
+
+
+def test_errors_that_crowd_into_one_answer_are_described_by_its_precision():
+    most = [[900, 50, 50, 0], [50, 900, 50, 0], [50, 50, 900, 0], [0, 0, 10, 190]]
+    few = [[900, 0, 0, 100], [0, 900, 0, 100], [0, 0, 900, 100], [0, 0, 10, 190]]
+    report = audit(from_confusion(most, 0.9), sliced(most=most, few=few))
+    assert "its answer 3 is right 39% of the time (the rest: 100%)" in repr(report)  # 190 / 490
+
+
+def test_a_refit_is_not_judged_by_the_slices_from_before_it():
+    y, is_few = np.arange(8000) % 2, np.arange(8000) < 1000
+    noise = np.random.default_rng(0).normal(0, 1.8, 8000)
+    logits = (2 * y - 1) * np.where(is_few, 4, 7) + noise
+    reference = {"y_true": y, "probs": special.expit((2 * y - 1) * 7 + noise)}
+    side = {"y_true": y, "probs": special.expit(logits - 4.5), "slices": {"part": is_few}}
+    report = audit(reference, side)
+    assert statuses(report)["True"] == "fail"
+    assert report.fixes["b"]["status"] == "not_evaluated"
+    assert advice_of(report)["action"] == "refit"
+    assert "retrain for any slice that still fails" in advice_of(report)["todo"]
 
 
 def test_a_slice_that_is_the_whole_platform_has_nothing_to_fail():
@@ -150,6 +195,15 @@ def test_a_model_that_is_worse_on_one_slice_is_stopped(is_paired, margin, status
     assert versus["macro_f1"]["low"] > -0.02
     said = 'Where part is "few", it misses 50% of class 1 texts (old: 10%).'
     assert (said in advice_of(report)["observed"]) == (status == "fail")
+    assert ('It has become worse where part is "few" on b.' in repr(report)) == (status == "fail")
+    assert ("&gt;has become worse" in report._repr_html_()) == (status == "fail")
+
+
+def test_slices_that_the_baseline_cannot_speak_for_are_pointed_out():
+    baseline = audit(REFERENCE, REFERENCE, name="old", rows=False)
+    report = audit(REFERENCE, sliced(most=GOOD, few=AT_CHANCE), baseline=baseline)
+    assert report.versus["b"]["slices"] == 0
+    assert "No slice of b was compared with old" in repr(report)
 
 
 @pytest.mark.parametrize(("broken", "status"), [(1, "pass"), (5, "pass"), (25, "fail")])
@@ -238,8 +292,30 @@ def test_list_cells_and_crossed_columns_in_the_library():
 
 
 @pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["[0,18]", "(18,30]"], {"[0,18]": 150, "(18,30]": 150}),
+        (["[\"women's\" 'men']", "['men']"], {"women's": 150, "men": 300}),
+        ([np.array(["women's", "men"]), list(np.array(["men"]))], {"women's": 150, "men": 300}),
+        ([["women", np.nan], "[deleted]"], {"women": 150, "[deleted]": 150}),
+    ],
+)
+def test_cells_in_brackets_as_programs_write_them(cells, expected):
+    assert sizes(audit(SMALL, SMALL | {"slices": {"part": cells * 150}})) == {"part": expected}
+
+
+@pytest.mark.parametrize(("third", "is_warned"), [("women; men", True), ("Paris, France", False)])
+def test_a_value_that_joins_two_others_gets_a_warning(third, is_warned):
+    report = audit(SMALL, SMALL | {"slices": {"part": ["women", "men", third] * 100}})
+    assert [each["kind"] for each in stored(report, "b")["warnings"]] == [
+        "unsplit_slice"
+    ] * is_warned
+
+
+@pytest.mark.parametrize(
     ("columns", "message"),
     [
+        ({"x": "['women', nan]", "y": 0}, r"row 0\).*cannot be read as a list"),
         ({"x": np.arange(900) % 30, "y": np.arange(900) // 30}, r'"x\*y" has more than 500'),
         ({"x": [{"a": 1}] * 900, "y": 0}, r'row 0\): the "x" column holds.*or a list of those'),
     ],

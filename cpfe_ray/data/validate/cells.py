@@ -59,7 +59,7 @@ def parse_literal(text: str) -> Any:
     if not text.lstrip().startswith(("[", "{", "(")):
         return text
     # NumPy prints lists without commas, so they are put back before parsing.
-    gaps = r"(?<=['}])\s+(?=['{])" if "'" in text else r"(?<=[\d.])\s+(?=[\d-])"
+    gaps = r"""(?<=['"}])\s+(?=['"{])""" if "'" in text else r"(?<=[\d.])\s+(?=[\d-])"
     with_commas = re.sub(gaps, ", ", text.strip())
     for parse, source in ((json.loads, text), (ast.literal_eval, with_commas)):
         try:

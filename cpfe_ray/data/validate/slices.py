@@ -1,5 +1,6 @@
 """Reads slice columns, whose cells may be lists and may be crossed, and groups rows by them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
@@ -15,6 +16,8 @@ from cpfe_ray.stats.grouping import Grouping
 
 NO_VALUE = "(empty)"  # the slice of rows whose cell is empty
 _CROSS = " × "  # between the values of crossed columns
+_HALF_OPEN_BAND = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")
+_LIST_OF_TEXTS = re.compile(r"""\[(np\.\w+\()?['"].*\]""", re.DOTALL)
 
 
 def columns_of(entry: str) -> list[str]:
@@ -33,15 +36,22 @@ def refuse_unused(entries: Iterable[str], by_platform: Iterable[Iterable[str]]) 
     used = {entry for own in by_platform for entry in own}
     for entry in (entry for entry in entries if entry not in used):
         which = "all those columns" if columns_of(entry)[1:] else "that column"
-        raise InputError(f"slices names {quoted(entry)}, but no platform has {which}.")
+        raise InputError(
+            f"slices names {quoted(entry)}, but no platform has {which}. Spell it as in the header."
+        )
 
 
 def parse_values(column: pa.Array) -> pa.Array:
     """Return a slice column as a list of trimmed values for each row, with at least one in each."""
     written, codes = cells.distinct(cells.spelled_out(column))
+    # Beside the band (18,30], the cell [0,18] is a band too, and no list.
+    has_bands = any(map(_HALF_OPEN_BAND.fullmatch, written))
     lists = []
     for code, text in enumerate(written):
-        cell = cells.parse_literal(text)
+        cell = text if has_bands else cells.parse_literal(text)
+        if isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(cell):
+            advice = 'It cannot be read as a list. Write it as ["a", "b"]'
+            raise cells.CellFormatError(advice, int((codes == code).argmax()))
         items = list(cell) if isinstance(cell, list | tuple | set) else [text]
         if isinstance(cell, dict) or any(isinstance(each, list | dict) for each in items):
             advice = "Give one plain value in each row, or a list of those"

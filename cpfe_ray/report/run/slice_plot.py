@@ -42,9 +42,9 @@ def _shortfall(figures: SliceClass) -> float:
     return figures.rest_recall - figures.recall_high
 
 
-def _rank(each: Slice) -> tuple[int, float]:
+def _rank(each: Slice) -> tuple[bool, int, float]:
     status = WORST_FIRST.index(each.status or "not_evaluated")
-    return status, -max(map(_shortfall, each.classes), default=0)
+    return not each.regressed, status, -max(map(_shortfall, each.classes), default=0)
 
 
 def _plotted_class(each: Slice, positive: int | None) -> int | None:

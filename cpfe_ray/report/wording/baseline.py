@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from cpfe_ray.errors import counted
 from cpfe_ray.report.wording.phrases import broken_and_fixed, some
+from cpfe_ray.report.wording.slices import where_and_on
 from cpfe_ray.result.schema import Document, Platform, Versus
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.storage.runs import run_time
 
 _NAMED_ANCHORS = 3
@@ -18,7 +20,9 @@ def against_baseline(document: Document) -> list[str]:
     baseline = document.settings["baseline"]
     if not compared:
         return [f"Nothing was compared: this run of {baseline} is the baseline for the next."]
-    answer = " ".join([_answer(document, baseline), *_more_errors(document, compared)])
+    answer = " ".join(
+        [_answer(document, baseline), *_more_errors(document, compared), *_worse_slices(document)]
+    )
     return [answer, *_anchors(compared), *_cautions(compared, baseline)]
 
 
@@ -34,6 +38,17 @@ def _more_errors(document: Document, compared: Sequence[tuple[Platform, Versus]]
         changes = ((p.name, v.classes[name][measure]) for p, v in compared if name in v.classes)
         if names := [each for each, d in changes if has_more_errors(measure, d.low, d.high)]:
             yield f"It {claim} on {some(names)}."
+
+
+def _worse_slices(document: Document) -> Iterator[str]:
+    worse = [
+        (p.name, SliceName(each.column, each.value))
+        for p in document.platforms
+        for each in p.performance.slices
+        if each.regressed
+    ]
+    if worse:
+        yield f"It has become worse {where_and_on(worse)}."
 
 
 def _answer(document: Document, baseline: str) -> str:
@@ -86,6 +101,11 @@ def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Ite
         yield (
             f"The comparison is unpaired on {some(list(causes))}, as {why}{example}. That needs "
             "more labels, and a difference may come from the rows and not the model."
+        )
+    if unsliced := [p.name for p, v in compared if v.slices == 0]:
+        yield (
+            f"No slice of {some(unsliced)} was compared with {baseline}, so a loss in one would go "
+            f"unseen. Audit {baseline} on the same rows, with enough groups in each slice."
         )
     if changed := {p.name: v.relabelled for p, v in compared if v.relabelled}:
         yield (

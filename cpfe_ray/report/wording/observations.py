@@ -21,16 +21,16 @@ from cpfe_ray.report.wording.symptoms import (
 from cpfe_ray.stats.rates import CLASS_RATES
 from cpfe_ray.verdicts.gates import gates_among, judge_axis
 
-_MOST_SENTENCES = 2
+_MOST_SENTENCES, _MOST_SLICES = 2, 3
 
 
 def observations(pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement) -> list[str]:
-    """Return a sentence or two on the whole platform, and then one on its worst failing slice.
+    """Return a sentence or two on the whole platform, and then one on each of its worst slices.
 
     The first ones give the missed limits, why they are unsettled, or what else matters.
     """
     of_slices = assessed.get(Slices.name)
-    worst = judge_axis(pair, of_slices).outside[:1] if of_slices else ()
+    worst = judge_axis(pair, of_slices).outside[:_MOST_SLICES] if of_slices else ()
     in_slice = [symptom_of(pair, check).sentence for check in worst]
     said = _of_platform(pair, assessed, judgement)
     return said + [sentence for sentence in in_slice if sentence not in said]

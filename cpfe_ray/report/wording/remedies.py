@@ -9,7 +9,7 @@ from cpfe_ray.checks.pair import Pair
 from cpfe_ray.report.wording.phrases import limit_percent, percent, texts_of
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, Rates, class_rates
 from cpfe_ray.stats.thresholds import Certified
-from cpfe_ray.verdicts.remedies import Remedy
+from cpfe_ray.verdicts.remedies import Remedy, changes_answers
 
 _FLAG_RATES = RECALL, FALSE_POSITIVES
 _RANKING = {"auc", "auc_change"}  # the checks that no threshold changes
@@ -34,7 +34,8 @@ def remedy_as_step(pair: Pair, remedy: Remedy) -> str:
     unjudged += [f"how it would compare with {pair.settings.baseline}"] if pair.versus else []
     if unjudged and remedy.rates is not pair.platform.rates:
         outcome += f", leaving aside {' and '.join(unjudged)}"
-    return f"{step}: {_effect(pair, remedy.rates)}. {outcome}."
+    check = " Audit it again, and retrain for any slice that still fails." * pair.has_failed_slice
+    return f"{step}: {_effect(pair, remedy.rates)}. {outcome}.{check}"
 
 
 def refit_as_aside(pair: Pair, refit: Remedy) -> str:
@@ -71,7 +72,7 @@ def other_thresholds(pair: Pair, judgement: Judgement) -> str:
 def _effect(pair: Pair, after: Rates) -> str:
     """Return a clause on the rates that a remedy would give, beside today's."""
     both = after, pair.platform.rates
-    if np.array_equal(after.confusion, both[1].confusion):
+    if not changes_answers(pair, after):
         return "that would change none of its answers"
 
     def moved(figures: list[float], what: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from cpfe_ray.checks.judgement import round_up
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.checks.slices import JudgedSlice, worst_class
+from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, listed, quoted
 from cpfe_ray.report.wording.phrases import errs_on, percent, some, texts_of
 from cpfe_ray.stats.grouping import SliceName
@@ -28,6 +29,13 @@ def where(name: SliceName) -> str:
     return f"{name.column} is {shown_value(name.value)}"
 
 
+def where_and_on(slices: Iterable[tuple[str, SliceName]]) -> str:
+    """Return a clause that names the first few of these slices, each with its platform."""
+    return listed(
+        (f"where {where(name)} on {platform}" for platform, name in slices), _MOST_NAMED, "; "
+    )
+
+
 def errors_in(pair: Pair, name: SliceName, index: int, recalls: Iterable[float], other: str) -> str:
     """Return a clause on a slice's errors in one true class, beside the same figure elsewhere.
 
@@ -46,6 +54,19 @@ def against_rest(pair: Pair, judged: JudgedSlice) -> str:
     name, rates, index = judged.summary.name, judged.summary.compared, worst_class(judged)
     if rates is None or index is None or (recall := rates.recall[index]) is None:
         return f"where {where(name)}, no other rows have the same class to compare with"
+    # With over two classes, errors that crowd into one answer need not lower any recall.
+    for check in judged.judgement.outside[:1] if len(pair.classes) > 2 else ():
+        if (
+            check.measure.startswith("precision")
+            and check.figures
+            and check.class_index is not None
+        ):
+            here, there = check.figures
+            return (
+                f"where {where(name)}, its answer {pair.classes[check.class_index]} is right "
+                f"{percent(here, there)} of the time (the rest: {percent(there, here)}), at the "
+                "same mix of classes"
+            )
     return errors_in(pair, name, index, recall.values, "the rest")
 
 
@@ -57,9 +78,10 @@ def tally(slices: Iterable[JudgedSlice]) -> str:
 
 
 def rows_needed(judged: JudgedSlice) -> int | None:
-    """Return how many labelled rows in all would settle a slice, if more of its own would."""
-    needed = judged.judgement.rows_needed
-    return round_up(needed[0]) if needed and needed[0] > judged.summary.n else None
+    """Return how many labelled rows in all would settle a slice, if more of its own alone would."""
+    here, in_rest = judged.judgement.rows_needed or (0, 0)
+    is_enough = here > judged.summary.n and in_rest <= judged.summary.rest.n
+    return round_up(here) if is_enough else None
 
 
 def slice_findings(pairs: Mapping[str, Pair]) -> Iterator[str]:
@@ -71,23 +93,40 @@ def slice_findings(pairs: Mapping[str, Pair]) -> Iterator[str]:
     if not ranked:
         return
     sentences = [tally(each for _, each in ranked)]
-    failing = [(name, each) for name, each in ranked if each.judgement.status == "fail"]
+    failing = [
+        (name, each.summary.name) for name, each in ranked if each.judgement.status == "fail"
+    ]
     if failing:
-        names = (f"{where(each.summary.name)} on {name}" for name, each in failing)
-        sentences.append(f"It fails where {listed(names, _MOST_NAMED, '; where ')}.")
-    # More labels cannot settle a slice that has nothing to be compared with.
-    others = [(name, each) for name, each in ranked[len(failing) :] if each.shortfalls]
-    name, worst = others[0] if others else ("", None)
-    if worst and worst.judgement.status == "inconclusive":
-        rows = rows_needed(worst)
-        sentences.append(f"Labels are most needed on {name}: {against_rest(pairs[name], worst)}.")
-        if rows:
-            sentences.append(
-                f"About {rows:,} labelled rows in that slice would settle it; it has "
-                f"{worst.summary.n:,}."
-            )
-    elif worst and not failing:
+        sentences.append(f"It fails {where_and_on(failing)}.")
+    others = [(name, each) for name, each in ranked[len(failing) :] if each.is_compared]
+    if unsettled := [entry for entry in others if entry[1].judgement.status == "inconclusive"]:
+        name, worst = min(unsettled, key=lambda entry: _is_background(entry[1]))
+        sentences += _most_in_need_of_labels(name, pairs[name], worst)
+    elif others and not failing:
+        name, worst = others[0]
         sentences.append(f"The weakest is on {name}: {against_rest(pairs[name], worst)}.")
     if lacking := [name for name, pair in pairs.items() if not (pair.slices or pair.is_reference)]:
         sentences.append(f"Nothing is known of slices on {some(lacking)}, for want of the columns.")
+    if uniform := [
+        n for n, p in pairs.items() if p.slices and not any(s.is_compared for s in p.slices)
+    ]:
+        sentences.append(
+            f"No slice of {some(uniform)} has a rest to be compared with, as all the rows of each "
+            "class have the same value."
+        )
     yield " ".join(sentences)
+
+
+def _is_background(judged: JudgedSlice) -> bool:
+    """Return whether a slice is most of its platform, or the rows that name no group."""
+    return judged.summary.n > judged.summary.rest.n or judged.summary.name.value == NO_VALUE
+
+
+def _most_in_need_of_labels(platform: str, pair: Pair, judged: JudgedSlice) -> Iterator[str]:
+    yield f"Labels are most needed on {platform}: {against_rest(pair, judged)}."
+    yield from ["That is past the limit, but could be chance."] if judged.judgement.outside else []
+    if rows := rows_needed(judged):
+        yield (
+            f"About {rows:,} labelled rows in that slice would settle it; it has "
+            f"{judged.summary.n:,}."
+        )
