@@ -150,7 +150,7 @@ def _slice_values(place: str, name: object, given: Any, rows: int) -> pa.Array:
 
 
 def _as_written(cell: object) -> str:
-    """Return a slice's cell as a file would hold it."""
+    """Return a slice's cell as text. A sequence becomes a Python list, less missing items."""
     if not isinstance(cell, list | tuple | set | np.ndarray):
         return str(cell)
     items = [item.item() if isinstance(item, np.generic) else item for item in cell]

@@ -31,7 +31,7 @@ class RegressionAssessment(Assessment):
     earlier: Paired | Unpaired
     deltas: Mapping[str, Delta]
     by_class: ClassChanges
-    n_slices: int  # how many of its slices could be compared
+    n_slices: int | None  # how many could be compared; None if no loss in a slice was looked for
     # Where only the anchor shows a failure, this assessment is the anchor's and holds the other.
     against_baseline: "RegressionAssessment | None" = None
     is_new_anchor: bool = False
@@ -82,6 +82,7 @@ def _assess(pair: Pair, earlier: Paired | Unpaired) -> RegressionAssessment:
         if isinstance(earlier, Paired)
         else unpaired.slice_changes((each.summary for each in pair.slices), earlier)
     )
+    watches_slices = pair.slices and pair.settings.regression_class_margin is not None
     return RegressionAssessment(
         [*_checks(pair, earlier, changes, by_class), *_slice_failures(pair, earlier, by_slice)],
         margin,
@@ -90,7 +91,7 @@ def _assess(pair: Pair, earlier: Paired | Unpaired) -> RegressionAssessment:
         earlier=earlier,
         deltas=deltas,
         by_class=by_class,
-        n_slices=len(by_slice),
+        n_slices=len(by_slice) if watches_slices else None,
     )
 
 

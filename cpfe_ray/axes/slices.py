@@ -22,15 +22,14 @@ class Slices(Axis):
 
     def assess(self, pair: Pair) -> Assessment:
         limit = pair.settings.disparate_impact_min
-        if not (compared := [each for each in pair.slices if each.is_compared]):
+        if not (compared := pair.compared_slices):
             why = "it has none of the columns in slices"
             if pair.slices:
-                why = "all the rows of each class have the same value in the columns in slices"
+                why = "no column in slices varies within a class, so there is nothing to compare"
             return Assessment([], limit, why_not_evaluated=why, is_waived=True)
         failures = [
             replace(each.judgement.outside[0], slice=each.summary.name)
-            for each in sorted(pair.slices, key=lambda each: each.rank)
-            if each.judgement.status == "fail"
+            for each in pair.failing_slices
         ]
         growth = min(each.growth_to_be_judged for each in compared)
         doubts = [SmallSlices(growth=growth)] if growth > 1 else []

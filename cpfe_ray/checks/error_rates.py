@@ -1,7 +1,7 @@
 """Holds a sample's recall, precision and false flags to those of the sample it is compared with."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cpfe_ray.checks.check import Check, alarm, check_limits, either, undefined
@@ -41,6 +41,16 @@ def false_flag_alarm(sides: Sides, rates: ComparedRates) -> list[Check]:
     if index is None or limit is None or (fpr := rates.fpr[index]) is None:
         return []
     return alarm(*_ratio_and_gap(sides, "fpr", index, fpr, limit))
+
+
+def other_class_costs_precision(own: Iterable[float], other: Iterable[float]) -> bool:
+    """Return whether a class lost its precision to errors on the other class, not to misses.
+
+    `own` and `other` are the two classes' recalls, each on the platform and then on the reference.
+    """
+    (hits, hits_there), (right, right_there) = own, other
+    # At one label mix, precision goes by the ratio of the other class's errors to recall.
+    return (1 - right) * hits >= (1 - right_there) * hits_there
 
 
 def _ratio_and_gap(

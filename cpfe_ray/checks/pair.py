@@ -40,10 +40,20 @@ class Pair(Sides):
         )
 
     @property
+    def compared_slices(self) -> list[JudgedSlice]:
+        """Return the slices that share some class with the rest of the platform."""
+        return [each for each in self.slices if each.is_compared]
+
+    @property
+    def failing_slices(self) -> list[JudgedSlice]:
+        """Return the slices that fail, the worst first."""
+        failing = (each for each in self.slices if each.judgement.status == "fail")
+        return sorted(failing, key=lambda each: each.rank)
+
+    @property
     def has_failed_slice(self) -> bool:
-        """Return whether some slice fails, in a run where that fails its platform."""
-        is_gate = "slices" in (self.settings.gates or ())
-        return is_gate and any(each.judgement.status == "fail" for each in self.slices)
+        """Return whether `slices` is a gate, and some slice fails."""
+        return "slices" in (self.settings.gates or ()) and bool(self.failing_slices)
 
     @property
     def sides(self) -> tuple[Summary, Summary]:

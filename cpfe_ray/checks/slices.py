@@ -3,7 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cpfe_ray.checks.error_rates import false_flag_alarm, precision_check, recall_check
+from cpfe_ray.checks.error_rates import (
+    false_flag_alarm,
+    other_class_costs_precision,
+    precision_check,
+    recall_check,
+)
 from cpfe_ray.checks.judgement import Judgement, judge
 from cpfe_ray.checks.sides import Sides
 from cpfe_ray.config import Settings
@@ -34,13 +39,13 @@ class JudgedSlice:
 
     @property
     def growth_to_be_judged(self) -> float:
-        """Return how many times its rows it needs to be judged at all: 1 or less if it can be."""
+        """Return the factor by which the slice must grow to be judged; 1 or less is enough."""
         groups = self.summary.groups or MIN_GROUPS
         return max(MIN_CLASS_EXAMPLES / self.summary.class_units.max(), MIN_GROUPS / groups)
 
 
 def n_checks(summary: SliceSummary, settings: Settings) -> int:
-    """Return how many checks a slice adds to the family of all the slices' checks."""
+    """Return how many checks a slice makes, which the joint intervals are corrected for."""
     shared = len(summary.shared_classes)
     has_alarm = settings.positive is not None and settings.fpr_ratio_max is not None
     return (2 * shared if shared > 1 else shared) + has_alarm
@@ -48,10 +53,8 @@ def n_checks(summary: SliceSummary, settings: Settings) -> int:
 
 def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
     """Return a slice's status. `family` has the settings and levels of its platform's slices."""
-    sides, shared = (
-        replace(family, platform=summary, reference=summary.rest),
-        summary.shared_classes,
-    )
+    sides = replace(family, platform=summary, reference=summary.rest)
+    shared = summary.shared_classes
     if (rates := summary.compared) is None or not shared:
         return JudgedSlice(summary, Judgement("inconclusive"), {})
     shortfalls = {
@@ -80,5 +83,4 @@ def worst_class(judged: JudgedSlice) -> int | None:
     own_recall, other_recall = rates.recall[index], rates.recall[other]
     if outside[0].measure.startswith("fpr") or not (own_recall and other_recall):
         return other
-    (hits, rest_hits), (right, rest_right) = own_recall.values, other_recall.values
-    return other if (1 - right) * hits >= (1 - rest_right) * rest_hits else index
+    return other if other_class_costs_precision(own_recall.values, other_recall.values) else index

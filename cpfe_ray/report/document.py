@@ -193,10 +193,13 @@ def _versus(pair: Pair, found: RegressionAssessment) -> schema.Versus:
     classes = {name: dict.fromkeys(CLASS_RATES, schema.Delta()) for name in pair.classes}
     for (measure, index), change in found.by_class.items():
         classes[pair.classes[index]][measure] = stored_delta(change.interval, pair.z, change.se)
-    if pair.slices and pair.settings.regression_class_margin is not None:
-        how["slices"] = found.n_slices
     versus = schema.Versus(
-        **fields, **found.deltas, **how, classes=classes, anchor_run=earlier.anchor_run
+        **fields,
+        **found.deltas,
+        **how,
+        classes=classes,
+        slices=found.n_slices,
+        anchor_run=earlier.anchor_run,
     )
     if found.against_baseline is None:
         return versus

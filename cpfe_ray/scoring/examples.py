@@ -1,6 +1,6 @@
 """Gathers, on a worker, the errors from which a report's examples are chosen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from cpfe_ray.data.validate.slices import grouping_of
 from cpfe_ray.report.run.examples import Example, choose
 from cpfe_ray.report.wording.slices import where
 from cpfe_ray.report.wording.weak_spots import kind_of_text
-from cpfe_ray.stats.grouping import SliceName
+from cpfe_ray.stats.grouping import Grouping, SliceName
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.weak_spots import WeakSpots
 
@@ -33,10 +33,9 @@ class Topic(NamedTuple):
 
 def topics_of(pair: Pair, weak_spots: WeakSpots | None, most: int) -> list[Topic]:
     """Return up to `most` of a platform's failing slices, and then as many of its weak spots."""
-    failing = (each for each in pair.slices if each.judgement.status == "fail")
     of_slices = [
         Topic(f"Failing slice: {where(each.summary.name)}", worst_class(each), each.summary.name)
-        for each in sorted(failing, key=lambda each: each.rank)[:most]
+        for each in pair.failing_slices[:most]
     ]
     return of_slices + [
         Topic(
@@ -64,7 +63,11 @@ def examples_in(
     confidence = rows.predicted_probability
     wrong = np.flatnonzero(rows.predicted != rows.labels)
     wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
-    in_topic = {topic.title: _is_in(topic, table, rows) for topic in topics}
+    groupings = {
+        column: grouping_of(column, table[slice_column(column)].combine_chunks())
+        for column in {topic.slice.column for topic in topics if topic.slice}
+    }
+    in_topic = {topic.title: _is_in(topic, table, rows, groupings) for topic in topics}
     pools = [wrong[is_in[wrong]] for is_in in in_topic.values()]
     pools += [wrong[rows.labels[wrong] == index] for index in np.unique(rows.labels[wrong])]
     size = max(_CANDIDATES // max(len(pools), 1), 1)
@@ -86,20 +89,21 @@ def examples_in(
     return choose(map(example, sorted(candidates)), count, list(in_topic))
 
 
-def _is_in(topic: Topic, table: pa.Table, rows: Predictions) -> np.ndarray:
+def _is_in(
+    topic: Topic, table: pa.Table, rows: Predictions, groupings: Mapping[str, Grouping]
+) -> np.ndarray:
     is_of_class = rows.labels == topic.class_index
     if topic.slice is None:
         assert topic.hashes is not None
         return is_of_class & np.isin(table["text_hash"].to_numpy(), topic.hashes)
-    column, value = topic.slice
-    grouping = grouping_of(column, table[slice_column(column)].combine_chunks())
+    grouping, value = groupings[topic.slice.column], topic.slice.value
     is_value = np.array([spelling(each) == spelling(value) for each in grouping.values])
     members = grouping.input_rows[is_value[grouping.codes]]
     return is_of_class & np.isin(np.arange(len(rows)), members)
 
 
 def _some(surest_first: np.ndarray, size: int) -> Iterator[int]:
-    """Yield the surest rows, and some from further down, in case those are all near-copies."""
+    """Yield about `size` rows: the most confident, and others in case those are near-copies."""
     yield from surest_first[: -(-size // 2)].tolist()
     yield from surest_first[:: 2 * len(surest_first) // size + 1].tolist()
 

@@ -67,7 +67,7 @@ class Cells:
         )
 
     def bounding(self, share: float) -> "Cells":
-        """Return cells whose errors bound those of any part with this share of the weight."""
+        """Return cells that give upper bounds on the variances in any `share` of the sample."""
         return replace(
             self,
             bessel_factors=self.bessel_factors / share,

@@ -85,7 +85,7 @@ def _correlation_within_groups(texts: Observations, by_group: _Sums) -> float:
 
 
 def _effective(weights: np.ndarray, wrong_weights: np.ndarray, variances: np.ndarray) -> _Side:
-    """Return the sizes and errors of plain samples whose rates would be the same, and as exact."""
+    """Return the size and errors of an unweighted sample with the same rate and variance."""
     scale = np.divide(weights, variances, np.zeros(len(weights)), where=variances > 0)
     return _Side(weights * scale, wrong_weights * scale)
 

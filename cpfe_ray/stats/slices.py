@@ -1,4 +1,4 @@
-"""Summarises each slice of a platform, beside the rest of that platform. Both are samples."""
+"""Summarises each slice of a platform, beside the rest of that platform."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -60,7 +60,7 @@ def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | No
         keeps_recall = not (after < before - TOLERATED_GAP).any()
         return status_gain(now, remedy), remedy.threshold is not None, keeps_recall
 
-    if now.is_only_in_slices:  # which no remedy is known to mend, but fewer errors may
+    if now.is_only_in_slices:  # no remedy is known to mend a slice, but a more accurate one may
         candidates = [refit if refit and refit.gains_accuracy else None]
     elif not now.outside:  # then a better status after a refit is luck
         candidates = [_certified_threshold(pair)]

@@ -8,7 +8,7 @@ from cpfe_ray.result.schema import WORST_FIRST, Slice, SliceClass
 
 
 class Row(NamedTuple):
-    """One slice, with the class whose rates are plotted. A run before format 3 has none."""
+    """One slice, with the class whose rates are plotted. Formats 1 and 2 stored no rates."""
 
     slice: Slice
     class_index: int | None

@@ -192,7 +192,7 @@ class _Regression(Wording):
             f"{moved or 'its true classes'}; the limit is a drop of {found.limit:g}.",
             _how_compared(found.earlier),
         ]
-        if pair.slices and pair.settings.regression_class_margin is not None:
+        if found.n_slices is not None:
             sentences.append(
                 f"{found.n_slices:,} of its {len(pair.slices):,} slices were compared."
             )

@@ -8,6 +8,7 @@ from cpfe_ray.report.wording.phrases import broken_and_fixed, some
 from cpfe_ray.report.wording.slices import where_and_on
 from cpfe_ray.result.schema import Document, Platform, Versus
 from cpfe_ray.stats.grouping import SliceName
+from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.storage.runs import run_time
 
 _NAMED_ANCHORS = 3
@@ -105,7 +106,8 @@ def _cautions(compared: Sequence[tuple[Platform, Versus]], baseline: str) -> Ite
     if unsliced := [p.name for p, v in compared if v.slices == 0]:
         yield (
             f"No slice of {some(unsliced)} was compared with {baseline}, so a loss in one would go "
-            f"unseen. Audit {baseline} on the same rows, with enough groups in each slice."
+            f"unseen. Audit {baseline} on the same rows. If rows come in groups, a slice "
+            f"needs {MIN_GROUPS} of those."
         )
     if changed := {p.name: v.relabelled for p, v in compared if v.relabelled}:
         yield (

@@ -34,8 +34,9 @@ def remedy_as_step(pair: Pair, remedy: Remedy) -> str:
     unjudged += [f"how it would compare with {pair.settings.baseline}"] if pair.versus else []
     if unjudged and remedy.rates is not pair.platform.rates:
         outcome += f", leaving aside {' and '.join(unjudged)}"
-    check = " Audit it again, and retrain for any slice that still fails." * pair.has_failed_slice
-    return f"{step}: {_effect(pair, remedy.rates)}. {outcome}.{check}"
+    if pair.has_failed_slice:
+        outcome += ". Audit it again, and retrain for any slice that still fails"
+    return f"{step}: {_effect(pair, remedy.rates)}. {outcome}."
 
 
 def refit_as_aside(pair: Pair, refit: Remedy) -> str:

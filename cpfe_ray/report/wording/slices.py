@@ -50,23 +50,22 @@ def errors_in(pair: Pair, name: SliceName, index: int, recalls: Iterable[float],
 
 
 def against_rest(pair: Pair, judged: JudgedSlice) -> str:
-    """Return a clause on the errors that count most against a slice, or on why it has none."""
-    name, rates, index = judged.summary.name, judged.summary.compared, worst_class(judged)
-    if rates is None or index is None or (recall := rates.recall[index]) is None:
-        return f"where {where(name)}, no other rows have the same class to compare with"
+    """Return a clause on the errors that count most against a slice, beside the rest's."""
+    name, worst = judged.summary.name, next(iter(judged.judgement.outside), None)
     # With over two classes, errors that crowd into one answer need not lower any recall.
-    for check in judged.judgement.outside[:1] if len(pair.classes) > 2 else ():
-        if (
-            check.measure.startswith("precision")
-            and check.figures
-            and check.class_index is not None
-        ):
-            here, there = check.figures
-            return (
-                f"where {where(name)}, its answer {pair.classes[check.class_index]} is right "
-                f"{percent(here, there)} of the time (the rest: {percent(there, here)}), at the "
-                "same mix of classes"
-            )
+    if worst and worst.measure.startswith("precision") and len(pair.classes) > 2:
+        assert worst.figures, "a precision is past its limit only if it has a value"
+        assert worst.class_index is not None
+        here, there = worst.figures
+        return (
+            f"where {where(name)}, its answer {pair.classes[worst.class_index]} is right "
+            f"{percent(here, there)} of the time (the rest: {percent(there, here)}), at the "
+            "same mix of classes"
+        )
+    rates, index = judged.summary.compared, worst_class(judged)
+    assert index is not None, "only a slice that was compared is described"
+    recall = rates and rates.recall[index]
+    assert recall
     return errors_in(pair, name, index, recall.values, "the rest")
 
 
@@ -78,7 +77,10 @@ def tally(slices: Iterable[JudgedSlice]) -> str:
 
 
 def rows_needed(judged: JudgedSlice) -> int | None:
-    """Return how many labelled rows in all would settle a slice, if more of its own alone would."""
+    """Return the size at which a slice's status would be settled, in labelled rows.
+
+    It is None if the slice needs no more rows, or if the rest of the platform needs more too.
+    """
     here, in_rest = judged.judgement.rows_needed or (0, 0)
     is_enough = here > judged.summary.n and in_rest <= judged.summary.rest.n
     return round_up(here) if is_enough else None
@@ -108,23 +110,24 @@ def slice_findings(pairs: Mapping[str, Pair]) -> Iterator[str]:
     if lacking := [name for name, pair in pairs.items() if not (pair.slices or pair.is_reference)]:
         sentences.append(f"Nothing is known of slices on {some(lacking)}, for want of the columns.")
     if uniform := [
-        n for n, p in pairs.items() if p.slices and not any(s.is_compared for s in p.slices)
+        name for name, pair in pairs.items() if pair.slices and not pair.compared_slices
     ]:
         sentences.append(
-            f"No slice of {some(uniform)} has a rest to be compared with, as all the rows of each "
-            "class have the same value."
+            f"No slice of {some(uniform)} has a rest to be compared with, as no column in slices "
+            "varies within a class there."
         )
     yield " ".join(sentences)
 
 
 def _is_background(judged: JudgedSlice) -> bool:
-    """Return whether a slice is most of its platform, or the rows that name no group."""
+    """Return whether a slice is over half of its platform, or is that of the empty cells."""
     return judged.summary.n > judged.summary.rest.n or judged.summary.name.value == NO_VALUE
 
 
 def _most_in_need_of_labels(platform: str, pair: Pair, judged: JudgedSlice) -> Iterator[str]:
     yield f"Labels are most needed on {platform}: {against_rest(pair, judged)}."
-    yield from ["That is past the limit, but could be chance."] if judged.judgement.outside else []
+    if judged.judgement.outside:
+        yield "That is past the limit, but could be chance."
     if rows := rows_needed(judged):
         yield (
             f"About {rows:,} labelled rows in that slice would settle it; it has "

@@ -8,6 +8,7 @@ import numpy as np
 from cpfe_ray.axes.regression import RegressionAssessment
 from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.check import Check
+from cpfe_ray.checks.error_rates import other_class_costs_precision
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import decimals_apart
 from cpfe_ray.report.wording import slices
@@ -189,11 +190,8 @@ def _of_class(pair: Pair, check: Check, index: int) -> Symptom | None:
     if measure in ("precision_ratio", "precision_change"):
         if pair.positive is None:
             return class_rate(pair, "precision", index, figures=figures)._replace(ending=_SAME_MIX)
-        # At one label mix, precision goes by the ratio of the other class's errors to recall.
-        (own, own_there), (other, other_there) = (
-            [side[each] for side in _class_rates(pair, "recall")] for each in (index, 1 - index)
-        )
-        is_other = (1 - other) * own >= (1 - other_there) * own_there
+        recalls = np.transpose(_class_rates(pair, "recall"))
+        is_other = other_class_costs_precision(recalls[index], recalls[1 - index])
         return class_rate(pair, "recall", 1 - index if is_other else index)
     if measure in ("raw_rate", "adjusted_rate") and figures:
         rate, other = figures
