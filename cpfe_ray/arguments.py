@@ -13,6 +13,7 @@ from hydra.types import RunMode
 
 from cpfe_ray.config import CONF, JobConfig, unknown_key
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.redaction import redact
 
 _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
 
@@ -21,14 +22,24 @@ def refuse_shadowed_files(hydra_config: Any) -> None:
     """Refuse a user's suite or cluster file that has the name of a bundled one, as Hydra would
     silently use the bundled file.
     """
-    folders = [
-        Path(s.path) for s in hydra_config.runtime.config_sources if s.provider == "command-line"
-    ]
+    folders = _users_folders(hydra_config)
     for group in ("suite", "cluster"):
         name = f"{group}/{hydra_config.runtime.choices.get(group)}.yaml"
         for folder in folders:
             if (CONF / name).exists() and (folder / name).exists() and not folder.samefile(CONF):
                 raise InputError(f"{folder / name} has the name of a bundled {group}. Rename it.")
+
+
+def command_again(hydra_config: Any) -> str:
+    """Return the command for this one run, without `to_label` and without any credentials."""
+    flags = (word for each in _users_folders(hydra_config) for word in ("--config-dir", str(each)))
+    settings = (each for each in hydra_config.overrides.task if not each.startswith("to_label="))
+    return shlex.join(map(redact, ["cpfe-ray", *flags, *settings]))
+
+
+def _users_folders(hydra_config: Any) -> list[Path]:
+    sources = hydra_config.runtime.config_sources
+    return [Path(each.path) for each in sources if each.provider == "command-line"]
 
 
 def refuse_other_launchers(hydra_config: Any) -> None:

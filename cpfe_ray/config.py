@@ -151,6 +151,7 @@ class Settings(Section):
     baseline: Name | None = Field(None, min_length=1)  # planning puts its model's name here
     regression_margin: Share = 0.02
     regression_class_margin: Share | None = 0.05
+    drift_max: float = Field(0.10, gt=0, le=1)
 
     @property
     def fpr_budget(self) -> float | None:

@@ -1,8 +1,9 @@
 """One run of the job: its steps in order. docs/development.md walks through them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from cpfe_ray.checks.drift import traffic_file
 from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
@@ -12,18 +13,21 @@ from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
 from cpfe_ray.result.schema import Document
+from cpfe_ray.result.traffic import TRAFFIC_FILE
 from cpfe_ray.steps.check_decisions import check_decisions
 from cpfe_ray.steps.conclude import conclude
-from cpfe_ray.steps.draw import draw
+from cpfe_ray.steps.draw import draw, worth_labelling
 from cpfe_ray.steps.dry_run import dry_run
+from cpfe_ray.steps.monitor import monitor
 from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plan
 from cpfe_ray.steps.read import Read, read
 from cpfe_ray.steps.save_rows import Saved, save_rows
 from cpfe_ray.steps.score import Scored, score
 from cpfe_ray.steps.stratify import stratify
 from cpfe_ray.steps.summarise import summarise
+from cpfe_ray.steps.survey import survey
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.runs import new_run
+from cpfe_ray.storage.runs import new_run, write_file
 from cpfe_ray.storage.unfinished import mark_unfinished
 from cpfe_ray.verdicts.evidence import pairs_of, with_input_notices
 
@@ -41,12 +45,15 @@ class Outcome:
     to_label: str = ""  # what to tell the user about the rows to label
 
 
-def run(config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP) -> ExitCode:
+def run(
+    config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP, command: str | None = None
+) -> ExitCode:
     """Run one audit as the command does, publish its report, and return the exit code.
 
     `model` takes the place of the configured one. If no report can be written, this raises.
+    `command` is the one that started the run, for advice that involves running it again.
     """
-    plan = make_plan(config, model, sweep=sweep)
+    plan = replace(make_plan(config, model, sweep=sweep), command=command)
     if config.dry_run:
         return dry_run(plan.inputs)
     with new_run(plan.output) as folder:
@@ -59,13 +66,8 @@ def run(config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP) -> ExitCo
     code = _exit_code(outcome, config.fail_on)
     if code == ExitCode.GATED:
         terminal.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
-        if outcome.document and any(
-            p.versus and p.versus.status == "fail" for p in outcome.document.platforms
-        ):
-            name = quoted(outcome.document.settings["baseline"], 200)
-            terminal.say(
-                f"To accept the regression, run once with name={name} and baseline={folder}"
-            )
+        if outcome.document:
+            _say_how_to_accept(outcome.document, folder)
     return code
 
 
@@ -95,7 +97,9 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     checked = check_decisions(scored.roster.platforms, plan.model, outputs, classes, executor)
     scored = scored.with_roster(scored.roster.updated(checked))
 
-    strata, unready = stratify(scored.roster.platforms, outputs, classes, executor)
+    strata, unready = stratify(
+        scored.roster.platforms, outputs, classes, bool(plan.drawing), executor
+    )
     if plan.drawing and not scored.roster.survives(unready):
         _explain_no_report(rows, scored, unready)
         to_label = draw(strata, {}, plan.drawing, folder, executor)
@@ -103,21 +107,44 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     verified = (each.platform.with_notices(moved_rows_notices(each)) for each in strata)
     scored = scored.with_roster(scored.roster.without(unready).updated(verified))
 
-    evidence, timing = summarise(scored.roster.platforms, outputs, plan.summarising, executor)
+    roster = scored.roster
+    surveys, surveying = survey(roster.platforms, outputs, plan, executor)
+    monitored = monitor(roster.monitored, surveys, outputs, chosen, executor)
+    evidence, summarising = summarise(roster.labelled, outputs, plan.summarising, executor)
     evidence = with_input_notices(evidence, reference, classes)
-    refusals = (each.refusal(evidence[each.name].notices) for each in scored.roster.platforms)
-    scored = scored.with_roster(scored.roster.without(filter(None, refusals)))
-    evidence = {each.name: evidence[each.name] for each in scored.roster.platforms}
+    refusals = (
+        p.refusal((evidence.get(p.name) or monitored[p.name]).notices) for p in roster.platforms
+    )
+    scored = scored.with_roster(roster := roster.without(filter(None, refusals)))
+    evidence = {p.name: replace(evidence[p.name], survey=surveys[p.name]) for p in roster.labelled}
+    monitored = {p.name: monitored[p.name] for p in roster.monitored}
 
     mark_unfinished(folder)
-    pairs = pairs_of(evidence, reference, classes, plan.summarising.settings)
-    platforms = scored.roster.platforms
-    saved = save_rows(platforms, outputs, evidence, pairs, plan.saving, folder, executor)
+    pairs = pairs_of(evidence, reference, classes, plan.summarising.settings, monitored.values())
+    saved = save_rows(roster.labelled, outputs, evidence, pairs, plan.saving, folder, executor)
+    traffic = traffic_file({p.name: surveys[p.name] for p in roster.platforms})
+    saved.checksums[TRAFFIC_FILE] = write_file(folder, TRAFFIC_FILE, traffic)
     notices = [*rows.notices, *scored.notices]
-    timings = [rows.timing, *scored.timings, timing, *saved.timings]
-    document = conclude(plan, scored, evidence, pairs, saved.files, notices, timings, executor)
-    to_label = draw(strata, pairs, plan.drawing, folder, executor) if plan.drawing else ""
-    return Outcome(document, saved, scored.roster.failures, to_label)
+    timings = [rows.timing, *scored.timings, surveying, summarising, *saved.timings]
+    document = conclude(
+        plan, scored, evidence, monitored, pairs, saved.files, notices, timings, executor
+    )
+    to_label = ""
+    if plan.drawing:
+        to_label = draw(worth_labelling(strata, document), pairs, plan.drawing, folder, executor)
+    return Outcome(document, saved, roster.failures, to_label)
+
+
+def _say_how_to_accept(document: Document, folder: Location) -> None:
+    has_happened = {
+        "regression": any(p.versus and p.versus.status == "fail" for p in document.platforms),
+        "drift": any(each.status == "fail" for each in document.drifts.values()),
+    }
+    if changes := " and the ".join(kind for kind in has_happened if has_happened[kind]):
+        name = quoted(document.settings["baseline"], 200)
+        terminal.say(f"To accept the {changes}, run once with name={name} and baseline={folder}")
+    elif document.monitored and document.gates != ["drift"]:
+        terminal.say("Gates that need labels are inconclusive without them: see 'gates=[drift]'.")
 
 
 def _exit_code(outcome: Outcome, fail_on: str) -> ExitCode:

@@ -122,7 +122,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     is_uncompared = sweeps_baseline and (is_baseline or config.dry_run)
     sweep = Sweep(is_uncompared, arguments.is_swept("platform", sys.argv[1:]))
     with terminal.heartbeat():
-        return job.run(config, sweep=sweep)
+        return job.run(config, sweep=sweep, command=arguments.command_again(hydra_config))
 
 
 def _names_own_data(values: dict[str, Any]) -> bool:

@@ -1,6 +1,6 @@
-# A Kubernetes CronJob that submits the audit to a standing RayCluster, here called cpfe, which
-# runs the image from jobs/Dockerfile and has the storage credentials. For a gated model, its head
-# needs HF_TOKEN, as in rayjob.yaml.
+# A Kubernetes CronJob that watches yesterday's traffic for drift, as nightly.sh does. It submits to
+# a standing RayCluster, here called cpfe, which runs the image from jobs/Dockerfile and has the
+# storage credentials. For a gated model, its head needs HF_TOKEN, as in rayjob.yaml.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -31,6 +31,8 @@ spec:
                 # `ray job submit` also exits with 0 if the job is stopped, so its status decides.
                 - |
                   id="$HOSTNAME"
+                  day=$(date -u -d yesterday +%F)
+                  for word; do shift; set -- "$@" "$(printf %s "$word" | sed "s/@DAY@/$day/")"; done
                   ray job submit --submission-id "$id" -- timeout --kill-after 60 43200 "$@"
                   ray job status "$id" | grep -F "Job '$id' succeeded"
                 - submit
@@ -40,6 +42,9 @@ spec:
                 - cluster=autoscaling_gpu
                 - model=distilbert/distilbert-base-uncased-finetuned-sst-2-english
                 - reference=s3://my-bucket/reference.parquet
-                - platform=s3://my-bucket/platforms/*
+                - platform=s3://my-bucket/traffic/@DAY@/* # the script above puts the date in
                 - output=s3://my-bucket/audits
+                - unlabelled=true
+                - name=production
+                - baseline=production
                 - fail_on=fail

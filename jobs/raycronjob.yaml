@@ -1,5 +1,6 @@
-# Runs the job of rayjob.yaml every night. RayCronJob is alpha in KubeRay 1.7, and needs the
-# operator's RayCronJob feature gate; without that, use cronjob.yaml.
+# Watches yesterday's traffic for drift, as nightly.sh does, on the cluster of rayjob.yaml.
+# RayCronJob is alpha in KubeRay 1.7, and needs the operator's RayCronJob feature gate; without
+# that, use cronjob.yaml.
 apiVersion: ray.io/v1
 kind: RayCronJob
 metadata:
@@ -11,8 +12,9 @@ spec:
     entrypoint: >-
       python -m cpfe_ray.run cluster=autoscaling_gpu cluster.actors=4
       model=distilbert/distilbert-base-uncased-finetuned-sst-2-english
-      reference=s3://my-bucket/reference.parquet 'platform=s3://my-bucket/platforms/*'
-      output=s3://my-bucket/audits
+      reference=s3://my-bucket/reference.parquet
+      "platform=s3://my-bucket/traffic/$(date -u -d yesterday +%F)/*"
+      output=s3://my-bucket/audits unlabelled=true name=production baseline=production fail_on=fail
     shutdownAfterJobFinishes: true
     ttlSecondsAfterFinished: 300
     activeDeadlineSeconds: 43200

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,10 @@ from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, RowError, listed, quoted
 from cpfe_ray.notice import NoPass, Notice
 from cpfe_ray.stats.census import OtherRows
-from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, Predictions
+from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.verdicts.evidence import PlatformArrays
+from cpfe_ray.verdicts.input_notices import notices_without_labels
 
 _KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
 _KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")
@@ -70,10 +71,57 @@ def platform_from_dict(
     if (pool := data.get("unlabelled")) is not None:
         pool = pool if isinstance(pool, Mapping) else {kind: pool}
         notices += _unknown_keys(pool, (kind, "groups"))
-        others = _unlabelled(f"{place}, unlabelled", pool, rows, classes, reference_columns)
+        others = _unlabelled(
+            f"{place}, unlabelled", pool, kind, rows.rule, classes, reference_columns
+        )
+    if others:
+        _check_against_labelled(f"{place}, unlabelled", others, rows, classes)
     row_ids = _read(place, data, "ids", n, _ids)
     keys = {} if row_ids is None else {"id": pa.chunked_array([row_ids[evaluated]])}
     return PlatformArrays(rows, rows.fingerprint, groupings, keys, others, notices, is_sorted=True)
+
+
+class MonitoredArrays(NamedTuple):
+    """A platform that has only unlabelled rows."""
+
+    rows: OtherRows
+    notices: list[Notice]
+
+
+def is_monitored(data: object) -> bool:
+    """Return whether a platform's dict has unlabelled scores and nothing that is labelled."""
+    return (
+        isinstance(data, Mapping)
+        and "unlabelled" in data
+        and data.keys().isdisjoint(("y_true", *_KINDS))
+    )
+
+
+def monitored_from_dict(
+    name: str,
+    data: Mapping[str, Any],
+    reference_kind: ScoreKind,
+    classes: Sequence[str],
+    reference_columns: list[str],
+    positive: Positive,
+) -> MonitoredArrays:
+    """Check the dict of a platform that has only `unlabelled`, or raise InputError.
+
+    Scores that do not come under a key of their own are of the same kind as the reference's.
+    """
+    place, pool = f"platform {quoted(name)}, unlabelled", data["unlabelled"]
+    if "groups" in data:
+        raise InputError(f'{place}: its "groups" go in that dict, beside the scores.')
+    pool = pool if isinstance(pool, Mapping) else {reference_kind: pool}
+    kind = next((each for each in _KINDS if each in pool), reference_kind)
+    rows = _unlabelled(place, pool, kind, positive.rule, classes, reference_columns)
+    if rows is None:
+        raise InputError(f"{place} has no rows. Give some, or leave the platform out.")
+    first = next(iter(rows()))
+    if first.from_one_column and positive.one_column_refusal:
+        raise InputError(f"{place}: {positive.one_column_refusal}")
+    unknown = _unknown_keys(data, ["unlabelled"]) + _unknown_keys(pool, (kind, "groups"))
+    return MonitoredArrays(rows, [*unknown, *notices_without_labels(first, None)])
 
 
 def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
@@ -82,13 +130,17 @@ def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
         for kind in _KINDS:
             if data.get(kind) is not None:
                 return kind, data[kind]
-    raise InputError(f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits".')
+    raise InputError(
+        f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits". One that '
+        'is not the reference may have only "unlabelled".'
+    )
 
 
 def _unlabelled(
     place: str,
     pool: Mapping[str, Any],
-    labelled: Predictions,
+    kind: ScoreKind,
+    rule: DecisionRule,
     classes: Sequence[str],
     reference_columns: list[str],
 ) -> OtherRows | None:
@@ -96,7 +148,6 @@ def _unlabelled(
 
     Return None if there are none.
     """
-    kind = labelled.kind
     given: Any = pool.get(kind)
     if not hasattr(given, "__len__"):
         raise InputError(f'{place} must be {kind}, or a dict of "{kind}" and "groups".')
@@ -106,21 +157,26 @@ def _unlabelled(
     given = in_order(place, given, classes, reference_columns)
     scores = checked_scores(place, given, kind, len(classes))
     groups = _read(place, pool, "groups", len(scores), design_columns.parse_groups)
-    if groups is not None and labelled.groups is None:
-        raise InputError(f'{place} has "groups". Give the labelled rows theirs too.')
     step = BLOCK_CELLS // len(classes)
 
     def part(start: int) -> Predictions:
         block = scores[start : start + step]
         own = None if groups is None else groups[start : start + step]
         labels = np.full(len(block), EMPTY)
-        return Predictions.from_scores(labels, block, kind, labelled.rule, groups=own)
+        return Predictions.from_scores(labels, block, kind, rule, groups=own)
 
-    starts = range(0, len(scores), step)
-    predicted = np.concatenate([np.flatnonzero(np.bincount(part(s).predicted)) for s in starts])
+    return lambda: map(part, range(0, len(scores), step))
+
+
+def _check_against_labelled(
+    place: str, others: OtherRows, labelled: Predictions, classes: Sequence[str]
+) -> None:
+    """Refuse unlabelled rows that have groups, or a predicted class, which the labelled lack."""
+    if labelled.groups is None and next(iter(others())).groups is not None:
+        raise InputError(f'{place} has "groups". Give the labelled rows theirs too.')
+    predicted = np.concatenate([np.flatnonzero(np.bincount(part.predicted)) for part in others()])
     if unseen := [classes[index] for index in np.setdiff1d(predicted, labelled.predicted)]:
         raise InputError(f"{place}: {design_columns.unseen_classes(unseen)}.")
-    return lambda: map(part, starts)
 
 
 def _read(

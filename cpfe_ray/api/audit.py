@@ -16,6 +16,7 @@ from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.publish import publish
+from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.steps.plan import Plan, make_plan
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -98,12 +99,15 @@ def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None
         if document is None:
             return None
         terminal.show_warnings(document)
-        files = [partial(runs.read_file, folder, *each) for each in saved.checksums.items()]
+        checksums = saved.checksums.items()
+        files = {name: partial(runs.read_file, folder, name, each) for name, each in checksums}
         if not is_stored:
-            return CPFEReport(document, [partial(bytes, read()) for read in files], saved.examples)
+            in_memory = {name: partial(bytes, read()) for name, read in files.items()}
+            return CPFEReport(StoredRun(document, in_memory), saved.examples)
         publish(document, folder, saved.checksums, saved.examples)
     terminal.say(f"Report: {folder}/report.html")
-    return CPFEReport(document.model_copy(update={"run_id": folder.name}), files, saved.examples)
+    stored = StoredRun(document.model_copy(update={"run_id": folder.name}), files)
+    return CPFEReport(stored, saved.examples)
 
 
 def _check_is_folder(baseline: str) -> None:

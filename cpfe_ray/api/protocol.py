@@ -2,16 +2,25 @@
 
 import difflib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from cpfe_ray.api.array_platform import platform_from_dict, scores_in
+import numpy as np
+
+from cpfe_ray.api.array_platform import (
+    MonitoredArrays,
+    is_monitored,
+    monitored_from_dict,
+    platform_from_dict,
+    scores_in,
+)
 from cpfe_ray.api.arrays import checked_scores, column_names
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.api.thresholds import pop_own_thresholds
 from cpfe_ray.baseline.run import Baseline
+from cpfe_ray.checks.drift import Survey, traffic_file
 from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
@@ -19,11 +28,15 @@ from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.notice import refusal, refusing_doubts
 from cpfe_ray.report.document import build_document
-from cpfe_ray.result.rows import to_parquet
+from cpfe_ray.result.rows import file_name, to_parquet
 from cpfe_ray.result.schema import KeptRows, Provenance
+from cpfe_ray.result.stored import File, StoredRun
+from cpfe_ray.result.traffic import TRAFFIC_FILE
 from cpfe_ray.result.versions import versions
+from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import as_weighted
 from cpfe_ray.stats.summary import bootstrapped
+from cpfe_ray.stats.traffic import ALONE, measure_traffic
 from cpfe_ray.verdicts.evidence import (
     Evidence,
     PlatformArrays,
@@ -32,6 +45,7 @@ from cpfe_ray.verdicts.evidence import (
     with_input_notices,
 )
 from cpfe_ray.verdicts.gates import resolve_settings
+from cpfe_ray.verdicts.monitored import Monitored
 
 
 class CPFEProtocol:
@@ -39,7 +53,8 @@ class CPFEProtocol:
 
     `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`.
     It may also have `"slices": {column: values}`, `"ids"`, and how the rows were drawn:
-    `"sample_weight"`, `"groups"`, and `"unlabelled"`, the scores of the other rows.
+    `"sample_weight"`, `"groups"`, and `"unlabelled"`, the scores of the other rows. A platform that
+    has only `"unlabelled"` is monitored: it gets the figures that need no labels.
     With `baseline`, an earlier report, the model is also compared with that one.
     `settings` are those of the command that judge scores, such as `alpha`, `gates` and the limits.
     Bad input raises `InputError`.
@@ -79,12 +94,15 @@ class CPFEProtocol:
         positive = Positive.of(
             names, checked.positive, checked.threshold, classes is not None, own.values()
         )
-        self._platforms = {
-            key: platform_from_dict(
-                key, data, self._classes, columns, positive.overridden(own.get(key)), checked.slices
-            )
-            for key, data in platform_data.items()
-        }
+        self._has_default_gates = checked.gates is None
+        self._platforms: dict[str, PlatformArrays] = {}
+        self._monitored: dict[str, MonitoredArrays] = {}
+        for key, data in platform_data.items():
+            how = self._classes, columns, positive.overridden(own.get(key))
+            if is_monitored(data):
+                self._monitored[key] = monitored_from_dict(key, data, kind, *how)
+            else:
+                self._platforms[key] = platform_from_dict(key, data, *how, checked.slices)
         by_platform = [platform.slices for platform in self._platforms.values()]
         refuse_unused(checked.slices or (), by_platform)
         used = list(dict.fromkeys(entry for each in by_platform for entry in each))
@@ -94,8 +112,8 @@ class CPFEProtocol:
             positive.name_in(self._classes),
             has_saliency=False,
         )
-        for key, platform in self._platforms.items():
-            for notice in platform.notices:
+        for key in platform_data:
+            for notice in (self._platforms.get(key) or self._monitored[key]).notices:
                 warnings.warn(str(notice.about(key)), stacklevel=2)
 
     def run(self) -> CPFEReport:
@@ -103,13 +121,20 @@ class CPFEProtocol:
         baseline, reference, classes = self._baseline, self._reference, self._classes
         evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}
         evidence = with_input_notices(evidence, reference, classes)
-        _refuse_doubtful(evidence)
+        monitored = {name: self._monitor(name, each) for name, each in self._monitored.items()}
+        found: dict[str, Evidence | Monitored] = {**evidence, **monitored}
+        _refuse_doubtful(found)
         provenance = Provenance(versions=versions(), baseline_run=baseline and baseline.run_id)
-        notices = baseline.notices(evidence, ()) if baseline else []
-        pairs = pairs_of(evidence, reference, classes, self._settings)
-        document = build_document(evidence, pairs, provenance, [], notices, self._name)
-        files = [partial(self._row_file, p.name, evidence[p.name]) for p in document.platforms]
-        return CPFEReport(document, files if self._keeps_rows else ())
+        notices = baseline.notices(found, ()) if baseline else []
+        pairs = pairs_of(evidence, reference, classes, self._settings, monitored.values())
+        document = build_document(
+            evidence, pairs, provenance, [], notices, self._name, monitored, self._has_default_gates
+        )
+        surveys = {name: each.survey for name, each in found.items() if each.survey}
+        files: dict[str, File] = {TRAFFIC_FILE: partial(traffic_file, surveys)}
+        for index, name in enumerate(pairs if self._keeps_rows else ()):
+            files[file_name(index)] = partial(self._row_file, name, evidence[name])
+        return CPFEReport(StoredRun(document, files))
 
     def _evaluate(self, name: str, platform: PlatformArrays) -> Evidence:
         settings = self._settings
@@ -117,13 +142,34 @@ class CPFEProtocol:
         load = partial(replace, platform, as_given=settings.as_given)
         evidence, ranking = evaluate_platform(load, settings, name == self._reference, earlier)
         summary = bootstrapped(evidence.summary, ranking, settings)
-        return replace(evidence, summary=summary, rows=KeptRows(has_ids="id" in platform.keys))
+        rows, survey = KeptRows(has_ids="id" in platform.keys), self._survey(_all_rows(platform))
+        return replace(evidence, summary=summary, rows=rows, survey=survey)
+
+    def _monitor(self, name: str, platform: MonitoredArrays) -> Monitored:
+        survey, threshold = (
+            self._survey(platform.rows()),
+            next(iter(platform.rows())).rule.threshold,
+        )
+        lost = self._baseline.earlier(name).lost_labels(survey.traffic.n) if self._baseline else ()
+        return Monitored(survey, threshold, [*platform.notices, *lost], self._settings.as_given)
+
+    def _survey(self, parts: Iterable[Predictions]) -> Survey:
+        has_positive = self._settings.positive is not None
+        return Survey(measure_traffic(((rows, {}) for rows in parts), has_positive))
 
     def _row_file(self, name: str, evidence: Evidence) -> bytes:
         """Return a platform's rows as Parquet. Rows without ids get their positions as ids."""
         platform = self._platforms[name]
         rows = as_weighted(platform.rows.in_input_order(), evidence.summary.sampling)
         return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, self._classes, {})
+
+
+def _all_rows(platform: PlatformArrays) -> Iterator[Predictions]:
+    """Yield a platform's rows, labelled or not. With all of them at hand, none needs a weight."""
+    yield replace(platform.rows, weights=None) if platform.others else platform.rows
+    for part in platform.others() if platform.others else ():
+        is_loose = platform.rows.groups is not None and part.groups is None
+        yield replace(part, groups=np.full(len(part), ALONE, np.uint64)) if is_loose else part
 
 
 def _check_keywords(settings: Mapping[str, Any]) -> None:
@@ -150,7 +196,7 @@ def _as_baseline(report: object, classes: Sequence[str]) -> Baseline:
     return Baseline.of(report._stored, classes)
 
 
-def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
+def _refuse_doubtful(evidence: Mapping[str, Evidence | Monitored]) -> None:
     problems = [
         f"platform {quoted(name)}: {refusal(doubts)}"
         for name, each in evidence.items()

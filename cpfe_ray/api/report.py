@@ -14,8 +14,7 @@ from cpfe_ray.report.run.first_screen import FirstScreen
 from cpfe_ray.report.run.html import render_report
 from cpfe_ray.result import rows
 from cpfe_ray.result.accessors import Result
-from cpfe_ray.result.schema import Document
-from cpfe_ray.result.stored import RowFiles, StoredRun
+from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.storage import runs, unfinished
 from cpfe_ray.storage.location import Location
 
@@ -31,28 +30,22 @@ class CPFEReport(Result):
 
     def __init__(
         self,
-        _document: Document,
-        _row_files: RowFiles = (),
+        _stored: StoredRun,
         _examples: Mapping[str, Sequence[Example]] | None = None,
     ) -> None:
-        super().__init__(_document)
-        self._row_files, self._examples = _row_files, _examples
+        super().__init__(_stored.document)
+        self._stored, self._examples = _stored, _examples
 
     @classmethod
     def load(cls, uri: str | os.PathLike[str]) -> "CPFEReport":
         """Open one run's folder, or an output's latest complete run."""
-        run = StoredRun.open(Location.parse(uri))
-        return cls(run.document, run.row_files)
-
-    @property
-    def _stored(self) -> StoredRun:
-        return StoredRun(self._document, self._row_files)
+        return cls(StoredRun.open(Location.parse(uri)))
 
     def rows(self) -> "pd.DataFrame":
         """Return a data frame of each evaluated row's platform, id, label and scores."""
-        if not self._row_files:
+        if not self._stored.row_files:
             raise InputError("this run was stored without rows. Run it again with rows=true.")
-        return rows.to_frame(read() for read in self._row_files)
+        return rows.to_frame(read() for read in self._stored.row_files)
 
     def save(self, output: str | os.PathLike[str]) -> str:
         """Write a new run under `output`, as the job does, and return the run's folder."""
@@ -60,7 +53,7 @@ class CPFEReport(Result):
         check_output(folder)
         with runs.new_run(folder) as run:
             unfinished.mark_unfinished(run)
-            files = ((rows.file_name(index), read) for index, read in enumerate(self._row_files))
+            files = self._stored.files.items()
             checksums = {name: runs.write_file(run, name, read()) for name, read in files}
             publish(self._document, run, checksums, self._examples)
         return str(run)

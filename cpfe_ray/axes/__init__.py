@@ -3,6 +3,7 @@
 from cpfe_ray.axes.attribution import Attribution
 from cpfe_ray.axes.calibration import Calibration
 from cpfe_ray.axes.discrimination import Discrimination
+from cpfe_ray.axes.drift import Drift
 from cpfe_ray.axes.equity import Equity
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.axes.significance import Significance
@@ -17,4 +18,5 @@ AXES: tuple[Axis, ...] = (
     Attribution(),
     Regression(),
     Slices(),
+    Drift(),
 )

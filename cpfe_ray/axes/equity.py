@@ -10,12 +10,12 @@ from cpfe_ray.checks.doubts import RatesDisagree, few_examples
 from cpfe_ray.checks.error_rates import false_flag_alarm, precision_check, recall_check
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
-from cpfe_ray.result.performance import estimate
+from cpfe_ray.result.performance import PREDICTED_NOWHERE, estimate, impact_estimate
 from cpfe_ray.result.schema import ClassEquity, ErrorRatios, Estimate
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.compared_rates import ComparedRate, ComparedRates
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.rates import PREDICTED, disparate_impact
+from cpfe_ray.stats.rates import PREDICTED
 
 SEVERE_DI = 0.50
 _NO_EXAMPLES = "one side has no examples of this class"
@@ -124,20 +124,14 @@ class _ComparedClass:
         z, n = self.pair.z, self.pair.platform.n
         examples = int(self.pair.platform.class_sizes[self.index])
 
-        def impact(rate: ComparedRate | str) -> Estimate:
-            if isinstance(rate, str):
-                return estimate(rate, n)
-            log, value = intervals.folded(rate.log_ratio(z)), disparate_impact(*rate.values)
-            return estimate(Interval(value or 0.0, math.exp(-log.high), math.exp(-log.low)), n)
-
         def gap(rate: ComparedRate | None, why_undefined: str, rows: int) -> Estimate:
             return estimate(intervals.folded(rate.difference(z)) if rate else why_undefined, rows)
 
         return ClassEquity(
-            disparate_impact=impact(self.predicted["raw_rate"]),
+            disparate_impact=impact_estimate(self.predicted["raw_rate"], z, n),
             equalized_odds=gap(self.recall, _NO_EXAMPLES, examples),
             fpr_gap=gap(self.errors.fpr[self.index], _NO_OTHERS, n - examples),
-            disparate_impact_adjusted=impact(self.predicted["adjusted_rate"]),
+            disparate_impact_adjusted=impact_estimate(self.predicted["adjusted_rate"], z, n),
         )
 
     def stored_ratios(self) -> ErrorRatios:
@@ -190,5 +184,4 @@ def _compare_classes(pair: Pair, errors: ComparedRates) -> list[_ComparedClass]:
 
 def _if_predicted(rates: Sequence[ComparedRate | None]) -> list[ComparedRate | str]:
     """Return the rates of prediction, with a reason in place of any that is 0 on both sides."""
-    why = "the class is predicted on neither side"
-    return [each if each and any(each.values) else why for each in rates]
+    return [each if each and any(each.values) else PREDICTED_NOWHERE for each in rates]

@@ -55,6 +55,9 @@ class Regression(Axis):
         if pair.versus is None:
             why = "this run is the baseline's first"
             return Assessment([], margin, why_not_evaluated=why, is_waived=True)
+        if isinstance(pair.versus, Absent) and pair.versus.was_monitored:
+            why = "the earlier runs have no labels for it"
+            return Assessment([], margin, why_not_evaluated=why, is_waived=True)
         if isinstance(pair.versus, Absent):
             why = "the baseline has no platform of this name"
             check = undefined("comparison", why, remedy="check")

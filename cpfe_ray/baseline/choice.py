@@ -31,6 +31,7 @@ class ChosenBaseline:
     continues_series: bool
     needs_every_row: bool  # with fail_on, lost rows refuse a platform
     needs_every_platform: bool
+    series: Sequence[Run]  # the stored runs that this one continues, the oldest first
 
     def earlier(self, name: str) -> EarlierRuns:
         """Return that platform in the baseline and its anchor, with this run's options set."""
@@ -63,13 +64,14 @@ def choose_baseline(
     """
     output, folder = Location.parse(config.output), None
     continues_series = given is None and config.baseline == name
+    in_series: list[Run] = []
     try:
         if given is not None:
             baseline = Baseline.of(given, classes)
         elif runs.read_manifest(folder := Location.parse(str(config.baseline))):
             baseline, continues_series = Baseline.of(StoredRun.open(folder), classes), False
         elif named := _named(str(config.baseline), continues_series, output, classes):
-            baseline, folder = named, output
+            (baseline, in_series), folder = named, output
         else:
             return None
     except OSError as error:
@@ -83,11 +85,17 @@ def choose_baseline(
         continues_series,
         needs_every_row=is_gate,
         needs_every_platform=is_gate and not sweeps_platform,
+        series=in_series,
     )
 
 
-def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) -> Baseline | None:
-    """Open the baseline that a name stands for and, if it is this run's name, the anchors."""
+def _named(
+    name: str, is_own: bool, output: Location, classes: Sequence[str]
+) -> tuple[Baseline, list[Run]] | None:
+    """Open the baseline that a name stands for.
+
+    If it is this run's name, the baseline gets its anchors, and comes with the runs of its series.
+    """
     history = history_in(output)
     named = [run for run in history.runs if run.name == name]
     chosen = series.baseline_among(named)
@@ -111,7 +119,8 @@ def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) ->
     baseline = stored[chosen.folder]
     # Where its input was in doubt, the anchor takes the baseline's place.
     trusted = {each: counterparts[each] for each in chosen.doubted if each in counterparts}
-    return replace(baseline, platforms=baseline.platforms | trusted, anchors=counterparts)
+    baseline = replace(baseline, platforms=baseline.platforms | trusted, anchors=counterparts)
+    return baseline, in_series and series.with_regressed(in_series, named)
 
 
 def _check_history(

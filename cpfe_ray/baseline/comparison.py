@@ -90,8 +90,11 @@ class Unpaired:
         return np.array(self.performance.confusion)[np.ix_(self.order, self.order)]
 
 
+@dataclass(frozen=True)
 class Absent:
     """Stands for a comparison that cannot be made, because the baseline lacks the platform."""
+
+    was_monitored: bool  # it has the platform, but without labels
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ class EarlierPlatform:
     has_ids: bool
     classes: list[str]  # as that run spells them, in today's order
     without_rows: Unpaired  # the comparison to fall back on if the rows cannot be matched
+    has_own_labels: bool  # they were in its own files, and not from the `labels` file
 
     def compare(self, today: TodaysRows, n_bins: int, n_worst: int = 0) -> Paired | Unpaired:
         """Match today's rows with the earlier ones, and compare the two models on those.
@@ -163,6 +167,7 @@ class EarlierRuns:
     anchor: EarlierPlatform | None = None
     needs_every_row: bool = False  # then rows lost since the baseline refuse the platform
     n_worst: int = 0  # how many of the broken rows to point out, for examples
+    was_monitored: bool = False  # the baseline has the platform, but without labels
 
     @property
     def distinct(self) -> list[EarlierPlatform]:
@@ -178,12 +183,29 @@ class EarlierRuns:
         """
         found = [each.compare(today, n_bins, self.n_worst) for each in self.distinct]
         if not found:
-            return Absent(), None
+            return Absent(self.was_monitored), None
         return found[0], found[-1] if self.anchor else None
 
     def notices_of(self, comparison: Paired | Unpaired | Absent) -> Sequence[Notice]:
         """Return a comparison's notices. Doubts become warnings unless `needs_every_row`."""
         found = () if isinstance(comparison, Absent) else comparison.notices
+        return self._as_strict_as_needed(found)
+
+    def lost_labels(self, rows: int) -> Sequence[Notice]:
+        """Return a notice for a platform of so many unlabelled rows, if it used to have labels."""
+        if not (self.baseline and self.baseline.has_own_labels):
+            return ()
+        message = (
+            f"None of its {rows:,} rows has a label, but the baseline had "
+            f"{self.baseline.without_rows.performance.n:,} in its own files, so a regression could "
+            "not show."
+        )
+        fix = "Give it its labels, or set columns.label."
+        return self._as_strict_as_needed(
+            [DoubtfulInput(kind="missing_rows", message=message, fix=fix)]
+        )
+
+    def _as_strict_as_needed(self, found: Sequence[Notice]) -> Sequence[Notice]:
         if self.needs_every_row:
             return found
         return [Notice(kind=each.kind, message=each.message) for each in found]

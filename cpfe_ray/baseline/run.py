@@ -20,6 +20,7 @@ class Baseline:
     run_id: str | None
     platforms: dict[str, EarlierPlatform]
     expected: list[str]  # its platforms, and those that it was already missing itself
+    monitored: list[str]  # those of its platforms that had no labels
     # For a run that continues a series. Where the baseline is the anchor, both have one object.
     anchors: Mapping[str, EarlierPlatform] = field(default_factory=dict)
 
@@ -45,15 +46,19 @@ class Baseline:
                 Unpaired(
                     why, RERUN, p.performance, document.alpha_of(p), p.groups, order, anchor_run
                 ),
+                has_own_labels=not (p.intake and p.intake.has_drawn_labels),
             )
             for p in document.platforms
         }
         missed = [each.name for each in document.failed if "missing_platforms" in each.doubts]
-        return cls(name, document.run_id, platforms, [*platforms, *missed])
+        monitored = [each.name for each in document.monitored]
+        return cls(name, document.run_id, platforms, [*platforms, *monitored, *missed], monitored)
 
     def earlier(self, name: str) -> EarlierRuns:
         """Return the platform of that name in the baseline and in its anchor."""
-        return EarlierRuns(self.platforms.get(name), self.anchors.get(name))
+        return EarlierRuns(
+            self.platforms.get(name), self.anchors.get(name), was_monitored=name in self.monitored
+        )
 
     def missing(self, names: Collection[str]) -> list[DoubtfulInput]:
         """Return a doubt for each platform of the baseline that is not in `names`."""
@@ -75,7 +80,7 @@ class Baseline:
 
     def require_shared_platform(self, names: Collection[str]) -> None:
         """Refuse a baseline that has none of the platforms with these names."""
-        if not any(self.earlier(name).distinct for name in names):
+        if not any(self.earlier(name).distinct or name in self.monitored for name in names):
             raise InputError(
                 f"baseline {quoted(self.name, 200)} has none of these platforms ({listed(names)}), "
                 f"only {listed(self.platforms)}. Give them the same names in both runs: a file's "

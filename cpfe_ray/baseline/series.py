@@ -31,6 +31,13 @@ def series_around(baseline: Run, runs: Sequence[Run]) -> list[Run]:
     return series[::-1]
 
 
+def with_regressed(series: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """Return a series with the runs that continued it and regressed, oldest first."""
+    later = (run for run in runs if run.run_id > series[0].run_id)
+    regressed = (run for run in later if run.continues_series and run.has_regressed)
+    return sorted([*series, *regressed], key=lambda run: run.run_id)
+
+
 def anchors_in(series: Sequence[Run]) -> dict[str, Run]:
     """Return each platform's anchor: its first run, or the last that clearly beat its anchor.
 

@@ -54,5 +54,9 @@ class Axis:
         """Return how many checks this axis adds to the correction for multiple comparisons."""
         return 0
 
+    def applies_to(self, pair: Pair) -> bool:
+        """Return whether this axis gives this platform a status."""
+        return self.judges_reference or not pair.is_reference
+
     def assess(self, pair: Pair) -> Assessment:
         raise NotImplementedError

@@ -72,6 +72,11 @@ class SmallSlices(Doubt):
 
 
 @dataclass(frozen=True)
+class UnsettledDrift(Doubt):
+    """The platform's rows cannot tell whether it has drifted. More labels would not help."""
+
+
+@dataclass(frozen=True)
 class ClusteredErrors(Doubt):
     """Errors may come in groups, and there are too few groups to show that they are rare."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpfe_ray.baseline.comparison import Absent, Paired, Unpaired
+from cpfe_ray.checks.drift import JudgedDrift
 from cpfe_ray.checks.sides import Sides
 from cpfe_ray.checks.slices import JudgedSlice
 from cpfe_ray.stats.summary import Summary, common_classes
@@ -24,6 +25,7 @@ class Pair(Sides):
     anchor: Paired | Unpaired | None = None  # the comparison with the anchor, in a series
     slices: Sequence[JudgedSlice] = ()
     n_slice_checks: int = 1  # in the whole report, whose slices are a family of their own
+    drift: JudgedDrift | None = None
 
     @property
     def slice_family(self) -> Sides:

@@ -98,6 +98,11 @@ class PlatformRows:
         """
         return self.tally.unlabelled > 0 and (self.drawn is None or self.drawn.is_current)
 
+    def is_monitored(self, reference: str) -> bool:
+        """Return whether the platform has no labels, and is watched for drift instead."""
+        may_be = self.source.may_be_monitored and self.name != reference
+        return may_be and not self.tally.rows and not self.drawn
+
     @property
     def is_plain(self) -> bool:
         """Whether the platform is a plain sample: it has no weights, groups or unlabelled rows."""

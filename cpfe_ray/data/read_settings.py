@@ -13,7 +13,7 @@ class ReadSettings:
     has_model: bool
     slices: list[str]
     is_dry_run: bool = False
-    keeps_texts: bool = False  # of labelled rows that have scores, for weak spots or examples
+    keeps_texts: bool = False  # beside scores, for weak spots, examples or new words
     head: str | None = None  # the output of a multi-label model that is audited
     is_labelling: bool = False  # `to_label` or `labels` is set, so any row may get a label
     positive: Positive = field(default_factory=Positive)

@@ -1,5 +1,6 @@
 """Reads one table, once and in bounded memory, into shards of the row table."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from cpfe_ray.data.formats.table import LabelNames, Table, column_key
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.tally import Tally
+from cpfe_ray.data.text_sample import TextSample
 from cpfe_ray.data.validate import cells, scores, slices
 from cpfe_ray.data.validate.checking import CellBatch, checked_rows
 from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout
@@ -91,6 +93,8 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
         staged_columns = ["id", "row"] if source.options.columns.id else []
     parts: dict[str, Part] = {}
     writers: dict[str, ShardWriter] = {}
+    samples: dict[str, TextSample] = defaultdict(TextSample)
+    needs_every_text = rules.has_model or rules.is_labelling
     try:
         for value, batch in _split_by_platform(_batches(source, piece, rules)):
             key = spelling(value)
@@ -117,7 +121,7 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
                     return part.failure
                 continue
             if table is not None:
-                writers[key].add(table)
+                writers[key].add(table if needs_every_text else samples[key].thinned(table))
     except InputError as error:
         return replace(Failure.of(source.name, file, error), is_about_format=piece.path is not None)
     for key, writer in writers.items():

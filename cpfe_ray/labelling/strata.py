@@ -22,6 +22,7 @@ from cpfe_ray.stats.predictions import EMPTY
 
 # The share of predictions that the same model may change from one device to another.
 _TOLERATED_MOVES = 0.005
+_WHY_LABELS = "without unlabelled=true it is not watched for drift"
 _HOW_TO_LABEL = "to_label=N picks rows to label, and labels=FILE reads them back"
 
 
@@ -70,13 +71,14 @@ def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Seque
     return Strata(platform, rows, sizes, labelled, moved, unrelated)
 
 
-def no_labels_failure(platform: PlatformRows) -> Failure | None:
-    """Return the platform's failure if none of its rows has a label, or else None."""
-    if platform.tally.rows:
+def no_labels_failure(platform: PlatformRows, reference: str) -> Failure | None:
+    """Return the platform's failure if it needs labels and none of its rows has one."""
+    if platform.tally.rows or platform.is_monitored(reference):
         return None
+    why = "the reference needs some" if platform.name == reference else _WHY_LABELS
     return platform.failure(
-        f"none of its {platform.tally.staged:,} rows has a label to evaluate, and confidence is no "
-        f"estimate of accuracy. {_HOW_TO_LABEL}; if it has labels, set columns.label."
+        f"none of its {platform.tally.staged:,} rows has a label to evaluate, and {why}. "
+        f"{_HOW_TO_LABEL}; if it has labels, set columns.label."
     )
 
 
@@ -100,10 +102,10 @@ def moved_rows_notices(strata: Strata) -> Iterator[Notice]:
         yield Notice(kind="moved_rows", message=message)
 
 
-def missing_labels(strata: Strata, classes: Sequence[str]) -> Failure | None:
+def missing_labels(strata: Strata, classes: Sequence[str], reference: str) -> Failure | None:
     """Return the platform's failure if it, or one of its strata, has no labels; or else None."""
-    if failure := no_labels_failure(strata.platform):
-        return failure
+    if not strata.platform.tally.rows:
+        return no_labels_failure(strata.platform, reference)
     drawn = strata.platform.drawn
     if drawn and drawn.unfilled:
         return strata.platform.failure(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from cpfe_ray.axes.drift import Drift
 from cpfe_ray.axes.regression import Regression, RegressionAssessment
 from cpfe_ray.axes.slices import Slices
 from cpfe_ray.baseline.comparison import Unpaired
@@ -11,7 +12,9 @@ from cpfe_ray.checks.judgement import round_up
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
+from cpfe_ray.report.drift import drift_verdict, monitored_platform, stored_drift, stored_shares
 from cpfe_ray.report.wording.advice import advice_in_words
+from cpfe_ray.report.wording.drift import drift_advice
 from cpfe_ray.report.wording.findings import findings
 from cpfe_ray.report.wording.phrases import texts_of
 from cpfe_ray.report.wording.slices import rows_needed
@@ -31,6 +34,7 @@ from cpfe_ray.stats.rates import CLASS_RATES
 from cpfe_ray.verdicts.advice import recommend
 from cpfe_ray.verdicts.evidence import Evidence
 from cpfe_ray.verdicts.gates import assess, idle_limits, is_ready, judge_gates
+from cpfe_ray.verdicts.monitored import Monitored
 from cpfe_ray.verdicts.remedies import refit_of
 
 
@@ -41,10 +45,13 @@ def build_document(
     failed: Sequence[schema.FailedPlatform] = (),
     notices: Sequence[Notice] = (),
     model_name: str | None = None,
+    monitored: Mapping[str, Monitored] = {},
+    has_default_gates: bool = True,
 ) -> schema.Document:
     """Judge every platform against the reference, and return the whole report as a document.
 
-    `pairs` comes from `pairs_of`, for evidence that has been through `with_input_notices`.
+    `pairs` comes from `pairs_of`, for evidence that has been through `with_input_notices`. With
+    `has_default_gates`, drift is a gate of the `monitored` platforms.
     """
     reference, own = next(iter(pairs.items()))
     classes, settings = own.classes, own.settings
@@ -60,6 +67,8 @@ def build_document(
         if not pair.is_reference:
             fix = refit.fix if refit and refit.fix else schema.Fix(reason=str(pair.platform.refit))
             result.comparison = _comparison(pair, assessed, judgement.status, fix, advice)
+            if pair.drift and result.comparison.deciding(settings.gates or []) == [Drift.name]:
+                result.comparison.advice = drift_advice(pair.drift, has_labels=True)
         elif advice.observed and judgement.status != "not_evaluated":
             result.advice = advice
         # A limit by class is the user's own, so a miss on the reference is news by itself.
@@ -71,16 +80,19 @@ def build_document(
         if advised.labels:
             more_labels[name] = advised.labels.here
             more_labels[reference] = max(more_labels[reference], advised.labels.on_reference)
+    watched = [monitored_platform(*each, own, has_default_gates) for each in monitored.items()]
+    gates = watched[0].gates if watched else settings.gates or ()
     document = schema.Document(
         name=model_name,
         reference=reference,
         classes=list(classes),
         settings=settings.model_dump(),
         platforms=results,
+        monitored=watched,
         failed=list(failed),
         warnings=[
             *notices,
-            *idle_limits(settings),
+            *idle_limits(settings, gates),
             *_unnamed_positive(platforms, classes, settings),
         ],
         provenance=provenance,
@@ -118,10 +130,15 @@ def _comparison(
 ) -> schema.Comparison:
     # A loss of precision that comes from a rarer class is no fault, so only the advice names it.
     gaps = (gap for each in assessed.values() for gap in each.gaps if gap.measure != "precision")
+    verdicts = {
+        name: verdict_of(pair, name, each) for name, each in assessed.items() if name != Drift.name
+    }
+    if pair.drift and Drift.name in assessed:
+        verdicts[Drift.name] = drift_verdict(stored_drift(pair.drift), pair)
     return schema.Comparison(
         **{key: value for each in assessed.values() for key, value in each.measurements.items()},
         large_gaps=[gap_in_words(pair, gap) for gap in gaps],
-        axes={name: verdict_of(pair, name, each) for name, each in assessed.items()},
+        axes=verdicts,
         ready=is_ready(assessed),
         status=status,
         fix=fix,
@@ -157,6 +174,9 @@ def _platform(
     )
     if pair.platform.threshold != pair.settings.threshold:
         platform.threshold = pair.platform.threshold
+    if pair.drift:
+        platform.shares = stored_shares(pair.drift.survey.traffic, pair.z)
+        platform.drift = stored_drift(pair.drift) if Drift.name in assessed else None
     platform.policy = _policy(pair, platform.doubts)
     if isinstance(regression, RegressionAssessment):
         platform.versus = _versus(pair, regression)

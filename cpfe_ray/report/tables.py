@@ -13,14 +13,25 @@ from cpfe_ray.result.accessors import (
     policy_row,
     slice_rows,
     status_row,
+    traffic_row,
     versus_row,
 )
 from cpfe_ray.result.manifest import Run
-from cpfe_ray.result.schema import ClassEquity, Document, Platform
+from cpfe_ray.result.schema import ClassEquity, Document, MonitoredPlatform, Platform
 from cpfe_ray.storage.runs import run_time
 
-_NEWEST = "recall", "fpr", "threshold", "slices_status"
-_LATER_STATUSES = "regression_status", "slices_status"
+_NEWEST = (
+    "recall",
+    "fpr",
+    "threshold",
+    "slices_status",
+    "drift_",
+    "distance_",
+    "flag_share",
+    "monitored",
+    "scored_rows",
+)
+_LATER_STATUSES = "regression_status", "slices_status", "drift_status", "monitored"
 
 
 def metrics_csv(document: Document) -> bytes:
@@ -32,6 +43,7 @@ def metrics_csv(document: Document) -> bytes:
         headline_row(platform) | status_row(platform) | _details(platform, document.classes)
         for platform in document.platforms
     ]
+    rows += [_monitored_row(platform, document.classes) for platform in document.monitored]
     rows += [{"platform": f.name, "status": "error", "cause": f.cause} for f in document.failed]
     rows = [row | {"notice": document.notice} for row in rows]
     first = [name for name in _columns(rows) if name not in _LATER_STATUSES]
@@ -39,8 +51,12 @@ def metrics_csv(document: Document) -> bytes:
     last = [_by_class(p, "fpr", document.classes) | policy_row(p) for p in document.platforms]
     statuses = [name for name in _columns(rows) if name == "regression_status"]
     columns = [*first, *_columns(later), *statuses, *_columns(last), *_columns(rows)]
-    for row, details, newest in zip(rows, later, last, strict=False):  # failed platforms have none
+    for row, details, newest in zip(rows, later, last, strict=False):  # the others have none
         row |= details | newest
+    traffic = [_traffic(platform, document) for platform in document.all_platforms]
+    for row, details in zip(rows, traffic, strict=False):
+        row |= details
+    columns += _columns(traffic)
     return _report_csv(rows, list(dict.fromkeys(columns)))
 
 
@@ -107,6 +123,19 @@ def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
             row[f"jaccard[{name}]"] = platform.attribution[index].jaccard
             row[f"jaccard_baseline[{name}]"] = platform.attribution[index].baseline
     return row
+
+
+def _monitored_row(platform: MonitoredPlatform, classes: Sequence[str]) -> dict[str, Any]:
+    impacts = zip(classes, platform.disparate_impact, strict=True)
+    by_class = {f"disparate_impact[{name}]": each.value for name, each in impacts}
+    return {"platform": platform.name, "n": 0} | status_row(platform) | by_class
+
+
+def _traffic(platform: Platform | MonitoredPlatform, document: Document) -> dict[str, Any]:
+    """Return a platform's columns that need no labels. A run of format 1 or 2 has none."""
+    shares = zip(document.classes, platform.shares, strict=False)
+    by_class = {f"share[{name}]": each.value for name, each in shares}
+    return by_class | traffic_row(platform, document.positive)
 
 
 def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from cpfe_ray.result.schema import (
     ClassEquity,
     Document,
     Estimate,
+    MonitoredPlatform,
     Platform,
     SliceClass,
     WeakSpot,
@@ -38,6 +39,8 @@ class Result:
 
     @property
     def performance(self) -> dict[str, dict[str, Any]]:
+        labelled_figures = list(headline_row(self._document.platforms[0]))[1:]
+        by_class, undefined = ("class_auc", "class_f1"), dict.fromkeys(range(len(self.classes)))
         return {
             p.name: {key: value for key, value in headline_row(p).items() if key != "platform"}
             | {
@@ -45,6 +48,9 @@ class Result:
                 "class_f1": dict(enumerate(each.value for each in p.performance.class_f1)),
             }
             for p in self._document.platforms
+        } | {
+            p.name: dict.fromkeys(labelled_figures) | {"n": 0} | dict.fromkeys(by_class, undefined)
+            for p in self._document.monitored
         }
 
     @property
@@ -62,6 +68,13 @@ class Result:
                 for metric in ClassEquity.model_fields
             }
             for platform, comparison in self._document.compared
+        } | {
+            p.name: {
+                metric: dict.fromkeys(range(len(self.classes)))
+                for metric in ClassEquity.model_fields
+            }
+            | {"disparate_impact": dict(enumerate(each.value for each in p.disparate_impact))}
+            for p in self._document.monitored
         }
 
     @property
@@ -94,6 +107,14 @@ class Result:
         """Return each platform's threshold for `fpr_max`, with what it finds and wrongly flags."""
         return {p.name: p.policy.model_dump() for p in self._document.platforms if p.policy}
 
+    @property
+    def drift(self) -> dict[str, dict[str, Any]]:
+        """Return how each platform's traffic has changed since the first run of its series."""
+        found = {name: each.model_dump() for name, each in self._document.drifts.items()}
+        for platform in self._document.monitored:
+            found[platform.name]["distance_from_reference"] = platform.distance_from_reference.value
+        return found
+
     def metrics(self) -> dict[str, float]:
         """Return every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
         found: dict[str, float] = {}
@@ -108,6 +129,9 @@ class Result:
                 row |= {f"status_{s}": comparison.status == s for s in ("pass", "fail")}
             row |= versus_row(platform) | policy_row(platform)
             found |= {f"{name}/{key}": float(v) for key, v in row.items() if v is not None}
+        for each in self._document.all_platforms:
+            name, row = _metric_key(each.name), traffic_row(each, self._document.positive)
+            found |= {f"{name}/{key}": v for key, v in row.items() if v is not None}
         return found
 
     def deployment_readiness(self) -> dict[str, dict[str, Any]]:
@@ -115,12 +139,15 @@ class Result:
         return {
             platform.name: comparison.model_dump(include={"ready", "status", "axes"})
             for platform, comparison in self._document.compared
+        } | {
+            p.name: {"ready": False} | p.model_dump(include={"status", "axes"})
+            for p in self._document.monitored
         }
 
     def to_dataframe(self) -> "pd.DataFrame":
         import pandas as pd  # slow to import, and the command has no use for it
 
-        rows = zip(self._document.platforms, self.performance.values(), strict=True)
+        rows = zip(self._document.all_platforms, self.performance.values(), strict=True)
         frame = pd.DataFrame([{"platform": p.name} | row | status_row(p) for p, row in rows])
         return frame.drop(columns="ready")
 
@@ -170,7 +197,10 @@ def headline_row(platform: Platform) -> dict[str, Any]:
     }
 
 
-def status_row(platform: Platform) -> dict[str, Any]:
+def status_row(platform: Platform | MonitoredPlatform) -> dict[str, Any]:
+    if isinstance(platform, MonitoredPlatform):
+        statuses = {f"{axis}_status": verdict.status for axis, verdict in platform.axes.items()}
+        return {"status": platform.status, "ready": False, **statuses, "monitored": True}
     if not (comparison := platform.comparison):
         verdict = platform.slices_verdict
         return {"status": "reference"} | ({"slices_status": verdict.status} if verdict else {})
@@ -188,6 +218,25 @@ def versus_row(platform: Platform) -> dict[str, float | None]:
         for key, suffix in (("delta", ""), ("low", "_low"), ("high", "_high"))
     }
     return row | {f"versus_{key}": getattr(versus, key) for key in ("n", "broken", "fixed")}
+
+
+def traffic_row(
+    platform: Platform | MonitoredPlatform, positive: int | None
+) -> dict[str, float | None]:
+    """Return the figures that need no labels as one flat row: the share of flags, and distances."""
+    row: dict[str, float | None] = {}
+    if platform.shares and positive is not None:
+        flags = platform.shares[positive]
+        row |= {
+            "flag_share": flags.value,
+            "flag_share_low": flags.low,
+            "flag_share_high": flags.high,
+        }
+    if platform.drift:
+        row["drift_distance"] = platform.drift.distance
+    if isinstance(platform, MonitoredPlatform):
+        row["distance_from_reference"] = platform.distance_from_reference.value
+    return row
 
 
 def policy_row(platform: Platform) -> dict[str, float | None]:

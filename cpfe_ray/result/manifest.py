@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any
 
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
-from cpfe_ray.result.accessors import headline_row, status_row
+from cpfe_ray.result.accessors import headline_row, status_row, traffic_row
 from cpfe_ray.result.migrations import FORMAT_1_RULES, add_accuracy_interval
-from cpfe_ray.result.schema import MEASURES, PRECOMPUTED, Document, Estimate, Platform
+from cpfe_ray.result.schema import (
+    MEASURES,
+    PRECOMPUTED,
+    Document,
+    Estimate,
+    MonitoredPlatform,
+    Platform,
+)
 
 Row = dict[str, Any]
 
@@ -40,7 +48,13 @@ class Run:
 
     @property
     def evaluated(self) -> list[str]:
-        return [row["platform"] for row in self.platforms if row["status"] != "error"]
+        """Return the platforms that the run evaluated with labels."""
+        return [row["platform"] for row in self.platforms if "accuracy" in row]
+
+    @cached_property
+    def rows_with_traffic(self) -> dict[str, Row]:
+        """Return the rows of the platforms whose traffic the run stored, by name."""
+        return {row["platform"]: row for row in self.platforms if row.get("scored_rows")}
 
     @property
     def is_whole(self) -> bool:
@@ -72,8 +86,15 @@ def for_manifest(document: Document) -> dict[str, Any]:
         "new_anchors": [p.name for p in document.platforms if p.is_new_anchor],
         "rounds": {p.name: p.round for p in document.platforms if p.round > 1},
         "platforms": [
-            headline_row(p) | status_row(p) | _further(p, document.positive)
+            headline_row(p)
+            | status_row(p)
+            | _further(p, document.positive)
+            | _traffic(p, document.positive)
             for p in document.platforms
+        ]
+        + [
+            {"platform": p.name} | status_row(p) | _traffic(p, document.positive)
+            for p in document.monitored
         ]
         + [{"platform": failed.name, "status": "error"} for failed in document.failed],
     }
@@ -89,7 +110,10 @@ def is_readable(manifest: dict[str, Any]) -> bool:
     """Return whether a manifest has everything that a run needs, under the right keys."""
     try:
         run = _completed("", manifest["run_id"], manifest["headline"])
-        return all(row["status"] == "error" or row.keys() >= _IN_EVERY_ROW for row in run.platforms)
+        labelled = (
+            row for row in run.platforms if row["status"] != "error" and not row.get("monitored")
+        )
+        return all(row.keys() >= _IN_EVERY_ROW for row in labelled)
     except (KeyError, TypeError, ValueError):
         return False
 
@@ -138,6 +162,13 @@ def _further(platform: Platform, positive: int | None) -> Row:
         for measure in ("recall", "fpr"):
             rate = performance.class_rates[measure][positive]
             row |= {measure: rate.value, f"{measure}_low": rate.low, f"{measure}_high": rate.high}
+    return row
+
+
+def _traffic(platform: Platform | MonitoredPlatform, positive: int | None) -> Row:
+    """Return the columns of a platform's row that need no labels."""
+    row: Row = traffic_row(platform, positive)
+    row |= {"scored_rows": platform.shares[0].n} if platform.shares else {}
     return row if platform.threshold is None else row | {"threshold": platform.threshold}
 
 

@@ -1,5 +1,6 @@
 """Turns a platform's own figures, which need no reference, into the form that a report stores."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +9,23 @@ from cpfe_ray.errors import listed
 from cpfe_ray.result import schema
 from cpfe_ray.result.schema import Estimate, ReliabilityBin
 from cpfe_ray.stats.calibration import Bins
-from cpfe_ray.stats.intervals import Interval, IntervalAt
-from cpfe_ray.stats.rates import F1, FALSE_POSITIVES, PRECISION, PREDICTED, RECALL, Rate
+from cpfe_ray.stats.compared_rates import ComparedRate
+from cpfe_ray.stats.intervals import Interval, IntervalAt, folded
+from cpfe_ray.stats.rates import (
+    F1,
+    FALSE_POSITIVES,
+    PRECISION,
+    PREDICTED,
+    RECALL,
+    Rate,
+    disparate_impact,
+)
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.thresholds import Certified
 from cpfe_ray.stats.tokens import ClassTokens, permutation_p
 from cpfe_ray.stats.weak_spots import WeakSpots
 
+PREDICTED_NOWHERE = "the class is predicted on neither side"
 NO_EXAMPLES, NEVER_PREDICTED = "the class has no examples", "the class is never predicted"
 _NO_OTHER_CLASS = "there is no row of another class"
 _ONE_CLASS = "all rows have one true class, so there is nothing to rank"
@@ -25,6 +36,14 @@ def estimate(interval: Interval | str, n: int) -> Estimate:
     if isinstance(interval, str):
         return Estimate(n=n, reason=interval)
     return Estimate(value=interval.value, low=interval.low, high=interval.high, n=n)
+
+
+def impact_estimate(rate: ComparedRate | str, z: float, n: int) -> Estimate:
+    """Return the disparate impact of two rates of prediction. A string is why it is undefined."""
+    if isinstance(rate, str) or (value := disparate_impact(*rate.values)) is None:
+        return estimate(rate if isinstance(rate, str) else PREDICTED_NOWHERE, n)
+    log = folded(rate.log_ratio(z))
+    return estimate(Interval(value, math.exp(-log.high), math.exp(-log.low)), n)
 
 
 def stored_delta(change: IntervalAt, z: float, se: float | None) -> schema.Delta:

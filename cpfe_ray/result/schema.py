@@ -25,6 +25,7 @@ MatchedBy = Literal["id", "text_hash", "position"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")
 MEASURES = ("macro_auc", "macro_f1", "accuracy", "ece")
 PRECOMPUTED = "precomputed scores"
+NO_REVISION = "no stated revision"
 
 
 class Record(BaseModel):
@@ -216,7 +217,7 @@ class Verdict(Record):
 
     passed: bool | None
     value: float | dict[str, list[int]] | None
-    threshold: float
+    threshold: float | None  # None on an axis that needs labels, where there are none
     source: str
     reason: str
     status: Status
@@ -305,6 +306,10 @@ class Comparison(Record):
     def further_estimates(self) -> dict[str, Estimate]:
         return self.__pydantic_extra__
 
+    def deciding(self, gates: list[str]) -> list[str]:
+        """Return those of the gates whose status is the platform's."""
+        return [gate for gate in gates if self.axes[gate].status == self.status]
+
 
 class Delta(Record):
     """This run's value of a measure less the baseline's, with its error and interval."""
@@ -367,6 +372,7 @@ class Intake(Record):
     left_out: dict[str, int]
     label_classes: dict[str, str]
     unlabelled: int = 0
+    has_drawn_labels: bool = False  # they came from the `labels` file, and not from its own
     truncated: int | None = None
     shared_with_reference: int | None = None
     repeated_texts: int | None = None
@@ -381,6 +387,47 @@ class Sampling(Record):
     groups: int | None
     unlabelled: int  # the rows that were used
     effective_rows: float  # how many rows of equal weight the labelled ones are worth
+
+
+class ShareChange(Record):
+    """One class's share of a platform's predictions, in this run and in its origin."""
+
+    now: float
+    before: float | None
+
+
+class Drift(Record):
+    """How a platform's traffic has changed since its *origin*, the first like run of its series.
+
+    Without an origin, `reason` says why there is none, and the figures that need one are None.
+    """
+
+    status: Status
+    reason: str
+    shares: dict[str, ShareChange]  # by class name
+    distance: float | None = None
+    distance_low: float | None = None
+    distance_high: float | None = None
+    words: list[str] = []
+    origin_run: str | None = None
+
+
+class MonitoredPlatform(Record):
+    """A platform without labels. It has the figures that need none, and cannot be shown to work."""
+
+    name: str
+    status: Status
+    gates: list[str]
+    axes: dict[str, Verdict]
+    advice: Advice
+    shares: list[Estimate]
+    drift: Drift
+    disparate_impact: list[Estimate]
+    distance_from_reference: Estimate
+    intake: Intake | None = None
+    warnings: list[Notice] = []
+    threshold: float | None = None  # its own, where it has one in place of the run's
+    as_given: list[str] = []
 
 
 class Platform(Record):
@@ -403,6 +450,8 @@ class Platform(Record):
     doubts: list[str] = []  # those that keep it from passing
     round: int = 1  # of labelling, here or on the reference, which sets the level of its intervals
     is_new_anchor: bool = False  # its macro F1 is clearly above that of its anchor so far
+    shares: list[Estimate] = []  # of the predictions on all its rows, labelled or not
+    drift: Drift | None = None
 
     @property
     def groups(self) -> int | None:
@@ -467,7 +516,9 @@ class Document(Record):
     settings: dict[str, Any]
     findings: list[str] = []
     warnings: list[Notice] = []
-    platforms: list[Platform]  # the reference first
+    platforms: list[Platform]  # those with labels, the reference first
+    monitored: list[MonitoredPlatform] = []
+    draw_command: str | None = None  # draws rows to label from the monitored ones that drifted
     failed: list[FailedPlatform] = []
     provenance: Provenance
 
@@ -485,8 +536,32 @@ class Document(Record):
 
     @property
     def axes(self) -> list[str]:
-        """Return the names of the axes that the report has, which depend on its release."""
-        return list(self.compared[0][1].axes)
+        """Return the axes of the platforms with labels, which depend on the report's release."""
+        return list(self.compared[0][1].axes) if self.compared else []
+
+    @property
+    def has_news_on_regression(self) -> bool:
+        """Return whether the run has a baseline, unless all it shows is a reference no worse."""
+        own = self.platforms[0].versus
+        return "regression" in self.axes or bool(own and own.status != "pass")
+
+    @property
+    def monitored_worst_first(self) -> list[MonitoredPlatform]:
+        return sorted(self.monitored, key=lambda each: WORST_FIRST.index(each.drift.status))
+
+    @property
+    def all_platforms(self) -> list[Platform | MonitoredPlatform]:
+        return [*self.platforms, *self.monitored]
+
+    @property
+    def drifts(self) -> dict[str, Drift]:
+        return {p.name: p.drift for p in self.all_platforms if p.drift}
+
+    @property
+    def drift_decides(self) -> set[str]:
+        """Return the platforms that have no labels, or whose status comes from drift alone."""
+        labelled = (p.name for p, c in self.compared if c.deciding(self.gates) == ["drift"])
+        return {*labelled, *(each.name for each in self.monitored)}
 
     @property
     def model_name(self) -> str:
@@ -498,7 +573,8 @@ class Document(Record):
         """Return every status that `fail_on` looks at: each platform's, and the reference's."""
         own = self.platforms[0].statuses_as_reference
         gated = [status for axis, status in own.items() if axis in self.gates]
-        return [*gated, *(comparison.status for _, comparison in self.compared)]
+        compared = (comparison.status for _, comparison in self.compared)
+        return [*gated, *compared, *(each.status for each in self.monitored)]
 
     def alpha_of(self, platform: Platform) -> float:
         """Return the alpha of a platform's intervals, which shrinks in later labelling rounds."""
@@ -522,4 +598,4 @@ class Document(Record):
 
     @property
     def notices(self) -> list[Notice]:
-        return [*self.warnings, *(each for p in self.platforms for each in p.warnings)]
+        return [*self.warnings, *(each for p in self.all_platforms for each in p.warnings)]

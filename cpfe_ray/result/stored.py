@@ -1,6 +1,6 @@
 """A finished run, opened from its folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,18 +8,24 @@ from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
 from cpfe_ray.result import migrations, rows
 from cpfe_ray.result.schema import Document
+from cpfe_ray.result.traffic import TRAFFIC_FILE
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
-RowFiles = Sequence[Callable[[], bytes]]  # each reads one Parquet file of rows when it is called
+File = Callable[[], bytes]  # reads one file when it is called
+RowFiles = Sequence[File]
 
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A run's document, and its files of rows, which are read only when they are needed."""
+    """A run's document, and its files of rows and traffic, which are read only when needed."""
 
     document: Document
-    row_files: RowFiles = ()
+    files: Mapping[str, File]  # by name in the run's folder
+
+    @property
+    def row_files(self) -> RowFiles:
+        return [self.files[name] for name in sorted(self.files) if name.startswith(rows.FOLDER)]
 
     @classmethod
     def open(cls, place: Location) -> "StoredRun":
@@ -29,6 +35,6 @@ class StoredRun:
         except OSError as error:
             raise InputError(redact(f"{place} cannot be read: {first_line(error)}")) from None
         data = runs.read_file(run, "report.json", checksums.get("report.json"))
-        names = sorted(name for name in checksums if name.startswith(rows.FOLDER))
-        row_files = [partial(runs.read_file, run, name, checksums[name]) for name in names]
-        return cls(migrations.parse(data, str(run / "report.json")), row_files)
+        names = (name for name in checksums if name.startswith((rows.FOLDER, TRAFFIC_FILE)))
+        files = {name: partial(runs.read_file, run, name, checksums[name]) for name in names}
+        return cls(migrations.parse(data, str(run / "report.json")), files)

@@ -49,7 +49,7 @@ class ScoredRows:
     def all_evaluated(self, columns: Sequence[str]) -> tuple[pa.Table, Predictions]:
         """Return the columns and predictions of all the evaluated rows at once."""
         tables, scores = zip(*self.evaluated(columns), strict=True)
-        table = pa.concat_tables(tables)
+        table = pa.concat_tables(tables, promote_options="default")
         return table, self.predictions(table, np.concatenate(scores))
 
     def others(self) -> Iterator[Predictions]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cpfe_ray.config import MAX_SEARCHED_ROWS, Settings
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.scored_rows import ScoredRows
+from cpfe_ray.scoring.texts import joined_texts
 from cpfe_ray.stats.fingerprint import scrambled
 from cpfe_ray.stats.sampling import as_weighted
 from cpfe_ray.stats.text_features import TextFeatures
@@ -31,8 +31,7 @@ def search_texts(
         chosen = np.flatnonzero(draws <= shares[table["label"].to_numpy()])
         table = table.take(chosen).combine_chunks()
         if len(table):
-            space = pa.scalar(" ", pa.large_string())
-            collected.add(pc.binary_join_element_wise(*table.select(columns), space).chunk(0))
+            collected.add(joined_texts(table, columns))
             tables.append(table.drop_columns(columns))
             scores.append(shard_scores[chosen])
     if not tables:

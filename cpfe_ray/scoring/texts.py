@@ -1,5 +1,6 @@
 """Summarises one platform's texts: repeats, truncation, overlap with the reference, and tokens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from cpfe_ray.config import Attribution
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.validate import cells
+from cpfe_ray.data.validate import cells, design_columns
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
 from cpfe_ray.storage.parquet import read_parquet
@@ -68,6 +69,22 @@ class TextSummary:
     shared_with_reference: int | None = None
     tokens: list[ClassTokens] | None = None
     repeated: int | None = None
+
+
+def cell_hashes(table: pa.Table, column: str) -> np.ndarray:
+    """Return a hash of each cell in the column, as an array that may be modified."""
+    if column not in table.column_names:  # some of a folder's files may lack it
+        return np.full(len(table), cells.EMPTY_TEXT)
+    values = table[column].combine_chunks()
+    if pa.types.is_integer(values.type):
+        return values.to_numpy().copy()
+    return design_columns.group_hashes(values)
+
+
+def joined_texts(table: pa.Table, columns: Sequence[str]) -> pa.Array:
+    """Return each row's text, or its pair of texts with a space between them."""
+    texts = (table[name].combine_chunks() for name in columns)
+    return pc.binary_join_element_wise(*texts, pa.scalar(" ", pa.large_string()))
 
 
 def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:

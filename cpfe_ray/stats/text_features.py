@@ -1,4 +1,4 @@
-"""Finds which words and traits each text has. They are the candidates for weak spots."""
+"""Finds which words and traits each text has, for weak spots and for drift's new words."""
 
 from collections import defaultdict
 from itertools import chain, count
@@ -51,11 +51,15 @@ class TextFeatures:
             self._traits[name].append(has.to_numpy(zero_copy_only=False))
         self._traits["capitals"].append(_is_mostly_capitals(has_chunk, chunks))
 
-    def table(self) -> tuple[list[Feature], sparse.csr_array]:
-        """Return the features, and a matrix that says which of them (columns) each text has."""
+    def words(self) -> tuple[list[str], sparse.csr_array]:
+        """Return every word, and a matrix that says which of them (columns) each text has."""
         for batch in self._words:
             batch.resize(batch.shape[0], len(self._column_of))
-        words, has_word = list(self._column_of), sparse.vstack(self._words, "csr")
+        return list(self._column_of), sparse.vstack(self._words, "csr")
+
+    def table(self) -> tuple[list[Feature], sparse.csr_array]:
+        """Return the features, and a matrix that says which of them (columns) each text has."""
+        words, has_word = self.words()
         lengths = np.concatenate(self._lengths)
         short, usual, long = np.quantile(lengths, [_EXTREME_SHARE, 0.5, 1 - _EXTREME_SHARE])
         traits = {name: np.concatenate(batches) for name, batches in self._traits.items()} | {

@@ -8,17 +8,20 @@ from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.report.document import build_document
+from cpfe_ray.report.wording.drift import rows_to_label
 from cpfe_ray.result.schema import Document, FailedPlatform, KeptRows, Provenance, Timing
 from cpfe_ray.result.versions import versions
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.score import Scored
 from cpfe_ray.verdicts.evidence import Evidence
+from cpfe_ray.verdicts.monitored import Monitored
 
 
 def conclude(
     plan: Plan,
     scored: Scored,
     evidence: Mapping[str, Evidence],
+    monitored: Mapping[str, Monitored],
     pairs: Mapping[str, Pair],
     row_files: Mapping[str, int],
     notices: Sequence[Notice],
@@ -40,18 +43,28 @@ def conclude(
         p.name: replace(
             evidence[p.name], rows=KeptRows(files=row_files.get(p.name, 0), has_ids=p.has_ids)
         )
-        for p in scored.roster.platforms
+        for p in scored.roster.labelled
     }
     failed = [
         FailedPlatform(name=each.name, cause=each.stored, doubts=list(each.doubts))
         for each in scored.roster.failures
     ]
-    names = {*platforms, *(each.name for each in failed)}
+    names = {*platforms, *monitored, *(each.name for each in failed)}
     absent = chosen.baseline.notices(names, settings.as_given) if chosen else []
     with Progress("Compare", "platforms") as progress:
         document = build_document(
-            platforms, pairs, provenance, failed, [*notices, *absent], plan.name
+            platforms,
+            pairs,
+            provenance,
+            failed,
+            [*notices, *absent],
+            plan.name,
+            monitored,
+            plan.has_default_gates,
         )
-        progress.advance(len(platforms) - 1)
+        progress.advance(len(platforms) + len(monitored) - 1)
+    drifted = (monitored[p.name] for p in document.monitored if p.drift.status == "fail")
+    if (rows := sum(rows_to_label(each.survey.traffic) for each in drifted)) and plan.command:
+        document.draw_command = f"{plan.command} to_label={rows}"
     document.provenance.stages.append(progress.record())
     return document

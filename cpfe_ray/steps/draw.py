@@ -15,6 +15,7 @@ from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import Strata
 from cpfe_ray.report.tables import to_csv
+from cpfe_ray.result.schema import Document
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
 
@@ -74,6 +75,20 @@ def draw(
         f"To label: {counted(len(new), 'row')}{is_all}{earlier}.{caution} Fill in its label "
         f"column ({listed(how.classes)}), then run again with labels={file}"
     )
+
+
+def worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[Strata]:
+    """Return the platforms to draw from: those that have drifted and have no labels, if any have.
+
+    Otherwise, once some platform's labels come from a draw, the monitored ones are left alone.
+    """
+    drifted = {each.name for each in document.monitored if each.drift.status == "fail"}
+    if drifted:
+        return [each for each in strata if each.platform.name in drifted]
+    if any(each.platform.drawn for each in strata):
+        monitored = {each.name for each in document.monitored}
+        return [each for each in strata if each.platform.name not in monitored]
+    return strata
 
 
 def _shares(strata: Sequence[Strata], pairs: Mapping[str, Pair], how: DrawOptions) -> np.ndarray:

@@ -5,17 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.rows import is_evaluated
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.validate import cells, design_columns
+from cpfe_ray.data.validate import cells
 from cpfe_ray.errors import quoted
 from cpfe_ray.notice import NoPass, Notice
-from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, Repeats
+from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, Repeats, cell_hashes
 from cpfe_ray.stats.sampling import MIN_GROUPS
 
 _NOTICE_KINDS = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}
@@ -103,18 +102,8 @@ def _repeats(platform: PlatformRows, column: str) -> Repeats:
     if not has_column:
         return Repeats(0, 0)
     tables = (shard.read(["label", column]) for shard in platform.shards if shard.evaluated)
-    hashes = [_hashes(table, column)[is_evaluated(table)] for table in tables]
+    hashes = [cell_hashes(table, column)[is_evaluated(table)] for table in tables]
     return Repeats.among(np.concatenate(hashes))
-
-
-def _hashes(table: pa.Table, column: str) -> np.ndarray:
-    """Return a hash of each cell in the column, as an array that may be modified."""
-    if column not in table.column_names:  # some of a folder's files may lack it
-        return np.full(len(table), cells.EMPTY_TEXT)
-    values = table[column].combine_chunks()
-    if column == "text_hash":
-        return values.to_numpy().copy()
-    return design_columns.group_hashes(values)
 
 
 def _with_groups(shard: Shard, column: str) -> Shard:
@@ -123,7 +112,7 @@ def _with_groups(shard: Shard, column: str) -> Shard:
     An empty cell or a placeholder is a group of its own, as together they could outweigh the rest.
     """
     table = shard.read(None)
-    groups = _hashes(table, column)
+    groups = cell_hashes(table, column)
     alone = np.flatnonzero(np.isin(groups, PLACEHOLDER_HASHES))
     ids = table["id"].take(alone).combine_chunks()
     groups[alone] = cells.text_hashes(ids, ids)  # hashed as a pair, so no group's name can match

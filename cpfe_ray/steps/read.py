@@ -113,7 +113,7 @@ def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Fa
 def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Roster:
     """Separate usable platforms from failures, and refuse settings that no platform can meet."""
     if not inputs.may_lack_labels:
-        results = _replace_failed(results, no_labels_failure)
+        results = _replace_failed(results, partial(no_labels_failure, reference=inputs.reference))
     missing = inputs.missing({each.name for each in results})
     roster = Roster.of([*results, *missing], inputs.reference)
     if inputs.may_lack_labels:

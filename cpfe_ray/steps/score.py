@@ -14,13 +14,12 @@ from cpfe_ray.model.protocol import Model
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.result.schema import ModelUsed, Timing
+from cpfe_ray.result.schema import NO_REVISION, ModelUsed, Timing
 from cpfe_ray.scoring.cached import Outputs, Work, missing_work
 from cpfe_ray.scoring.flow import flow_of
 from cpfe_ray.storage.location import Location
 
 _MAX_FAILED_ATTEMPTS = 3
-_NO_REVISION = "no stated revision"
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def score(
     left = roster.without(done.result for done in finished if done.result)
     used = ModelUsed(
         name=model.name,
-        revision=model.revision or _NO_REVISION,
+        revision=model.revision or NO_REVISION,
         max_length=model.options.get("max_length"),
         precision=model.options.get("precision"),
         devices=sorted({str(done.device) for done in finished}),

@@ -183,17 +183,23 @@ def _completed(tasks: _Tasks, executor: Executor) -> Evidence:
     if tasks.chunks:
         summary = summary.with_replicates(np.concatenate(list(map(executor.result, tasks.chunks))))
     texts = executor.result(tasks.texts) if tasks.texts else TextSummary()
-    platform, tally = tasks.platform, tasks.platform.tally
+    spots = executor.result(tasks.search) if tasks.search else None
+    intake = intake_of(tasks.platform, texts)
+    return replace(evidence, summary=summary, weak_spots=spots, tokens=texts.tokens, intake=intake)
+
+
+def intake_of(platform: PlatformRows, texts: TextSummary) -> schema.Intake:
+    """Return what a report says of a platform's files, and of the rows that were read from them."""
+    tally = platform.tally
     files = [schema.InputFile(uri=str(f.location), bytes=f.size) for f in platform.listing.files]
-    intake = schema.Intake(
+    return schema.Intake(
         files=files or [schema.InputFile(uri=str(platform.source.origin), bytes=0)],
         rows_read=tally.rows_read,
         left_out=tally.left_out,
         label_classes=dict(sorted(tally.label_classes.items())),
         unlabelled=tally.unlabelled,
+        has_drawn_labels=platform.drawn is not None,
         truncated=texts.truncated,
         shared_with_reference=texts.shared_with_reference,
         repeated_texts=texts.repeated,
     )
-    spots = executor.result(tasks.search) if tasks.search else None
-    return replace(evidence, summary=summary, weak_spots=spots, tokens=texts.tokens, intake=intake)

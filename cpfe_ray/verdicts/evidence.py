@@ -1,6 +1,6 @@
 """Evaluates one platform's rows. The job's workers and `CPFEProtocol` call the same function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow as pa
 from cpfe_ray.axes.regression import Regression
 from cpfe_ray.baseline.comparison import Absent, EarlierRuns, Paired, TodaysRows, Unpaired
 from cpfe_ray.checks import slices
+from cpfe_ray.checks.drift import Survey, judge_drift
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
 from cpfe_ray.notice import Notice, blocking_doubts
@@ -25,6 +26,7 @@ from cpfe_ray.stats.tokens import ClassTokens
 from cpfe_ray.stats.weak_spots import WeakSpots
 from cpfe_ray.verdicts.gates import axes_of_run
 from cpfe_ray.verdicts.input_notices import notices_about, unsplit_lists
+from cpfe_ray.verdicts.monitored import Monitored
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Evidence:
     tokens: Sequence[ClassTokens] | None = None
     intake: schema.Intake | None = None
     rows: schema.KeptRows = field(default_factory=schema.KeptRows)
+    survey: Survey | None = None
 
 
 def evaluate_platform(
@@ -106,9 +109,16 @@ def with_input_notices(
 
 
 def pairs_of(
-    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str], settings: Settings
+    platforms: Mapping[str, Evidence],
+    reference: str,
+    classes: Sequence[str],
+    settings: Settings,
+    monitored: Iterable[Monitored] = (),
 ) -> dict[str, Pair]:
-    """Pair every platform with the reference, which comes first and is paired with itself."""
+    """Pair every platform with the reference, which comes first and is paired with itself.
+
+    The checks of the `monitored` platforms count in the correction for multiple comparisons.
+    """
     base, n_compared = platforms[reference], len(platforms) - 1
     n_checks = sum(
         axis.n_checks(classes, settings) * (n_compared + axis.judges_reference)
@@ -116,6 +126,8 @@ def pairs_of(
     )
     anchors = sum(p.anchor is not None and p.anchor is not p.versus for p in platforms.values())
     n_checks += anchors * Regression().n_checks(classes, settings)
+    surveys = [*(p.survey for p in platforms.values()), *(p.survey for p in monitored)]
+    n_checks = max(n_checks + sum(each.n_checks for each in surveys if each), 1)
     n_slice_checks = max(sum(_n_slice_checks(each, settings) for each in platforms.values()), 1)
     found = {}
     for name, each in {reference: base, **platforms}.items():
@@ -138,7 +150,12 @@ def pairs_of(
             ],
         )
         family = pair.slice_family
-        found[name] = replace(pair, slices=[slices.judge_slice(s, family) for s in each.slices])
+        own_doubts = blocking_doubts(each.notices, each.as_given)
+        found[name] = replace(
+            pair,
+            slices=[slices.judge_slice(each_slice, family) for each_slice in each.slices],
+            drift=judge_drift(each.survey, pair, own_doubts) if each.survey else None,
+        )
     return found
 
 

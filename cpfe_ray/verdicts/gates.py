@@ -1,6 +1,6 @@
 """Which axes decide a platform's status, and the status that they give."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from cpfe_ray import axes
@@ -42,7 +42,7 @@ def assess(pair: Pair, gates_only: bool = False) -> dict[str, Assessment]:
     return {
         axis.name: axis.assess(pair)
         for axis in axes_of_run(pair.settings)
-        if axis.judges_reference or not pair.is_reference
+        if axis.applies_to(pair)
         if not gates_only or axis.name in (pair.settings.gates or ())
     }
 
@@ -78,9 +78,8 @@ def is_ready(assessed: Mapping[str, Assessment]) -> bool:
     return all(assessed[name].passed is not False for name in counted if name in assessed)
 
 
-def idle_limits(settings: Settings) -> Iterator[Notice]:
-    """Yield a warning for each limit that the user set on an axis that is no gate."""
-    gates = settings.gates or ()
+def idle_limits(settings: Settings, gates: Collection[str]) -> Iterator[Notice]:
+    """Yield a warning for each limit that the user set on an axis that is not among `gates`."""
     passed_over = {key for axis in axes.AXES if axis.name in gates for key in axis.limits}
     for axis in axes.AXES:
         for key in (key for key in axis.limits if key not in passed_over):

@@ -10,6 +10,7 @@ from cpfe_ray.errors import counted, decimals_apart, listed, quoted
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.result.schema import Intake
 from cpfe_ray.stats.grouping import SliceName
+from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.swaps import Swap
@@ -45,6 +46,18 @@ def notices_about(
     yield from _about_sampling(summary, classes)
 
 
+def notices_without_labels(some_rows: Predictions, intake: Intake | None) -> Iterator[Notice]:
+    """Yield the warnings and doubts about a monitored platform's input that need no labels."""
+    if some_rows.kind == "logits" and (lookalike := some_rows.lookalike):
+        yield _misnamed_scores(lookalike)
+    yield from _about_intake(intake, 0) if intake else ()
+
+
+def _misnamed_scores(lookalike: str) -> DoubtfulInput:
+    message, fix = _LOOKALIKES[lookalike]
+    return DoubtfulInput(kind="misnamed_scores", message=message, fix=fix)
+
+
 def unsplit_lists(slices: Sequence[SliceName]) -> Iterator[Notice]:
     """Yield a warning for each column with a value that looks like several of its others."""
     known, found = set(slices), {}
@@ -73,8 +86,7 @@ def _about_scores(
             "and ECE mean little. Give the model's scores if it has any.",
         )
     elif summary.lookalike:
-        message, fix = _LOOKALIKES[summary.lookalike]
-        yield DoubtfulInput(kind="misnamed_scores", message=message, fix=fix)
+        yield _misnamed_scores(summary.lookalike)
     accuracy, majority = summary.accuracy, summary.rates.mix.max()
     if accuracy + 1e-9 < majority < 1:
         spec = f".{decimals_apart(100 * accuracy, 100 * majority, least=1)}%"

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 import jsonschema
@@ -45,8 +46,10 @@ def test_manifests_validate_strictly(public_data, manifest):
     assert not validator.is_valid(json.loads(json.dumps(manifest).replace("minReplicas", "min")))
 
 
-def test_the_schedule_runs_the_same_job():
-    assert RAY_CRON_JOB["spec"]["jobTemplate"] == RAY_JOB["spec"]
+def test_the_schedule_has_the_same_cluster():
+    assert RAY_CRON_JOB["spec"]["jobTemplate"] | {"entrypoint": ""} == RAY_JOB["spec"] | {
+        "entrypoint": ""
+    }
 
 
 @pytest.fixture
@@ -133,6 +136,25 @@ def test_the_cron_job_submits_a_gate_that_ends_before_its_pod_does(calls_of, set
     assert (config.fail_on, config.output) == ("fail", "s3://my-bucket/audits")
     assert config.cluster.gpus_per_actor == 1
     assert 0 < config.cluster.wait_s < int(limit)
+
+
+def test_every_schedule_watches_yesterdays_traffic(calls_of, settings_of):
+    def yesterday():
+        return f"s3://my-bucket/traffic/{datetime.now(UTC) - timedelta(1):%Y-%m-%d}/*"
+
+    before = yesterday()
+    (ours,) = calls_of("cpfe-ray", [ROOT / "jobs/nightly.sh"])
+    (rays,) = calls_of("python", ["sh", "-c", RAY_CRON_JOB["spec"]["jobTemplate"]["entrypoint"]])
+    pod = container_of(CRON_JOB["spec"]["jobTemplate"]["spec"])
+    submit, _ = calls_of("ray", pod["command"], HOSTNAME="pod-1")
+    commands = ["-m", "cpfe_ray.run", *ours], rays, submit[submit.index("python") + 1 :]
+    configs = [settings_of(each).model_dump(exclude={"cluster"}) for each in commands]
+    for config in configs:
+        assert config.pop("platform") in ([before], [yesterday()])
+        assert config == configs[0]
+        assert (config["unlabelled"], config["fail_on"]) == (True, "fail")
+        assert config["name"] == config["baseline"] == "production"
+    assert settings_of(rays).cluster.actors == 4
 
 
 def test_every_node_gets_the_storage_credentials_and_may_get_the_hubs_token():

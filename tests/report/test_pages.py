@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cpfe_ray import CPFEProtocol
+from tests.nights import traffic, watch
 from tests.support import ROOT, audit, from_confusion, rival, simulate, unavailable
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "../x", "[red]", "$x^$"]
@@ -44,6 +45,23 @@ def visit(browser):
 
     yield open_file
     assert not trouble
+
+
+def test_platforms_without_labels_never_look_like_a_pass(visit, tmp_path):
+    for seed, rate in enumerate((0.04, 0.04, 0.12)):
+        nights = {"calm": traffic(40_000, 0.04, seed), AWKWARD[0]: traffic(20_000, rate, 9 + seed)}
+        report = watch(tmp_path, nights, gates=["drift"])
+    run = tmp_path / "runs" / report.to_dict()["run_id"]
+    visit(run / "report.html", width=375)
+    page = visit(run / "report.html")
+    expect(page.locator("h1")).to_contain_text(f"Traffic has drifted on {AWKWARD[0]}.")
+    expect(page.locator("#first")).to_contain_text("steady")
+    assert page.locator(".pass").count() == 0
+    page = visit(tmp_path / "index.html")
+    expect(page.locator("h1")).to_have_text(f"Traffic has drifted on {AWKWARD[0]}.")
+    expect(page.locator("#harms a")).to_have_attribute("href", f"runs/{run.name}/report.html")
+    assert page.locator('svg[aria-label="Flags over dates"]').count() == 3
+    assert (page.locator(".trace.harm").count(), page.locator(".pass").count()) == (1, 0)
 
 
 @pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (200, 30)])

@@ -9,6 +9,7 @@ import pandas as pd
 from cpfe_ray import CPFEReport
 from cpfe_ray.result.migrations import parse
 from cpfe_ray.result.schema import SCHEMA_VERSION
+from cpfe_ray.result.stored import StoredRun
 from tests.support import ROOT, audit, simulate
 from tests.word_models import Words
 
@@ -74,7 +75,7 @@ def test_new_rules_are_no_change_in_a_platform(tmp_path):
     for status, expected in (("pass", "Nothing has got worse"), ("fail", "from pass to fail")):
         for _, comparison in document.compared:
             comparison.status = status
-        CPFEReport(document).save(output)
+        CPFEReport(StoredRun(document, {})).save(output)
         assert expected in (page := (output / "index.html").read_text())
         assert "from fail to pass" not in page
     table = pd.read_csv(output / "index.csv")

@@ -117,9 +117,9 @@ def test_what_cannot_be_estimated_is_refused(cli, sides, tmp_path):
     a, b = map(frame_of, sides.values())
     save({"a": a, "b": b.assign(w=0)}, tmp_path)
     cli(*RUN, "columns.weight=w").assert_refused("all 3,000 rows are left out", "a weight of 0")
-    save({"b": b.drop(columns="label")}, tmp_path)
+    save({"a": a.drop(columns="label"), "b": b}, tmp_path)
     cli(*RUN, "unlabelled=true").assert_refused("none of its 3,000 rows has a label", "to_label")
-    save({"b": frame_of(sides["b"], sides["b"]["probs"].argmax(1) != 2)}, tmp_path)
+    save({"a": a, "b": frame_of(sides["b"], sides["b"]["probs"].argmax(1) != 2)}, tmp_path)
     cli(*RUN, "unlabelled=true").assert_refused("no labelled row is predicted as sad")
 
 

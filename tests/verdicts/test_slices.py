@@ -11,6 +11,7 @@ from scipy import special, stats
 import cpfe_ray
 from benchmarks import slices as simulated
 from cpfe_ray import CPFEProtocol, CPFEReport, InputError
+from cpfe_ray.result.stored import StoredRun
 from tests.support import advice_of, audit, axes_of, from_confusion, score_frame, status_of, stored
 
 GOOD, AT_CHANCE = [[2115, 235], [235, 2115]], [[75, 75], [75, 75]]
@@ -242,7 +243,7 @@ def test_slices_stored_without_verdicts_still_open():
     document = audit(REFERENCE, sliced(most=GOOD, few=AT_CHANCE))._document
     for each in document.platforms[1].performance.slices:
         each.status, each.classes = None, []
-    report = CPFEReport(document)
+    report = CPFEReport(StoredRun(document, {}))
     assert report.slices().n.tolist() == [4700, 4700, 300, 300]
     assert report.slices().recall.isna().all()
     assert "4,700 rows" in report._repr_html_()

@@ -69,7 +69,10 @@ def choose_sources(
     check_names([(source.name, source.origin) for source in sources])
     for source in sources:
         check_encoding(source.options)
-    sources = [replace(each, is_reference=each.name == reference) for each in sources]
+    sources = [
+        replace(s, is_reference=s.name == reference, may_be_monitored=bool(s.options.unlabelled))
+        for s in sources
+    ]
     if config.to_label or config.labels:
         with_unlabelled = FileOptions(unlabelled=True)
         sources = [

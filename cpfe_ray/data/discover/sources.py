@@ -51,6 +51,7 @@ class Source:
     pool: Location | None = None  # files of further rows, all treated as unlabelled
     is_reference: bool = False
     threshold: float | None = None  # its own, in place of the run's
+    may_be_monitored: bool = False  # the user set `unlabelled`, so it needs no labels at all
 
     @property
     def dataset(self) -> TableObject | None:

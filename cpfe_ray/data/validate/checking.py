@@ -187,10 +187,8 @@ def _build_row_table(
     }
     if texts := {name: batch.read(index, cells.as_text) for name, index in layout.texts.items()}:
         columns["text_hash"] = content = cells.text_hashes(*texts.values())
-        if rules.is_labelling or not layout.scores:
+        if rules.is_labelling or rules.keeps_texts or not layout.scores:
             columns |= texts
-        elif rules.keeps_texts:
-            columns |= {name: pc.if_else(parsed["label"] >= 0, t, "") for name, t in texts.items()}
     if layout.scores:
         content, scores_tally = _read_scores(batch, layout.scores, rules, has_indices)
         columns["scores"] = content

@@ -142,7 +142,7 @@ def find_layout(
 
     label, texts = None, {}
     if labels != "ignored":
-        advice = ", or to_label=600 to pick rows to label"
+        advice = ", or to_label=600 to pick rows to label, or unlabelled=true to watch it for drift"
         label = required("label", advice) if labels == "required" else _find(names, columns.label)
     scores = None
     if not has_model:

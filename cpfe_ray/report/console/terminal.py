@@ -18,7 +18,7 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.redaction import redact
 from cpfe_ray.report.run import figures
 from cpfe_ray.report.run.differences import HEADINGS
-from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.run.first_screen import HOW_TO_DRAW, MOST_IN_TEXT, FirstScreen, describe
 from cpfe_ray.report.wording.phrases import PLACES
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.result.schema import Document
@@ -120,16 +120,20 @@ def show_report(document: Document, run: str) -> None:
     screen = FirstScreen.of(document)
     say("")
     say(screen.answer, "bold", stderr=False)
-    _show_figures(screen.figures)
+    for table in screen.figures:
+        _show_figures(table)
     for group in screen.groups:
         _show_line(_status(group.status), _safe_text(describe(group)))
     for entry in screen.entries[:MOST_IN_TEXT]:
         _show_line(Text("\n") + _safe_text(entry.name, "bold"), _status(entry.status))
         say(f"  {entry.says}", stderr=False)
         say(f"  To do: {entry.todo}", stderr=False)
+    if screen.draw_command:
+        _show_line(Text(f"\n{HOW_TO_DRAW}"))
+        say(f"  {screen.draw_command}", stderr=False)
     if screen.policy:
         _show_figures(screen.policy)
-    if len(document.platforms) > MOST_IN_TEXT:
+    if len(document.all_platforms) > MOST_IN_TEXT:
         say("These are the worst platforms; the report has all.", stderr=False)
     say("", stderr=False)
     for finding in screen.findings:

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpfe_ray import axes
+from cpfe_ray.checks.drift import is_large_change
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
 from cpfe_ray.result.manifest import Row, Run
@@ -31,11 +32,13 @@ class Measure(NamedTuple):
     key: str
     title: str
     spec: str  # how to format a value
-    sign: int  # 1 if higher is better, -1 if lower is
+    sign: int  # 1 if higher is better, -1 if lower is, and 0 if neither
 
 
+_FLAGS = Measure("flag_share", "Flags", ".1%", 0)
 _MEASURES = (
-    Measure("recall", "Finds", ".1%", 1),  # these two are the positive class's, if there is one
+    _FLAGS,  # these three are the positive class's, if there is one
+    Measure("recall", "Finds", ".1%", 1),
     Measure("fpr", "Wrongly flags", ".1%", -1),
     Measure("accuracy", "Accuracy", ".1%", 1),
     Measure("ece", "ECE", ".3f", -1),
@@ -71,6 +74,7 @@ class Change:
     key: str  # a measure's key, or "status"
     text: str
     is_harm: bool  # for the worse, and not undone since
+    is_of_traffic: bool = False  # it says what the model does, and not how well
 
 
 @dataclass(frozen=True)
@@ -92,15 +96,15 @@ class Series:
     def grounds(self) -> str:
         """Return a phrase with the gates that the latest status comes from, if it has any."""
         run, row = self.points[-1]
-        gates = run.settings["gates"]
+        gates = [] if row.get("monitored") else run.settings["gates"]
         deciding = [gate for gate in gates if row.get(f"{gate}_status") == row["status"]]
         return f"on {', '.join(deciding)}" if deciding else ""
 
 
 def measures_in(runs: Sequence[Run]) -> Sequence[Measure]:
-    """Return the measures to follow. Recall and false flags need a run with a positive class."""
-    has_positive = any("recall" in row for run in runs for row in run.platforms)
-    return _MEASURES if has_positive else _MEASURES[2:]
+    """Return the measures to follow. Those about flags need a run with a positive class."""
+    known = {key for run in runs for row in run.platforms for key in row}
+    return [*(each for each in _MEASURES[:3] if each.key in known), *_MEASURES[3:]]
 
 
 def series_of(newest_first: Sequence[Run]) -> list[Series]:
@@ -117,7 +121,7 @@ def series_of(newest_first: Sequence[Run]) -> list[Series]:
     series = []
     for (name, platform), points in grouped.items():
         marks = list(_marks(points, between))
-        changes = [*_status_changes(points, marks), *_baseline_changes(points)]
+        changes = [*_status_changes(points, marks), *_baseline_changes(points), *_drifts(points)]
         if len(points) > 1:
             for measure in measures:
                 changes += _measure_changes(points, measure, marks, alpha)
@@ -131,10 +135,11 @@ def _marks(
     """Yield a series' changes of setup. `between` compares two runs, given their folders."""
     for at, (before, after) in enumerate(pairwise(points), 1):
         yield from (Mark(at, *each) for each in between(before.run.folder, after.run.folder))
-    evaluated = [(at, row) for at, (_, row) in enumerate(points) if "n" in row]
-    for (_, former), (at, row) in pairwise(evaluated):
+    scored = [(at, row) for at, (_, row) in enumerate(points) if row["status"] != "error"]
+    for (_, former), (at, row) in pairwise(each for each in scored if "n" in each[1]):
         if (design := row.get("design")) != former.get("design"):
             yield Mark(at, "settings", f"the sample now has {design or 'no weights or groups'}")
+    for (_, former), (at, row) in pairwise(scored):
         if (threshold := row.get("threshold")) != former.get("threshold"):
             yield Mark(at, "settings", f"{row['platform']} has threshold={_as_argument(threshold)}")
 
@@ -188,7 +193,7 @@ def _status_changes(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[
     Inconclusive runs are skipped. A change is marked as a harm only if the platform has not passed
     since, and the reference did not change with it.
     """
-    statuses = [row["status"] for _, row in points]
+    statuses = [None if _is_about_drift(point) else point.row["status"] for point in points]
     references = {mark.at for mark in marks if mark.kind == "reference"}
     for stretch in _stretches(len(points), marks, "rules"):
         settled = [at for at in stretch if statuses[at] in ("pass", "fail")]
@@ -213,6 +218,24 @@ def _baseline_changes(points: Sequence[Point]) -> Iterator[Change]:
         yield Change(at, "status", text, True)
 
 
+def _is_about_drift(point: Point) -> bool:
+    return bool(point.row.get("monitored")) or point.run.settings["gates"] == ["drift"]
+
+
+def _drifts(points: Sequence[Point]) -> Iterator[Change]:
+    """Yield a change for each run with which drift began. It is a harm for as long as it fails.
+
+    Runs that could not tell are skipped.
+    """
+    statuses = {at: row.get("drift_status") for at, (_, row) in enumerate(points)}
+    settled = [at for at in statuses if statuses[at] not in (None, "inconclusive")]
+    for has_drifted, in_a_row in groupby(settled, lambda at: statuses[at] == "fail"):
+        if has_drifted:
+            places = list(in_a_row)
+            lasts = places[-1] == settled[-1] and points[places[-1]].row["status"] == "fail"
+            yield Change(places[0], "status", "Its traffic drifted", lasts, is_of_traffic=True)
+
+
 def _measure_changes(
     points: Sequence[Point], measure: Measure, marks: Sequence[Mark], alpha: float
 ) -> Iterator[Change]:
@@ -233,7 +256,11 @@ def _measure_changes(
         loss, still_lost = sign * (before - after), sign * (before - latest)
         verb = "rose" if after > before else "fell"
         text = f"{title} {verb} from {before:{spec}} to {after:{spec}}"
-        yield Change(at, key, text, bool(loss > 0 and still_lost > min(loss / 2, noise)))
+        if measure is not _FLAGS:
+            yield Change(at, key, text, bool(loss > 0 and still_lost > min(loss / 2, noise)))
+        elif is_large_change(after, before):  # with many rows, any trifle is beyond noise
+            is_harm = any(each.is_harm and each.at <= at for each in _drifts(points))
+            yield Change(at, key, text, is_harm, is_of_traffic=True)
 
 
 def _error(point: Point, key: str) -> float:

@@ -7,6 +7,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from cpfe_ray.report.history.changes import Change, Measure, Series, measures_in
+from cpfe_ray.report.wording.drift import labels_caveat
+from cpfe_ray.report.wording.phrases import some
 from cpfe_ray.result.manifest import Run
 from cpfe_ray.storage.runs import run_datetime
 
@@ -69,13 +71,42 @@ class Trends:
     def failing(self) -> list[str]:
         """Return the platforms on which some model's latest run fails, on a gate or beside one."""
         latest = ((each.platform, each.points[-1].status) for each in self.series)
-        return sorted({name for name, status in latest if status.style == "fail" or status.note})
+        return sorted(
+            {
+                name
+                for name, status in latest
+                if status.style == "fail" or status.note.startswith("but")
+            }
+        )
 
     @property
     def harms(self) -> list[Event]:
         """Return an event for each series that got worse, the most recently run first."""
         events = [_event(each, each.harms) for each in self.series if each.harms]
         return sorted(events, key=lambda e: (e.series.points[-1].run.run_id, e.run.run_id))[::-1]
+
+    @property
+    def answer(self) -> str:
+        """Return the page's headline, which tells a loss of quality from a change of traffic."""
+        harmed = [event.series for event in self.harms]
+        sentences = [
+            f"{claim} {some(list(names))}."
+            for claim, of_traffic in (("It got worse on", False), ("Traffic has drifted on", True))
+            if (
+                names := dict.fromkeys(
+                    s.platform for s in harmed for h in s.harms if h.is_of_traffic == of_traffic
+                )
+            )
+        ]
+        if sentences:
+            return " ".join(sentences)
+        if not any(each.points[1:] for each in self.series):
+            return "There is no earlier run to compare with."
+        unknown = sorted(
+            {each.platform for each in self.series if each.points[-1].row.get("monitored")}
+        )
+        caveat = f" {labels_caveat(unknown)}" if unknown else ""
+        return f"Nothing has got worse, beyond noise.{caveat}"
 
     @property
     def other_changes(self) -> list[Event]:

@@ -57,7 +57,7 @@ class Differences:
             for p in document.platforms
             if p.versus
         ]
-        if not rows:
+        if not rows or not document.has_news_on_regression:
             return cls([], 0, "")
         rows.sort(key=lambda r: (WORST_FIRST.index(r.versus.status), r.versus.macro_f1.delta or 0))
         margin = settings["regression_margin"]

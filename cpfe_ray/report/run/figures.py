@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cpfe_ray.report.wording.phrases import limit_percent, percent, texts_of
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
 from cpfe_ray.result.accessors import status_row
-from cpfe_ray.result.schema import Document, Platform, Policy
+from cpfe_ray.result.schema import Document, MonitoredPlatform, Platform, Policy
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
 
@@ -48,7 +48,7 @@ def figures_table(document: Document) -> Table:
         columns, caption = ["Accuracy", "Worst class", "Right on that class"], ""
     else:
         columns = [*_flag_headings(document, index), "Flags that are right"]
-        caption = f"A flag is a text that the model calls {document.classes[index]}."
+        caption = "" if document.monitored else _flag_meaning(document, index)
 
     def cells(platform: Platform) -> list[str]:
         if index is None:
@@ -58,6 +58,32 @@ def figures_table(document: Document) -> Table:
 
     rows = [Row(p.name, cells(p), status_of(document, p)) for p in _in_order(document)]
     return Table(columns, rows, caption)
+
+
+def monitored_table(document: Document) -> Table | None:
+    """Return what the model does on each platform without labels, or None if all have some."""
+    if not document.monitored:
+        return None
+    reference, positive = document.platforms[0], document.positive
+
+    def cells(platform: MonitoredPlatform) -> list[str]:
+        shares = list(platform.drift.shares.values())
+        theirs = [each.value or 0 for each in reference.shares]
+        earlier = [r if s.before is None else s.before for s, r in zip(shares, theirs, strict=True)]
+        index = positive
+        if index is None:
+            index = max(range(len(shares)), key=lambda at: shares[at].now - earlier[at])
+        figures = map(percent, (shares[index].now, shares[index].before, theirs[index]))
+        name = [document.classes[index]] if positive is None else []
+        return [f"{platform.shares[0].n:,}", *name, *figures]
+
+    own = ["Answer that grew most", "Its share"] if positive is None else ["Flags"]
+    flag = "" if positive is None else _flag_meaning(document, positive) + " "
+    return Table(
+        ["Texts", *own, "In the first run", "On the reference"],
+        [Row(p.name, cells(p), status_of(document, p)) for p in document.monitored_worst_first],
+        f"{flag}Steady means that the model does what it did in the first run, right or wrong.",
+    )
 
 
 def policy_table(document: Document) -> Table | None:
@@ -84,14 +110,20 @@ def policy_table(document: Document) -> Table | None:
     return Table(columns, sorted(rows, key=lambda row: not row.cells), caption)
 
 
-def status_of(document: Document, platform: Platform) -> ShownStatus:
+def status_of(document: Document, platform: Platform | MonitoredPlatform) -> ShownStatus:
     """Return how to show a platform's status under its report's gates."""
-    versus = {"versus_status": platform.versus and platform.versus.status}
-    return shown_status(status_row(platform) | versus, document.gates)
+    row = status_row(platform)
+    if isinstance(platform, Platform) and platform.versus:
+        row["versus_status"] = platform.versus.status
+    return shown_status(row, document.gates)
 
 
 def _in_order(document: Document) -> list[Platform]:
     return [document.platforms[0], *(platform for platform, _ in document.worst_first)]
+
+
+def _flag_meaning(document: Document, positive: int) -> str:
+    return f"A flag is a text that the model calls {document.classes[positive]}."
 
 
 def _flag_headings(document: Document, positive: int) -> list[str]:

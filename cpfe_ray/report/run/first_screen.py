@@ -6,14 +6,28 @@ from dataclasses import dataclass
 
 from cpfe_ray.errors import listed
 from cpfe_ray.report.run.differences import Differences
-from cpfe_ray.report.run.figures import Table, figures_table, policy_table, status_of
+from cpfe_ray.report.run.figures import (
+    Table,
+    figures_table,
+    monitored_table,
+    policy_table,
+    status_of,
+)
 from cpfe_ray.report.wording.findings import answer_and_caveats
 from cpfe_ray.report.wording.phrases import STATUS_WORDS
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
-from cpfe_ray.result.schema import WORST_FIRST, Advice, Comparison, Document, Platform
+from cpfe_ray.result.schema import (
+    WORST_FIRST,
+    Advice,
+    Comparison,
+    Document,
+    MonitoredPlatform,
+    Platform,
+)
 
 PLATFORMS_ON_SCREEN = 6  # more are also grouped by what to do about them
 MOST_IN_TEXT = 30  # platforms described, or named in one group, outside the page
+HOW_TO_DRAW = "This command draws the rows to label:"
 _ERROR = ShownStatus("error", STATUS_WORDS["error"])
 _ACTIONS = {
     "check": "Check the inputs",
@@ -51,8 +65,9 @@ class FirstScreen:
     """The answer, the main figures, what needs action, and then what else a reader should know."""
 
     answer: str
-    figures: Table
+    figures: list[Table]  # of the platforms with labels, and then of any without
     platforms: list[Entry]  # the worst first
+    draw_command: str | None
     policy: Table | None
     findings: list[str]
     differences: Differences
@@ -68,6 +83,10 @@ class FirstScreen:
             worse = sum(rank(c.status) <= rank(worst) for _, c in document.compared)
             status = shown_status({"status": worst}, deciding)
             platforms.insert(worse, _advised(reference, status, reference.advice))
+        drifted: list[Entry] = []
+        for each in document.monitored_worst_first:
+            entry = _advised(each, status_of(document, each), each.advice)
+            (drifted if each.drift.status == "fail" else platforms).append(entry)
         broken = [
             Entry(f.name, _ERROR, "Could not be evaluated.", _ACTIONS["check"], f.cause)
             for f in document.failed
@@ -77,8 +96,9 @@ class FirstScreen:
         answer, *findings = *opening, *document.findings
         return cls(
             answer,
-            figures_table(document),
-            broken + platforms,
+            list(filter(None, [figures_table(document), monitored_table(document)])),
+            broken + drifted + platforms,
+            document.draw_command,
             policy_table(document),
             findings,
             Differences.of(document),
@@ -101,12 +121,14 @@ class FirstScreen:
     def lines(self) -> Iterator[str]:
         """Yield the first screen as lines of plain text."""
         yield self.answer
-        yield from _aligned(self.figures)
+        for table in self.figures:
+            yield from _aligned(table)
         for group in self.groups:
             yield f"{group.status.word}: {describe(group)}"
         for entry in self.entries[:MOST_IN_TEXT]:
             todo = entry.todo and f" To do: {entry.todo}"
             yield f"{entry.name}: {entry.status.word}. {entry.says}{todo}"
+        yield from [f"{HOW_TO_DRAW} {self.draw_command}"] if self.draw_command else ()
         yield from _aligned(self.policy) if self.policy else ()
         yield from self.findings
 
@@ -129,14 +151,12 @@ def _entry(document: Document, platform: Platform, comparison: Comparison) -> En
     if comparison.advice:
         return _advised(platform, status, comparison.advice)
     # Format 1 stored no advice.
-    deciding = [
-        g for g in document.gates if comparison.axes[g].status == comparison.status != "pass"
-    ]
+    deciding = comparison.deciding(document.gates) if comparison.status != "pass" else []
     why = f"By the rules of its day, on {listed(deciding)}." if deciding else ""
     return Entry(platform.name, status, why)
 
 
-def _advised(platform: Platform, status: ShownStatus, advice: Advice) -> Entry:
+def _advised(platform: Platform | MonitoredPlatform, status: ShownStatus, advice: Advice) -> Entry:
     says = " ".join(advice.observed)
     if not says and advice.action != "nothing":
         says = "It has no verdict."

@@ -19,7 +19,7 @@ from cpfe_ray.report.history import changes, charts
 from cpfe_ray.report.run import differences
 from cpfe_ray.report.run.examples import Example
 from cpfe_ray.report.run.figures import status_of
-from cpfe_ray.report.run.first_screen import PLATFORMS_ON_SCREEN, FirstScreen
+from cpfe_ray.report.run.first_screen import HOW_TO_DRAW, PLATFORMS_ON_SCREEN, FirstScreen
 from cpfe_ray.report.run.slice_plot import SlicePlot
 from cpfe_ray.report.wording import phrases
 from cpfe_ray.report.wording.axes import Wording, wording_of
@@ -34,7 +34,7 @@ _ROW_BUDGET, _SLICE_BUDGET = 2000, 1000  # classes, and slices, on a page, share
 def render_report(
     document: Document, examples: Mapping[str, Sequence[Example]] | None = None
 ) -> str:
-    row_limit = max(4, _ROW_BUDGET // len(document.platforms))
+    row_limit = max(4, _ROW_BUDGET // len(document.all_platforms))
     lows = (platform.performance.macro_auc.low for platform in document.platforms)
     config, ranked = document.provenance.config, document.worst_first
     in_page_order = [*(platform for platform, _ in ranked), document.platforms[0]]
@@ -46,8 +46,10 @@ def render_report(
         examples=examples or {},
         reference=document.platforms[0],
         axes=list(map(wording_of, document.axes)),
+        drift=wording_of("drift"),
         ranked=ranked,
-        places={p.name: at for at, p in enumerate(in_page_order, 1)},
+        places={p.name: f"p{at}" for at, p in enumerate(in_page_order, 1)}
+        | {p.name: f"m{at}" for at, p in enumerate(document.monitored_worst_first, 1)},
         description=(config or {}).get("suite", {}).get("description"),
         row_limit=row_limit,
         shown_classes=lambda platform: _worst_classes(platform, row_limit),
@@ -81,10 +83,12 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 def _axis_status(document: Document, comparison: Comparison, axis: Wording) -> tuple[str, str]:
     """Return the style and the word for an axis's status. Only a gate is said to pass or fail."""
     status = comparison.axes[axis.name].status
-    if axis.name in document.gates:
+    is_gate = axis.name in document.gates
+    if is_gate and axis.name != "drift":
         return status, phrases.STATUS_WORDS[status]
     informs = {"fail": axis.outside, "pass": axis.inside, "inconclusive": "unclear"}
-    return "information", informs.get(status, phrases.STATUS_WORDS[status])
+    style = status if is_gate and status != "pass" else "information"
+    return style, informs.get(status, phrases.STATUS_WORDS[status])
 
 
 def _axis_figure(comparison: Comparison, axis: Wording) -> str:
@@ -159,6 +163,7 @@ def _template(name: str) -> jinja2.Template:
     environment.filters.update(filters)
     environment.globals.update(
         DISCLAIMER=DISCLAIMER,
+        HOW_TO_DRAW=HOW_TO_DRAW,
         PLACES=phrases.PLACES,
         PLATFORMS_ON_SCREEN=PLATFORMS_ON_SCREEN,
         HEADINGS=differences.HEADINGS,

@@ -7,7 +7,7 @@ from cpfe_ray.errors import counted
 from cpfe_ray.escapes import visible
 from cpfe_ray.report.run.differences import HEADINGS
 from cpfe_ray.report.run.figures import Table
-from cpfe_ray.report.run.first_screen import MOST_IN_TEXT, FirstScreen, describe
+from cpfe_ray.report.run.first_screen import HOW_TO_DRAW, MOST_IN_TEXT, FirstScreen, describe
 from cpfe_ray.report.wording.slices import shown_value
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.result.schema import Document
@@ -38,12 +38,16 @@ def render_markdown(document: Document) -> str:
         lines = [list(map(text, line)) for line in found.as_text(MOST_IN_TEXT)]
         return [_table(*lines), *map(text, found.notes(MOST_IN_TEXT))]
 
-    blocks = [f"### {text(screen.answer)}", *table(screen.figures)]
+    blocks = [
+        f"### {text(screen.answer)}",
+        *(block for each in screen.figures for block in table(each)),
+    ]
     blocks += [f"{status(group.status)}: {text(describe(group))}" for group in screen.groups]
     for entry in screen.entries[:MOST_IN_TEXT]:
         todo = _code(entry.todo) if entry.status.style == "error" else text(entry.todo)
         line = f"- {status(entry.status)} on {text(entry.name)}. {text(entry.says)}"
         blocks.append(line + (todo and f"  \n  **To do:** {todo}"))
+    blocks += [f"{HOW_TO_DRAW} {_code(screen.draw_command)}"] if screen.draw_command else []
     blocks += table(screen.policy) if screen.policy else []
     blocks += map(text, screen.findings)
     if rows := screen.differences.rows[:MOST_IN_TEXT]:
@@ -52,7 +56,7 @@ def render_markdown(document: Document) -> str:
     rest = [
         counted(count, noun)
         for count, noun in (
-            (len(document.platforms) - MOST_IN_TEXT, "more platform"),
+            (len(document.all_platforms) - MOST_IN_TEXT, "more platform"),
             (len(document.notices), "data warning"),
         )
         if count > 0

@@ -10,6 +10,7 @@ from cpfe_ray.axes.regression import JUDGED, RegressionAssessment
 from cpfe_ray.baseline.comparison import Paired, Unpaired
 from cpfe_ray.checks.axis import Assessment
 from cpfe_ray.checks.check import Check
+from cpfe_ray.checks.drift import SHARE_GAP_MAX
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.report.wording.doubts import measure_name
@@ -236,6 +237,20 @@ class _Slices(Wording):
         return f"{value:,.0f} failing"
 
 
+class _Drift(Wording):
+    outside, inside = "drifted", "steady"
+
+    def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
+        return [
+            "each class's share of predictions is between four-fifths and five-fourths of that in "
+            f"the series' first run, or within {SHARE_GAP_MAX:g} of it",
+            f"the distance between the two runs' scores is at most {limit:g}",
+        ]
+
+    def figure(self, value: float, comparison: Comparison) -> str:
+        return f"distance {value:.3f}"
+
+
 _WORDINGS = {
     "discrimination": _Discrimination,
     "calibration": _Calibration,
@@ -244,6 +259,7 @@ _WORDINGS = {
     "attribution": _Attribution,
     "regression": _Regression,
     "slices": _Slices,
+    "drift": _Drift,
 }
 
 

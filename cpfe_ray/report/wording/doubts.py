@@ -73,6 +73,8 @@ def cause(pair: Pair, doubt: Doubt) -> str:
         case doubts.SmallSlices():
             groups = f", in {MIN_GROUPS} groups" if pair.platform.groups else ""
             return f"no slice has {MIN_CLASS_EXAMPLES} examples of one class{groups}"
+        case doubts.UnsettledDrift():
+            return "it is not clear whether its traffic has drifted"
         case doubts.ClusteredErrors(groups, measure, index):
             return (
                 f"{counted(groups, 'group')} cannot show that {measure_name(pair, measure, index)} "

@@ -6,6 +6,7 @@ from cpfe_ray.axes.regression import Regression
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.baseline import against_baseline
+from cpfe_ray.report.wording.drift import drift_answer, drift_findings, labels_caveat
 from cpfe_ray.report.wording.phrases import MOST_NAMED, some, texts_of
 from cpfe_ray.report.wording.slices import slice_findings
 from cpfe_ray.report.wording.weak_spots import weak_spot_findings
@@ -29,6 +30,7 @@ def findings(
         *answer_and_caveats(document),
         *_overrides(document),
         *([own] if shared else []),
+        *drift_findings(document),
         *slice_findings(pairs),
         *weak_spot_findings(document),
         *_method(document),
@@ -38,15 +40,20 @@ def findings(
 
 def answer_and_caveats(document: Document) -> list[str]:
     """Return the report's answer, and then any caveats about its comparison with a baseline."""
-    if Regression.name not in document.axes:
-        return [_by_status(document)]
-    answer, *caveats = against_baseline(document)
-    is_only_gate = document.gates == [Regression.name]
-    return [answer if is_only_gate else f"{answer} {_by_status(document)}", *caveats]
+    sentences, caveats = list(drift_answer(document)), []
+    if has_baseline := document.has_news_on_regression:
+        answer, *caveats = against_baseline(document)
+        sentences.append(answer)
+    if not (has_baseline and document.gates == [Regression.name]):
+        sentences += _by_status(document)
+    if document.monitored:
+        sentences.append(labels_caveat([each.name for each in document.monitored]))
+    return [" ".join(sentences) or "No gate could judge any platform but the reference.", *caveats]
 
 
-def _by_status(document: Document) -> str:
-    ranked = document.worst_first
+def _by_status(document: Document) -> list[str]:
+    by_drift = document.drift_decides
+    ranked = [each for each in document.worst_first if each[0].name not in by_drift]
     passing, failing, unsure = (
         [platform for platform, comparison in ranked if comparison.status == status]
         for status in ("pass", "fail", "inconclusive")
@@ -64,7 +71,7 @@ def _by_status(document: Document) -> str:
         sentences.append(f"{subject} passes on {_names(passing)}{_weakness(document, passing)}.")
     if document.failed:
         sentences.append(f"It could not be evaluated on {_names(document.failed)}.")
-    return " ".join(sentences) or "No gate could judge any platform but the reference."
+    return sentences
 
 
 def _weakness(document: Document, passing: Sequence[Platform]) -> str:
@@ -88,18 +95,18 @@ def _names(platforms: Sequence[Platform | FailedPlatform], joiner: str = "and") 
 
 
 def _overrides(document: Document) -> Iterator[str]:
-    for kind in dict.fromkeys(kind for p in document.platforms for kind in p.as_given):
-        names = listed((p.name for p in document.platforms if kind in p.as_given), MOST_NAMED)
+    for kind in dict.fromkeys(kind for p in document.all_platforms for kind in p.as_given):
+        names = listed((p.name for p in document.all_platforms if kind in p.as_given), MOST_NAMED)
         yield f"Doubtful input on {names} was let through by as_given=[{kind}]: see the warning."
 
 
 def _method(document: Document) -> Iterator[str]:
     """Yield a sentence on any threshold, and one on intervals widened for rounds of labelling."""
     threshold = document.settings["threshold"]
-    own = [f"{p.threshold} on {p.name}" for p in document.platforms if p.threshold is not None]
+    own = [f"{p.threshold} on {p.name}" for p in document.all_platforms if p.threshold is not None]
     if own or threshold is not None:
         name = document.settings["positive"] or document.classes[1]
-        is_everywhere = len(own) == len(document.platforms)
+        is_everywhere = len(own) == len(document.all_platforms)
         rest = "" if is_everywhere else f"; elsewhere {threshold or 'over 0.5'}"
         limits = f"{listed(own, MOST_NAMED)}{rest}" if own else threshold
         yield f"A text counts as {name} where that class's probability is at least {limits}."

@@ -117,7 +117,8 @@ def _asides(pair: Pair, assessed: Mapping[str, Assessment]) -> Iterator[Symptom]
 def failures_beside_gates(pair: Pair, assessed: Mapping[str, Assessment]) -> list[Check]:
     """Return a failed check of each axis that fails, but is no gate of this run."""
     # With many rows any slight drop is significant, and other subjects always have other words.
-    ignored = *(pair.settings.gates or ()), "significance", "attribution"
+    # Drift is no fault of the model's, and has a finding of its own.
+    ignored = *(pair.settings.gates or ()), "significance", "attribution", "drift"
     judged = (judge_axis(pair, each) for name, each in assessed.items() if name not in ignored)
     return [each.outside[0] for each in judged if each.status == "fail"]
 

@@ -23,10 +23,28 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
         return ShownStatus(status, STATUS_WORDS[status], "but worse than its baseline")
     if status == "reference" and row.get("slices_status") == "fail":
         return ShownStatus(status, STATUS_WORDS[status], "but a slice fails")
-    if status != "pass":
+    if row.get("monitored"):
+        return _of_drift(row["drift_status"], status)._replace(note="(no labels)")
+    is_of_drift = list(gates) == ["drift"] and "drift_status" in row
+    if status != "pass" and not is_of_drift:
         return ShownStatus(status, STATUS_WORDS[status])
     failing = [axis for axis in USUAL_GATES if row.get(f"{axis}_status") == "fail"]
     note = f"but past the limit on {some(failing)}" if failing else ""
+    if is_of_drift:
+        return _of_drift(status, status)._replace(note=note)
     if list(gates) == ["regression"]:
         return ShownStatus("information", "no worse", note)
     return ShownStatus("information" if failing else status, STATUS_WORDS[status], note)
+
+
+def _of_drift(drift: str, overall: str) -> ShownStatus:
+    """Return how to show a status on the drift axis. Steady traffic is not coloured as a pass."""
+    if drift == "fail":
+        return (
+            ShownStatus("fail", "DRIFTED")
+            if overall == "fail"
+            else ShownStatus("information", "drifted")
+        )
+    if drift == "inconclusive":
+        return ShownStatus(drift, STATUS_WORDS[drift])
+    return ShownStatus("information", "steady" if drift == "pass" else "not compared")

@@ -97,6 +97,7 @@ def symptom_of(pair: Pair, check: Check) -> Symptom:
     if index is not None and (found := _of_class(pair, check, index)):
         return found
     claims = {
+        "drift": "Its traffic has drifted",
         "overlap": "Other words matter here",
         "significance": "It tells the classes apart less well, by more than chance",
     }

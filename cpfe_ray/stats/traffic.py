@@ -1,0 +1,205 @@
+"""Summarises a platform's *traffic*: what the model does with all its rows, labelled or not.
+
+The rows stream through in bounded memory, and the result does not depend on their order.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from cpfe_ray.stats.intervals import Interval, Statistic, student
+from cpfe_ray.stats.predictions import BLOCK_CELLS, Predictions
+from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.score_quantiles import (
+    N_BINS,
+    N_QUANTILES,
+    Quantiles,
+    ScoreCounter,
+    score_bins,
+    score_keys,
+)
+
+GROUP = "group"  # the grouping that the rows come with, as opposed to one that is only likely
+ALONE = 0  # in place of a group's hash, on a row that is in no group
+# Groups are pooled by their hash. The variance of a sum of whole groups is still estimated well.
+_POOLS = 1024
+_TAIL = 0.05  # of the scores at each end, where the distance is seldom decided
+
+# Some rows, with their groups' hashes under each likely grouping.
+Part = tuple[Predictions, Mapping[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Each class's share of a platform's predictions, and the distribution of its scores."""
+
+    n: int
+    shares: Sequence[float]
+    # How many independent rows of equal weight would give each share, and the scores, their error.
+    rows_for_shares: Sequence[float]
+    rows_for_scores: float
+    freedom: float
+    quantiles: Quantiles
+    grouped_by: str | None  # the grouping that widens its intervals most, if any does
+    groups: int | None  # counted only up to MIN_GROUPS
+
+    def share(self, index: int) -> Statistic:
+        """Return one class's share of the predictions."""
+        value, rows = self.shares[index], self.rows_for_shares[index]
+        steps = value / rows, (1 - value) / rows
+        return Statistic(value, value * (1 - value) / rows, self.freedom, *steps)
+
+    def distance(self, other: "Traffic", z: float) -> Interval:
+        """Return the Kolmogorov-Smirnov distance between two platforms' scores, with its interval.
+
+        Noise anywhere can raise the distance, so the lower end allows for the largest (Smirnov's
+        bound). The true distance lies at one score, so the upper end allows for the noise at one.
+        """
+        value = self.quantiles.distance(other.quantiles)
+        ours, theirs = (
+            (student(z, each.freedom) / z) ** 2 / each.rows_for_scores for each in (self, other)
+        )
+        noise, rounding = math.sqrt(ours + theirs), 1 / N_QUANTILES
+        low = value - noise * math.sqrt(-special.log_ndtr(-z) / 2) - rounding
+        high = value + noise * z / 2 + rounding
+        return Interval(value, max(low, 0.0), min(high, 1.0), theirs / (ours + theirs))
+
+
+def measure_traffic(parts: Iterable[Part], has_positive: bool) -> Traffic:
+    """Return the traffic of some rows. Rows with weights must come as one part.
+
+    A row's score is the positive class's probability if `has_positive`, and else its highest.
+    """
+    scores, n = ScoreCounter(), 0
+    sums: dict[str | None, _Sums] = {}
+    for batch in _batches(parts, has_positive):
+        n += len(batch.keys)
+        scores.add(batch.keys, batch.weights)
+        bins = score_bins(batch.keys)
+        for name, groups in batch.groupings.items():
+            if name not in sums:
+                sums[name] = _Sums(batch.n_classes)
+            sums[name].add(batch.predicted, bins, batch.weights, groups)
+    independent = sums.pop(None)
+    usable = {
+        name: each.effective_rows()
+        for name, each in sums.items()
+        if name == GROUP or len(each.groups) >= MIN_GROUPS
+    }
+    rows = independent.effective_rows()
+    name = min(usable, key=lambda each: usable[each].min(), default=None)
+    if name is not None:
+        rows = np.minimum(rows, usable[name])
+    chosen = sums.get(name, independent)
+    return Traffic(
+        n,
+        (independent.totals / independent.totals.sum()).tolist(),
+        rows[:-1].tolist(),
+        float(rows[-1]),
+        max(chosen.units - 1, 1),
+        scores.quantiles(),
+        name,
+        min(len(chosen.groups), MIN_GROUPS) or None,
+    )
+
+
+class _Batch(NamedTuple):
+    n_classes: int
+    predicted: np.ndarray
+    keys: np.ndarray
+    weights: np.ndarray | None
+    groupings: dict[str | None, np.ndarray]  # under None, every row is alone
+
+
+def _batches(parts: Iterable[Part], has_positive: bool) -> Iterator[_Batch]:
+    """Yield the columns that are counted. Small parts are joined, as each batch has a cost."""
+    waiting: list[_Batch] = []
+    size = 0
+    for rows, likely in parts:
+        if rows.weights is not None:  # so that no sum depends on the input's order
+            order = rows.content_order(*likely.values())
+            rows, likely = rows.take(order), {name: each[order] for name, each in likely.items()}
+        groupings: dict[str | None, np.ndarray] = {None: np.full(len(rows), ALONE, np.uint64)}
+        groupings.update(likely.items() if rows.groups is None else [(GROUP, rows.groups)])
+        keys = score_keys(rows.positive_probs if has_positive else rows.probs.max(axis=1))
+        weights = None if rows.weights is None else rows.weights / rows.weights.max()
+        waiting.append(_Batch(rows.n_classes, rows.predicted, keys, weights, groupings))
+        if (size := size + len(rows)) >= BLOCK_CELLS:
+            yield _joined(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(batches: Sequence[_Batch]) -> _Batch:
+    first = batches[0]
+    return first._replace(
+        predicted=np.concatenate([each.predicted for each in batches]),
+        keys=np.concatenate([each.keys for each in batches]),
+        groupings={
+            name: np.concatenate([each.groupings[name] for each in batches])
+            for name in first.groupings
+        },
+    )
+
+
+class _Sums:
+    """The rows' weights under one grouping, by predicted class and by bin of scores.
+
+    Each table has a line for each pool of groups, and then one for the rows that are alone. Its
+    last line has the squared weights of those rows.
+    """
+
+    def __init__(self, n_classes: int) -> None:
+        self._tables = np.zeros((_POOLS + 2, n_classes)), np.zeros((_POOLS + 2, N_BINS))
+        self.groups: set[int] = set()  # at least MIN_GROUPS of them, if there are so many
+
+    def add(
+        self, classes: np.ndarray, bins: np.ndarray, weights: np.ndarray | None, groups: np.ndarray
+    ) -> None:
+        is_alone = groups == ALONE
+        if len(self.groups) < MIN_GROUPS:
+            self.groups.update(np.unique(groups[~is_alone])[:MIN_GROUPS].tolist())
+        lines = np.where(is_alone, _POOLS, (groups % np.uint64(_POOLS)).astype(np.int64))
+        squares = is_alone if weights is None else is_alone * weights**2
+        for table, columns in zip(self._tables, (classes, bins), strict=True):
+            width = table.shape[1]
+            table += np.bincount(lines * width + columns, weights, table.size).reshape(-1, width)
+            table[-1] += np.bincount(columns, squares, width)
+
+    @property
+    def totals(self) -> np.ndarray:
+        """Return the weight of the rows that are predicted as each class."""
+        return self._tables[0][:-1].sum(axis=0)
+
+    @property
+    def units(self) -> float:
+        """Return how many groups of equal weight the groups and the lone rows are worth."""
+        sizes = self._tables[0].sum(axis=1)
+        # The spread of the pools' sizes estimates the sum of the groups' squared sizes.
+        squares = _POOLS * sizes[:_POOLS].var() + sizes[-1]
+        return float(self.totals.sum() ** 2 / max(squares, 1e-300))
+
+    def effective_rows(self) -> np.ndarray:
+        """Return how many independent rows each class's share is worth, and last the scores."""
+        by_class, by_bin = self._tables
+        by_bin = by_bin[:, by_bin.any(axis=0)]
+        below, rows = self._shares_and_rows(by_bin.cumsum(axis=1))
+        for_scores = min(rows[np.abs(below - 0.5) < 0.5 - _TAIL], default=self.units)
+        shares, rows = self._shares_and_rows(by_class)
+        return np.append(np.where((shares > 0) & (shares < 1), rows, for_scores), for_scores)
+
+    def _shares_and_rows(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each column's share of the weight, and the independent rows that it is worth."""
+        sizes, total = self._tables[0].sum(axis=1), self.totals.sum()
+        shares = table[:-1].sum(axis=0) / total
+        used = np.flatnonzero(sizes[:_POOLS])
+        of_groups = ((table[used] - np.outer(sizes[used], shares)) ** 2).sum(axis=0)
+        of_lone_rows = table[-1] * (1 - shares) ** 2 + (sizes[-1] - table[-1]) * shares**2
+        units = max(self.units, 2)
+        variances = (of_groups * units / (units - 1) + of_lone_rows) / total**2
+        return shares, shares * (1 - shares) / np.maximum(variances, 1e-300)

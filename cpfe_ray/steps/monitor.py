@@ -1,0 +1,43 @@
+"""Gathers what is known of each platform that has no labels."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from cpfe_ray.baseline.choice import ChosenBaseline
+from cpfe_ray.checks.drift import Survey
+from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.notice import Notice
+from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.scoring.scored_rows import ScoredRows
+from cpfe_ray.scoring.texts import TextSummary
+from cpfe_ray.steps.summarise import intake_of
+from cpfe_ray.verdicts.input_notices import notices_without_labels
+from cpfe_ray.verdicts.monitored import Monitored
+
+
+def monitor(
+    platforms: Sequence[PlatformRows],
+    surveys: Mapping[str, Survey],
+    outputs: Outputs | None,
+    baseline: ChosenBaseline | None,
+    executor: Executor,
+) -> dict[str, Monitored]:
+    """Return each of these platforms' evidence by name, with any doubts about its input."""
+    step = partial(_input_notices, outputs)
+    found = {}
+    results = executor.gather(step, platforms, "checking the unlabelled scores")
+    for platform, notices in zip(platforms, results, strict=True):
+        name, intake = platform.name, intake_of(platform, TextSummary())
+        if baseline:
+            notices += baseline.earlier(name).lost_labels(platform.tally.staged)
+        threshold = platform.rule.threshold
+        found[name] = Monitored(surveys[name], threshold, notices, platform.as_given, intake)
+    return found
+
+
+def _input_notices(outputs: Outputs | None, platform: PlatformRows) -> list[Notice]:
+    _, first_shard = next(ScoredRows.of(platform, outputs).all_rows())
+    # Weights are for labelled rows, so a column that may hold them is no cause for doubt.
+    own = (each for each in platform.notices if each.kind != "unnamed_weights")
+    return [*notices_without_labels(first_shard, intake_of(platform, TextSummary())), *own]

@@ -1,0 +1,41 @@
+"""Nights of unlabelled traffic, and a series of runs that watches them."""
+
+import numpy as np
+import pandas as pd
+
+import cpfe_ray
+
+SERIES = {"name": "prod", "baseline": "prod", "unlabelled": True, "n_boot": 64}
+_VOCABULARY = np.array([f"w{number}" for number in range(400)])
+
+
+def traffic(n, flagged, seed=0):
+    """Scores of which exactly this share are flags."""
+    rng = np.random.default_rng(seed)
+    is_flag = rng.permutation(n) < round(flagged * n)
+    return pd.DataFrame(
+        {"prob": np.where(is_flag, 1, 0) + (1 - 2 * is_flag) * rng.beta(1, 9, n) / 2}
+    )
+
+
+def labelled(frame, seed=0):
+    """With labels for which the scores are calibrated."""
+    return frame.assign(label=1 * (np.random.default_rng(seed).random(len(frame)) < frame.prob))
+
+
+def with_texts(frame, seed=0, **planted):
+    """With random texts, to which each planted word is added in that share of the rows."""
+    rng, n = np.random.default_rng(seed), len(frame)
+    texts = pd.Series([" ".join(words) for words in rng.choice(_VOCABULARY, (n, 8))])
+    for word, share in planted.items():
+        texts = texts.mask(rng.permutation(n) < share * n, texts + f" {word}")
+    return frame.assign(text=texts)
+
+
+REFERENCE = labelled(traffic(3000, 0.3, 99))
+
+
+def watch(output, platforms, **settings):
+    return cpfe_ray.audit(
+        {"ref": REFERENCE, **platforms}, "ref", output=output, **SERIES | settings
+    )
