@@ -5,11 +5,12 @@ CLUSTER_PYTHON ?= python
 # After a restart, 4.12 to 4.20 can spin on two cores and starve Ray's workers.
 SEAWEEDFS := 4.09
 AZURITE := 3.37.0
+EVIDENTLY := 0.7.23
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Only two processes, as each may start a Ray. A file's tests stay together, to share servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo quick test lint bench gpu-check submit s3 azurite actionlint
+.PHONY: demo quick test lint bench gpu-check submit s3 azurite actionlint evidently
 
 demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
@@ -26,8 +27,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
-	for name in library model executors beside_fairscope job scale limits autoscaler checks verdicts designs rounds regression alarms slices weak_spots slices_cost policy honest many_classes nightly year; do $(BIN)/python -m benchmarks.$$name || exit; done
+bench: .venv/.dev evidently
+	for name in library model executors beside_fairscope job scale limits autoscaler checks verdicts designs rounds regression alarms slices weak_spots slices_cost policy honest many_classes nightly year drift drift_cost; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Runs with any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
 gpu-check:
@@ -56,6 +57,11 @@ actionlint: | s3
 	@if [ ! -x .venv/actionlint/bin/actionlint ] && command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/actionlint" --channel conda-forge actionlint \
 			|| echo "actionlint could not be installed."; fi
+
+# A peer for the benchmark of drift. It needs an older pandas, so it gets an environment of its own.
+evidently: | $(BIN)/python
+	$(PYTHON) -m venv .venv/evidently
+	.venv/evidently/bin/python -m pip install --quiet evidently==$(EVIDENTLY) 'pandas<3'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

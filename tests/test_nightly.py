@@ -17,6 +17,13 @@ DEMO = {path.stem: pd.read_csv(path) for path in (ROOT / "cpfe_ray/demo/texts").
 OUTPUT = "s3://audits/week/out"
 
 
+def night_of(source, day):
+    """600 texts, each of two of the demo's that have the same label."""
+    rows = DEMO[source]
+    pairs = rows.merge(rows, on="label").sample(600, random_state=day)
+    return pairs.assign(text=pairs.text_x + " " + pairs.text_y)
+
+
 def test_a_week_of_nights(s3, tmp_path):
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -35,7 +42,7 @@ def test_a_week_of_nights(s3, tmp_path):
     s3.put("audits/week/films.csv", DEMO["films"].to_csv(index=False).encode())
     nights = []
     for day in range(1, 8):
-        rows = DEMO["clinic"] if day == 6 else DEMO["products"].sample(250, random_state=day)
+        rows = night_of("clinic" if day == 6 else "products", day)
         s3.put(
             f"audits/week/traffic/2027-03-0{day}/shop.csv", rows.text.to_csv(index=False).encode()
         )
@@ -44,7 +51,8 @@ def test_a_week_of_nights(s3, tmp_path):
             drifted = CPFEReport.load(OUTPUT)
     assert [code for code, _ in nights] == [0, 0, 0, 0, 0, 3, 0], nights
     assert ["New words" in text for _, text in nights] == [day == 6 for day in range(1, 8)]
-    assert (words := drifted.drift["shop"]["words"])
+    words = drifted.drift["shop"]["words"]
+    assert words
     for word in words:
         clinic, products = (
             DEMO[name].text.str.contains(rf"(?i)\b{word}\b").mean()
@@ -58,7 +66,7 @@ def test_a_week_of_nights(s3, tmp_path):
     _, drawn = run(*shlex.split(re.search(r"^ +(cpfe-ray .*)$", nights[5][1], re.M)[1]))
     with s3.files.open_input_stream(re.search(r"labels=s3://(\S+)", drawn)[1]) as file:
         sheet = pd.read_csv(io.BytesIO(file.read()))
-    truth = DEMO["clinic"].set_index("text").label
+    truth = night_of("clinic", 6).set_index("text").label
     sheet.assign(label=truth[sheet.text].values).to_csv(tmp_path / "filled.csv", index=False)
     code, text = run(ROOT / "jobs/nightly.sh", "2027-03-06", "labels=filled.csv")
     judged = CPFEReport.load(OUTPUT)
