@@ -13,6 +13,7 @@ from cpfe_ray.stats.text_features import MIN_TEXTS, TextFeatures
 MOST_WORDS = 8
 _BUCKETS = 1 << 15
 _LEAST_GROWTH = 2
+_RARE = 0.005  # added to each earlier share, so that a few texts do not decide the order
 
 
 class WordCounts(NamedTuple):
@@ -62,7 +63,9 @@ def count_words(
     share, earlier = ours / n, theirs / before.n_texts
     grew = (p_values * n_tests <= alpha) & (share >= _LEAST_GROWTH * earlier)
     found = np.flatnonzero(grew & (in_groups >= MIN_TEXTS))
-    ranked = sorted((earlier[at] - share[at], words[common[at]]) for at in found)
+    # By its factor, a word of a new subject comes before the small words of another style.
+    growth = share / (earlier + _RARE)
+    ranked = sorted((-growth[at], words[common[at]]) for at in found)
     return now, [word for _, word in ranked[:MOST_WORDS]]
 
 
