@@ -67,7 +67,7 @@ def run(
     if code == ExitCode.GATED:
         terminal.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
         if outcome.document:
-            _say_how_to_accept(outcome.document, folder)
+            _say_how_to_go_on(outcome.document, folder)
     return code
 
 
@@ -135,15 +135,17 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     return Outcome(document, saved, roster.failures, to_label)
 
 
-def _say_how_to_accept(document: Document, folder: Location) -> None:
+def _say_how_to_go_on(document: Document, folder: Location) -> None:
+    """Print how to accept the change that met `fail_on`, or how to gate on drift alone."""
+    by_drift = document.drift_decides
     has_happened = {
         "regression": any(p.versus and p.versus.status == "fail" for p in document.platforms),
-        "drift": any(each.status == "fail" for each in document.drifts.values()),
+        "drift": any(document.drifts[name].status == "fail" for name in by_drift),
     }
     if changes := " and the ".join(kind for kind in has_happened if has_happened[kind]):
         name = quoted(document.settings["baseline"], 200)
         terminal.say(f"To accept the {changes}, run once with name={name} and baseline={folder}")
-    elif document.monitored and document.gates != ["drift"]:
+    elif document.monitored and document.gates != ["drift"] and "fail" not in document.statuses:
         terminal.say("Gates that need labels are inconclusive without them: see 'gates=[drift]'.")
 
 

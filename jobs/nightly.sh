@@ -12,8 +12,10 @@ set -eu
 : "${TRAFFIC:=s3://my-bucket/traffic}"
 : "${OUTPUT:=s3://my-bucket/audits}"
 
-day=${1:-$(date -u -d yesterday +%F)}
-[ $# -eq 0 ] || shift
+case ${1:-=} in
+    *=*) day=$(date -u -d yesterday +%F) ;;
+    *) day=$1 && shift ;;
+esac
 
 exec cpfe-ray "model='$MODEL'" "reference='$REFERENCE'" "platform='$TRAFFIC/$day/*'" \
     "output='$OUTPUT'" unlabelled=true name=production baseline=production fail_on=fail "$@"

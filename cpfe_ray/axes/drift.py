@@ -18,7 +18,7 @@ class Drift(Axis):
         return None if settings.baseline else "it needs a baseline that is the run's own name"
 
     def gates_by_default(self, settings: Settings) -> bool:
-        return False  # but for platforms without labels, which have no other
+        return False  # it is one only for platforms without labels, which are judged apart
 
     def applies_to(self, pair: Pair) -> bool:
         is_gate = self.name in (pair.settings.gates or ())

@@ -72,6 +72,11 @@ def choose_baseline(
             baseline, continues_series = Baseline.of(StoredRun.open(folder), classes), False
         elif named := _named(str(config.baseline), continues_series, output, classes):
             (baseline, in_series), folder = named, output
+            if "drift" in (config.gates or ()) and not continues_series:
+                raise InputError(
+                    f"gates names drift, which is judged only if baseline is the run's own name, "
+                    f"{quoted(name, 200)}. Give name and baseline the same value."
+                )
         else:
             return None
     except OSError as error:

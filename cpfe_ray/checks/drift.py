@@ -32,6 +32,7 @@ class Survey:
     is_in_series: bool = False
     origin: Origin | None = None
     new_words: Sequence[str] = ()
+    failed_run: str | None = None  # the id of the series' last run with a verdict on labels, if bad
 
     @property
     def n_checks(self) -> int:

@@ -200,7 +200,9 @@ def headline_row(platform: Platform) -> dict[str, Any]:
 def status_row(platform: Platform | MonitoredPlatform) -> dict[str, Any]:
     if isinstance(platform, MonitoredPlatform):
         statuses = {f"{axis}_status": verdict.status for axis, verdict in platform.axes.items()}
-        return {"status": platform.status, "ready": False, **statuses, "monitored": True}
+        # A table has no room to explain that a pass on drift alone shows nothing of the model.
+        status = "steady" if platform.status == "pass" else platform.status
+        return {"status": status, "ready": False, **statuses, "monitored": True}
     if not (comparison := platform.comparison):
         verdict = platform.slices_verdict
         return {"status": "reference"} | ({"slices_status": verdict.status} if verdict else {})

@@ -62,6 +62,11 @@ class Run:
         return all(row["status"] != "error" for row in self.platforms)
 
 
+def is_judged_on_drift(run: Run, row: Row) -> bool:
+    """Return whether a platform's status in a run says nothing of how well the model works."""
+    return bool(row.get("monitored")) or run.settings["gates"] == ["drift"]
+
+
 def for_manifest(document: Document) -> dict[str, Any]:
     """Return the summary of a report that goes into its run's manifest."""
     model = document.provenance.model

@@ -24,9 +24,11 @@ from cpfe_ray.stats.score_quantiles import (
 )
 
 GROUP = "group"  # the grouping that the rows come with, as opposed to one that is only likely
+TEXT = "text_hash"  # the likely grouping of rows that have the same text
 ALONE = 0  # in place of a group's hash, on a row that is in no group
 # Groups are pooled by their hash. The variance of a sum of whole groups is still estimated well.
 _POOLS = 1024
+_FLOOD_SHARE, _FLOOD_FACTOR = 0.01, 10  # of all rows, and times the usual pool
 _TAIL = 0.05  # of the scores at each end, where the distance is seldom decided
 
 # Some rows, with their groups' hashes under each likely grouping.
@@ -85,6 +87,8 @@ def measure_traffic(parts: Iterable[Part], has_positive: bool) -> Traffic:
                 sums[name] = _Sums(batch.n_classes)
             sums[name].add(batch.predicted, bins, batch.weights, groups)
     independent = sums.pop(None)
+    if TEXT in sums:
+        sums[TEXT].ungroup_floods()
     usable = {
         name: each.effective_rows()
         for name, each in sums.items()
@@ -170,6 +174,20 @@ class _Sums:
             width = table.shape[1]
             table += np.bincount(lines * width + columns, weights, table.size).reshape(-1, width)
             table[-1] += np.bincount(columns, squares, width)
+
+    def ungroup_floods(self) -> None:
+        """Count the rows of any group that dwarfs the others as alone.
+
+        A flood of one text is a change in the traffic, and must not pass for noise.
+        """
+        sizes = self._tables[0][:_POOLS].sum(axis=1)
+        usual = np.median(sizes[sizes > 0]) if sizes.any() else 0
+        floods = np.flatnonzero(
+            sizes > max(_FLOOD_SHARE * self.totals.sum(), _FLOOD_FACTOR * usual)
+        )
+        for table in self._tables:
+            table[_POOLS:] += table[floods].sum(axis=0)  # no weight is over 1, so nor is its square
+            table[floods] = 0
 
     @property
     def totals(self) -> np.ndarray:

@@ -19,7 +19,7 @@ _RARE = 0.005  # added to each earlier share, so that a few texts do not decide 
 class WordCounts(NamedTuple):
     """How many of a sample's texts have each word, by the word's hash.
 
-    Many words share each hash, so the words cannot be read back, and a count is an upper bound.
+    Many words share each hash, so a count is an upper bound.
     """
 
     n_texts: int

@@ -14,6 +14,7 @@ from cpfe_ray.labelling import allocation, sheet
 from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import Strata
+from cpfe_ray.report.console import terminal
 from cpfe_ray.report.tables import to_csv
 from cpfe_ray.result.schema import Document
 from cpfe_ray.storage.location import Location
@@ -78,17 +79,17 @@ def draw(
 
 
 def worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[Strata]:
-    """Return the platforms to draw from: those that have drifted and have no labels, if any have.
+    """Return the platforms to draw from, and say so if they are only some.
 
-    Otherwise, once some platform's labels come from a draw, the monitored ones are left alone.
+    Among monitored platforms, those that have drifted or are being labelled get all the rows.
     """
     drifted = {each.name for each in document.monitored if each.drift.status == "fail"}
-    if drifted:
-        return [each for each in strata if each.platform.name in drifted]
-    if any(each.platform.drawn for each in strata):
-        monitored = {each.name for each in document.monitored}
-        return [each for each in strata if each.platform.name not in monitored]
-    return strata
+    chosen = [each for each in strata if each.platform.name in drifted or each.platform.drawn]
+    if not (document.monitored and 0 < len(chosen) < len(strata)):
+        return strata
+    names = listed(each.platform.name for each in chosen)
+    terminal.say(f"Drawing only from what has drifted or is being labelled: {names}.")
+    return chosen
 
 
 def _shares(strata: Sequence[Strata], pairs: Mapping[str, Pair], how: DrawOptions) -> np.ndarray:

@@ -38,6 +38,11 @@ def monitor(
 
 def _input_notices(outputs: Outputs | None, platform: PlatformRows) -> list[Notice]:
     _, first_shard = next(ScoredRows.of(platform, outputs).all_rows())
-    # Weights are for labelled rows, so a column that may hold them is no cause for doubt.
-    own = (each for each in platform.notices if each.kind != "unnamed_weights")
+    own = [each for each in platform.notices if each.kind != "unnamed_weights"]
+    if platform.source.options.columns.weight or platform.form.likely_weight:
+        message = (
+            "Weights are read only for labelled rows, so all its rows count equally. Give all its "
+            "traffic, or a plain random sample of it."
+        )
+        own.append(Notice(kind="unused_weights", message=message))
     return [*notices_without_labels(first_shard, intake_of(platform, TextSummary())), *own]

@@ -1,6 +1,7 @@
 """Summarises every platform's traffic, and finds the earlier run that it is compared with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from cpfe_ray.baseline.origins import ScoredBy
@@ -30,6 +31,9 @@ def survey(
     with Progress("Survey", "rows") as progress:
         results = executor.gather(partial(survey_platform, how), items, "surveying the traffic")
         for platform, result in zip(platforms, results, strict=True):
-            found[platform.name] = result
+            failed = series and series.last_failure(
+                platform.name, scored_by(platform.rule.threshold)
+            )
+            found[platform.name] = replace(result, failed_run=failed)
             progress.advance(result.traffic.n)
     return found, progress.record()

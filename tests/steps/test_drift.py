@@ -126,6 +126,35 @@ def test_it_follows_groups(drift, column, settings, status):
     assert ("They count for less" in found["reason"]) == (status == "inconclusive")
 
 
+def test_a_flood_of_one_text_is_drift(drift):
+    drift(with_texts(traffic(5000, 0.04)))
+    spam = pd.DataFrame({"prob": [0.9] * 300, "text": "buy now"})
+    assert drift(pd.concat([with_texts(traffic(5000, 0.04, 1), 1), spam]))["status"] == "fail"
+
+
+def test_what_a_steady_night_must_still_say(watch, tmp_path):
+    quiet = with_texts(traffic(30_000, 0.2))
+    watch({"forum": quiet})
+    slang = watch({"forum": with_texts(quiet, 1, newslang=0.1)}, gates=["drift"])
+    assert "New words: newslang." in repr(slang)
+    assert list(slang.to_dataframe().status) == ["reference", "steady"]
+    assert "Check that its files are whole" in repr(watch({"forum": quiet[:30]}))
+    assert "all its rows count equally" in str(watch({"forum": quiet.assign(weight=2)}).to_dict())
+    guessed = quiet.assign(label=np.random.default_rng(0).integers(2, size=len(quiet)))
+    assert watch({"forum": guessed}).deployment_readiness()["forum"]["status"] == "fail"
+    assert "The model failed here when it last had labels" in repr(watch({"forum": quiet}))
+    assert "It failed on forum when it last had" in (tmp_path / "reports/index.html").read_text()
+
+
+def test_a_gate_on_drift_needs_its_own_series_and_a_restart_is_listed(watch, tmp_path):
+    for rate in (0.04, 0.2):
+        watch({"forum": traffic(5000, rate)})
+    with pytest.raises(cpfe_ray.InputError, match="Give name and baseline the same value"):
+        watch({"forum": traffic(5000, 0.2)}, name="other", gates=["drift"])
+    assert "starts a new series" in repr(watch({"forum": traffic(5000, 0.2)}, baseline=None))
+    assert "Its drift was accepted" in (tmp_path / "reports/index.html").read_text()
+
+
 def test_under_fifteen_named_groups_settle_nothing(drift):
     for seed, rate in enumerate((0.04, 0.5)):
         frame = traffic(5000, rate, seed).assign(shop=np.arange(5000) % 14)
@@ -138,18 +167,18 @@ def test_another_threshold_starts_afresh_and_the_old_one_goes_on(drift):
     drifted = traffic(5000, 0.2)
     assert drift(drifted, threshold=0.4)["status"] == "not_evaluated"
     assert drift(drifted, threshold={"forum": 0.4})["shares"]["1"]["before"] == 0.2
-    assert drift(drifted)["shares"]["1"]["before"] == 0.04
+    assert drift(drifted, threshold=0.5)["shares"]["1"]["before"] == 0.04
 
 
 def test_another_model_starts_afresh(tmp_path):
     data = {"ref": text_frame(300), "forum": text_frame(300, 1).drop(columns="label")}
     origins, ids = [], []
-    for revision in "1122":
-        model = type("Revised", (Words,), {"revision": revision})()
+    for name, revision in ("a1", "a1", "a2", "a2", "b2"):
+        model = type("Revised", (Words,), {"name": name, "revision": revision})()
         report = cpfe_ray.audit(data, "ref", model, output=tmp_path, **SERIES)
         origins.append(report.drift["forum"]["origin_run"])
         ids.append(report.to_dict()["run_id"])
-    assert origins == [None, ids[0], None, ids[2]]
+    assert origins == [None, ids[0], None, ids[2], None]
 
 
 def test_classes_are_matched_by_name(tmp_path):

@@ -17,7 +17,7 @@ from cpfe_ray import axes
 from cpfe_ray.checks.drift import is_large_change
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
-from cpfe_ray.result.manifest import Row, Run
+from cpfe_ray.result.manifest import Row, Run, is_judged_on_drift
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
 
@@ -91,6 +91,15 @@ class Series:
     def harms(self) -> list[Change]:
         """Return the changes for the worse that have not been undone since."""
         return [change for change in self.changes if change.is_harm]
+
+    @property
+    def failed_with_labels(self) -> bool:
+        """Return whether it is monitored now, and failed when labels last settled its status."""
+        statuses = (
+            row["status"] for run, row in self.points[::-1] if not is_judged_on_drift(run, row)
+        )
+        last = next((each for each in statuses if each in ("pass", "fail")), None)
+        return last == "fail" and bool(self.points[-1].row.get("monitored"))
 
     @property
     def grounds(self) -> str:
@@ -193,7 +202,7 @@ def _status_changes(points: Sequence[Point], marks: Sequence[Mark]) -> Iterator[
     Inconclusive runs are skipped. A change is marked as a harm only if the platform has not passed
     since, and the reference did not change with it.
     """
-    statuses = [None if _is_about_drift(point) else point.row["status"] for point in points]
+    statuses = [None if is_judged_on_drift(*point) else point.row["status"] for point in points]
     references = {mark.at for mark in marks if mark.kind == "reference"}
     for stretch in _stretches(len(points), marks, "rules"):
         settled = [at for at in stretch if statuses[at] in ("pass", "fail")]
@@ -218,14 +227,10 @@ def _baseline_changes(points: Sequence[Point]) -> Iterator[Change]:
         yield Change(at, "status", text, True)
 
 
-def _is_about_drift(point: Point) -> bool:
-    return bool(point.row.get("monitored")) or point.run.settings["gates"] == ["drift"]
-
-
 def _drifts(points: Sequence[Point]) -> Iterator[Change]:
     """Yield a change for each run with which drift began. It is a harm for as long as it fails.
 
-    Runs that could not tell are skipped.
+    Inconclusive runs are skipped. A run without an origin ends a drift, which is a change too.
     """
     statuses = {at: row.get("drift_status") for at, (_, row) in enumerate(points)}
     settled = [at for at in statuses if statuses[at] not in (None, "inconclusive")]
@@ -234,6 +239,10 @@ def _drifts(points: Sequence[Point]) -> Iterator[Change]:
             places = list(in_a_row)
             lasts = places[-1] == settled[-1] and points[places[-1]].row["status"] == "fail"
             yield Change(places[0], "status", "Its traffic drifted", lasts, is_of_traffic=True)
+    for before, at in pairwise(settled):
+        if (statuses[before], statuses[at]) == ("fail", "not_evaluated"):
+            text = "Its drift was accepted, as later runs are compared with this one"
+            yield Change(at, "status", text, False, is_of_traffic=True)
 
 
 def _measure_changes(

@@ -70,14 +70,9 @@ class Trends:
     @property
     def failing(self) -> list[str]:
         """Return the platforms on which some model's latest run fails, on a gate or beside one."""
-        latest = ((each.platform, each.points[-1].status) for each in self.series)
-        return sorted(
-            {
-                name
-                for name, status in latest
-                if status.style == "fail" or status.note.startswith("but")
-            }
-        )
+        labelled = (each for each in self.series if not each.points[-1].row.get("monitored"))
+        latest = ((each.platform, each.points[-1].status) for each in labelled)
+        return sorted({name for name, status in latest if status.style == "fail" or status.note})
 
     @property
     def harms(self) -> list[Event]:
@@ -98,13 +93,13 @@ class Trends:
                 )
             )
         ]
+        if failed := sorted({each.platform for each in self.series if each.failed_with_labels}):
+            sentences.append(f"It failed on {some(failed)} when it last had labels there.")
         if sentences:
             return " ".join(sentences)
         if not any(each.points[1:] for each in self.series):
             return "There is no earlier run to compare with."
-        unknown = sorted(
-            {each.platform for each in self.series if each.points[-1].row.get("monitored")}
-        )
+        unknown = sorted({s.platform for s in self.series if s.points[-1].row.get("monitored")})
         caveat = f" {labels_caveat(unknown)}" if unknown else ""
         return f"Nothing has got worse, beyond noise.{caveat}"
 

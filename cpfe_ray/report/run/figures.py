@@ -77,7 +77,7 @@ def monitored_table(document: Document) -> Table | None:
         name = [document.classes[index]] if positive is None else []
         return [f"{platform.shares[0].n:,}", *name, *figures]
 
-    own = ["Answer that grew most", "Its share"] if positive is None else ["Flags"]
+    own = ["Answer to watch", "Its share"] if positive is None else ["Flags"]
     flag = "" if positive is None else _flag_meaning(document, positive) + " "
     return Table(
         ["Texts", *own, "In the first run", "On the reference"],

@@ -7,18 +7,17 @@ from cpfe_ray.checks.drift import JudgedDrift
 from cpfe_ray.checks.judgement import round_up
 from cpfe_ray.errors import counted
 from cpfe_ray.report.wording.phrases import MOST_NAMED, apart_from, capitalised, percent, some
-from cpfe_ray.result.schema import Advice, Document
+from cpfe_ray.result.schema import Action, Advice, Document
 from cpfe_ray.stats.sampling import MIN_GROUPS
-from cpfe_ray.stats.traffic import Traffic
+from cpfe_ray.stats.traffic import GROUP, TEXT, Traffic
 from cpfe_ray.storage.runs import run_datetime
 
 _ROWS_TO_LABEL, _ROWS_PER_CLASS = 400, 20
 _HOW_TO_ACCEPT = "run once under the same name, with this run's folder as baseline"
-_NO_SERIES = "Drift is judged only in a run whose baseline is its own name."
 _SHARED = {
-    "group": "they come in groups",
+    GROUP: "they come in groups",
     "likely_group": "they share an author or a thread, which columns.group=false would ignore",
-    "text_hash": "their texts repeat, which columns.group=false would ignore",
+    TEXT: "their texts repeat, which columns.group=false would ignore",
 }
 
 
@@ -26,11 +25,14 @@ def drift_reason(drift: JudgedDrift) -> str:
     """Return the sentences that explain a platform's status on the drift axis."""
     survey, status = drift.survey, drift.judgement.status
     if not survey.is_in_series:
-        return _NO_SERIES
+        return (
+            "This run starts a new series, and so accepts today's traffic as it is. A later run is "
+            "compared with it if it has the same name and output, and that name as its baseline."
+        )
     if not survey.origin:
         return (
-            "Not evaluated, as no earlier run of the series has a platform of this name, with this "
-            "model and threshold. Later runs will be compared with this one."
+            "No earlier run of the series has a platform of this name, with this model, threshold "
+            "and positive class. Later runs will be compared with this one."
         )
     since = _day(survey.origin.run_id)
     opening = {
@@ -48,21 +50,27 @@ def drift_reason(drift: JudgedDrift) -> str:
 
 def drift_advice(drift: JudgedDrift, has_labels: bool) -> Advice:
     """Return what to do about a platform that has no labels, or whose status comes from drift."""
-    status, observed = drift.judgement.status, [drift_reason(drift)]
-    if status == "fail" and has_labels:
+    survey, status, observed = drift.survey, drift.judgement.status, [drift_reason(drift)]
+    action: Action = "check"
+    if survey.failed_run and not has_labels:
+        observed.append(
+            f"The model failed here when it last had labels, on {_day(survey.failed_run)}."
+        )
+        todo = "Follow the advice in that run's report, or label again to learn whether it still fails."
+    elif status == "fail" and has_labels:
         todo = "Check its other axes, which today's labels judge."
-        todo += f" To accept the drift, {_HOW_TO_ACCEPT}."
-        return Advice(observed=observed, action="check", todo=todo)
-    if status == "fail":
-        rows = rows_to_label(drift.survey.traffic)
-        todo = f"To learn whether the model is still right, label {counted(rows, 'row')}."
-        return Advice(observed=observed, action="label", todo=todo)
-    if status == "inconclusive":
-        return Advice(observed=observed, action="check", todo=_more_rows(drift))
-    if not (drift.survey.is_in_series or has_labels):
-        todo = "To learn whether the model is right here, label some rows: see to_label."
-        return Advice(observed=observed, action="label", todo=todo)
-    return Advice(observed=[], action="nothing", todo="Nothing.")
+    elif status == "fail":
+        rows = counted(rows_to_label(survey.traffic), "row")
+        action, todo = "label", f"To learn whether the model is still right, label {rows}."
+    elif status == "inconclusive":
+        todo = _more_rows(drift)
+    elif survey.new_words:
+        todo = "Read some texts that have those words. If the model may misjudge them, label rows."
+    elif status == "not_evaluated" and not has_labels:
+        action, todo = "label", "To learn whether the model is right here, draw rows with to_label."
+    else:
+        return Advice(observed=[], action="nothing", todo="Nothing.")
+    return Advice(observed=observed, action=action, todo=todo)
 
 
 def rows_to_label(traffic: Traffic) -> int:
@@ -71,11 +79,11 @@ def rows_to_label(traffic: Traffic) -> int:
 
 
 def drift_answer(document: Document) -> Iterator[str]:
-    """Yield the headline's sentences on the platforms for which drift is what counts."""
+    """Yield the headline's sentences on any drift, and on the platforms whose status it decides."""
     by_status: dict[str, list[str]] = {}
     by_drift = document.drift_decides
     for name, drift in document.drifts.items():
-        if name in by_drift:
+        if name in by_drift or drift.status == "fail":
             by_status.setdefault(drift.status, []).append(name)
     claims = {
         "fail": "Traffic has drifted on {}.",
@@ -160,11 +168,13 @@ def _more_rows(drift: JudgedDrift) -> str:
         return doubt.notice.remedies
     if judgement.rows_needed is None or origin is None:
         return "The change is too close to its limit to settle. Watch the next runs, or label rows."
+    if drift.survey.traffic.n < origin.traffic.n / 2:
+        return "Check that its files are whole, as it has under half the rows that it had then."
     here, there = judgement.rows_needed
     rows = f"about {round_up(max(here, there)):,} rows, for example by reading several days at once"
     if there <= origin.traffic.n:
         return f"To settle it, give each run {rows}."
     return (
-        f"To settle it, give each run {rows}. The first run is too small as well, so replace it: "
-        f"{_HOW_TO_ACCEPT}."
+        f"To settle it, give each run {rows}. The first run is too small as well, so start a new "
+        "series with the first large one. That also accepts any drift on other platforms."
     )
