@@ -16,7 +16,7 @@ from benchmarks.command import ROOT
 from benchmarks.drift_nights import CASES, Case, night
 from benchmarks.simulated import shown, trials
 from benchmarks.weak_spots import real_texts
-from cpfe_ray.baseline.origins import Origin
+from cpfe_ray.baseline.origins import Origin, Past
 from cpfe_ray.checks.drift import Survey, judge_drift
 from cpfe_ray.checks.sides import Sides
 from cpfe_ray.config import Settings
@@ -39,7 +39,7 @@ def traffic(scores: np.ndarray, groups: np.ndarray | None = None) -> Traffic:
 
 
 def status(before: Traffic, now: Traffic) -> str:
-    survey = Survey(now, is_in_series=True, origin=Origin("", before, None))
+    survey = Survey(now, past=Past(Origin("", before, None), None))
     return judge_drift(survey, REPORT, ()).judgement.status
 
 

@@ -22,7 +22,7 @@ class Drift(Axis):
 
     def applies_to(self, pair: Pair) -> bool:
         is_gate = self.name in (pair.settings.gates or ())
-        is_in_series = pair.drift is not None and pair.drift.survey.is_in_series
+        is_in_series = pair.drift is not None and pair.drift.survey.past is not None
         return super().applies_to(pair) and (is_in_series or is_gate)
 
     def assess(self, pair: Pair) -> Assessment:

@@ -1,12 +1,12 @@
 """Finds each platform's *origin*: the run of its series that its drift is measured from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.result import traffic
-from cpfe_ray.result.manifest import Run, is_judged_on_drift
+from cpfe_ray.result.manifest import Run, last_failure_with_labels
 from cpfe_ray.result.schema import NO_REVISION, PRECOMPUTED
 from cpfe_ray.stats.traffic import Traffic
 from cpfe_ray.stats.word_growth import WordCounts
@@ -22,6 +22,13 @@ class Origin(NamedTuple):
     run_id: str
     traffic: Traffic
     words: WordCounts | None
+
+
+class Past(NamedTuple):
+    """What a series' earlier runs say of one platform."""
+
+    origin: Origin | None
+    failed_run: str | None  # the id of the last run that labels settled, if it failed there
 
 
 class ScoredBy(NamedTuple):
@@ -52,36 +59,30 @@ class ScoredBy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origins:
-    """The stored runs of the series that this run continues, the oldest first."""
+class StoredSeries:
+    """The stored runs of the series that this run continues."""
 
-    series: Sequence[Run]
+    oldest_first: Sequence[Run]
     output: Location
     _files: dict[str, dict[str, traffic.StoredTraffic]] = field(default_factory=dict)
 
-    def of(self, name: str, scored_by: ScoredBy, classes: Sequence[str]) -> Origin | None:
-        """Return a platform's traffic in the earliest run that scored it alike, or else None."""
-        if (run := next(self._alike(name, scored_by), None)) is None:
-            return None
+    def past_of(self, name: str, scored_by: ScoredBy, classes: Sequence[str]) -> Past:
+        """Return what is known of a platform from the runs that scored it as this one does."""
+        alike = [
+            (run, row)
+            for run in self.oldest_first
+            if (row := run.rows_with_traffic.get(name))
+            and scored_by.matches(ScoredBy.in_run(run, row.get("threshold")))
+        ]
+        origin = self._origin(alike[0][0], name, classes) if alike else None
+        return Past(origin, last_failure_with_labels(alike))
+
+    def _origin(self, run: Run, name: str, classes: Sequence[str]) -> Origin:
         then, words = self._read(run)[name]
         theirs = list(map(spelling, run.classes))
         order = [theirs.index(spelling(each)) for each in classes]
         shares, rows = ([each[i] for i in order] for each in (then.shares, then.rows_for_shares))
         return Origin(run.run_id, replace(then, shares=shares, rows_for_shares=rows), words)
-
-    def last_failure(self, name: str, scored_by: ScoredBy) -> str | None:
-        """Return the id of the latest run whose labels settled a platform, if it failed there."""
-        for run in reversed(list(self._alike(name, scored_by))):
-            row = run.rows_with_traffic[name]
-            if not is_judged_on_drift(run, row) and row["status"] in ("pass", "fail"):
-                return run.run_id if row["status"] == "fail" else None
-        return None
-
-    def _alike(self, name: str, scored_by: ScoredBy) -> Iterator[Run]:
-        for run in self.series:
-            row = run.rows_with_traffic.get(name)
-            if row and scored_by.matches(ScoredBy.in_run(run, row.get("threshold"))):
-                yield run
 
     def _read(self, run: Run) -> dict[str, traffic.StoredTraffic]:
         if run.folder not in self._files:

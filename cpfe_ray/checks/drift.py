@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from cpfe_ray.baseline.origins import Origin
+from cpfe_ray.baseline.origins import Origin, Past
 from cpfe_ray.checks.check import Check, check_limits, either
 from cpfe_ray.checks.doubts import few_groups_on
 from cpfe_ray.checks.judgement import Judgement, judge
@@ -29,10 +29,12 @@ class Survey:
 
     traffic: Traffic
     words: WordCounts | None = None
-    is_in_series: bool = False
-    origin: Origin | None = None
+    past: Past | None = None  # None unless the run continues a series
     new_words: Sequence[str] = ()
-    failed_run: str | None = None  # the id of the series' last run with a verdict on labels, if bad
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.past.origin if self.past else None
 
     @property
     def n_checks(self) -> int:

@@ -67,6 +67,14 @@ def is_judged_on_drift(run: Run, row: Row) -> bool:
     return bool(row.get("monitored")) or run.settings["gates"] == ["drift"]
 
 
+def last_failure_with_labels(oldest_first: Sequence[tuple[Run, Row]]) -> str | None:
+    """Return the id of the latest run whose labels settled a platform, if it failed there."""
+    for run, row in reversed(oldest_first):
+        if row["status"] in ("pass", "fail") and not is_judged_on_drift(run, row):
+            return run.run_id if row["status"] == "fail" else None
+    return None
+
+
 def for_manifest(document: Document) -> dict[str, Any]:
     """Return the summary of a report that goes into its run's manifest."""
     model = document.provenance.model

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.baseline.origins import Origin
+from cpfe_ray.baseline.origins import Past
 from cpfe_ray.checks.drift import Survey
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.text_sample import SAMPLED_TEXTS
@@ -16,7 +16,7 @@ from cpfe_ray.scoring.scored_rows import ScoredRows
 from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, cell_hashes, joined_texts
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import MIN_GROUPS
-from cpfe_ray.stats.traffic import ALONE, GROUP, Part, measure_traffic
+from cpfe_ray.stats.traffic import ALONE, GROUP, TEXT, Part, measure_traffic
 from cpfe_ray.stats.word_growth import count_words
 
 
@@ -25,18 +25,17 @@ class SurveyOptions(NamedTuple):
 
     outputs: Outputs | None
     has_positive: bool
-    is_in_series: bool
     word_alpha: float | None  # the chance of a false new word on one platform; None counts no words
 
 
-def survey_platform(how: SurveyOptions, item: tuple[PlatformRows, Origin | None]) -> Survey:
+def survey_platform(how: SurveyOptions, item: tuple[PlatformRows, Past | None]) -> Survey:
     """Return a platform's traffic, and the words that have grown since its origin."""
-    platform, origin = item
+    platform, past = item
     traffic = measure_traffic(_parts(platform, how.outputs), how.has_positive)
-    found = Survey(traffic, is_in_series=how.is_in_series, origin=origin)
+    found = Survey(traffic, past=past)
     if not (how.word_alpha and platform.form.has_texts):
         return found
-    before = origin.words if origin else None
+    before = found.origin.words if found.origin else None
     words, grown = count_words(*_sampled_texts(platform), before, how.word_alpha)
     return replace(found, words=words, new_words=grown)
 
@@ -56,7 +55,7 @@ def _likely_groupings(platform: PlatformRows) -> list[str]:
     """Return the columns that may hold the groups of a platform that has none."""
     if platform.source.options.columns.group is False or GROUP in platform.design_columns:
         return []
-    has = {"likely_group": platform.form.likely_group, "text_hash": platform.form.has_texts}
+    has = {"likely_group": platform.form.likely_group, TEXT: platform.form.has_texts}
     return [column for column in has if has[column]]
 
 

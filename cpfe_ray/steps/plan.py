@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cpfe_ray.baseline.choice import choose_baseline
-from cpfe_ray.baseline.origins import Origins
+from cpfe_ray.baseline.origins import StoredSeries
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
@@ -52,7 +52,7 @@ class Plan:
     demand: Demand
     output: Location
     shown_config: dict[str, Any]
-    origins: Origins | None  # None unless the run's baseline is its own name
+    series: StoredSeries | None  # None unless the run's baseline is its own name
     has_default_gates: bool
     command: str | None = None  # the one that started the run, without `to_label`
 
@@ -114,13 +114,13 @@ def make_plan(
     positive = _positive(config, classes, head, sources) if listings else Positive()
     with_suite = {"as_given": options.as_given, "slices": slices or None}
     settings, chosen = config.settings.model_copy(update=with_suite), None
-    origins = None
+    series = None
     if listings and config.baseline and not sweep.is_baseline:
         name = config.name or (model.name if model else PRECOMPUTED)
         if chosen := choose_baseline(config, name, classes, baseline, sweep.varies_platform):
             settings = settings.model_copy(update={"baseline": chosen.baseline.name})
         if chosen is None or chosen.continues_series:
-            origins = Origins(chosen.series if chosen else [], output)
+            series = StoredSeries(chosen.series if chosen else [], output)
     if listings:
         settings = resolve_settings(
             settings, classes, positive.name_in(classes), bool(outputs and outputs.saliency_texts)
@@ -168,7 +168,7 @@ def make_plan(
         output,
         # Later runs go by fail_on, so it must stay as it is.
         redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on},
-        origins,
+        series,
         config.gates is None,
     )
 

@@ -17,7 +17,7 @@ from cpfe_ray import axes
 from cpfe_ray.checks.drift import is_large_change
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
-from cpfe_ray.result.manifest import Row, Run, is_judged_on_drift
+from cpfe_ray.result.manifest import Row, Run, is_judged_on_drift, last_failure_with_labels
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
 
@@ -95,11 +95,7 @@ class Series:
     @property
     def failed_with_labels(self) -> bool:
         """Return whether it is monitored now, and failed when labels last settled its status."""
-        statuses = (
-            row["status"] for run, row in self.points[::-1] if not is_judged_on_drift(run, row)
-        )
-        last = next((each for each in statuses if each in ("pass", "fail")), None)
-        return last == "fail" and bool(self.points[-1].row.get("monitored"))
+        return bool(self.points[-1].row.get("monitored") and last_failure_with_labels(self.points))
 
     @property
     def grounds(self) -> str:

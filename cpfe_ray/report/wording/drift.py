@@ -24,7 +24,7 @@ _SHARED = {
 def drift_reason(drift: JudgedDrift) -> str:
     """Return the sentences that explain a platform's status on the drift axis."""
     survey, status = drift.survey, drift.judgement.status
-    if not survey.is_in_series:
+    if survey.past is None:
         return (
             "This run starts a new series, and so accepts today's traffic as it is. A later run is "
             "compared with it if it has the same name and output, and that name as its baseline."
@@ -52,11 +52,10 @@ def drift_advice(drift: JudgedDrift, has_labels: bool) -> Advice:
     """Return what to do about a platform that has no labels, or whose status comes from drift."""
     survey, status, observed = drift.survey, drift.judgement.status, [drift_reason(drift)]
     action: Action = "check"
-    if survey.failed_run and not has_labels:
-        observed.append(
-            f"The model failed here when it last had labels, on {_day(survey.failed_run)}."
-        )
-        todo = "Follow the advice in that run's report, or label again to learn whether it still fails."
+    if survey.past and survey.past.failed_run and not has_labels:
+        day = _day(survey.past.failed_run)
+        observed.append(f"The model failed here when it last had labels, on {day}.")
+        todo = "Follow the advice in that run's report, or label again to see if it still fails."
     elif status == "fail" and has_labels:
         todo = "Check its other axes, which today's labels judge."
     elif status == "fail":

@@ -39,12 +39,9 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
 
 def _of_drift(drift: str, overall: str) -> ShownStatus:
     """Return how to show a status on the drift axis. Steady traffic is not coloured as a pass."""
-    if drift == "fail":
-        return (
-            ShownStatus("fail", "DRIFTED")
-            if overall == "fail"
-            else ShownStatus("information", "drifted")
-        )
+    if drift == overall == "fail":
+        return ShownStatus(drift, "DRIFTED")
     if drift == "inconclusive":
         return ShownStatus(drift, STATUS_WORDS[drift])
-    return ShownStatus("information", "steady" if drift == "pass" else "not compared")
+    words = {"fail": "drifted", "pass": "steady", "not_evaluated": "not compared"}
+    return ShownStatus("information", words[drift])
