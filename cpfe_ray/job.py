@@ -1,5 +1,6 @@
 """One run of the job: its steps in order. docs/development.md walks through them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.roster import Roster
 from cpfe_ray.errors import ExitCode, LostWork, listed, quoted
 from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.report.console import terminal
@@ -29,7 +31,8 @@ from cpfe_ray.steps.survey import survey
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import new_run, write_file
 from cpfe_ray.storage.unfinished import mark_unfinished
-from cpfe_ray.verdicts.evidence import pairs_of, with_input_notices
+from cpfe_ray.verdicts.evidence import Evidence, pairs_of, with_input_notices
+from cpfe_ray.verdicts.monitored import Monitored
 
 _RESTARTS = 2
 _GATED_BY = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclusive")}
@@ -107,15 +110,12 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     verified = (each.platform.with_notices(moved_rows_notices(each)) for each in strata)
     scored = scored.with_roster(scored.roster.without(unready).updated(verified))
 
-    roster = scored.roster
-    surveys, surveying = survey(roster.platforms, outputs, plan, executor)
-    monitored = monitor(roster.monitored, surveys, outputs, chosen, executor)
-    evidence, summarising = summarise(roster.labelled, outputs, plan.summarising, executor)
+    surveys, surveying = survey(scored.roster.platforms, outputs, plan, executor)
+    monitored = monitor(scored.roster.monitored, surveys, outputs, chosen, executor)
+    evidence, summarising = summarise(scored.roster.labelled, outputs, plan.summarising, executor)
     evidence = with_input_notices(evidence, reference, classes)
-    refusals = (
-        p.refusal((evidence.get(p.name) or monitored[p.name]).notices) for p in roster.platforms
-    )
-    scored = scored.with_roster(roster := roster.without(filter(None, refusals)))
+    roster = _without_doubtful(scored.roster, {**evidence, **monitored})
+    scored = scored.with_roster(roster)
     evidence = {p.name: replace(evidence[p.name], survey=surveys[p.name]) for p in roster.labelled}
     monitored = {p.name: monitored[p.name] for p in roster.monitored}
 
@@ -133,6 +133,11 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     if plan.drawing:
         to_label = draw(worth_labelling(strata, document), pairs, plan.drawing, folder, executor)
     return Outcome(document, saved, roster.failures, to_label)
+
+
+def _without_doubtful(roster: Roster, found: Mapping[str, Evidence | Monitored]) -> Roster:
+    refusals = (each.refusal(found[each.name].notices) for each in roster.platforms)
+    return roster.without(filter(None, refusals))
 
 
 def _say_how_to_go_on(document: Document, folder: Location) -> None:

@@ -39,19 +39,18 @@ class Result:
 
     @property
     def performance(self) -> dict[str, dict[str, Any]]:
-        labelled_figures = list(headline_row(self._document.platforms[0]))[1:]
-        by_class, undefined = ("class_auc", "class_f1"), dict.fromkeys(range(len(self.classes)))
-        return {
+        found = {
             p.name: {key: value for key, value in headline_row(p).items() if key != "platform"}
             | {
                 "class_auc": dict(enumerate(each.value for each in p.performance.class_auc)),
                 "class_f1": dict(enumerate(each.value for each in p.performance.class_f1)),
             }
             for p in self._document.platforms
-        } | {
-            p.name: dict.fromkeys(labelled_figures) | {"n": 0} | dict.fromkeys(by_class, undefined)
-            for p in self._document.monitored
         }
+        for platform in self._document.monitored:
+            by_class = self._undefined_by_class("class_auc", "class_f1")
+            found[platform.name] = dict.fromkeys(found[self.reference]) | {"n": 0} | by_class
+        return found
 
     @property
     def significance(self) -> dict[str, dict[str, Any]]:
@@ -62,20 +61,20 @@ class Result:
 
     @property
     def equity(self) -> dict[str, dict[str, dict[int, float | None]]]:
-        return {
+        found = {
             platform.name: {
                 metric: dict(enumerate(getattr(each, metric).value for each in comparison.equity))
                 for metric in ClassEquity.model_fields
             }
             for platform, comparison in self._document.compared
-        } | {
-            p.name: {
-                metric: dict.fromkeys(range(len(self.classes)))
-                for metric in ClassEquity.model_fields
-            }
-            | {"disparate_impact": dict(enumerate(each.value for each in p.disparate_impact))}
-            for p in self._document.monitored
         }
+        for each in self._document.monitored:
+            raw = {"disparate_impact": dict(enumerate(di.value for di in each.disparate_impact))}
+            found[each.name] = self._undefined_by_class(*ClassEquity.model_fields) | raw
+        return found
+
+    def _undefined_by_class(self, *measures: str) -> dict[str, dict[int, float | None]]:
+        return {measure: dict.fromkeys(range(len(self.classes))) for measure in measures}
 
     @property
     def attribution(self) -> dict[str, dict[str, dict[int, Any]]]:

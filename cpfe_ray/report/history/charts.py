@@ -83,20 +83,17 @@ class Trends:
     @property
     def answer(self) -> str:
         """Return the page's headline, which tells a loss of quality from a change of traffic."""
-        harmed = [event.series for event in self.harms]
-        sentences = [
-            f"{claim} {some(list(names))}."
-            for claim, of_traffic in (("It got worse on", False), ("Traffic has drifted on", True))
-            if (
-                names := dict.fromkeys(
-                    s.platform for s in harmed for h in s.harms if h.is_of_traffic == of_traffic
-                )
-            )
-        ]
-        if failed := sorted({each.platform for each in self.series if each.failed_with_labels}):
-            sentences.append(f"It failed on {some(failed)} when it last had labels there.")
-        if sentences:
-            return " ".join(sentences)
+        harms = [(e.series.platform, harm) for e in self.harms for harm in e.series.harms]
+        claims = {
+            "It got worse on {}.": [name for name, harm in harms if not harm.is_of_traffic],
+            "Traffic has drifted on {}.": [name for name, harm in harms if harm.is_of_traffic],
+            "It failed on {} when it last had labels there.": [
+                each.platform for each in self.series if each.failed_with_labels
+            ],
+        }
+        distinct = {claim: list(dict.fromkeys(names)) for claim, names in claims.items() if names}
+        if distinct:
+            return " ".join(claim.format(some(names)) for claim, names in distinct.items())
         if not any(each.points[1:] for each in self.series):
             return "There is no earlier run to compare with."
         unknown = sorted({s.platform for s in self.series if s.points[-1].row.get("monitored")})
