@@ -112,6 +112,17 @@ def test_it_takes_the_setting(cli, files):
     assert (strict.code, "'gates=[drift]'" in strict.text) == (3, True)
 
 
+@pytest.mark.parametrize("above", ["", "sep=;\n", "Daily export\n\n", "Details;Values\n"])
+def test_the_header_is_found_without_a_label_column(cli, files, above):
+    Path("forum.csv").write_text(f"{above}text;prob\nlabel;0.9\nb, c;0.2\nd;0.1\ne;0.3\n")
+    assert cli(*RUN, "unlabelled=true").report.drift["forum"]["shares"]["1"]["now"] == 0.25
+
+
+def test_a_file_without_labels_is_not_asked_for_them(cli, files):
+    Path("forum.csv").write_text("body,p\na,0.9\n")
+    cli(*RUN, "unlabelled=true").assert_refused('there is no "text" column', "columns.text")
+
+
 @pytest.mark.parametrize("content", ["", "prob\n", None])
 def test_an_empty_or_missing_file_is_an_error(cli, files, content):
     Path("forum.csv").unlink() if content is None else Path("forum.csv").write_text(content)

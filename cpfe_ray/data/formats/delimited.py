@@ -53,7 +53,7 @@ def _guess_dialect(head: list[str], options: FileOptions) -> dict[str, Any]:
     header = _name_with_separators(_name_pattern(options.columns.label), head)
     if options.unlabelled:  # then there may be no label column
         named = "|".join(map(_name_pattern, options.columns.of_content))
-        header = header or _name_with_separators(rf"({named}|{SCORE_PREFIX_PATTERN}\w*)", head[:1])
+        header = header or _name_with_separators(rf"({named}|{SCORE_PREFIX_PATTERN}\w*)", head)
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
         sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)

@@ -146,7 +146,8 @@ def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
         sheets = [name for name in names if name == options.read.sheet]
     else:
         heads = {name: rows(name, HEADER_SEARCH_ROWS) for name in names}
-        sheets = [name for name in names if find_header(heads[name], options) is not None]
+        by_label = options.model_copy(update={"unlabelled": False})
+        sheets = [name for name in names if find_header(heads[name], by_label) is not None]
         sheets = sheets or [name for name in names if heads[name]] or names[:1]
     if len(sheets) != 1:
         raise InputError(f"set read.sheet to the sheet to read: one of {listed(names)}.")

@@ -80,7 +80,8 @@ def shown_columns(names: Sequence[str]) -> str:
 def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
     """Return the index of the header, the row of `head` that names the label column, or None.
 
-    A row that also names the text column or a score column is preferred.
+    A row that also names the text column or a score column is preferred. If the table may lack
+    labels, naming one of those is enough.
     """
     label, text = column_key(options.columns.label), column_key(options.columns.text)
     keyed = [[column_key(cell) for cell in row] for row in head]
@@ -90,7 +91,10 @@ def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
         for index in candidates
         if any(key == text or re.match(SCORE_PREFIX_PATTERN, key) for key in keyed[index])
     )
-    return next(chain(complete, candidates), None)
+    unlabelled = (
+        i for i, row in enumerate(head) if options.unlabelled and _is_header(row, options)
+    )
+    return next(chain(complete, unlabelled, candidates), None)
 
 
 def table_of_rows(
@@ -187,12 +191,14 @@ def _no_header_error(head: list[list[str]], options: FileOptions) -> InputError:
     first = max(non_blank[:5], key=len)
     if "\0" in "".join(first):
         return InputError("it is not UTF-8 text. Set read.encoding (utf-16, say) or read.format.")
+    role = "text" if options.unlabelled else "label"
     guess = [f"column{index + 1}" for index in range(max(len(first), 2))]
     text = max(range(len(first)), key=lambda index: len(first[index]))
     guess[text], guess[text + 1 if text + 1 < len(guess) else text - 1] = "text", "label"
     return InputError(
-        f'there is no "{options.columns.label}" column; the first row has: {shown_columns(first)}. '
-        "If one of those is the label, set columns.label to it. If the file has no header, name "
-        f"its columns in order, for example 'read.names=[{','.join(guess)}]'."
+        f'there is no "{getattr(options.columns, role)}" column; the first row has: '
+        f"{shown_columns(first)}. If one of those is the {role}, set columns.{role} to it. If the "
+        "file has no header, name its columns in order, for example "
+        f"'read.names=[{','.join(guess)}]'."
         + (" If the columns were not split, set read.separator." if len(first) == 1 else "")
     )
