@@ -249,7 +249,7 @@ def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):
     unquoted.assert_refused("needs quotes")
     files = map(s3.files.open_input_stream, s3.names("audits/kept"))
     written = [file.read().decode("latin-1") for file in files]
-    assert len(written) == 11  # a probe, the index's three, the report's five, and two of rows
+    assert len(written) == 12  # a probe, the index's three, the run's six, and two of rows
     for text in (outcome.text, denied.text, unquoted.text, *written):
         assert "s3cr3t" not in text
 

@@ -260,6 +260,13 @@ def test_drift_then_labels_then_acceptance(night, cli, tmp_path):
     assert (after.code, after.report.drift["forum"]["shares"]["1"]["before"]) == (0, 0.3)
 
 
+def test_the_command_to_draw_holds_no_secret(night, monkeypatch):
+    monkeypatch.setenv("OWN_TOKEN", "s3cr3t-s3cr3t")
+    for rate in (0.04, 0.2):
+        outcome = night({"forum": traffic(5000, rate)}, "cache=s3cr3t-s3cr3t")
+    assert outcome.report.to_dict()["draw_command"].endswith(" 'cache=***' to_label=400")
+
+
 def test_a_platform_or_its_own_labels_cannot_go_missing(night):
     forum, chat = labelled(traffic(2000, 0.2)), traffic(2000, 0.2, 1)
     assert night({"forum": forum, "chat": chat}).code == 0

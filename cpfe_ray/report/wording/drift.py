@@ -129,7 +129,7 @@ def _change(drift: JudgedDrift, before: Traffic) -> str:
         index = max(moved or range(len(gaps)), key=lambda at: (round(abs(gaps[at]), 9), gaps[at]))
     ours, theirs = now.shares[index], before.shares[index]
     verb = "flags" if drift.positive is not None else f"answers {drift.classes[index]} for"
-    direction = "up from" if ours > theirs else "down from" if ours < theirs else "as against"
+    direction = "up from" if ours > theirs else "down from"
     has_moved = any(check.class_index is not None for check in outside)
     clause = f"the model now {verb} {_share(ours, theirs)} of texts, "
     clause += f"{direction if has_moved else 'against'} {_share(theirs, ours)}"
@@ -165,10 +165,11 @@ def _more_rows(drift: JudgedDrift) -> str:
     judgement, origin = drift.judgement, drift.survey.origin
     if isinstance(doubt := judgement.obstacle, doubts.InputInDoubt):
         return doubt.notice.remedies
-    if judgement.rows_needed is None or origin is None:
-        return "The change is too close to its limit to settle. Watch the next runs, or label rows."
+    assert origin
     if drift.survey.traffic.n < origin.traffic.n / 2:
         return "Check that its files are whole, as it has under half the rows that it had then."
+    if judgement.rows_needed is None:
+        return "More such rows are unlikely to settle it. Watch the next runs, or label some rows."
     here, there = judgement.rows_needed
     rows = f"about {round_up(max(here, there)):,} rows, for example by reading several days at once"
     if there <= origin.traffic.n:
