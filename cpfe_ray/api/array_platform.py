@@ -85,6 +85,7 @@ class MonitoredArrays(NamedTuple):
     """A platform that has only unlabelled rows."""
 
     rows: OtherRows
+    threshold: float | None
     notices: list[Notice]
 
 
@@ -111,7 +112,7 @@ def monitored_from_dict(
     """
     place, pool = f"platform {quoted(name)}, unlabelled", data["unlabelled"]
     if "groups" in data:
-        raise InputError(f'{place}: its "groups" go in that dict, beside the scores.')
+        raise InputError(f'{place}: put "groups" inside "unlabelled", beside the scores.')
     pool = pool if isinstance(pool, Mapping) else {reference_kind: pool}
     kind = next((each for each in _KINDS if each in pool), reference_kind)
     rows = _unlabelled(place, pool, kind, positive.rule, classes, reference_columns)
@@ -121,7 +122,9 @@ def monitored_from_dict(
     if first.from_one_column and positive.one_column_refusal:
         raise InputError(f"{place}: {positive.one_column_refusal}")
     unknown = _unknown_keys(data, ["unlabelled"]) + _unknown_keys(pool, (kind, "groups"))
-    return MonitoredArrays(rows, [*unknown, *notices_without_labels(first, None)])
+    return MonitoredArrays(
+        rows, positive.rule.threshold, [*unknown, *notices_without_labels(first, None)]
+    )
 
 
 def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:

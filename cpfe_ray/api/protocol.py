@@ -146,10 +146,7 @@ class CPFEProtocol:
         return replace(evidence, summary=summary, rows=rows, survey=survey)
 
     def _monitor(self, name: str, platform: MonitoredArrays) -> Monitored:
-        survey, threshold = (
-            self._survey(platform.rows()),
-            next(iter(platform.rows())).rule.threshold,
-        )
+        survey, threshold = self._survey(platform.rows()), platform.threshold
         lost = self._baseline.earlier(name).lost_labels(survey.traffic.n) if self._baseline else ()
         return Monitored(survey, threshold, [*platform.notices, *lost], self._settings.as_given)
 
@@ -165,7 +162,7 @@ class CPFEProtocol:
 
 
 def _all_rows(platform: PlatformArrays) -> Iterator[Predictions]:
-    """Yield a platform's rows, labelled or not. With all of them at hand, none needs a weight."""
+    """Yield all of a platform's rows. Weights are dropped where the unlabelled rows are given."""
     yield replace(platform.rows, weights=None) if platform.others else platform.rows
     for part in platform.others() if platform.others else ():
         is_loose = platform.rows.groups is not None and part.groups is None

@@ -8,7 +8,7 @@ from cpfe_ray.config import Settings
 
 
 class Drift(Axis):
-    """Makes a gate of the status from `checks/drift.py`, which needs no labels."""
+    """Fails if a platform's predictions or scores have clearly moved since its series began."""
 
     name = "drift"
     limits = ("drift_max",)

@@ -192,7 +192,7 @@ class EarlierRuns:
         return self._as_strict_as_needed(found)
 
     def lost_labels(self, rows: int) -> Sequence[Notice]:
-        """Return a notice for a platform of so many unlabelled rows, if it used to have labels."""
+        """Return a doubt if the baseline had labels for a platform whose `rows` now have none."""
         if not (self.baseline and self.baseline.has_own_labels):
             return ()
         message = (
@@ -206,6 +206,7 @@ class EarlierRuns:
         )
 
     def _as_strict_as_needed(self, found: Sequence[Notice]) -> Sequence[Notice]:
+        """Return the doubts as they are if `needs_every_row`, and else as mere warnings."""
         if self.needs_every_row:
             return found
         return [Notice(kind=each.kind, message=each.message) for each in found]

@@ -48,13 +48,13 @@ class ScoredBy(NamedTuple):
         )
 
     def matches(self, other: "ScoredBy") -> bool:
-        """Return whether both decide alike, and nothing shows that their models differ."""
+        """Return whether two runs share a threshold, a positive class and, if known, a model."""
         if (self.positive, self.threshold or 0.5) != (other.positive, other.threshold or 0.5):
             return False
         if PRECOMPUTED in (self.model, other.model):
             return True
         ours, theirs = (each.revision or NO_REVISION for each in (self, other))
-        # A hash tells a model even if it has moved, but many may call themselves "v1".
+        # A hash identifies a model even if it has moved, but two models may both be "v1".
         return ours == theirs and (self.model == other.model or len(ours) >= _HASH_LENGTH)
 
 

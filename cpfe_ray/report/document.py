@@ -66,7 +66,9 @@ def build_document(
         results.append(result := _platform(name, platforms[name], pair, assessed))
         if not pair.is_reference:
             fix = refit.fix if refit and refit.fix else schema.Fix(reason=str(pair.platform.refit))
-            result.comparison = _comparison(pair, assessed, judgement.status, fix, advice)
+            result.comparison = _comparison(
+                pair, assessed, judgement.status, fix, advice, result.drift
+            )
             if pair.drift and result.comparison.deciding(settings.gates or []) == [Drift.name]:
                 result.comparison.advice = drift_advice(pair.drift, has_labels=True)
         elif advice.observed and judgement.status != "not_evaluated":
@@ -127,14 +129,15 @@ def _comparison(
     status: schema.Status,
     fix: schema.Fix,
     advice: schema.Advice,
+    drift: schema.Drift | None,
 ) -> schema.Comparison:
     # A loss of precision that comes from a rarer class is no fault, so only the advice names it.
     gaps = (gap for each in assessed.values() for gap in each.gaps if gap.measure != "precision")
     verdicts = {
         name: verdict_of(pair, name, each) for name, each in assessed.items() if name != Drift.name
     }
-    if pair.drift and Drift.name in assessed:
-        verdicts[Drift.name] = drift_verdict(stored_drift(pair.drift), pair)
+    if drift:
+        verdicts[Drift.name] = drift_verdict(drift, pair)
     return schema.Comparison(
         **{key: value for each in assessed.values() for key, value in each.measurements.items()},
         large_gaps=[gap_in_words(pair, gap) for gap in gaps],

@@ -6,6 +6,7 @@ from cpfe_ray.axes.drift import Drift
 from cpfe_ray.checks.drift import JudgedDrift, judge_drift
 from cpfe_ray.checks.pair import Pair
 from cpfe_ray.notice import as_warning, blocking_doubts, overridden
+from cpfe_ray.report.wording.axes import wording_of
 from cpfe_ray.report.wording.drift import drift_advice, drift_reason
 from cpfe_ray.result import schema
 from cpfe_ray.result.performance import estimate, impact_estimate
@@ -42,12 +43,11 @@ def stored_drift(drift: JudgedDrift) -> schema.Drift:
 
 def drift_verdict(drift: schema.Drift, pair: Pair) -> schema.Verdict:
     """Return a platform's drift in the form that every axis's verdict has."""
-    is_default = pair.settings.is_default("drift_max")
     return schema.Verdict(
         passed=None,
         value=drift.distance,
         threshold=pair.settings.drift_max,
-        source="illustrative" if is_default else "set by the user (drift_max)",
+        source=wording_of(Drift.name).source(pair),
         reason=drift.reason,
         status=drift.status,
     )

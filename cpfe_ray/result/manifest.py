@@ -68,7 +68,7 @@ def is_judged_on_drift(run: Run, row: Row) -> bool:
 
 
 def last_failure_with_labels(oldest_first: Sequence[tuple[Run, Row]]) -> str | None:
-    """Return the id of the latest run whose labels settled a platform, if it failed there."""
+    """Return the id of the last run with a verdict on a platform's labels, if that is a fail."""
     for run, row in reversed(oldest_first):
         if row["status"] in ("pass", "fail") and not is_judged_on_drift(run, row):
             return run.run_id if row["status"] == "fail" else None

@@ -397,9 +397,10 @@ class ShareChange(Record):
 
 
 class Drift(Record):
-    """How a platform's traffic has changed since its *origin*, the first like run of its series.
+    """How a platform's traffic has changed since its *origin*, an earlier run of its series.
 
-    Without an origin, `reason` says why there is none, and the figures that need one are None.
+    That is the first with the same model and threshold. Without an origin,
+    `reason` says why there is none, and the figures that need one are None.
     """
 
     status: Status
@@ -541,7 +542,10 @@ class Document(Record):
 
     @property
     def has_news_on_regression(self) -> bool:
-        """Return whether the run has a baseline, unless all it shows is a reference no worse."""
+        """Return whether the comparison with the baseline is worth showing.
+
+        It is not if only the reference has labels, and the model is no worse there.
+        """
         own = self.platforms[0].versus
         return "regression" in self.axes or bool(own and own.status != "pass")
 

@@ -19,6 +19,8 @@ from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.traffic import ALONE, GROUP, TEXT, Part, measure_traffic
 from cpfe_ray.stats.word_growth import count_words
 
+_SAMPLE = pa.schema({"hash": pa.uint64(), GROUP: pa.uint64(), "text": pa.large_string()})
+
 
 class SurveyOptions(NamedTuple):
     """What the surveys of all a run's platforms have in common."""
@@ -41,7 +43,7 @@ def survey_platform(how: SurveyOptions, item: tuple[PlatformRows, Past | None]) 
 
 
 def _parts(platform: PlatformRows, outputs: Outputs | None) -> Iterator[Part]:
-    """Yield all of a platform's rows, each part with its rows' likely groups."""
+    """Yield a platform's rows in parts, with the author or text hashes that may group them."""
     scored, likely = ScoredRows.of(platform, outputs), _likely_groupings(platform)
     if "weight" in platform.design_columns and not platform.has_strata:
         batches: Iterator[tuple[pa.Table, Predictions]] = iter([scored.all_evaluated(likely)])
@@ -69,18 +71,18 @@ def _sampled_texts(platform: PlatformRows) -> tuple[pa.Array, np.ndarray]:
     """Return the distinct texts with the lowest hashes, and a group for each."""
     columns = [GROUP] if GROUP in platform.design_columns else _likely_groupings(platform)
     grouping, texts = next(iter(columns), "text_hash"), platform.form.texts
-    kept: list[pa.Table] = []
+    kept = _SAMPLE.empty_table()
     for shard in platform.shards:
         table = shard.read(list(dict.fromkeys(["text_hash", grouping, *texts])))
         if not set(texts) <= set(table.column_names):  # a pool of unlabelled scores may lack them
             continue
-        if kept and len(kept[0]) == SAMPLED_TEXTS:
-            table = table.filter(table["text_hash"].to_numpy() <= kept[0]["hash"].to_numpy()[-1])
+        if len(kept) == SAMPLED_TEXTS:
+            table = table.filter(table["text_hash"].to_numpy() <= kept["hash"].to_numpy()[-1])
         table = table.combine_chunks()
         new = {"hash": table["text_hash"], GROUP: _groups(table, grouping)}
         new["text"] = joined_texts(table, texts)
-        kept = [_lowest(pa.concat_tables([*kept, pa.table(new)]))]
-    hashes, groups, sampled = (each.combine_chunks() for each in kept[0].columns)
+        kept = _lowest(pa.concat_tables([kept, pa.table(new)]))
+    hashes, groups, sampled = (each.combine_chunks() for each in kept.columns)
     hashes, groups = hashes.to_numpy(), groups.to_numpy()
     are_too_few = grouping != GROUP and len(np.unique(groups)) < MIN_GROUPS
     return sampled, np.where(are_too_few | (groups == ALONE), hashes, groups)

@@ -28,7 +28,7 @@ TEXT = "text_hash"  # the likely grouping of rows that have the same text
 ALONE = 0  # in place of a group's hash, on a row that is in no group
 # Groups are pooled by their hash. The variance of a sum of whole groups is still estimated well.
 _POOLS = 1024
-_FLOOD_SHARE, _FLOOD_FACTOR = 0.01, 10  # of all rows, and times the usual pool
+_FLOOD_SHARE, _FLOOD_FACTOR = 0.01, 10  # a flood is over this share, and this many median pools
 _TAIL = 0.05  # of the scores at each end, where the distance is seldom decided
 
 # Some rows, with their groups' hashes under each likely grouping.
@@ -41,7 +41,7 @@ class Traffic:
 
     n: int
     shares: Sequence[float]
-    # How many independent rows of equal weight would give each share, and the scores, their error.
+    # Effective sample sizes: how many independent, unweighted rows would be as precise.
     rows_for_shares: Sequence[float]
     rows_for_scores: float
     freedom: float
@@ -176,7 +176,7 @@ class _Sums:
             table[-1] += np.bincount(columns, squares, width)
 
     def ungroup_floods(self) -> None:
-        """Count the rows of any group that dwarfs the others as alone.
+        """Treat the rows of any group that is far larger than the others as independent.
 
         A flood of one text is a change in the traffic, and must not pass for noise.
         """
@@ -203,7 +203,7 @@ class _Sums:
         return float(self.totals.sum() ** 2 / max(squares, 1e-300))
 
     def effective_rows(self) -> np.ndarray:
-        """Return how many independent rows each class's share is worth, and last the scores."""
+        """Return the effective sample size of each class's share, and then that of the scores."""
         by_class, by_bin = self._tables
         by_bin = by_bin[:, by_bin.any(axis=0)]
         below, rows = self._shares_and_rows(by_bin.cumsum(axis=1))
@@ -212,7 +212,7 @@ class _Sums:
         return np.append(np.where((shares > 0) & (shares < 1), rows, for_scores), for_scores)
 
     def _shares_and_rows(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each column's share of the weight, and the independent rows that it is worth."""
+        """Return each column's share of the weight, and that share's effective sample size."""
         sizes, total = self._tables[0].sum(axis=1), self.totals.sum()
         shares = table[:-1].sum(axis=0) / total
         used = np.flatnonzero(sizes[:_POOLS])

@@ -63,7 +63,7 @@ def count_words(
     share, earlier = ours / n, theirs / before.n_texts
     grew = (p_values * n_tests <= alpha) & (share >= _LEAST_GROWTH * earlier)
     found = np.flatnonzero(grew & (in_groups >= MIN_TEXTS))
-    # By its factor, a word of a new subject comes before the small words of another style.
+    # Ranking by ratio puts the words of a new subject before common ones such as "was".
     growth = share / (earlier + _RARE)
     ranked = sorted((-growth[at], words[common[at]]) for at in found)
     return now, [word for _, word in ranked[:MOST_WORDS]]

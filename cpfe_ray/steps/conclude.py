@@ -64,11 +64,8 @@ def conclude(
         )
         progress.advance(len(platforms) + len(monitored) - 1)
     drifted = (monitored[p.name] for p in document.monitored if p.drift.status == "fail")
-    if (
-        (rows := sum(rows_to_label(each.survey.traffic) for each in drifted))
-        and plan.command
-        and not plan.drawing
-    ):
+    rows = sum(rows_to_label(each.survey.traffic) for each in drifted)
+    if rows and plan.command and not plan.drawing:
         document.draw_command = f"{plan.command} to_label={rows}"
     document.provenance.stages.append(progress.record())
     return document

@@ -81,14 +81,15 @@ def draw(
 def worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[Strata]:
     """Return the platforms to draw from, and say so if they are only some.
 
-    Among monitored platforms, those that have drifted or are being labelled get all the rows.
+    If the run monitors platforms, and some have drifted or have labels from an earlier draw, only
+    those are drawn from.
     """
     drifted = {each.name for each in document.monitored if each.drift.status == "fail"}
     chosen = [each for each in strata if each.platform.name in drifted or each.platform.drawn]
     if not (document.monitored and 0 < len(chosen) < len(strata)):
         return strata
     names = listed(each.platform.name for each in chosen)
-    terminal.say(f"Drawing only from what has drifted or is being labelled: {names}.")
+    terminal.say(f"Drawing only from the platforms that drifted or are being labelled: {names}.")
     return chosen
 
 

@@ -240,6 +240,9 @@ class _Slices(Wording):
 class _Drift(Wording):
     outside, inside = "drifted", "steady"
 
+    def source(self, pair: Pair) -> str:
+        return _source(pair, "drift_max", "illustrative")
+
     def rules(self, limit: float, settings: _StoredSettings) -> list[str]:
         return [
             "each class's share of predictions is between four-fifths and five-fourths of that in "

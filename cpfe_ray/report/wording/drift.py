@@ -153,7 +153,7 @@ def _shortage(drift: JudgedDrift, before: Traffic) -> str:
             when = "today" if doubt.side == "platform" else "then"
             return f"There were {doubt.count} of the {MIN_GROUPS} groups needed {when}"
     now = drift.survey.traffic
-    text = f"With {counted(now.n, 'row')} today and {before.n:,} then, chance is too large to tell"
+    text = f"With {counted(now.n, 'row')} today and {before.n:,} then, there are too few to tell"
     for side in (now, before):
         if side.grouped_by and min(*side.rows_for_shares, side.rows_for_scores) < side.n / 2:
             return f"{text}. They count for less, as {_SHARED[side.grouped_by]}"
