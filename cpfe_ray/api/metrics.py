@@ -22,7 +22,7 @@ from cpfe_ray.errors import InputError
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
 from cpfe_ray.stats.aucs import ClassAucs
-from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.bootstrap import all_replicate_aucs
 from cpfe_ray.stats.calibration import bins_of
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro, rank
@@ -96,7 +96,7 @@ def bootstrap_macro_auc_test(
 
     def bootstrapped(side: Predictions) -> ClassAucs:
         aucs, ranking = rank(side.in_content_order())
-        replicates = replicate_aucs(ranking, settings.seed, range(settings.n_boot))
+        replicates = all_replicate_aucs(ranking, settings.seed, settings.n_boot)
         return ClassAucs(aucs).with_replicates(replicates)
 
     a, b = map(bootstrapped, _sides(y_a, probs_a, y_b, probs_b, None))

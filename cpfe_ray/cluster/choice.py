@@ -1,7 +1,7 @@
 """Chooses whether a run executes in this process or on Ray, and opens that executor."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -64,7 +64,7 @@ def runs_in_process(options: Cluster, demand: Demand) -> bool:
     A run is small if it has few bytes and no model. A configured address always means Ray.
     """
     if options.mode == "in_process":
-        for key in ("address", "cpus", "actors", "wait_s"):
+        for key in ("address", "actors", "wait_s"):
             if getattr(options, key):
                 raise InputError(
                     f"cluster.{key} is a setting of Ray, which cluster=in_process does not start. "
@@ -82,6 +82,7 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
     is_shared = bool(session.address(options)) and not in_process
     with staged(demand.cache, is_shared) as staging:
         if in_process:
-            yield InProcess(staging, options.gpus_per_actor)
+            with closing(InProcess(staging, options.gpus_per_actor, options.cpus)) as executor:
+                yield executor
         else:
             yield OnRay(options, staging, demand.has_model, demand.required_files)

@@ -1,44 +1,39 @@
 """The executor that needs no Ray."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
+from cpfe_ray import machine
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Result, Task
+from cpfe_ray.cluster.threads import Threads
 from cpfe_ray.storage.location import Location
 
 
-class _Deferred:
-    """A task that runs only when its value is first needed, so that progress shows steadily."""
-
-    def __init__(self, step: Callable[..., Any], *arguments: Any) -> None:
-        self._step, self._arguments = step, arguments
-
-    @cached_property
-    def value(self) -> Any:
-        arguments, self._arguments = self._arguments, ()  # frees the arguments, which may be large
-        return self._step(*(a.value if isinstance(a, _Deferred) else a for a in arguments))
-
-
 class InProcess(Executor):
-    """Runs the steps one after another in this process."""
+    """Runs the steps in this process, with submitted tasks side by side on its cores."""
 
     name = "in_process"
 
-    def __init__(self, staging: Location, gpus: float | None = None) -> None:
-        """If `gpus` is None, a model uses a GPU whenever the machine has one."""
+    def __init__(
+        self, staging: Location, gpus: float | None = None, cpus: int | None = None
+    ) -> None:
+        """By default, a model uses a GPU if there is one, and tasks use every core."""
         self.staging, self.timings, self._gpus = staging, [], gpus
+        self._threads = Threads(cpus or machine.cores(), machine.memory_for_threads())
 
     def start(self) -> None:
         pass
 
+    def close(self) -> None:
+        """Wait for any tasks that are still running, as after an error."""
+        self._threads.close()
+
     def cpus(self) -> int:
-        return 1
+        return self._threads.cores
 
     def largest_memory(self) -> float:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        return machine.physical_memory()
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
         return (Done(index, step(item)) for index, item in enumerate(items))
@@ -54,13 +49,19 @@ class InProcess(Executor):
     def submit(
         self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
     ) -> Task:
-        return _Deferred(step, *arguments)
+        return self._threads.submit(step, arguments, memory)
 
     def submit_pair(
         self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
     ) -> tuple[Task, Task]:
-        both = _Deferred(step, *arguments)
-        return _Deferred(itemgetter(0), both), _Deferred(itemgetter(1), both)
+        both = self.submit(step, *arguments, memory=memory)
+        return self.submit(itemgetter(0), both), self.submit(itemgetter(1), both)
 
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
-        return Done(0, tasks[0].value)
+        index = self._threads.first_done(tasks)
+        return Done(index, tasks[index].result())
+
+    def gather(
+        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str
+    ) -> Iterator[Result]:
+        return map(step, items)  # one at a time, as their memory is not known

@@ -1,12 +1,16 @@
 """The class-stratified bootstrap of the AUC, in which a replicate is a vector of row counts."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from cpfe_ray import machine
 from cpfe_ray.stats.ranking import Ranking
 
 GROUP = 64  # replicates that share a seed; the kernel computes them together
+_DRAWS_WORTH_THREADS, _DRAWS_PER_CHUNK = 10**7, 10**9
 
 
 def split_replicates(n_boot: int, chunks: int) -> list[range]:
@@ -44,6 +48,18 @@ def replicate_aucs(ranking: Ranking, seed: int, replicates: range) -> np.ndarray
             aucs[:, index] = kernel.half_points(counts, walk) / (2 * pairs)
         groups.append(aucs)
     return np.concatenate(groups)[: len(replicates)]
+
+
+def all_replicate_aucs(ranking: Ranking, seed: int, n_boot: int) -> np.ndarray:
+    """Return `replicate_aucs` of all the replicates, computed on every core of this machine."""
+    rows = int(ranking.class_sizes.sum())
+    if rows * n_boot < _DRAWS_WORTH_THREADS:
+        return replicate_aucs(ranking, seed, range(n_boot))
+    threads = max(1, min(machine.cores(), machine.memory_for_threads() // (rows * GROUP)))
+    # Short chunks let Ctrl-C end the work soon.
+    chunks = split_replicates(n_boot, threads * -(-rows * n_boot // _DRAWS_PER_CHUNK))
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(partial(replicate_aucs, ranking, seed), chunks)))
 
 
 def auc_covariance(replicates: np.ndarray) -> np.ndarray:

@@ -86,10 +86,12 @@ def _probabilities(logits: np.ndarray, fits: np.ndarray) -> np.ndarray:
 
     Each column of `fits` holds 1 / temperature, and then the bias of each class after the first.
     """
-    scaled = logits * fits[0]
-    scaled[1:] += fits[1:]
-    odds = np.exp(scaled - scaled.max(axis=0))
-    return odds / odds.sum(axis=0)
+    probs = logits * fits[0]
+    probs[1:] += fits[1:]
+    probs -= probs.max(axis=0)  # in place, as each new array costs as much as the arithmetic
+    np.exp(probs, out=probs)
+    probs /= probs.sum(axis=0)
+    return probs
 
 
 def _applied(predictions: Predictions, fit_by_row: np.ndarray) -> Predictions:

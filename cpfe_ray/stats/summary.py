@@ -6,7 +6,7 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.stats.aucs import ClassAucs
-from cpfe_ray.stats.bootstrap import replicate_aucs
+from cpfe_ray.stats.bootstrap import all_replicate_aucs
 from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.predictions import Lookalike
 from cpfe_ray.stats.ranking import Ranking, rank
@@ -110,7 +110,7 @@ def bootstrapped(summary: Summary, ranking: Ranking | None, settings: Settings) 
     """Complete what `summarise` returned, computing any replicates in this process."""
     if ranking is None:
         return summary
-    return summary.with_replicates(replicate_aucs(ranking, settings.seed, range(settings.n_boot)))
+    return summary.with_replicates(all_replicate_aucs(ranking, settings.seed, settings.n_boot))
 
 
 def independent_examples(class_sizes: np.ndarray, sampling: Sampling | None) -> np.ndarray:

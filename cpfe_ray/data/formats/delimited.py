@@ -2,22 +2,28 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import IO, Any
+
+import numpy as np
 
 from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
 from cpfe_ray.data.formats import size_limits
+from cpfe_ray.data.formats.plain_lines import SEPARATORS, parse_if_plain
 from cpfe_ray.data.formats.table import (
+    BATCH_ROWS,
     HEADER_SEARCH_ROWS,
     SCORE_PREFIX_PATTERN,
+    Batch,
+    Header,
     Table,
-    table_of_rows,
+    batch_of,
 )
 from cpfe_ray.errors import InputError, RowError
 
-_SEPARATORS = ",;\t|"
 _SNIFFED_CHARACTERS = 200_000
 _NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
 _QUOTE_ADVICE = (
@@ -28,10 +34,53 @@ _QUOTE_ADVICE = (
 
 def read_delimited(text: IO[str], options: FileOptions) -> Table:
     """Open delimited text as a Table. The separator is guessed unless `options` sets it."""
-    lines = size_limits.lines(text)
-    head = list(islice(lines, HEADER_SEARCH_ROWS))
-    read = options.read
-    dialect = _guess_dialect(head, options)
+    lines, for_dialect, for_header = tee(chain.from_iterable(size_limits.lines_in_blocks(text)), 3)
+    dialect = _dialect(list(islice(for_dialect, HEADER_SEARCH_ROWS)), options)
+    header = Header.of(_StrictReader(dialect).rows(for_header), options)
+    return Table(header.names, partial(_batches, lines, dialect, header, not options.read.quote))
+
+
+def _batches(
+    lines: Iterator[str],
+    dialect: dict[str, Any],
+    header: Header,
+    doubts_quotes: bool,
+    wanted: Sequence[int],
+) -> Iterator[Batch]:
+    """Yield the rows below the header in batches, which are the same whichever parser reads them.
+
+    pyarrow parses a batch of plain lines. The strict reader takes any other, and raises all errors.
+    """
+    strict, first = _StrictReader(dialect), header.skipped + 1
+    list(islice(strict.rows(lines), header.skipped))
+    while ahead := _next_lines(lines):
+        if columns := parse_if_plain(ahead, dialect, len(header.names), wanted):
+            strict.lines_read += len(ahead)
+            yield np.arange(first, first + len(ahead)), columns
+        else:
+            # A row takes at least one line, so this uses up the lines that were read ahead.
+            rows = list(islice(strict.rows(chain(ahead, lines)), BATCH_ROWS))
+            rows, numbers = header.fitted(rows, first)
+            if doubts_quotes:
+                _refuse_swallowed_rows(dialect["delimiter"], rows, numbers, header.label)
+            if rows:
+                yield batch_of(rows, numbers, wanted)
+        first += BATCH_ROWS
+
+
+def _next_lines(lines: Iterator[str]) -> list[str]:
+    """Read a batch of lines, but stop at one that may be over the limit, to refuse it quickly."""
+    ahead = []
+    for line in islice(lines, BATCH_ROWS):
+        ahead.append(line)
+        if len(line) > MAX_TEXT_CHARACTERS:
+            break
+    return ahead
+
+
+def _dialect(head: list[str], options: FileOptions) -> dict[str, Any]:
+    """Return the `csv.reader` options that the settings give, with the rest guessed from `head`."""
+    read, dialect = options.read, _guess_dialect(head, options)
     if read.separator:
         dialect["delimiter"] = _NAMED_CHARACTERS.get(read.separator, read.separator)
     if read.escape and read.escape != '"':
@@ -40,8 +89,7 @@ def read_delimited(text: IO[str], options: FileOptions) -> Table:
         dialect["quoting"] = csv.QUOTE_NONE
     elif read.quote:
         dialect["quotechar"] = _NAMED_CHARACTERS.get(read.quote, read.quote)
-    check_batch = None if read.quote else partial(_refuse_swallowed_rows, dialect["delimiter"])
-    return table_of_rows(_rows(chain(head, lines), dialect), options, check_batch)
+    return dialect
 
 
 def _guess_dialect(head: list[str], options: FileOptions) -> dict[str, Any]:
@@ -56,7 +104,7 @@ def _guess_dialect(head: list[str], options: FileOptions) -> dict[str, Any]:
         header = header or _name_with_separators(rf"({named}|{SCORE_PREFIX_PATTERN}\w*)", head)
     sample = header or re.sub(r'"[^"]*"|["\']', "", "\n".join(line.rstrip("\r\n") for line in head))
     try:
-        sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], _SEPARATORS)
+        sniffed = csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], SEPARATORS)
     except csv.Error:
         return {"delimiter": ","}
     return {"delimiter": sniffed.delimiter, "skipinitialspace": sniffed.skipinitialspace}
@@ -72,29 +120,37 @@ def _name_with_separators(name: str, head: list[str]) -> str | None:
 
     `name` is a regular expression. An example of the result is `;label;`.
     """
-    beside = re.compile(rf"(^|[{_SEPARATORS}]) *{name} *([{_SEPARATORS}] ?|\s*$)", re.IGNORECASE)
+    beside = re.compile(rf"(^|[{SEPARATORS}]) *{name} *([{SEPARATORS}] ?|\s*$)", re.IGNORECASE)
     matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
-    return next((m[0] for m in matches if m and set(m[0]) & set(_SEPARATORS)), None)
+    return next((m[0] for m in matches if m and set(m[0]) & set(SEPARATORS)), None)
 
 
-def _rows(lines: Iterator[str], dialect: dict[str, Any]) -> Iterator[list[str]]:
-    csv.field_size_limit(MAX_TEXT_CHARACTERS)
-    reader = csv.reader(lines, strict=True, **dialect)
-    finished_line = 0
-    try:
-        for row in reader:
-            finished_line = reader.line_num
-            yield row
-    except csv.Error as error:
-        if "field limit" in str(error):
-            limit = f"{MAX_TEXT_CHARACTERS:,} characters, the limit"
-            problem = f"has a field of over {limit} (shorten it), or "
-        else:
-            problem = ""
-        raise InputError(
-            f"line {finished_line + 1} {problem}opens a quotation that does not close at the end "
-            f'of a field. {_QUOTE_ADVICE}; if it writes them as \\", set read.escape=backslash.'
-        ) from None
+@dataclass
+class _StrictReader:
+    """Parses a file's lines with Python's `csv` module, and counts them for its error messages."""
+
+    dialect: dict[str, Any]
+    lines_read: int = 0
+
+    def rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
+        """Yield the rows in the file's next lines, taking no line before it is needed."""
+        csv.field_size_limit(MAX_TEXT_CHARACTERS)
+        reader, earlier = csv.reader(lines, strict=True, **self.dialect), self.lines_read
+        try:
+            for row in reader:
+                self.lines_read = earlier + reader.line_num
+                yield row
+        except csv.Error as error:
+            if "field limit" in str(error):
+                limit = f"{MAX_TEXT_CHARACTERS:,} characters, the limit"
+                problem = f"has a field of over {limit} (shorten it), or "
+            else:
+                problem = ""
+            raise InputError(
+                f"line {self.lines_read + 1} {problem}opens a quotation that does not close at the "
+                f'end of a field. {_QUOTE_ADVICE}; if it writes them as \\", set '
+                "read.escape=backslash."
+            ) from None
 
 
 def _refuse_swallowed_rows(

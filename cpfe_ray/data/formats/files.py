@@ -151,7 +151,7 @@ def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
         sheets = sheets or [name for name in names if heads[name]] or names[:1]
     if len(sheets) != 1:
         raise InputError(f"set read.sheet to the sheet to read: one of {listed(names)}.")
-    return table_of_rows(iter(rows(sheets[0])), options)
+    return table_of_rows(rows(sheets[0]), options)
 
 
 _READERS: dict[str, Callable[[IO[bytes], FileOptions], Table]] = {

@@ -1,5 +1,6 @@
 """Refuses a file that would exhaust a reader's memory, before it is read."""
 
+import io
 import struct
 import tempfile
 import zipfile
@@ -16,7 +17,7 @@ from cpfe_ray.errors import InputError
 # Compressed data may expand by this factor, and may always expand to this many bytes.
 _MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20
 _MAX_SNAPPY_EXPANSION = 20  # Snappy's best ratio is 21, which takes one value repeated throughout
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES, _BLOCK_CHARACTERS = 1 << 20, 1 << 16
 
 
 def lines(text: IO[str], cut_if_starts_with: tuple[str, ...] = ()) -> Iterator[str]:
@@ -29,6 +30,18 @@ def lines(text: IO[str], cut_if_starts_with: tuple[str, ...] = ()) -> Iterator[s
         if len(line) > MAX_LINE_CHARACTERS and not line.lstrip().startswith(cut_if_starts_with):
             raise too_long(f"line {number}")
         yield line
+
+
+def lines_in_blocks(text: IO[str]) -> Iterator[list[str]]:
+    """Yield a text's lines as `lines` does, but several times faster, by reading ahead."""
+    number = 0
+    while block := text.read(_BLOCK_CHARACTERS):
+        block += text.readline(MAX_LINE_CHARACTERS + 1)
+        found = io.StringIO(block, newline="").readlines()
+        number += len(found)
+        if len(found[-1]) > MAX_LINE_CHARACTERS:
+            raise too_long(f"line {number}")
+        yield found
 
 
 def too_long(what: str) -> InputError:

@@ -97,51 +97,65 @@ def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
     return next(chain(complete, unlabelled, candidates), None)
 
 
-def table_of_rows(
-    rows: Iterator[list[str]],
-    options: FileOptions,
-    check_batch: Callable[[list[list[str]], list[int], int], None] | None = None,
-) -> Table:
-    """Find the header in rows of text, and return a Table of the rows below it.
+@dataclass(frozen=True)
+class Header:
+    """The names of the columns in rows of text, and where the rows below them start."""
 
-    Rows are numbered as in a spreadsheet. `check_batch` is called with each batch's rows, their
-    numbers and the label column's index, and may raise InputError.
-    """
-    head: list[list[str]] = []
-    names, skipped = options.read.names, 0
-    # Stop at the header, so that a fault further down is reported with its own row number.
-    for row in islice(rows, HEADER_SEARCH_ROWS):
-        head.append(row)
-        check_columns(len(row), f"row {len(head)}")
-        if names or (len(head) > 8 and find_header(head, options) is not None):
-            break
-    if names is None:
-        found = find_header(head, options)
-        if found is None and head and _is_header(head[0], options):
-            found = 0  # the label may be in a folder's name
-        if found is None:
-            raise _no_header_error(head, options)
-        names, skipped = head[found], found + 1
-    elif head and list(map(column_key, head[0])) == list(map(column_key, names)):
-        skipped = 1
-    width = len(names)
-    keys, label_key = [column_key(name) for name in names], column_key(options.columns.label)
-    label = keys.index(label_key) if label_key in keys else 0
+    names: list[str]
+    skipped: int  # the number of rows above the first row of data
+    label: int  # the index of the label column, or 0 without one
+
+    @classmethod
+    def of(cls, rows: Iterator[list[str]], options: FileOptions) -> "Header":
+        """Find the header among a table's first rows, or raise InputError."""
+        head: list[list[str]] = []
+        names, skipped = options.read.names, 0
+        # Stop at the header, so that a fault further down is reported with its own row number.
+        for row in islice(rows, HEADER_SEARCH_ROWS):
+            head.append(row)
+            check_columns(len(row), f"row {len(head)}")
+            if names or (len(head) > 8 and find_header(head, options) is not None):
+                break
+        if names is None:
+            found = find_header(head, options)
+            if found is None and head and _is_header(head[0], options):
+                found = 0  # the label may be in a folder's name
+            if found is None:
+                raise _no_header_error(head, options)
+            names, skipped = head[found], found + 1
+        elif head and list(map(column_key, head[0])) == list(map(column_key, names)):
+            skipped = 1
+        keys, label_key = [column_key(name) for name in names], column_key(options.columns.label)
+        return cls(names, skipped, keys.index(label_key) if label_key in keys else 0)
+
+    def fitted(self, rows: list[list[str]], first: int) -> tuple[list[list[str]], list[int]]:
+        """Return the rows that are not blank, at this header's width, and their row numbers.
+
+        `first` is the number of the first row. Rows are numbered as in a spreadsheet.
+        """
+        numbers, width, label = list(range(first, first + len(rows))), len(self.names), self.label
+        if all(len(row) == width and row[label].strip() for row in rows):
+            return rows, numbers
+        return _without_blanks(rows, numbers, self.names)
+
+
+def batch_of(rows: list[list[str]], numbers: list[int], wanted: Sequence[int]) -> Batch:
+    """Return the `wanted` columns of some rows of text, with the rows' numbers."""
+    columns = [pa.array([row[index] for row in rows], pa.large_string()) for index in wanted]
+    return np.array(numbers), columns
+
+
+def table_of_rows(rows: list[list[str]], options: FileOptions) -> Table:
+    """Find the header in rows of text, and return a Table of the rows below it."""
+    header = Header.of(iter(rows), options)
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        body, first = chain(head[skipped:], rows), skipped + 1
-        while chunk := list(islice(body, BATCH_ROWS)):
-            numbers = list(range(first, first + len(chunk)))
-            first += len(chunk)
-            if not all(len(row) == width and row[label].strip() for row in chunk):
-                chunk, numbers = _without_blanks(chunk, numbers, names)
-            if check_batch:
-                check_batch(chunk, numbers, label)
-            if chunk:
-                columns = [pa.array([row[i] for row in chunk], pa.large_string()) for i in wanted]
-                yield np.array(numbers), columns
+        for start in range(header.skipped, len(rows), BATCH_ROWS):
+            kept, numbers = header.fitted(rows[start : start + BATCH_ROWS], start + 1)
+            if kept:
+                yield batch_of(kept, numbers, wanted)
 
-    return Table(names, batches)
+    return Table(header.names, batches)
 
 
 def _without_blanks(

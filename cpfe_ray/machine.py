@@ -1,0 +1,20 @@
+"""What this machine offers to the threads of a run in one process."""
+
+import os
+
+from joblib import cpu_count
+
+
+def cores() -> int:
+    """Return how many cores this process may use, within any limit that its container sets."""
+    return cpu_count()
+
+
+def physical_memory() -> int:
+    """Return the machine's memory in bytes."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def memory_for_threads() -> int:
+    """Return how many bytes the tasks that run side by side may need in all."""
+    return physical_memory() // 2
