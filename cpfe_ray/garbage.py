@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_THRESHOLD = 50_000  # well above the number of objects in a batch of rows
+
 
 @contextmanager
 def rarely_collected() -> Iterator[None]:
@@ -13,8 +15,9 @@ def rarely_collected() -> Iterator[None]:
     nothing.
     """
     before = gc.get_threshold()
-    gc.set_threshold(50_000)  # well above the number of objects in a batch of rows
+    gc.set_threshold(_THRESHOLD)
     try:
         yield
     finally:
-        gc.set_threshold(*before)
+        if before[0] != _THRESHOLD:  # or else the block that raised it, on any thread, does
+            gc.set_threshold(*before)

@@ -1,7 +1,7 @@
 """Chooses whether a run executes in this process or on Ray, and opens that executor."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -82,7 +82,7 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
     is_shared = bool(session.address(options)) and not in_process
     with staged(demand.cache, is_shared) as staging:
         if in_process:
-            with closing(InProcess(staging, options.gpus_per_actor, options.cpus)) as executor:
+            with InProcess(staging, options.gpus_per_actor, options.cpus) as executor:
                 yield executor
         else:
             yield OnRay(options, staging, demand.has_model, demand.required_files)

@@ -5,13 +5,13 @@ from operator import itemgetter
 from typing import Any
 
 from cpfe_ray import machine
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Result, Task
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
 from cpfe_ray.cluster.threads import Threads
 from cpfe_ray.storage.location import Location
 
 
 class InProcess(Executor):
-    """Runs the steps in this process, with submitted tasks side by side on its cores."""
+    """Runs the steps in this process, with its tasks side by side on its cores."""
 
     name = "in_process"
 
@@ -25,8 +25,13 @@ class InProcess(Executor):
     def start(self) -> None:
         pass
 
-    def close(self) -> None:
-        """Wait for any tasks that are still running, as after an error."""
+    def __enter__(self) -> "InProcess":
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        """Let no task outlive the run, as it could write to the staging folder."""
+        if isinstance(error, KeyboardInterrupt):
+            self._threads.interrupt()
         self._threads.close()
 
     def cpus(self) -> int:
@@ -36,7 +41,8 @@ class InProcess(Executor):
         return machine.physical_memory()
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
-        return (Done(index, step(item)) for index, item in enumerate(items))
+        tasks = [self.submit(step, item) for item in items]
+        return (Done(index, self.result(task)) for index, task in enumerate(tasks))
 
     def map_blocks(self, step: Callable[[Any], Any], dataset: object) -> Iterator[Done]:
         raise AssertionError("the plan refuses a Dataset without Ray")
@@ -60,8 +66,3 @@ class InProcess(Executor):
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
         index = self._threads.first_done(tasks)
         return Done(index, tasks[index].result())
-
-    def gather(
-        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str
-    ) -> Iterator[Result]:
-        return map(step, items)  # one at a time, as their memory is not known

@@ -1,74 +1,102 @@
 """Runs tasks on the threads of this process, as far as its cores and its memory allow."""
 
+import ctypes
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+_LEAST_MEMORY = 256 << 20  # assumed for a task that states less
 
 
-class _Queued(NamedTuple):
-    """A task that has not started. Any Future among its arguments is an earlier task's result."""
+class ThreadTask:
+    """One call of a step. Any ThreadTask among its arguments stands for that task's result."""
 
-    result: Future[Any]
-    step: Callable[..., Any]
-    arguments: Sequence[Any]
-    memory: int
+    def __init__(self, step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> None:
+        self._step, self._arguments, self.memory = step, arguments, max(memory, _LEAST_MEMORY)
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self.is_done = False
 
     @property
     def is_ready(self) -> bool:
-        return all(each.done() for each in self.arguments if isinstance(each, Future))
+        return all(each.is_done for each in self._arguments if isinstance(each, ThreadTask))
 
-    def run(self) -> None:
+    def run(self, ended: "SimpleQueue[ThreadTask]") -> None:
+        """Call the step, keep its result or its error, and then put this task on the queue."""
+        arguments, self._arguments = self._arguments, ()  # frees them afterwards: they may be large
         try:
-            values = (a.result() if isinstance(a, Future) else a for a in self.arguments)
-            self.result.set_result(self.step(*values))
+            values = (each.result() if isinstance(each, ThreadTask) else each for each in arguments)
+            self._value = self._step(*values)
         except BaseException as error:
-            self.result.set_exception(error)
+            self._error = error
+        ended.put(self)
+
+    def result(self) -> Any:
+        """Return what the finished step returned, or raise what it raised."""
+        if self._error:
+            raise self._error
+        return self._value
 
 
 class Threads:
-    """A queue of tasks, which start in order while someone waits for a result.
+    """A queue of tasks, which start in order while the caller waits for a result.
 
-    They gain from several cores because NumPy and the bootstrap's kernel release Python's lock.
+    They gain from several cores because NumPy, pyarrow and the bootstrap release Python's lock.
     """
 
     def __init__(self, cores: int, memory: int) -> None:
         """Run at most `cores` tasks at once, which together need at most `memory` bytes."""
-        self.cores, self._memory, self._pool = cores, memory, ThreadPoolExecutor(cores)
-        self._queue: list[_Queued] = []
-        self._running: dict[Future[None], int] = {}  # the memory that each needs
+        self.cores, self._memory = cores, memory
+        self._waiting: list[ThreadTask] = []
+        self._running: dict[ThreadTask, Thread] = {}
+        self._ended: SimpleQueue[ThreadTask] = SimpleQueue()
+        self._blas_limit: Any = None
 
-    def submit(
-        self, step: Callable[..., Any], arguments: Sequence[Any], memory: int = 0
-    ) -> Future[Any]:
-        """Queue `step(*arguments)`, which needs `memory` bytes, and return its future result."""
-        self._queue.append(task := _Queued(Future(), step, arguments, memory))
-        return task.result
+    def submit(self, step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> ThreadTask:
+        """Queue `step(*arguments)`, which may need `memory` bytes."""
+        self._waiting.append(task := ThreadTask(step, arguments, memory))
+        return task
 
-    def first_done(self, results: Sequence[Future[Any]]) -> int:
-        """Run tasks until one of these results is there, and return its index."""
-        while True:
+    def first_done(self, tasks: Sequence[ThreadTask]) -> int:
+        """Run the queue until one of these tasks is done, and return its index."""
+        while not any(task.is_done for task in tasks):
             self._start_ready_tasks()
-            for index, result in enumerate(results):
-                if result.done():
-                    return index
-            for ended in wait(self._running, return_when=FIRST_COMPLETED).done:
-                del self._running[ended]
+            ended = self._ended.get()
+            ended.is_done = True
+            del self._running[ended]
+        self._start_ready_tasks()
+        if not self._running:
+            self._lift_blas_limit()
+        return next(index for index, task in enumerate(tasks) if task.is_done)
+
+    def interrupt(self) -> None:
+        """Stop the running tasks as Ctrl-C would, which reaches only the main thread."""
+        for thread in self._running.values():
+            ident, quiet_exit = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, quiet_exit)
 
     def close(self) -> None:
-        """Drop the tasks that have not started, and wait for the others."""
-        self._queue.clear()
-        self._pool.shutdown()
+        """Wait for the tasks that are running. The others never start."""
+        for thread in filter(Thread.is_alive, self._running.values()):
+            thread.join()
+        self._lift_blas_limit()
 
     def _start_ready_tasks(self) -> None:
-        started = []
-        for place, task in enumerate(self._queue):
-            if len(self._running) == self.cores:
-                break
-            if task.is_ready:
-                # A task that is too large to have company runs alone.
-                if self._running and sum(self._running.values()) + task.memory > self._memory:
-                    break
-                self._running[self._pool.submit(task.run)] = task.memory
-                started.append(place)
-        for place in reversed(started):
-            del self._queue[place]
+        while len(self._running) < self.cores:
+            task = next((each for each in self._waiting if each.is_ready), None)
+            reserved = sum(each.memory for each in self._running)
+            if task is None or (reserved and reserved + task.memory > self._memory):
+                return
+            if self._blas_limit is None:  # its own threads would spin on the other tasks' cores
+                self._blas_limit = threadpool_limits(1, "blas")
+            self._waiting.remove(task)
+            self._running[task] = Thread(target=task.run, args=(self._ended,))
+            self._running[task].start()
+
+    def _lift_blas_limit(self) -> None:
+        if self._blas_limit:
+            self._blas_limit.restore_original_limits()
+            self._blas_limit = None

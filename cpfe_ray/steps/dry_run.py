@@ -17,8 +17,8 @@ from cpfe_ray.storage.scratch import scratch
 
 def dry_run(inputs: Inputs) -> ExitCode:
     """Read all the inputs in this process, print what was found, and raise if any is unusable."""
-    with scratch() as folder:
-        results, _ = read_all(inputs, InProcess(Location.parse(folder)))
+    with scratch() as folder, InProcess(Location.parse(folder)) as executor:
+        results, _ = read_all(inputs, executor)
     readable = [result for result in results if isinstance(result, PlatformRows)]
     if readable:
         _show_table(readable, inputs)
