@@ -12,8 +12,8 @@ import ray.data
 
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow
-from cpfe_ray.cluster.placement import off_gpu_nodes
-from cpfe_ray.cluster.sizing import actor_pool
+from cpfe_ray.cluster.placement import off_gpu_nodes, off_model_nodes
+from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool, gpus_per_actor
 from cpfe_ray.cluster.supervisor import Supervisor, supervised
 from cpfe_ray.cluster.timeouts import NodeTimeout
 from cpfe_ray.config import Cluster
@@ -39,12 +39,13 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
         dataset = _dataset(items, blocks).map_batches(
             apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
         )
+        keep_off_model_nodes(dataset)
         for row in supervisor.rows(dataset, NodeTimeout(options)):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"])
 
 
-def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Done]:
-    """Send every item through a loading task, a model actor and a storing task, and yield each
+def streamed(flow: Flow, bundles: Sequence[Sequence[Any]], options: Cluster) -> Iterator[Done]:
+    """Send every bundle through a loading task, a model actor and a storing task, and yield each
     result as it arrives.
     """
     resources.check_capacity(options, has_model=True)
@@ -55,17 +56,20 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
             f"the model cannot be sent to Ray's workers: {first_line(error)}. Name a function that "
             "makes it, as package.module:name, or run in process."
         ) from None
-    pool = actor_pool(options, flow.parameters, resources.worker_nodes().values())
-    size = min(pool.size, len(items))
+    nodes = resources.worker_nodes()
+    is_cpu_work = bool(options.wait_s) and not gpus_per_actor(options, nodes.values())
+    if is_cpu_work:
+        nodes = resources.task_nodes()
+    pool = actor_pool(options, flow.parameters, nodes.values(), resources.free_resources(nodes))
+    size, loaders = min(pool.size, len(bundles)), pool.loaders(sum(map(len, bundles)))
     with supervised() as supervisor:
-        loaders = ray.data.TaskPoolStrategy(size=pool.loaders(len(items)))
         dataset = (
-            _dataset(items, len(items))
+            _dataset(bundles, len(bundles))
             .map_batches(
                 _load,
                 fn_args=(flow.load, supervisor),
-                compute=loaders,
-                num_cpus=pool.task_cpus,
+                compute=ray.data.TaskPoolStrategy(size=loaders),
+                num_cpus=TASK_CPUS,
                 **WHOLE_BLOCKS,
             )
             .map_batches(
@@ -84,11 +88,13 @@ def streamed(flow: Flow, items: Sequence[Any], options: Cluster) -> Iterator[Don
             .map_batches(
                 _store,
                 fn_args=(flow.store, supervisor),
-                compute=ray.data.TaskPoolStrategy(size=size),
-                num_cpus=pool.task_cpus,
+                compute=ray.data.TaskPoolStrategy(size=max(size, loaders)),
+                num_cpus=TASK_CPUS,
                 **WHOLE_BLOCKS,
             )
         )
+        if is_cpu_work:
+            keep_off_model_nodes(dataset)
         node_timeout = NodeTimeout(options, actor_resource="GPU" if pool.gpus else "CPU")
         for row in supervisor.rows(dataset, node_timeout, STALL_SECONDS + options.wait_s):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"], row["device"])
@@ -106,7 +112,7 @@ def _store(block: pa.Table, store: Callable[..., Any], supervisor: Supervisor) -
 
 
 class ModelActor:
-    """A Ray actor that holds one copy of the model, and runs it on one shard at a time."""
+    """A Ray actor that holds one copy of the model, and runs it on one bundle at a time."""
 
     def __init__(self, flow: Flow, gpus: float, supervisor: Supervisor) -> None:
         supervisor.enrol()
@@ -127,17 +133,17 @@ class ModelActor:
 
 
 def with_rows(block: pa.Table, rows: pa.Table) -> pa.Table:
-    """Return a one-row block with a shard's rows nested in its `rows` column, without a copy.
+    """Return a one-row block with a bundle's rows nested in its `rows` column, without a copy.
 
-    Ray demands a fixed batch size of an actor with a GPU. With one shard to a row, a batch never
-    cuts across shards, which would change the last bits of the scores.
+    Ray demands a fixed batch size of an actor with a GPU. With one bundle to a row, the order in
+    which blocks arrive cannot change the model's batches, and so the last bits of its scores.
     """
     nested = pa.LargeListArray.from_arrays([0, len(rows)], rows.to_struct_array().combine_chunks())
     return block.append_column("rows", nested)
 
 
 def rows_of(block: pa.Table) -> pa.Table:
-    """Return the shard's rows that `with_rows` nested in a block."""
+    """Return the bundle's rows that `with_rows` nested in a block."""
     return pa.Table.from_struct_array(block["rows"][0].values)
 
 
@@ -147,6 +153,15 @@ def configure(context: Any, stall_seconds: float) -> None:
     context.enable_progress_bars = False
     context.raise_original_map_exception = True
     context.execution_no_progress_timeout_s = stall_seconds
+
+
+def keep_off_model_nodes(dataset: Any) -> None:
+    """Keep all of a Dataset's work off the nodes that are reserved for model actors.
+
+    Ray Data asks an autoscaler for nodes by this selector alone, and ignores those of its tasks.
+    """
+    execution = dataset.context.execution_options
+    execution.label_selector = off_model_nodes() | (execution.label_selector or {})
 
 
 def _dataset(items: Sequence[Any], blocks: int) -> Any:

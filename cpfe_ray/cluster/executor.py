@@ -22,8 +22,8 @@ class Crash(JobError):
 
 @dataclass(frozen=True)
 class Flow:
-    """The stages of scoring one item: `load` in a CPU task, `run` in a model actor, and `store` in
-    another CPU task.
+    """The stages of scoring a bundle of shards: `load` in a CPU task, `run` in a model actor, and
+    `store` in another CPU task.
     """
 
     load: Callable[[Any], pa.Table]
@@ -71,8 +71,11 @@ class Executor(Protocol):
     def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
         """Run `step` on every block of a user's Ray Dataset, and yield the results in order."""
 
-    def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
-        """Send every item through the stages of `flow`, and yield the results in any order."""
+    def actor_gpus(self) -> float | None:
+        """Return the share of a GPU that `stream` would pass to `Flow.start`."""
+
+    def stream(self, flow: Flow, bundles: Sequence[Sequence[Any]]) -> Iterator[Done]:
+        """Send every bundle through the stages of `flow`, and yield the results in any order."""
 
     def submit(
         self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False

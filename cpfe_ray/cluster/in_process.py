@@ -1,6 +1,7 @@
 """The executor that needs no Ray."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
 from typing import Any
 
@@ -47,10 +48,23 @@ class InProcess(Executor):
     def map_blocks(self, step: Callable[[Any], Any], dataset: object) -> Iterator[Done]:
         raise AssertionError("the plan refuses a Dataset without Ray")
 
-    def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
+    def actor_gpus(self) -> float | None:
+        return self._gpus
+
+    def stream(self, flow: Flow, bundles: Sequence[Sequence[Any]]) -> Iterator[Done]:
         device = flow.start(self._gpus, lambda: None)
-        for index, item in enumerate(items):
-            yield Done(index, flow.store(item, flow.run(flow.load(item))), device=device)
+        # While the model runs one bundle, the next is loaded and the one before is stored.
+        with ThreadPoolExecutor(1) as loader, ThreadPoolExecutor(1) as storer:
+            loading, storing = loader.submit(flow.load, bundles[0]), None
+            for index, bundle in enumerate(bundles):
+                rows = loading.result()
+                if index + 1 < len(bundles):
+                    loading = loader.submit(flow.load, bundles[index + 1])
+                earlier, storing = storing, storer.submit(flow.store, bundle, flow.run(rows))
+                if earlier:
+                    yield Done(index - 1, earlier.result(), device=device)
+            assert storing
+            yield Done(len(bundles) - 1, storing.result(), device=device)
 
     def submit(
         self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False

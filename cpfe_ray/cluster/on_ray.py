@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
+from cpfe_ray.cluster.sizing import gpus_per_actor
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.report.console.progress import Progress
@@ -66,10 +67,15 @@ class OnRay(Executor):
 
         return user_datasets.mapped(step, dataset, self._options)
 
-    def stream(self, flow: Flow, items: Sequence[Any]) -> Iterator[Done]:
+    def actor_gpus(self) -> float:
+        from cpfe_ray.cluster import resources
+
+        return gpus_per_actor(self._options, resources.worker_nodes().values())
+
+    def stream(self, flow: Flow, bundles: Sequence[Sequence[Any]]) -> Iterator[Done]:
         from cpfe_ray.cluster import datasets
 
-        return datasets.streamed(flow, items, self._options)
+        return datasets.streamed(flow, bundles, self._options)
 
     def submit(
         self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False

@@ -12,14 +12,19 @@ from cpfe_ray.config import Cluster
 _requests: set[tuple[tuple[str, ...], int]] = set()
 
 
+def off_model_nodes() -> dict[str, str]:
+    """Return a label selector for the nodes that are not reserved for model actors."""
+    key, value = resources.MODEL_ONLY
+    return {key: f"!{value}"}
+
+
 def off_gpu_nodes(options: Cluster, memory: int = 0) -> dict[str, Any]:
     """Return Ray options that bar a task from model-only nodes and, where it can, from GPU nodes.
 
     GPU nodes are barred if the other nodes with `memory` bytes have enough CPUs. This reserves no
     memory. A soft preference would not do, as Ray ignores it whenever the other nodes are busy.
     """
-    key, value = resources.MODEL_ONLY
-    selector = {key: f"!{value}"}
+    selector = off_model_nodes()
     nodes = _large_enough(_cached_nodes(int(time.monotonic())), memory)
     if avoided := gpu_nodes_to_avoid(nodes, bool(options.wait_s)):
         _requests.add((tuple(avoided), memory))

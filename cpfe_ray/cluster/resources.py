@@ -1,6 +1,7 @@
 """What the cluster has, whether its nodes can reach what the job needs, and Ray's errors."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +17,7 @@ from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.storage.location import Location
 
 MODEL_ONLY = "cpfe-ray/only", "model"  # the label of a node that is reserved for model actors
-_PROBE_SECONDS = 120
+_PROBE_SECONDS, _RELEASE_SECONDS = 120, 3
 
 
 def worker_nodes() -> dict[str, Node]:
@@ -29,6 +30,25 @@ def task_nodes() -> dict[str, Node]:
     return {
         n["NodeID"]: n["Resources"] for n in _workers() if MODEL_ONLY not in n["Labels"].items()
     }
+
+
+def free_resources(nodes: Mapping[str, Node]) -> list[Node]:
+    """Return what no job holds of each of these nodes.
+
+    Ray takes a moment to release what our own tasks held, so this waits for it briefly.
+    """
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while True:
+        by_node = ray._private.state.available_resources_per_node()  # Ray has no public way
+        free = [by_node.get(node_id, {}) for node_id in nodes]
+        is_idle = all(
+            left.get(kind) == node.get(kind)
+            for left, node in zip(free, nodes.values(), strict=True)
+            for kind in ("CPU", "GPU")
+        )
+        if is_idle or time.monotonic() > deadline:
+            return free
+        time.sleep(0.1)
 
 
 def _workers() -> list[dict[str, Any]]:

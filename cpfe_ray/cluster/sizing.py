@@ -10,11 +10,11 @@ Node = Mapping[str, float]  # a node's resources, such as "CPU", "GPU" and "memo
 
 # Tokenising this many shards takes about as long as a new process takes to import torch.
 _SHARDS_PER_LOADER = 50
-_LOADERS_PER_ACTOR = {"cpu": 1 / 8, "gpu": 8}
-_ACTOR_BASE_BYTES = 1 << 30
-# Actors that reserved every CPU would wait for ever for their input. So each leaves a few slivers
-# of a CPU free, and the tasks that load and store its shards ask for only one sliver.
-_CPU_SLIVER = 0.001
+_LOADERS_PER_CPU_ACTOR, _LOADERS_PER_GPU_ACTOR = 1 / 8, 8
+# The tasks that load and store an actor's shards ask for only a sliver of a CPU, and each actor
+# leaves a few slivers free. So they run whoever holds the cores, and never make a cluster grow.
+TASK_CPUS = 0.001
+_SPARED_CPUS = 4 * TASK_CPUS
 _ENOUGH_WITHOUT_GPUS = 0.25  # the share of a fixed cluster's CPUs that is enough for tasks
 
 
@@ -25,51 +25,81 @@ class ActorPool:
     size: int
     cores: float  # for each actor, as are the next two
     gpus: float
-    memory: float  # in bytes
-    task_cpus: float  # for each task that loads or stores a shard
+    memory: float  # of its node, in bytes
+    most_loaders: float
 
     @property
     def reserved_cpus(self) -> float:
         """Return the CPUs that an actor reserves: just under its cores, so that tasks can run."""
-        return max(round(self.cores - 4 * _CPU_SLIVER, 4), 0)
+        return max(round(self.cores - _SPARED_CPUS, 4), 0)
 
     def loaders(self, shards: int) -> int:
         """Return the most tasks that should load and tokenise shards at the same time."""
-        wanted = self.size * _LOADERS_PER_ACTOR["gpu" if self.gpus else "cpu"]
-        return math.ceil(min(wanted, shards / _SHARDS_PER_LOADER))
+        return math.ceil(min(self.most_loaders, shards / _SHARDS_PER_LOADER))
 
 
-def actor_pool(options: Cluster, parameters: int, nodes: Collection[Node]) -> ActorPool:
-    """Return the pool that fits these nodes, for a model with this many parameters."""
-    gpus = options.gpus_per_actor
-    if gpus is None:
-        gpus = 1 if any(node.get("GPU") for node in nodes) else 0
-    return _on_gpus(options, gpus, nodes) if gpus else _on_cpus(options, parameters, nodes)
+def gpus_per_actor(options: Cluster, nodes: Collection[Node]) -> float:
+    """Return each actor's share of a GPU: as set, or else a whole one if any node has one."""
+    if options.gpus_per_actor is None:
+        return 1 if any(node.get("GPU") for node in nodes) else 0
+    return options.gpus_per_actor
 
 
-def _on_gpus(options: Cluster, gpus: float, nodes: Collection[Node]) -> ActorPool:
-    """Size a pool of GPU actors. Each gets one core, or less if a node has too few."""
-    sizes = [(node.get("CPU", 0), int(node.get("GPU", 0)) * int(1 / gpus + 1e-9)) for node in nodes]
-    cores = min((min(count / copies, 1) for count, copies in sizes if copies), default=gpus)
-    is_core_free = not nodes or any(count - cores * copies >= 1 for count, copies in sizes)
-    size = _size(options, sum(copies for _, copies in sizes))
-    return ActorPool(size, cores, gpus, 0, 1 if is_core_free else _CPU_SLIVER)
+def actor_pool(
+    options: Cluster, parameters: int, nodes: Collection[Node], free: Collection[Node]
+) -> ActorPool:
+    """Return the pool for a model with this many parameters.
+
+    `nodes` holds all that each node has, and `free` what other jobs have left of it.
+    """
+    if gpus := gpus_per_actor(options, nodes):
+        return _on_gpus(options, gpus, (2 << 30) + 4.0 * parameters, nodes, free)
+    return _on_cpus(options, (1 << 30) + 8.0 * parameters, nodes, free)
 
 
-def _on_cpus(options: Cluster, parameters: int, nodes: Collection[Node]) -> ActorPool:
+def _on_gpus(
+    options: Cluster, gpus: float, memory: float, nodes: Collection[Node], free: Collection[Node]
+) -> ActorPool:
+    """Size a pool of GPU actors. Each gets a core and `memory`, or less where a node lacks it."""
+
+    def gpu_shares(node: Node) -> int:
+        return int(node.get("GPU", 0)) * int(1 / gpus + 1e-9)
+
+    def copies(node: Node) -> int:
+        return int(min(gpu_shares(node), node.get("memory", 0) // memory if memory else math.inf))
+
+    # Until a GPU node is there, none is reserved: an autoscaler may not know that node's memory.
+    offers = [node.get("memory", 0) // gpu_shares(node) for node in nodes if gpu_shares(node)]
+    memory = min(memory, min(offers, default=0))
+    hosts = [node for node in free if copies(node)]
+    cores = min((min(node.get("CPU", 0) / copies(node), 1) for node in hosts), default=gpus)
+    size = _size(options, sum(map(copies, nodes)), sum(map(copies, free)))
+    spare_cores = math.inf if options.wait_s else sum(n.get("CPU", 0) for n in free) - size * cores
+    loaders = max(min(size * _LOADERS_PER_GPU_ACTOR, spare_cores), 1)
+    return ActorPool(size, cores, gpus, memory, loaders)
+
+
+def _on_cpus(
+    options: Cluster, memory: float, nodes: Collection[Node], free: Collection[Node]
+) -> ActorPool:
     """Size a pool of CPU actors. Each gets one core, or more if memory limits their number."""
     sizes = [(node["CPU"], node.get("memory", 0)) for node in nodes if node.get("CPU")]
-    memory = _ACTOR_BASE_BYTES + 8.0 * parameters
     memory = min(memory, max((size for _, size in sizes), default=0) or memory)
-    fits = [(count, size // memory) for count, size in sizes if size >= memory]
-    cores = min((math.ceil(count / copies) for count, copies in fits), default=1)
-    capacity = sum(int(min(count // cores, copies)) for count, copies in fits)
-    return ActorPool(_size(options, capacity), cores, 0, memory, _CPU_SLIVER)
+    cores = min((math.ceil(n / (size // memory)) for n, size in sizes if size >= memory), default=1)
+
+    def copies(node: Node) -> int:
+        return int(min(node.get("CPU", 0) // cores, node.get("memory", 0) // memory))
+
+    size = _size(options, sum(map(copies, nodes)), sum(map(copies, free)))
+    return ActorPool(size, cores, 0, memory, size * _LOADERS_PER_CPU_ACTOR)
 
 
-def _size(options: Cluster, capacity: int) -> int:
-    """Return the number of actors, which may exceed `capacity` only if the cluster autoscales."""
-    wanted = options.actors or capacity
+def _size(options: Cluster, capacity: int, free_capacity: int) -> int:
+    """Return the number of actors: by default, as many as can start at once, or else one.
+
+    A number that the user sets may exceed `capacity` only if the cluster autoscales.
+    """
+    wanted = options.actors or free_capacity
     return max(1, wanted if options.wait_s else min(wanted, capacity))
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import ray.data
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure
+from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure, keep_off_model_nodes
 from cpfe_ray.cluster.executor import Crash, Done
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.supervisor import supervised
@@ -74,6 +74,7 @@ def _opened(source: TableObject, options: Cluster) -> Iterator[Any]:
             "and Ray's readers do."
         )
     configure(dataset.context, STALL_SECONDS + options.wait_s)
+    keep_off_model_nodes(dataset)
     dataset.context.execution_options.preserve_order = True  # so that row numbers are repeatable
     try:
         with resources.translated_errors():

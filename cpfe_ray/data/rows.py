@@ -11,7 +11,6 @@ from cpfe_ray.data.validate import design_columns, ids
 
 SCHEMA = pa.schema(
     {
-        "platform": pa.large_string(),  # added when a shard is loaded, once names are settled
         "id": pa.large_string(),
         "row": pa.int64(),  # the row's number in its file, as messages give it
         "label": pa.int16(),  # a class's index, or EMPTY or DROPPED if it is not evaluated

@@ -39,6 +39,7 @@ class Ragged:
 
 Text = str | tuple[str, str]  # one text, or a pair of texts
 Inputs = Mapping[str, Any]  # arrays or Raggeds by name, each with a row for every text
+WITHOUT_BFLOAT16 = ", emulating bfloat16"  # ends the name of a GPU that has no instructions for it
 
 
 class Model(Protocol):
@@ -63,6 +64,13 @@ class Model(Protocol):
         The report counts those texts.
         """
         return {"text": np.array(texts, object)}
+
+    def bundle_bytes(self, gpus: float | None) -> int:
+        """Return how many bytes of texts one call of `score` needs in order to fill its batches.
+
+        Smaller shards are scored together, even across files. `gpus` is as in `start`.
+        """
+        return 0
 
     def start(self, gpus: float | None) -> str:
         """Load the weights and return the device's name. Each actor calls this once.

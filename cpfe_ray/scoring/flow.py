@@ -1,4 +1,6 @@
-"""Takes one shard through the model: prepares it in a task, runs it in an actor, and stores it."""
+"""Takes a bundle of shards through the model: a task prepares it, an actor runs it, and another
+task stores it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +15,7 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, RowError
 from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_rows
 from cpfe_ray.model.protocol import Explainable, Model, Ragged
+from cpfe_ray.scoring.bundles import Bundle
 from cpfe_ray.scoring.cached import Work
 from cpfe_ray.stats.scores import ScoreKind, check_scores
 from cpfe_ray.storage.parquet import write_parquet
@@ -39,9 +42,16 @@ def flow_of(model: Model) -> Flow:
     )
 
 
-def _prepare(model: Model, work: Work) -> pa.Table:
+def _prepare(model: Model, bundle: Bundle) -> pa.Table:
+    """Return the prepared rows of all a bundle's shards, each with its shard's index."""
+    tables = [_prepare_shard(model, work) for work in bundle]
+    shards = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    return pa.concat_tables(tables).append_column("shard", [shards])
+
+
+def _prepare_shard(model: Model, work: Work) -> pa.Table:
     """Read a shard, and return its rows with the model's inputs in place of their texts."""
-    table = work.shard.read(["id", "row", *work.text_columns])
+    table = work.shard.read(["row", *work.text_columns])
     targets = np.full(len(table), NO_TARGET, np.int16)
     targets[work.sampled_rows] = work.targets
     if not work.scores_file:
@@ -55,8 +65,6 @@ def _prepare(model: Model, work: Work) -> pa.Table:
             tokens[row] = names
     return pa.table(
         {
-            "platform": rows.as_column("platform", [work.platform] * len(table)),
-            "id": table["id"],
             "row": table["row"],
             "target": targets,
             "truncated": inputs.get("truncated", np.zeros(len(table), bool)),
@@ -78,7 +86,7 @@ def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
 def _run(model: Model, table: pa.Table) -> pa.Table:
     """Run the model, and return the rows with its outputs in place of its inputs.
 
-    If the model raises a RowError, return only that row's number, with the message as `fault`.
+    If the model raises a RowError, return only that row's place, with the message as `fault`.
     """
     names = [name for name in table.column_names if name.startswith(_INPUT_PREFIX)]
     inputs = {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
@@ -86,7 +94,8 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
         outputs = outputs_of(model, inputs, table["target"].to_numpy())
     except RowError as error:
         # Return the error as data: raising in an actor would drop the shards not yet stored.
-        return table.select(["row"]).slice(error.row, 1).append_column("fault", [[error.problem]])
+        faulty = table.select(["shard", "row"]).slice(error.row, 1)
+        return faulty.append_column("fault", [[error.problem]])
     return (
         table.drop_columns(names)
         .append_column("scores", rows.as_column("scores", outputs.scores))
@@ -95,14 +104,25 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
     )
 
 
-def _store(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None:
-    """Check a shard's outputs and write them to the cache, or return its platform's failure.
+def _store(kind: ScoreKind, bundle: Bundle, table: pa.Table) -> list[Failure]:
+    """Write a bundle's outputs to the cache, and return a failure for each shard with bad ones.
 
     It is safe to repeat, as it writes the same files.
     """
     if "fault" in table.column_names:
+        work = bundle[table["shard"][0].as_py()]
         fault = RowError(table["fault"][0].as_py(), table["row"][0].as_py())
         raise InputError(str(Failure.of(work.platform, work.shard.file, fault)))
+    ends = np.cumsum([work.texts for work in bundle])
+    failures = (
+        _store_shard(kind, work, table.slice(end - work.texts, work.texts))
+        for work, end in zip(bundle, ends, strict=True)
+    )
+    return list(filter(None, failures))
+
+
+def _store_shard(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None:
+    """Check a shard's outputs and write them to the cache, or return its platform's failure."""
     sampled = np.flatnonzero((table["target"].to_numpy() != NO_TARGET) & bool(work.saliency_file))
     columns = table.select(["tokens", "weights", "scale"]).take(sampled)
     saliency = [TextSaliency.of(*row.values()) for row in columns.to_pylist()]

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import chain
 
 from cpfe_ray.cluster.executor import Crash, Done, Executor
-from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.roster import Roster
 from cpfe_ray.errors import JobError, counted
-from cpfe_ray.model.protocol import Model
+from cpfe_ray.model.protocol import WITHOUT_BFLOAT16, Model
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.console.progress import Progress
 from cpfe_ray.result.schema import NO_REVISION, ModelUsed, Timing
+from cpfe_ray.scoring.bundles import bundles_of
 from cpfe_ray.scoring.cached import Outputs, Work, missing_work
 from cpfe_ray.scoring.flow import flow_of
 from cpfe_ray.storage.location import Location
@@ -46,13 +46,13 @@ def score(
         return Scored(roster)
     with Progress("Score", "texts") as progress:
         missing = _missing(roster.platforms, outputs, executor)
-        todo = _schedule(missing)
+        todo = list(_each_file_once(missing))
         progress.start(sum(work.texts for work in todo))
         finished = _fill_cache(todo, roster.platforms, model, outputs, executor, progress)
     total = sum(len(platform.shards) for platform in roster.platforms)
     if reused := total - len(missing):
         terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
-    left = roster.without(done.result for done in finished if done.result)
+    left = roster.without(failure for done in finished for failure in done.result)
     used = ModelUsed(
         name=model.name,
         revision=model.revision or NO_REVISION,
@@ -80,16 +80,16 @@ def _fill_cache(
     finished: list[Done] = []
     failed_attempts = 0
     while todo:
-        cause = None
+        cause, bundles = None, bundles_of(todo, model.bundle_bytes(executor.actor_gpus()))
         try:
-            for done in executor.stream(flow_of(model), todo):
+            for done in executor.stream(flow_of(model), bundles):
                 finished.append(done)
-                progress.advance(todo[done.item].texts, done.node)
+                progress.advance(sum(work.texts for work in bundles[done.item]), done.node)
         except Crash as crash:
             cause = str(crash)
-        failed = {done.result.name for done in finished if isinstance(done.result, Failure)}
+        failed = {failure.name for done in finished for failure in done.result}
         usable = [platform for platform in platforms if platform.name not in failed]
-        left = _schedule(_missing(usable, outputs, executor))
+        left = list(_each_file_once(_missing(usable, outputs, executor)))
         if len(usable) < len(platforms) and not cause:
             # Other platforms must now make the files that they shared with a failed one.
             platforms, todo = usable, left
@@ -115,11 +115,6 @@ def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Exec
     return list(chain.from_iterable(executor.gather(step, platforms, "reading the cache")))
 
 
-def _schedule(missing: Sequence[Work]) -> list[Work]:
-    """Order the work with the costliest first, so that no large shard is left until the end."""
-    return sorted(_each_file_once(missing), key=lambda work: -work.cost)
-
-
 def _each_file_once(missing: Sequence[Work]) -> Iterator[Work]:
     """Yield the work without any cache file that earlier work makes: equal shards share files."""
     claimed: set[Location | None] = set()
@@ -134,6 +129,12 @@ def _each_file_once(missing: Sequence[Work]) -> Iterator[Work]:
 def _notices(model: Model, used: ModelUsed) -> Iterator[Notice]:
     if model.caution:
         yield Notice(kind="model", message=model.caution)
+    if any(device.endswith(WITHOUT_BFLOAT16) for device in used.devices):
+        yield Notice(
+            kind="model",
+            message="This GPU has no instructions for bfloat16, so it scored slowly. Set "
+            "inference.precision=float16, which is fast on it.",
+        )
     if used.precision not in (None, "float32"):
         yield Notice(
             kind="half_precision",

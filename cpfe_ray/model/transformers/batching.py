@@ -10,6 +10,23 @@ from cpfe_ray.model.protocol import Inputs
 from cpfe_ray.model.transformers.first_token import is_stock_encoder
 
 _MAX_PADDING = 0.08  # as a share of a batch that is large enough to run at full speed
+_CPU_TOKENS, _GPU_TOKENS = 1024, 32_768
+_BYTES_PER_TOKEN = 4  # roughly, in English
+# A batch holds texts of about one length, so only a choice among many texts fills a large one.
+_BATCHES_PER_BUNDLE = 32
+
+
+def default_budget(on_gpu: bool) -> int:
+    """Return how many tokens a batch may hold, unless the user says otherwise."""
+    return _GPU_TOKENS if on_gpu else _CPU_TOKENS
+
+
+def bytes_to_fill(budget: int) -> int:
+    """Return how many bytes of texts it takes to fill batches of `budget` tokens.
+
+    A CPU's small batches need not be quite full, and small bundles let more actors share the work.
+    """
+    return _BYTES_PER_TOKEN * budget * (_BATCHES_PER_BUNDLE if budget > _CPU_TOKENS else 1)
 
 
 def batches(lengths: np.ndarray, budget: int, may_pad: bool) -> Iterator[np.ndarray]:

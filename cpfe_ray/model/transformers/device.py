@@ -5,14 +5,20 @@ import re
 import torch
 
 from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.model.protocol import WITHOUT_BFLOAT16
+
+
+def uses_gpu(gpus: float | None) -> bool:
+    """Return whether `gpus` is above 0, or is None on a machine with a GPU."""
+    return torch.cuda.is_available() if gpus is None else gpus > 0
 
 
 def device_for(gpus: float | None) -> torch.device:
-    """Return the GPU if `gpus` is above 0, or if it is None and there is one; otherwise the CPU.
+    """Return the device for an actor with this share of a GPU.
 
     A GPU that cannot be used is an error, and never a silent fall back to the CPU.
     """
-    if not (torch.cuda.is_available() if gpus is None else gpus):
+    if not uses_gpu(gpus):
         return torch.device("cpu")
     try:
         torch.ones(1, device="cuda").add(1).item()  # a visible GPU may still fail to run kernels
@@ -27,11 +33,26 @@ def device_for(gpus: float | None) -> torch.device:
     return torch.device("cuda")
 
 
-def ways_to_fit(gpus: float | None, precision: str, *others: str) -> str:
+def lacks_bfloat16(device: torch.device) -> bool:
+    """Return whether the device is a GPU without instructions for bfloat16, such as a T4."""
+    return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def device_name(device: torch.device, precision: str) -> str:
+    """Return the device's name for the report."""
+    if device.type == "cpu":
+        return "cpu"
+    is_emulating = precision == "bfloat16" and lacks_bfloat16(device)
+    return torch.cuda.get_device_name(device) + (WITHOUT_BFLOAT16 if is_emulating else "")
+
+
+def ways_to_fit(device: torch.device, gpus: float | None, precision: str, *others: str) -> str:
     """Return a sentence that lists ways to fit a model into memory, starting with `others`."""
     ways = list(others)
     if precision == "float32":
-        ways.append("set inference.precision=bfloat16")
+        ways.append(
+            f"set inference.precision={'float16' if lacks_bfloat16(device) else 'bfloat16'}"
+        )
     if gpus and gpus < 1:
         ways.append("raise cluster.gpus_per_actor, so that fewer actors share a GPU")
     return f"To make it fit, {', or '.join([*ways, 'use a device with more memory'])}."

@@ -1,4 +1,4 @@
-"""Loads a classifier's tokenizer, and its weights in float32 on the CPU."""
+"""Loads a classifier's tokenizer, and its weights into their precision and onto their device."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -12,6 +12,7 @@ from cpfe_ray.model.transformers import hub
 from cpfe_ray.model.transformers.adapter import apply_adapter, without_adapter
 from cpfe_ray.model.transformers.card import ModelCard, silence_libraries, text_config
 from cpfe_ray.model.transformers.first_token import skip_unread_tokens
+from cpfe_ray.model.transformers.precision import bodies_built_in, halve_body
 from cpfe_ray.model.transformers.tokenising import fingerprint
 
 
@@ -21,9 +22,17 @@ def load_tokenizer(card: ModelCard) -> Any:
     return _load_checked(card, "tokenizer", _tokenizer)
 
 
-def load_weights(card: ModelCard) -> Any:
-    """Load the classifier for inference, with any adapter applied, in float32 on the CPU."""
-    model = _load_checked(card, "weights", _weights)
+def load_weights(card: ModelCard, dtype: torch.dtype, device: torch.device) -> Any:
+    """Load the classifier for inference, with any adapter applied and its body in `dtype`.
+
+    Each weight goes straight there, unless there is an adapter. That is first merged in float32 on
+    the CPU, as half precision would round its small changes away.
+    """
+    at_first = (torch.float32, torch.device("cpu")) if card.adapter else (dtype, device)
+    model = _load_checked(card, "weights", partial(_weights, *at_first))
+    if dtype != torch.float32:
+        halve_body(model, dtype)
+    model.to(device)
     model.eval().requires_grad_(False)
     model.config.use_cache = text_config(model).use_cache = False
     skip_unread_tokens(model)
@@ -42,14 +51,15 @@ def _tokenizer(card: ModelCard) -> Any:
     return tokenizer
 
 
-def _weights(card: ModelCard) -> Any:
+def _weights(body_dtype: torch.dtype, device: torch.device, card: ModelCard) -> Any:
     # The adapter's head replaces one of another size, which then counts as missing.
     resized = {"id2label": dict(enumerate(card.outputs)), "ignore_mismatched_sizes": True}
-    with without_adapter(card.base) as base:
+    with without_adapter(card.base) as base, bodies_built_in(body_dtype):
         # transformers picks fused attention by itself wherever the architecture has it.
         model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
             base.source,
             dtype=torch.float32,
+            device_map=device,
             output_loading_info=True,
             trust_remote_code=card.trust_remote_code,
             **base.options,
@@ -82,7 +92,7 @@ def _load_checked(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) 
                 "a worker's files differ from those checked at the start. Give every node the same "
                 "folder, and leave it unchanged during a run."
             )
-    except JobError:
+    except (JobError, torch.OutOfMemoryError, torch.AcceleratorError):  # not the files' fault
         raise
     except Exception as error:  # each format raises its own type
         is_ours = isinstance(error, InputError)

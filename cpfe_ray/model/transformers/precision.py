@@ -1,14 +1,17 @@
 """Runs a model's body in half precision, on GPUs and on CPUs with or without support for it."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.modules.module import register_module_module_registration_hook
 from torch.overrides import TorchFunctionMode
 
 from cpfe_ray.errors import InputError
+from cpfe_ray.model.transformers.device import lacks_bfloat16
 
 _CPU_INSTRUCTIONS = {
     "bfloat16": ("avx512_bf16", "amx_bf16", "bf16"),
@@ -31,15 +34,34 @@ def halve_body(model: Any, dtype: torch.dtype) -> None:
             "this model's head is not separate from its base_model, so it cannot be kept in "
             "float32. Set inference.precision=float32."
         )
-    for parameter in model.base_model.parameters():
-        parameter.data = parameter.data.to(dtype)
+    _convert_weights(model.base_model, dtype)
     model.base_model.register_forward_hook(lambda _module, _inputs, output: _to_float32(output))
+
+
+def bodies_built_in(dtype: torch.dtype) -> AbstractContextManager[Any]:
+    """Return a context in which a model that this thread builds gets an empty body of `dtype`.
+
+    transformers then converts each weight as it loads it, and the head still loads in float32.
+    """
+    thread = threading.current_thread()
+
+    def convert_body(parent: Any, name: str, part: torch.nn.Module) -> None:
+        is_body = name == getattr(parent, "base_model_prefix", None)
+        if is_body and threading.current_thread() is thread:
+            _convert_weights(part, dtype)
+
+    return register_module_module_registration_hook(convert_body)
+
+
+def _convert_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
+    for parameter in module.parameters():
+        parameter.data = parameter.data.to(dtype)
 
 
 def is_native(precision: str, device: torch.device) -> bool:
     """Return whether the device has instructions for matrix products in this precision."""
     if precision == "float32" or device.type != "cpu":
-        return True
+        return precision != "bfloat16" or not lacks_bfloat16(device)
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(name) for name in _CPU_INSTRUCTIONS[precision])
 
@@ -74,6 +96,25 @@ class _Float32Products(TorchFunctionMode):
             if len(dtypes) == 1:  # mixed types must fail here, as on other hardware
                 return function(*_to_float32(tuple(args)), **_to_float32(kwargs)).to(dtypes.pop())
         return function(*args, **kwargs)
+
+
+class InFloat32(TorchFunctionMode):
+    """Runs a halved model without the noise of half precision, by widening each weight as it is
+    used.
+    """
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        # A wide copy of the embeddings, to look up a few or to read their shape, may not fit.
+        if function.__name__ in ("embedding", "__get__"):
+            return _to_float32(function(*args, **kwargs))
+        return function(*_to_float32(tuple(args)), **_to_float32(kwargs))
 
 
 def _to_float32(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,16 @@ from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.model.protocol import Inputs, Ragged, Saliency
 from cpfe_ray.model.transformers.batching import (
     batches,
+    default_budget,
     padded,
     takes_4d_mask,
     takes_token_types,
     token_positions,
 )
 from cpfe_ray.model.transformers.card import ModelCard, text_config
-from cpfe_ray.model.transformers.device import device_for, ways_to_fit
+from cpfe_ray.model.transformers.device import device_for, device_name, ways_to_fit
 from cpfe_ray.model.transformers.load import load_tokenizer, load_weights
-from cpfe_ray.model.transformers.precision import fastest_kernels, halve_body
+from cpfe_ray.model.transformers.precision import InFloat32, fastest_kernels
 from cpfe_ray.model.transformers.saliency import (
     class_logits,
     logits_and_gradients,
@@ -29,7 +31,6 @@ from cpfe_ray.model.transformers.saliency import (
 from cpfe_ray.model.transformers.state import default_torch_state, restoring_attributes
 from cpfe_ray.model.transformers.tokenising import encode
 
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
 _PROBE = ["so it is " * 8, "so it is"]  # a long and a short text, to try the model on
 
 _Tensors = tuple[torch.Tensor, ...]
@@ -48,31 +49,26 @@ class Scorer:
     ) -> None:
         """Load the model. If `output` is set, only that logit is read, as a sigmoid."""
         self.device = device_for(gpus)
-        self.model = load_weights(card)
+        self.device_name = device_name(self.device, precision)
+        self._precision = precision
+        self._ways_to_fit = partial(ways_to_fit, self.device, gpus, precision)
+        self._budget = batch_tokens or default_budget(self.device.type == "cuda")
         self._n_classes = len(card.classes) if output is None else 2
-        if output is not None:
-            self.model.register_forward_hook(partial(_select_logit, output))
-        self._precision, self._ways_to_fit = precision, partial(ways_to_fit, gpus, precision)
-        self._budget = batch_tokens or _BATCH_TOKENS[self.device.type]
-        self._pad_id = getattr(text_config(self.model), "pad_token_id", None)
-        self._token_types = takes_token_types(self.model)
-        self._takes_4d_mask = takes_4d_mask(self.model)
         probe = encode(load_tokenizer(card), _PROBE, card.max_length)
-        self._may_pad = self._padding_is_harmless(probe)  # before half precision adds noise
-        if precision != "float32":
-            halve_body(self.model, getattr(torch, precision))
         try:
-            self.model.to(self.device)
+            self.model = load_weights(card, getattr(torch, precision), self.device)
+            if output is not None:
+                self.model.register_forward_hook(partial(_select_logit, output))
+            self._pad_id = getattr(text_config(self.model), "pad_token_id", None)
+            self._token_types = takes_token_types(self.model)
+            self._takes_4d_mask = takes_4d_mask(self.model)
+            self._may_pad = self._padding_is_harmless(probe)
         except torch.OutOfMemoryError:
             raise JobError(
                 f"the model's weights do not fit the device's memory. {self._ways_to_fit()}"
             ) from None
         if precision != "float32":
             self._check_it_runs(probe, precision)
-
-    @property
-    def device_name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
     def run(
         self, inputs: Inputs, targets: np.ndarray | None, pulse: Callable[[], None] = lambda: None
@@ -183,11 +179,12 @@ class Scorer:
 
         def last_logits(*rows: int) -> torch.Tensor:
             arrays = self._padded(probe, np.array(rows))
-            batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
+            batch = {name: self._to_device(array) for name, array in arrays.items()}
             return self.model(**batch).logits[-1]
 
         parts = list(self.model.modules())
-        with restoring_attributes(self.model):
+        without_noise = nullcontext() if self._precision == "float32" else InFloat32()
+        with default_torch_state(self.device), restoring_attributes(self.model), without_noise:
             together, alone = last_logits(0, 1), last_logits(1)
             is_unchanged = list(self.model.modules()) == parts
         return is_unchanged and bool((together - alone).abs().max() <= 1e-3 * alone.abs().max())

@@ -7,8 +7,10 @@ import torch
 
 from cpfe_ray.errors import InputError, listed
 from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
+from cpfe_ray.model.transformers.batching import bytes_to_fill, default_budget
 from cpfe_ray.model.transformers.card import ModelCard
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG
+from cpfe_ray.model.transformers.device import uses_gpu
 from cpfe_ray.model.transformers.load import load_tokenizer
 from cpfe_ray.model.transformers.scorer import Scorer
 from cpfe_ray.model.transformers.state import default_torch_state
@@ -48,9 +50,12 @@ class Transformer(Model):
     def tokens(self, inputs: Inputs) -> list[list[str | None]]:
         return token_names(load_tokenizer(self._card), inputs["input_ids"])
 
+    def bundle_bytes(self, gpus: float | None) -> int:
+        return bytes_to_fill(self._batch_tokens or default_budget(uses_gpu(gpus)))
+
     def start(self, gpus: float | None) -> str:
         precision = self.options["precision"]
-        with default_torch_state(torch.device("cpu")):  # where the weights are loaded and probed
+        with default_torch_state(torch.device("cpu")):
             self.scorer = Scorer(self._card, precision, gpus, self._batch_tokens, self._output)
         return self.scorer.device_name
 
