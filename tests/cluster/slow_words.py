@@ -16,6 +16,9 @@ from tests.cluster import barrier
 class SlowWords(word_models.ExplainedWords):
     parameters = int(os.environ.get("PARAMETERS", 0))
 
+    def bundle_bytes(self, gpus):
+        return int(os.environ.get("BUNDLE_BYTES", 0))
+
     def start(self, gpus):
         return f"{gpus:g} GPU"
 

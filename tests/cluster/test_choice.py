@@ -40,7 +40,7 @@ def test_a_small_run_imports_no_ray_and_says_where_it_ran(score_files, tmp_path)
         assert "in one process, without Ray" in text
 
 
-@pytest.mark.parametrize("setting", ["address=127.0.0.1:1", "actors=2", "cpus=2", "wait_s=5"])
+@pytest.mark.parametrize("setting", ["address=127.0.0.1:1", "actors=2", "wait_s=5"])
 def test_rays_settings_are_refused_in_process(cli, score_files, setting):
     key = f"cluster.{setting.partition('=')[0]}"
     cli(*FILES, "cluster=in_process", f"cluster.{setting}").assert_refused(key, "cluster=embedded")

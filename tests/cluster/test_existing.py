@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE
 from types import SimpleNamespace
 
 import psutil
@@ -76,8 +77,8 @@ class Audit:
         names = self.s3.names(f"audits/{self.name}/cache/scores")
         return sum("saliency" not in name for name in names)
 
-    def start_and_get_going(self, name):
-        self.start(name)
+    def start_and_get_going(self, name, **environment):
+        self.start(name, **environment)
         wait_for(lambda: self.finished_shards() >= 3)
         # On any node but the driver's, the list of actors to end could be lost with that node.
         raylet = self.cluster.head_node.all_processes["raylet"][0].process
@@ -321,8 +322,10 @@ def test_killing_a_node(audit, by_words, ray_cluster):
         ray_cluster.gpu_nodes.append(ray_cluster.add_gpu_node())
 
 
-def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words):
-    audit.start_and_get_going("driver")
+@pytest.mark.parametrize("bundle_bytes", ["0", "150000"], ids=["alone", "bundled"])
+def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words, bundle_bytes):
+    name = f"driver-{bundle_bytes}"
+    audit.start_and_get_going(name, BUNDLE_BYTES=bundle_bytes)
     audit.process.kill()
     audit.process.wait()
     wait_for(lambda: not busy_workers("ray::MapWorker"))
@@ -330,12 +333,48 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words):
     kept = audit.finished_shards()
     total = shard_count(by_words)
     assert kept < total
-    audit.start("driver")
+    audit.start(name, BUNDLE_BYTES=bundle_bytes)
     report = audit.finish()
     model = report.to_dict()["provenance"]["model"]
     assert (model["shards_reused"], model["shards_scored"]) == (kept, total - kept)
     assert numbers(report) == numbers(by_words)
-    assert not audit.s3.names("audits/driver/cache/staging")
+    assert not audit.s3.names(f"audits/{name}/cache/staging")
+
+
+HOLD_CORES = """
+import sys, ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
+
+@ray.remote
+class Holder:
+    pass
+
+ray.init()
+node, cores = On(sys.argv[1], soft=False), int(sys.argv[2])
+holder = Holder.options(num_cpus=cores, scheduling_strategy=node).remote()
+ray.get(holder.__ray_ready__.remote())
+print("held", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize("held", [6, 8], ids=["one_spare", "none_beside_gpu"])
+def test_a_gpu_run_finishes_while_another_job_holds_the_cores(audit, by_words, ray_cluster, held):
+    """Of 11 cores, four actors need 4. Holding 6 leaves one spare, and 8 is all of a GPU node's."""
+    large = ray_cluster.add_node(**node_settings(num_cpus=8, num_gpus=2))
+    command = [sys.executable, "-c", HOLD_CORES, large.node_id, str(held)]
+    environment = os.environ | {"RAY_ADDRESS": ray_cluster.address}
+    try:
+        with subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE) as other_job:
+            assert b"held\n" in other_job.stdout
+            audit.start(f"shared-{held}")
+            report = audit.finish()
+            assert other_job.poll() is None
+    finally:
+        ray_cluster.remove_node(large)
+    assert numbers(report) == numbers(by_words)
+    assert report.to_dict()["provenance"]["model"]["devices"] == ["1 GPU"]
+    assert large.node_id in stage(report, "score")["nodes"]
 
 
 def test_stopping_s3_for_a_few_seconds(audit, by_words, s3):

@@ -1,6 +1,6 @@
 import pytest
 
-from cpfe_ray.cluster.sizing import actor_pool, gpu_nodes_to_avoid
+from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool, gpu_nodes_to_avoid
 from cpfe_ray.config import Cluster
 
 GIB = 2**30
@@ -30,19 +30,24 @@ def node(cpus, memory=64, gpus=0):
     ],
 )
 def test_size_cores_and_gpus(options, parameters, nodes, expected):
-    pool = actor_pool(Cluster(**options), parameters, nodes)
+    pool = actor_pool(Cluster(**options), parameters, nodes, nodes)
     assert (pool.size, pool.cores, pool.gpus) == expected
     assert pool.reserved_cpus == pytest.approx(pool.cores, abs=0.005)
     if nodes:
-        assert pool.size * pool.reserved_cpus + pool.task_cpus <= sum(has["CPU"] for has in nodes)
+        assert pool.size * pool.reserved_cpus + TASK_CPUS <= sum(has["CPU"] for has in nodes)
 
 
 @pytest.mark.parametrize(
     ("nodes", "shards", "loaders"),
-    [([node(2)], 10_000, 1), ([node(64)], 10_000, 8), ([node(8, gpus=2)], 10_000, 16)],
+    [
+        ([node(2)], 10_000, 1),
+        ([node(64)], 10_000, 8),
+        ([node(32, gpus=2)], 10_000, 16),
+        ([node(8, gpus=2)], 10_000, 6),
+    ],
 )
 def test_loaders_suit_the_actors_and_are_few_for_little_work(nodes, shards, loaders):
-    pool = actor_pool(Cluster(), SMALL, nodes)
+    pool = actor_pool(Cluster(), SMALL, nodes, nodes)
     assert (pool.loaders(shards), pool.loaders(1)) == (loaders, 1)
 
 
@@ -55,5 +60,34 @@ def test_gpu_nodes_are_spared_unless_a_fixed_cluster_needs_their_cpus(cpus, auto
 
 
 def test_a_cpu_actor_reserves_its_memory_or_all_that_a_node_has():
-    pools = (actor_pool(Cluster(), LARGE, [node(4, memory)]) for memory in (64, 2))
+    pools = (actor_pool(Cluster(), LARGE, nodes, nodes) for nodes in ([node(4)], [node(4, 2)]))
     assert [pool.memory / GIB for pool in pools] == [8, 2]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "size", "gib"),
+    [([node(8, 64, gpus=2)], 2, 5.5), ([node(8, 8, gpus=4)], 4, 2), ([], 1, 0)],
+)
+def test_a_gpu_actor_reserves_host_memory_but_leaves_no_gpu_idle_for_it(nodes, size, gib):
+    pool = actor_pool(Cluster(gpus_per_actor=1, wait_s=60), LARGE, nodes, nodes)
+    assert (pool.size, pool.memory / GIB) == (size, gib)
+
+
+@pytest.mark.parametrize(
+    ("options", "free", "size", "cores", "loaders"),
+    [
+        ({}, node(16, gpus=1), 1, 1, 8),
+        ({}, node(5, gpus=4), 4, 1, 1),
+        ({}, node(1, gpus=4), 4, 0.25, 1),
+        ({}, node(16, memory=5, gpus=4), 2, 1, 14),
+        ({}, {}, 1, 1, 1),
+        ({"actors": 3}, node(16, gpus=1), 3, 1, 13),
+        ({"actors": 6, "wait_s": 60}, node(1, gpus=1), 6, 1, 48),
+        ({"gpus_per_actor": 0}, node(3.5), 3, 1, 1),
+        ({"gpus_per_actor": 0}, node(16, memory=2), 2, 1, 1),
+        ({"gpus_per_actor": 0}, {}, 1, 1, 1),
+    ],
+)
+def test_a_pool_fits_what_other_jobs_leave_free(options, free, size, cores, loaders):
+    pool = actor_pool(Cluster(**options), SMALL, [node(16, gpus=4)], [free])
+    assert (pool.size, pool.cores, pool.loaders(10_000)) == (size, cores, loaders)

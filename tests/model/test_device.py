@@ -6,14 +6,25 @@ import sys
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.device import device_name
 from tests.model.support import TEXTS, started
 from tests.support import ROOT
+from tests.word_models import Words
 
 without_a_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+
+
+def pretend_a_gpu(monkeypatch, has_bfloat16):
+    monkeypatch.setattr(
+        "cpfe_ray.model.transformers.scorer.device_for", lambda _: torch.device("cuda")
+    )
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "A card")
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bfloat16)
 
 
 def torchs_reason():
@@ -78,6 +89,36 @@ def test_a_full_device_names_only_settings_that_can_help(
         model.score(["good"], targets)
     settings = "max_length", "precision", "attribution.enabled", "gpus_per_actor"
     assert {name for name in settings if name in str(raised.value)} == named
+
+
+def test_weights_go_straight_to_the_device_and_a_full_one_is_no_fault_of_the_files(
+    tiny_model, monkeypatch
+):
+    def full(*_, device_map, **__):
+        assert device_map == torch.device("cuda")
+        raise torch.OutOfMemoryError
+
+    card = read_card(str(tiny_model()))
+    pretend_a_gpu(monkeypatch, has_bfloat16=False)
+    monkeypatch.setattr(transformers.AutoModelForSequenceClassification, "from_pretrained", full)
+    with pytest.raises(JobError, match=r"weights do not fit.*precision=float16"):
+        Started(card, gpus=1)
+
+
+@pytest.mark.parametrize(
+    ("has_bfloat16", "precision", "is_advised"),
+    [(False, "bfloat16", True), (True, "bfloat16", False), (False, "float16", False)],
+)
+def test_float16_is_recommended_on_a_gpu_without_bfloat16(
+    run_job, text_files, monkeypatch, has_bfloat16, precision, is_advised
+):
+    class OnGpu(Words):
+        def start(self, gpus):
+            return device_name(torch.device("cuda"), precision)
+
+    pretend_a_gpu(monkeypatch, has_bfloat16)
+    warnings = run_job(OnGpu()).to_dict()["warnings"]
+    assert any("precision=float16" in each["message"] for each in warnings) == is_advised
 
 
 @pytest.mark.slow

@@ -1,15 +1,21 @@
 """Half precision halves the body, and neither the head nor any check."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
+import transformers
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError
+from cpfe_ray.model.transformers import load
 from cpfe_ray.model.transformers.card import read_card
-from cpfe_ray.model.transformers.precision import halve_body
+from cpfe_ray.model.transformers.precision import bodies_built_in, halve_body
 from cpfe_ray.model.transformers.scorer import Scorer
 from tests.model.support import TEXTS, one_at_a_time, started, tiny_perceiver
 from tests.models import FAMILIES
+
+PAD_ID = {"modernbert": {"pad_token_id": 0}}  # its default is beyond the tokenizer's tokens
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
@@ -75,3 +81,23 @@ def test_a_device_fault_is_not_blamed_on_the_precision(tiny_model, monkeypatch):
 def test_a_head_inside_the_body_is_never_halved():
     with pytest.raises(InputError, match="precision=float32"):
         halve_body(tiny_perceiver(), torch.bfloat16)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "llama", "modernbert"])
+def test_the_body_is_loaded_straight_into_half_precision(tiny_model, family, monkeypatch):
+    folder, loaded = tiny_model(family, **PAD_ID.get(family, {})), []
+    full = started(folder).transformer.scorer
+    monkeypatch.setattr(load, "halve_body", lambda model, _: loaded.append(model.state_dict()))
+    monkeypatch.setattr(Scorer, "_check_it_runs", lambda *_: None)
+    half = started(folder, "bfloat16").transformer.scorer
+    halve_body(full.model, torch.bfloat16)
+    torch.testing.assert_close(loaded[0], full.model.state_dict(), rtol=0, atol=0)
+    assert half._may_pad and full._may_pad
+
+
+def test_another_threads_model_is_not_halved():
+    config = transformers.BertConfig(hidden_size=12, num_hidden_layers=1, vocab_size=9)
+    with bodies_built_in(torch.bfloat16), ThreadPoolExecutor() as pool:
+        theirs = pool.submit(transformers.BertForSequenceClassification, config).result()
+        ours = transformers.BertForSequenceClassification(config)
+    assert (ours.bert.dtype, theirs.bert.dtype) == (torch.bfloat16, torch.float32)

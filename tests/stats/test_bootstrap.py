@@ -82,3 +82,29 @@ def test_the_z_test_is_fairscopes_and_the_protocols():
     assert ours["se"] == pytest.approx(theirs["se"], rel=0.12)
     assert ours["p_value"] == pytest.approx(2 * stats.norm.sf(abs(ours["delta"] / ours["se"])))
     assert ours.items() <= audit(a, b, n_boot=2000).significance["b"].items()
+
+
+def split_mix(state):
+    """Yield the words of SplitMix64 (Steele, Lea and Flood 2014)."""
+    while True:
+        state = word = (state + 0x9E3779B97F4A7C15) % 2**64
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            word = (word ^ word >> shift) * factor % 2**64
+        yield word ^ word >> 31
+
+
+def test_a_seed_gives_the_same_draws_in_every_release():
+    """Each word gives seven draws of nine bits, or one draw if fewer than seven are left."""
+    shares = np.random.default_rng(0).multinomial(812, [512 / 812, 300 / 812], kernel.LANES)
+    words, expected = split_mix(5), np.zeros((812, kernel.LANES), np.uint8)
+    for block, rows in enumerate(np.split(expected, [512])):
+        for lane, left in enumerate(shares[:, block]):
+            while left:
+                word = next(words)
+                for row in (word >> 9 * place & 511 for place in range(7 if left >= 7 else 1)):
+                    if row < len(rows):
+                        rows[row, lane] += 1
+                        left -= 1
+    counts = np.empty_like(expected)
+    kernel.draw_counts(counts, shares, np.uint64(5))
+    assert np.array_equal(counts, expected)

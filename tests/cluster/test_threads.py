@@ -1,0 +1,106 @@
+"""A run in one process: on every core, within its memory, and with the same bits."""
+
+import gc
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from cpfe_ray import CPFEProtocol, machine
+from cpfe_ray.cluster.in_process import InProcess
+from cpfe_ray.cluster.threads import Threads
+from cpfe_ray.garbage import rarely_collected
+from cpfe_ray.stats import bootstrap
+from cpfe_ray.steps import summarise
+from tests import support
+from tests.support import CLASSES, numbers
+
+pytestmark = pytest.mark.timeout(120)
+GIB = 1 << 30
+
+
+def in_company(function, threads):
+    """Wrap a function so that its first calls return only if that many run at once."""
+    barrier, calls = threading.Barrier(threads, timeout=30), iter(range(threads))
+
+    def wrapped(*arguments):
+        if next(calls, None) is not None:
+            barrier.wait()
+        return function(*arguments)
+
+    return wrapped
+
+
+def test_the_command_and_the_library_use_every_core_and_give_one_cores_bits(cli, monkeypatch):
+    data = {name: support.simulate(6000, 3, 1, seed) for seed, name in enumerate("ab")}
+    for name, platform in data.items():
+        support.score_frame(platform).to_csv(f"{name}.csv")
+    command = "reference=a.csv", "platform=b.csv", "cluster=in_process"
+    on_one = numbers(cli(*command, "cluster.cpus=1").report)
+    monkeypatch.setattr(machine, "cores", lambda: 3)
+    for module in (summarise, bootstrap):
+        monkeypatch.setattr(module, "replicate_aucs", in_company(module.replicate_aucs, 3))
+    assert numbers(cli(*command).report) == on_one
+    assert numbers(CPFEProtocol(data, "a", classes=CLASSES).run()) == on_one
+
+
+@pytest.mark.parametrize(("cores", "gib_each", "most"), [(3, 1, 3), (8, 2, 2), (8, 9, 1)])
+def test_tasks_run_side_by_side_as_far_as_cores_and_memory_allow(cores, gib_each, most):
+    running, threads = [], Threads(cores, 4 * GIB)
+
+    def company():
+        running.append(None)
+        time.sleep(0.05)
+        count = len(running)
+        running.pop()
+        return count
+
+    step = in_company(company, most)
+    tasks = [threads.submit(step, (), gib_each * GIB) for _ in range(8)]
+    for task in tasks:
+        threads.first_done([task])
+    assert max(task.result() for task in tasks) <= most
+
+
+def test_a_task_gets_an_earlier_ones_result_or_its_error():
+    with InProcess(None, cpus=2) as executor:
+        quotient, rest = executor.submit_pair(divmod, 17, 5, memory=0)
+        assert executor.result(executor.submit(pow, quotient, rest)) == 9
+        with pytest.raises(ZeroDivisionError):
+            executor.result(executor.submit(abs, executor.submit(divmod, 1, 0)))
+
+
+def test_the_callers_settings_come_back():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    @rarely_collected()
+    def step(seconds):
+        time.sleep(seconds)
+        return blas_threads()
+
+    np.ones((2, 2)) @ np.ones(2)
+    before = blas_threads(), gc.get_threshold()
+    with InProcess(None, cpus=2) as executor:
+        assert list(executor.gather(step, [0.05, 0.2], "waiting")) == [{1}, {1}]
+        assert (blas_threads(), gc.get_threshold()) == before
+
+
+def test_ctrl_c_does_not_wait_for_a_long_task(tmp_path):
+    for seed, name in enumerate("ab"):
+        support.score_frame(support.simulate(300_000, 3, 1, seed)).to_csv(tmp_path / f"{name}.csv")
+    long_tasks = "cluster=in_process", "n_boot=1000000", "cluster.replicate_chunks=1"  # minutes
+    process = support.start_command(tmp_path, "reference=a.csv", "platform=b.csv", *long_tasks)
+    try:
+        support.wait_for(lambda: "Summarise" in (tmp_path / "log.txt").read_text())
+        time.sleep(3)
+        process.send_signal(signal.SIGTERM)
+        process.wait(30)
+    finally:
+        process.kill()
+    outcome = support.finish_command(process, tmp_path)
+    assert (outcome.code, "Traceback" in outcome.text) == (130, False)
+    assert not outcome.output.exists()
