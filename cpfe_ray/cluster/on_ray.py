@@ -34,13 +34,16 @@ class OnRay(Executor):
             return
         with Progress("Connect", "nodes") as progress:
             session.connect(self._options)
-            from cpfe_ray.cluster import resources
+            from cpfe_ray.cluster import placement, resources
 
             resources.check_capacity(self._options, self._has_model)
             if self.name == "existing":
                 resources.check_reachable(self.staging, self._required_files)
                 if resources.runs_as_this_user():
                     self.staging = self.staging.private()
+                # An autoscaler adds what is missing, and Ray's client cannot see what is free.
+                if not (self._options.wait_s or session.is_client(self._options)):
+                    placement.note_other_jobs()
         self.timings = [progress.record()]
 
     def cpus(self) -> int:

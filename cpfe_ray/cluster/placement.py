@@ -10,6 +10,14 @@ from cpfe_ray.config import Cluster
 
 # For each kind of task submitted so far: the nodes that it avoids, and the memory that it needs.
 _requests: set[tuple[tuple[str, ...], int]] = set()
+_free_at_start: dict[str, Node] = {}  # what other jobs left of each node as the run began
+
+
+def note_other_jobs() -> None:
+    """Remember what other jobs have left free, so that no task waits for the cores they hold."""
+    nodes = resources.task_nodes()
+    _free_at_start.update(zip(nodes, resources.free_resources(nodes), strict=True))
+    _cached_nodes.cache_clear()
 
 
 def off_model_nodes() -> dict[str, str]:
@@ -21,8 +29,9 @@ def off_model_nodes() -> dict[str, str]:
 def off_gpu_nodes(options: Cluster, memory: int = 0) -> dict[str, Any]:
     """Return Ray options that bar a task from model-only nodes and, where it can, from GPU nodes.
 
-    GPU nodes are barred if the other nodes with `memory` bytes have enough CPUs. This reserves no
-    memory. A soft preference would not do, as Ray ignores it whenever the other nodes are busy.
+    GPU nodes are barred if the other nodes with `memory` bytes have enough CPUs that no other job
+    holds. This reserves no memory. A soft preference would not do, as Ray ignores it whenever the
+    other nodes are busy.
     """
     selector = off_model_nodes()
     nodes = _large_enough(_cached_nodes(int(time.monotonic())), memory)
@@ -49,5 +58,8 @@ def _large_enough(nodes: dict[str, Node], memory: int) -> dict[str, Node]:
 
 @lru_cache(maxsize=1)
 def _cached_nodes(_second: int) -> dict[str, Node]:
-    """Return the nodes that may run tasks, asking Ray at most once in each second."""
-    return resources.task_nodes()
+    """Return the nodes that may run tasks, less other jobs' CPUs, asking Ray once in a second."""
+    return {
+        node_id: {**node, "CPU": _free_at_start.get(node_id, node).get("CPU", 0) // 1}
+        for node_id, node in resources.task_nodes().items()
+    }

@@ -20,13 +20,13 @@ from tests.servers import free_ports
 
 HEAD_ID = "f" * 51 + "00000"  # as the fake provider expects
 COMMANDS = "initialization setup head_setup worker_setup head_start_ray worker_start_ray"
-MEMORY = {"memory": 4 << 30, "object_store_memory": 100 << 20}
+STORE = {"object_store_memory": 100 << 20}
 
 
 def configuration(address: str) -> dict:
     def group(most: int, labels: dict | None = None, **resources: int) -> dict:
         limits = {"min_workers": 0, "max_workers": most, "labels": labels or {}}
-        return {"resources": resources | MEMORY, "node_config": {}, **limits}
+        return {"resources": resources | STORE, "node_config": {}, **limits}
 
     # By its own name, fake_multinode, it needs a file of defaults that Ray's wheel lacks.
     fake = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"

@@ -38,7 +38,7 @@ def test_reading_scoring_on_cpus_and_resampling_start_only_cpu_nodes(tmp_path):
     (tmp_path / "b").mkdir()
     for seed, name in enumerate(["a", *(f"b/{part}" for part in range(11))]):
         support.text_frame(2000, seed).to_csv(tmp_path / f"{name}.csv")
-    settings = "cluster=existing cluster.wait_s=300 cluster.actors=4 cluster.gpus_per_actor=0"
+    settings = "cluster=existing cluster.wait_s=120 cluster.actors=4 cluster.gpus_per_actor=0"
     with autoscaling_head(tmp_path) as address:
         outcome = support.run_command(
             tmp_path,

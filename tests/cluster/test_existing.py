@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from subprocess import PIPE
 from types import SimpleNamespace
 
 import psutil
@@ -21,6 +20,7 @@ from cpfe_ray.storage import location
 from cpfe_ray.storage.location import Location
 from tests import support
 from tests.cluster import barrier
+from tests.cluster.other_job import holding_cores
 from tests.servers import S3_SECRET, free_ports, node_settings
 from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
 from tests.word_models import ExplainedWords
@@ -341,40 +341,25 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words, bundl
     assert not audit.s3.names(f"audits/{name}/cache/staging")
 
 
-HOLD_CORES = """
-import sys, ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
-
-@ray.remote
-class Holder:
-    pass
-
-ray.init()
-node, cores = On(sys.argv[1], soft=False), int(sys.argv[2])
-holder = Holder.options(num_cpus=cores, scheduling_strategy=node).remote()
-ray.get(holder.__ray_ready__.remote())
-print("held", flush=True)
-sys.stdin.read()
-"""
-
-
-@pytest.mark.parametrize("held", [6, 8], ids=["one_spare", "none_beside_gpu"])
-def test_a_gpu_run_finishes_while_another_job_holds_the_cores(audit, by_words, ray_cluster, held):
-    """Of 11 cores, four actors need 4. Holding 6 leaves one spare, and 8 is all of a GPU node's."""
-    large = ray_cluster.add_node(**node_settings(num_cpus=8, num_gpus=2))
-    command = [sys.executable, "-c", HOLD_CORES, large.node_id, str(held)]
-    environment = os.environ | {"RAY_ADDRESS": ray_cluster.address}
+@pytest.mark.parametrize("spare_on", ["gpu", "cpu"])
+def test_a_gpu_run_finishes_while_another_job_holds_all_but_one_spare_core(
+    audit, by_words, ray_cluster, spare_on
+):
+    """If that core is on a CPU node, the other job also holds every core of one GPU node."""
+    (plain,) = ray_cluster.worker_nodes - set(ray_cluster.gpu_nodes)
+    cpu = ray_cluster.add_node(**node_settings(num_cpus=4))
+    gpu = ray_cluster.add_node(**node_settings(num_cpus=2, num_gpus=1))
+    held = {cpu.node_id: 4} | ({plain.node_id: 1} if spare_on == "gpu" else {gpu.node_id: 2})
     try:
-        with subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE) as other_job:
-            assert b"held\n" in other_job.stdout
-            audit.start(f"shared-{held}")
+        with holding_cores(ray_cluster.address, held):
+            audit.start(f"spare-{spare_on}")
             report = audit.finish()
-            assert other_job.poll() is None
     finally:
-        ray_cluster.remove_node(large)
+        ray_cluster.remove_node(cpu)
+        ray_cluster.remove_node(gpu)
     assert numbers(report) == numbers(by_words)
     assert report.to_dict()["provenance"]["model"]["devices"] == ["1 GPU"]
-    assert large.node_id in stage(report, "score")["nodes"]
+    assert gpu.node_id in stage(report, "score")["nodes"]
 
 
 def test_stopping_s3_for_a_few_seconds(audit, by_words, s3):
