@@ -28,12 +28,15 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev evidently
-	for name in library model executors beside_fairscope job scale limits autoscaler checks verdicts designs rounds regression alarms slices weak_spots slices_cost policy honest many_classes nightly year drift drift_cost; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in library model real_path executors beside_fairscope beside_release job scale limits autoscaler checks verdicts designs rounds regression alarms slices weak_spots slices_cost policy honest many_classes nightly year drift drift_cost; do $(BIN)/python -m benchmarks.$$name || exit; done
 
-# Runs with any Python that has torch and transformers. MODEL may name a folder that holds DistilBERT.
+# Runs with any Python that has torch, transformers and accelerate; with Ray, it runs the whole job
+# too. MODEL may name a folder that holds DistilBERT.
 gpu-check:
 	$(PYTHON) -m benchmarks.gpu $(MODEL)
 	$(PYTHON) -m benchmarks.model $(MODEL)
+	@if $(PYTHON) -c 'import cpfe_ray.job, ray' 2>/dev/null; then $(PYTHON) -m benchmarks.real_path $(MODEL); \
+		else echo "The whole job was not run, as it needs Ray and cpfe_ray's other dependencies."; fi
 
 # Ships this checkout to the cluster at RAY_API_SERVER_ADDRESS, whose nodes have the dependencies.
 # HF_TOKEN goes through a pipe, so that no command line shows it.

@@ -1,5 +1,6 @@
 """Checks a GPU's scores and saliency against the CPU's, for DistilBERT and for small models of
-other families. Needs only torch and transformers. An argument names DistilBERT's folder.
+other families. Needs only torch, transformers and accelerate. An argument names DistilBERT's
+folder.
 """
 
 import tempfile

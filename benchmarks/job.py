@@ -92,7 +92,7 @@ def actor_overhead(folder: Path) -> None:
 
     model, todo = shards_to_score(folder, sentiment_texts() * 8)
     flow = flow_of(model)
-    blocks = [with_rows(pa.table({"index": [0]}), flow.load(work)) for work in todo]
+    blocks = [with_rows(pa.table({"index": [0]}), flow.load([work])) for work in todo]
     tokens = sum(len(model.prepare([text])["input_ids"].values) for text in sentiment_texts()) * 8
     actor = ModelActor.__new__(ModelActor)
     vars(actor).update(_flow=flow, _is_restarted=False, _node="", _device=model.start(0))
@@ -165,7 +165,7 @@ def scoring(folder: Path) -> None:
     texts = work.shard.read(["text"])[0].to_pylist()
 
     def through_ray() -> float:
-        ends = [time.perf_counter() for _ in executor.stream(flow_of(model), [work] * 4)]
+        ends = [time.perf_counter() for _ in executor.stream(flow_of(model), [[work]] * 4)]
         return np.mean(ends[2:]) - np.mean(ends[:2])
 
     def bare() -> float:

@@ -1,23 +1,22 @@
-"""The library's time and memory on 200,000 rows of 1,000 classes, against 20,000 as the reference.
-
-Run as `python -m benchmarks.many_classes plain`, or with `designed` for weights and groups.
-"""
+"""How the library's time grows with the classes, on 200,000 rows against a reference of 20,000."""
 
 import resource
-import sys
-import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 
+from benchmarks.common import in_turns, timed
 from cpfe_ray import CPFEProtocol
 
-CLASSES = 1000
+CLASSES = (20, 200, 1000)
 
 
-def platform(rows: int, seed: int, is_designed: bool) -> dict[str, np.ndarray]:
+def platform(rows: int, classes: int, seed: int, has_groups: bool) -> dict[str, np.ndarray]:
     """Works in place, so that the peak of memory is the audit's and not this function's."""
     rng = np.random.default_rng(seed)
-    labels, scores = rng.integers(CLASSES, size=rows), rng.standard_normal((rows, CLASSES))
+    labels, scores = rng.integers(classes, size=rows), rng.standard_normal((rows, classes))
     scores[np.arange(rows), labels] += 3.8
     scores *= 3
     np.exp(scores, out=scores)
@@ -26,20 +25,40 @@ def platform(rows: int, seed: int, is_designed: bool) -> dict[str, np.ndarray]:
         "sample_weight": rng.uniform(1, 5, rows),
         "groups": rng.integers(rows // 50, size=rows),
     }
-    return {"y_true": labels, "probs": scores} | (design if is_designed else {})
+    return {"y_true": labels, "probs": scores} | (design if has_groups else {})
 
 
-def main(kind: str = "plain") -> None:
-    data = {"a": platform(20_000, 0, kind != "plain"), "b": platform(200_000, 1, kind != "plain")}
-    start = time.process_time()
-    report = CPFEProtocol(data, "a").run()
-    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    rows = data["b"]
+def audit(classes: int, has_groups: bool) -> tuple[float, float]:
+    """The seconds, once warm, and the peak of memory in GB."""
+    small = {name: platform(2000, 4, seed, has_groups) for seed, name in enumerate("ab")}
+    CPFEProtocol(small, "a").run()
+    reference, rows = (
+        platform(20_000, classes, 0, has_groups),
+        platform(200_000, classes, 1, has_groups),
+    )
+    seconds, report = timed(lambda: CPFEProtocol({"a": reference, "b": rows}, "a").run())
     right = rows["probs"].argmax(axis=1) == rows["y_true"]
     expected = np.average(right, weights=rows.get("sample_weight"))
     np.testing.assert_allclose(report.performance["b"]["accuracy"], expected)
-    print(f"{kind}: {seconds:.0f} CPU-seconds, and {peak / 1e6:.1f} GB with the caller's 1.8")
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def in_new_process(*arguments) -> tuple[float, float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(audit, *arguments).result()
+
+
+def main() -> None:
+    for has_groups in (False, True):
+        runs = in_turns({k: partial(in_new_process, k, has_groups) for k in CLASSES}, 3)
+        medians = {k: np.median(each, axis=0) for k, each in runs.items()}
+        for k, (seconds, peak) in medians.items():
+            print(
+                f"{k:,} classes, {'with groups' if has_groups else 'plain'}: {seconds:.1f} s = "
+                f"{seconds / medians[CLASSES[0]][0]:.1f}x (target at most {k // CLASSES[0]}x), "
+                f"in {peak:.1f} GB"
+            )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

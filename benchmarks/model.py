@@ -1,8 +1,8 @@
 """The model pass beside transformers.pipeline and fairscope, on a GPU if there is one.
 
-Needs only torch and transformers. Without fairscope and Captum, the saliency peer is the same
-computation in plain autograd, one text at a time; without the public data, the demo texts serve.
-An argument names a folder to load the model from.
+Needs only torch, transformers and accelerate. Without fairscope and Captum, the saliency peer is
+the same computation in plain autograd, one text at a time; without the public data, the demo texts
+serve. An argument names a folder to load the model from.
 """
 
 import gc
