@@ -25,8 +25,9 @@ from benchmarks.model import MODEL, ON_GPU, load_texts
 from cpfe_ray import CPFEReport, job
 from cpfe_ray.cluster import session
 from cpfe_ray.config import JobConfig
+from cpfe_ray.model.outputs import NO_TARGET, outputs_of
 from cpfe_ray.model.transformers.batching import default_budget
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.card import read_card, silence_libraries
 from cpfe_ray.model.transformers.transformer import Transformer
 from tests.isolation import keep_ray_on_loopback
 
@@ -50,8 +51,9 @@ class Watched(Transformer):
         self.pulse = lambda: batches.append(pulse())
         start, result = time.time(), call(inputs, *more)
         record = {"actor": os.getpid(), "start": start, "end": time.time(), "batches": len(batches)}
+        record |= {"tokens": len(inputs["input_ids"].values), "has_saliency": bool(more)}
         with self.log.open("a") as log:
-            print(json.dumps(record | {"tokens": len(inputs["input_ids"].values)}), file=log)
+            print(json.dumps(record), file=log)
         self.pulse = pulse
         return result
 
@@ -73,6 +75,7 @@ def narrow_model(folder: Path) -> str:
     """DistilBERT's tokenizer, and so its batches, with a network that a CPU runs quickly."""
     config = transformers.AutoConfig.from_pretrained(MODEL, dim=32, hidden_dim=64, n_heads=2)
     config.n_layers = 2
+    silence_libraries()
     torch.manual_seed(0)
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
@@ -83,26 +86,30 @@ def run_job(folder: Path, model: Watched, count: int) -> dict[str, float]:
     output = Path(tempfile.mkdtemp(dir=folder))  # with an empty cache
     model.log = output.with_suffix(".jsonl")
     places = {"reference": f"{folder}/p0", "platform": f"{folder}/p?", "output": str(output)}
+    config = JobConfig.checked(places | {"attribution": {"max_texts": min(count // 200, 1000)}})
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        seconds, _ = timed(partial(job.run, JobConfig.checked(places), model))
+        seconds, _ = timed(partial(job.run, config, model))
     assert sum(row["n"] for row in CPFEReport.load(output).performance.values()) == count
-    calls = pd.read_json(model.log, lines=True, convert_dates=False)
+    calls = pd.DataFrame(map(json.loads, model.log.read_text().splitlines()))
     by_actor = calls.groupby("actor")
     at_work = by_actor.end.max() - by_actor.start.min()
     return {
         "seconds": seconds,
         "actors": len(at_work),
         "batch": calls.tokens.sum() / calls.batches.sum(),
+        "with_saliency": calls.tokens[calls.has_saliency].sum() / calls.tokens.sum(),
         "busy": (calls.end - calls.start).sum() / at_work.sum(),
         "rate": calls.tokens.sum() / (calls.end.max() - calls.start.min()),
     }
 
 
-def bare_rate(model: Transformer, texts: list[str]) -> float:
-    """Tokens a second in this process, for texts that are already tokenised."""
+def bare_rate(model: Transformer, texts: list[str], with_saliency: float) -> float:
+    """Tokens a second in this process, for tokenised texts of which that share get saliency."""
     model.start(None)
     inputs = model.prepare(texts)
-    return len(inputs["input_ids"].values) / timed(partial(model.score, inputs), RUNS)[0]
+    targets = np.where(np.arange(len(texts)) < with_saliency * len(texts), 0, NO_TARGET)
+    seconds, _ = timed(partial(outputs_of, model, inputs, targets), RUNS)
+    return len(inputs["input_ids"].values) / seconds
 
 
 def measure(name: str, source: str, count: int, files: int, budget: int) -> None:
@@ -116,7 +123,7 @@ def measure(name: str, source: str, count: int, files: int, budget: int) -> None
         f"{median.batch:,.0f} of {budget:,} tokens = {median.batch / budget:.0%}, and "
         f"{median.actors:.0f} actors are busy {median.busy:.0%} of the time."
     )
-    bare = bare_rate(Transformer(*settings), texts[:100_000])
+    bare = bare_rate(Transformer(*settings), texts[:100_000], median.with_saliency)
     print(
         f"  Once they have started, {median.rate:,.0f} tokens/s = {median.rate / bare:.0%} of the "
         "bare model in one process"
@@ -135,7 +142,7 @@ def main() -> None:
         else:
             with tempfile.TemporaryDirectory() as folder:
                 measure("A narrow model", narrow_model(Path(folder)), 200_000, 500, gpu_budget)
-            measure("DistilBERT", MODEL, 2_000, 100, default_budget(on_gpu=False))
+            measure("DistilBERT", MODEL, 2_000, 20, default_budget(on_gpu=False))
     finally:
         session.disconnect()
 

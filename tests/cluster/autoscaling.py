@@ -14,22 +14,30 @@ from pathlib import Path
 from unittest.mock import patch
 
 import psutil
+from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
 
 from tests import support
 from tests.servers import free_ports
 
 HEAD_ID = "f" * 51 + "00000"  # as the fake provider expects
 COMMANDS = "initialization setup head_setup worker_setup head_start_ray worker_start_ray"
-STORE = {"object_store_memory": 100 << 20}
+MEMORY = {"memory": 4 << 30, "object_store_memory": 100 << 20}
+
+
+class Provider(FakeMultiNodeProvider):
+    """Lets a group of nodes declare its memory, without which Ray Data's requests start none."""
+
+    def create_node_with_resources_and_labels(self, config, tags, count, resources, labels):
+        given = {name: amount for name, amount in resources.items() if name != "memory"}
+        super().create_node_with_resources_and_labels(config, tags, count, given, labels)
 
 
 def configuration(address: str) -> dict:
     def group(most: int, labels: dict | None = None, **resources: int) -> dict:
         limits = {"min_workers": 0, "max_workers": most, "labels": labels or {}}
-        return {"resources": resources | STORE, "node_config": {}, **limits}
+        return {"resources": resources | MEMORY, "node_config": {}, **limits}
 
-    # By its own name, fake_multinode, it needs a file of defaults that Ray's wheel lacks.
-    fake = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+    fake = "tests.cluster.autoscaling.Provider"
     provider = {"type": "external", "module": fake, "gcs_address": address, "head_node_id": HEAD_ID}
     switches = "use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"
     return {
@@ -58,6 +66,7 @@ def autoscaling_head(folder: Path) -> Iterator[str]:
     token = patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     token.start()
     settings = {
+        "PYTHONPATH": str(support.ROOT),
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
         "RAY_CLOUD_INSTANCE_ID": HEAD_ID,

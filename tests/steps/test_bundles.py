@@ -131,3 +131,13 @@ def test_a_transformer_fills_a_large_batch_from_many_files(cli, folders, tiny_mo
     expected = softmax(one_at_a_time(tiny_model(), texts), axis=1)[:, 1]
     found = report.rows().query("platform == 'c'")["prob_positive"]
     assert found.to_numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_bundles_are_large_only_for_a_small_model_on_a_gpu(tiny_model):
+    from cpfe_ray.model.transformers.card import read_card
+    from cpfe_ray.model.transformers.transformer import Transformer
+
+    model = Transformer(read_card(str(tiny_model())))
+    assert (model.bundle_bytes(0), model.bundle_bytes(0.5)) == (4 * 1024, 64 * 4 * 32_768)
+    model.parameters = 64 * 150_000_000
+    assert model.bundle_bytes(1) == 4 * 32_768

@@ -13,7 +13,8 @@ _MAX_PADDING = 0.08  # as a share of a batch that is large enough to run at full
 _CPU_TOKENS, _GPU_TOKENS = 1024, 32_768
 _BYTES_PER_TOKEN = 4  # roughly, in English
 # A batch holds texts of about one length, so only a choice among many texts fills a large one.
-_BATCHES_PER_BUNDLE = 32
+_BATCHES_PER_BUNDLE = 64
+_SMALL_MODEL_PARAMETERS = 150e6  # a larger model keeps a GPU busy with fewer tokens
 
 
 def default_budget(on_gpu: bool) -> int:
@@ -21,12 +22,14 @@ def default_budget(on_gpu: bool) -> int:
     return _GPU_TOKENS if on_gpu else _CPU_TOKENS
 
 
-def bytes_to_fill(budget: int) -> int:
-    """Return how many bytes of texts it takes to fill batches of `budget` tokens.
+def bytes_to_fill(budget: int, parameters: int) -> int:
+    """Return how many bytes of texts to score together, for batches of `budget` tokens.
 
-    A CPU's small batches need not be quite full, and small bundles let more actors share the work.
+    Fewer are better where they cost no speed, as on a CPU: more actors can then share the work, and
+    a crash loses less of it.
     """
-    return _BYTES_PER_TOKEN * budget * (_BATCHES_PER_BUNDLE if budget > _CPU_TOKENS else 1)
+    count = _BATCHES_PER_BUNDLE / max(parameters / _SMALL_MODEL_PARAMETERS, 1)
+    return int(_BYTES_PER_TOKEN * budget * (count if budget > _CPU_TOKENS else 1))
 
 
 def batches(lengths: np.ndarray, budget: int, may_pad: bool) -> Iterator[np.ndarray]:

@@ -51,7 +51,8 @@ class Transformer(Model):
         return token_names(load_tokenizer(self._card), inputs["input_ids"])
 
     def bundle_bytes(self, gpus: float | None) -> int:
-        return bytes_to_fill(self._batch_tokens or default_budget(uses_gpu(gpus)))
+        budget = self._batch_tokens or default_budget(uses_gpu(gpus))
+        return bytes_to_fill(budget, self.parameters)
 
     def start(self, gpus: float | None) -> str:
         precision = self.options["precision"]
