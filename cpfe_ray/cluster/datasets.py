@@ -82,7 +82,7 @@ def streamed(flow: Flow, bundles: Sequence[Sequence[Any]], options: Cluster) -> 
                 ),
                 num_cpus=pool.reserved_cpus,
                 num_gpus=pool.gpus,
-                memory=pool.memory or None,
+                memory=pool.reserved_memory or None,
                 runtime_env={"env_vars": {"OMP_NUM_THREADS": str(max(int(pool.cores), 1))}},
             )
             .map_batches(

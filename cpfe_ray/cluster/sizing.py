@@ -14,7 +14,7 @@ _LOADERS_PER_CPU_ACTOR, _LOADERS_PER_GPU_ACTOR = 1 / 8, 8
 # The tasks that load and store an actor's shards ask for only a sliver of a CPU, and each actor
 # leaves a few slivers free. So they run whoever holds the cores, and never make a cluster grow.
 TASK_CPUS = 0.001
-_SPARED_CPUS = 4 * TASK_CPUS
+_SPARED_CPUS, _SPARED_MEMORY = 4 * TASK_CPUS, 0.05
 _ENOUGH_WITHOUT_GPUS = 0.25  # the share of a fixed cluster's CPUs that is enough for tasks
 
 
@@ -32,6 +32,11 @@ class ActorPool:
     def reserved_cpus(self) -> float:
         """Return the CPUs that an actor reserves: just under its cores, so that tasks can run."""
         return max(round(self.cores - _SPARED_CPUS, 4), 0)
+
+    @property
+    def reserved_memory(self) -> int:
+        """Return the bytes that an actor reserves. Ray Data asks for a little for each task too."""
+        return int(self.memory * (1 - _SPARED_MEMORY))
 
     def loaders(self, shards: int) -> int:
         """Return the most tasks that should load and tokenise shards at the same time."""

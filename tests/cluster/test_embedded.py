@@ -246,3 +246,13 @@ def test_audit_starts_ray_from_a_thread_and_ray_outlives_that_thread(score_files
     outcome = support.run_command(tmp_path, command=[sys.executable, "-c", FROM_THREADS])
     assert support.executor_of(outcome.report) == "embedded"
     assert len(list(outcome.output.glob("runs/*"))) == 2
+
+
+@pytest.mark.timeout(120)
+def test_an_actor_that_wants_all_the_memory_leaves_room_for_its_input(
+    run_job, text_files, shared_ray
+):
+    huge = Words()
+    huge.parameters = 1 << 50
+    report = run_job(huge, cluster=ON_RAY, platform="*.csv")
+    assert support.work(report) == (3, 450)
