@@ -15,6 +15,7 @@ from cpfe_ray.stats.rates import Rates
 # A covariance costs units times the square of the classes. Above this many classes, the units are
 # therefore pooled at random, which adds less noise to an error than 2,000 replicates do.
 _MOST_CLASSES_UNPOOLED, _POOLS = 200, 4096
+_BLOCK_CLASSES = 32
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class ClassAucs:
         for index, value, influence in weighted_aucs(design.weighted(rows)):
             values[index], errors[index] = value, np.bincount(pool, design.unit_errors(influence))
             overall += influence
-        covariance = np.einsum("iu,ju->ij", errors, errors)  # sums in one order, unlike BLAS
-        return cls(values, covariance, design.freedom, design.stratum_shares(overall))
+        return cls(values, _row_products(errors), design.freedom, design.stratum_shares(overall))
 
     def with_replicates(self, replicates: np.ndarray) -> "ClassAucs":
         """Return these AUCs with the covariance of some bootstrap replicates."""
@@ -82,3 +82,13 @@ class ClassAucs:
         down, up = (float(step) / 2 / len(classes) for step in (down, up))
         variance, freedom = self.error(classes) ** 2, rates.cells.freedom
         return Statistic(self.mean(classes), variance, freedom, down, up, self.strata)
+
+
+def _row_products(rows: np.ndarray) -> np.ndarray:
+    """Return `rows @ rows.T`, summed in an order that no number of threads changes."""
+    products = np.empty((len(rows), len(rows)))
+    for start in range(0, len(rows), _BLOCK_CLASSES):  # being symmetric, half of it is enough
+        block = slice(start, start + _BLOCK_CLASSES)
+        products[block, start:] = np.einsum("iu,ju->ij", rows[block], rows[start:])
+        products[start:, block] = products[block, start:].T
+    return products

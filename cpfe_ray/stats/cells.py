@@ -14,6 +14,8 @@ from cpfe_ray.stats.design import Design, variance_shares
 from cpfe_ray.stats.intervals import Statistic, excess_skew
 from cpfe_ray.stats.predictions import BLOCK_CELLS, Outcomes
 
+_LEAST_BLOCK = 16  # classes at a time; NumPy is slow along shorter rows
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -90,7 +92,7 @@ class Cells:
         predicted as c, and `otherwise[t, c]` if it is not.
         """
         classes, found = np.arange(len(values)), []
-        step = max(1, BLOCK_CELLS // max(len(self.true), len(values)))
+        step = max(_LEAST_BLOCK, BLOCK_CELLS // max(len(self.true), len(values)))
         for block in np.split(classes, classes[step::step]):
             own, rest = if_predicted[:, block], np.ascontiguousarray(otherwise[:, block])
             in_cells = rest.take(self.true, axis=0)

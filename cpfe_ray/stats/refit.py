@@ -105,7 +105,7 @@ def _fit(
     """Return the fit with the least log loss, by Newton steps that are halved until they help."""
     k, truth = len(logits), (labels, np.arange(len(labels)))
     observed = np.append(logits[truth] @ weights, np.bincount(labels, weights, k)[1:])
-    unchanged = np.append(1.0, np.zeros(k - 1))
+    unchanged, roots = np.append(1.0, np.zeros(k - 1)), np.sqrt(weights)
 
     def loss_and_probs(fit: np.ndarray) -> tuple[float, np.ndarray]:
         probs = _probabilities(logits, fit[:, None])
@@ -119,7 +119,8 @@ def _fit(
         totals = expected @ weights
         second = np.diag(totals)
         second[0] = second[:, 0] = np.append((terms * logits @ weights).sum(), terms[1:] @ weights)
-        second -= expected * weights @ expected.T
+        expected *= roots
+        second -= expected @ expected.T  # BLAS takes half the time for an array with itself
         slope = totals - observed + _RIDGE * (fit - unchanged)
         step = np.linalg.solve(second + _RIDGE * np.eye(k), slope)
         if np.abs(step).max() < 1e-5:  # the next would be far below the rounding

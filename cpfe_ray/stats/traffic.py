@@ -124,14 +124,15 @@ def _batches(parts: Iterable[Part], has_positive: bool) -> Iterator[_Batch]:
     waiting: list[_Batch] = []
     size = 0
     for rows, likely in parts:
-        if rows.weights is not None:  # so that no sum depends on the input's order
-            order = rows.content_order(*likely.values())
-            rows, likely = rows.take(order), {name: each[order] for name, each in likely.items()}
+        # Weighted rows are sorted, so that no sum depends on the input's order.
+        order = slice(None) if rows.weights is None else rows.content_order(*likely.values())
         groupings: dict[str | None, np.ndarray] = {None: np.full(len(rows), ALONE, np.uint64)}
         groupings.update(likely.items() if rows.groups is None else [(GROUP, rows.groups)])
         keys = score_keys(rows.positive_probs if has_positive else rows.probs.max(axis=1))
-        weights = None if rows.weights is None else rows.weights / rows.weights.max()
-        waiting.append(_Batch(rows.n_classes, rows.predicted, keys, weights, groupings))
+        weights = None if rows.weights is None else rows.weights[order] / rows.weights.max()
+        groupings = {name: each[order] for name, each in groupings.items()}
+        batch = _Batch(rows.n_classes, rows.predicted[order], keys[order], weights, groupings)
+        waiting.append(batch)
         if (size := size + len(rows)) >= BLOCK_CELLS:
             yield _joined(waiting)
             waiting, size = [], 0
