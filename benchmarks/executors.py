@@ -13,7 +13,7 @@ EXECUTORS = ("in_process", "embedded")
 
 def main() -> None:
     keep_ray_on_loopback()
-    for rows in (1_000_000, 3_000_000):
+    for rows in (1_000_000, 10_000_000):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_platforms(folder, [rows // 10] * 10)

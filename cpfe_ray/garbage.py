@@ -19,5 +19,6 @@ def rarely_collected() -> Iterator[None]:
     try:
         yield
     finally:
-        if before[0] != _THRESHOLD:  # or else the block that raised it, on any thread, does
+        # Blocks can overlap, on several threads. Only the first saw the caller's own threshold.
+        if before[0] != _THRESHOLD:
             gc.set_threshold(*before)

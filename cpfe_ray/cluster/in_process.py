@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from cpfe_ray import machine
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Result, Task
 from cpfe_ray.cluster.threads import Threads
 from cpfe_ray.storage.location import Location
 
@@ -80,3 +80,8 @@ class InProcess(Executor):
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
         index = self._threads.first_done(tasks)
         return Done(index, tasks[index].result())
+
+    def gather(
+        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str
+    ) -> Iterator[Result]:
+        return map(step, items)  # in turn, as each may hold a whole platform, of unstated size

@@ -41,9 +41,7 @@ class OnRay(Executor):
                 resources.check_reachable(self.staging, self._required_files)
                 if resources.runs_as_this_user():
                     self.staging = self.staging.private()
-                # An autoscaler adds what is missing, and Ray's client cannot see what is free.
-                if not (self._options.wait_s or session.is_client(self._options)):
-                    placement.note_other_jobs()
+                placement.note_other_jobs(self._options)
         self.timings = [progress.record()]
 
     def cpus(self) -> int:

@@ -4,7 +4,7 @@ import time
 from functools import lru_cache
 from typing import Any
 
-from cpfe_ray.cluster import resources
+from cpfe_ray.cluster import resources, session
 from cpfe_ray.cluster.sizing import Node, gpu_nodes_to_avoid
 from cpfe_ray.config import Cluster
 
@@ -13,11 +13,14 @@ _requests: set[tuple[tuple[str, ...], int]] = set()
 _free_at_start: dict[str, Node] = {}  # what other jobs left of each node as the run began
 
 
-def note_other_jobs() -> None:
+def note_other_jobs(options: Cluster) -> None:
     """Remember what other jobs have left free, so that no task waits for the cores they hold."""
-    nodes = resources.task_nodes()
-    _free_at_start.update(zip(nodes, resources.free_resources(nodes), strict=True))
+    _free_at_start.clear()
     _cached_nodes.cache_clear()
+    # An autoscaler adds what is missing, and Ray's client cannot see what is free.
+    if not (options.wait_s or session.is_client(options)):
+        nodes = resources.task_nodes()
+        _free_at_start.update(zip(nodes, resources.free_resources(nodes), strict=True))
 
 
 def off_model_nodes() -> dict[str, str]:

@@ -11,8 +11,9 @@ Node = Mapping[str, float]  # a node's resources, such as "CPU", "GPU" and "memo
 # Tokenising this many shards takes about as long as a new process takes to import torch.
 _SHARDS_PER_LOADER = 50
 _LOADERS_PER_CPU_ACTOR, _LOADERS_PER_GPU_ACTOR = 1 / 8, 8
+_CPU_ACTOR_BYTES, _GPU_ACTOR_BYTES = 1 << 30, 2 << 30  # besides the weights
 # The tasks that load and store an actor's shards ask for only a sliver of a CPU, and each actor
-# leaves a few slivers free. So they run whoever holds the cores, and never make a cluster grow.
+# leaves a few slivers free. So they need no whole core, and never make a cluster grow.
 TASK_CPUS = 0.001
 _SPARED_CPUS, _SPARED_MEMORY = 4 * TASK_CPUS, 0.05
 _ENOUGH_WITHOUT_GPUS = 0.25  # the share of a fixed cluster's CPUs that is enough for tasks
@@ -58,8 +59,8 @@ def actor_pool(
     `nodes` holds all that each node has, and `free` what other jobs have left of it.
     """
     if gpus := gpus_per_actor(options, nodes):
-        return _on_gpus(options, gpus, (2 << 30) + 4.0 * parameters, nodes, free)
-    return _on_cpus(options, (1 << 30) + 8.0 * parameters, nodes, free)
+        return _on_gpus(options, gpus, _GPU_ACTOR_BYTES + 4.0 * parameters, nodes, free)
+    return _on_cpus(options, _CPU_ACTOR_BYTES + 8.0 * parameters, nodes, free)
 
 
 def _on_gpus(
@@ -68,14 +69,17 @@ def _on_gpus(
     """Size a pool of GPU actors. Each gets a core and `memory`, or less where a node lacks it."""
 
     def gpu_shares(node: Node) -> int:
-        return int(node.get("GPU", 0)) * int(1 / gpus + 1e-9)
+        whole, part = divmod(node.get("GPU", 0), 1)
+        return int(whole) * int(1 / gpus + 1e-9) + int(part / gpus + 1e-9)
+
+    def least_per_share(some: Collection[Node]) -> float:
+        return min((n.get("memory", 0) // gpu_shares(n) for n in some if gpu_shares(n)), default=0)
 
     def copies(node: Node) -> int:
         return int(min(gpu_shares(node), node.get("memory", 0) // memory if memory else math.inf))
 
-    # Until a GPU node is there, none is reserved: an autoscaler may not know that node's memory.
-    offers = [node.get("memory", 0) // gpu_shares(node) for node in nodes if gpu_shares(node)]
-    memory = min(memory, min(offers, default=0))
+    # Until a GPU node is there, this is 0: an autoscaler may not know that node's memory.
+    memory = min(memory, least_per_share(nodes), max(least_per_share(free), _GPU_ACTOR_BYTES))
     hosts = [node for node in free if copies(node)]
     cores = min((min(node.get("CPU", 0) / copies(node), 1) for node in hosts), default=gpus)
     size = _size(options, sum(map(copies, nodes)), sum(map(copies, free)))

@@ -79,7 +79,7 @@ def missing_work(platform: PlatformRows, outputs: Outputs) -> list[Work]:
         scores = _if_missing(outputs.scores_file(shard))
         saliency = _if_missing(outputs.saliency_file(shard, sample)) if len(sample.rows) else None
         if scores or saliency:
-            # Include the sample even if it is cached: other batches would give other last bits.
+            # Include the sample even if it is cached: without it, the batches would differ.
             targets = outputs.targets(sample)
             name, texts = platform.name, platform.form.texts
             missing.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))

@@ -81,6 +81,7 @@ def test_a_gpu_actor_reserves_host_memory_but_leaves_no_gpu_idle_for_it(nodes, s
         ({}, node(1, gpus=4), 4, 0.25, 1),
         ({}, node(16, memory=5, gpus=4), 2, 1, 14),
         ({}, {}, 1, 1, 1),
+        ({"gpus_per_actor": 0.25}, node(16, gpus=1.75), 7, 1, 9),
         ({"actors": 3}, node(16, gpus=1), 3, 1, 13),
         ({"actors": 6, "wait_s": 60}, node(1, gpus=1), 6, 1, 48),
         ({"gpus_per_actor": 0}, node(3.5), 3, 1, 1),
@@ -91,3 +92,8 @@ def test_a_gpu_actor_reserves_host_memory_but_leaves_no_gpu_idle_for_it(nodes, s
 def test_a_pool_fits_what_other_jobs_leave_free(options, free, size, cores, loaders):
     pool = actor_pool(Cluster(**options), SMALL, [node(16, gpus=4)], [free])
     assert (pool.size, pool.cores, pool.loaders(10_000)) == (size, cores, loaders)
+
+
+def test_a_large_model_does_not_wait_for_the_last_of_a_nodes_memory():
+    pool = actor_pool(Cluster(), 7 * 10**9, [node(8, 100, gpus=4)], [node(8, 96, gpus=4)])
+    assert (pool.size, pool.memory / GIB) == (4, 24)

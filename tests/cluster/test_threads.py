@@ -85,7 +85,7 @@ def test_the_callers_settings_come_back():
     np.ones((2, 2)) @ np.ones(2)
     before = blas_threads(), gc.get_threshold()
     with InProcess(None, cpus=2) as executor:
-        assert list(executor.gather(step, [0.05, 0.2], "waiting")) == [{1}, {1}]
+        assert [done.result for done in executor.map(step, [0.05, 0.2])] == [{1}, {1}]
         assert (blas_threads(), gc.get_threshold()) == before
 
 

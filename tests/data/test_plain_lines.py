@@ -4,6 +4,7 @@ import csv
 import io
 from unittest.mock import patch
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -90,9 +91,9 @@ def test_a_spreadsheets_file_goes_to_pyarrow_but_for_its_odd_batches(ending, sep
     assert numbers == [number for number in range(3, 43) if number != 28]
 
 
-def test_an_error_after_plain_batches_names_its_line():
+def test_an_error_after_plain_batches_names_its_line_and_row():
     content = "text,label\n" + "so,yes\n" * 20 + '"two\nlines",no\n' + "so,yes\n" * 30 + '"so,no\n'
-    assert read(content, 10)[-1][0].startswith("line 54 opens a quotation")
+    assert read(content, 10)[-1][0].startswith("line 54 (row 53) opens a quotation")
 
 
 @pytest.mark.parametrize("options", [{"escape": "backslash"}, {"quote": "'"}, {"separator": " "}])
@@ -110,3 +111,12 @@ def test_files_as_published_are_read_the_same(public_data, quote):
         options = {"quote": quote} | ({"names": names} if path.suffix != ".csv" else {})
         parsed += plain_batches(content, 50, read=options)
     assert parsed
+
+
+def test_a_column_with_two_roles_is_read_for_both(cli, score_files):
+    for name in "ab":
+        frame = pd.read_csv(f"{name}.csv")
+        predicted = frame.filter(like="prob_").idxmax(axis=1).str.removeprefix("prob_")
+        frame.assign(predicted=predicted).to_csv(f"{name}.csv", index=False)
+    report = cli("reference=a.csv", "platform=b.csv", "slices=[predicted]").report
+    assert report.performance["b"]["accuracy"] == pytest.approx((predicted == frame.label).mean())

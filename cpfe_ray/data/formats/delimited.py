@@ -51,11 +51,13 @@ def _batches(
 
     pyarrow parses a batch of plain lines. The strict reader takes any other, and raises all errors.
     """
-    strict, first = _StrictReader(dialect), header.skipped + 1
+    strict = _StrictReader(dialect)
     list(islice(strict.rows(lines), header.skipped))
     while ahead := _next_lines(lines):
+        first = strict.rows_read + 1
         if columns := parse_if_plain(ahead, dialect, len(header.names), wanted):
             strict.lines_read += len(ahead)
+            strict.rows_read += len(ahead)
             yield np.arange(first, first + len(ahead)), columns
         else:
             # A row takes at least one line, so this uses up the lines that were read ahead.
@@ -65,7 +67,6 @@ def _batches(
                 _refuse_swallowed_rows(dialect["delimiter"], rows, numbers, header.label)
             if rows:
                 yield batch_of(rows, numbers, wanted)
-        first += BATCH_ROWS
 
 
 def _next_lines(lines: Iterator[str]) -> list[str]:
@@ -127,10 +128,11 @@ def _name_with_separators(name: str, head: list[str]) -> str | None:
 
 @dataclass
 class _StrictReader:
-    """Parses a file's lines with Python's `csv` module, and counts them for its error messages."""
+    """Parses a file's lines with Python's `csv` module, and keeps count of lines and rows."""
 
     dialect: dict[str, Any]
     lines_read: int = 0
+    rows_read: int = 0
 
     def rows(self, lines: Iterator[str]) -> Iterator[list[str]]:
         """Yield the rows in the file's next lines, taking no line before it is needed."""
@@ -139,18 +141,20 @@ class _StrictReader:
         try:
             for row in reader:
                 self.lines_read = earlier + reader.line_num
+                self.rows_read += 1
                 yield row
         except csv.Error as error:
-            if "field limit" in str(error):
-                limit = f"{MAX_TEXT_CHARACTERS:,} characters, the limit"
-                problem = f"has a field of over {limit} (shorten it), or "
-            else:
-                problem = ""
-            raise InputError(
-                f"line {self.lines_read + 1} {problem}opens a quotation that does not close at the "
-                f'end of a field. {_QUOTE_ADVICE}; if it writes them as \\", set '
-                "read.escape=backslash."
-            ) from None
+            raise self._error(is_too_long="field limit" in str(error)) from None
+
+    def _error(self, is_too_long: bool) -> InputError:
+        line, row = self.lines_read + 1, self.rows_read + 1
+        where = f"line {line}" if line == row else f"line {line} (row {row})"
+        limit = f", or has a field of over {MAX_TEXT_CHARACTERS:,} characters, the limit"
+        return InputError(
+            f"{where} opens a quotation that does not close at the end of a field"
+            f"{limit if is_too_long else ''}. Mend that row: inside quotes, a quotation mark is "
+            f'written twice. {_QUOTE_ADVICE}; if it writes them as \\", set read.escape=backslash.'
+        )
 
 
 def _refuse_swallowed_rows(

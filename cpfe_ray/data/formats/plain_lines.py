@@ -28,7 +28,7 @@ def parse_if_plain(
     `dialect` holds the options that the strict reader gives to `csv.reader`.
     """
     separator, has_quoting = dialect["delimiter"], dialect.get("quoting") != csv.QUOTE_NONE
-    if not _is_shared(dialect) or max(map(len, lines)) > MAX_TEXT_CHARACTERS:
+    if not _pyarrow_has(dialect) or max(map(len, lines)) > MAX_TEXT_CHARACTERS:
         return None
     if lines[0].startswith("\ufeff"):  # pyarrow would drop it from the cell
         return None
@@ -48,7 +48,7 @@ def parse_if_plain(
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, pa.large_string()),
-                include_columns=names,
+                include_columns=sorted(set(names)),  # one column may have two roles
             ),
         )
     except pa.ArrowInvalid:  # some line has another number of fields
@@ -58,7 +58,7 @@ def parse_if_plain(
     return columns if has_no_blank_row else None
 
 
-def _is_shared(dialect: Mapping[str, Any]) -> bool:
+def _pyarrow_has(dialect: Mapping[str, Any]) -> bool:
     """Return whether pyarrow has options that mean the same as this dialect."""
     return (
         dialect["delimiter"] in SEPARATORS

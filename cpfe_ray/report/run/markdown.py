@@ -64,6 +64,8 @@ def render_markdown(document: Document) -> str:
     source = (
         f"Model {_code(document.model_name)}" if document.name or model else "Precomputed scores"
     )
+    if model and model.precision and model.precision != "float32":
+        source += f" in {text(model.precision)}"
     blocks.append(
         f"{source}, against {text(document.reference)}. `report.html` has "
         f"{' and '.join([*rest, 'the details'])}. {document.notice}"
