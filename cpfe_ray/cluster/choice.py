@@ -16,7 +16,8 @@ from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 
-# From this size, two cores save more time than Ray takes to start. See benchmarks.executors.
+# From this size, Ray's start is worth it, to keep the rows out of the driver and to run all of
+# Python's work on every core. See benchmarks.executors.
 RAY_PAYS_FROM_BYTES = 170_000_000
 
 

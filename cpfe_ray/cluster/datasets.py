@@ -57,8 +57,9 @@ def streamed(flow: Flow, bundles: Sequence[Sequence[Any]], options: Cluster) -> 
             "makes it, as package.module:name, or run in process."
         ) from None
     nodes = resources.worker_nodes()
-    is_cpu_work = bool(options.wait_s) and not gpus_per_actor(options, nodes.values())
-    if is_cpu_work:
+    # Otherwise an autoscaler would start GPU nodes for actors that use no GPU.
+    spares_model_nodes = options.wait_s and not gpus_per_actor(options, nodes.values())
+    if spares_model_nodes:
         nodes = resources.task_nodes()
     pool = actor_pool(options, flow.parameters, nodes.values(), resources.free_resources(nodes))
     size, loaders = min(pool.size, len(bundles)), pool.loaders(sum(map(len, bundles)))
@@ -93,7 +94,7 @@ def streamed(flow: Flow, bundles: Sequence[Sequence[Any]], options: Cluster) -> 
                 **WHOLE_BLOCKS,
             )
         )
-        if is_cpu_work:
+        if spares_model_nodes:
             keep_off_model_nodes(dataset)
         node_timeout = NodeTimeout(options, actor_resource="GPU" if pool.gpus else "CPU")
         for row in supervisor.rows(dataset, node_timeout, STALL_SECONDS + options.wait_s):
