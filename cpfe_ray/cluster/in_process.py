@@ -42,6 +42,8 @@ class InProcess(Executor):
         return machine.physical_memory()
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
+        if self.cpus() == 1:  # on one thread, each step reuses the memory that the last one freed
+            return (Done(index, step(item)) for index, item in enumerate(items))
         tasks = [self.submit(step, item) for item in items]
         return (Done(index, self.result(task)) for index, task in enumerate(tasks))
 

@@ -17,8 +17,9 @@ from cpfe_ray.storage.scratch import scratch
 
 def dry_run(inputs: Inputs) -> ExitCode:
     """Read all the inputs in this process, print what was found, and raise if any is unusable."""
-    with scratch() as folder, InProcess(Location.parse(folder)) as executor:
-        results, _ = read_all(inputs, executor)
+    with scratch() as folder:
+        # One file at a time, as a dry run may be on a small machine that only submits the job.
+        results, _ = read_all(inputs, InProcess(Location.parse(folder), cpus=1))
     readable = [result for result in results if isinstance(result, PlatformRows)]
     if readable:
         _show_table(readable, inputs)
