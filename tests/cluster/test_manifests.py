@@ -120,7 +120,8 @@ def test_the_ray_jobs_command_fills_its_gpus_and_keeps_other_steps_off_them(
     monkeypatch.setattr(ray, "nodes", nodes_at_full_size)
     assert set(resources.task_nodes()) == {f"cpu-{number}" for number in range(8)}
     # The pool must ask for every GPU before any GPU node exists, or none would be started.
-    pool = actor_pool(config.cluster, 0, resources.task_nodes().values())
+    cpu_nodes = resources.task_nodes().values()
+    pool = actor_pool(config.cluster, 0, cpu_nodes, free=cpu_nodes)
     gpus = sum(node.get("GPU", 0) for node in resources.worker_nodes().values())
     assert pool.size * pool.gpus == gpus == 4
 
