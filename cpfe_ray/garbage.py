@@ -15,10 +15,11 @@ def rarely_collected() -> Iterator[None]:
     nothing.
     """
     before = gc.get_threshold()
+    if before[0] == _THRESHOLD:  # another block has raised it, perhaps on another thread
+        yield
+        return
     gc.set_threshold(_THRESHOLD)
     try:
         yield
     finally:
-        # Blocks can overlap, on several threads. Only the first saw the caller's own threshold.
-        if before[0] != _THRESHOLD:
-            gc.set_threshold(*before)
+        gc.set_threshold(*before)

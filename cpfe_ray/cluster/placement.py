@@ -61,7 +61,10 @@ def _large_enough(nodes: dict[str, Node], memory: int) -> dict[str, Node]:
 
 @lru_cache(maxsize=1)
 def _cached_nodes(_second: int) -> dict[str, Node]:
-    """Return the nodes that may run tasks, less other jobs' CPUs, asking Ray once in a second."""
+    """Return the nodes that may run tasks, counting only the CPUs that other jobs left free.
+
+    Ray is asked at most once in each second.
+    """
     return {
         node_id: {**node, "CPU": _free_at_start.get(node_id, node).get("CPU", 0) // 1}
         for node_id, node in resources.task_nodes().items()

@@ -73,7 +73,7 @@ class Threads:
         return next(index for index, task in enumerate(tasks) if task.is_done)
 
     def interrupt(self) -> None:
-        """Stop the running tasks as Ctrl-C would, which reaches only the main thread."""
+        """Stop the running tasks by raising SystemExit in their threads, which Ctrl-C misses."""
         for thread in self._running.values():
             ident, quiet_exit = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, quiet_exit)
@@ -90,7 +90,7 @@ class Threads:
             reserved = sum(each.memory for each in self._running)
             if task is None or (reserved and reserved + task.memory > self._memory):
                 return
-            if self._blas_limit is None:  # its own threads would spin on the other tasks' cores
+            if self._blas_limit is None:  # BLAS's threads would spin on the other tasks' cores
                 self._blas_limit = threadpool_limits(1, "blas")
             self._waiting.remove(task)
             self._running[task] = Thread(target=task.run, args=(self._ended,))

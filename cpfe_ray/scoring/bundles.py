@@ -8,7 +8,7 @@ Bundle = Sequence[Work]
 
 
 def bundles_of(todo: Sequence[Work], least_bytes: int) -> list[Bundle]:
-    """Return bundles with at least `least_bytes` of texts each, but for one that holds the rest.
+    """Join the shards into bundles of at least `least_bytes` of texts. One may be smaller.
 
     The costliest come first, so that no large one is left until the end. Taking whole bundles out
     of `todo` leaves the others as they were, so a resumed run makes the same batches.

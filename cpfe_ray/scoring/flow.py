@@ -43,10 +43,8 @@ def flow_of(model: Model) -> Flow:
 
 
 def _prepare(model: Model, bundle: Bundle) -> pa.Table:
-    """Return the prepared rows of all a bundle's shards, each with its shard's index."""
-    tables = [_prepare_shard(model, work) for work in bundle]
-    shards = np.repeat(np.arange(len(tables)), list(map(len, tables)))
-    return pa.concat_tables(tables).append_column("shard", [shards])
+    """Return the prepared rows of all a bundle's shards, one shard after another."""
+    return pa.concat_tables(_prepare_shard(model, work) for work in bundle)
 
 
 def _prepare_shard(model: Model, work: Work) -> pa.Table:
@@ -86,7 +84,8 @@ def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
 def _run(model: Model, table: pa.Table) -> pa.Table:
     """Run the model, and return the rows with its outputs in place of its inputs.
 
-    If the model raises a RowError, return only that row's place, with the message as `fault`.
+    If the model raises a RowError, return one row: the faulty row's number in its file, its
+    `index` in the table, and the message as `fault`.
     """
     names = [name for name in table.column_names if name.startswith(_INPUT_PREFIX)]
     inputs = {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
@@ -94,8 +93,8 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
         outputs = outputs_of(model, inputs, table["target"].to_numpy())
     except RowError as error:
         # Return the error as data: raising in an actor would drop the shards not yet stored.
-        faulty = table.select(["shard", "row"]).slice(error.row, 1)
-        return faulty.append_column("fault", [[error.problem]])
+        row = table["row"].slice(error.row, 1)
+        return pa.table({"row": row, "index": [error.row], "fault": [error.problem]})
     return (
         table.drop_columns(names)
         .append_column("scores", rows.as_column("scores", outputs.scores))
@@ -109,11 +108,11 @@ def _store(kind: ScoreKind, bundle: Bundle, table: pa.Table) -> list[Failure]:
 
     It is safe to repeat, as it writes the same files.
     """
+    ends = np.cumsum([work.texts for work in bundle])
     if "fault" in table.column_names:
-        work = bundle[table["shard"][0].as_py()]
+        work = bundle[np.searchsorted(ends, table["index"][0].as_py(), side="right")]
         fault = RowError(table["fault"][0].as_py(), table["row"][0].as_py())
         raise InputError(str(Failure.of(work.platform, work.shard.file, fault)))
-    ends = np.cumsum([work.texts for work in bundle])
     failures = (
         _store_shard(kind, work, table.slice(end - work.texts, work.texts))
         for work, end in zip(bundle, ends, strict=True)

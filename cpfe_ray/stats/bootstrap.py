@@ -51,7 +51,7 @@ def replicate_aucs(ranking: Ranking, seed: int, replicates: range) -> np.ndarray
 
 
 def all_replicate_aucs(ranking: Ranking, seed: int, n_boot: int) -> np.ndarray:
-    """Return `replicate_aucs` of all the replicates, computed on every core of this machine."""
+    """Return each class's AUC in each of `n_boot` replicates, using every core of this machine."""
     rows = int(ranking.class_sizes.sum())
     if rows * n_boot < _DRAWS_WORTH_THREADS:
         return replicate_aucs(ranking, seed, range(n_boot))

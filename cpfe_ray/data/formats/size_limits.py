@@ -33,7 +33,10 @@ def lines(text: IO[str], cut_if_starts_with: tuple[str, ...] = ()) -> Iterator[s
 
 
 def lines_in_blocks(text: IO[str]) -> Iterator[list[str]]:
-    """Yield a text's lines as `lines` does, but several times faster, by reading ahead."""
+    """Yield a text's lines in lists, and raise InputError at one that is over the length limit.
+
+    This is faster than `lines`, but reads ahead, so nothing else may read the text.
+    """
     number = 0
     while block := text.read(_BLOCK_CHARACTERS):
         block += text.readline(MAX_LINE_CHARACTERS + 1)

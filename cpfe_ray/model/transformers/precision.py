@@ -39,7 +39,7 @@ def halve_body(model: Any, dtype: torch.dtype) -> None:
 
 
 def bodies_built_in(dtype: torch.dtype) -> AbstractContextManager[Any]:
-    """Return a context in which a model that this thread builds gets an empty body of `dtype`.
+    """Return a context in which a model that this thread builds has its body's weights in `dtype`.
 
     transformers then converts each weight as it loads it, and the head still loads in float32.
     """
@@ -94,14 +94,12 @@ class _Float32Products(TorchFunctionMode):
         if function in _PRODUCTS and "out" not in kwargs:
             dtypes = {value.dtype for value in (*args, *kwargs.values()) if torch.is_tensor(value)}
             if len(dtypes) == 1:  # mixed types must fail here, as on other hardware
-                return function(*_to_float32(tuple(args)), **_to_float32(kwargs)).to(dtypes.pop())
+                return _call_in_float32(function, args, kwargs).to(dtypes.pop())
         return function(*args, **kwargs)
 
 
 class InFloat32(TorchFunctionMode):
-    """Runs a halved model without the noise of half precision, by widening each weight as it is
-    used.
-    """
+    """Runs a model that has half-precision weights in float32, converting each as it is used."""
 
     def __torch_function__(
         self,
@@ -111,10 +109,16 @@ class InFloat32(TorchFunctionMode):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        # A wide copy of the embeddings, to look up a few or to read their shape, may not fit.
+        # A float32 copy of all the embeddings may not fit, so only those looked up are converted.
         if function.__name__ in ("embedding", "__get__"):
             return _to_float32(function(*args, **kwargs))
-        return function(*_to_float32(tuple(args)), **_to_float32(kwargs))
+        return _call_in_float32(function, args, kwargs)
+
+
+def _call_in_float32(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    return function(*_to_float32(tuple(args)), **_to_float32(kwargs))
 
 
 def _to_float32(value: Any) -> Any:
