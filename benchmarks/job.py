@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from multiprocessing import get_context
@@ -157,20 +158,28 @@ def score_bare(texts: list[str]) -> tuple[float, np.ndarray]:
 
 
 def scoring(folder: Path) -> None:
-    """Both sides get four copies of one shard, and are timed between the ends of the first two and
-    of the last two, so that loading the model is left out.
-    """
+    """Both sides get six copies of one shard. The first two are not timed, as the model is cold."""
     model, todo = shards_to_score(folder, sentiment_texts()[::12])
     (work,), executor = todo, OnRay(TWO_CORES, Location.parse(folder), True, {})
     texts = work.shard.read(["text"])[0].to_pylist()
 
+    flow, log = flow_of(model), folder / "ends.txt"
+
+    def run_and_log(table: pa.Table) -> pa.Table:
+        """Results can reach the driver late and together, so the actors keep the time."""
+        result = flow.run(table)
+        with log.open("a") as file:
+            print(time.time(), file=file)
+        return result
+
     def through_ray() -> float:
-        ends = [time.perf_counter() for _ in executor.stream(flow_of(model), [[work]] * 4)]
-        return np.mean(ends[2:]) - np.mean(ends[:2])
+        list(executor.stream(replace(flow, run=run_and_log), [[work]] * 6))
+        ends = np.loadtxt(log)[-6:]
+        return (np.mean(ends[4:]) - np.mean(ends[:2])) / 2
 
     def bare() -> float:
         with ProcessPoolExecutor(2, get_context("spawn"), load_bare, (model,)) as pool:
-            times, logits = zip(*pool.map(score_bare, [texts] * 4), strict=True)
+            times, logits = zip(*pool.map(score_bare, [texts] * 6), strict=True)
         np.testing.assert_allclose(scores_of(read_parquet(work.scores_file)), logits[0], atol=1e-4)
         return np.mean(times[2:])
 

@@ -26,4 +26,4 @@ WORKDIR /home/ray
 # With this file in its home, Ray does not ask cloud metadata addresses where it is.
 RUN echo '{}' > ray_bootstrap_config.yaml
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled HF_HUB_DISABLE_TELEMETRY=1
-ENV RAY_worker_niceness=0
+ENV RAY_worker_niceness=0 RAY_idle_worker_killing_time_threshold_ms=60000

@@ -53,6 +53,25 @@ def test_a_model_that_is_not_torch_runs_in_actors(run_job, text_files, shared_ra
     assert numbers(on_ray) == numbers(run_job(ExplainedWords(), cache="another", platform="*.csv"))
 
 
+def test_an_idle_worker_is_kept_while_an_actor_holds_every_core(shared_ray):
+    @shared_ray.remote(num_cpus=shared_ray.cluster_resources()["CPU"] - 0.5)
+    class Busy:
+        pass
+
+    @shared_ray.remote(num_cpus=0.001)
+    def worker():
+        return os.getpid()
+
+    busy = Busy.remote()
+    try:
+        shared_ray.get(busy.__ray_ready__.remote())
+        pid = shared_ray.get(worker.remote())
+        time.sleep(4)  # Ray's default ends it after a second
+        assert psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    finally:
+        shared_ray.kill(busy)
+
+
 def test_an_actor_gets_no_texts_and_does_nothing_but_run_the_model(
     run_job, text_files, shared_ray, tmp_path
 ):

@@ -179,7 +179,8 @@ def test_the_image_has_a_compiler_finds_gkes_driver_and_guards_ray():
     variables = dict(word.split("=", 1) for name, words in steps if name == "ENV" for word in words)
     assert variables["LD_LIBRARY_PATH"] == "/usr/local/nvidia/lib64"
     private_ray = embedded_environment({})
-    for name in ("RAY_USAGE_STATS_ENABLED", "RAY_USAGE_STATS_REPORT_URL", "RAY_worker_niceness"):
+    tuned = "RAY_worker_niceness", "RAY_idle_worker_killing_time_threshold_ms"
+    for name in ("RAY_USAGE_STATS_ENABLED", "RAY_USAGE_STATS_REPORT_URL", *tuned):
         assert variables[name] == private_ray[name]
     assert "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER" not in variables  # its nodes could not join
     last = dict(steps)
