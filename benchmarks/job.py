@@ -158,15 +158,17 @@ def score_bare(texts: list[str]) -> tuple[float, np.ndarray]:
 
 
 def scoring(folder: Path) -> None:
-    """Both sides get six copies of one shard. The first two are not timed, as the model is cold."""
+    """Time one shard in two Ray actors and in two bare processes.
+
+    Each scores it three times, and the first is left out, as the model is still cold.
+    """
     model, todo = shards_to_score(folder, sentiment_texts()[::12])
     (work,), executor = todo, OnRay(TWO_CORES, Location.parse(folder), True, {})
     texts = work.shard.read(["text"])[0].to_pylist()
-
     flow, log = flow_of(model), folder / "ends.txt"
 
     def run_and_log(table: pa.Table) -> pa.Table:
-        """Results can reach the driver late and together, so the actors keep the time."""
+        """Log when an actor finishes a shard, as the driver may hear of it seconds later."""
         result = flow.run(table)
         with log.open("a") as file:
             print(time.time(), file=file)
@@ -174,8 +176,8 @@ def scoring(folder: Path) -> None:
 
     def through_ray() -> float:
         list(executor.stream(replace(flow, run=run_and_log), [[work]] * 6))
-        ends = np.loadtxt(log)[-6:]
-        return (np.mean(ends[4:]) - np.mean(ends[:2])) / 2
+        round_ends = np.loadtxt(log)[-6:].reshape(3, 2).mean(axis=1)  # over the two actors
+        return np.diff(round_ends).mean()
 
     def bare() -> float:
         with ProcessPoolExecutor(2, get_context("spawn"), load_bare, (model,)) as pool:

@@ -30,7 +30,8 @@ _QUIET = {
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
 _ON_ONE_MACHINE = {
     "RAY_worker_niceness": "0",  # at Ray's default of 15, any busy program starves the workers
-    # While actors hold every core, Ray would start a new process to load or store each bundle.
+    # While actors hold every core, Ray ends idle workers after a second. The tasks that load and
+    # store bundles would then keep waiting for new processes.
     "RAY_idle_worker_killing_time_threshold_ms": "60000",
     "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",  # the default eight are slow to start
 }
