@@ -12,6 +12,10 @@ from cpfe_ray.stats.scores import as_array, check_scores
 from cpfe_ray.user_code import USERS_ERRORS, cause_of, import_object
 
 _TEXTS_PER_CALL = 256  # each call that returns shows that a slow model is alive
+OTHER_FORMATS = (
+    "For a model in another format, such as ONNX, have a function load() in mine.py return an "
+    "object with predict_proba and classes_, and set model=mine:load; see docs/inputs.md."
+)
 
 
 def as_a_function(loading: str) -> str:

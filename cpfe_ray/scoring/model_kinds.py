@@ -7,7 +7,7 @@ from typing import Any
 from cpfe_ray.config import Inference
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.model import require_nlp
-from cpfe_ray.model.predictor import Predictor, as_a_function
+from cpfe_ray.model.predictor import OTHER_FORMATS, Predictor, as_a_function
 from cpfe_ray.model.protocol import Head, Model
 from cpfe_ray.notice import DoubtfulInput, as_warning, refusal, refusing_doubts
 from cpfe_ray.user_code import IMPORT_PATH
@@ -65,7 +65,7 @@ def _transformer(
     if name.partition(":")[0].endswith(".py") or Path(name).is_file():
         raise InputError(
             "it is a file. Give a model's folder, a Hugging Face id, or package.module:name for an "
-            "object in a module."
+            f"object in a module. {OTHER_FORMATS}"
         )
     require_nlp()
     from cpfe_ray.model.transformers.card import read_card

@@ -10,7 +10,7 @@ import numpy as np
 
 from cpfe_ray.storage.location import Location
 
-_LAYOUT = 3  # raise it when a change to the model pass would alter what is stored
+_LAYOUT = 4  # raise it when a change to the model pass would alter what is stored
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from cpfe_ray.model.transformers import load
 from cpfe_ray.model.transformers.card import read_card
 from cpfe_ray.model.transformers.precision import bodies_built_in, halve_body
 from cpfe_ray.model.transformers.scorer import Scorer
-from tests.model.support import TEXTS, one_at_a_time, started, tiny_perceiver
+from tests.model.support import TEXTS, one_at_a_time, plain, started, tiny_perceiver
 from tests.models import FAMILIES
 
 PAD_ID = {"modernbert": {"pad_token_id": 0}}  # its default is beyond the tokenizer's tokens
@@ -101,3 +101,52 @@ def test_another_threads_model_is_not_halved():
         theirs = pool.submit(transformers.BertForSequenceClassification, config).result()
         ours = transformers.BertForSequenceClassification(config)
     assert (ours.bert.dtype, theirs.bert.dtype) == (torch.bfloat16, torch.float32)
+
+
+@pytest.fixture(scope="module")
+def flan_t5(tmp_path_factory):
+    name, folder = "google/flan-t5-small", tmp_path_factory.mktemp("t5")
+    torch.manual_seed(0)
+    transformers.AutoModelForSequenceClassification.from_pretrained(name).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.slow
+def test_float16_spares_the_weights_that_transformers_does(flan_t5):
+    def types(model):
+        return {name: each.dtype for name, each in model.base_model.named_parameters()}
+
+    scorer = started(flan_t5, "float16")
+    assert types(scorer.model) == types(plain(flan_t5, torch.float16)[0])
+    assert scorer.score(TEXTS).logits == pytest.approx(one_at_a_time(flan_t5, TEXTS), abs=0.002)
+
+
+def torchs_switches():
+    kernels = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul, torch.backends.cudnn.conv
+    return [each.fp32_precision for each in kernels], torch.get_default_dtype()
+
+
+@pytest.mark.parametrize(
+    "coarsen",
+    [
+        lambda: torch.set_float32_matmul_precision("medium"),
+        lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", True),
+        lambda: setattr(torch.backends.mkldnn.matmul, "fp32_precision", "bf16"),
+        lambda: torch.set_default_dtype(torch.bfloat16),
+    ],
+    ids=["medium", "allow_tf32", "fp32_precision", "default_dtype"],
+)
+def test_the_callers_coarser_arithmetic_changes_no_score_and_is_restored(tiny_model, coarsen):
+    folder, seen = tiny_model(width=64), []
+    expected = started(folder).score(TEXTS).logits
+    try:
+        coarsen()
+        callers, scorer = torchs_switches(), started(folder)
+        scorer.model.register_forward_pre_hook(lambda *_: seen.append(torchs_switches()))
+        assert (scorer.score(TEXTS).logits == expected).all()
+        assert torchs_switches() == callers
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        torch.set_default_dtype(torch.float32)
+    assert seen[0] == (["ieee"] * 3, torch.float32)  # not every CPU would show it in the scores

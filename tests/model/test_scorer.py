@@ -108,3 +108,10 @@ def test_a_batch_that_runs_out_of_memory_is_split(tiny_model):
     room = 5
     with pytest.raises(JobError, match="max_length"):
         scorer.score(TEXTS)
+
+
+def test_a_text_that_holds_the_end_token_is_scored_as_it_would_be_alone(tiny_model):
+    folder, texts = tiny_model("encoder_decoder"), [*TEXTS, "so <s>bad</s> good", "a</s></s>b"]
+    for targets in ({}, dict.fromkeys(range(len(texts)), 1)):
+        logits = started(folder).score(texts, targets).logits
+        assert logits == pytest.approx(one_at_a_time(folder, texts), abs=1e-4)

@@ -16,9 +16,13 @@ from cpfe_ray.model.protocol import lower_if_all_caps
 from cpfe_ray.model.transformers import hub
 from cpfe_ray.model.transformers.adapter import adapter_config, base_of, head_size
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
+from cpfe_ray.model.transformers.state import default_torch_state
 from cpfe_ray.model.transformers.tokenising import fingerprint
 
 _LENGTH_WHEN_UNSTATED = 512
+# A config may name another kind of attention or experts, which transformers fetches from the hub.
+_BUILT_IN = (None, "eager", "sdpa", "grouped_mm", "batched_mm")
+_FETCH_KERNELS = ("mra", "yoso")  # architectures that do so on a GPU, whatever they are told
 _REMOTE_CODE = (
     "it needs to run code of its own. Read that code, then set inference.trust_remote_code=true."
 )
@@ -40,6 +44,7 @@ class ModelCard:
     max_length: int
     parameters: int
     trust_remote_code: bool
+    implementations: dict[str, None] = field(hash=False)  # keywords that override the config's
     is_local_copy: bool  # the hub was down, so this machine's copy was used
 
     @property
@@ -103,9 +108,11 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
     )
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError("it has no tokenizer. Add one with tokenizer.save_pretrained(folder).")
-    with torch.device("meta"):
+    kinds = "attn_implementation", "experts_implementation"
+    implementations = {kind: None for kind in kinds if getattr(config, f"_{kind}") not in _BUILT_IN}
+    with default_torch_state(torch.device("cpu")), torch.device("meta"):
         skeleton = transformers.AutoModelForSequenceClassification.from_config(
-            config, trust_remote_code=trust_remote_code
+            config, trust_remote_code=trust_remote_code, **implementations
         )
     usable = usable_length(skeleton, tokenizer)
     if usable and adapter:
@@ -130,6 +137,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         max_length=max_length or usable or _LENGTH_WHEN_UNSTATED,
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
+        implementations=implementations,
         is_local_copy=hub.was_down(),
     )
 
@@ -146,7 +154,7 @@ def _config(
     stored, _ = transformers.PreTrainedConfig.get_config_dict(config_owner.source, **options)
     # Without its own code such a model would load as a built-in namesake and give other scores.
     own_code = "AutoModelForSequenceClassification" in stored.get("auto_map", {})
-    if own_code and not trust_remote_code:
+    if (own_code or stored.get("model_type") in _FETCH_KERNELS) and not trust_remote_code:
         raise InputError(_REMOTE_CODE)
     config = transformers.AutoConfig.from_pretrained(config_owner.source, **options)
     is_classifier = any("SequenceClassification" in each for each in config.architectures or ())

@@ -10,6 +10,7 @@ from huggingface_hub import get_token, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from cpfe_ray.errors import InputError
+from cpfe_ray.model.predictor import OTHER_FORMATS
 from cpfe_ray.model.transformers import hub
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -76,8 +77,8 @@ def _folder_hash(folder: Path) -> str:
     files = sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
     if not any(path.suffix in _WEIGHTS for path in files):
         raise InputError(
-            "the folder holds no weights. Give the one that save_pretrained wrote them to, which "
-            "may be inside it."
+            "the folder holds no weights that transformers reads. Give the one that "
+            f"save_pretrained wrote them to, which may be inside it. {OTHER_FORMATS}"
         )
     digest = hashlib.sha256()
     for path in files:

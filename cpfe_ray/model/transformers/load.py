@@ -61,7 +61,9 @@ def _weights(body_dtype: torch.dtype, device: torch.device, card: ModelCard) -> 
             dtype=torch.float32,
             device_map=device,
             output_loading_info=True,
+            use_kernels=False,
             trust_remote_code=card.trust_remote_code,
+            **card.implementations,
             **base.options,
             **(resized if card.adapter else {}),
         )

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -54,8 +55,13 @@ def bodies_built_in(dtype: torch.dtype) -> AbstractContextManager[Any]:
 
 
 def _convert_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
-    for parameter in module.parameters():
-        parameter.data = parameter.data.to(dtype)
+    """Convert a body's weights, except those that its architecture keeps in float32."""
+    kept = list(getattr(module, "_keep_in_fp32_modules_strict", None) or ())
+    if dtype == torch.float16:  # where they would overflow, as bfloat16 does not
+        kept += getattr(module, "_keep_in_fp32_modules", None) or ()
+    for name, parameter in module.named_parameters():
+        if not any(fnmatchcase(name, f"*{pattern}*") for pattern in kept):
+            parameter.data = parameter.data.to(dtype)
 
 
 def is_native(precision: str, device: torch.device) -> bool:

@@ -86,7 +86,7 @@ class Scorer:
             fastest_kernels(self._precision, self.device),
             torch.no_grad(),
         ):
-            for rows in batches(lengths, self._budget, self._may_pad):
+            for rows in self._batches(ids):
                 outputs += self._run_or_split(inputs, rows, int(lengths[rows[0]]), targets)
                 pulse()
         logits = np.full((len(lengths), self._n_classes), np.nan, np.float32)
@@ -99,6 +99,15 @@ class Scorer:
                 log_odds[rows], norms = gradients
                 weights[tokens] = norms[:, : mask.shape[1]][mask]  # a model may pad further
         return Saliency(logits, Ragged(weights, ids.offsets), probability_slope(log_odds))
+
+    def _batches(self, ids: Ragged) -> Iterator[np.ndarray]:
+        """Yield each batch's rows. BART and T5 need a batch's texts to have as many end tokens."""
+        config, ends = self.model.config, np.zeros(len(ids.lengths))
+        if config.is_encoder_decoder:
+            is_end = np.isin(ids.values, getattr(config, "eos_token_id", -1))
+            ends = np.diff(np.append(0, is_end.cumsum())[ids.offsets])
+        for count in np.unique(ends):
+            yield from batches(ids.lengths * (ends == count), self._budget, self._may_pad)
 
     def _run_or_split(
         self, inputs: Inputs, rows: np.ndarray, width: int, targets: np.ndarray | None
