@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Only two processes, as each may start a Ray. A file's tests stay together, to share servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo quick test lint bench gpu-check submit s3 azurite actionlint evidently
+.PHONY: demo quick test oldest lint bench gpu-check submit s3 azurite actionlint evidently
 
 demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
@@ -20,6 +20,9 @@ quick: .venv/.dev
 
 test: .venv/.dev s3 azurite actionlint
 	$(BIN)/python -m pytest $(TWO_AT_ONCE) $(ARGS)
+
+oldest: .venv/oldest/.dev s3 azurite actionlint
+	.venv/oldest/bin/python -m pytest $(TWO_AT_ONCE) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -79,3 +82,10 @@ $(BIN)/ray: | $(BIN)/python
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[nlp,dev]'
 	touch $@ .venv/.nlp
+
+# Each floor of the product's own dependencies becomes a pin.
+.venv/oldest/.dev: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv .venv/oldest
+	sed -nE '/^dev = /q; s/^ +"([a-z0-9-]+)[^>]*>=([0-9.]+).*/\1==\2/p' pyproject.toml > .venv/oldest/floors.txt
+	.venv/oldest/bin/python -m pip install --quiet --constraint .venv/oldest/floors.txt --editable '.[nlp,dev]'
+	touch $@
