@@ -1,10 +1,17 @@
 """Defines the exceptions and exit codes, and the helpers that format error messages."""
 
+import re
 from collections.abc import Iterable
 from enum import IntEnum
 
 from cpfe_ray.escapes import visible
 from cpfe_ray.redaction import redact
+
+_PRIVATE = re.compile(
+    r"@\w|://|www\."  # an address, a handle or a link
+    r"|(?<![\d.,])(\d[ ()/-]{0,2}){6}|\d\.\d+\.\d"  # a long number, but not a fraction's digits
+    r"|[a-zA-Z][a-zA-Z\d]{19}|(?=[\w-]{16})[\w-]{0,40}[a-zA-Z]\d+[a-zA-Z]"  # a key
+)
 
 
 class ExitCode(IntEnum):
@@ -61,6 +68,19 @@ def quoted(value: object, limit: int = 40) -> str:
     text = redact(str(value))  # before cutting, as a cut secret would not be recognised
     text = text.replace("\n", r"\n")
     return f'"{text}"' if len(text) <= limit else f'"{text[:limit]}..."'
+
+
+def may_be_a_text(cell: object, most_words: int = 3) -> bool:
+    """Return whether a misplaced cell may be somebody's text, address, key or number.
+
+    No message shows such a cell, since reports store messages.
+    """
+    return len(str(cell).split()) > most_words or bool(_PRIVATE.search(str(cell)))
+
+
+def quoted_cell(cell: object, limit: int = 40) -> str:
+    """Return a faulty cell in quotation marks for a message, unless it may be a text."""
+    return "(a text)" if may_be_a_text(cell) else quoted(cell, limit)
 
 
 def listed(values: Iterable[object], limit: int = 12, separator: str = ", ") -> str:

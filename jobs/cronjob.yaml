@@ -31,7 +31,7 @@ spec:
                 # `ray job submit` also exits with 0 if the job is stopped, so its status decides.
                 - |
                   id="$HOSTNAME"
-                  day=$(date -u -d yesterday +%F)
+                  day=$(TZ=UTC+24 date +%F)
                   for word; do shift; set -- "$@" "$(printf %s "$word" | sed "s/@DAY@/$day/")"; done
                   ray job submit --submission-id "$id" -- timeout --kill-after 60 43200 "$@"
                   ray job status "$id" | grep -F "Job '$id' succeeded"

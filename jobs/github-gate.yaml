@@ -39,7 +39,7 @@ jobs:
       - name: Write the summary
         if: ${{ !cancelled() && hashFiles('audits/candidate/runs/*/report.md') != '' }}
         run: cat audits/candidate/runs/*/report.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: report

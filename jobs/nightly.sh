@@ -13,7 +13,7 @@ set -eu
 : "${OUTPUT:=s3://my-bucket/audits}"
 
 case ${1:-=} in
-    *=*) day=$(date -u -d yesterday +%F) ;;
+    *=*) day=$(TZ=UTC+24 date +%F) ;; # yesterday in UTC, with any system's date
     *) day=$1 && shift ;;
 esac
 

@@ -13,7 +13,7 @@ spec:
       python -m cpfe_ray.run cluster=autoscaling_gpu cluster.actors=4
       model=distilbert/distilbert-base-uncased-finetuned-sst-2-english
       reference=s3://my-bucket/reference.parquet
-      "platform=s3://my-bucket/traffic/$(date -u -d yesterday +%F)/*"
+      "platform=s3://my-bucket/traffic/$(TZ=UTC+24 date +%F)/*"
       output=s3://my-bucket/audits unlabelled=true name=production baseline=production fail_on=fail
     shutdownAfterJobFinishes: true
     ttlSecondsAfterFinished: 300
@@ -21,6 +21,8 @@ spec:
     rayClusterSpec:
       rayVersion: "2.61.0"
       enableInTreeAutoscaling: true
+      autoscalerOptions:
+        version: v2
       authOptions:
         mode: token
       headGroupSpec:

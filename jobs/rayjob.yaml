@@ -17,6 +17,8 @@ spec:
   rayClusterSpec:
     rayVersion: "2.61.0"
     enableInTreeAutoscaling: true
+    autoscalerOptions:
+      version: v2 # Ray's default. KubeRay must be told, or it restarts the pods that Ray stops
     authOptions:
       mode: token
     headGroupSpec:

@@ -218,7 +218,10 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
         assert_matches(report, name, expected, 1e-4, 0.06)
         for index, label in enumerate(report.classes):
             tokens = report.attribution[name]["top_tokens"][index]
-            assert set(tokens) == set(expected["top_tokens"][label])
+            # The tweets' links and handles read url_removed and @anonymous.
+            private = {"removed", "anonymous", "@", "_"}
+            wanted = ["(hidden)" if t in private else t for t in expected["top_tokens"][label]]
+            assert sorted(tokens) == sorted(wanted)
         if name != "movies":
             assert_equity(report, name, expected["equity"], 1e-4)
             jaccards = list(report.attribution[name]["jaccard"].values())
@@ -227,6 +230,7 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
     # last is within the 3.2 errors of a joint interval over 32 values.
     statuses = [status_of(report, name) for name in ("amazon", "yelp", "tweets", "news")]
     assert statuses == ["pass", "pass", "fail", "inconclusive"]
+    assert report.weak_spots().query("platform == 'tweets'").value.iloc[0] == "link"
     tweets = advice_of(report, "tweets")
     assert tweets["observed"].startswith("It finds 69% of positive texts (movies: 93%).")
     assert tweets["action"] == "refit"

@@ -60,7 +60,7 @@ def platform_from_dict(
     n = len(rows)
     groupings = checked_groupings(place, slices, n, slice_entries)
     weights = _read(place, data, "sample_weight", n, design_columns.parse_weights)
-    groups = _read(place, data, "groups", n, design_columns.parse_groups)
+    groups = _read(place, data, "groups", n, _groups)
     evaluated = np.arange(n) if weights is None else np.flatnonzero(weights)
     if not len(evaluated):
         raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
@@ -159,7 +159,7 @@ def _unlabelled(
     refuse_misaligned(place, pool)
     given = in_order(place, given, classes, reference_columns)
     scores = checked_scores(place, given, kind, len(classes))
-    groups = _read(place, pool, "groups", len(scores), design_columns.parse_groups)
+    groups = _read(place, pool, "groups", len(scores), _groups)
     step = BLOCK_CELLS // len(classes)
 
     def part(start: int) -> Predictions:
@@ -201,6 +201,11 @@ def _read(
         return check(cells)
     except RowError as error:
         raise InputError(f"{place}, {key}, row {error.row}: {error.problem}.") from None
+
+
+def _groups(cells: pa.Array) -> np.ndarray:
+    positions = pa.array(np.arange(len(cells)))
+    return design_columns.split_placeholders(design_columns.parse_groups(cells), positions)
 
 
 def _ids(cells: pa.Array) -> np.ndarray:

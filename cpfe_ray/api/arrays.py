@@ -15,7 +15,7 @@ from cpfe_ray.data.validate.labels import LabelMatcher, class_order, numbered_cl
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
-from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
+from cpfe_ray.stats.scores import ScoreKind, as_array, as_float64, check_scores
 
 
 def column_names(scores: Any) -> list[str]:
@@ -68,7 +68,7 @@ def checked_scores(
 ) -> np.ndarray:
     """Return scores as a matrix with a row for each example, or raise InputError about `place`."""
     try:
-        scores = as_array(given, np.float64)
+        scores = as_float64(given)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{place}: {kind} is not a table of numbers: {first_line(error).rstrip('.')}. Give an "
@@ -142,7 +142,9 @@ def _slice_values(place: str, name: object, given: Any, rows: int) -> pa.Array:
         given = column(place, name, given, rows)
     values = pd.Series(given, dtype=object)
     # As text before it is an array, in which lists would become a second dimension.
-    texts = column(place, name, values.fillna("").map(_as_written).to_numpy(object), rows)
+    texts = column(
+        place, name, values.mask(values.isna(), "").map(_as_written).to_numpy(object), rows
+    )
     try:
         return slices.parse_values(pa.array(texts, pa.large_string()))
     except RowError as error:

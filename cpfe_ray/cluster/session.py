@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import re
 import secrets
 import signal
 import site
@@ -58,7 +59,8 @@ def configured_address(options: Cluster) -> str | None:
 
 def is_client(options: Cluster) -> bool:
     """Return whether the run connects through Ray's client, at a ray:// address."""
-    return str(address(options)).startswith("ray://")
+    client = sys.modules.get("ray.util.client")  # the caller's own program may have connected it
+    return bool(client and client.ray.is_connected()) or str(address(options)).startswith("ray://")
 
 
 def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
@@ -166,10 +168,15 @@ def _join(existing: str) -> None:
         if port.isdecimal():  # Ray itself would retry a wrong address for minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address=existing, logging_level=logging.ERROR, log_to_driver=False)
-    except (OSError, ValueError, ray.exceptions.RayError) as error:
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        problem = first_line(error).rstrip(".")
+        fix = "Check cluster.address or RAY_ADDRESS, and the cluster's token."
+        if len(versions := re.findall(r"Ray: (\S+)\s+Python: ([\d.]+)", str(error))) == 2:
+            theirs, ours = ("Ray {} on Python {}".format(*each) for each in versions)
+            problem = f"it runs {theirs}, and this program runs {ours}"
+            fix = "Install the cluster's versions here, or submit the job with make submit."
         raise InputError(
-            f"the Ray cluster at {existing} cannot be joined: {first_line(error).rstrip('.')}. "
-            "Check cluster.address or RAY_ADDRESS, and the cluster's token."
+            f"the Ray cluster at {existing} cannot be joined: {problem}. {fix}"
         ) from None
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cpfe_ray.data.copies import copy_doubts
 from cpfe_ray.data.discover.sources import Listing, Source
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.read_settings import ReadSettings
@@ -225,6 +226,8 @@ def _join_parts(
         *unnamed_columns.doubts(tally.marked_rows, tally.staged),
         *listing.notices,
     ]
+    if not any(notice.kind == "copied_files" for notice in found):
+        found += copy_doubts(part.contents for part in parts)
     rule = rules.positive.overridden(listing.source.threshold).rule
     column = f"The {quoted(form.predicted)} column"
     found += tally.own_predictions.doubts(column, rules.classes, rule.positive)

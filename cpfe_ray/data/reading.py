@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import MAX_PLATFORMS, FileOptions
+from cpfe_ray.data.copies import Contents
 from cpfe_ray.data.discover.folders import partitions
 from cpfe_ray.data.discover.sources import File, Source
 from cpfe_ray.data.failure import Failure
@@ -65,6 +66,7 @@ class Part:
     first_row: int
     form: Form
     needs_only_scores: bool  # its rows come from a pool, and will never be evaluated
+    contents: Contents
     tally: Tally = field(default_factory=Tally)
     shards: list[Shard] = field(default_factory=list)
     failure: Failure | None = None
@@ -106,8 +108,9 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
                     )
                 writers[key] = ShardWriter(file, folder / str(len(parts)), staged_columns)
                 needs_only_scores = piece.is_pool and not rules.is_labelling
+                first_row, contents = int(batch.numbers[0]), Contents(piece.path or file)
                 parts[key] = Part(
-                    value, file, int(batch.numbers[0]), batch.layout.form, needs_only_scores
+                    value, file, first_row, batch.layout.form, needs_only_scores, contents
                 )
             part = parts[key]
             if part.failure:
@@ -121,6 +124,7 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
                     return part.failure
                 continue
             if table is not None:
+                part.contents.add(table)
                 writers[key].add(table if needs_every_text else samples[key].thinned(table))
     except InputError as error:
         return replace(Failure.of(source.name, file, error), is_about_format=piece.path is not None)

@@ -72,7 +72,7 @@ def build_document(
             if pair.drift and result.comparison.deciding(settings.gates or []) == [Drift.name]:
                 result.comparison.advice = drift_advice(pair.drift, has_labels=True)
         elif advice.observed and judgement.status != "not_evaluated":
-            result.advice = advice
+            result.advice = advice if result.statuses_as_reference else None
         # A limit by class is the user's own, so a miss on the reference is news by itself.
         by_class = (
             c for each in assessed.values() for c in each.checks if c.class_index is not None

@@ -11,9 +11,10 @@ from cpfe_ray.baseline.origins import Past
 from cpfe_ray.checks.drift import Survey
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.text_sample import SAMPLED_TEXTS
+from cpfe_ray.data.validate.cells import PLACEHOLDER_HASHES
 from cpfe_ray.scoring.cached import Outputs
 from cpfe_ray.scoring.scored_rows import ScoredRows
-from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, cell_hashes, joined_texts
+from cpfe_ray.scoring.texts import cell_hashes, joined_texts
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.traffic import ALONE, GROUP, TEXT, Part, measure_traffic

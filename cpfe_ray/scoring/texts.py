@@ -1,7 +1,7 @@
 """Summarises one platform's texts: repeats, truncation, overlap with the reference, and tokens."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,19 +12,8 @@ from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.validate import cells, design_columns
 from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe
+from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe, private_tokens
 from cpfe_ray.storage.parquet import read_parquet
-
-# What exports put in place of a missing author or text. These never count as repeats.
-_PLACEHOLDERS = ("", "deleted", "removed", "redacted", "anonymous", "unknown", "null", "n/a", "-")
-PLACEHOLDER_HASHES = cells.text_hashes(
-    pa.array(
-        form.format(case(word))
-        for word in _PLACEHOLDERS
-        for case in (str.lower, str.upper, str.title)
-        for form in ("{}", "[{}]", "<{}>")
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -40,7 +29,7 @@ class Repeats:
 
         Empty cells and placeholders such as `[deleted]` count in neither.
         """
-        values = np.sort(hashes[~np.isin(hashes, PLACEHOLDER_HASHES)])
+        values = np.sort(hashes[~np.isin(hashes, cells.PLACEHOLDER_HASHES)])
         return cls(len(values), len(values) - int((values[1:] == values[:-1]).sum()))
 
     @property
@@ -96,8 +85,12 @@ def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attri
     samples = [(shard, sample) for shard, sample in both if len(sample.rows)]
     saliency = pa.concat_tables(read_parquet(outputs.saliency_file(*each)) for each in samples)
     labels = np.concatenate([sample.labels for _, sample in samples])
-    sampled = [shard.read(["text_hash"])[0].to_numpy()[sample.rows] for shard, sample in samples]
-    by_content = np.argsort(np.concatenate(sampled), kind="stable")
+    columns = platform.form.texts
+    sampled = pa.concat_tables(
+        shard.read(["text_hash", *columns]).take(sample.rows) for shard, sample in samples
+    )
+    saliency = saliency.append_column("text", joined_texts(sampled, columns))
+    by_content = np.argsort(sampled["text_hash"].to_numpy(), kind="stable")
     return Texts(
         hashes,
         [
@@ -149,7 +142,7 @@ def _truncated(shard: Shard, outputs: Outputs) -> int:
 
 
 def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:
-    return TokenSample.of(
+    sample = TokenSample.of(
         pc.list_value_length(saliency["tokens"]).to_numpy(),
         pc.list_flatten(saliency["tokens"]).to_pylist(),
         pc.list_flatten(saliency["occurrences"]).to_numpy(),
@@ -157,3 +150,5 @@ def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:
         saliency["mean"].to_numpy(),
         options.aggregation,
     )
+    private = private_tokens(saliency["text"].to_pylist(), saliency["tokens"].to_pylist())
+    return replace(sample, private=private)

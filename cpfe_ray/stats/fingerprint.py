@@ -14,14 +14,19 @@ def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
     """Return the sum of the rows' hashes. The sums of a platform's parts add up to that of the
     whole.
     """
+    return int(row_hashes(labels, content).sum())
+
+
+def row_hashes(labels: np.ndarray, content: np.ndarray) -> np.ndarray:
+    """Return a 64-bit hash of each row's label and content."""
     content = content.reshape(len(labels), -1)
     salts = scrambled(np.arange(1, content.shape[1] + 1, dtype=np.uint64))
-    total, step = 0, max(1, _BLOCK_CELLS // content.shape[1])
+    hashes, step = labels.astype(np.uint64), max(1, _BLOCK_CELLS // content.shape[1])
     for start in range(0, len(labels), step):
-        cells = (content[start : start + step] + 0).view(np.uint64)  # + 0 makes -0.0 plain zero
-        hashes = scrambled(cells + salts).sum(axis=1)
-        total += int(scrambled(hashes + labels[start : start + step].astype(np.uint64)).sum())
-    return total
+        block = slice(start, start + step)
+        cells = (content[block] + 0).view(np.uint64)  # + 0 makes -0.0 plain zero
+        hashes[block] = scrambled(hashes[block] + scrambled(cells + salts).sum(axis=1))
+    return hashes
 
 
 def fingerprint(rows: int, total: int) -> str:

@@ -12,18 +12,30 @@ ROWS_TO_SUSPECT = 20  # fewer may look like other scores by chance
 _OVERSHOOT = 1e-3  # of 0 or 1, by a library that adds an epsilon or sums in low precision
 
 
-def as_array(given: Any, dtype: type | None = None) -> np.ndarray:
+def as_array(given: Any) -> np.ndarray:
     """Convert lists, a tensor on any device, or a column of lists or tensors to a NumPy array."""
     if hasattr(given, "detach"):
         tensor = given.detach().cpu()
-        return np.asarray(tensor.double() if tensor.is_floating_point() else tensor, dtype)
+        return np.asarray(tensor.float() if "bfloat16" in str(tensor.dtype) else tensor)
     if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
-        return np.asarray([as_array(row) for row in given], dtype)
-    is_typed = hasattr(given, "dtype")  # then it may be a column of lists, and knows its own nulls
-    array = np.asarray(given, None if is_typed else dtype)
+        return np.asarray([as_array(row) for row in given])
+    array = np.asarray(given)
     if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
-        return as_array(array.tolist(), dtype)
-    return np.asarray(given, dtype) if is_typed and dtype else array
+        return as_array(array.tolist())
+    return array
+
+
+def as_float64(given: Any) -> np.ndarray:
+    """Convert anything that `as_array` takes to float64, with short decimals kept as they read.
+
+    A plain conversion would turn the float32 0.7 into 0.69999999, which misses a threshold of 0.7.
+    """
+    array = as_array(given)
+    wide = np.asarray(array, np.float64)
+    if array.dtype in (np.float16, np.float32):
+        short = wide.round(np.finfo(array.dtype).precision)
+        np.copyto(wide, short, where=short.astype(array.dtype) == array)
+    return wide
 
 
 def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:

@@ -1,14 +1,19 @@
 """Top tokens by saliency, their overlap, and the overlap that chance alone would give."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 from scipy import sparse
 
 from cpfe_ray.config import Attribution
+from cpfe_ray.stats.words import private_parts
 
 SPLITS = 999
+HIDDEN_TOKEN = "(hidden)"
 _SPLITS_AT_ONCE = 37
 _MIN_OCCURRENCES = {"excess": 1, "mean": 3}
 
@@ -20,6 +25,7 @@ class TokenSample:
     vocabulary: np.ndarray  # sorted, so that a tie between columns is broken by token
     occurrences: sparse.csr_array
     scores: sparse.csr_array
+    private: Collection[str] = ()  # the tokens that a report must not show
 
     @classmethod
     def of(
@@ -65,6 +71,25 @@ class ClassTokens:
     resplit_jaccards: np.ndarray | None = None
 
 
+def private_tokens(texts: Sequence[str], tokens: Sequence[Sequence[str]]) -> set[str]:
+    """Return the tokens that are mostly pieces of addresses, handles, links, keys or numbers.
+
+    `tokens` has each text's distinct tokens.
+    """
+    balance = Counter[str]()
+    for text, own in zip(texts, tokens, strict=True):
+        private = _bare(" ".join(private_parts(text)))
+        for token in own:
+            balance[token] += 1 if private and _bare(token) in private else -1
+    return {token for token in balance if balance[token] >= 0 or any(map(str.isnumeric, token))}
+
+
+def _bare(text: str) -> str:
+    """Return a text without what tokenizers add or drop: case, accents, and the mark `##`."""
+    letters = unicodedata.normalize("NFKD", text.removeprefix("##")).casefold()
+    return "".join(filterfalse(unicodedata.combining, letters))
+
+
 def jaccard(a: Collection[str], b: Collection[str]) -> float | None:
     union = len({*a, *b})
     return (len(a) + len(b) - union) / union if union else None
@@ -76,10 +101,11 @@ def describe(
     """Return a class's top tokens and, given the reference's sample, how far the two overlap."""
     tokens = top_tokens(sample, options)
     theirs = top_tokens(reference, options) if reference else []
+    shown = [HIDDEN_TOKEN if token in sample.private else token for token in tokens]
     if reference is None or not tokens or not theirs:
-        return ClassTokens(sample.n_texts, tokens)
+        return ClassTokens(sample.n_texts, shown)
     resplit = _resplit_jaccards(sample, reference, options, np.random.default_rng(seed))
-    return ClassTokens(sample.n_texts, tokens, jaccard(tokens, theirs), resplit)
+    return ClassTokens(sample.n_texts, shown, jaccard(tokens, theirs), resplit)
 
 
 def top_tokens(sample: TokenSample, options: Attribution) -> list[str]:

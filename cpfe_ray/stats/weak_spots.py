@@ -9,7 +9,8 @@ from scipy import sparse
 
 from cpfe_ray.stats.excess_errors import Observations, p_values
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.text_features import MIN_TEXTS, Feature
+from cpfe_ray.stats.text_features import Feature
+from cpfe_ray.stats.word_table import MIN_TEXTS
 
 MIN_EXCESS = 0.10  # of a weak spot's error rate over that of the rest of its class
 MOST_PER_CLASS = 10
@@ -118,7 +119,8 @@ def _search(
         # The p values of very strong finds are all 0, so chi-squared tells those apart.
         strength = (rates - rest_rates) ** 2 * weights * (all_weights - weights)
         tied = suspects[p == p.min()].tolist()
-        best = min(tied, key=lambda column: (-strength[column], features[column]))
+        # A word says more than a trait of the same texts, as one emoji does beside "an emoji".
+        best = min(tied, key=lambda at: (-strength[at], features[at].kind != "word", features[at]))
         if (p_adjusted := max(p_adjusted, float(p.min()) * n_tests)) > alpha:
             return
         is_in = texts.has[:, [best]].toarray()[:, 0]

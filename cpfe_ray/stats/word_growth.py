@@ -8,7 +8,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from cpfe_ray.stats.excess_errors import fisher_tail
-from cpfe_ray.stats.text_features import MIN_TEXTS, TextFeatures
+from cpfe_ray.stats.word_table import MIN_TEXTS, Chunks, WordTable, word_hash
+from cpfe_ray.stats.words import folded
 
 MOST_WORDS = 8
 _BUCKETS = 1 << 15
@@ -24,10 +25,15 @@ class WordCounts(NamedTuple):
 
     n_texts: int
     compressed: bytes
+    has_every_word: bool = False  # format 3 counted no emoji, and split words at some marks
 
-    def of(self, buckets: np.ndarray) -> np.ndarray:
-        """Return the counts of the words with these hashes."""
-        return np.frombuffer(zlib.decompress(self.compressed), "<u2")[buckets].astype(float)
+    @property
+    def by_bucket(self) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(self.compressed), "<u2")
+
+    def covers(self, word: str) -> bool:
+        """Return whether the word was counted, if the texts had it."""
+        return self.has_every_word or (word.isalpha() and folded(word) == word.lower())
 
 
 def count_words(
@@ -38,21 +44,21 @@ def count_words(
     A word must have doubled its share, and be in MIN_TEXTS groups. The chance of naming any word
     whose share did not grow is at most `alpha`.
     """
-    collected = TextFeatures()
-    collected.add(texts)
-    words, has = collected.words()
-    n, counts = len(texts), np.bincount(has.indices, minlength=len(words))
-    buckets = np.array([zlib.crc32(word.encode()) % _BUCKETS for word in words], int)
-    by_bucket = np.minimum(np.bincount(buckets, counts, _BUCKETS), n).astype("<u2")
-    now = WordCounts(n, zlib.compress(by_bucket.tobytes(), 1))
+    table, n = WordTable.of(Chunks.of(texts)), len(texts)
+    by_hash = table.texts_by_hash.reshape(-1, _BUCKETS)
+    by_bucket = np.minimum(by_hash.sum(axis=0), n).astype("<u2")
+    now = WordCounts(n, zlib.compress(by_bucket.tobytes(), 1), has_every_word=True)
     if before is None:
         return now, []
-    earlier_counts = before.of(buckets)
     # Every word that chance could have made common today counts as a test.
-    n_tests = (counts + earlier_counts >= MIN_TEXTS).sum()
-    common = np.flatnonzero(counts >= MIN_TEXTS)
-    in_groups, effect = _groups_and_their_effect(has[:, common], groups)
-    ours, theirs = counts[common], earlier_counts[common]
+    n_tests = max(
+        ((by_hash > 0) & (by_hash + before.by_bucket >= MIN_TEXTS)).sum(), len(table.words)
+    )
+    covered = np.flatnonzero(list(map(before.covers, table.words)))
+    words, has = [table.words[at] for at in covered], table.has[:, covered]
+    in_groups, effect = _groups_and_their_effect(has, groups)
+    ours = has.sum(axis=0)
+    theirs = before.by_bucket[[word_hash(word) % _BUCKETS for word in words]].astype(float)
     # Each count is cut to what independent texts would give, and rounded against a find.
     p_values = fisher_tail(
         np.floor(ours / effect),
@@ -65,7 +71,7 @@ def count_words(
     found = np.flatnonzero(grew & (in_groups >= MIN_TEXTS))
     # Ranking by ratio puts the words of a new subject before common ones such as "was".
     growth = share / (earlier + _RARE)
-    ranked = sorted((-growth[at], words[common[at]]) for at in found)
+    ranked = sorted((-growth[at], words[at]) for at in found)
     return now, [word for _, word in ranked[:MOST_WORDS]]
 
 

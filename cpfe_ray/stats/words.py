@@ -1,46 +1,81 @@
-"""Splits texts into words. A script without spaces gives pairs of characters in their place."""
+"""Splits texts into words, and keeps out of them whatever could identify a person or an account.
 
-import re
+An emoji is a word too. A script without spaces gives pairs of characters in place of words.
+"""
+
 import unicodedata
 from functools import cache
+from operator import add
 
-# Thai, Lao, Myanmar, Khmer, kana and the Han characters.
-_UNSPACED = (
-    "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30fa\u30fc"
-    "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+import regex
+
+# The letters of Thai and its neighbours, of Chinese and of Japanese.
+_UNSPACED = r"[[\p{lb=SA}\p{lb=CJ}\p{Han}\p{Hiragana}\p{Katakana}]&&\p{L}]"
+_MARK = r"[\p{M}\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}]"  # joins the letter before it
+_EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}]"
+_LETTER = rf"[\w--{_UNSPACED}--{_EMOJI}]"
+_WORD = regex.compile(
+    rf"(?V1)({_UNSPACED}[{_UNSPACED}{_MARK}]*)"
+    rf"|((?={_EMOJI})\X|[{_LETTER}--{_MARK}](?:['\u2019]?{_LETTER})*)"
 )
-_LONGEST_WORD = 40  # a longer one is an id or a key, which a report should not repeat
+_GRAPHEME, _ANY_MARK = regex.compile(r"\X"), regex.compile(_MARK)
+_LONGEST_WORD = 40
+# Soft hyphens, marks of direction and the like. Joiners and tags are part of a spelling.
+_INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\p{Grapheme_Extend}--\p{Join_Control}]")
+# What the spellings of one word may differ in: joiners, skin tones, and optional vowel marks.
+_OPTIONAL = regex.compile(
+    r"(?V1)[\p{Join_Control}\p{Variation_Selector}\p{Emoji_Modifier}\u0640"
+    r"[\p{Mn}&&[\p{scx=Arabic}\p{Hebrew}]]]|(?<=i)\u0307"
+)
+
+# A string with any sign of being private is left out whole, so that no piece of it is named.
+_STRING = regex.compile(rf"(?V1i)(?:https?://|www\.)\S+|(?:[@\uff20]\w+|[^\s{_UNSPACED}{_EMOJI}])+")
+_PRIVATE_SIGN = regex.compile(
+    r"(?i)\p{N}"  # phone and card numbers, and most keys
+    r"|@\w|\bu/\w"  # e-mail addresses and handles
+    r"|://|\w\.[a-z]{2}"  # links and domains
+    r"|[a-z_]{20}"  # keys of letters alone
+)
 
 
 def words_in(text: str) -> list[str]:
-    """Return a text's words, case-folded. An apostrophe inside a word belongs to it."""
+    """Return a text's words as it spells them, but for its private parts."""
     bare = text.strip('.,!?"()')
-    if bare.isascii() and bare.isalnum() and len(bare) <= _LONGEST_WORD:  # the usual case, quickly
-        return [bare.lower()]
-    found = []
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
-    for run, word in _pattern().findall(folded):
+    if bare.isascii() and bare.isalpha() and len(bare) < 20:  # the usual case, quickly
+        return [bare]
+    public = _STRING.sub(lambda m: " " if _is_private(m[0]) else m[0], _INVISIBLE.sub("", text))
+    found: list[str] = []
+    for run, word in _WORD.findall(public):
         if run:
-            found += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
+            graphemes = _GRAPHEME.findall(run) if _ANY_MARK.search(run) else run
+            found += map(add, graphemes, graphemes[1:] or [""])
         elif len(word) <= _LONGEST_WORD:
             found.append(word)
     return found
 
 
-def script_of(word: str) -> str:
-    """Return the name of the script of a word's first letter, or "" if it has no letter."""
-    return next(map(_script_of_letter, filter(str.isalpha, word)), "")
+def private_parts(text: str) -> list[str]:
+    """Return a text's addresses, handles, links and keys, and its strings that hold a digit."""
+    return list(filter(_is_private, _STRING.findall(_INVISIBLE.sub("", text))))
+
+
+def _is_private(string: str) -> bool:
+    return bool(_PRIVATE_SIGN.search(unicodedata.normalize("NFKC", string)))
+
+
+def folded(word: str) -> str:
+    """Return the form that all the spellings of a word share, in any case and with any marks."""
+    if word.isascii():
+        return word.lower()
+    plain = unicodedata.normalize("NFKC", word).casefold()
+    if not plain.isalpha() or "\u0640" in plain:
+        plain = _OPTIONAL.sub("", plain).replace("\u2019", "'")
+    return plain.replace("\u0131", "i")  # Turkish writes the dotless i in capitals as I
 
 
 @cache
-def _script_of_letter(letter: str) -> str:
-    name = re.split("[ -]", unicodedata.name(letter, ""))[0]
+def script_of(letter: str) -> str:
+    """Return the name of a letter's script, or "" for any other character."""
+    plain = unicodedata.normalize("NFKC", letter)[0]
+    name = regex.split("[ -]", unicodedata.name(plain, ""))[0] if letter.isalpha() else ""
     return "CJK" if name in ("HIRAGANA", "KATAKANA", "IDEOGRAPHIC") else name
-
-
-@cache
-def _pattern() -> re.Pattern[str]:
-    # \w leaves out combining marks, which are the vowels of many scripts.
-    marks = "".join(c for c in map(chr, range(0xFE00)) if unicodedata.category(c) in ("Mn", "Mc"))
-    letter = rf"[^\W{_UNSPACED}]"
-    return re.compile(rf"([{_UNSPACED}]+)|({letter}(?:'?{letter}|[{marks}])*)")

@@ -11,10 +11,10 @@ from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.rows import is_evaluated
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.validate import cells
+from cpfe_ray.data.validate.design_columns import split_placeholders
 from cpfe_ray.errors import quoted
 from cpfe_ray.notice import NoPass, Notice
-from cpfe_ray.scoring.texts import PLACEHOLDER_HASHES, Repeats, cell_hashes
+from cpfe_ray.scoring.texts import Repeats, cell_hashes
 from cpfe_ray.stats.sampling import MIN_GROUPS
 
 _NOTICE_KINDS = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}
@@ -107,13 +107,7 @@ def _repeats(platform: PlatformRows, column: str) -> Repeats:
 
 
 def _with_groups(shard: Shard, column: str) -> Shard:
-    """Stage the shard again, with groups from `column`.
-
-    An empty cell or a placeholder is a group of its own, as together they could outweigh the rest.
-    """
+    """Stage the shard again, with groups from `column`."""
     table = shard.read(None)
-    groups = cell_hashes(table, column)
-    alone = np.flatnonzero(np.isin(groups, PLACEHOLDER_HASHES))
-    ids = table["id"].take(alone).combine_chunks()
-    groups[alone] = cells.text_hashes(ids, ids)  # hashed as a pair, so no group's name can match
+    groups = split_placeholders(cell_hashes(table, column), table["id"].combine_chunks())
     return shard.rewritten(table.append_column("group", [groups]))

@@ -5,7 +5,9 @@ import socket
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
+from platform import python_version
 from types import SimpleNamespace
 
 import psutil
@@ -210,26 +212,52 @@ def test_a_ray_that_the_caller_has_joined_is_an_existing_cluster(
     assert support.executor_of(outcome.report) == "existing"
 
 
-def test_scores_in_a_bucket_are_audited_through_a_ray_client(
-    ray_cluster, s3, score_files, tmp_path
-):
+@pytest.fixture
+def client_address(ray_cluster):
     def is_listening():
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
-    for name in score_files:
-        s3.put(f"audits/client/{name}.csv", (tmp_path / f"{name}.csv").read_bytes())
     (port,) = free_ports(1)
     where = f"--address={ray_cluster.address} --host=127.0.0.1 --port={port} --mode=legacy"
     server = subprocess.Popen([sys.executable, "-m", "ray.util.client.server", *where.split()])
     try:
         wait_for(is_listening)
-        files = "reference=s3://audits/client/a.csv", "platform=s3://audits/client/*.csv"
-        places = "cache=s3://audits/client-cache", f"cluster.address=ray://127.0.0.1:{port}"
-        report = support.run_command(tmp_path, *files, *places).report
+        yield f"ray://127.0.0.1:{port}"
     finally:
         server.kill()
-    assert numbers(report) == numbers(CPFEProtocol(score_files, "a", 3, classes=CLASSES).run())
+
+
+@pytest.mark.parametrize("is_joined_by_the_caller", [False, True])
+def test_scores_in_a_bucket_are_audited_through_a_ray_client(
+    client_address, s3, score_files, tmp_path, is_joined_by_the_caller
+):
+    uris = {name: f"s3://audits/client/{name}.csv" for name in score_files}
+    for name in score_files:
+        s3.put(f"audits/client/{name}.csv", (tmp_path / f"{name}.csv").read_bytes())
+    cache = "s3://audits/client-cache"
+    if is_joined_by_the_caller:
+        program = (
+            f"import ray, cpfe_ray; ray.init({client_address!r}); "
+            f"cpfe_ray.audit({uris}, 'a', cluster='existing', output='reports', cache={cache!r})"
+        )
+        outcome = support.run_command(tmp_path, command=[sys.executable, "-c", program])
+    else:
+        files = f"reference={uris['a']}", "platform=s3://audits/client/*.csv", f"cache={cache}"
+        outcome = support.run_command(tmp_path, *files, f"cluster.address={client_address}")
+    expected = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
+    assert numbers(outcome.report) == numbers(expected)
+
+
+def test_a_cluster_of_another_version_is_refused_with_both(
+    ray_cluster, client_address, score_files, tmp_path
+):
+    program = "import ray; ray.__version__ = '2.99.0'; from cpfe_ray import run; exit(run.main())"
+    theirs = f"it runs Ray {version('ray')} on Python {python_version()}"
+    for address in (ray_cluster.address, client_address):
+        arguments = "reference=a.csv", "platform=b.csv", f"cluster.address={address}"
+        outcome = support.run_command(tmp_path, *arguments, command=[sys.executable, "-c", program])
+        outcome.assert_refused(theirs, "this program runs Ray 2.99.0")
 
 
 def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):

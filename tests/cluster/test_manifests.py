@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
@@ -16,7 +17,7 @@ from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.session import embedded_environment
 from cpfe_ray.cluster.sizing import actor_pool
 from tests.cluster.dockerfile import dockerfile
-from tests.support import ROOT
+from tests.support import ROOT, unavailable
 
 RAY_JOB, RAY_CRON_JOB, CRON_JOB = (
     yaml.safe_load((ROOT / "jobs" / f"{name}.yaml").read_text())
@@ -44,6 +45,10 @@ def test_manifests_validate_strictly(public_data, manifest):
     validator = jsonschema.Draft7Validator(closed(json.loads(path.read_text())))
     validator.validate(manifest)
     assert not validator.is_valid(json.loads(json.dumps(manifest).replace("minReplicas", "min")))
+
+
+def test_kuberay_is_told_of_the_autoscaler_that_ray_assumes():
+    assert CLUSTER["enableInTreeAutoscaling"] and CLUSTER["autoscalerOptions"]["version"] == "v2"
 
 
 def test_the_schedule_has_the_same_cluster():
@@ -139,7 +144,11 @@ def test_the_cron_job_submits_a_gate_that_ends_before_its_pod_does(calls_of, set
     assert 0 < config.cluster.wait_s < int(limit)
 
 
-def test_every_schedule_watches_yesterdays_traffic(calls_of, settings_of):
+@pytest.mark.parametrize("date", ["date", "busybox"])
+def test_every_schedule_watches_yesterdays_traffic(calls_of, settings_of, tmp_path, date):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/date").symlink_to(shutil.which(date) or unavailable(f"there is no {date}"))
+
     def yesterday():
         return f"s3://my-bucket/traffic/{datetime.now(UTC) - timedelta(1):%Y-%m-%d}/*"
 

@@ -46,6 +46,13 @@ def test_actionlint_accepts_it():
     assert result.returncode == 0, result.stdout
 
 
+def test_no_action_needs_node_20():
+    first_on_node_24 = {"checkout": 5, "setup-python": 6, "upload-artifact": 6}  # by their releases
+    used = dict(re.findall(r"uses: actions/(.+)@v(\d+)", WORKFLOW.read_text()))
+    assert used.keys() == first_on_node_24.keys()
+    assert all(int(used[name]) >= version for name, version in first_on_node_24.items())
+
+
 def test_it_installs_this_project_on_a_python_that_it_supports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     script = f'pip() {{ printf %s "$2"; }}; {step("Install")["run"]}'

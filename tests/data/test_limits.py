@@ -48,14 +48,18 @@ def test_what_users_really_bring_is_inside_the_limits(tmp_path, form):
 @pytest.mark.parametrize("is_dictionary", [False, True])
 @pytest.mark.parametrize("codec", ["lz4", "zstd"])
 def test_an_arrow_batch_is_measured_as_unpacked(tmp_path, monkeypatch, codec, is_dictionary):
-    """The batch holds a text of 900,000 bytes, and a few bytes besides."""
-    text, path = pa.array(["a" * 900_000]), tmp_path / "p.arrow"
+    """The batch holds a text of 1,800,000 bytes, and a few bytes besides."""
+    text, path = pa.array(["é" * 900_000]), tmp_path / "p.arrow"
     table = pa.table({"text": text.dictionary_encode() if is_dictionary else text, "label": [1]})
     outsized.arrow(pa.ipc.new_file, codec)(table, path)
-    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 900_100)
+    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 1_800_100)
     assert len(rows_of(path)) == 1
-    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 900_000)
+    monkeypatch.setattr(size_limits, "_ALWAYS_ALLOWED_BYTES", 1_800_000)
     assert outsized.EXPANDS in refusal(path)
+
+
+def array_items(text):
+    return list(json_records._array_items(1, text[0], io.StringIO(text[1:]), json.JSONDecoder()))
 
 
 VALUES = st.recursive(
@@ -75,11 +79,11 @@ def test_an_array_read_in_pieces_is_what_json_reads_whole(items, indent, piece, 
     text = json.dumps(items, indent=indent)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_records, "_CHUNK_CHARACTERS", piece)
-        assert list(json_records._array_items(1, text[0], io.StringIO(text[1:] + "\n"))) == items
+        assert array_items(text + "\n") == items
         cut = text[: data.draw(st.integers(1, len(text) - 1))]
         for broken in (cut, f"{text}\n{text}"):
             with pytest.raises(InputError, match="not valid JSON"):
-                list(json_records._array_items(1, broken[0], io.StringIO(broken[1:])))
+                array_items(broken)
 
 
 def test_a_fault_far_down_an_array_has_its_line(saved, monkeypatch):

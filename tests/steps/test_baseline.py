@@ -325,3 +325,12 @@ def test_markdown_opens_with_the_answer_and_names_stay_text(tmp_path):
     plain = plain[: plain.index("fpr[0]")]  # the newest columns come last
     assert pd.read_csv(folder / "metrics.csv").columns.tolist()[: len(plain)] == plain
     assert CPFEReport.load(folder).versus == report.versus
+
+
+@pytest.mark.parametrize("gates", [[], ["gates=[regression]"]])
+def test_a_reference_that_was_renamed_since_is_not_compared(cli, score_files, tmp_path, gates):
+    assert cli("reference=a.csv", "platform=b.csv", "name=old").code == 0
+    (tmp_path / "a.csv").rename("renamed.csv")
+    outcome = cli("reference=renamed.csv", "platform=b.csv", "baseline=old", *gates)
+    assert outcome.code == 0, outcome.text
+    assert "Against old: no worse on b; not compared on renamed." in outcome.text

@@ -1,5 +1,7 @@
 """The search for the words and traits that go with errors."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,6 @@ import cpfe_ray
 from cpfe_ray.data import shards
 from cpfe_ray.scoring import text_search
 from cpfe_ray.stats.excess_errors import fisher_tail
-from cpfe_ray.stats.words import words_in
 from tests.support import numbers, stored
 from tests.word_models import Words
 
@@ -53,11 +54,11 @@ def test_a_planted_word_has_fishers_p_value_times_the_candidates():
     assert own.text.is_unique
     table = pd.crosstab(own.text.str.contains("ZZ"), own.wrong).to_numpy()
     p = stats.fisher_exact(table, alternative="greater").pvalue
-    expected = {"platform": "b", "label": "1", "kind": "word", "value": "zz", "n": 60, "errors": 30}
+    expected = {"platform": "b", "label": "1", "kind": "word", "value": "ZZ", "n": 60, "errors": 30}
     expected |= {"error_rate": 0.5, "rest_error_rate": 0.1, "p_adjusted": p * (2 * 25 + 1)}
     wanted = pd.DataFrame([expected])
     pd.testing.assert_frame_equal(report.weak_spots(), wanted, rtol=1e-9, atol=0)
-    said = 'it misses 50% of class 1 texts with the word "zz", against 10% of the others.'
+    said = 'it misses 50% of class 1 texts with the word "ZZ", against 10% of the others.'
     assert f"The strongest weak spot is on b: {said}" in repr(report)
     without = audited(frame, weak_spots=False)
     assert (len(without.weak_spots()), list(without.weak_spots())) == (0, list(expected))
@@ -69,7 +70,9 @@ def test_a_planted_word_has_fishers_p_value_times_the_candidates():
     [
         ("link", lambda text: f"{text} https://t.co/{text[:2]}9"),
         ("digits", lambda text: f"{text} {sum(map(ord, text))}{len(set(text))}"),
-        ("emoji", lambda text: f"{text[:-1]}🙃"),
+        ("email", lambda text: f"{text} {text[:2]}9@example.org"),
+        ("handle", lambda text: f"{text} @{text[:2]}_1990"),
+        ("emoji", lambda text: text[:-1] + chr(0x1F600 + sum(map(ord, text)) % 40)),
         ("capitals", str.upper),
         ("other_script", lambda text: text.translate({ord(c): ord(c) + 976 for c in "bcdfgaeiou"})),
         ("short", lambda text: text[:11]),
@@ -78,7 +81,12 @@ def test_a_planted_word_has_fishers_p_value_times_the_candidates():
 )
 def test_each_trait_is_found_and_named_once(value, change):
     frame = planted(change)
-    if value in ("link", "digits"):  # so that length alone does not tell these texts apart
+    if value in (
+        "link",
+        "digits",
+        "email",
+        "handle",
+    ):  # so that length alone does not tell these texts apart
         frame.loc[200:800, "text"] += " " + "-" * 20
     spots = audited(frame).weak_spots()
     assert spots[["kind", "value", "n"]].to_numpy().tolist() == [["trait", value, 60]]
@@ -172,18 +180,22 @@ def test_a_models_weak_spot_in_the_second_text_of_a_pair(request, run_job, clust
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("spellings", "shown"),
     [
-        ("Don\u2019t STRASSE, Straße!", ["don't", "strasse", "strasse"]),
-        ("'quoted' cafe\u0301 a-b", ["quoted", "café", "a", "b"]),
-        ("नमस्ते दुनिया", ["नमस्ते", "दुनिया"]),
-        ("我不喜欢iPhone。好", ["我不", "不喜", "喜欢", "iphone", "好"]),
-        ("<b>=1\x1b[31m\u202e", ["b", "1", "31m"]),
-        ("k" * 41, []),
+        (["🙃"], "🙃"),
+        (["👍🏽", "👍", "👍", "👍🏿"], "👍"),
+        (["indirim", "İndirim", "İndirim", "İNDİRİM"], "İndirim"),
+        (["ışık", "IŞIK", "ışık"], "ışık"),
+        (["خصم", "خَصْم", "خصم", "خَصم", "خـصم"], "خصم"),
+        (["Straße", "STRASSE", "Straße"], "Straße"),
+        (["Liefe\u00adrung", "Lie\u00adferung"], "Lieferung"),
+        (["spam", "sp\u200dam", "spam", "s\u200bpam"], "spam"),
     ],
 )
-def test_words(text, words):
-    assert words_in(text) == words
+def test_a_word_is_one_weak_spot_in_its_commonest_spelling(spellings, shown):
+    turns = cycle(spellings)
+    frame = planted(lambda text: f"{text[:11]} {next(turns)}")
+    assert audited(frame).weak_spots()[["value", "n"]].to_numpy().tolist() == [[shown, 60]]
 
 
 @given(st.lists(st.integers(0, 60) | st.integers(0, 100_000), min_size=4, max_size=4))

@@ -158,6 +158,15 @@ def test_a_pass_on_which_most_flags_are_wrong_says_so_in_the_answer():
     assert "92% of its flags are wrong (a: 5.3%), as only 0.5% of texts here are toxic" in screen
 
 
+@pytest.mark.parametrize(("ratio", "may_help"), [(2, False), (5, True), (None, True)])
+def test_another_threshold_may_flag_as_much_as_fpr_ratio_max_allows(ratio, may_help):
+    # The reference flags 4% and finds 96%, so 77% must be found. Flagging 9% here finds
+    # Φ(1.8 − 1.34) = 68%, and flagging 20% finds Φ(1.8 − 0.84) = 83%.
+    sides = gaussian(3.5, 0.5, 1.75), gaussian(1.8, 0.03, 1.75)
+    todo = advice_of(audit(*sides, **TOXIC, fpr_ratio_max=ratio))["todo"]
+    assert ("first try another" in todo, "unlikely to help" in todo) == (may_help, not may_help)
+
+
 def test_a_failure_says_whether_another_threshold_could_mend_it():
     reference = gaussian(2.5, 0.5, 1.25)
     hopeless = advice_of(audit(reference, gaussian(0.5, 0.5, 0.25), **TOXIC))["todo"]

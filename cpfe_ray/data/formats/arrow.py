@@ -57,6 +57,8 @@ def table_in_memory(data: Any) -> Table:
         return table_of_batches(
             data.features.arrow_schema, lambda _: _batches_of(parts(ARROW_ROWS)), first_row=0
         )
+    if type(data).__name__ == "LazyFrame":
+        raise InputError("it is a LazyFrame. Call its collect(), and give the data frame.")
     if not hasattr(data, "iloc") or data.ndim != 2:
         try:
             table = pa.table(data)

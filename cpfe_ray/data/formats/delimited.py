@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice, tee
 from typing import IO, Any
 
@@ -25,6 +25,8 @@ from cpfe_ray.data.formats.table import (
 from cpfe_ray.errors import InputError, RowError
 
 _SNIFFED_CHARACTERS = 200_000
+_MOST_LINES = 50  # in one text, before it is taken for rows whatever their fields hold
+_LINE_BREAK = re.compile(r"[\r\n]+")
 _NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
 _QUOTE_ADVICE = (
     "If the file does not quote its fields, so that quotation marks are part of the texts, set "
@@ -158,24 +160,29 @@ class _StrictReader:
 
 
 def _refuse_swallowed_rows(
-    separator: str, rows: list[list[str]], numbers: list[int], label: int
+    separator: str, rows: list[list[str]], numbers: list[int], label: int | None
 ) -> None:
     """Raise RowError if a quoted text looks like several rows joined by stray quotation marks.
 
-    `numbers` holds each row's number in the file, and `label` is the label column's index.
+    A line looks like a row if it has enough fields, and one of them is like other rows' cells in
+    that column. That is the column `label` or, if there is none, any but the quoted text's.
     """
-    labels = None
+    form = str.strip if label is not None else _with_numbers_alike
+    seen_in = cache(lambda column: {form(row[column]) for row in rows})
     for number, row in zip(numbers, rows, strict=True):
-        joined = separator.join(row)
+        joined, width = separator.join(row), len(row)
         if "\n" not in joined and "\r" not in joined:
             continue
-        lines = [line.split(separator) for line in re.split(r"[\r\n]+", joined)]
-        labels = labels or {each[label].strip() for each in rows}
-        # Counted from the nearer edge, since the text itself may hold separators.
-        position = label if label < len(row) / 2 else label - len(row)
+        lines = [line.split(separator) for line in _LINE_BREAK.split(joined)]
+        text = next(index for index, cell in enumerate(row) if _LINE_BREAK.search(cell))
+        telling = set(range(width)) - {text} if label is None else {label}
+        needs_no_match = separator == "\t" or (label is None and len(lines) > _MOST_LINES)
         row_like_lines = sum(
-            len(line) >= len(row) and (separator == "\t" or line[position].strip() in labels)
+            # Fields after the text count from the end, since the text may hold separators.
+            needs_no_match
+            or any(form(line[at if at < text else at - width]) in seen_in(at) for at in telling)
             for line in lines
+            if len(line) >= width
         )
         if row_like_lines >= max(2, len(lines) / 2):
             raise RowError(
@@ -183,3 +190,7 @@ def _refuse_swallowed_rows(
                 f"{_QUOTE_ADVICE}; if it is one text, set read.quote=double",
                 number,
             )
+
+
+def _with_numbers_alike(cell: str) -> str:
+    return re.sub(r"-?\d[\d.,e-]*", "0", cell.strip())

@@ -5,7 +5,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import IO, Any
 
 import pyarrow as pa
@@ -51,8 +51,16 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
         raise InputError("it is an archive. Unpack it, and give the file or folder that it holds.")
     kind = options.read.format or ending.format or "csv"
     try:
-        with file.open() as stream, _unpacked(stream, ending.codec, kind) as unpacked:
-            yield _READERS[kind](unpacked, options)
+        with ExitStack() as streams:
+
+            def from_start() -> IO[bytes]:
+                stream = streams.enter_context(file.open())
+                return streams.enter_context(_unpacked(stream, ending.codec, kind))
+
+            if kind in ("json", "jsonl"):
+                yield read_json(lambda: _decoded(from_start(), options))
+            else:
+                yield _READERS[kind](from_start(), options)
     except UnicodeError:
         message = (
             f"it is not {options.read.encoding.removesuffix('-sig').upper()} text. Set "
@@ -119,9 +127,8 @@ def _read_parquet(stream: IO[bytes], options: FileOptions) -> Table:
 
 def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
     """Open either form of Arrow: the file form that pandas writes, or the stream of `datasets`."""
-    is_file = stream.read(6) == b"ARROW1"
-    stream.seek(8 if is_file else 0)  # the file form has 8 bytes before its first message
     size_limits.check_arrow(stream)
+    is_file = stream.read(6) == b"ARROW1"
     stream.seek(0)
     if not is_file:
         reader = pa.ipc.open_stream(stream)
@@ -156,8 +163,6 @@ def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
 
 _READERS: dict[str, Callable[[IO[bytes], FileOptions], Table]] = {
     "csv": lambda stream, options: read_delimited(_decoded(stream, options), options),
-    "json": lambda stream, options: read_json(_decoded(stream, options)),
-    "jsonl": lambda stream, options: read_json(_decoded(stream, options)),
     "parquet": _read_parquet,
     "arrow": _read_arrow,
     "xlsx": _read_workbook,

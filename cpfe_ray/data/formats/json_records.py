@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 
 from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.data.formats import size_limits
@@ -27,27 +29,75 @@ _CONFLICT = object()  # replaces the value of a key that an object has twice, wi
 _BLANK = re.compile(r"\s*")
 _CHUNK_CHARACTERS = 1 << 20
 
+Record = tuple[int, dict[str, Any]]  # a row's number, and its object
 
-def read_json(text: IO[str]) -> Table:
-    """Open JSON Lines or a JSON array as a Table. The content decides which, not the ending."""
+
+def read_json(open_text: Callable[[], IO[str]]) -> Table:
+    """Open JSON Lines or a JSON array as a Table. The content decides which, not the ending.
+
+    The file is read twice, first for its keys, as a writer may leave out those that are null.
+    """
+    records = _records(open_text(), json.JSONDecoder())
+    head = list(islice(records, 2))
+    first = head[0][1] if head else {}
+    if len(head) == 1 and all(isinstance(value, dict | list) for value in first.values()):
+        raise InputError(f"it holds one object, and not one for each row. {_LAYOUT_ADVICE}")
+    keys: dict[str, Any] = {}
+    for number, record in chain(head, records):
+        keys |= record
+        if len(keys) > MAX_COLUMNS:
+            size_limits.check_columns(len(keys), f"by row {number} it")
+    spellings = defaultdict(list)
+    for key in keys:
+        spellings[column_key(key)].append(key)
+    columns = list(spellings.values())
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        rows = _records(open_text(), _CHECKING_DECODER)
+        while chunk := list(islice(rows, BATCH_ROWS)):
+            numbers = np.array([number for number, _ in chunk])
+            yield numbers, [_column(chunk, columns[index]) for index in wanted]
+
+    nested = [name for name in first if holds_objects(first[name])]
+    return Table([each[0] for each in columns], batches, nested=nested)
+
+
+def _records(text: IO[str], decoder: json.JSONDecoder) -> Iterator[Record]:
+    """Yield each of the file's objects, with its row number."""
     lines = enumerate(size_limits.lines(text, cut_if_starts_with=("[",)), 1)
     non_blank = ((number, line) for number, line in lines if line.strip())
     first = next(non_blank, None)
     if first is None:
         raise InputError("the file is empty.")
+    items: Iterator[Any] = ((n, _parse_line(n, s, decoder)) for n, s in chain([first], non_blank))
     if first[1].lstrip().startswith("["):
-        return _table_of_records(enumerate(_array_items(*first, text), 1))
-    return _table_of_records((n, _parse_line(n, line)) for n, line in chain([first], non_blank))
+        items = enumerate(_array_items(*first, text, decoder), 1)
+    for number, item in items:
+        if not isinstance(item, dict):
+            raise RowError('it is not a JSON object such as {"text": ..., "label": ...}', number)
+        yield number, item
 
 
-def _parse_line(number: int, line: str) -> Any:
+def _column(records: list[Record], keys: list[str]) -> pa.Array:
+    """Return the records' values for one column, whose name `keys` spells in one way or more."""
+    values = [record.get(keys[0]) for _, record in records]
+    if len(keys) > 1:
+        pairs = ([("", record[key]) for key in keys if key in record] for _, record in records)
+        values = [_record(each).get("") for each in pairs]
+    if _CONFLICT in values:
+        number, _ = records[values.index(_CONFLICT)]
+        raise RowError(f"it has two values for {quoted(keys[0])}. Keep one", number)
+    return column_of(values)
+
+
+def _parse_line(number: int, line: str, decoder: json.JSONDecoder) -> Any:
     try:
-        return _DECODER.decode(line.rstrip())
+        return decoder.decode(line.rstrip())
     except (ValueError, RecursionError) as error:
         raise _invalid_json(number, error) from None
 
 
-def _array_items(line: int, start: str, text: IO[str]) -> Iterator[Any]:
+def _array_items(line: int, start: str, text: IO[str], decoder: json.JSONDecoder) -> Iterator[Any]:
     """Yield a JSON array's items one at a time.
 
     `start` is the array's beginning, already read from line number `line`, and `text` has the rest.
@@ -60,7 +110,7 @@ def _array_items(line: int, start: str, text: IO[str]) -> Iterator[Any]:
             begin = _after_blanks(buffer, position)
             if buffer.startswith("]", begin):  # a trailing comma is harmless, so it is allowed
                 break
-            item, end = _DECODER.raw_decode(buffer, begin)
+            item, end = decoder.raw_decode(buffer, begin)
             end = _after_blanks(buffer, end)
             if not buffer.startswith((",", "]"), end):
                 raise json.JSONDecodeError("Expecting ',' delimiter", buffer, end)
@@ -97,51 +147,6 @@ def _invalid_json(line: int, error: Exception) -> InputError:
     return InputError(f"line {line} is not valid JSON ({problem}). {_LAYOUT_ADVICE}")
 
 
-def _table_of_records(records: Iterator[tuple[int, Any]]) -> Table:
-    """Wrap (row number, JSON object) pairs as a Table, with the first batch's keys as columns."""
-
-    def next_chunk() -> list[tuple[int, dict[str, Any]]]:
-        chunk = []
-        for number, record in islice(records, BATCH_ROWS):
-            if not isinstance(record, dict):
-                raise RowError(
-                    'it is not a JSON object such as {"text": ..., "label": ...}', number
-                )
-            if len(record) > MAX_COLUMNS:
-                size_limits.check_columns(len(record), f"row {number}")
-            chunk.append((number, record))
-        return chunk
-
-    def names_in(chunk: list[tuple[int, dict[str, Any]]]) -> list[str]:
-        return list(dict.fromkeys(name for _, record in chunk for name in record))
-
-    head = next_chunk()
-    if len(head) == 1 and all(isinstance(value, dict | list) for value in head[0][1].values()):
-        raise InputError(f"it holds one object, and not one for each row. {_LAYOUT_ADVICE}")
-    spellings: dict[str, str] = {}
-    for name in names_in(head):
-        spellings.setdefault(column_key(name), name)
-    names = list(spellings.values())
-
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        chunk = head
-        while chunk:
-            keys = {name: column_key(name) for name in names_in(chunk)}
-            keyed = [_record([(keys[name], v) for name, v in each.items()]) for _, each in chunk]
-            numbers, columns = [number for number, _ in chunk], []
-            for key in (column_key(names[index]) for index in wanted):
-                values = [record.get(key) for record in keyed]
-                if _CONFLICT in values:
-                    row = numbers[values.index(_CONFLICT)]
-                    raise RowError(f"it has two values for {quoted(key)}. Keep one", row)
-                columns.append(column_of(values))
-            yield np.array(numbers), columns
-            chunk = next_chunk()
-
-    first = head[0][1] if head else {}
-    return Table(names, batches, nested=[name for name in first if holds_objects(first[name])])
-
-
 def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build a dict from a JSON object's pairs, with _CONFLICT for a key that has two values."""
     record = dict(pairs)
@@ -150,4 +155,4 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_record)
+_CHECKING_DECODER = json.JSONDecoder(object_pairs_hook=_record)

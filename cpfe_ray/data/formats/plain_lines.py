@@ -33,6 +33,8 @@ def parse_if_plain(
     if lines[0].startswith("\ufeff"):  # pyarrow would drop it from the cell
         return None
     data = "".join(lines).encode()
+    if b"\0" in data:  # pyarrow 23 corrupts a quoted cell that holds one
+        return None
     if has_quoting and b'"' in data and not _closes_every_quotation(data, separator):
         return None
     names = [str(index) for index in wanted]

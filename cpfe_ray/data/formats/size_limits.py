@@ -1,15 +1,14 @@
 """Refuses a file that would exhaust a reader's memory, before it is read."""
 
 import io
-import struct
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any
 
-import pyarrow as pa
+import numpy as np
 
 from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.errors import InputError
@@ -18,6 +17,8 @@ from cpfe_ray.errors import InputError
 _MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20
 _MAX_SNAPPY_EXPANSION = 20  # Snappy's best ratio is 21, which takes one value repeated throughout
 _CHUNK_BYTES, _BLOCK_CHARACTERS = 1 << 20, 1 << 16
+_LZ4_AND_ZSTD = np.array([0x184D2204, 0xFD2FB528], "<u4")  # the magic numbers of their frames
+_IMPOSSIBLE_BYTES = 1 << 40  # such a size is other data, which has a magic number by chance
 
 
 def lines(text: IO[str], cut_if_starts_with: tuple[str, ...] = ()) -> Iterator[str]:
@@ -109,38 +110,16 @@ def check_parquet(metadata: Any, names: Collection[str]) -> None:
 
 
 def check_arrow(stream: IO[bytes]) -> None:
-    """Raise InputError if a compressed batch in an Arrow stream would expand too much."""
-    with suppress(pa.ArrowException, struct.error):  # the reader reports a damaged file later
-        for message in pa.ipc.MessageReader.open_stream(stream):
-            if message.type != "schema":
-                if (unpacked := _unpacked_size(message)) is None:
-                    return
-                _check_expansion(message.body.size, unpacked, "a batch of it")
+    """Raise InputError if the compressed buffers of an Arrow file would expand too much.
 
-
-def _unpacked_size(message: Any) -> int | None:
-    """Return the bytes that an Arrow batch takes once decompressed, or None if it is uncompressed.
-
-    pyarrow offers neither this size nor a limit on it, so it is read from the batch's FlatBuffers
-    header. The fields' numbers are those of Message.fbs in Arrow's specification.
+    pyarrow offers neither their sizes nor a limit. But each starts at a multiple of 8 bytes, with
+    its unpacked size and then its codec's magic number.
     """
-    header = message.metadata
-
-    def integer(form: str, position: int) -> int:
-        return struct.unpack_from(form, header, position)[0]
-
-    def follow(table: int, field: int) -> int:
-        """Return the position that a table's field points to, or 0 if the field is absent."""
-        vtable, slot = table - integer("<i", table), 4 + 2 * field
-        offset = integer("<H", vtable + slot) if slot < integer("<H", vtable) else 0
-        return table + offset + integer("<I", table + offset) if offset else 0
-
-    batch = follow(integer("<I", 0), 2)  # Message.header
-    if message.type == "dictionary":
-        batch = follow(batch, 1)  # DictionaryBatch.data
-    if not follow(batch, 3):  # RecordBatch.compression
-        return None
-    start = follow(batch, 2) + 4  # RecordBatch.buffers, after their count
-    buffers = struct.iter_unpack("<qq", header[start : start + 16 * integer("<I", start - 4)])
-    # A compressed buffer starts with its uncompressed length.
-    return sum(struct.unpack_from("<q", message.body, at)[0] for at, size in buffers if size)
+    unpacked, last_word = 0, b""
+    while chunk := stream.read(_CHUNK_BYTES):
+        words = np.frombuffer(last_word + chunk, "<i8", (len(last_word) + len(chunk)) // 8)
+        sizes = words[:-1][np.isin(words[1:].astype("<u4"), _LZ4_AND_ZSTD, kind="sort")]
+        unpacked += int(sizes[(sizes > 0) & (sizes < _IMPOSSIBLE_BYTES)].sum())
+        last_word = chunk[-8:]
+    _check_expansion(stream.tell(), unpacked)
+    stream.seek(0)

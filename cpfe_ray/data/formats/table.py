@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.formats.size_limits import check_columns
-from cpfe_ray.errors import InputError, RowError, counted, listed
+from cpfe_ray.errors import InputError, RowError, counted, listed, may_be_a_text
 from cpfe_ray.stats.scores import ScoreKind
 
 BATCH_ROWS = 4096
@@ -74,7 +74,7 @@ def holds_objects(cell: Any) -> bool:
 def shown_columns(names: Sequence[str]) -> str:
     """Join columns' names for a message, hiding any that is long enough to be a text."""
     # In a file without a header the names are somebody's texts, which no report may hold.
-    return listed(n.strip() if len(n) <= 32 and len(n.split()) <= 2 else "(a text)" for n in names)
+    return listed("(a text)" if len(n) > 32 or may_be_a_text(n, 2) else n.strip() for n in names)
 
 
 def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
@@ -103,7 +103,7 @@ class Header:
 
     names: list[str]
     skipped: int  # the number of rows above the first row of data
-    label: int  # the index of the label column, or 0 without one
+    label: int | None  # the index of the label column
 
     @classmethod
     def of(cls, rows: Iterator[list[str]], options: FileOptions) -> "Header":
@@ -126,15 +126,15 @@ class Header:
         elif head and list(map(column_key, head[0])) == list(map(column_key, names)):
             skipped = 1
         keys, label_key = [column_key(name) for name in names], column_key(options.columns.label)
-        return cls(names, skipped, keys.index(label_key) if label_key in keys else 0)
+        return cls(names, skipped, keys.index(label_key) if label_key in keys else None)
 
     def fitted(self, rows: list[list[str]], first: int) -> tuple[list[list[str]], list[int]]:
         """Return the rows that are not blank, at this header's width, and their row numbers.
 
         `first` is the number of the first row. Rows are numbered as in a spreadsheet.
         """
-        numbers, width, label = list(range(first, first + len(rows))), len(self.names), self.label
-        if all(len(row) == width and row[label].strip() for row in rows):
+        numbers, width = list(range(first, first + len(rows))), len(self.names)
+        if all(len(row) == width and row[self.label or 0].strip() for row in rows):
             return rows, numbers
         return _without_blanks(rows, numbers, self.names)
 

@@ -14,9 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.data.formats.table import NESTED
-from cpfe_ray.errors import RowError
+from cpfe_ray.errors import RowError, may_be_a_text
 
 _SHOWN_CHARACTERS = 160
+# How databases, R, pandas and spreadsheets write a missing value, in lower case.
+MISSING = ("\\n", "null", "na", "n/a", "#n/a", "<na>", "nan")
+_PLACEHOLDERS = ("", "-", "none", "deleted", "removed", "redacted", "anonymous", "unknown")
 
 
 class CellFormatError(RowError):
@@ -76,13 +79,15 @@ def describe(column: pa.Array, row: int, is_text: bool) -> str:
     """
 
     def without_text(string: re.Match[str]) -> str:
-        is_short = len(string[0].split()) <= 3 and len(string[0].encode()) <= 40
+        is_short = not may_be_a_text(string[0]) and len(string[0].encode()) <= 40
         is_key = string.string.startswith(":", string.end())
         return string[0] if is_short and (is_key or not is_text) else "(a text)"
 
     cell = str(column[row].as_py())[: 20 * _SHOWN_CHARACTERS]
     word = r"""[^\W\d_][^\s'"]*"""
     cell = re.sub(rf"""(['"])(?:\\.?|[^\\])*?(?:\1|$)|(?:{word} +){{3,}}.*""", without_text, cell)
+    if may_be_a_text(cell, most_words=len(cell)):
+        return "(a text)"
     return cell if len(cell) <= _SHOWN_CHARACTERS else cell[:_SHOWN_CHARACTERS] + "..."
 
 
@@ -112,3 +117,12 @@ def text_hashes(*texts: pa.Array) -> np.ndarray:
 
 
 EMPTY_TEXT = text_hashes(pa.array([""]))[0]  # the hash of an empty text
+# The hashes of what exports put in place of a missing author or text. These never count as repeats.
+PLACEHOLDER_HASHES = text_hashes(
+    pa.array(
+        form.format(case(word))
+        for word in (*MISSING, *_PLACEHOLDERS, "NaN")
+        for case in (str, str.upper, str.title)
+        for form in ("{}", "[{}]", "<{}>", "({})")
+    )
+)

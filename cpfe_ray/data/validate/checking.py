@@ -15,7 +15,7 @@ from cpfe_ray.data import rows
 from cpfe_ray.data.formats.table import LabelNames
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.tally import DROPPED_BY_LABEL_MAP, NO_LABEL, Tally
-from cpfe_ray.data.validate import cells, scores, slices, unnamed_columns
+from cpfe_ray.data.validate import cells, design_columns, scores, slices, unnamed_columns
 from cpfe_ray.data.validate.columns import Layout, ScoreColumns, ordered_scores
 from cpfe_ray.data.validate.label_column import parse_labels
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
@@ -179,6 +179,8 @@ def _build_row_table(
         columns["likely_group"] = unnamed_columns.text_or_empty(batch.columns[layout.likely_group])
     if "id" not in columns:
         columns["id"] = rows.default_ids(batch.path, batch.numbers)
+    if "group" in columns:
+        columns["group"] = design_columns.split_placeholders(columns["group"], columns["id"])
     marked_rows = {
         (kind, layout.names[index]): unnamed_columns.count_marked(
             kind, layout.names[index], batch.columns[index]
@@ -248,7 +250,8 @@ def _read_scores(
         read = partial(scores.from_lists, class_lists=batch.class_lists(), classes=classes)
         matrix, reordered = batch.read(indices[0], read)
     else:
-        matrix = np.column_stack([batch.read(index, scores.parse_numbers) for index in indices])
+        parse = scores.parse_logprobs if columns.are_logprobs else scores.parse_numbers
+        matrix = np.column_stack([batch.read(index, parse) for index in indices])
         reordered = indices != columns.indices
     if max(matrix.shape[1], 2) != len(classes):
         raise InputError(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpfe_ray.data.validate import cells, scores
-from cpfe_ray.errors import RowError, listed, quoted
+from cpfe_ray.errors import RowError, listed, quoted, quoted_cell
 
 _WEIGHT_ADVICE = "Give the inverse of the row's chance of being labelled, or 1 for all"
 _MAX_WEIGHT = 1e100
@@ -44,6 +44,17 @@ def group_hashes(column: pa.Array) -> np.ndarray:
     return cells.text_hashes(trimmed)[codes]
 
 
+def split_placeholders(groups: np.ndarray, ids: pa.Array) -> np.ndarray:
+    """Return the groups' hashes, with a group of its own for each row whose group is missing.
+
+    Taken as one group, the rows that say `NULL` or `[deleted]` could outweigh the rest.
+    """
+    groups, alone = groups.copy(), np.flatnonzero(np.isin(groups, cells.PLACEHOLDER_HASHES))
+    names = cells.as_text(ids.take(alone))
+    groups[alone] = cells.text_hashes(names, names)  # as a pair, so that no group's name can match
+    return groups
+
+
 def unseen_classes(names: Sequence[str]) -> str:
     """Return the message for classes that are predicted only on unlabelled rows."""
     return (
@@ -54,7 +65,7 @@ def unseen_classes(names: Sequence[str]) -> str:
 
 def _weight_error(column: pa.Array, row: int) -> RowError:
     cell = cells.spelled_out(column.slice(row, 1))[0].as_py().strip()
-    fault = f"{quoted(cell, 20)} is not a finite number from 0 up" if cell else "is missing"
+    fault = f"{quoted_cell(cell, 20)} is not a finite number from 0 up" if cell else "is missing"
     return RowError(f"its weight {fault}. {_WEIGHT_ADVICE}", row)
 
 

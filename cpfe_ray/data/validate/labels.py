@@ -7,7 +7,8 @@ from numbers import Integral
 
 from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.data.formats.table import column_key
-from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.data.validate.cells import MISSING
+from cpfe_ray.errors import InputError, listed, may_be_a_text, quoted, quoted_cell
 from cpfe_ray.escapes import visible
 from cpfe_ray.model.protocol import head_classes
 from cpfe_ray.stats.predictions import DROPPED, EMPTY
@@ -16,6 +17,7 @@ UNKNOWN = -3  # the result for a label that matches no class and no key of label
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,2})?")
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_PYTHONS_MISSING = "None"  # as often a label of its own, so it is never guessed
 
 
 def spelling(label: object) -> str:
@@ -63,11 +65,6 @@ def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | Non
     return None
 
 
-def _shown(label: object) -> str:
-    # A misplaced column or separator puts texts among the labels, and no report may hold those.
-    return quoted(label) if len(str(label).split()) <= 3 else "(a text)"
-
-
 class LabelMatcher:
     """Matches labels to classes: through label_map first, then by name, index or true/false."""
 
@@ -86,9 +83,9 @@ class LabelMatcher:
     def match(self, label: object) -> int:
         """Return the index of a label's class, or else EMPTY, DROPPED or UNKNOWN."""
         text = "" if label is None else spelling(label)
-        if not text:
+        if not text or (text in MISSING and not self.knows(text)):
             return EMPTY
-        key = self.key(text)
+        key = self.key(label)
         return self._class_index(text) if key is None else self._mapped[key]
 
     def key(self, label: object) -> str | None:
@@ -98,7 +95,9 @@ class LabelMatcher:
         for key in (text, {"yes": "true", "no": "false"}.get(text)):
             if key in self._mapped:
                 return key
-        return "*" if "*" in self._mapped and text not in self._by_name else None
+        may_be_missing = text in MISSING or str(label).strip() == _PYTHONS_MISSING
+        is_other = text not in self._by_name and not may_be_missing
+        return "*" if is_other and "*" in self._mapped else None
 
     def word_for(self, index: int) -> str:
         """Return a label that `match` would turn into this index."""
@@ -135,10 +134,14 @@ class LabelMatcher:
             )
         k = len(self.classes)
         verb = "are" if labels[2:] else "is"
-        others = f" Nor {verb} {listed(map(_shown, labels[1:]), 5)}." if labels[1:] else ""
-        message = f"label {_shown(labels[0])} is not one of the classes ({listed(self.classes)})"
+        others = f" Nor {verb} {listed(map(quoted_cell, labels[1:]), 5)}." if labels[1:] else ""
+        message = (
+            f"label {quoted_cell(labels[0])} is not one of the classes ({listed(self.classes)})"
+        )
         if self._class_index(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
             message += f", whose indices run from 0 to {k - 1}"
+        if _PYTHONS_MISSING in labels:
+            others += " None may be a missing label, so the key * does not match it."
         return f"{message}.{others} {advice}"
 
     def example_map(self, label: object) -> str:
@@ -150,7 +153,8 @@ class LabelMatcher:
         if text == str(k) and k <= 10:
             pairs = [f"{index + 1}:{target}" for index, target in enumerate(targets)]
             return f"'label_map={{{','.join(pairs)}}}' if the labels count from 1"
-        key = text if re.fullmatch(r"[\w.-]{1,30}", text, re.ASCII) else "LABEL"
+        is_plain = re.fullmatch(r"[\w.-]{1,30}", text, re.ASCII) and not may_be_a_text(text)
+        key = text if is_plain else "LABEL"
         similar = [t for t in targets if isinstance(t, str) and spelling(t).startswith(text)]
         target = similar[0] if len(similar) == 1 else "CLASS"
         return f"'label_map={{{key}:{target}}}' (null drops; the key * is all the others)"

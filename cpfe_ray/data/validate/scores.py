@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import class_order
-from cpfe_ray.errors import RowError, listed, quoted
+from cpfe_ray.errors import RowError, listed, quoted, quoted_cell
 from cpfe_ray.model.protocol import lower_if_all_caps
+from cpfe_ray.stats.scores import as_float64
 
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)"
 # How spreadsheets write numbers. No score reaches a thousand, so a comma is a decimal mark.
@@ -38,6 +39,8 @@ def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
     Raise RowError at the first cell that is not a number. If no cell is a number, the error's
     message is `advice`.
     """
+    if pa.types.is_floating(column.type):
+        return as_float64(column.to_numpy(zero_copy_only=False))
     try:
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
@@ -50,8 +53,23 @@ def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
         return text.cast(pa.float64()).to_numpy()
     if (value := written[row].as_py()) and len(column) > 1 and not pc.any(is_number).as_py():
         raise cells.CellFormatError(advice, row)
-    problem = f"the score {quoted(value, 20)} is not a number" if value else "a score is empty"
+    problem = f"the score {quoted_cell(value, 20)} is not a number" if value else "a score is empty"
     raise RowError(f"{problem}. Correct it or remove the row", row)
+
+
+def parse_logprobs(column: pa.Array) -> np.ndarray:
+    """Convert an LLM's log-probabilities of one class to floats, and refuse a missing one."""
+    is_missing = column.is_null(nan_is_null=True)
+    if not pa.types.is_floating(column.type):
+        written = pc.utf8_lower(pc.utf8_trim_whitespace(cells.spelled_out(column)))
+        is_missing = pc.is_in(written, pa.array(["", "none", *cells.MISSING], written.type))
+    if (row := pc.index(is_missing, True).as_py()) >= 0:
+        raise RowError(
+            "a log-probability is missing. Write -inf for a class that was not among the model's "
+            "top answers, and keep the row, as the model was surest on such rows",
+            row,
+        )
+    return parse_numbers(column)
 
 
 def from_lists(

@@ -46,9 +46,10 @@ def parse_values(column: pa.Array) -> pa.Array:
     written, codes = cells.distinct(cells.spelled_out(column))
     # Beside the band (18,30], the cell [0,18] is a band too, and no list.
     has_bands = any(map(_HALF_OPEN_BAND.fullmatch, written))
+    parsed = written if has_bands else list(map(cells.parse_literal, written))
+    _refuse_closed_bands(parsed, codes)
     lists = []
-    for code, text in enumerate(written):
-        cell = text if has_bands else cells.parse_literal(text)
+    for code, (text, cell) in enumerate(zip(written, parsed, strict=True)):
         if isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(cell):
             advice = 'It cannot be read as a list. Write it as ["a", "b"]'
             raise cells.CellFormatError(advice, int((codes == code).argmax()))
@@ -59,6 +60,22 @@ def parse_values(column: pa.Array) -> pa.Array:
         values = [str(each).strip() for each in items if each is not None]
         lists.append(list(filter(None, values)) or [NO_VALUE])
     return pa.array(lists, pa.list_(pa.large_string())).take(codes)
+
+
+def _refuse_closed_bands(parsed: Sequence[object], codes: np.ndarray) -> None:
+    """Raise an error if every list among a column's distinct cells could be a band of numbers."""
+    lists = {code: each for code, each in enumerate(parsed) if isinstance(each, list | tuple)}
+    if lists and all(map(_may_be_band, lists.values())):
+        raise cells.CellFormatError(
+            "That may be one band or a list of two values. Write a band as 18-29, and a list's "
+            'values as texts, as in ["18", "29"]',
+            int((codes == min(lists)).argmax()),
+        )
+
+
+def _may_be_band(items: Sequence[object]) -> bool:
+    ends = [each for each in items if isinstance(each, int | float)]
+    return len(items) == len(ends) + items.count(None) == 2 and ends == sorted(ends)
 
 
 def values_of(entry: str, parsed: Mapping[str, pa.Array]) -> pa.Array:

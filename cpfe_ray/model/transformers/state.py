@@ -45,8 +45,13 @@ def _without_hub_kernels() -> Iterator[None]:
 @contextmanager
 def _full_float32() -> Iterator[None]:
     """Have float32 mean float32, and not the TF32 or bfloat16 that torch may put in its place."""
-    cuda, cudnn, cpu = torch.backends.cuda, torch.backends.cudnn, torch.backends.mkldnn
-    kernels: list[Any] = [cuda.matmul, cudnn.conv, cudnn.rnn, cpu.matmul, cpu.conv, cpu.rnn]
+    backends: Any = torch.backends
+    kernels = (
+        backends.cuda.matmul,
+        backends.cudnn.conv,
+        backends.mkldnn.matmul,
+        backends.mkldnn.conv,
+    )
     with ExitStack() as restore:
         for each in kernels:
             restore.callback(setattr, each, "fp32_precision", each.fp32_precision)

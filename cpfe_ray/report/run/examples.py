@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cpfe_ray.stats.words import words_in
+from cpfe_ray.stats.words import folded, words_in
 
 _ALIKE = 0.5  # two texts that share this much of their words are near-copies
 
@@ -28,7 +28,7 @@ def choose(candidates: Iterable[Example], count: int, topics: list[str]) -> list
     within each. Near-copies come last, and the same text never twice.
     """
     left = sorted(candidates, key=lambda each: (-each.confidence, each.id))
-    words = {each: set(words_in(each.text or "")) for each in left}
+    words = {each: set(map(folded, words_in(each.text or ""))) for each in left}
     chosen: list[Example] = []
     near_copies: set[Example] = set()
     of_label, of_topic = Counter[str](), Counter[str]()

@@ -59,7 +59,9 @@ def other_thresholds(pair: Pair, judgement: Judgement) -> str:
         return f"{held}, it would find {found} of {wanted}."
     recall, fpr = (class_rates(pair.reference.rates.confusion, r)[index] for r in _FLAG_RATES)
     # The best chance of passing equity is at the most false flags that it tolerates.
-    found, at_best = np.interp([fpr, max(2 * fpr, fpr + TOLERATED_GAP)], *np.transpose(curve))
+    ratio = pair.settings.fpr_ratio_max
+    tolerated = min(ratio * fpr if ratio else 1, 1 - pair.settings.disparate_impact_min * (1 - fpr))
+    found, at_best = np.interp([fpr, max(tolerated, fpr + TOLERATED_GAP)], *np.transpose(curve))
     needed = min(pair.settings.disparate_impact_min * recall, recall - TOLERATED_GAP)
     verdict = "Or first try another threshold, which fpr_max can choose"
     if at_best < needed or failed & _RANKING:

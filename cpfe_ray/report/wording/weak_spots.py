@@ -10,6 +10,8 @@ _TRAITS = {
     "long": "that are among the longest fifth",
     "capitals": "mostly in capitals",
     "link": "with a link",
+    "email": "with an e-mail address",
+    "handle": "with an @handle",
     "digits": "with digits",
     "emoji": "with an emoji",
     "other_script": "with letters of another script",
