@@ -29,6 +29,7 @@ DESIGNS = (
     "30 groups",
 )
 PLANTED = "zyzzyva"
+TOPICS = np.array([f"topic{a}{b}" for a in "abcdefghij" for b in "abcdefghij"])
 
 
 @cache
@@ -66,7 +67,7 @@ def trial(
     if "groups" in design and is_shared:
         shared, favourites = rng.uniform(0.7, 1), rng.integers(100, size=(count, 3))[groups]
         noise = shared**0.5 * rng.normal(size=count)[groups] + (1 - shared) ** 0.5 * noise
-        used = np.where(rng.random((n, 3)) < 0.8, np.char.add("topic", favourites.astype(str)), "")
+        used = np.where(rng.random((n, 3)) < 0.8, TOPICS[favourites], "")
         texts = [" ".join([text, *words]) for text, words in zip(texts, used, strict=True)]
     is_wrong = special.ndtr(noise) < error_rate
     planted = rng.choice(np.flatnonzero(y == 1), n_planted, replace=False)

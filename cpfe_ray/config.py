@@ -6,7 +6,6 @@ then accept it.
 
 import difflib
 import re
-from array import array
 from collections.abc import Mapping
 from pathlib import Path
 from types import NoneType
@@ -48,7 +47,7 @@ Names = Annotated[
 ]
 LabelMap = dict[Name, Name | None]
 Share = Annotated[float, Field(ge=0, le=1)]
-Threshold = Annotated[float, Field(gt=0, lt=1), AfterValidator(lambda v: _as_it_reads(v))]
+Threshold = Annotated[float, Field(gt=0, lt=1)]
 ByClass = Annotated[
     Annotated[Share, Tag("number")] | Annotated[dict[Name, Share | None], Tag("map")],
     Discriminator(lambda value: "map" if isinstance(value, Mapping) else "number"),
@@ -91,12 +90,6 @@ def _require_one_path(value: object) -> object:
     if isinstance(value, str | int | float):
         return value
     raise PydanticCustomError("path", "Give the path of one file: the latest holds every label")
-
-
-def _as_it_reads(threshold: float) -> float:
-    """Turn a float32 such as 0.3000000119 into 0.3, as scores are, so that it flags its equals."""
-    short = round(threshold, 6)
-    return min(threshold, short) if array("f", [short])[0] == threshold else threshold
 
 
 def _require_one_threshold(value: object) -> object:

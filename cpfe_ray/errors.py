@@ -8,9 +8,9 @@ from cpfe_ray.escapes import visible
 from cpfe_ray.redaction import redact
 
 _PRIVATE = re.compile(
-    r"@\w|://|www\."  # an address, a handle or a link
-    r"|(?<![\d.,])(\d[ ()/-]{0,2}){6}|\d\.\d+\.\d"  # a long number, but not a fraction's digits
-    r"|[a-zA-Z][a-zA-Z\d]{19}|(?=[\w-]{16})[\w-]{0,40}[a-zA-Z]\d+[a-zA-Z]"  # a key
+    r"@\w|://|www\.|\.[a-z]{2,}/"  # an address, a handle or a link
+    r"|(?<!\d)(?<!\d[.,])(\d[ ()/-]{0,2}){6}|\d\.\d+\.\d"  # a long number that is no fraction
+    r"|(?=[\w-]{16})[\w-]{0,40}[a-zA-Z_]\d+[a-zA-Z]|[a-zA-Z]{30}"  # a key
 )
 
 

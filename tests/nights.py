@@ -1,12 +1,14 @@
 """Nights of unlabelled traffic, and a series of runs that watches them."""
 
+from string import ascii_lowercase
+
 import numpy as np
 import pandas as pd
 
 import cpfe_ray
 
 SERIES = {"name": "prod", "baseline": "prod", "unlabelled": True, "n_boot": 64}
-_VOCABULARY = np.array([f"w{number}" for number in range(400)])
+_VOCABULARY = np.array([f"w{a}{b}" for a in ascii_lowercase[:20] for b in ascii_lowercase[:20]])
 
 
 def traffic(n, flagged, seed=0):

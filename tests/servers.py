@@ -6,14 +6,12 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from pyarrow import fs
 
 from cpfe_ray.cluster import session
-from tests.support import unavailable, wait_for
+from tests.support import ROOT, unavailable, wait_for
 
 S3_SECRET = "s3cr3t-of/the+tests"
 
@@ -101,7 +99,7 @@ class S3Server:
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    places = f"{Path(sys.prefix, 's3', 'bin')}{os.pathsep}{os.environ['PATH']}"
+    places = f"{ROOT / '.venv/s3/bin'}{os.pathsep}{os.environ['PATH']}"
     program = shutil.which("weed", path=places)
     if program is None:
         unavailable(

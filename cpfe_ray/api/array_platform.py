@@ -60,14 +60,16 @@ def platform_from_dict(
     n = len(rows)
     groupings = checked_groupings(place, slices, n, slice_entries)
     weights = _read(place, data, "sample_weight", n, design_columns.parse_weights)
-    groups = _read(place, data, "groups", n, _groups)
+    notices, others = _unknown_keys(data, _KEYS), None
+    if (groups := _read(place, data, "groups", n, design_columns.parse_groups)) is not None:
+        notices += design_columns.placeholder_notices(groups)
+        groups = design_columns.split_placeholders(groups)
     evaluated = np.arange(n) if weights is None else np.flatnonzero(weights)
     if not len(evaluated):
         raise InputError(f"{place}: every sample_weight is 0. Give some rows a weight.")
     rows = replace(rows, weights=weights, groups=groups).in_content_order()
     if len(evaluated) < n:
         rows = rows.take(np.flatnonzero(np.isin(rows.input_rows, evaluated)))
-    notices, others = _unknown_keys(data, _KEYS), None
     if (pool := data.get("unlabelled")) is not None:
         pool = pool if isinstance(pool, Mapping) else {kind: pool}
         notices += _unknown_keys(pool, (kind, "groups"))
@@ -159,7 +161,8 @@ def _unlabelled(
     refuse_misaligned(place, pool)
     given = in_order(place, given, classes, reference_columns)
     scores = checked_scores(place, given, kind, len(classes))
-    groups = _read(place, pool, "groups", len(scores), _groups)
+    groups = _read(place, pool, "groups", len(scores), design_columns.parse_groups)
+    groups = None if groups is None else design_columns.split_placeholders(groups)
     step = BLOCK_CELLS // len(classes)
 
     def part(start: int) -> Predictions:
@@ -201,11 +204,6 @@ def _read(
         return check(cells)
     except RowError as error:
         raise InputError(f"{place}, {key}, row {error.row}: {error.problem}.") from None
-
-
-def _groups(cells: pa.Array) -> np.ndarray:
-    positions = pa.array(np.arange(len(cells)))
-    return design_columns.split_placeholders(design_columns.parse_groups(cells), positions)
 
 
 def _ids(cells: pa.Array) -> np.ndarray:

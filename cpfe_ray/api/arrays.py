@@ -15,7 +15,7 @@ from cpfe_ray.data.validate.labels import LabelMatcher, class_order, numbered_cl
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
-from cpfe_ray.stats.scores import ScoreKind, as_array, as_float64, check_scores
+from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
 
 
 def column_names(scores: Any) -> list[str]:
@@ -68,7 +68,7 @@ def checked_scores(
 ) -> np.ndarray:
     """Return scores as a matrix with a row for each example, or raise InputError about `place`."""
     try:
-        scores = as_float64(given)
+        scores = as_array(given, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{place}: {kind} is not a table of numbers: {first_line(error).rstrip('.')}. Give an "

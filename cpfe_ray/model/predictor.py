@@ -8,7 +8,7 @@ import numpy as np
 
 from cpfe_ray.errors import InputError, RowError, counted, quoted
 from cpfe_ray.model.protocol import Head, Inputs, Model, Text, head_classes
-from cpfe_ray.stats.scores import as_array, as_float64, check_scores
+from cpfe_ray.stats.scores import as_array, check_scores
 from cpfe_ray.user_code import USERS_ERRORS, cause_of, import_object
 
 _TEXTS_PER_CALL = 256  # each call that returns shows that a slow model is alive
@@ -135,7 +135,7 @@ class Predictor(Model):
     def _as_array(self, returned: Any, rows: int) -> np.ndarray:
         """Return what `predict_proba` gave as an array, with columns in the order of `classes_`."""
         try:
-            scores = as_float64(returned)
+            scores = as_array(returned, np.float64)
             if _is_multi_output(self._object) and scores.ndim == 3:  # by output, text and class
                 scores = scores[:, :, 1].T
             description = f"scores of shape {scores.shape}"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from cpfe_ray.stats.fingerprint import fingerprint, row_sum
-from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, sum_error
+from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, as_decimals, sum_error
 
 Lookalike = Literal["probabilities", "log_probabilities", "confidences", "decisions"]
 
@@ -141,7 +141,8 @@ class Predictions:
         positive, threshold = self.rule
         if threshold is None:
             return self.likeliest
-        return np.where(self.positive_probs >= threshold, positive, 1 - positive).astype("i2")
+        is_flagged = self.positive_probs >= as_decimals(threshold)
+        return np.where(is_flagged, positive, 1 - positive).astype("i2")
 
     @property
     def confusion(self) -> np.ndarray:
@@ -172,7 +173,7 @@ class Predictions:
     @property
     def positive_probs(self) -> np.ndarray:
         """Return the positive class's probabilities, which a threshold is compared with."""
-        return self.probs[:, self.rule.positive]
+        return as_decimals(self.probs[:, self.rule.positive])
 
     @property
     def logits(self) -> np.ndarray:

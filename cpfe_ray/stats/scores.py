@@ -12,30 +12,18 @@ ROWS_TO_SUSPECT = 20  # fewer may look like other scores by chance
 _OVERSHOOT = 1e-3  # of 0 or 1, by a library that adds an epsilon or sums in low precision
 
 
-def as_array(given: Any) -> np.ndarray:
+def as_array(given: Any, dtype: type | None = None) -> np.ndarray:
     """Convert lists, a tensor on any device, or a column of lists or tensors to a NumPy array."""
     if hasattr(given, "detach"):
         tensor = given.detach().cpu()
-        return np.asarray(tensor.float() if "bfloat16" in str(tensor.dtype) else tensor)
+        return np.asarray(tensor.double() if tensor.is_floating_point() else tensor, dtype)
     if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
-        return np.asarray([as_array(row) for row in given])
-    array = np.asarray(given)
+        return np.asarray([as_array(row) for row in given], dtype)
+    is_typed = hasattr(given, "dtype")  # then it may be a column of lists, and knows its own nulls
+    array = np.asarray(given, None if is_typed else dtype)
     if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
-        return as_array(array.tolist())
-    return array
-
-
-def as_float64(given: Any) -> np.ndarray:
-    """Convert anything that `as_array` takes to float64, with short decimals kept as they read.
-
-    A plain conversion would turn the float32 0.7 into 0.69999999, which misses a threshold of 0.7.
-    """
-    array = as_array(given)
-    wide = np.asarray(array, np.float64)
-    if array.dtype in (np.float16, np.float32):
-        short = wide.round(np.finfo(array.dtype).precision)
-        np.copyto(wide, short, where=short.astype(array.dtype) == array)
-    return wide
+        return as_array(array.tolist(), dtype)
+    return np.asarray(given, dtype) if is_typed and dtype else array
 
 
 def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
@@ -71,3 +59,14 @@ def check_scores(scores: np.ndarray, kind: ScoreKind) -> None:
 def sum_error(probs: np.ndarray) -> np.ndarray:
     """Return how far each row's probabilities are from summing to 1. One column gives 0."""
     return np.abs(probs.sum(axis=1) - 1) if probs.shape[1] > 1 else np.zeros(len(probs))
+
+
+def as_decimals(probs: Any) -> np.ndarray:
+    """Return probabilities with the float32 of any short decimal turned back into that decimal.
+
+    In float64, the float32 0.7 is 0.699999988, which would miss a threshold of 0.7.
+    """
+    short = np.round(probs, 6)
+    single = short.astype(np.float32).astype(np.float64)
+    is_single = (probs == single) | (probs == single.round(10))  # as pandas writes it to JSON
+    return np.where(is_single, short, probs)

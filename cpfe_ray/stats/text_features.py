@@ -10,13 +10,13 @@ from scipy import sparse
 from cpfe_ray.stats.word_table import Chunks, WordTable
 
 _PATTERNS = {
-    "link": r"(?i)\b(?:https?://|www\.)\S+",
-    "email": r"[\w.+-]+@[\w-]+\.[\w.-]+",
-    "handle": r"\B@\w+",
+    "email": r"[\pL\pM\pN_.+-]+@[\pL\pM\pN-]+\.[\pL\pM\pN.-]+",
+    "link": r"(?i)\b(?:https?://|www\.|[\w.-]+\.[a-z]{2,}/)\S+",
+    "handle": r"\B@[\pL\pM\pN_]+",
     "digits": r"\p{Nd}",
     "emoji": r"[\x{2600}-\x{27BF}\x{2B50}\x{1F000}-\x{1FAFF}]",
 }
-_PRIVATE_TRAITS = "link", "email", "handle"  # their digits and capitals are no further traits
+_PRIVATE_TRAITS = "email", "link", "handle"  # their digits and capitals are no further traits
 _EXTREME_SHARE = 0.2  # of a platform's texts that are short, and that are long
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from cpfe_ray.config import Attribution
-from cpfe_ray.stats.words import private_parts
+from cpfe_ray.stats.words import private_parts, words_in
 
 SPLITS = 999
 HIDDEN_TOKEN = "(hidden)"
@@ -79,8 +79,10 @@ def private_tokens(texts: Sequence[str], tokens: Sequence[Sequence[str]]) -> set
     balance = Counter[str]()
     for text, own in zip(texts, tokens, strict=True):
         private = _bare(" ".join(private_parts(text)))
+        public = set(map(_bare, words_in(text))) if private else ()
         for token in own:
-            balance[token] += 1 if private and _bare(token) in private else -1
+            is_private = private and _bare(token) in private and _bare(token) not in public
+            balance[token] += 1 if is_private else -1
     return {token for token in balance if balance[token] >= 0 or any(map(str.isnumeric, token))}
 
 

@@ -25,14 +25,14 @@ class WordCounts(NamedTuple):
 
     n_texts: int
     compressed: bytes
-    has_every_word: bool = False  # format 3 counted no emoji, and split words at some marks
+    has_every_word: bool = False  # not so in format 3, which had no emoji and split at some marks
 
     @property
     def by_bucket(self) -> np.ndarray:
         return np.frombuffer(zlib.decompress(self.compressed), "<u2")
 
     def covers(self, word: str) -> bool:
-        """Return whether the word was counted, if the texts had it."""
+        """Return whether these counts would include the word. If not, it must not be called new."""
         return self.has_every_word or (word.isalpha() and folded(word) == word.lower())
 
 

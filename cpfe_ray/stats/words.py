@@ -20,8 +20,8 @@ _WORD = regex.compile(
 )
 _GRAPHEME, _ANY_MARK = regex.compile(r"\X"), regex.compile(_MARK)
 _LONGEST_WORD = 40
-# Soft hyphens, marks of direction and the like. Joiners and tags are part of a spelling.
-_INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\p{Grapheme_Extend}--\p{Join_Control}]")
+# Soft hyphens, marks of direction and the like, but not joiners, tags or the zero-width space.
+_INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\p{Grapheme_Extend}--\p{Join_Control}--\u200b]")
 # What the spellings of one word may differ in: joiners, skin tones, and optional vowel marks.
 _OPTIONAL = regex.compile(
     r"(?V1)[\p{Join_Control}\p{Variation_Selector}\p{Emoji_Modifier}\u0640"
@@ -29,19 +29,23 @@ _OPTIONAL = regex.compile(
 )
 
 # A string with any sign of being private is left out whole, so that no piece of it is named.
-_STRING = regex.compile(rf"(?V1i)(?:https?://|www\.)\S+|(?:[@\uff20]\w+|[^\s{_UNSPACED}{_EMOJI}])+")
+_STRING = regex.compile(
+    r"(?V1i)(?:https?://|www\.)\S+"
+    r"|(?:\b\w++@[\w-]+\.\w+|[@\uff20][\w-]+|\.[a-z]{2,}/\S*"  # these may be in any script
+    rf"|[^\s{_UNSPACED}{_EMOJI}])+"
+)
 _PRIVATE_SIGN = regex.compile(
-    r"(?i)\p{N}"  # phone and card numbers, and most keys
-    r"|@\w|\bu/\w"  # e-mail addresses and handles
-    r"|://|\w\.[a-z]{2}"  # links and domains
-    r"|[a-z_]{20}"  # keys of letters alone
+    r"\p{N}"  # phone and card numbers, and most keys
+    r"|@\u200b?\w|\bu/\w"  # e-mail addresses and handles
+    r"|://|\w\.\p{Ll}{2}|\w\.\p{Lu}{2}|\w=\w"  # links, domains and settings
+    r"|(?=[A-Za-z_-]{18})[A-Za-z-]{0,40}(?:_|[A-Za-z][A-Z])|[A-Za-z]{32}"  # keys without a digit
 )
 
 
 def words_in(text: str) -> list[str]:
     """Return a text's words as it spells them, but for its private parts."""
     bare = text.strip('.,!?"()')
-    if bare.isascii() and bare.isalpha() and len(bare) < 20:  # the usual case, quickly
+    if bare.isascii() and bare.isalpha() and len(bare) < 18:  # the usual case, quickly
         return [bare]
     public = _STRING.sub(lambda m: " " if _is_private(m[0]) else m[0], _INVISIBLE.sub("", text))
     found: list[str] = []

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import cpfe_ray
 from cpfe_ray import CPFEProtocol, InputError
-from cpfe_ray.stats.scores import as_float64
+from cpfe_ray.stats.scores import as_decimals
 from tests.data.support import refusal, rows_of, staged, warned
 from tests.support import numbers, score_frame, simulate, status_of, stored, warnings_of
 
@@ -37,15 +37,21 @@ def recall_of_spam(report):
     return stored(report, "b")["performance"]["class_recall"][1]["value"]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "Float32", "float16"])
-def test_narrow_floats_are_read_as_the_same_frame_saved_as_csv(tmp_path, dtype):
-    rows = pd.DataFrame({"label": TIED_LABELS, "prob": TIED}).astype({"prob": dtype})
+def test_float32_scores_reach_a_threshold_in_any_form(tmp_path):
+    rows = pd.DataFrame({"label": TIED_LABELS, "prob": np.float32(TIED)})
     rows.to_csv(tmp_path / "b.csv")
     rows.to_parquet(tmp_path / "b.parquet")
-    forms = tmp_path / "b.csv", tmp_path / "b.parquet", rows
-    as_csv, *others = (audited(each, positive="spam", threshold=0.7) for each in forms)
-    assert recall_of_spam(as_csv) == pytest.approx(0.8)
-    assert [numbers(each) for each in others] == [numbers(as_csv)] * 2
+    rows.to_json(tmp_path / "b.jsonl", orient="records", lines=True)
+    named = pa.StructArray.from_arrays([np.float32(1 - TIED), np.float32(TIED)], CLASSES)
+    frames = rows, rows.astype({"prob": "Float32"}), pa.table({"label": rows.label, "probs": named})
+    for form in (*tmp_path.iterdir(), *frames):
+        assert recall_of_spam(audited(form, positive="spam", threshold=0.7)) == pytest.approx(0.8)
+
+
+def test_a_certified_threshold_is_above_the_float32_scores_that_it_spares():
+    scores = np.repeat(np.float32([0.1, 0.7, 0.9]), 300)
+    rows = pd.DataFrame({"label": np.where(scores > 0.8, "spam", "ham"), "prob": scores})
+    assert audited(rows, positive="spam", fpr_max=0.05).policy["b"]["threshold"] == 0.700001
 
 
 @pytest.mark.parametrize("convert", [np.asarray, list, torch.tensor, pd.DataFrame])
@@ -76,7 +82,7 @@ def test_any_threshold_of_six_decimals_flags_what_numpy_does(score, millionths):
     threshold = millionths / 10**6
     near = np.float32(threshold)
     scores = np.float32([score, near, np.nextafter(near, 0), np.nextafter(near, 1)])
-    assert ((as_float64(scores) >= threshold) == (scores >= threshold)).all()
+    assert ((as_decimals(scores.astype(float)) >= threshold) == (scores >= threshold)).all()
 
 
 @pytest.mark.parametrize("name", ["b.jsonl", "b.json", "b.jsonl.zst"])
@@ -105,6 +111,7 @@ def test_json_keys_over_the_limit_are_refused_though_no_row_has_many(saved):
     assert "by row 19999 it has 20,001 columns" in refusal(saved("\n".join(lines), "p.jsonl"))
 
 
+@pytest.mark.filterwarnings("ignore:.*Rows whose group")
 @pytest.mark.parametrize("mark", ["\\N", "NULL", "NA", "#N/A", "None", "nan", "[deleted]"])
 def test_rows_whose_author_is_missing_are_each_a_group(tmp_path, mark):
     rows = frame().assign(author=[f"u{row // 4}" if row < 100 else mark for row in range(400)])
@@ -116,6 +123,7 @@ def test_rows_whose_author_is_missing_are_each_a_group(tmp_path, mark):
         CPFEProtocol({"a": side, "b": side}, "a", 2, classes=CLASSES).run(),
     ):
         assert stored(report, "b")["sampling"]["groups"] == 25 + 300
+        assert {"missing_groups", "unnamed_groups"} & set(warnings_of(report, "b"))
 
 
 @pytest.mark.parametrize("mark", ["\\N", "NULL", "NA", "#N/A", "<NA>", "NaN"])
@@ -182,13 +190,32 @@ def test_stray_quotes_swallow_no_rows_where_there_are_no_labels(saved, columns, 
 
 def test_nor_in_a_file_of_texts_alone_whose_paragraphs_still_stay_whole(saved):
     assert "row 2)" in refusal(saved('text\n"a\n' + "b\n" * 2000 + 'c"\n'), unlabelled=True)
-    path = saved('text,prob\n"Dear all,\nwell, no.\nYours, truly",0.5\nfine,0.25\n')
+    assert len(rows_of(saved('text\n"a\n' + "b\n" * 60 + 'c"\n'), unlabelled=True)) == 1
+    path = saved('id,text,prob\n1,"Hi,\nit is late, help",0.5\n2,fine,0.25\n')
     assert len(rows_of(path, has_model=False, unlabelled=True)) == 2
+
+
+def test_real_texts_with_line_breaks_are_read_without_their_labels(public_data, tmp_path):
+    texts = pd.read_csv(public_data / "as_published/long_reviews.csv")[["text"]]
+    for table in (texts, texts.assign(prob=0.5).reset_index()):
+        table.to_csv(tmp_path / "p.csv", index=False)
+        assert [text for _, text in rows_of(tmp_path / "p.csv", unlabelled=True)] == [*texts.text]
+
+
+def test_a_databases_missing_text_is_an_empty_one(saved):
+    (platform,) = staged(saved("text,label\n\\N,1\nNULL,0\nnull and void,1\n"))
+    assert (platform.tally.rows, platform.tally.left_out) == (1, {"with an empty text": 2})
 
 
 @pytest.mark.parametrize(
     "bands",
-    [["[18, 29]", "[30, 44]"], [[18, 29], [30, 44]], ["(0.5, 1.5)", "65+"], ["[0,9]", "[10,null]"]],
+    [
+        ["[18, 29]", "[30, 44]"],
+        [[18, 29], [30, 44]],
+        ["(0.5, 1.5)", "65+"],
+        ["[1, 5]", "[]"],
+        ["[0,9]", "[10,null]"],
+    ],
 )
 def test_bands_that_look_like_lists_are_refused(bands):
     with pytest.raises(InputError, match=r'row 0.*"age".*one band or a list.*18-29'):

@@ -18,6 +18,12 @@ from tests.models import FAMILIES
 PAD_ID = {"modernbert": {"pad_token_id": 0}}  # its default is beyond the tokenizer's tokens
 
 
+def input_types(profile, endings):
+    """Return the types that went into the operations whose names end so."""
+    events = profile.profiler.kineto_results.events()
+    return {event.dtypes()[0] for event in events if event.name().endswith(endings)}
+
+
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_half_precision_keeps_a_float32_head_and_saliency_at_extreme_logits(tiny_model, precision):
     card = read_card(str(tiny_model()))
@@ -42,8 +48,7 @@ def test_a_cpu_without_half_precision_multiplies_in_float32(tiny_model, family, 
         scorer = Started(card, "float16")
         with torch.profiler.profile(record_shapes=True) as profile:
             results.append(scorer.score(TEXTS, {2: 1}))
-        products = (e for e in profile.events() if e.name in ("aten::mm", "aten::addmm"))
-        types.append({event.input_dtypes[0] for event in products})
+        types.append(input_types(profile, ("aten::mm", "aten::addmm")))
     assert types == [{"float", "c10::Half"}, {"float"}]
     native, widened = results
     assert widened.logits == pytest.approx(native.logits, abs=0.02)
@@ -58,8 +63,7 @@ def test_that_holds_however_a_model_writes_its_products(tiny_model, family, monk
     scorer = started(folder, "float16")
     with torch.profiler.profile(record_shapes=True) as profile:
         logits = scorer.score(TEXTS, {2: 1}).logits
-    products = [event for event in profile.events() if event.name.endswith("mm")]
-    assert {event.input_dtypes[0] for event in products} == {"float"}
+    assert input_types(profile, "mm") == {"float"}
     assert logits == pytest.approx(one_at_a_time(folder, TEXTS), abs=0.05)
 
 

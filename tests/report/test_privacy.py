@@ -16,7 +16,7 @@ PRIVATE = {
     "+44 (7700) 900-461": (r"(?<![\w.])(7700|900-461)\b", "digits"),
     "4929 1736 5550 8812": (r"(?<![\w.])(4929|1736|5550|8812)\b", "digits"),
     "sk-prod-Vq7xWz-kjqhx": ("vq7xwz|kjqhx", "digits"),
-    "tok_zqxjkvbwpmzqxjkvbwpm": ("zqxjk", None),
+    "tok_zqxjkvbwpmzqxjkvbwpmzqxjkvbwpmzq": ("zqxjk", None),
 }
 
 
@@ -92,3 +92,9 @@ def test_nor_quoted_where_a_text_is_in_the_wrong_place(tmp_path, secret, content
     message = refusal(tmp_path / "p.csv", has_model=False).replace(str(tmp_path), "")
     assert "(a text)" in message
     assert not re.search(PRIVATE[secret][0], message, re.IGNORECASE)
+
+
+def test_but_a_real_columns_name_or_a_long_label_is(tmp_path):
+    (tmp_path / "p.csv").write_text("precision@k,label,prob\n1,IdentityAttackOrThreat,0.5\n")
+    assert "the file has: precision@k, label" in refusal(tmp_path / "p.csv")
+    assert '"IdentityAttackOrThreat"' in refusal(tmp_path / "p.csv", has_model=False)

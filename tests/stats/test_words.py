@@ -29,7 +29,11 @@ from cpfe_ray.stats.words import words_in
         ("call (+44) 20-7946-0958x or ٠١٢٣", ["call", "or"]),
         ("请打13800138000或写信给li.na@example.cn", ["请打", "或写", "写信", "信给"]),
         ("hi @张三 \uff20taro u/some_one (@jo.doe) t.me/jodoe", ["hi"]),
-        ("key=sk-live-ab3d-efgh " + "k" * 20, []),
+        ("key=sk-live-ab3d-efgh " + "k" * 32, []),
+        ("ABCDE-FGHIJ-KLMNO-PQRST sk-AbCdEfGh-IjKlMnOp password=hunter", []),
+        ("张伟@例子.中国 访问example.cn/张伟 пример.рф", ["访问"]),
+        ("Kreditkartenabrechnung, merci.Bonjour", ["Kreditkartenabrechnung", "merci", "Bonjour"]),
+        ("one\u200btwo @\u200bjo", ["one", "two"]),
     ],
 )
 def test_words(text, words):

@@ -185,11 +185,11 @@ def test_a_models_weak_spot_in_the_second_text_of_a_pair(request, run_job, clust
         (["🙃"], "🙃"),
         (["👍🏽", "👍", "👍", "👍🏿"], "👍"),
         (["indirim", "İndirim", "İndirim", "İNDİRİM"], "İndirim"),
-        (["ışık", "IŞIK", "ışık"], "ışık"),
+        (["ışık", "IŞIK", "ışık"], "ışık"),  # noqa: RUF001
         (["خصم", "خَصْم", "خصم", "خَصم", "خـصم"], "خصم"),
         (["Straße", "STRASSE", "Straße"], "Straße"),
         (["Liefe\u00adrung", "Lie\u00adferung"], "Lieferung"),
-        (["spam", "sp\u200dam", "spam", "s\u200bpam"], "spam"),
+        (["spam", "sp\u200dam", "spam", "s\u2060pam"], "spam"),
     ],
 )
 def test_a_word_is_one_weak_spot_in_its_commonest_spelling(spellings, shown):

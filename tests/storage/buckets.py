@@ -21,7 +21,7 @@ from pyarrow import fs
 from cpfe_ray.storage.location import Location
 from tests.servers import S3_SECRET, free_ports
 from tests.storage.gate import gate_to
-from tests.support import unavailable, wait_for
+from tests.support import ROOT, unavailable, wait_for
 
 CLOUDS = ("s3", "gcs", "azure")
 _AZURE_KEY = b"the key of the tests"
@@ -97,7 +97,7 @@ def gcs_store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def azure_store(tmp_path_factory):
-    places = Path(sys.prefix, "azurite", "node_modules", ".bin"), os.environ["PATH"]
+    places = ROOT / ".venv/azurite/node_modules/.bin", os.environ["PATH"]
     program = shutil.which("azurite-blob", path=os.pathsep.join(map(str, places)))
     if program is None:
         unavailable("no Azurite; make test installs it with npm, which is missing or failed")

@@ -25,7 +25,7 @@ from cpfe_ray.data.formats.table import (
 from cpfe_ray.errors import InputError, RowError
 
 _SNIFFED_CHARACTERS = 200_000
-_MOST_LINES = 50  # in one text, before it is taken for rows whatever their fields hold
+_MOST_LINES = 200  # of one text, in a file that has no other column to tell rows by
 _LINE_BREAK = re.compile(r"[\r\n]+")
 _NAMED_CHARACTERS = {"tab": "\t", "\\t": "\t", "backslash": "\\", "double": '"'}
 _QUOTE_ADVICE = (
@@ -164,8 +164,8 @@ def _refuse_swallowed_rows(
 ) -> None:
     """Raise RowError if a quoted text looks like several rows joined by stray quotation marks.
 
-    A line looks like a row if it has enough fields, and one of them is like other rows' cells in
-    that column. That is the column `label` or, if there is none, any but the quoted text's.
+    Such lines have enough fields, and in some column those are like other rows' cells. That is the
+    column `label` or, if there is none, any but the quoted text's.
     """
     form = str.strip if label is not None else _with_numbers_alike
     seen_in = cache(lambda column: {form(row[column]) for row in rows})
@@ -174,16 +174,17 @@ def _refuse_swallowed_rows(
         if "\n" not in joined and "\r" not in joined:
             continue
         lines = [line.split(separator) for line in _LINE_BREAK.split(joined)]
+        full = [line for line in lines if len(line) >= width]
         text = next(index for index, cell in enumerate(row) if _LINE_BREAK.search(cell))
         telling = set(range(width)) - {text} if label is None else {label}
-        needs_no_match = separator == "\t" or (label is None and len(lines) > _MOST_LINES)
-        row_like_lines = sum(
-            # Fields after the text count from the end, since the text may hold separators.
-            needs_no_match
-            or any(form(line[at if at < text else at - width]) in seen_in(at) for at in telling)
-            for line in lines
-            if len(line) >= width
+        # Fields after the text count from the end, since the text may hold separators.
+        matches = (
+            sum(form(line[at if at < text else at - width]) in seen_in(at) for line in full)
+            for at in telling
         )
+        row_like_lines = max(matches, default=0)
+        if separator == "\t" or (not telling and len(lines) > _MOST_LINES):
+            row_like_lines = len(full)
         if row_like_lines >= max(2, len(lines) / 2):
             raise RowError(
                 f"a quoted text spans {row_like_lines} lines that each look like a row. "

@@ -74,7 +74,7 @@ def holds_objects(cell: Any) -> bool:
 def shown_columns(names: Sequence[str]) -> str:
     """Join columns' names for a message, hiding any that is long enough to be a text."""
     # In a file without a header the names are somebody's texts, which no report may hold.
-    return listed("(a text)" if len(n) > 32 or may_be_a_text(n, 2) else n.strip() for n in names)
+    return listed(n.strip() if len(n) <= 32 and len(n.split()) <= 2 else "(a text)" for n in names)
 
 
 def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
@@ -209,6 +209,7 @@ def _no_header_error(head: list[list[str]], options: FileOptions) -> InputError:
     guess = [f"column{index + 1}" for index in range(max(len(first), 2))]
     text = max(range(len(first)), key=lambda index: len(first[index]))
     guess[text], guess[text + 1 if text + 1 < len(guess) else text - 1] = "text", "label"
+    first = ["(a text)" if may_be_a_text(cell) else cell for cell in first]
     return InputError(
         f'there is no "{getattr(options.columns, role)}" column; the first row has: '
         f"{shown_columns(first)}. If one of those is the {role}, set columns.{role} to it. If the "

@@ -29,6 +29,9 @@ from cpfe_ray.stats.scores import check_scores
 T = TypeVar("T")
 
 _LOG_OF_ZERO = -700.0  # about the log of the smallest float
+_NO_TEXT = pa.array(
+    ["", "\\N", "NULL"], pa.large_string()
+)  # as databases write it; NA may be a text
 
 
 @dataclass(frozen=True)
@@ -179,8 +182,6 @@ def _build_row_table(
         columns["likely_group"] = unnamed_columns.text_or_empty(batch.columns[layout.likely_group])
     if "id" not in columns:
         columns["id"] = rows.default_ids(batch.path, batch.numbers)
-    if "group" in columns:
-        columns["group"] = design_columns.split_placeholders(columns["group"], columns["id"])
     marked_rows = {
         (kind, layout.names[index]): unnamed_columns.count_marked(
             kind, layout.names[index], batch.columns[index]
@@ -207,6 +208,9 @@ def _build_row_table(
     tally.slice_values = {entry: slices.distinct_values(entry, v) for entry, v in sliced.items()}
     tally.marked_rows = Counter(marked_rows)
     tally.add(scores_tally)
+    if (groups := columns.get("group")) is not None:
+        tally.notices |= {each.kind: each for each in design_columns.placeholder_notices(groups)}
+        columns["group"] = design_columns.split_placeholders(groups, columns["id"])
     return rows.row_table(columns, sliced), tally
 
 
@@ -284,10 +288,11 @@ def _read_scores(
 
 def _is_blank(column: pa.Array) -> np.ndarray:
     """Return a mask of the blank texts. Raise RowError if a text is over the length limit."""
-    lengths = pc.utf8_length(pc.utf8_trim_whitespace(cells.as_model_input(column))).to_numpy()
+    texts = pc.utf8_trim_whitespace(cells.as_model_input(column))
+    lengths = pc.utf8_length(texts).to_numpy()
     if lengths.max() > MAX_TEXT_CHARACTERS:
         raise RowError(
             f"the text has over {MAX_TEXT_CHARACTERS:,} characters, the limit. Shorten it",
             int(lengths.argmax()),
         )
-    return lengths == 0
+    return pc.is_in(texts, _NO_TEXT).to_numpy(zero_copy_only=False)

@@ -1,6 +1,6 @@
 """Parses the columns that say how rows were sampled: their weights and their groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from cpfe_ray.data.validate import cells, scores
 from cpfe_ray.errors import RowError, listed, quoted, quoted_cell
+from cpfe_ray.notice import Notice
 
 _WEIGHT_ADVICE = "Give the inverse of the row's chance of being labelled, or 1 for all"
 _MAX_WEIGHT = 1e100
@@ -44,15 +45,26 @@ def group_hashes(column: pa.Array) -> np.ndarray:
     return cells.text_hashes(trimmed)[codes]
 
 
-def split_placeholders(groups: np.ndarray, ids: pa.Array) -> np.ndarray:
+def split_placeholders(groups: np.ndarray, ids: pa.Array | None = None) -> np.ndarray:
     """Return the groups' hashes, with a group of its own for each row whose group is missing.
 
-    Taken as one group, the rows that say `NULL` or `[deleted]` could outweigh the rest.
+    Taken as one group, the rows that say `NULL` or `[deleted]` could outweigh the rest. Without
+    `ids`, a row goes by its position.
     """
     groups, alone = groups.copy(), np.flatnonzero(np.isin(groups, cells.PLACEHOLDER_HASHES))
-    names = cells.as_text(ids.take(alone))
+    names = cells.as_text(pa.array(alone) if ids is None else ids.take(alone))
     groups[alone] = cells.text_hashes(names, names)  # as a pair, so that no group's name can match
     return groups
+
+
+def placeholder_notices(groups: np.ndarray) -> Iterator[Notice]:
+    """Yield a warning if some of these groups are placeholders, as NA may also be a country."""
+    if np.isin(groups, cells.PLACEHOLDER_HASHES).any():
+        yield Notice(
+            kind="missing_groups",
+            message="Rows whose group is a placeholder, such as NULL, NA or unknown, were each "
+            "taken as a group of their own. If it is a real group, rename it.",
+        )
 
 
 def unseen_classes(names: Sequence[str]) -> str:

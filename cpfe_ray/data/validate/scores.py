@@ -16,7 +16,6 @@ from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import class_order
 from cpfe_ray.errors import RowError, listed, quoted, quoted_cell
 from cpfe_ray.model.protocol import lower_if_all_caps
-from cpfe_ray.stats.scores import as_float64
 
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)"
 # How spreadsheets write numbers. No score reaches a thousand, so a comma is a decimal mark.
@@ -39,8 +38,6 @@ def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
     Raise RowError at the first cell that is not a number. If no cell is a number, the error's
     message is `advice`.
     """
-    if pa.types.is_floating(column.type):
-        return as_float64(column.to_numpy(zero_copy_only=False))
     try:
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
@@ -65,8 +62,8 @@ def parse_logprobs(column: pa.Array) -> np.ndarray:
         is_missing = pc.is_in(written, pa.array(["", "none", *cells.MISSING], written.type))
     if (row := pc.index(is_missing, True).as_py()) >= 0:
         raise RowError(
-            "a log-probability is missing. Write -inf for a class that was not among the model's "
-            "top answers, and keep the row, as the model was surest on such rows",
+            "a log-probability is missing. Write -inf, or -9999 in JSON, for a class that was not "
+            "among the model's top answers. Keep the row, as the model was surest on such rows",
             row,
         )
     return parse_numbers(column)
