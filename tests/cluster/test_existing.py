@@ -257,7 +257,8 @@ def test_a_cluster_of_another_version_is_refused_with_both(
     for address in (ray_cluster.address, client_address):
         arguments = "reference=a.csv", "platform=b.csv", f"cluster.address={address}"
         outcome = support.run_command(tmp_path, *arguments, command=[sys.executable, "-c", program])
-        outcome.assert_refused(theirs, "this program runs Ray 2.99.0")
+        assert (outcome.code, "Traceback" in outcome.text) == (2, False)
+        assert f"{theirs}, and this program runs Ray 2.99.0" in outcome.text
 
 
 def test_secrets_appear_nowhere(ray_cluster, s3, score_files, tmp_path):
