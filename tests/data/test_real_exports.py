@@ -259,7 +259,9 @@ def test_a_missing_log_probability_is_to_be_written_as_minus_infinity(cell):
     assert "remove" not in str(refused.value)
 
 
-def test_a_quoted_nul_is_kept_under_any_pyarrow(saved):
-    texts = [f'before \0 and "after", and some way after {"x" * width}' for width in range(40)]
+@pytest.mark.parametrize("offset", range(8))
+def test_a_quoted_nul_is_kept_under_any_pyarrow(saved, offset):
+    """pyarrow 23 misses a quotation mark just after one, but only far down a file of long cells."""
+    texts = [*["x" * 40] * 3000, "x" * (16 + offset) + '\0"' + "y" * 24]
     lines = ('"{}",1\n'.format(text.replace('"', '""')) for text in texts)
-    assert rows_of(saved("text,label\n" + "".join(lines))) == [(1, text) for text in texts]
+    assert rows_of(saved("text,label\n" + "".join(lines)))[-1] == (1, texts[-1])
