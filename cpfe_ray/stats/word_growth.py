@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from cpfe_ray.stats.excess_errors import fisher_tail
-from cpfe_ray.stats.word_table import MIN_TEXTS, Chunks, WordTable, word_hash
+from cpfe_ray.stats.word_table import MIN_TEXTS, Chunks, WordTable, word_hashes
 from cpfe_ray.stats.words import folded
 
 MOST_WORDS = 8
@@ -58,7 +58,7 @@ def count_words(
     words, has = [table.words[at] for at in covered], table.has[:, covered]
     in_groups, effect = _groups_and_their_effect(has, groups)
     ours = has.sum(axis=0)
-    theirs = before.by_bucket[[word_hash(word) % _BUCKETS for word in words]].astype(float)
+    theirs = before.by_bucket[[each % _BUCKETS for each in word_hashes(words)]].astype(float)
     # Each count is cut to what independent texts would give, and rounded against a find.
     p_values = fisher_tail(
         np.floor(ours / effect),

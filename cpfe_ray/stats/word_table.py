@@ -7,8 +7,10 @@ only those whose hash is common are then kept as strings.
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import compress, count
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +67,10 @@ class WordTable(NamedTuple):
     def of(cls, chunks: Chunks) -> "WordTable":
         hashes, scripts, starts = array("I"), array("B"), array("i", [0])
         code_of = defaultdict(count(1).__next__, {"": 0})
+        code_of_letter = cache(lambda letter: code_of[script_of(letter)])
         for words in chunks.words():
-            hashes.extend(map(word_hash, words))
-            scripts.extend([code_of[script_of(word[0])] for word in words])
+            hashes.extend(word_hashes(words))
+            scripts.extend(map(code_of_letter, map(itemgetter(0), words)))
             starts.append(len(hashes))
         has_other_script = _has_other_script(chunks, _incidence(scripts, starts, len(code_of) + 1))
         n_hashes = 1 << int(np.clip(len(hashes).bit_length(), *_HASH_BITS))
@@ -79,9 +82,9 @@ class WordTable(NamedTuple):
         return cls(*_common_words(chunks, may_be_common, starts), by_hash, has_other_script)
 
 
-def word_hash(word: str) -> int:
-    """Return a hash that all the spellings of a word share."""
-    return zlib.crc32(folded(word).encode())
+def word_hashes(words: Sequence[str]) -> Iterable[int]:
+    """Return for each word a hash that all its spellings share."""
+    return map(zlib.crc32, folded("\n".join(words)).encode().split(b"\n")) if words else ()
 
 
 def _common_words(

@@ -4,7 +4,6 @@ An emoji is a word too. A script without spaces gives pairs of characters in pla
 """
 
 import unicodedata
-from functools import cache
 from operator import add
 
 import regex
@@ -45,8 +44,8 @@ _PRIVATE_SIGN = regex.compile(
 def words_in(text: str) -> list[str]:
     """Return a text's words as it spells them, but for its private parts."""
     bare = text.strip('.,!?"()')
-    if bare.isascii() and bare.isalpha() and len(bare) < 18:  # the usual case, quickly
-        return [bare]
+    if bare.isascii() and bare.isalnum() and len(bare) < 18:  # the usual case, quickly
+        return [bare] if bare.isalpha() else []
     public = _STRING.sub(lambda m: " " if _is_private(m[0]) else m[0], _INVISIBLE.sub("", text))
     found: list[str] = []
     for run, word in _WORD.findall(public):
@@ -71,13 +70,11 @@ def folded(word: str) -> str:
     """Return the form that all the spellings of a word share, in any case and with any marks."""
     if word.isascii():
         return word.lower()
-    plain = unicodedata.normalize("NFKC", word).casefold()
-    if not plain.isalpha() or "\u0640" in plain:
-        plain = _OPTIONAL.sub("", plain).replace("\u2019", "'")
-    return plain.replace("\u0131", "i")  # Turkish writes the dotless i in capitals as I
+    plain = _OPTIONAL.sub("", unicodedata.normalize("NFKC", word).casefold())
+    # Turkish writes the dotless i in capitals as I.
+    return plain.replace("\u2019", "'").replace("\u0131", "i")
 
 
-@cache
 def script_of(letter: str) -> str:
     """Return the name of a letter's script, or "" for any other character."""
     plain = unicodedata.normalize("NFKC", letter)[0]

@@ -261,7 +261,8 @@ def test_a_missing_log_probability_is_to_be_written_as_minus_infinity(cell):
 
 @pytest.mark.parametrize("offset", range(8))
 def test_a_quoted_nul_is_kept_under_any_pyarrow(saved, offset):
-    """pyarrow 23 misses a quotation mark just after one, but only far down a file of long cells."""
+    """pyarrow 23 misses a quotation mark just after one, but only far down a wide file."""
     texts = [*["x" * 40] * 3000, "x" * (16 + offset) + '\0"' + "y" * 24]
-    lines = ('"{}",1\n'.format(text.replace('"', '""')) for text in texts)
-    assert rows_of(saved("text,label\n" + "".join(lines)))[-1] == (1, texts[-1])
+    others = "".join(f",another_column_{index}" for index in range(30))
+    lines = ('"{}",1{}\n'.format(text.replace('"', '""'), others) for text in texts)
+    assert rows_of(saved(f"text,label{others}\n" + "".join(lines)))[-1] == (1, texts[-1])
