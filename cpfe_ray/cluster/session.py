@@ -143,6 +143,7 @@ def _start_embedded(options: Cluster) -> None:
 
     # The user's own code may have imported Ray before our settings were there to be read.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    # Ray 2.58 also reads at import whether to send a token.
     ray._raylet.Config.initialize("")  # type: ignore[attr-defined]
     # Workers get the real home back, for its model cache and storage credentials.
     worker_environment = {"HOME": str(Path.home())}

@@ -51,9 +51,8 @@ def count_words(
     if before is None:
         return now, []
     # Every word that chance could have made common today counts as a test.
-    n_tests = max(
-        ((by_hash > 0) & (by_hash + before.by_bucket >= MIN_TEXTS)).sum(), len(table.words)
-    )
+    could_be_common = (by_hash > 0) & (by_hash + before.by_bucket >= MIN_TEXTS)
+    n_tests = max(could_be_common.sum(), len(table.words))
     covered = np.flatnonzero(list(map(before.covers, table.words)))
     words, has = [table.words[at] for at in covered], table.has[:, covered]
     in_groups, effect = _groups_and_their_effect(has, groups)

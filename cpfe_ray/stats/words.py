@@ -42,7 +42,7 @@ _PRIVATE_SIGN = regex.compile(
 
 
 def words_in(text: str) -> list[str]:
-    """Return a text's words as it spells them, but for its private parts."""
+    """Return a text's words as it spells them, leaving out its private parts."""
     bare = text.strip('.,!?"()')
     if bare.isascii() and bare.isalnum() and len(bare) < 18:  # the usual case, quickly
         return [bare] if bare.isalpha() else []

@@ -29,9 +29,8 @@ from cpfe_ray.stats.scores import check_scores
 T = TypeVar("T")
 
 _LOG_OF_ZERO = -700.0  # about the log of the smallest float
-_NO_TEXT = pa.array(
-    ["", "\\N", "NULL"], pa.large_string()
-)  # as databases write it; NA may be a text
+# How databases write a missing text. NA and the like could be real texts.
+_NO_TEXT = pa.array(["", "\\N", "NULL"], pa.large_string())
 
 
 @dataclass(frozen=True)

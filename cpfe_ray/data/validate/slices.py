@@ -64,9 +64,7 @@ def parse_values(column: pa.Array) -> pa.Array:
 
 def _refuse_closed_bands(parsed: Sequence[object], codes: np.ndarray) -> None:
     """Raise an error if every list among a column's distinct cells could be a band of numbers."""
-    lists = {
-        code: each for code, each in enumerate(parsed) if each and isinstance(each, list | tuple)
-    }
+    lists = {at: each for at, each in enumerate(parsed) if each and isinstance(each, list | tuple)}
     if lists and all(map(_may_be_band, lists.values())):
         raise cells.CellFormatError(
             "That may be one band or a list of two values. Write a band as 18-29, and a list's "
