@@ -60,7 +60,7 @@ def platform_from_dict(
     n = len(rows)
     groupings = checked_groupings(place, slices, n, slice_entries)
     weights = _read(place, data, "sample_weight", n, design_columns.parse_weights)
-    notices, others = _unknown_keys(data, _KEYS), None
+    notices = _unknown_keys(data, _KEYS)
     if (groups := _read(place, data, "groups", n, design_columns.parse_groups)) is not None:
         notices += design_columns.placeholder_notices(groups)
         groups = design_columns.split_placeholders(groups)
@@ -70,6 +70,7 @@ def platform_from_dict(
     rows = replace(rows, weights=weights, groups=groups).in_content_order()
     if len(evaluated) < n:
         rows = rows.take(np.flatnonzero(np.isin(rows.input_rows, evaluated)))
+    others = None
     if (pool := data.get("unlabelled")) is not None:
         pool = pool if isinstance(pool, Mapping) else {kind: pool}
         notices += _unknown_keys(pool, (kind, "groups"))

@@ -142,9 +142,8 @@ def _slice_values(place: str, name: object, given: Any, rows: int) -> pa.Array:
         given = column(place, name, given, rows)
     values = pd.Series(given, dtype=object)
     # As text before it is an array, in which lists would become a second dimension.
-    texts = column(
-        place, name, values.mask(values.isna(), "").map(_as_written).to_numpy(object), rows
-    )
+    written = values.mask(values.isna(), "").map(_as_written)
+    texts = column(place, name, written.to_numpy(object), rows)
     try:
         return slices.parse_values(pa.array(texts, pa.large_string()))
     except RowError as error:

@@ -128,7 +128,7 @@ def _batches(parts: Iterable[Part], has_positive: bool) -> Iterator[_Batch]:
         order = slice(None) if rows.weights is None else rows.content_order(*likely.values())
         groupings: dict[str | None, np.ndarray] = {None: np.full(len(rows), ALONE, np.uint64)}
         groupings.update(likely.items() if rows.groups is None else [(GROUP, rows.groups)])
-        probs = rows.probs  # as given, since earlier runs stored them so
+        probs = rows.probs  # not `positive_probs`, whose float32 scores differ from stored runs'
         keys = score_keys(probs[:, rows.rule.positive] if has_positive else probs.max(axis=1))
         weights = None if rows.weights is None else rows.weights[order] / rows.weights.max()
         groupings = {name: each[order] for name, each in groupings.items()}

@@ -164,8 +164,8 @@ def _refuse_swallowed_rows(
 ) -> None:
     """Raise RowError if a quoted text looks like several rows joined by stray quotation marks.
 
-    Such lines have enough fields, and in some column those are like other rows' cells. That is the
-    column `label` or, if there is none, any but the quoted text's.
+    A line of the text looks like a row if it has enough fields, and its label is one that the rows
+    have. `label` is that column's index. If it is None, any other column may show the likeness.
     """
     form = str.strip if label is not None else _with_numbers_alike
     seen_in = cache(lambda column: {form(row[column]) for row in rows})
@@ -194,4 +194,5 @@ def _refuse_swallowed_rows(
 
 
 def _with_numbers_alike(cell: str) -> str:
+    """Return a cell with each number as 0, so that any two scores, or ids, compare as equal."""
     return re.sub(r"-?\d[\d.,e-]*", "0", cell.strip())

@@ -81,7 +81,7 @@ def _records(text: IO[str], decoder: json.JSONDecoder) -> Iterator[Record]:
 def _column(records: list[Record], keys: list[str]) -> pa.Array:
     """Return the records' values for one column, whose name `keys` spells in one way or more."""
     values = [record.get(keys[0]) for _, record in records]
-    if len(keys) > 1:
+    if len(keys) > 1:  # under one key, spellings with different values show as a conflict
         pairs = ([("", record[key]) for key in keys if key in record] for _, record in records)
         values = [_record(each).get("") for each in pairs]
     if _CONFLICT in values:

@@ -44,7 +44,8 @@ class ModelCard:
     max_length: int
     parameters: int
     trust_remote_code: bool
-    implementations: dict[str, None] = field(hash=False)  # keywords that override the config's
+    # Keywords for `from_pretrained` that undo the config's choice of a kernel from the hub.
+    implementations: dict[str, None] = field(hash=False)
     is_local_copy: bool  # the hub was down, so this machine's copy was used
 
     @property

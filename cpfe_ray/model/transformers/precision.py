@@ -57,7 +57,7 @@ def bodies_built_in(dtype: torch.dtype) -> AbstractContextManager[Any]:
 def _convert_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
     """Convert a body's weights, except those that its architecture keeps in float32."""
     kept = list(getattr(module, "_keep_in_fp32_modules_strict", None) or ())
-    if dtype == torch.float16:  # where they would overflow, as bfloat16 does not
+    if dtype == torch.float16:  # these overflow in float16, but not in bfloat16
         kept += getattr(module, "_keep_in_fp32_modules", None) or ()
     for name, parameter in module.named_parameters():
         if not any(fnmatchcase(name, f"*{pattern}*") for pattern in kept):

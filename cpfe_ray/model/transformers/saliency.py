@@ -82,10 +82,13 @@ def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) 
         raise InputError("text must be one string that is not empty.")
     encoded = encode(tokenizer, [text], usable_length(model, tokenizer) or 10**6)
     arrays = padded(encoded, np.array([0]), 0, takes_token_types(model))
-    with restoring_attributes(model), default_torch_state(model.eval().device):
-        inputs = {name: torch.from_numpy(array).to(model.device) for name, array in arrays.items()}
-        targets = None if target is None else torch.tensor([target], device=model.device)
-        _, log_odds, norms = logits_and_gradients(model, inputs, targets)
+    device = model.device
+    with restoring_attributes(model):
+        model.eval()  # first, as this raises on a model with hub kernels once those are turned off
+        with default_torch_state(device):
+            inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+            targets = None if target is None else torch.tensor([target], device=device)
+            _, log_odds, norms = logits_and_gradients(model, inputs, targets)
     (names,) = token_names(tokenizer, encoded["input_ids"])
     slope = float(probability_slope(np.array(log_odds.item())))
     largest: dict[str, float] = {}

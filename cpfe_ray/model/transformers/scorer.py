@@ -101,7 +101,11 @@ class Scorer:
         return Saliency(logits, Ragged(weights, ids.offsets), probability_slope(log_odds))
 
     def _batches(self, ids: Ragged) -> Iterator[np.ndarray]:
-        """Yield each batch's rows. BART and T5 need a batch's texts to have as many end tokens."""
+        """Yield the row numbers of each batch.
+
+        BART and T5 raise unless all of a batch's texts have the same number of end tokens, so a
+        text that itself holds `</s>` is batched apart.
+        """
         config, ends = self.model.config, np.zeros(len(ids.lengths))
         if config.is_encoder_decoder:
             is_end = np.isin(ids.values, getattr(config, "eos_token_id", -1))
