@@ -12,7 +12,7 @@ import transformers
 from benchmarks.model import MODEL, load_texts
 from benchmarks.started import Scored, Started
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.device import device_for
 
 FAMILIES = ("bert", "roberta", "gpt2", "llama", "deberta-v2", "modernbert")

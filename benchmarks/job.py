@@ -30,7 +30,7 @@ from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.rows import scores_of
-from cpfe_ray.scoring.cached import missing_work
+from cpfe_ray.scoring.cached import look_up
 from cpfe_ray.scoring.flow import flow_of
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
@@ -64,7 +64,7 @@ def shards_to_score(folder: Path, texts: list[str]):
     write_texts(folder / "texts.csv", texts)
     plan = planned(folder, folder / "texts.csv")
     (platform,), _ = read_all(plan.inputs, InProcess(Location.parse(folder / "shards")))
-    return plan.model, missing_work(platform, plan.outputs)
+    return plan.model, look_up(platform, plan.outputs).missing
 
 
 def reading(folder: Path) -> None:
@@ -86,17 +86,14 @@ def reading(folder: Path) -> None:
 
 
 def actor_overhead(folder: Path) -> None:
-    """All that an actor does from block to block, with a network that returns at once."""
+    """All that an actor does with a loaded bundle, with a network that returns at once."""
     import torch
-
-    from cpfe_ray.cluster.datasets import ModelActor, with_rows
 
     model, todo = shards_to_score(folder, sentiment_texts() * 8)
     flow = flow_of(model)
-    blocks = [with_rows(pa.table({"index": [0]}), flow.load([work])) for work in todo]
+    blocks = [flow.load([work]) for work in todo]
     tokens = sum(len(model.prepare([text])["input_ids"].values) for text in sentiment_texts()) * 8
-    actor = ModelActor.__new__(ModelActor)
-    vars(actor).update(_flow=flow, _is_restarted=False, _node="", _device=model.start(0))
+    flow.start(0, lambda: None)
     logits = torch.zeros(1024, 2)
     model.scorer.model.forward = lambda input_ids, **_: SimpleNamespace(
         logits=logits[: len(input_ids)]
@@ -105,7 +102,7 @@ def actor_overhead(folder: Path) -> None:
     for _ in range(15):
         start = time.process_time()
         for block in blocks:
-            actor(block)
+            flow.run(block)
         seconds.append(time.process_time() - start)
     rate = tokens / np.median(seconds) / 1e6
     print(f"an actor without its model: {rate:.1f}M tokens a CPU-second (target 5M)")

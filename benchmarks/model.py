@@ -22,7 +22,7 @@ from benchmarks import common
 from benchmarks.common import public_data, read_rows, show_ratio, timed
 from benchmarks.started import Scored, Started
 from cpfe_ray.model.outputs import TextSaliency
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.first_token import first_token_parts
 from cpfe_ray.model.transformers.precision import is_native
 

@@ -27,7 +27,7 @@ from cpfe_ray.cluster import session
 from cpfe_ray.config import JobConfig
 from cpfe_ray.model.outputs import NO_TARGET, outputs_of
 from cpfe_ray.model.transformers.batching import default_budget
-from cpfe_ray.model.transformers.card import read_card, silence_libraries
+from cpfe_ray.model.transformers.describe import read_card, silence_libraries
 from cpfe_ray.model.transformers.transformer import Transformer
 from tests.isolation import keep_ray_on_loopback
 

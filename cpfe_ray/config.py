@@ -185,7 +185,7 @@ class Attribution(Section):
 class Inference(Section):
     """The `inference.*` settings: how a transformers model is loaded and run."""
 
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     max_length: int | None = Field(None, ge=4)
     trust_remote_code: bool = False
     batch_tokens: int | None = Field(None, ge=1)

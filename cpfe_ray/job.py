@@ -22,9 +22,9 @@ from cpfe_ray.steps.draw import draw, worth_labelling
 from cpfe_ray.steps.dry_run import dry_run
 from cpfe_ray.steps.monitor import monitor
 from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plan
-from cpfe_ray.steps.read import Read, read
+from cpfe_ray.steps.read import Read, read, stored_bytes
 from cpfe_ray.steps.save_rows import Saved, save_rows
-from cpfe_ray.steps.score import Scored, score
+from cpfe_ray.steps.score import Scored, loading_early, score
 from cpfe_ray.steps.stratify import stratify
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.steps.survey import survey
@@ -91,12 +91,13 @@ def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:
 
 def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     classes, reference = plan.inputs.rules.classes, plan.inputs.reference
-    rows = read(plan.inputs, executor)
-    if chosen := plan.summarising.baseline:
-        chosen.baseline.require_shared_platform([each.name for each in rows.roster.platforms])
-
     outputs = plan.outputs and plan.outputs.staged_in(executor.staging)
-    scored = score(rows.roster, plan.model, outputs, executor)
+    with loading_early(plan.model, outputs, stored_bytes(plan.inputs.listings), executor):
+        rows = read(plan.inputs, executor)
+        if chosen := plan.summarising.baseline:
+            chosen.baseline.require_shared_platform([each.name for each in rows.roster.platforms])
+        scored = score(rows.roster, plan.model, outputs, executor)
+    outputs = scored.outputs
     checked = check_decisions(scored.roster.platforms, plan.model, outputs, classes, executor)
     scored = scored.with_roster(scored.roster.updated(checked))
 

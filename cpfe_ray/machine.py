@@ -2,11 +2,11 @@
 
 import os
 
-from joblib import cpu_count
-
 
 def cores() -> int:
     """Return how many cores this process may use, within any limit that its container sets."""
+    from joblib import cpu_count  # here, as the model pass runs without joblib
+
     return cpu_count()
 
 

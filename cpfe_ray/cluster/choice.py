@@ -40,10 +40,10 @@ def refuse_in_process(options: Cluster, reason: str) -> None:
 
 
 def refuse_client(options: Cluster, reason: str) -> None:
-    """Raise an InputError if the address is ray://. `reason` names what needs Ray Data."""
+    """Raise an InputError if the address is ray://. `reason` names what cannot run there."""
     if session.is_client(options) and options.mode != "in_process":
         raise InputError(
-            f"{reason} needs Ray Data, which cannot run through a ray:// address. Submit the job "
+            f"{reason} cannot be used through a ray:// address. Submit the job "
             "with make submit, or run it on a node of the cluster; see docs/operations.md."
         )
 

@@ -1,6 +1,7 @@
 """The interface through which the steps run work, whether on Ray or in this process."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import JobError
+from cpfe_ray.model.probe import Tuning
 from cpfe_ray.result.schema import Timing
 from cpfe_ray.storage.location import Location
 
@@ -26,13 +28,21 @@ class Flow:
     `store` in another CPU task.
     """
 
-    load: Callable[[Any], pa.Table]
+    load: Callable[[Sequence[Any]], pa.Table]  # it may get a bundle in several consecutive parts
     # Loads the model, once in each actor, and returns the name of its device. It takes the actor's
     # share of a GPU, and a function to call after each batch to show progress.
     start: Callable[[float | None, Callable[[], None]], str]
+    tune: Callable[[Tuning, pa.Table], None]  # takes a loaded probe, before the actor's first run
     run: Callable[[pa.Table], pa.Table]
     store: Callable[[Any, pa.Table], Any]
     parameters: int  # the model's size, which decides how much memory an actor reserves
+
+
+class Probing(NamedTuple):
+    """The probe that each actor scores first, as a bundle, and what it must know of the run."""
+
+    bundle: Sequence[Any]
+    tuning: Tuning  # whose bytes of text the actors share
 
 
 class Done(NamedTuple):
@@ -74,7 +84,16 @@ class Executor(Protocol):
     def actor_gpus(self) -> float | None:
         """Return the share of a GPU that `stream` would pass to `Flow.start`."""
 
-    def stream(self, flow: Flow, bundles: Sequence[Sequence[Any]]) -> Iterator[Done]:
+    def loading_early(self, flow: Flow, bundles: int) -> AbstractContextManager[None]:
+        """Return a context in which actors may load the model for about so many bundles already.
+
+        The first call of `stream` in it uses those actors.
+        """
+        return nullcontext()
+
+    def stream(
+        self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
+    ) -> Iterator[Done]:
         """Send every bundle through the stages of `flow`, and yield the results in any order."""
 
     def submit(

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from cpfe_ray import machine
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Result, Task
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Probing, Result, Task
 from cpfe_ray.cluster.threads import Threads
 from cpfe_ray.storage.location import Location
 
@@ -53,8 +53,12 @@ class InProcess(Executor):
     def actor_gpus(self) -> float | None:
         return self._gpus
 
-    def stream(self, flow: Flow, bundles: Sequence[Sequence[Any]]) -> Iterator[Done]:
+    def stream(
+        self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
+    ) -> Iterator[Done]:
         device = flow.start(self._gpus, lambda: None)
+        if probing:
+            flow.tune(probing.tuning, flow.load(probing.bundle))
         # While the model runs one bundle, the next is loaded and the one before is stored.
         with ThreadPoolExecutor(1) as loader, ThreadPoolExecutor(1) as storer:
             loading, storing = loader.submit(flow.load, bundles[0]), None

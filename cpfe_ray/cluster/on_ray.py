@@ -1,12 +1,13 @@
 """The executor that uses Ray. It imports Ray only once `start` has set Ray's environment."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
 from cpfe_ray.cluster import session
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Task
+from cpfe_ray.cluster.executor import Done, Executor, Flow, Probing, Task
 from cpfe_ray.cluster.sizing import gpus_per_actor
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
@@ -28,6 +29,7 @@ class OnRay(Executor):
         self.name = "existing" if session.address(options) else "embedded"
         self.staging, self.timings = staging, []
         self._options, self._has_model, self._required_files = options, has_model, required_files
+        self._early: Any = None  # a pool of actors that waits for `stream`
 
     def start(self) -> None:
         if self.timings:  # already started
@@ -73,10 +75,31 @@ class OnRay(Executor):
 
         return gpus_per_actor(self._options, resources.worker_nodes().values())
 
-    def stream(self, flow: Flow, bundles: Sequence[Sequence[Any]]) -> Iterator[Done]:
-        from cpfe_ray.cluster import datasets
+    @contextmanager
+    def loading_early(self, flow: Flow, bundles: int) -> Iterator[None]:
+        self.start()
+        from cpfe_ray.cluster import actors
 
-        return datasets.streamed(flow, bundles, self._options)
+        # An autoscaler would start GPU nodes, which would then idle while the files are read.
+        if self._options.wait_s or not self.actor_gpus():
+            yield
+            return
+        with actors.Pool(flow, self._options) as self._early:
+            if self._early.size.leaves_cores_for_reading:
+                self._early.start_actors(bundles)
+            try:
+                yield
+            finally:
+                self._early = None
+
+    def stream(
+        self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
+    ) -> Iterator[Done]:
+        from cpfe_ray.cluster import actors
+
+        early, self._early = self._early, None
+        with early or actors.Pool(flow, self._options) as pool:
+            yield from pool.stream(bundles, probing)
 
     def submit(
         self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False

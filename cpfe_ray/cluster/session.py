@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +37,7 @@ _ON_ONE_MACHINE = {
     "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",  # the default eight are slow to start
 }
 
+Meanwhile = Callable[[], AbstractContextManager[None]]
 
 _embedded_addresses: set[str] = set()  # of each private Ray that this process has started
 _connecting = threading.Lock()
@@ -75,16 +76,19 @@ def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
     return {**_QUIET, **_LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", **token, **tuned}
 
 
-def connect(options: Cluster) -> None:
-    """Start or join Ray, unless this process is already connected. So a sweep shares one Ray."""
+def connect(options: Cluster, meanwhile: Meanwhile = nullcontext) -> None:
+    """Start or join Ray, unless this process is already connected. So a sweep shares one Ray.
+
+    `meanwhile` gives a context that is open while a private Ray's processes start.
+    """
     with _connecting:
         if _connected_address():
             return
         if threading.current_thread() is not threading.main_thread():
-            _in_lasting_thread(partial(_start_or_join, options))
+            _in_lasting_thread(partial(_start_or_join, options, meanwhile))
             return
         with _sigterm_handler_restored():
-            _start_or_join(options)
+            _start_or_join(options, meanwhile)
 
 
 def _connected_address() -> str | None:
@@ -93,11 +97,11 @@ def _connected_address() -> str | None:
     return ray.get_runtime_context().gcs_address if ray and ray.is_initialized() else None
 
 
-def _start_or_join(options: Cluster) -> None:
+def _start_or_join(options: Cluster, meanwhile: Meanwhile) -> None:
     if existing := configured_address(options):
         _join(existing)
     else:
-        _start_embedded(options)
+        _start_embedded(options, meanwhile)
 
 
 def _in_lasting_thread(work: Callable[[], None]) -> None:
@@ -137,7 +141,7 @@ def disconnect() -> None:
         sys.modules["ray"].shutdown()
 
 
-def _start_embedded(options: Cluster) -> None:
+def _start_embedded(options: Cluster, meanwhile: Meanwhile) -> None:
     os.environ.update(embedded_environment(os.environ))
     import ray
 
@@ -148,7 +152,7 @@ def _start_embedded(options: Cluster) -> None:
     # Workers get the real home back, for its model cache and storage credentials.
     worker_environment = {"HOME": str(Path.home())}
     gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's GPU, which lacks CUDA
-    with _ctrl_c_deferred(), _home_that_stops_metadata_requests():
+    with meanwhile(), _ctrl_c_deferred(), _home_that_stops_metadata_requests():
         ray.init(
             address="local",
             num_cpus=options.cpus,

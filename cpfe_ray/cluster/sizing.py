@@ -8,9 +8,8 @@ from cpfe_ray.config import Cluster
 
 Node = Mapping[str, float]  # a node's resources, such as "CPU", "GPU" and "memory"
 
-# Tokenising this many shards takes about as long as a new process takes to import torch.
-_SHARDS_PER_LOADER = 50
-_LOADERS_PER_CPU_ACTOR, _LOADERS_PER_GPU_ACTOR = 1 / 8, 8
+_SHARDS_PER_LOADER = 10  # tokenising so many takes about as long as starting a process
+_LOADERS_PER_CPU_ACTOR, _LOADERS_PER_GPU_ACTOR = 1 / 8, 16
 _CPU_ACTOR_BYTES, _GPU_ACTOR_BYTES = 1 << 30, 2 << 30  # besides the weights
 # The tasks that load and store an actor's shards ask for only a sliver of a CPU, and each actor
 # leaves a few slivers free. So they need no whole core, and never make a cluster grow.
@@ -30,13 +29,18 @@ class ActorPool:
     most_loaders: float
 
     @property
+    def leaves_cores_for_reading(self) -> bool:
+        """Return whether there are more cores for tasks than the actors hold."""
+        return self.most_loaders > self.size * self.cores
+
+    @property
     def reserved_cpus(self) -> float:
         """Return the CPUs that an actor reserves: just under its cores, so that tasks can run."""
         return max(round(self.cores - _SPARED_CPUS, 4), 0)
 
     @property
     def reserved_memory(self) -> int:
-        """Return the bytes that an actor reserves. Ray Data asks for a little for each task too."""
+        """Return the bytes that an actor reserves. Tasks ask for a little too."""
         return int(self.memory * (1 - _SPARED_MEMORY))
 
     def loaders(self, shards: int) -> int:

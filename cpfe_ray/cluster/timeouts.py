@@ -10,6 +10,7 @@ from cpfe_ray.config import Cluster
 from cpfe_ray.errors import JobError, LostWork
 
 POLL_SECONDS = 2
+STALL_SECONDS = 1800  # long enough to download and load a large model
 _GRACE_SECONDS = 30  # for a lost node to come back
 
 

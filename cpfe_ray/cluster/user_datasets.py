@@ -9,11 +9,11 @@ import pyarrow as pa
 import ray.data
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.datasets import STALL_SECONDS, WHOLE_BLOCKS, configure, keep_off_model_nodes
+from cpfe_ray.cluster.datasets import WHOLE_BLOCKS, configure, keep_off_model_nodes
 from cpfe_ray.cluster.executor import Crash, Done
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.supervisor import supervised
-from cpfe_ray.cluster.timeouts import NodeTimeout
+from cpfe_ray.cluster.timeouts import STALL_SECONDS, NodeTimeout
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.data.formats.arrow import STALE_METADATA_KEY

@@ -138,6 +138,12 @@ class Saliency(NamedTuple):
     weights: Ragged
     scale: np.ndarray
 
+    def not_finite(self) -> np.ndarray:
+        """Return the row numbers of the texts with a score or weight that is NaN or infinite."""
+        tokens = np.flatnonzero(~np.isfinite(self.weights.values))
+        by_weight = np.searchsorted(self.weights.offsets, tokens, side="right") - 1
+        return np.union1d(np.flatnonzero(~np.isfinite(self.scores).all(axis=1)), by_weight)
+
 
 @runtime_checkable
 class Explainable(Protocol):

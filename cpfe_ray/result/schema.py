@@ -484,11 +484,28 @@ class Timing(Record):
     nodes: list[str] = []
 
 
+class ProbeResult(Record):
+    """How far half precision moved the scores of some of the run's texts from those in float32."""
+
+    precision: str
+    texts: int
+    largest_move: float
+    changed_answers: int
+
+    def __str__(self) -> str:
+        return (
+            f"On {self.texts:,} of the texts, {self.precision} moved a probability by at most "
+            f"{self.largest_move:.2g} from float32's, and changed {self.changed_answers:,} of the "
+            "answers."
+        )
+
+
 class ModelUsed(Record):
     name: str
     revision: str
     max_length: int | None = None
     precision: str | None = None
+    probe: ProbeResult | None = None
     devices: list[str] = []
     shards_scored: int = 0
     shards_reused: int = 0

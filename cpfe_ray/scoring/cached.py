@@ -1,18 +1,22 @@
 """Works out which cache files hold a platform's model outputs, and which are still missing."""
 
+import json
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
+from cpfe_ray.model.probe import Probe
 from cpfe_ray.scoring.saliency_sample import SaliencySample, sample_by_shard
 from cpfe_ray.stats.scores import ScoreKind
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
-from cpfe_ray.storage.parquet import is_whole
+from cpfe_ray.storage.parquet import is_whole, metadata_if_whole
 
 _GRADIENT_COST = 2.2  # the time of a pass with gradients, relative to one without
+_PROBE = b"probe"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,15 @@ class Outputs:
     def staged_in(self, staging: Location) -> "Outputs":
         """Return self if later runs may reuse the files, or else a copy cached in `staging`."""
         return self if self.is_reusable else replace(self, cache=ScoreCache(staging / "scores"))
+
+    def in_auto_precision(self) -> "Outputs":
+        """Return a copy with a cache of its own, for scores that `auto` may give in float16."""
+        folder = self.cache.folder
+        return replace(self, cache=ScoreCache(folder.parent / f"{folder.name}-auto"))
+
+    def may_be_cached(self) -> bool:
+        """Return whether an earlier run has left any scores of this model."""
+        return any(each.cache.folder.is_folder() for each in (self, self.in_auto_precision()))
 
     def samples(self, platform: PlatformRows) -> list[SaliencySample]:
         """Return the rows that get saliency in each of the platform's shards."""
@@ -72,18 +85,33 @@ class Work:
         return self.shard.size / self.shard.rows * passes
 
 
-def missing_work(platform: PlatformRows, outputs: Outputs) -> list[Work]:
-    """Return the work for each shard whose cached scores or saliency are missing or damaged."""
-    missing = []
+class Lookup(NamedTuple):
+    """The work that the cache lacks, and the probes behind the scores that it has."""
+
+    missing: list[Work]
+    probes: set[Probe | None]  # None stands for scores that came without one
+
+
+def look_up(platform: PlatformRows, outputs: Outputs) -> Lookup:
+    """Check a platform's cached scores and saliency. A damaged file counts as missing."""
+    found = Lookup([], set())
     for shard, sample in zip(platform.shards, outputs.samples(platform), strict=True):
-        scores = _if_missing(outputs.scores_file(shard))
+        scores: Location | None = outputs.scores_file(shard)
+        if (metadata := metadata_if_whole(outputs.scores_file(shard))) is not None:
+            found.probes.add(Probe(*json.loads(metadata[_PROBE])) if _PROBE in metadata else None)
+            scores = None
         saliency = _if_missing(outputs.saliency_file(shard, sample)) if len(sample.rows) else None
         if scores or saliency:
             # Include the sample even if it is cached: without it, the batches would differ.
             targets = outputs.targets(sample)
             name, texts = platform.name, platform.form.texts
-            missing.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))
-    return missing
+            found.missing.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))
+    return found
+
+
+def probe_metadata(probe: Probe | None) -> dict[bytes, str]:
+    """Return the metadata with which a file of scores records the probe that came before them."""
+    return {_PROBE: json.dumps(probe)} if probe else {}
 
 
 def _if_missing(file: Location) -> Location | None:

@@ -14,9 +14,10 @@ from cpfe_ray.data import rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, RowError
 from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_rows
-from cpfe_ray.model.protocol import Explainable, Model, Ragged
+from cpfe_ray.model.probe import Tuning
+from cpfe_ray.model.protocol import Explainable, Inputs, Model, Ragged
 from cpfe_ray.scoring.bundles import Bundle
-from cpfe_ray.scoring.cached import Work
+from cpfe_ray.scoring.cached import Work, probe_metadata
 from cpfe_ray.stats.scores import ScoreKind, check_scores
 from cpfe_ray.storage.parquet import write_parquet
 
@@ -36,6 +37,7 @@ def flow_of(model: Model) -> Flow:
     return Flow(
         load=partial(_prepare, model),
         start=partial(_start, model),
+        tune=partial(_tune, model),
         run=partial(_run, model),
         store=partial(_store, model.score_kind),
         parameters=model.parameters,
@@ -77,8 +79,13 @@ def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
 
     The model calls `pulse` to show that it has not stalled.
     """
-    vars(model)["pulse"] = pulse
+    vars(model).update(pulse=pulse, probe=None)
     return model.start(gpus)
+
+
+def _tune(model: Any, tuning: Tuning, table: pa.Table) -> None:
+    """Have the model score the probe, and keep what that measured for `_run` to pass on."""
+    vars(model)["probe"] = model.tune(tuning, _inputs(table))
 
 
 def _run(model: Model, table: pa.Table) -> pa.Table:
@@ -87,8 +94,7 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
     If the model raises a RowError, return one row: the faulty row's number in its file, its
     `index` in the table, and the message as `fault`.
     """
-    names = [name for name in table.column_names if name.startswith(_INPUT_PREFIX)]
-    inputs = {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
+    inputs = _inputs(table)
     try:
         outputs = outputs_of(model, inputs, table["target"].to_numpy())
     except RowError as error:
@@ -96,11 +102,17 @@ def _run(model: Model, table: pa.Table) -> pa.Table:
         row = table["row"].slice(error.row, 1)
         return pa.table({"row": row, "index": [error.row], "fault": [error.problem]})
     return (
-        table.drop_columns(names)
+        table.drop_columns([_INPUT_PREFIX + name for name in inputs])
         .append_column("scores", rows.as_column("scores", outputs.scores))
         .append_column("weights", _to_arrow(outputs.weights))
         .append_column("scale", _to_arrow(outputs.scale))
+        .replace_schema_metadata(probe_metadata(vars(model)["probe"]))
     )
+
+
+def _inputs(table: pa.Table) -> Inputs:
+    names = [name for name in table.column_names if name.startswith(_INPUT_PREFIX)]
+    return {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
 
 
 def _store(kind: ScoreKind, bundle: Bundle, table: pa.Table) -> list[Failure]:

@@ -33,18 +33,22 @@ def model_of(
     if source is None or Model in type(source).__mro__:
         return source
     try:
-        if not isinstance(source, str) or (
-            IMPORT_PATH.fullmatch(source) and not Path(source).is_dir()
-        ):
-            return _predictor(source, head, options)
-        return _transformer(source, head, options, classes, as_given)
+        if names_a_transformer(source):
+            return _transformer(source, head, options, classes, as_given)
+        return _predictor(source, head, options)
     except InputError as error:
         name = source if isinstance(source, str) else type(source).__name__
         raise InputError(f"model {quoted(name, 200)}: {error}") from error.__cause__
 
 
+def names_a_transformer(source: Any) -> bool:
+    """Return whether the `model` setting is a folder or a hub id, and no object or import path."""
+    return isinstance(source, str) and (Path(source).is_dir() or not IMPORT_PATH.fullmatch(source))
+
+
 def _predictor(source: Any, head: Head | None, options: Inference) -> Model:
-    if changed := list(options.model_dump(exclude_defaults=True)):
+    given = options.model_dump(exclude_defaults=True)
+    if changed := [key for key, value in given.items() if value != "float32"]:
         raise InputError(f"inference.{changed[0]} is for a transformers model alone. Leave it out.")
     return Predictor(source, head)
 
@@ -68,7 +72,7 @@ def _transformer(
             f"object in a module. {OTHER_FORMATS}"
         )
     require_nlp()
-    from cpfe_ray.model.transformers.card import read_card
+    from cpfe_ray.model.transformers.describe import read_card
     from cpfe_ray.model.transformers.transformer import Transformer
 
     card = read_card(name, options.max_length, options.trust_remote_code)

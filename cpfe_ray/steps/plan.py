@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cpfe_ray.baseline.choice import choose_baseline
 from cpfe_ray.baseline.origins import StoredSeries
+from cpfe_ray.cluster import session
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
@@ -21,15 +22,16 @@ from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_c
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.labelling.sheet import Sheet
+from cpfe_ray.model import importing_nlp
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.history.index import check_output
 from cpfe_ray.result.schema import PRECOMPUTED
 from cpfe_ray.result.stored import StoredRun
 from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.model_kinds import model_of
+from cpfe_ray.scoring.model_kinds import model_of, names_a_transformer
 from cpfe_ray.steps.draw import DrawOptions
-from cpfe_ray.steps.read import Inputs
+from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
 from cpfe_ray.steps.save_rows import SaveOptions
 from cpfe_ray.steps.summarise import SummaryOptions
 from cpfe_ray.storage.cache import ScoreCache
@@ -104,6 +106,9 @@ def make_plan(
         listings = list(
             pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
         )
+    is_large = stored_bytes(listings) > SMALL_INPUT_BYTES and not config.dry_run
+    if is_large and names_a_transformer(given) and config.cluster.mode != "in_process":
+        session.connect(config.cluster, meanwhile=importing_nlp)  # each takes seconds
     head = config.head or config.suite.head
     model, classes = _model_and_classes(config, given, head, options.as_given)
     classes = classes or _classes_of_scores(listings, config.cluster)

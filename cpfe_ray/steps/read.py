@@ -29,7 +29,7 @@ from cpfe_ray.steps.group import group
 from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
 from cpfe_ray.storage.location import Location
 
-_SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is reported at once
+SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is reported at once
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,11 @@ class Inputs:
     needs_texts: bool = False  # true if examples are to be shown
     # Takes the names of the platforms found, and returns a failure for each that is missing.
     missing: Callable[[Collection[str]], list[Failure]] = lambda _: []
+
+
+def stored_bytes(listings: Sequence[Listing | Failure]) -> int:
+    """Return the bytes that the listed files take where they are stored."""
+    return sum(file.size for each in listings if isinstance(each, Listing) for file in each.files)
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Ro
 
 def _assign_readers(files: list[_File], executor: Executor) -> tuple[list[_File], list[_File]]:
     """Split the files between the driver and the workers, and start the workers if need be."""
-    is_small = sum(f.file.size for f in files if f.file.location.is_local) <= _SMALL_INPUT_BYTES
+    is_small = sum(f.file.size for f in files if f.file.location.is_local) <= SMALL_INPUT_BYTES
     for_driver: list[_File] = []
     for_workers: list[_File] = []
     for each in sorted(files, key=lambda each: -each.file.size):

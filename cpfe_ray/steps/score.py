@@ -1,22 +1,26 @@
 """Fills the cache with the model's outputs for every shard that it lacks."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from typing import Any
 
-from cpfe_ray.cluster.executor import Crash, Done, Executor
+from cpfe_ray.cluster.executor import Crash, Done, Executor, Probing
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.roster import Roster
 from cpfe_ray.errors import JobError, counted
+from cpfe_ray.model.probe import AUTO, Probe, Tunable
 from cpfe_ray.model.protocol import WITHOUT_BFLOAT16, Model
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.console import terminal
 from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.result.schema import NO_REVISION, ModelUsed, Timing
+from cpfe_ray.result.schema import NO_REVISION, ModelUsed, ProbeResult, Timing
 from cpfe_ray.scoring.bundles import bundles_of
-from cpfe_ray.scoring.cached import Outputs, Work, missing_work
+from cpfe_ray.scoring.cached import Lookup, Outputs, Work, look_up
 from cpfe_ray.scoring.flow import flow_of
+from cpfe_ray.scoring.probe_sample import probing
+from cpfe_ray.steps.read import SMALL_INPUT_BYTES
 from cpfe_ray.storage.location import Location
 
 _MAX_FAILED_ATTEMPTS = 3
@@ -27,6 +31,7 @@ class Scored:
     """The result of the score step: the platforms still in the audit, and the model that ran."""
 
     roster: Roster
+    outputs: Outputs | None = None
     model: ModelUsed | None = None
     notices: Sequence[Notice] = ()
     timings: Sequence[Timing] = ()
@@ -38,58 +43,103 @@ class Scored:
         return replace(self, roster=roster)
 
 
+def loading_early(
+    model: Model | None, outputs: Outputs | None, input_bytes: int, executor: Executor
+) -> AbstractContextManager[None]:
+    """Return a context in which the model may load while a large input is read.
+
+    It does not if the cache could hold every score.
+    """
+    if not (model and outputs) or input_bytes <= SMALL_INPUT_BYTES or outputs.may_be_cached():
+        return nullcontext()
+    return executor.loading_early(flow_of(model), input_bytes // max(model.bundle_bytes(1), 1))
+
+
 def score(
     roster: Roster, model: Model | None, outputs: Outputs | None, executor: Executor
 ) -> Scored:
     """Run the model on every shard that the cache lacks. Without a model, do nothing."""
     if model is None or outputs is None:
         return Scored(roster)
+    half = None
+    if isinstance(model, Tunable):
+        texts = sum(platform.tally.staged for platform in roster.platforms)
+        half = model.precision_to_probe(executor.actor_gpus(), texts)
+    outputs = outputs.in_auto_precision() if half == AUTO else outputs
     with Progress("Score", "texts") as progress:
-        missing = _missing(roster.platforms, outputs, executor)
-        todo = list(_each_file_once(missing))
+        cached = _look_up(roster.platforms, outputs, executor)
+        todo = list(_each_file_once(cached.missing))
         progress.start(sum(work.texts for work in todo))
-        finished = _fill_cache(todo, roster.platforms, model, outputs, executor, progress)
+        finished: list[Done] = []
+        probes = cached.probes
+        if todo:
+            text_bytes = sum(work.shard.size for work in todo if work.scores_file)
+            probe = probing(roster.platforms, outputs, text_bytes) if half else None
+            finished, probes = _fill_cache(
+                todo, roster.platforms, model, probe, outputs, executor, progress
+            )
     total = sum(len(platform.shards) for platform in roster.platforms)
-    if reused := total - len(missing):
+    if reused := total - len(cached.missing):
         terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
     left = roster.without(failure for done in finished for failure in done.result)
     used = ModelUsed(
         name=model.name,
         revision=model.revision or NO_REVISION,
         max_length=model.options.get("max_length"),
-        precision=model.options.get("precision"),
+        **_precision(model.options.get("precision"), probes),
         devices=sorted({str(done.device) for done in finished}),
         shards_scored=len(todo),
         shards_reused=reused,
     )
-    return Scored(roster, used, list(_notices(model, used)), [progress.record()]).with_roster(left)
+    if half == AUTO:
+        terminal.say(f"Score: in {used.precision}. {used.probe or 'The model fails in float16.'}")
+    notices = list(_notices(model, used))
+    return Scored(roster, outputs, used, notices, [progress.record()]).with_roster(left)
+
+
+def _precision(setting: str | None, probes: set[Probe | None]) -> dict[str, Any]:
+    """Return the precision of a run's scores, and the worst figures of the probes behind them.
+
+    Unlike GPUs, or a cache that earlier runs have filled, can give several probes.
+    """
+    measured = [probe for probe in probes if probe]
+    used = [probe for probe in measured if probe.is_used]
+    if not (worst := max(used or measured, key=lambda probe: probe[2:], default=None)):
+        return {"precision": setting}
+    return {
+        "precision": worst.precision if used else "float32",
+        "probe": ProbeResult.model_validate(worst._asdict()),
+    }
 
 
 def _fill_cache(
     todo: list[Work],
     platforms: Sequence[PlatformRows],
     model: Model,
+    probe: Probing | None,
     outputs: Outputs,
     executor: Executor,
     progress: Progress,
-) -> list[Done]:
+) -> tuple[list[Done], set[Probe | None]]:
     """Score the shards in `todo`, retrying what is missing until attempts stop making progress.
 
-    Each attempt gets a new pool of actors, sized to the nodes that are left.
+    Each attempt gets a new pool of actors, sized to the nodes that are left. Return the bundles'
+    results, and the probes behind all the platforms' scores.
     """
     finished: list[Done] = []
     failed_attempts = 0
     while todo:
         cause, bundles = None, bundles_of(todo, model.bundle_bytes(executor.actor_gpus()))
         try:
-            for done in executor.stream(flow_of(model), bundles):
+            for done in executor.stream(flow_of(model), bundles, probe):
                 finished.append(done)
                 progress.advance(sum(work.texts for work in bundles[done.item]), done.node)
         except Crash as crash:
             cause = str(crash)
         failed = {failure.name for done in finished for failure in done.result}
         usable = [platform for platform in platforms if platform.name not in failed]
-        left = list(_each_file_once(_missing(usable, outputs, executor)))
+        cached = _look_up(usable, outputs, executor)
+        left = list(_each_file_once(cached.missing))
         if len(usable) < len(platforms) and not cause:
             # Other platforms must now make the files that they shared with a failed one.
             platforms, todo = usable, left
@@ -106,13 +156,16 @@ def _fill_cache(
             terminal.say(
                 f"Scoring was interrupted ({cause}); retrying {counted(len(todo), 'shard')}."
             )
-    return finished
+    return finished, cached.probes
 
 
-def _missing(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> list[Work]:
-    """Have workers check the cache, and return the work that all the platforms still need."""
-    step = partial(missing_work, outputs=outputs)
-    return list(chain.from_iterable(executor.gather(step, platforms, "reading the cache")))
+def _look_up(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> Lookup:
+    """Have workers check the cache for all the platforms."""
+    found = Lookup([], set())
+    for each in executor.gather(partial(look_up, outputs=outputs), platforms, "reading the cache"):
+        found.missing.extend(each.missing)
+        found.probes.update(each.probes)
+    return found
 
 
 def _each_file_once(missing: Sequence[Work]) -> Iterator[Work]:
@@ -135,9 +188,9 @@ def _notices(model: Model, used: ModelUsed) -> Iterator[Notice]:
             message="This GPU has no instructions for bfloat16, so it scored slowly. Set "
             "inference.precision=float16, which is fast on it.",
         )
-    if used.precision not in (None, "float32"):
+    if model.options.get("precision") not in (None, "float32"):
+        unknown = "That moves some models' scores far: compare with inference.precision=float32."
         yield Notice(
             kind="half_precision",
-            message=f"Texts were scored in {used.precision}, which moves some models' scores far. "
-            "Unless you deploy it so, confirm the result with inference.precision=float32.",
+            message=f"Texts were scored in {used.precision}. {used.probe or unknown}",
         )

@@ -43,6 +43,12 @@ def is_whole(location: Location) -> bool:
     return _verified(location) is not None
 
 
+def metadata_if_whole(location: Location) -> dict[bytes, bytes] | None:
+    """Return the metadata of a file's table, or None if the file is missing or damaged."""
+    data = _verified(location)
+    return None if data is None else pq.read_metadata(pa.BufferReader(data)).metadata
+
+
 def _verified(location: Location) -> bytes | None:
     """Return the file's bytes, or None if it is missing or does not match its checksum."""
     try:

@@ -107,26 +107,25 @@ def test_an_actor_ends_with_its_pool_though_a_reference_to_it_lingers(
 
 
 def test_an_actor_that_hangs_as_it_exits_is_ended(shared_ray):
-    from cpfe_ray.cluster.supervisor import supervised
-
     @shared_ray.remote(num_cpus=0)
     class Hanging:
-        def start(self, supervisor):
-            sys.modules[supervisor.__module__]._EXIT_SECONDS = 1  # in this actor's process alone
-            supervisor.enrol()
+        def start(self):
+            from cpfe_ray.cluster import actors
+
+            actors._EXIT_SECONDS = 1  # in this actor's process alone
+            actors.end_if_exit_hangs()
             libc = ctypes.CDLL(None)
             libc["__cxa_atexit"](libc.pause, None, None)  # runs where Ray's destructors do
             return os.getpid()
 
-    with supervised() as supervisor:
-        actor = Hanging.remote()
-        process = psutil.Process(shared_ray.get(actor.start.remote(supervisor)))
-        actor.__ray_terminate__.remote()
-        try:
-            support.wait_for(lambda: not support.is_alive(process), 60)
-        finally:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+    actor = Hanging.remote()
+    process = psutil.Process(shared_ray.get(actor.start.remote()))
+    actor.__ray_terminate__.remote()
+    try:
+        support.wait_for(lambda: not support.is_alive(process), 60)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def test_a_crash_that_repeats_ends_the_job_with_its_cause(run_job, text_files, shared_ray):
@@ -139,7 +138,7 @@ def test_a_crash_that_repeats_ends_the_job_with_its_cause(run_job, text_files, s
 
 
 def test_a_file_that_kills_every_reader_ends_the_job(cli, score_files, shared_ray, monkeypatch):
-    monkeypatch.setattr(read, "_SMALL_INPUT_BYTES", 0)
+    monkeypatch.setattr(read, "SMALL_INPUT_BYTES", 0)
     monkeypatch.setattr(read, "_read_file", lambda *_: os._exit(7))
     outcome = cli("reference=a.csv", "platform=b.csv", "cluster=embedded")
     assert outcome.code == 1

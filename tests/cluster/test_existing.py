@@ -82,7 +82,7 @@ class Audit:
     def start_and_get_going(self, name, **environment):
         self.start(name, **environment)
         wait_for(lambda: self.finished_shards() >= 3)
-        # On any node but the driver's, the list of actors to end could be lost with that node.
+        # On any node but the driver's, the counts could be lost with that node.
         raylet = self.cluster.head_node.all_processes["raylet"][0].process
         assert {register.ppid() for register in busy_workers("ray::Register")} == {raylet.pid}
 
@@ -330,7 +330,7 @@ def test_in_process_agrees_to_rounding(undisturbed, transformer, cli):
 
 def test_killing_an_actor_and_keeping_all_else_off_the_gpu_nodes(audit, by_words, ray_cluster):
     audit.start_and_get_going("actor")
-    wait_for(lambda: busy_workers("ray::MapWorker"))[0].kill()
+    wait_for(lambda: busy_workers("ray::ModelActor"))[0].kill()
     report, with_gpus = audit.finish(), {node.node_id for node in ray_cluster.gpu_nodes}
     assert numbers(report) == numbers(by_words)
     assert "Scoring was interrupted" in audit.outcome.text
@@ -357,7 +357,7 @@ def test_killing_the_driver_redoes_only_unfinished_shards(audit, by_words, bundl
     audit.start_and_get_going(name, BUNDLE_BYTES=bundle_bytes)
     audit.process.kill()
     audit.process.wait()
-    wait_for(lambda: not busy_workers("ray::MapWorker"))
+    wait_for(lambda: not busy_workers("ray::ModelActor"))
     time.sleep(2)  # a write that was already sent may still land
     kept = audit.finished_shards()
     total = shard_count(by_words)

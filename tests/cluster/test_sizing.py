@@ -42,7 +42,7 @@ def test_size_cores_and_gpus(options, parameters, nodes, expected):
     [
         ([node(2)], 10_000, 1),
         ([node(64)], 10_000, 8),
-        ([node(32, gpus=2)], 10_000, 16),
+        ([node(64, gpus=2)], 10_000, 32),
         ([node(8, gpus=2)], 10_000, 6),
     ],
 )
@@ -76,14 +76,14 @@ def test_a_gpu_actor_reserves_host_memory_but_leaves_no_gpu_idle_for_it(nodes, s
 @pytest.mark.parametrize(
     ("options", "free", "size", "cores", "loaders"),
     [
-        ({}, node(16, gpus=1), 1, 1, 8),
+        ({}, node(16, gpus=1), 1, 1, 15),
         ({}, node(5, gpus=4), 4, 1, 1),
         ({}, node(1, gpus=4), 4, 0.25, 1),
         ({}, node(16, memory=5, gpus=4), 2, 1, 14),
         ({}, {}, 1, 1, 1),
         ({"gpus_per_actor": 0.25}, node(16, gpus=1.75), 7, 1, 9),
         ({"actors": 3}, node(16, gpus=1), 3, 1, 13),
-        ({"actors": 6, "wait_s": 60}, node(1, gpus=1), 6, 1, 48),
+        ({"actors": 6, "wait_s": 60}, node(1, gpus=1), 6, 1, 96),
         ({"gpus_per_actor": 0}, node(3.5), 3, 1, 1),
         ({"gpus_per_actor": 0}, node(16, memory=2), 2, 1, 1),
         ({"gpus_per_actor": 0}, {}, 1, 1, 1),

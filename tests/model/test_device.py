@@ -10,7 +10,7 @@ import transformers
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError, JobError
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.device import device_name
 from tests.model.support import TEXTS, started
 from tests.support import ROOT

@@ -12,7 +12,7 @@ import pytest
 from benchmarks.started import Started
 from cpfe_ray.errors import JobError
 from cpfe_ray.model.transformers import hub
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.load import load_tokenizer
 from tests.model.support import TEXTS, one_at_a_time, plain
 from tests.support import numbers

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.started import Started
 from cpfe_ray.errors import InputError
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.describe import read_card
 from tests.model.support import edited, plain, started
 from tests.support import DISTILBERT, run_command
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cpfe_ray.errors import InputError, JobError
-from cpfe_ray.model.transformers.card import read_card
+from cpfe_ray.model.transformers.describe import read_card
 from tests.model.support import TEXTS, one_at_a_time, started
 from tests.models import FAMILIES
 

@@ -134,7 +134,7 @@ def test_a_transformer_fills_a_large_batch_from_many_files(cli, folders, tiny_mo
 
 
 def test_bundles_are_large_only_for_a_small_model_on_a_gpu(tiny_model):
-    from cpfe_ray.model.transformers.card import read_card
+    from cpfe_ray.model.transformers.describe import read_card
     from cpfe_ray.model.transformers.transformer import Transformer
 
     model = Transformer(read_card(str(tiny_model())))

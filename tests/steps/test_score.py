@@ -85,6 +85,7 @@ def test_half_precision_is_warned_of_from_the_cache_too(cli, text_files, tiny_mo
         outcome = cli(*command, "inference.precision=bfloat16")
         (warning,) = outcome.report.to_dict()["warnings"]
         assert "scored in bfloat16" in warning["message"]
+        assert "On 200 of the texts, bfloat16 moved a probability by" in warning["message"]
         assert warning["message"] in outcome.text
         assert " in bfloat16, against" in max(outcome.output.glob("runs/*/report.md")).read_text()
     assert set(pd.read_csv(outcome.output / "index.csv")["precision"]) == {"float32", "bfloat16"}

@@ -4,6 +4,7 @@ import re
 
 import torch
 
+from cpfe_ray import machine
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.model.protocol import WITHOUT_BFLOAT16
 
@@ -31,6 +32,12 @@ def device_for(gpus: float | None) -> torch.device:
             "(see docs/operations.md), or set cluster.gpus_per_actor=0 to use CPUs."
         ) from None
     return torch.device("cuda")
+
+
+def has_room(device: torch.device, size: int) -> bool:
+    """Return whether weights of `size` bytes would take at most half of the device's memory."""
+    memory = machine.physical_memory() if device.type == "cpu" else torch.cuda.mem_get_info()[0]
+    return 2 * size <= memory
 
 
 def lacks_bfloat16(device: torch.device) -> bool:

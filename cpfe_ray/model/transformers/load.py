@@ -10,7 +10,8 @@ import transformers
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model.transformers import hub
 from cpfe_ray.model.transformers.adapter import apply_adapter, without_adapter
-from cpfe_ray.model.transformers.card import ModelCard, silence_libraries, text_config
+from cpfe_ray.model.transformers.card import ModelCard
+from cpfe_ray.model.transformers.describe import silence_libraries, text_config
 from cpfe_ray.model.transformers.first_token import skip_unread_tokens
 from cpfe_ray.model.transformers.precision import bodies_built_in, halve_body
 from cpfe_ray.model.transformers.tokenising import fingerprint

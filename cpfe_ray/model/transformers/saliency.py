@@ -9,7 +9,7 @@ import torch
 
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.transformers.batching import padded, takes_token_types
-from cpfe_ray.model.transformers.card import usable_length
+from cpfe_ray.model.transformers.describe import usable_length
 from cpfe_ray.model.transformers.state import default_torch_state, restoring_attributes
 from cpfe_ray.model.transformers.tokenising import encode, token_names
 

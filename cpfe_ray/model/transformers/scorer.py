@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from cpfe_ray.errors import InputError, JobError, first_line
 from cpfe_ray.model.protocol import Inputs, Ragged, Saliency
@@ -19,8 +20,10 @@ from cpfe_ray.model.transformers.batching import (
     takes_token_types,
     token_positions,
 )
-from cpfe_ray.model.transformers.card import ModelCard, text_config
+from cpfe_ray.model.transformers.card import ModelCard
+from cpfe_ray.model.transformers.describe import text_config
 from cpfe_ray.model.transformers.device import device_for, device_name, ways_to_fit
+from cpfe_ray.model.transformers.first_token import is_stock_encoder
 from cpfe_ray.model.transformers.load import load_tokenizer, load_weights
 from cpfe_ray.model.transformers.precision import InFloat32, fastest_kernels
 from cpfe_ray.model.transformers.saliency import (
@@ -31,7 +34,7 @@ from cpfe_ray.model.transformers.saliency import (
 from cpfe_ray.model.transformers.state import default_torch_state, restoring_attributes
 from cpfe_ray.model.transformers.tokenising import encode
 
-_PROBE = ["so it is " * 8, "so it is"]  # a long and a short text, to try the model on
+_TRIAL_TEXTS = ["so it is " * 8, "so it is"]  # a long and a short text, to try the model on
 
 _Tensors = tuple[torch.Tensor, ...]
 
@@ -54,7 +57,8 @@ class Scorer:
         self._ways_to_fit = partial(ways_to_fit, self.device, gpus, precision)
         self._budget = batch_tokens or default_budget(self.device.type == "cuda")
         self._n_classes = len(card.classes) if output is None else 2
-        probe = encode(load_tokenizer(card), _PROBE, card.max_length)
+        self.is_compiled = False
+        trial = encode(card.plain_tokenizer or load_tokenizer(card), _TRIAL_TEXTS, card.max_length)
         try:
             self.model = load_weights(card, getattr(torch, precision), self.device)
             if output is not None:
@@ -62,13 +66,25 @@ class Scorer:
             self._pad_id = getattr(text_config(self.model), "pad_token_id", None)
             self._token_types = takes_token_types(self.model)
             self._takes_4d_mask = takes_4d_mask(self.model)
-            self._may_pad = self._padding_is_harmless(probe)
+            self._may_pad = self._padding_is_harmless(trial)
         except torch.OutOfMemoryError:
             raise JobError(
                 f"the model's weights do not fit the device's memory. {self._ways_to_fit()}"
             ) from None
         if precision != "float32":
-            self._check_it_runs(probe, precision)
+            self._check_it_runs(trial, precision)
+
+    def compile_layers(self) -> None:
+        """Have torch compile the model's layers when they next run, unless it is of BERT's kind.
+
+        Newer architectures spend most of their time in small operations, which compiling fuses.
+        """
+        if is_stock_encoder(self.model):
+            return
+        for part in self.model.modules():
+            if isinstance(part, GradientCheckpointingLayer):  # the base class of every stock layer
+                part.compile(dynamic=True)
+                self.is_compiled = True
 
     def run(
         self, inputs: Inputs, targets: np.ndarray | None, pulse: Callable[[], None] = lambda: None
@@ -149,10 +165,18 @@ class Scorer:
             mask = batch["attention_mask"].bool()[:, None, None]
             mask = mask.expand(-1, -1, mask.shape[-1], -1)
             batch["attention_mask"] = None if arrays["attention_mask"].all() else mask
-        if targets is None:
-            return (class_logits(self.model(**batch).logits),)
-        classes = self._to_device(targets[rows].astype(np.int64))
-        return logits_and_gradients(self.model, batch, classes)
+        if self.is_compiled and targets is None:
+            try:
+                return (class_logits(self.model(**batch).logits),)
+            except torch.OutOfMemoryError:
+                raise
+            except Exception:  # as without a C compiler; a fault of the model's own recurs below
+                self.is_compiled = False
+        with torch.compiler.set_stance("force_eager"):  # too few texts get gradients to compile for
+            if targets is None:
+                return (class_logits(self.model(**batch).logits),)
+            classes = self._to_device(targets[rows].astype(np.int64))
+            return logits_and_gradients(self.model, batch, classes)
 
     def _padded(self, inputs: Inputs, rows: np.ndarray) -> dict[str, np.ndarray]:
         pad_id, ids = self._pad_id, inputs["input_ids"]
@@ -169,10 +193,10 @@ class Scorer:
             return tensor
         return tensor.pin_memory().to(self.device, non_blocking=True)
 
-    def _check_it_runs(self, probe: Inputs, precision: str) -> None:
-        """Run the model on the test inputs `probe`, and refuse it if it fails in this precision."""
+    def _check_it_runs(self, trial: Inputs, precision: str) -> None:
+        """Run the model on the test inputs `trial`, and refuse it if it fails in this precision."""
         try:
-            self.run(probe, None)
+            self.run(trial, None)
         except RuntimeError as error:
             if not re.search("dtype|Half|BFloat16", str(error)):
                 raise  # a device's fault may be transient, so the job tries again
@@ -181,17 +205,17 @@ class Scorer:
                 "Set inference.precision=float32."
             ) from None
 
-    def _padding_is_harmless(self, probe: Inputs) -> bool:
-        """Return whether a probe text gets the same logits with padding as without.
+    def _padding_is_harmless(self, trial: Inputs) -> bool:
+        """Return whether a text of `trial` gets the same logits with padding as without.
 
         It does not if the head pools the last position or all of them, or if the model swaps its
         modules to suit a batch's length. Such models get batches of equal lengths.
         """
-        if len(set(probe["input_ids"].lengths)) == 1:  # both were truncated, so nothing is padded
+        if len(set(trial["input_ids"].lengths)) == 1:  # both were truncated, so nothing is padded
             return False
 
         def last_logits(*rows: int) -> torch.Tensor:
-            arrays = self._padded(probe, np.array(rows))
+            arrays = self._padded(trial, np.array(rows))
             batch = {name: self._to_device(array) for name, array in arrays.items()}
             return self.model(**batch).logits[-1]
 

@@ -1,26 +1,35 @@
-"""Wraps a Hugging Face sequence classifier as a Model."""
+"""Wraps a Hugging Face sequence classifier as a Model.
+
+The tasks that only tokenise import this module too, so it imports torch only where that is used.
+"""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from cpfe_ray.errors import InputError, listed
+from cpfe_ray.model.outputs import take_rows
+from cpfe_ray.model.probe import AUTO, Probe, Tuning
 from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
-from cpfe_ray.model.transformers.batching import bytes_to_fill, default_budget
+from cpfe_ray.model.transformers.batching import bytes_to_fill, default_budget, token_positions
 from cpfe_ray.model.transformers.card import ModelCard
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG
-from cpfe_ray.model.transformers.device import uses_gpu
-from cpfe_ray.model.transformers.load import load_tokenizer
-from cpfe_ray.model.transformers.scorer import Scorer
-from cpfe_ray.model.transformers.state import default_torch_state
 from cpfe_ray.model.transformers.tokenising import encode, token_names
+
+if TYPE_CHECKING:
+    from cpfe_ray.model.transformers.scorer import Scorer
+
+AUTO_FROM_TEXTS = 100_000  # with fewer, float16 would save only seconds
+# Compiling takes up to 20 s. It saves as much from this product of parameters and bytes of text.
+_COMPILE_FROM = 1e16
 
 
 class Transformer(Model):
     """A Model that scores with a Hugging Face sequence classifier, and gives saliency too."""
 
-    scorer: Scorer
+    scorer: "Scorer"
 
     def __init__(
         self,
@@ -37,34 +46,105 @@ class Transformer(Model):
             f"{files.source}/{name}" for files, name in configs if files and files.is_folder
         ]
         self.caution = _caution(card)
+        self._precision = precision
         self.options = {
             "max_length": card.max_length,
-            "precision": precision,
+            "precision": "float32" if precision == AUTO else precision,
             "tokenizer": card.tokenizer_fingerprint,
             "trust_remote_code": card.trust_remote_code,
         } | ({"output": self._output} if head else {})
 
     def prepare(self, texts: Sequence[Text]) -> Inputs:
-        return encode(load_tokenizer(self._card), texts, self._card.max_length)
+        return encode(self._tokenizer(), texts, self._card.max_length)
 
     def tokens(self, inputs: Inputs) -> list[list[str | None]]:
-        return token_names(load_tokenizer(self._card), inputs["input_ids"])
+        return token_names(self._tokenizer(), inputs["input_ids"])
 
     def bundle_bytes(self, gpus: float | None) -> int:
-        budget = self._batch_tokens or default_budget(uses_gpu(gpus))
+        budget = self._batch_tokens or default_budget(_uses_gpu(gpus))
         return bytes_to_fill(budget, self.parameters)
 
+    def precision_to_probe(self, gpus: float | None, texts: int) -> str | None:
+        if self._precision == AUTO:
+            return AUTO if texts >= AUTO_FROM_TEXTS and _uses_gpu(gpus) else None
+        return None if self._precision == "float32" else self._precision
+
     def start(self, gpus: float | None) -> str:
-        precision = self.options["precision"]
-        with default_torch_state(torch.device("cpu")):
-            self.scorer = Scorer(self._card, precision, gpus, self._batch_tokens, self._output)
+        self._gpus, self._rescores = gpus, False
+        self._in_float32: Scorer | None = None  # loaded once a text overflows in float16
+        self.scorer = self._loaded(self.options["precision"])
         return self.scorer.device_name
 
+    def tune(self, tuning: Tuning, inputs: Inputs) -> Probe | None:
+        if self._precision == AUTO:
+            return self._try_float16(tuning, inputs)
+        from cpfe_ray.model.transformers.device import has_room
+
+        self._compile_if_it_pays(tuning)
+        if not has_room(self.scorer.device, 4 * self.parameters):
+            return None
+        exact = self._loaded("float32").run(inputs, None, self.pulse).scores
+        return tuning.compare(exact, self.score(inputs), self._precision)
+
     def score(self, inputs: Inputs) -> np.ndarray:
-        return self.scorer.run(inputs, None, self.pulse).scores
+        return self._run(inputs, None).scores
 
     def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
-        return self.scorer.run(inputs, targets, self.pulse)
+        return self._run(inputs, targets)
+
+    def _try_float16(self, tuning: Tuning, inputs: Inputs) -> Probe | None:
+        """Go on in float16 if that scores the probe as float32 does, and otherwise in float32."""
+        exact, probe = self.score(inputs), None
+        del self.scorer  # the device may not hold both
+        with suppress(InputError):  # the model cannot run in float16
+            self.scorer = self._loaded("float16")
+            self._compile_if_it_pays(tuning)
+            probe = tuning.compare(exact, self.score(inputs), "float16")
+        if probe and probe.is_harmless:
+            self._rescores = True
+            return probe
+        vars(self).pop("scorer", None)
+        self.scorer = self._loaded("float32")
+        return probe and probe._replace(is_used=False)
+
+    def _compile_if_it_pays(self, tuning: Tuning) -> None:
+        if _uses_gpu(self._gpus) and tuning.text_bytes * self.parameters >= _COMPILE_FROM:
+            self.scorer.compile_layers()
+
+    def _run(self, inputs: Inputs, targets: np.ndarray | None) -> Saliency:
+        """Score the texts. If `auto` chose float16, those that overflow are scored in float32."""
+        found = self.scorer.run(inputs, targets, self.pulse)
+        if self._rescores and len(rows := found.not_finite()):
+            self._in_float32 = self._in_float32 or self._loaded("float32")
+            exact = self._in_float32.run(
+                take_rows(inputs, rows), None if targets is None else targets[rows], self.pulse
+            )
+            _, tokens = token_positions(found.weights.offsets, rows)
+            found.scores[rows], found.scale[rows] = exact.scores, exact.scale
+            found.weights.values[tokens] = exact.weights.values
+        return found
+
+    def _loaded(self, precision: str) -> "Scorer":
+        import torch
+
+        from cpfe_ray.model.transformers.scorer import Scorer
+        from cpfe_ray.model.transformers.state import default_torch_state
+
+        with default_torch_state(torch.device("cpu")):
+            return Scorer(self._card, precision, self._gpus, self._batch_tokens, self._output)
+
+    def _tokenizer(self) -> Any:
+        if self._card.plain_tokenizer:
+            return self._card.plain_tokenizer
+        from cpfe_ray.model.transformers.load import load_tokenizer
+
+        return load_tokenizer(self._card)
+
+
+def _uses_gpu(gpus: float | None) -> bool:
+    from cpfe_ray.model.transformers.device import uses_gpu
+
+    return uses_gpu(gpus)
 
 
 def _output(card: ModelCard, head: Head | None) -> int | None:
