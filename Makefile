@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Only two processes, as each may start a Ray. A file's tests stay together, to share servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo quick test oldest lint bench gpu-check submit s3 azurite actionlint evidently
+.PHONY: demo quick test oldest lint bench simulate gpu-check submit s3 azurite actionlint evidently
 
 demo: .venv/.nlp
 	$(BIN)/python -m cpfe_ray.run $(ARGS)
@@ -30,15 +30,20 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev evidently
-	for name in library model real_path executors beside_fairscope beside_release job scale limits autoscaler checks verdicts designs rounds regression alarms slices weak_spots slices_cost policy honest many_classes nightly year drift drift_cost; do $(BIN)/python -m benchmarks.$$name || exit; done
+bench: .venv/.dev
+	for name in library model real_path executors beside_fairscope job scale limits autoscaler many_classes design_cost baseline_cost slices_cost drift_cost year; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+simulate: .venv/.dev evidently
+	for name in checks verdicts designs rounds regression alarms slices weak_spots policy honest nightly drift; do $(BIN)/python -m simulations.$$name || exit; done
 
 # Runs with any Python that has torch, transformers and accelerate; with Ray, it runs the whole job
 # too. MODEL may name a folder that holds DistilBERT.
 gpu-check:
 	$(PYTHON) -m benchmarks.gpu $(MODEL)
 	$(PYTHON) -m benchmarks.model $(MODEL)
-	@if $(PYTHON) -c 'import cpfe_ray.job, ray' 2>/dev/null; then $(PYTHON) -m benchmarks.real_path $(MODEL); \
+	$(PYTHON) -m benchmarks.compiled $(MODEL)
+	@if $(PYTHON) -c 'import cpfe_ray.job, ray' 2>/dev/null; then \
+		$(PYTHON) -m benchmarks.real_path $(MODEL) && $(PYTHON) -m benchmarks.whole_command $(MODEL); \
 		else echo "The whole job was not run, as it needs Ray and cpfe_ray's other dependencies."; fi
 
 # Ships this checkout to the cluster at RAY_API_SERVER_ADDRESS, whose nodes have the dependencies.
@@ -64,7 +69,7 @@ actionlint: | s3
 		micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/actionlint" --channel conda-forge actionlint \
 			|| echo "actionlint could not be installed."; fi
 
-# A peer for the benchmark of drift. It needs an older pandas, so it gets an environment of its own.
+# A peer for the simulation of drift. It needs an older pandas, so it gets an environment of its own.
 evidently: | $(BIN)/python
 	$(PYTHON) -m venv .venv/evidently
 	.venv/evidently/bin/python -m pip install --quiet evidently==$(EVIDENTLY) 'pandas<3'

@@ -8,12 +8,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tests.isolation import keep_ray_on_loopback
+from testkit.isolation import keep_ray_on_loopback
 
 keep_ray_on_loopback()
 
-from tests import support  # noqa: E402
-from tests.cluster.autoscaling import autoscaling_head  # noqa: E402
+from testkit import support  # noqa: E402
+from testkit.autoscaling import autoscaling_head  # noqa: E402
 
 
 def watch(folder: Path, address: str) -> None:

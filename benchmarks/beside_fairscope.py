@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.command import median_of, run_command
-from benchmarks.common import public_data, show_ratio, timed
-from tests.isolation import keep_ray_on_loopback
+from benchmarks.common import show_ratio, timed
+from testkit.isolation import keep_ray_on_loopback
+from testkit.public_data import public_data
 
 PEER_SCRIPT = """
 import sys, pandas

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy.special import softmax
 
-from benchmarks.simulated import Population, taken
 from cpfe_ray import CPFEReport
+from testkit.populations import Population, taken
 
 ROOT = Path(__file__).resolve().parent.parent
 

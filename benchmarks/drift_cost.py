@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.command import Measured, median_of, run_command
 from benchmarks.common import in_turns
-from benchmarks.drift_nights import night
-from benchmarks.weak_spots import real_texts
-from tests.isolation import keep_ray_on_loopback
+from simulations.drift_nights import night
+from simulations.weak_spots import real_texts
+from testkit.isolation import keep_ray_on_loopback
 
 FILES, LABELS = 10, 2000
 

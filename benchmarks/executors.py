@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.command import PLATFORMS, median_of, run_command, write_platforms
 from benchmarks.common import in_turns
-from tests.isolation import keep_ray_on_loopback
+from testkit.isolation import keep_ray_on_loopback
 
 EXECUTORS = ("in_process", "embedded")
 

@@ -10,10 +10,10 @@ import torch
 import transformers
 
 from benchmarks.model import MODEL, load_texts
-from benchmarks.started import Scored, Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.device import device_for
+from testkit.started import Scored, Started
 
 FAMILIES = ("bert", "roberta", "gpt2", "llama", "deberta-v2", "modernbert")
 

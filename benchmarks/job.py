@@ -15,31 +15,24 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.common import (
-    MODEL,
-    in_turns,
-    median_seconds,
-    public_data,
-    read_rows,
-    show_ratio,
-    timed,
-)
-from benchmarks.verdicts import BALANCED
+from benchmarks.common import MODEL, in_turns, median_seconds, show_ratio, timed
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.rows import scores_of
-from cpfe_ray.scoring.cached import look_up
-from cpfe_ray.scoring.flow import flow_of
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import rank
 from cpfe_ray.steps.plan import make_plan
 from cpfe_ray.steps.read import read_all
+from cpfe_ray.steps.scoring.cached import look_up
+from cpfe_ray.steps.scoring.flow import flow_of
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.parquet import read_parquet
-from tests.isolation import keep_ray_on_loopback
+from simulations.verdicts import BALANCED
+from testkit.isolation import keep_ray_on_loopback
+from testkit.public_data import public_data, read_rows
 
 TWO_CORES = Cluster(cpus=2)
 

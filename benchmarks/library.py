@@ -6,8 +6,9 @@ import numpy as np
 from fairscope import nlp as fairscope
 
 import cpfe_ray
-from benchmarks.common import show_ratio, study, timed
-from benchmarks.verdicts import BALANCED
+from benchmarks.common import show_ratio, timed
+from simulations.verdicts import BALANCED
+from testkit.public_data import study
 
 PEER_REPLICATES = 10
 REPEATS = 500  # about half a minute, like the peer's one call, so that both meet the same drift

@@ -12,7 +12,7 @@ from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Piece, read_piece, rows_read
 from cpfe_ray.storage.location import Location
-from tests.data import outsized
+from testkit import outsized
 
 
 def refusals(folder: Path) -> None:

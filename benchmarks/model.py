@@ -19,12 +19,13 @@ import torch
 import transformers
 
 from benchmarks import common
-from benchmarks.common import public_data, read_rows, show_ratio, timed
-from benchmarks.started import Scored, Started
+from benchmarks.common import show_ratio, timed
 from cpfe_ray.model.outputs import TextSaliency
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.first_token import first_token_parts
 from cpfe_ray.model.transformers.precision import is_native
+from testkit.public_data import public_data, read_rows
+from testkit.started import Scored, Started
 
 MODEL = sys.argv[1] if sys.argv[1:] else common.MODEL
 ON_GPU = torch.cuda.is_available()

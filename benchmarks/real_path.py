@@ -29,7 +29,7 @@ from cpfe_ray.model.outputs import NO_TARGET, outputs_of
 from cpfe_ray.model.transformers.batching import default_budget
 from cpfe_ray.model.transformers.describe import read_card, silence_libraries
 from cpfe_ray.model.transformers.transformer import Transformer
-from tests.isolation import keep_ray_on_loopback
+from testkit.isolation import keep_ray_on_loopback
 
 ROOT = Path(__file__).resolve().parent.parent
 PLATFORMS, RUNS = 10, 3

@@ -22,9 +22,9 @@ from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Part, Piece, read_piece
 from cpfe_ray.storage.location import Location
-from tests.isolation import keep_ray_on_loopback
-from tests.support import text_frame, work
-from tests.word_models import ExplainedWords
+from testkit.isolation import keep_ray_on_loopback
+from testkit.support import text_frame, work
+from testkit.word_models import ExplainedWords
 
 
 def many_platforms(folder: Path) -> None:

@@ -15,9 +15,9 @@ import pyarrow.csv
 
 from benchmarks.command import PLATFORMS, median_of, run_command
 from benchmarks.common import in_turns
-from benchmarks.slices import scored, uneven_slices
-from benchmarks.weak_spots import real_texts
-from tests.isolation import keep_ray_on_loopback
+from simulations.slices import scored, uneven_slices
+from simulations.weak_spots import real_texts
+from testkit.isolation import keep_ray_on_loopback
 
 COUNTS = 10, 50, 100, 500
 WEAK_WORDS = "not", "but", "no", "would", "only"

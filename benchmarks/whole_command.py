@@ -18,7 +18,7 @@ import pandas as pd
 
 from benchmarks.common import show_ratio
 from benchmarks.model import MODEL, ON_GPU, load_texts
-from tests.isolation import keep_ray_on_loopback
+from testkit.isolation import keep_ray_on_loopback
 
 LABELLED, UNLABELLED = (1_000_000, 8_000_000) if ON_GPU else (400, 800)
 PLATFORMS, FILES = (10, 100) if ON_GPU else (2, 4)

@@ -13,14 +13,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import timed
-from benchmarks.simulated import Population, taken, trials
 from cpfe_ray import CPFEProtocol
 from cpfe_ray.report.history import changes, index
-from cpfe_ray.result import manifest
-from cpfe_ray.result.history import history_in
+from cpfe_ray.runs import manifest
+from cpfe_ray.runs.history import history_in
 from cpfe_ray.stats.shifts import shifts
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
+from testkit.populations import Population, taken, trials
 
 DAYS, ROWS, MIX = 365, 1000, (0.5, 0.3, 0.2)
 NEW_REFERENCES, WORSE_FROM, VICTIM = (110, 250), 205, "site 13"

@@ -4,24 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cpfe_ray.checks.drift import traffic_file
+from cpfe_ray import console
 from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.roster import Roster
 from cpfe_ray.errors import ExitCode, LostWork, listed, quoted
+from cpfe_ray.judge.drift import traffic_file
+from cpfe_ray.judge.evidence import Evidence, pairs_of, with_input_notices
+from cpfe_ray.judge.monitored import Monitored
 from cpfe_ray.labelling.strata import moved_rows_notices
-from cpfe_ray.report.console import terminal
-from cpfe_ray.report.publish import publish
-from cpfe_ray.result.schema import Document
-from cpfe_ray.result.traffic import TRAFFIC_FILE
+from cpfe_ray.report.terminal import show_report
+from cpfe_ray.runs.schema import Document
+from cpfe_ray.runs.traffic import TRAFFIC_FILE
 from cpfe_ray.steps.check_decisions import check_decisions
 from cpfe_ray.steps.conclude import conclude
 from cpfe_ray.steps.draw import draw, worth_labelling
 from cpfe_ray.steps.dry_run import dry_run
 from cpfe_ray.steps.monitor import monitor
 from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plan
+from cpfe_ray.steps.publish import publish
 from cpfe_ray.steps.read import Read, read, stored_bytes
 from cpfe_ray.steps.save_rows import Saved, save_rows
 from cpfe_ray.steps.score import Scored, loading_early, score
@@ -31,8 +34,6 @@ from cpfe_ray.steps.survey import survey
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import new_run, write_file
 from cpfe_ray.storage.unfinished import mark_unfinished
-from cpfe_ray.verdicts.evidence import Evidence, pairs_of, with_input_notices
-from cpfe_ray.verdicts.monitored import Monitored
 
 _RESTARTS = 2
 _GATED_BY = {"never": (), "fail": ("fail",), "inconclusive": ("fail", "inconclusive")}
@@ -64,11 +65,11 @@ def run(
         if outcome.document:
             publish(outcome.document, folder, outcome.saved.checksums, outcome.saved.examples)
     if outcome.document:
-        terminal.show_report(outcome.document, str(folder))
-    terminal.show_to_label(outcome.to_label)
+        show_report(outcome.document, str(folder))
+    console.show_to_label(outcome.to_label)
     code = _exit_code(outcome, config.fail_on)
     if code == ExitCode.GATED:
-        terminal.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
+        console.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
         if outcome.document:
             _say_how_to_go_on(outcome.document, folder)
     return code
@@ -80,12 +81,12 @@ def evaluate(plan: Plan, cluster: Cluster, folder: Location) -> Outcome:
     `folder` is the run's folder.
     """
     with open_executor(cluster, plan.demand) as executor:
-        terminal.show_executor(executor.name)
+        console.show_executor(executor.name)
         for _ in range(_RESTARTS):
             try:
                 return _steps(plan, executor, folder)
             except LostWork as lost:  # as when the cache is pruned
-                terminal.say(f"{lost} Starting again, from what the cache still has.")
+                console.say(f"{lost} Starting again, from what the cache still has.")
         return _steps(plan, executor, folder)
 
 
@@ -150,9 +151,9 @@ def _say_how_to_go_on(document: Document, folder: Location) -> None:
     }
     if changes := " and the ".join(kind for kind in has_happened if has_happened[kind]):
         name = quoted(document.settings["baseline"], 200)
-        terminal.say(f"To accept the {changes}, run once with name={name} and baseline={folder}")
+        console.say(f"To accept the {changes}, run once with name={name} and baseline={folder}")
     elif document.monitored and document.gates != ["drift"] and "fail" not in document.statuses:
-        terminal.say("Gates that need labels are inconclusive without them: see 'gates=[drift]'.")
+        console.say("Gates that need labels are inconclusive without them: see 'gates=[drift]'.")
 
 
 def _exit_code(outcome: Outcome, fail_on: str) -> ExitCode:
@@ -164,5 +165,5 @@ def _exit_code(outcome: Outcome, fail_on: str) -> ExitCode:
 
 def _explain_no_report(rows: Read, scored: Scored, unready: list[Failure]) -> None:
     own = (notice for platform in scored.roster.platforms for notice in platform.warnings)
-    terminal.show_notices([*rows.notices, *scored.notices, *own])
-    terminal.say(f"No report yet, for want of labels on {listed(each.name for each in unready)}.")
+    console.show_notices([*rows.notices, *scored.notices, *own])
+    console.say(f"No report yet, for want of labels on {listed(each.name for each in unready)}.")

@@ -92,18 +92,20 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
 
     `sweeps_baseline` says that this run is part of a sweep whose first run is the baseline.
     """
-    from cpfe_ray import job  # imported here, so that --help stays quick
+    from cpfe_ray import (
+        console,
+        job,  # imported here, so that --help stays quick
+    )
     from cpfe_ray.redaction import redact
-    from cpfe_ray.report.console import terminal
     from cpfe_ray.steps.plan import Sweep
 
     hydra_config = HydraConfig.get()
     redact(" ".join(sys.argv))  # learns the credentials in URIs, in case a library echoes one
     if hydra_config.mode == RunMode.MULTIRUN:
         overrides = " ".join(hydra_config.overrides.task)
-        terminal.say(f"Sweep run {hydra_config.job.num + 1}: {overrides}", "bold")
+        console.say(f"Sweep run {hydra_config.job.num + 1}: {overrides}", "bold")
         if hydra_config.job.num == 1:
-            terminal.say(
+            console.say(
                 "Each run of a sweep is its own Bonferroni family. To correct over several "
                 "platforms together, give them as one list: 'platform=[a,b]'."
             )
@@ -121,7 +123,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     # A dry run stores no baseline for the sweep's later runs, so none of them is compared.
     is_uncompared = sweeps_baseline and (is_baseline or config.dry_run)
     sweep = Sweep(is_uncompared, arguments.is_swept("platform", sys.argv[1:]))
-    with terminal.heartbeat():
+    with console.heartbeat():
         return job.run(config, sweep=sweep, command=arguments.command_again(hydra_config))
 
 
@@ -136,23 +138,23 @@ def _names_own_data(values: dict[str, Any]) -> bool:
 
 def _report_error(error: Exception) -> ExitCode:
     """Show the error to the user, and return the exit code that it calls for."""
-    from cpfe_ray.report.console import terminal
+    from cpfe_ray import console
 
     if os.environ.get(_DEBUG_VARIABLE):
         for line in "".join(traceback.format_exception(error)).splitlines():
-            terminal.say(line)
+            console.say(line)
     if isinstance(error, InputError):
         for problem in error.args:
-            terminal.show_error(str(problem))
+            console.show_error(str(problem))
         return ExitCode.BAD_INPUT
     if isinstance(error, JobError):
-        terminal.show_error(str(error))
+        console.show_error(str(error))
     elif isinstance(error, OSError) and error.filename:
         notes = getattr(error, "__notes__", ["Earlier runs are unharmed."])
-        terminal.show_error(f"storage failed at {first_line(error)}. {' '.join(notes)}")
+        console.show_error(f"storage failed at {first_line(error)}. {' '.join(notes)}")
     else:
         cause = f"{type(error).__name__}: {first_line(error)}"
-        terminal.show_error(f"the job broke: {cause} ({_DEBUG_VARIABLE}=1 shows where).")
+        console.show_error(f"the job broke: {cause} ({_DEBUG_VARIABLE}=1 shows where).")
     return ExitCode.BROKE
 
 

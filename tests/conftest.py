@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.isolation import keep_ray_on_loopback
+from testkit.isolation import keep_ray_on_loopback
 
 keep_ray_on_loopback()
 
@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, settings  # noqa: E402
 from cpfe_ray import CPFEReport, job, run  # noqa: E402
 from cpfe_ray.cluster import session  # noqa: E402
 from cpfe_ray.config import Cluster, JobConfig  # noqa: E402
-from tests import support, word_models  # noqa: E402
+from testkit import support, word_models  # noqa: E402
+from testkit.public_data import public_data as find_public_data  # noqa: E402
 
 pytest_plugins = ["tests.models", "tests.servers", "tests.storage.buckets"]
 
@@ -71,7 +72,7 @@ def shared_ray():
 
 @pytest.fixture(scope="session")
 def public_data():
-    folder = support.public_data_folder()
+    folder = find_public_data()
     if not folder.is_dir():
         pytest.skip(f"no public data at {folder}; set CPFE_TEST_DATA")
     return folder

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from tests.support import DISTILBERT
+from testkit.support import DISTILBERT
 
 FAMILIES = {
     "wordpiece": ("bert", DISTILBERT),

@@ -4,32 +4,15 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 
 import pytest
 from pyarrow import fs
 
 from cpfe_ray.cluster import session
-from tests.support import ROOT, unavailable, wait_for
+from testkit.support import ROOT, free_ports, unavailable, wait_for
 
 S3_SECRET = "s3cr3t-of/the+tests"
-
-
-def free_ports(count):
-    """Each with the port 10,000 above it free too, which SeaweedFS takes for gRPC."""
-
-    def is_free(port):
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                return False
-            return True
-
-    candidates = range(20_000 + secrets.randbelow(1500), 22_500)
-    free = (port for port in candidates if is_free(port) and is_free(port + 10_000))
-    return [next(free) for _ in range(count)]
 
 
 class S3Server:

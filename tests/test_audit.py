@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from cpfe_ray import CPFEProtocol, CPFEReport, InputError, audit
 from cpfe_ray.api.audit import _cluster
 from cpfe_ray.config import Cluster
-from tests.support import (
+from testkit.support import (
     CLASSES,
     ROOT,
     axes_of,
@@ -33,7 +33,7 @@ from tests.support import (
     warnings_of,
     work,
 )
-from tests.word_models import log_odds
+from testkit.word_models import log_odds
 
 FRAMES = {"a": text_frame(150, 0), "b": text_frame(150, 1)}
 MODULE = """

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from cpfe_ray import CPFEReport
+from testkit.support import ROOT, executor_of, text_frame
 from tests.cluster.dockerfile import dockerfile
-from tests.support import ROOT, executor_of, text_frame
 
 pytestmark = pytest.mark.slow  # pip downloads the build back end
 

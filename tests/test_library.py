@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import cpfe_ray
 from cpfe_ray import CPFEProtocol, InputError
-from tests.support import audit, axes_of, from_confusion, numbers, simulate, stored, warnings_of
+from testkit.support import audit, axes_of, from_confusion, numbers, simulate, stored, warnings_of
 
 TWO, THREE = simulate(300, 2, 1.5), simulate(300, 3, 1.5)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from cpfe_ray import CPFEReport
-from tests.support import DISTILBERT, ROOT
+from testkit.support import DISTILBERT, ROOT
 
 DEMO = {path.stem: pd.read_csv(path) for path in (ROOT / "cpfe_ray/demo/texts").glob("*.csv")}
 OUTPUT = "s3://audits/week/out"

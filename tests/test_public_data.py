@@ -11,8 +11,8 @@ from scipy.special import expit, log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from tests.support import DISTILBERT, advice_of, axes_of, status_of, stored
-from tests.word_models import Words, log_odds
+from testkit.support import DISTILBERT, advice_of, axes_of, status_of, stored
+from testkit.word_models import Words, log_odds
 
 
 def assert_matches(report, name, expected, tolerance, error_tolerance):

@@ -6,8 +6,8 @@ import pytest
 
 from cpfe_ray import CPFEProtocol, __version__
 from cpfe_ray.data import shards
-from tests import support
-from tests.support import CLASSES, numbers, score_frame, warnings_of
+from testkit import support
+from testkit.support import CLASSES, numbers, score_frame, warnings_of
 
 
 @pytest.mark.parametrize(("chunks", "shard_bytes"), [(1, 1 << 24), (3, 3000), (500, 700)])

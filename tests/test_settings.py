@@ -8,7 +8,7 @@ import yaml
 
 from cpfe_ray import job
 from cpfe_ray.config import NULL_TURNS_OFF, JobConfig, Section
-from tests.support import ROOT, run_command
+from testkit.support import ROOT, run_command
 
 FILES = "reference=a.csv", "platform=b.csv"
 

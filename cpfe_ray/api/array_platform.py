@@ -21,12 +21,12 @@ from cpfe_ray.data.validate import design_columns, ids
 from cpfe_ray.data.validate.cells import first_repeat
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, RowError, listed, quoted
+from cpfe_ray.judge.evidence import PlatformArrays
+from cpfe_ray.judge.input_notices import notices_without_labels
 from cpfe_ray.notice import NoPass, Notice
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind
-from cpfe_ray.verdicts.evidence import PlatformArrays
-from cpfe_ray.verdicts.input_notices import notices_without_labels
 
 _KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
 _KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")

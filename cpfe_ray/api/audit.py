@@ -7,17 +7,17 @@ from typing import Any, overload
 
 import numpy as np
 
-from cpfe_ray import job
+from cpfe_ray import console, job
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.api.thresholds import pop_own_thresholds
 from cpfe_ray.cluster.named import cluster_settings
 from cpfe_ray.config import JobConfig, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.report.console import terminal
-from cpfe_ray.report.publish import publish
-from cpfe_ray.result.stored import StoredRun
+from cpfe_ray.report.terminal import show_warnings
+from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.plan import Plan, make_plan
+from cpfe_ray.steps.publish import publish
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.scratch import scratch
@@ -70,7 +70,7 @@ def audit(
     live = None if isinstance(model, str) else model
     platforms = {str(name): _as_builtin(rows) for name, rows in platforms.items()}
     frames, thresholds = _frames(platforms), pop_own_thresholds(settings, platforms)
-    with scratch() as folder, terminal.heartbeat():
+    with scratch() as folder, console.heartbeat():
         values = _checked(settings) | {
             "reference": reference,
             "model": None if live is not None else model,
@@ -95,17 +95,17 @@ def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None
     with runs.new_run(plan.output) as folder:
         outcome = job.evaluate(plan, config.cluster, folder)
         document, saved = outcome.document, outcome.saved
-        terminal.show_to_label(outcome.to_label)
+        console.show_to_label(outcome.to_label)
         if document is None:
             return None
-        terminal.show_warnings(document)
+        show_warnings(document)
         checksums = saved.checksums.items()
         files = {name: partial(runs.read_file, folder, name, each) for name, each in checksums}
         if not is_stored:
             in_memory = {name: partial(bytes, read()) for name, read in files.items()}
             return CPFEReport(StoredRun(document, in_memory), saved.examples)
         publish(document, folder, saved.checksums, saved.examples)
-    terminal.say(f"Report: {folder}/report.html")
+    console.say(f"Report: {folder}/report.html")
     stored = StoredRun(document.model_copy(update={"run_id": folder.name}), files)
     return CPFEReport(stored, saved.examples)
 

@@ -15,10 +15,10 @@ from cpfe_ray.api.arrays import (
     column_names,
     in_order,
 )
-from cpfe_ray.axes.significance import z_test
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.labels import numbered_classes
 from cpfe_ray.errors import InputError
+from cpfe_ray.judge.axes.significance import z_test
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
 from cpfe_ray.stats.aucs import ClassAucs

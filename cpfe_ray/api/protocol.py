@@ -19,33 +19,33 @@ from cpfe_ray.api.array_platform import (
 from cpfe_ray.api.arrays import checked_scores, column_names
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.api.thresholds import pop_own_thresholds
-from cpfe_ray.baseline.run import Baseline
-from cpfe_ray.checks.drift import Survey, traffic_file
 from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.notice import refusal, refusing_doubts
-from cpfe_ray.report.document import build_document
-from cpfe_ray.result.rows import file_name, to_parquet
-from cpfe_ray.result.schema import KeptRows, Provenance
-from cpfe_ray.result.stored import File, StoredRun
-from cpfe_ray.result.traffic import TRAFFIC_FILE
-from cpfe_ray.result.versions import versions
-from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.sampling import as_weighted
-from cpfe_ray.stats.summary import bootstrapped
-from cpfe_ray.stats.traffic import ALONE, measure_traffic
-from cpfe_ray.verdicts.evidence import (
+from cpfe_ray.judge.drift import Survey, traffic_file
+from cpfe_ray.judge.evidence import (
     Evidence,
     PlatformArrays,
     evaluate_platform,
     pairs_of,
     with_input_notices,
 )
-from cpfe_ray.verdicts.gates import resolve_settings
-from cpfe_ray.verdicts.monitored import Monitored
+from cpfe_ray.judge.gates import resolve_settings
+from cpfe_ray.judge.monitored import Monitored
+from cpfe_ray.notice import refusal, refusing_doubts
+from cpfe_ray.report.document import build_document
+from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.runs.rows import file_name, to_parquet
+from cpfe_ray.runs.schema import KeptRows, Provenance
+from cpfe_ray.runs.stored import File, StoredRun
+from cpfe_ray.runs.traffic import TRAFFIC_FILE
+from cpfe_ray.runs.versions import versions
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.sampling import as_weighted
+from cpfe_ray.stats.summary import bootstrapped
+from cpfe_ray.stats.traffic import ALONE, measure_traffic
 
 
 class CPFEProtocol:

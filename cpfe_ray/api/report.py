@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from cpfe_ray.errors import InputError
 from cpfe_ray.escapes import visible
+from cpfe_ray.report.examples import Example
+from cpfe_ray.report.first_screen import FirstScreen
 from cpfe_ray.report.history.index import check_output
-from cpfe_ray.report.publish import publish
-from cpfe_ray.report.run.examples import Example
-from cpfe_ray.report.run.first_screen import FirstScreen
-from cpfe_ray.report.run.html import render_report
-from cpfe_ray.result import rows
-from cpfe_ray.result.accessors import Result
-from cpfe_ray.result.stored import StoredRun
+from cpfe_ray.report.html import render_report
+from cpfe_ray.runs import rows
+from cpfe_ray.runs.accessors import Result
+from cpfe_ray.runs.stored import StoredRun
+from cpfe_ray.steps.publish import publish
 from cpfe_ray.storage import runs, unfinished
 from cpfe_ray.storage.location import Location
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import JobError
 from cpfe_ray.model.probe import Tuning
-from cpfe_ray.result.schema import Timing
+from cpfe_ray.progress import Timing
 from cpfe_ray.storage.location import Location
 
 Task = Any  # a handle on a future result, which may be passed as an argument to a later task

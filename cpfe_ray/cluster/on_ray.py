@@ -11,7 +11,7 @@ from cpfe_ray.cluster.executor import Done, Executor, Flow, Probing, Task
 from cpfe_ray.cluster.sizing import gpus_per_actor
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
-from cpfe_ray.report.console.progress import Progress
+from cpfe_ray.progress import Progress
 from cpfe_ray.storage.location import Location
 
 

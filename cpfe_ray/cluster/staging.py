@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
+from cpfe_ray import console
 from cpfe_ray.errors import first_line
-from cpfe_ray.report.console import terminal
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.owner import is_running, this_process
 from cpfe_ray.storage.scratch import scratch
@@ -93,7 +93,7 @@ def _remove(folder: Location) -> bool:
     try:
         folder.delete()
     except OSError as error:
-        terminal.show_warning(
+        console.show_warning(
             f"the rows staged in {folder}, with their texts, could not be removed "
             f"({first_line(error)}). Delete them, and set cache to a place that allows it."
         )

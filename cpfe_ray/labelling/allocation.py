@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cpfe_ray.checks.pair import Pair
-from cpfe_ray.verdicts.gates import judge_gates
+from cpfe_ray.judge.gates import judge_gates
+from cpfe_ray.judge.pair import Pair
 
 LEAST_ROWS = 10  # of each stratum in each round, so that none is judged on its first few for good
 _MOST_GROWTH = 10.0  # a check that sits on its limit would otherwise take every label

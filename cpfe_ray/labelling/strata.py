@@ -15,10 +15,10 @@ from cpfe_ray.data.validate.design_columns import unseen_classes
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import listed
 from cpfe_ray.notice import DoubtfulInput, Notice
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.scored_rows import ScoredRows
 from cpfe_ray.stats.agreement import are_unrelated
 from cpfe_ray.stats.predictions import EMPTY
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 
 # The share of predictions that the same model may change from one device to another.
 _TOLERATED_MOVES = 0.005

@@ -3,14 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cpfe_ray.axes.drift import Drift
-from cpfe_ray.axes.regression import Regression, RegressionAssessment
-from cpfe_ray.axes.slices import Slices
-from cpfe_ray.baseline.comparison import Unpaired
-from cpfe_ray.checks.axis import Assessment
-from cpfe_ray.checks.judgement import round_up
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.config import Settings
+from cpfe_ray.judge.advice import recommend
+from cpfe_ray.judge.axes.drift import Drift
+from cpfe_ray.judge.axes.regression import Regression, RegressionAssessment
+from cpfe_ray.judge.axes.slices import Slices
+from cpfe_ray.judge.axis import Assessment
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.figures import (
+    class_attribution,
+    performance,
+    policy,
+    stored_delta,
+    stored_weak_spots,
+)
+from cpfe_ray.judge.gates import assess, idle_limits, is_ready, judge_gates
+from cpfe_ray.judge.judgement import round_up
+from cpfe_ray.judge.monitored import Monitored
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.remedies import refit_of
+from cpfe_ray.judge.slice_figures import stored_slice
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.report.drift import drift_verdict, monitored_platform, stored_drift, stored_shares
 from cpfe_ray.report.wording.advice import advice_in_words
@@ -20,22 +32,10 @@ from cpfe_ray.report.wording.phrases import texts_of
 from cpfe_ray.report.wording.slices import rows_needed
 from cpfe_ray.report.wording.symptoms import shortfall_on_reference
 from cpfe_ray.report.wording.verdict import gap_in_words, verdict_of
-from cpfe_ray.result import schema
-from cpfe_ray.result.performance import (
-    class_attribution,
-    performance,
-    policy,
-    stored_delta,
-    stored_weak_spots,
-)
-from cpfe_ray.result.slices import stored_slice
+from cpfe_ray.runs import schema
+from cpfe_ray.runs.baseline.comparison import Unpaired
 from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.rates import CLASS_RATES
-from cpfe_ray.verdicts.advice import recommend
-from cpfe_ray.verdicts.evidence import Evidence
-from cpfe_ray.verdicts.gates import assess, idle_limits, is_ready, judge_gates
-from cpfe_ray.verdicts.monitored import Monitored
-from cpfe_ray.verdicts.remedies import refit_of
 
 
 def build_document(

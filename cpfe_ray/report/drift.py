@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from cpfe_ray.axes.drift import Drift
-from cpfe_ray.checks.drift import JudgedDrift, judge_drift
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.judge.axes.drift import Drift
+from cpfe_ray.judge.drift import JudgedDrift, judge_drift
+from cpfe_ray.judge.figures import estimate, impact_estimate
+from cpfe_ray.judge.gates import axes_of_run
+from cpfe_ray.judge.monitored import Monitored, monitored_status
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.notice import as_warning, blocking_doubts, overridden
 from cpfe_ray.report.wording.axes import wording_of
 from cpfe_ray.report.wording.drift import drift_advice, drift_reason
-from cpfe_ray.result import schema
-from cpfe_ray.result.performance import estimate, impact_estimate
+from cpfe_ray.runs import schema
 from cpfe_ray.stats.compared_rates import ComparedRate
 from cpfe_ray.stats.traffic import Traffic
-from cpfe_ray.verdicts.gates import axes_of_run
-from cpfe_ray.verdicts.monitored import Monitored, monitored_status
 
 
 def stored_shares(traffic: Traffic, z: float) -> list[schema.Estimate]:

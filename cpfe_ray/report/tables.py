@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cpfe_ray.escapes import visible
-from cpfe_ray.result.accessors import (
+from cpfe_ray.runs.accessors import (
     SLICE_COLUMNS,
     class_rates,
     headline_row,
@@ -16,8 +16,8 @@ from cpfe_ray.result.accessors import (
     traffic_row,
     versus_row,
 )
-from cpfe_ray.result.manifest import Run
-from cpfe_ray.result.schema import ClassEquity, Document, MonitoredPlatform, Platform
+from cpfe_ray.runs.manifest import Run
+from cpfe_ray.runs.schema import ClassEquity, Document, MonitoredPlatform, Platform
 from cpfe_ray.storage.runs import run_time
 
 _NEWEST = (

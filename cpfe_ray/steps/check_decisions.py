@@ -11,9 +11,9 @@ from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.validate.own_predictions import OwnPredictions
 from cpfe_ray.model.protocol import Deciding, Model, Text
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.scored_rows import ScoredRows
 from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 
 # The driver calls `predict` itself, so that cached scores are checked too. Hence the small sample.
 _TOTAL_TEXTS, _MIN_TEXTS, _MAX_TEXTS = 10_000, 200, 1000

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.monitored import Monitored
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.notice import Notice
-from cpfe_ray.report.console.progress import Progress
+from cpfe_ray.progress import Progress, Timing
 from cpfe_ray.report.document import build_document
 from cpfe_ray.report.wording.drift import rows_to_label
-from cpfe_ray.result.schema import Document, FailedPlatform, KeptRows, Provenance, Timing
-from cpfe_ray.result.versions import versions
+from cpfe_ray.runs.schema import Document, FailedPlatform, KeptRows, Provenance
+from cpfe_ray.runs.versions import versions
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.score import Scored
-from cpfe_ray.verdicts.evidence import Evidence
-from cpfe_ray.verdicts.monitored import Monitored
 
 
 def conclude(

@@ -7,16 +7,16 @@ from itertools import chain
 
 import numpy as np
 
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray import console
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.errors import InputError, counted, listed
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.labelling import allocation, sheet
 from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import Strata
-from cpfe_ray.report.console import terminal
 from cpfe_ray.report.tables import to_csv
-from cpfe_ray.result.schema import Document
+from cpfe_ray.runs.schema import Document
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
 
@@ -89,7 +89,7 @@ def worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[St
     if not (document.monitored and 0 < len(chosen) < len(strata)):
         return strata
     names = listed(each.platform.name for each in chosen)
-    terminal.say(f"Drawing only from the platforms that drifted or are being labelled: {names}.")
+    console.say(f"Drawing only from the platforms that drifted or are being labelled: {names}.")
     return chosen
 
 

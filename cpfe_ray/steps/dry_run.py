@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from cpfe_ray import console
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_setting_notices
 from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
-from cpfe_ray.report.console import terminal
 from cpfe_ray.steps.join import unknown_platform_notices
 from cpfe_ray.steps.read import Inputs, make_roster, read_all
 from cpfe_ray.storage.location import Location
@@ -24,12 +24,12 @@ def dry_run(inputs: Inputs) -> ExitCode:
     if readable:
         _show_table(readable, inputs)
     sharing = {platform.name: platform for platform in sharing_rows(readable, inputs.reference)}
-    terminal.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
-    terminal.show_notices(unused_setting_notices(readable))
-    terminal.show_notices(
+    console.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
+    console.show_notices(unused_setting_notices(readable))
+    console.show_notices(
         unknown_platform_notices(inputs.labels, [*(r.name for r in results), *inputs.skipped])
     )
-    terminal.show_notices(
+    console.show_notices(
         Notice(
             kind="skipped", platform=name, message="A dry run starts no Ray, so it skips a dataset."
         )
@@ -41,7 +41,7 @@ def dry_run(inputs: Inputs) -> ExitCode:
         failures = make_roster(inputs, results).failures
     if failures:
         raise InputError(*map(str, failures))
-    terminal.say("Dry run: no problem found in reading, and no report written.", stderr=False)
+    console.say("Dry run: no problem found in reading, and no report written.", stderr=False)
     return ExitCode.OK
 
 
@@ -50,7 +50,7 @@ def _show_table(platforms: Sequence[PlatformRows], inputs: Inputs) -> None:
     headings = list(rows[0])
     if not any(platform.tally.unlabelled for platform in platforms):
         headings.remove("unlabelled")
-    terminal.show_table(headings, ([row[heading] for heading in headings] for row in rows))
+    console.show_table(headings, ([row[heading] for heading in headings] for row in rows))
 
 
 def _table_row(platform: PlatformRows, inputs: Inputs) -> dict[str, str]:

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from cpfe_ray.baseline.choice import ChosenBaseline
-from cpfe_ray.checks.drift import Survey
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.judge.drift import Survey
+from cpfe_ray.judge.input_notices import notices_without_labels
+from cpfe_ray.judge.monitored import Monitored
 from cpfe_ray.notice import Notice
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.scored_rows import ScoredRows
-from cpfe_ray.scoring.texts import TextSummary
+from cpfe_ray.runs.baseline.choice import ChosenBaseline
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.scored_rows import ScoredRows
+from cpfe_ray.steps.scoring.texts import TextSummary
 from cpfe_ray.steps.summarise import intake_of
-from cpfe_ray.verdicts.input_notices import notices_without_labels
-from cpfe_ray.verdicts.monitored import Monitored
 
 
 def monitor(

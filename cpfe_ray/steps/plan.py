@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from cpfe_ray.baseline.choice import choose_baseline
-from cpfe_ray.baseline.origins import StoredSeries
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
 from cpfe_ray.config import Cluster, JobConfig
@@ -21,23 +19,25 @@ from cpfe_ray.data.reading import Piece, classes_in
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.judge.gates import resolve_settings
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model import importing_nlp
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.history.index import check_output
-from cpfe_ray.result.schema import PRECOMPUTED
-from cpfe_ray.result.stored import StoredRun
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.model_kinds import model_of, names_a_transformer
+from cpfe_ray.runs.baseline.choice import choose_baseline
+from cpfe_ray.runs.baseline.origins import StoredSeries
+from cpfe_ray.runs.schema import PRECOMPUTED
+from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.draw import DrawOptions
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
 from cpfe_ray.steps.save_rows import SaveOptions
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.model_kinds import model_of, names_a_transformer
 from cpfe_ray.steps.summarise import SummaryOptions
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable, output_locations
-from cpfe_ray.verdicts.gates import resolve_settings
 
 
 @dataclass(frozen=True)

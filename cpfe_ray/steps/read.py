@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from cpfe_ray import console
 from cpfe_ray.cluster.executor import Crash, Executor
 from cpfe_ray.cluster.memory import too_large
 from cpfe_ray.data.discover.sources import File, Listing, Source, TableObject
@@ -22,9 +23,7 @@ from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import no_labels_failure
 from cpfe_ray.notice import Notice
-from cpfe_ray.report.console import terminal
-from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.result.schema import Timing
+from cpfe_ray.progress import Progress, Timing
 from cpfe_ray.steps.group import group
 from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
 from cpfe_ray.storage.location import Location
@@ -78,7 +77,7 @@ def read(inputs: Inputs, executor: Executor) -> Read:
     memory, n_classes = executor.largest_memory(), len(inputs.rules.classes)
     roster = roster.without(f for p in roster.platforms if (f := too_large(p, n_classes, memory)))
     roster = roster.updated(group(roster.platforms, n_classes, executor))
-    terminal.show_left_out(roster.failures)
+    console.show_left_out(roster.failures)
     return Read(roster, notices, timing)
 
 

@@ -8,22 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpfe_ray.baseline.comparison import Paired
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.rows import slice_column
-from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.report.run.examples import Example, choose
-from cpfe_ray.result import rows
-from cpfe_ray.result.schema import Timing
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.examples import Topic, examples_in, topics_of
-from cpfe_ray.scoring.scored_rows import ScoredRows
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.progress import Progress, Timing
+from cpfe_ray.report.examples import Example, choose
+from cpfe_ray.runs import rows
+from cpfe_ray.runs.baseline.comparison import Paired
 from cpfe_ray.stats.sampling import Sampling, as_weighted
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.examples import Topic, examples_in, topics_of
+from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
-from cpfe_ray.verdicts.evidence import Evidence
 
 _FILE_BYTES = 16 << 20  # of the shards that go into one file
 

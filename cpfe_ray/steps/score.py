@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from cpfe_ray import console
 from cpfe_ray.cluster.executor import Crash, Done, Executor, Probing
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.roster import Roster
@@ -13,14 +14,13 @@ from cpfe_ray.errors import JobError, counted
 from cpfe_ray.model.probe import AUTO, Probe, Tunable
 from cpfe_ray.model.protocol import WITHOUT_BFLOAT16, Model
 from cpfe_ray.notice import Notice
-from cpfe_ray.report.console import terminal
-from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.result.schema import NO_REVISION, ModelUsed, ProbeResult, Timing
-from cpfe_ray.scoring.bundles import bundles_of
-from cpfe_ray.scoring.cached import Lookup, Outputs, Work, look_up
-from cpfe_ray.scoring.flow import flow_of
-from cpfe_ray.scoring.probe_sample import probing
+from cpfe_ray.progress import Progress, Timing
+from cpfe_ray.runs.schema import NO_REVISION, ModelUsed, ProbeResult
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES
+from cpfe_ray.steps.scoring.bundles import bundles_of
+from cpfe_ray.steps.scoring.cached import Lookup, Outputs, Work, look_up
+from cpfe_ray.steps.scoring.flow import flow_of
+from cpfe_ray.steps.scoring.probe_sample import probing
 from cpfe_ray.storage.location import Location
 
 _MAX_FAILED_ATTEMPTS = 3
@@ -39,7 +39,7 @@ class Scored:
     def with_roster(self, roster: Roster) -> "Scored":
         """Return a copy with this roster, and print each platform that has newly failed."""
         known = {failure.name for failure in self.roster.failures}
-        terminal.show_left_out(each for each in roster.failures if each.name not in known)
+        console.show_left_out(each for each in roster.failures if each.name not in known)
         return replace(self, roster=roster)
 
 
@@ -80,7 +80,7 @@ def score(
             )
     total = sum(len(platform.shards) for platform in roster.platforms)
     if reused := total - len(cached.missing):
-        terminal.say(f"Score: {reused:,} of {total:,} shards came from the cache")
+        console.say(f"Score: {reused:,} of {total:,} shards came from the cache")
     left = roster.without(failure for done in finished for failure in done.result)
     used = ModelUsed(
         name=model.name,
@@ -92,7 +92,7 @@ def score(
         shards_reused=reused,
     )
     if half == AUTO:
-        terminal.say(f"Score: in {used.precision}. {used.probe or 'The model fails in float16.'}")
+        console.say(f"Score: in {used.precision}. {used.probe or 'The model fails in float16.'}")
     notices = list(_notices(model, used))
     return Scored(roster, outputs, used, notices, [progress.record()]).with_roster(left)
 
@@ -153,7 +153,7 @@ def _fill_cache(
             )
         if todo := left:
             progress.expect(sum(work.texts for work in todo))
-            terminal.say(
+            console.say(
                 f"Scoring was interrupted ({cause}); retrying {counted(len(todo), 'shard')}."
             )
     return finished, cached.probes

@@ -7,7 +7,7 @@ from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.labelling.strata import Strata, count_strata, missing_labels
-from cpfe_ray.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.cached import Outputs
 
 
 def stratify(

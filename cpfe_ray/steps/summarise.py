@@ -11,23 +11,23 @@ from functools import partial
 
 import numpy as np
 
-from cpfe_ray.baseline.choice import ChosenBaseline
-from cpfe_ray.baseline.comparison import EarlierPlatform, EarlierRuns
 from cpfe_ray.cluster.executor import Crash, Executor, Task
 from cpfe_ray.cluster.memory import evaluation_memory, replicate_memory, search_memory
 from cpfe_ray.config import Attribution, Settings
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, listed, quoted
-from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.result import schema
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.platform_arrays import load_platform
-from cpfe_ray.scoring.text_search import search_texts
-from cpfe_ray.scoring.texts import TextSummary, gather_texts, summarise_texts
+from cpfe_ray.judge.evidence import Evidence, evaluate_platform
+from cpfe_ray.progress import Progress, Timing
+from cpfe_ray.runs import schema
+from cpfe_ray.runs.baseline.choice import ChosenBaseline
+from cpfe_ray.runs.baseline.comparison import EarlierPlatform, EarlierRuns
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.platform_arrays import load_platform
+from cpfe_ray.steps.scoring.text_search import search_texts
+from cpfe_ray.steps.scoring.texts import TextSummary, gather_texts, summarise_texts
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
-from cpfe_ray.verdicts.evidence import Evidence, evaluate_platform
 
 _CELLS_PER_CHUNK = 4e9  # rows x classes x replicates: a few seconds, and little to redo
 
@@ -75,7 +75,7 @@ def summarise(
     outputs: Outputs | None,
     how: SummaryOptions,
     executor: Executor,
-) -> tuple[dict[str, Evidence], schema.Timing]:
+) -> tuple[dict[str, Evidence], Timing]:
     """Return each platform's evidence by name, and the time taken. The reference comes first."""
     reference, cpus = platforms[0], executor.cpus()
     total_rows = sum(platform.tally.rows for platform in platforms)

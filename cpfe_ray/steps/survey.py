@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
-from cpfe_ray.baseline.origins import Past, ScoredBy
-from cpfe_ray.checks.drift import Survey
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.report.console.progress import Progress
-from cpfe_ray.result.schema import PRECOMPUTED, Timing
-from cpfe_ray.scoring.cached import Outputs
-from cpfe_ray.scoring.survey import SurveyOptions, survey_platform
+from cpfe_ray.judge.drift import Survey
+from cpfe_ray.progress import Progress, Timing
+from cpfe_ray.runs.baseline.origins import Past, ScoredBy
+from cpfe_ray.runs.schema import PRECOMPUTED
 from cpfe_ray.steps.plan import Plan
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.survey import SurveyOptions, survey_platform
 
 
 def survey(

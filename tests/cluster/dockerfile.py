@@ -2,7 +2,7 @@
 
 import shlex
 
-from tests.support import ROOT
+from testkit.support import ROOT
 
 
 def dockerfile():

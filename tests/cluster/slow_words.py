@@ -9,7 +9,7 @@ from ray import cloudpickle
 
 from cpfe_ray import run
 from cpfe_ray.steps import plan
-from tests import word_models
+from testkit import word_models
 from tests.cluster import barrier
 
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests import support
-from tests.cluster.autoscaling import autoscaling_head
+from testkit import support
+from testkit.autoscaling import autoscaling_head
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from cpfe_ray.cluster import memory
 from cpfe_ray.cluster.choice import Demand, runs_in_process
 from cpfe_ray.cluster.session import embedded_environment
 from cpfe_ray.config import Cluster
-from tests import support
-from tests.support import CLASSES, executor_of, numbers, rival
+from testkit import support
+from testkit.support import CLASSES, executor_of, numbers, rival
 
 FILES = "reference=a.csv", "platform=*.csv"
 

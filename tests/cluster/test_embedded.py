@@ -16,9 +16,9 @@ from cpfe_ray.cluster import memory, session
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import JobError
 from cpfe_ray.steps import read
-from tests import support
-from tests.support import CLASSES, numbers, score_frame, stored
-from tests.word_models import ExplainedWords, Words
+from testkit import support
+from testkit.support import CLASSES, numbers, score_frame, stored
+from testkit.word_models import ExplainedWords, Words
 
 pytestmark = pytest.mark.slow
 EMBEDDED = "reference=a.csv", "platform=*.csv", "cluster=embedded"

@@ -20,12 +20,12 @@ from cpfe_ray.config import FileOptions
 from cpfe_ray.data.discover.sources import Source, platform_name
 from cpfe_ray.storage import location
 from cpfe_ray.storage.location import Location
-from tests import support
+from testkit import support
+from testkit.support import CLASSES, ROOT, free_ports, numbers, text_frame, wait_for
+from testkit.word_models import ExplainedWords
 from tests.cluster import barrier
 from tests.cluster.other_job import holding_cores
-from tests.servers import S3_SECRET, free_ports, node_settings
-from tests.support import CLASSES, ROOT, numbers, text_frame, wait_for
-from tests.word_models import ExplainedWords
+from tests.servers import S3_SECRET, node_settings
 
 DRIVER_ONLY = "/proc/self/cwd"  # a path that is another folder for every other process
 OUTAGE_SECONDS = 10  # outlasts the S3 client's own retries

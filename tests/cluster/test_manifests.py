@@ -16,8 +16,8 @@ from cpfe_ray import __version__, job
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.session import embedded_environment
 from cpfe_ray.cluster.sizing import actor_pool
+from testkit.support import ROOT, unavailable
 from tests.cluster.dockerfile import dockerfile
-from tests.support import ROOT, unavailable
 
 RAY_JOB, RAY_CRON_JOB, CRON_JOB = (
     yaml.safe_load((ROOT / "jobs" / f"{name}.yaml").read_text())

@@ -15,8 +15,8 @@ from cpfe_ray.cluster.threads import Threads
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.stats import bootstrap
 from cpfe_ray.steps import summarise
-from tests import support
-from tests.support import CLASSES, numbers
+from testkit import support
+from testkit.support import CLASSES, numbers
 
 pytestmark = pytest.mark.timeout(120)
 GIB = 1 << 30

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.support import ROOT, executor_of, score_frame, stored, warnings_of
+from testkit.support import ROOT, executor_of, score_frame, stored, warnings_of
 
 DATASETS = """
 def rows(count):

@@ -13,7 +13,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from tests.support import ROOT, text_frame, unavailable
+from testkit.support import ROOT, text_frame, unavailable
 
 WORKFLOW = ROOT / "jobs/github-gate.yaml"
 GATE = yaml.safe_load(WORKFLOW.read_text())

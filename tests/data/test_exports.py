@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import feather
 
+from testkit.support import CLASSES
 from tests.data.support import refusal, rows_of, staged, warned
-from tests.support import CLASSES
 
 WRITERS = {
     "p.parquet": lambda rows, path: pq.write_table(pa.Table.from_pylist(rows), path),

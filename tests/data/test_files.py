@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpfe_ray.data.failure import Failure
+from testkit.support import CLASSES
 from tests.data.support import refusal, rows_of, staged, warned
-from tests.support import CLASSES
 
 TEXTS = ['He said "no"; twice', "NA", "null", "None", "007", "one,\ntwo", "café, thé", " padded "]
 LABELS = [0, 1, 0, 1, 1, 0, 1, 0]

@@ -12,8 +12,8 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from cpfe_ray.notice import NoPass
+from testkit.support import score_frame, simulate, stored
 from tests.data.support import refusal, rows_of, staged, warned
-from tests.support import score_frame, simulate, stored
 
 FRAME = pd.DataFrame({"text": ["one, two", "café"], "label": [0, 1]})
 ROWS = [(0, "one, two"), (1, "café")]

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import cpfe_ray
 from cpfe_ray import CPFEReport, InputError
-from tests.support import CLASSES, audit, numbers, score_frame, simulate, stored
+from testkit.support import CLASSES, audit, numbers, score_frame, simulate, stored
 
 SIDES = {name: simulate(300, 3, 1.5, seed) for seed, name in enumerate("abc")}
 A, B, C = map(score_frame, SIDES.values())

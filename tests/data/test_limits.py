@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from cpfe_ray.data import reading
 from cpfe_ray.data.formats import json_records, size_limits
 from cpfe_ray.errors import InputError
-from tests.data import outsized
+from testkit import outsized
 from tests.data.support import refusal, rows_of, staged
 
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import cpfe_ray
 from cpfe_ray import InputError
-from tests.support import audit, score_frame, simulate, text_frame
+from testkit.support import audit, score_frame, simulate, text_frame
 
 SIDES = {name: simulate(600, 2, 1.5, seed) for seed, name in enumerate("ab")}
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import cpfe_ray
 from cpfe_ray import CPFEProtocol, InputError
 from cpfe_ray.stats.scores import as_decimals
+from testkit.support import numbers, score_frame, simulate, status_of, stored, warnings_of
 from tests.data.support import refusal, rows_of, staged, warned
-from tests.support import numbers, score_frame, simulate, status_of, stored, warnings_of
 
 CLASSES = ["ham", "spam"]
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpfe_ray.data import rows, shards
+from testkit.support import audit, score_frame, simulate, stored, text_frame
 from tests.data.support import refusal, staged, table_of
-from tests.support import audit, score_frame, simulate, stored, text_frame
 
 BY_KEY = {"columns": {"id": "key"}}
 

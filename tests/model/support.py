@@ -7,8 +7,8 @@ from functools import cache
 import torch
 import transformers
 
-from benchmarks.started import Started
 from cpfe_ray.model.transformers.describe import read_card
+from testkit.started import Started
 
 TEXTS = ["good", "a very very good film", "not bad at all , she said , and left early", "so so"]
 TEXTS += [f"day {index} was {'quite ' * (index % 5)}fine" for index in range(12)]

@@ -8,13 +8,13 @@ import pytest
 import torch
 import transformers
 
-from benchmarks.started import Started
 from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.device import device_name
+from testkit.started import Started
+from testkit.support import ROOT
+from testkit.word_models import Words
 from tests.model.support import TEXTS, started
-from tests.support import ROOT
-from tests.word_models import Words
 
 without_a_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 

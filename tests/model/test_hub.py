@@ -9,13 +9,13 @@ import huggingface_hub
 import peft
 import pytest
 
-from benchmarks.started import Started
 from cpfe_ray.errors import JobError
 from cpfe_ray.model.transformers import hub
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.load import load_tokenizer
+from testkit.started import Started
+from testkit.support import numbers
 from tests.model.support import TEXTS, one_at_a_time, plain
-from tests.support import numbers
 
 TOKEN, COMMIT, MODEL = "hf_0123456789abcdef", "c0ffee" * 6 + "0123", "team/gated"
 

@@ -17,9 +17,9 @@ from cpfe_ray import InputError, audit
 from cpfe_ray.config import Inference
 from cpfe_ray.model.outputs import outputs_of
 from cpfe_ray.model.protocol import Head
-from cpfe_ray.scoring.model_kinds import model_of
+from cpfe_ray.steps.scoring.model_kinds import model_of
+from testkit.support import DISTILBERT, ROOT, axes_of, warnings_of, work
 from tests.model.support import TEXTS, edited, plain, tokenizer_of
-from tests.support import DISTILBERT, ROOT, axes_of, warnings_of, work
 
 OUTPUTS = ("insult", "toxic", "threat")
 MULTI_LABEL = {"labels": OUTPUTS, "problem_type": "multi_label_classification"}

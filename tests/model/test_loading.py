@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from benchmarks.started import Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.transformers.describe import read_card
+from testkit.started import Started
+from testkit.support import DISTILBERT, run_command
 from tests.model.support import edited, plain, started
-from tests.support import DISTILBERT, run_command
 
 
 @pytest.mark.parametrize(

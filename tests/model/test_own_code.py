@@ -4,10 +4,10 @@ import pytest
 import torch
 
 import cpfe_ray
-from benchmarks.started import Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.precision import halve_body
+from testkit.started import Started
 from tests.model.support import TEXTS, edited, one_at_a_time, plain, started
 
 

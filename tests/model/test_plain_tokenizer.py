@@ -61,7 +61,7 @@ def test_a_tokenizer_with_python_of_its_own_is_left_to_transformers(tiny_model, 
 
 def test_preparing_texts_imports_neither_torch_nor_transformers(tiny_model):
     program = (
-        "import pickle, sys; import cpfe_ray.scoring.flow; model = pickle.load(sys.stdin.buffer); "
+        "import pickle, sys, cpfe_ray.steps.scoring.flow; model = pickle.load(sys.stdin.buffer); "
         "print(model.tokens(model.prepare(['good film'])), "
         "{'torch', 'transformers'} & {*sys.modules})"
     )

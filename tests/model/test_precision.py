@@ -6,12 +6,12 @@ import pytest
 import torch
 import transformers
 
-from benchmarks.started import Started
 from cpfe_ray.errors import InputError
 from cpfe_ray.model.transformers import load
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.precision import bodies_built_in, halve_body
 from cpfe_ray.model.transformers.scorer import Scorer
+from testkit.started import Started
 from tests.model.support import TEXTS, one_at_a_time, plain, started, tiny_perceiver
 from tests.models import FAMILIES
 

@@ -8,8 +8,8 @@ from fairscope import nlp as fairscope
 
 import cpfe_ray
 from cpfe_ray.errors import InputError
+from testkit.support import DISTILBERT
 from tests.model.support import TEXTS, one_at_a_time, plain, started, tiny_perceiver
-from tests.support import DISTILBERT
 
 
 @pytest.mark.parametrize("family", ["wordpiece", "sentencepiece", "decoder"])

@@ -16,8 +16,8 @@ from sklearn.metrics import precision_score, recall_score
 
 import cpfe_ray
 from cpfe_ray import CPFEProtocol, CPFEReport
-from cpfe_ray.report.run.markdown import render_markdown
-from tests.support import ROOT, audit, from_confusion, score_frame, simulate
+from cpfe_ray.report.markdown import render_markdown
+from testkit.support import ROOT, audit, from_confusion, score_frame, simulate
 
 HOSTILE = [
     "<img src=x>",

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cpfe_ray.report.history.changes import series_of
-from cpfe_ray.result.history import history_in
+from cpfe_ray.runs.history import history_in
 from cpfe_ray.storage.location import Location
-from tests.support import audit, from_confusion
+from testkit.support import audit, from_confusion
 
 GOOD = from_confusion([[950, 50], [50, 950]])
 LUCKLESS = from_confusion([[945, 55], [55, 945]])

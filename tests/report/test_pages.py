@@ -13,8 +13,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cpfe_ray import CPFEProtocol
+from testkit.support import ROOT, audit, from_confusion, rival, simulate, unavailable
 from tests.nights import traffic, watch
-from tests.support import ROOT, audit, from_confusion, rival, simulate, unavailable
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", "../x", "[red]", "$x^$"]
 

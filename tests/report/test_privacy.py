@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from testkit.support import stored, text_frame
+from testkit.word_models import ExplainedWords
 from tests.data.support import refusal
-from tests.support import stored, text_frame
-from tests.word_models import ExplainedWords
 
 # Each string, the pieces by which it would show, and the trait that is named in its place.
 PRIVATE = {

@@ -3,8 +3,7 @@
 import time
 from types import SimpleNamespace
 
-from cpfe_ray import job
-from cpfe_ray.report.console import progress, terminal
+from cpfe_ray import console, job, progress
 
 
 def test_the_first_lines_are_the_pages(cli, score_files):
@@ -21,12 +20,12 @@ def test_a_slow_step_is_not_silent(cli, score_files, monkeypatch):
     publish = job.publish
 
     def slow_publish(*arguments):
-        spoke, deadline = terminal.activity.last_spoke, time.monotonic() + 60
-        while terminal.activity.last_spoke == spoke and time.monotonic() < deadline:
+        spoke, deadline = console.activity.last_spoke, time.monotonic() + 60
+        while console.activity.last_spoke == spoke and time.monotonic() < deadline:
             time.sleep(0.01)
         publish(*arguments)
 
-    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0.2)
+    monkeypatch.setattr(console, "_QUIET_SECONDS", 0.2)
     monkeypatch.setattr(job, "publish", slow_publish)
     assert "Working (0:00:" in cli("reference=a.csv", "platform=b.csv").text
 
@@ -38,6 +37,6 @@ def test_time_left_waits_for_a_rate_and_leaves_out_the_start(monkeypatch):
         stage.start(1000)
         for clock[0] in (60, 63, 66, 69, 72):
             stage.advance(100)
-            lines.append(terminal.activity.doing)
+            lines.append(console.activity.doing)
     assert not any("left" in line for line in lines[:-1])
     assert lines[-1] == "Score: 500 texts, about 0:00:15 left"

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from benchmarks.simulated import Population
-from cpfe_ray.report.run.markdown import render_markdown
-from tests.support import audit, from_confusion
+from cpfe_ray.report.markdown import render_markdown
+from testkit.populations import Population
+from testkit.support import audit, from_confusion
 
 ORDINARY = "zebra"
 GOOD = from_confusion([[950, 50], [50, 950]], 0.95)

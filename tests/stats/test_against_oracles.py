@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
 import cpfe_ray
-from tests.support import RELEASED_GATES, audit, numbers
+from testkit.support import RELEASED_GATES, audit, numbers
 
 
 @st.composite

@@ -9,7 +9,7 @@ from cpfe_ray.stats import kernel
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import rank
-from tests.support import audit, simulate
+from testkit.support import audit, simulate
 
 
 def closed_form_error(y, probs):

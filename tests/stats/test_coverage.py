@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
 
 from cpfe_ray import CPFEProtocol
-from tests.support import simulate
+from testkit.support import simulate
 
 TRIALS = 400
 FIRST_AND_LAST_CLASS = (0, 2)

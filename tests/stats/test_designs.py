@@ -10,11 +10,11 @@ from scipy import optimize, stats
 from scipy.special import log_softmax
 from sklearn import metrics
 
-from benchmarks.simulated import Population, estimates, taken
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.rates import F1, PRECISION, RECALL
 from cpfe_ray.stats.sample import Sample
-from tests.support import (
+from testkit.populations import Population, estimates, taken
+from testkit.support import (
     advice_of,
     audit,
     axes_of,

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
-from benchmarks.regression import two_models
-from cpfe_ray.baseline import matching
-from cpfe_ray.result.schema import MEASURES
+from cpfe_ray.runs.baseline import matching
+from cpfe_ray.runs.schema import MEASURES
 from cpfe_ray.stats.shifts import shifts
-from tests.support import audit, from_confusion, rival, simulate
+from simulations.regression import two_models
+from testkit.support import audit, from_confusion, rival, simulate
 
 REFERENCE = simulate(60, 3, 2, seed=9)
 

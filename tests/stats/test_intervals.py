@@ -6,7 +6,15 @@ from sklearn.metrics import f1_score
 
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.rates import RECALL
-from tests.support import audit, from_confusion, sample_of, simulate, status_of, stored, summary_of
+from testkit.support import (
+    audit,
+    from_confusion,
+    sample_of,
+    simulate,
+    status_of,
+    stored,
+    summary_of,
+)
 
 
 def test_a_proportions_interval_is_the_beta_posteriors():

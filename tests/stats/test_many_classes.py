@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_score, recall_score
 
-from benchmarks.simulated import Population
 from cpfe_ray.stats import aucs
 from cpfe_ray.stats.rates import PRECISION, RECALL
-from tests.support import sample_of, summary_of
+from testkit.populations import Population
+from testkit.support import sample_of, summary_of
 
 K, ROWS = 210, 12_000
 

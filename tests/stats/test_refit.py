@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from cpfe_ray import InputError
 from cpfe_ray.stats import temperature
-from tests.support import audit, from_confusion, simulate
+from testkit.support import audit, from_confusion, simulate
 
 
 def distorted(side, sharpness, shift):

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from benchmarks.slices import platform
 from cpfe_ray.api.array_platform import platform_from_dict
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.stats import slices
 from cpfe_ray.stats.sample import Sample
-from tests.support import audit, simulate
+from simulations.slices import platform
+from testkit.support import audit, simulate
 
 
 def summaries(side):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from cpfe_ray.result import traffic as stored
+from cpfe_ray.runs import traffic as stored
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.traffic import measure_traffic
 from cpfe_ray.stats.word_growth import count_words

@@ -3,11 +3,11 @@
 import pandas as pd
 import pytest
 
-from tests.steps.labelling import RUN, TEXTS, filled, latest
-from tests.support import (
+from testkit.support import (
     score_frame,
     simulate,
 )
+from tests.steps.labelling import RUN, TEXTS, filled, latest
 
 
 @pytest.fixture

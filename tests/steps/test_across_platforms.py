@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.support import advice_of, score_frame, warnings_of
+from testkit.support import advice_of, score_frame, warnings_of
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from cpfe_ray import InputError
-from tests.support import axes_of, numbers, stored, text_frame, work
-from tests.word_models import ExplainedWords, Words, log_odds
+from testkit.support import axes_of, numbers, stored, text_frame, work
+from testkit.word_models import ExplainedWords, Words, log_odds
 
 
 def test_a_model_that_is_not_torch(run_job, text_files):

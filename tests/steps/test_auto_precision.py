@@ -8,8 +8,8 @@ import torch
 from scipy.special import softmax
 
 from cpfe_ray.model.transformers import transformer
+from testkit.support import numbers, work
 from tests.model.support import one_at_a_time, plain
-from tests.support import numbers, work
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_a_text_that_overflows_after_the_probe_is_scored_in_float32(
     def overflow(model, tokenizer):
         model.bert.embeddings.word_embeddings.weight[tokenizer.vocab["zebra"], 0] = 1e6
 
-    monkeypatch.setattr("cpfe_ray.scoring.probe_sample._LEAST_TEXTS", 20)
+    monkeypatch.setattr("cpfe_ray.steps.scoring.probe_sample._LEAST_TEXTS", 20)
     model = altered(tiny_model(), tmp_path / "overflowing", overflow)
     rows = pd.read_csv("c.csv")
     rows.loc[7, "text"] = "a zebra came by"

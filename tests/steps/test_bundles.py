@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from cpfe_ray.errors import InputError, RowError
-from cpfe_ray.scoring.bundles import bundles_of
-from tests.support import numbers, text_frame, work
-from tests.word_models import ExplainedWords
+from cpfe_ray.steps.scoring.bundles import bundles_of
+from testkit.support import numbers, text_frame, work
+from testkit.word_models import ExplainedWords
 
 FOLDERS = {"reference": "a", "platform": ["b", "c"], "attribution": {"max_texts": 10}}
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import cpfe_ray
-from benchmarks.simulated import Population
 from cpfe_ray.cluster import memory
-from tests.support import score_frame, simulate, status_of, stored, warnings_of
+from testkit.populations import Population
+from testkit.support import score_frame, simulate, status_of, stored, warnings_of
 
 SIDE = Population((0.5, 0.3, 0.2), 1.5).draw_groups((50,) * 40, 1)
 AUTHORS = np.char.add("writer ", SIDE["groups"].astype(str))

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import cpfe_ray
-from benchmarks.simulated import Population, taken
-from tests.support import (
+from testkit.populations import Population, taken
+from testkit.support import (
     CLASSES,
     audit,
     from_confusion,
@@ -16,7 +16,7 @@ from tests.support import (
     text_frame,
     warnings_of,
 )
-from tests.word_models import ExplainedWords
+from testkit.word_models import ExplainedWords
 
 RUN = "reference=a.csv", "platform=b.csv", "n_boot=200"
 

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import cpfe_ray
-from benchmarks import honest
 from cpfe_ray import InputError
-from tests.support import (
+from simulations import honest
+from testkit.support import (
     advice_of,
     audit,
     score_frame,

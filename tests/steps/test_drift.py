@@ -15,13 +15,13 @@ import cpfe_ray
 from cpfe_ray import CPFEReport
 from cpfe_ray.data.text_sample import SAMPLED_TEXTS, TextSample
 from cpfe_ray.report.history.changes import series_of
-from cpfe_ray.result.history import history_in
+from cpfe_ray.runs.history import history_in
 from cpfe_ray.storage.location import Location
+from testkit.support import ROOT, score_frame, simulate, text_frame
+from testkit.word_models import Words
 from tests import nights
 from tests.nights import REFERENCE, SERIES, labelled, traffic, with_texts
 from tests.steps.labelling import latest
-from tests.support import ROOT, score_frame, simulate, text_frame
-from tests.word_models import Words
 
 RUN = "reference=ref.csv", "platform=day/*.csv", *(f"{k}={v}" for k, v in SERIES.items())
 

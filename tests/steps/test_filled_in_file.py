@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 import cpfe_ray
-from tests.steps.labelling import RUN, latest, read, run_with
-from tests.support import (
+from testkit.support import (
     numbers,
     score_frame,
     simulate,
     warnings_of,
 )
+from tests.steps.labelling import RUN, latest, read, run_with
 
 
 def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_report(cli, sheet):

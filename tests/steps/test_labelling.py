@@ -9,12 +9,11 @@ import pytest
 from scipy import stats
 
 import cpfe_ray
-from cpfe_ray.checks.check import check_limits
 from cpfe_ray.config import Settings
+from cpfe_ray.judge.check import check_limits
+from cpfe_ray.judge.evidence import Evidence, pairs_of
 from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.verdicts.evidence import Evidence, pairs_of
-from tests.steps.labelling import RUN, filled, latest, read, run_with
-from tests.support import (
+from testkit.support import (
     CLASSES,
     audit,
     from_confusion,
@@ -27,7 +26,8 @@ from tests.support import (
     warnings_of,
     work,
 )
-from tests.word_models import Words
+from testkit.word_models import Words
+from tests.steps.labelling import RUN, filled, latest, read, run_with
 
 
 def predicted(rows):

@@ -15,8 +15,8 @@ from cpfe_ray import CPFEReport, job
 from cpfe_ray.cluster import staging
 from cpfe_ray.errors import JobError
 from cpfe_ray.storage.location import Location
-from tests.support import numbers, text_frame, wait_for
-from tests.word_models import ExplainedWords, Words
+from testkit.support import numbers, text_frame, wait_for
+from testkit.word_models import ExplainedWords, Words
 
 SCORES = "reference=a.csv", "platform=b.csv", "n_boot=64"
 ON_RAY = {"mode": "ray", "actors": 1}

@@ -14,8 +14,8 @@ import cpfe_ray
 from cpfe_ray import CPFEReport, InputError, job
 from cpfe_ray.data import shards
 from cpfe_ray.steps import save_rows
-from tests.support import CLASSES, ROOT, audit, numbers, score_frame, simulate
-from tests.word_models import Words
+from testkit.support import CLASSES, ROOT, audit, numbers, score_frame, simulate
+from testkit.word_models import Words
 
 FILES = "reference=a.csv", "platform=*.csv"
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cpfe_ray import CPFEReport
-from tests.support import ROOT, numbers, text_frame, warnings_of, work
+from testkit.support import ROOT, numbers, text_frame, warnings_of, work
 
 
 @pytest.fixture

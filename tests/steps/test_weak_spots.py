@@ -11,10 +11,10 @@ from scipy import stats
 
 import cpfe_ray
 from cpfe_ray.data import shards
-from cpfe_ray.scoring import text_search
 from cpfe_ray.stats.excess_errors import fisher_tail
-from tests.support import numbers, stored
-from tests.word_models import Words
+from cpfe_ray.steps.scoring import text_search
+from testkit.support import numbers, stored
+from testkit.word_models import Words
 
 VOCABULARY = [first + second for first in "bcdfg" for second in "aeiou"]
 

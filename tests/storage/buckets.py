@@ -19,9 +19,9 @@ import pytest
 from pyarrow import fs
 
 from cpfe_ray.storage.location import Location
-from tests.servers import S3_SECRET, free_ports
+from testkit.support import ROOT, free_ports, unavailable, wait_for
+from tests.servers import S3_SECRET
 from tests.storage.gate import gate_to
-from tests.support import ROOT, unavailable, wait_for
 
 CLOUDS = ("s3", "gcs", "azure")
 _AZURE_KEY = b"the key of the tests"

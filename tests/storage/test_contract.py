@@ -15,10 +15,10 @@ from cpfe_ray import CPFEReport
 from cpfe_ray.cluster import staging
 from cpfe_ray.storage import location, stores
 from cpfe_ray.storage.location import Location
-from tests import support
+from testkit import support
+from testkit.support import audit, numbers, simulate, text_frame
+from testkit.word_models import ExplainedWords
 from tests.storage.buckets import in_clouds
-from tests.support import audit, numbers, simulate, text_frame
-from tests.word_models import ExplainedWords
 
 AWKWARD = "día 1/a+b=c%20 (denied).csv"
 DELETIONS, WRITES = r"DELETE |POST .*[?&](delete|comp=batch)", "PUT |POST |DELETE "

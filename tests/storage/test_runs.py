@@ -10,7 +10,7 @@ from cpfe_ray import CPFEReport, InputError
 from cpfe_ray.errors import quoted
 from cpfe_ray.redaction import redact
 from cpfe_ray.storage.location import Location
-from tests.support import audit, numbers, simulate
+from testkit.support import audit, numbers, simulate
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from cpfe_ray import InputError
-from tests import support
-from tests.support import ROOT, audit, score_frame, simulate
+from testkit import support
+from testkit.support import ROOT, audit, score_frame, simulate
 
 SECRET = "a private remark"
 RUN = "reference=in/a.csv", "platform=in/b.csv", "output=.", "n_boot=2", "examples=3", "to_label=60"

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpfe_ray import axes
-from cpfe_ray.checks.drift import is_large_change
 from cpfe_ray.errors import listed
+from cpfe_ray.judge import axes
+from cpfe_ray.judge.drift import is_large_change
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
-from cpfe_ray.result.manifest import Row, Run, is_judged_on_drift, last_failure_with_labels
+from cpfe_ray.runs.manifest import Row, Run, is_judged_on_drift, last_failure_with_labels
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.shifts import Shift, shifts
 

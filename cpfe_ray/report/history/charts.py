@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cpfe_ray.report.history.changes import Change, Measure, Series, measures_in
 from cpfe_ray.report.wording.drift import labels_caveat
 from cpfe_ray.report.wording.phrases import some
-from cpfe_ray.result.manifest import Run
+from cpfe_ray.runs.manifest import Run
 from cpfe_ray.storage.runs import run_datetime
 
 WIDTH, HEIGHT = 300, 80

@@ -7,10 +7,10 @@ import json
 import re
 
 from cpfe_ray.errors import InputError
-from cpfe_ray.report.run.html import render_index
+from cpfe_ray.report.html import render_index
 from cpfe_ray.report.tables import index_csv
-from cpfe_ray.result.history import cached_manifests, complete_runs
-from cpfe_ray.result.manifest import runs_of
+from cpfe_ray.runs.history import cached_manifests, complete_runs
+from cpfe_ray.runs.manifest import runs_of
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 

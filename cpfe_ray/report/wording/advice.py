@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from cpfe_ray.checks.axis import Assessment
-from cpfe_ray.checks.doubts import CalibrationNoise
-from cpfe_ray.checks.judgement import Judgement
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.judge.advice import MoreLabels, Recommendation, Step
+from cpfe_ray.judge.axis import Assessment
+from cpfe_ray.judge.doubts import CalibrationNoise
+from cpfe_ray.judge.judgement import Judgement
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording import doubts, remedies
 from cpfe_ray.report.wording.observations import failures_beside_gates, is_below_half, observations
-from cpfe_ray.result.schema import Advice
-from cpfe_ray.verdicts.advice import MoreLabels, Recommendation, Step
+from cpfe_ray.runs.schema import Advice
 
 _HOW_TO_ACCEPT = (
     "To accept the change, run once under the baseline's name, with this run's folder as baseline."

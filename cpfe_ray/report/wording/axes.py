@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cpfe_ray.axes.discrimination import CLASS_LIMITS
-from cpfe_ray.axes.equity import EquityAssessment
-from cpfe_ray.axes.regression import JUDGED, RegressionAssessment
-from cpfe_ray.baseline.comparison import Paired, Unpaired
-from cpfe_ray.checks.axis import Assessment
-from cpfe_ray.checks.check import Check
-from cpfe_ray.checks.drift import SHARE_GAP_MAX
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import counted, listed
+from cpfe_ray.judge.axes.discrimination import CLASS_LIMITS
+from cpfe_ray.judge.axes.equity import EquityAssessment
+from cpfe_ray.judge.axes.regression import JUDGED, RegressionAssessment
+from cpfe_ray.judge.axis import Assessment
+from cpfe_ray.judge.check import Check
+from cpfe_ray.judge.drift import SHARE_GAP_MAX
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording.doubts import measure_name
 from cpfe_ray.report.wording.equity import equity_findings, error_rule
 from cpfe_ray.report.wording.phrases import apart_from, p_value
 from cpfe_ray.report.wording.slices import tally
 from cpfe_ray.report.wording.symptoms import earlier_run_name, symptom_of
-from cpfe_ray.result.schema import Comparison
+from cpfe_ray.runs.baseline.comparison import Paired, Unpaired
+from cpfe_ray.runs.schema import Comparison
 
 _MODERATE_ECE = 0.20
 _MOST_ALARMS = 5

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cpfe_ray.errors import counted
 from cpfe_ray.report.wording.phrases import broken_and_fixed, some
 from cpfe_ray.report.wording.slices import where_and_on
-from cpfe_ray.result.schema import Document, Platform, Versus
+from cpfe_ray.runs.schema import Document, Platform, Versus
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.storage.runs import run_time

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 
-from cpfe_ray.checks import doubts
-from cpfe_ray.checks.doubts import Doubt
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import counted
+from cpfe_ray.judge import doubts
+from cpfe_ray.judge.doubts import Doubt
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording.phrases import texts_of
 from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from cpfe_ray.checks import doubts
-from cpfe_ray.checks.drift import JudgedDrift
-from cpfe_ray.checks.judgement import round_up
 from cpfe_ray.errors import counted
+from cpfe_ray.judge import doubts
+from cpfe_ray.judge.drift import JudgedDrift
+from cpfe_ray.judge.judgement import round_up
 from cpfe_ray.report.wording.phrases import MOST_NAMED, apart_from, capitalised, percent, some
-from cpfe_ray.result.schema import Action, Advice, Document
+from cpfe_ray.runs.schema import Action, Advice, Document
 from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.traffic import GROUP, TEXT, Traffic
 from cpfe_ray.storage.runs import run_datetime

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cpfe_ray.axes.equity import SEVERE_DI, EquityAssessment, has_false_flag_alarm
-from cpfe_ray.checks.error_rates import TOLERATED_GAP
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.judge.axes.equity import SEVERE_DI, EquityAssessment, has_false_flag_alarm
+from cpfe_ray.judge.error_rates import TOLERATED_GAP
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording.phrases import apart_from, percent
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from cpfe_ray.axes.regression import Regression
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import listed
+from cpfe_ray.judge.axes.regression import Regression
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording.baseline import against_baseline
 from cpfe_ray.report.wording.drift import drift_answer, drift_findings, labels_caveat
 from cpfe_ray.report.wording.phrases import MOST_NAMED, some, texts_of
 from cpfe_ray.report.wording.slices import slice_findings
 from cpfe_ray.report.wording.weak_spots import weak_spot_findings
-from cpfe_ray.result.schema import Document, FailedPlatform, Platform
+from cpfe_ray.runs.schema import Document, FailedPlatform, Platform
 
 
 def findings(

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from cpfe_ray.axes.regression import Regression, RegressionAssessment
-from cpfe_ray.axes.slices import Slices
-from cpfe_ray.checks.axis import Assessment
-from cpfe_ray.checks.check import Check
-from cpfe_ray.checks.doubts import few_groups
-from cpfe_ray.checks.judgement import Judgement
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.judge.axes.regression import Regression, RegressionAssessment
+from cpfe_ray.judge.axes.slices import Slices
+from cpfe_ray.judge.axis import Assessment
+from cpfe_ray.judge.check import Check
+from cpfe_ray.judge.doubts import few_groups
+from cpfe_ray.judge.gates import gates_among, judge_axis
+from cpfe_ray.judge.judgement import Judgement
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording import doubts
 from cpfe_ray.report.wording.symptoms import (
     Symptom,
@@ -19,7 +20,6 @@ from cpfe_ray.report.wording.symptoms import (
     symptom_of,
 )
 from cpfe_ray.stats.rates import CLASS_RATES
-from cpfe_ray.verdicts.gates import gates_among, judge_axis
 
 _MOST_SENTENCES, _MOST_SLICES = 2, 3
 

@@ -13,11 +13,6 @@ STATUS_WORDS = {
     "reference": "reference",
     "error": "ERROR",
 }
-PLACES = {
-    "in_process": "in one process, without Ray (in_process)",
-    "embedded": "on a private Ray on one machine (embedded)",
-    "existing": "on a Ray cluster (existing)",
-}
 MOST_NAMED = 4  # platforms in one sentence
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cpfe_ray.checks.doubts import few_examples
-from cpfe_ray.checks.error_rates import TOLERATED_GAP
-from cpfe_ray.checks.judgement import Judgement
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.error_rates import TOLERATED_GAP
+from cpfe_ray.judge.judgement import Judgement
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.remedies import Remedy, changes_answers
 from cpfe_ray.report.wording.phrases import limit_percent, percent, texts_of
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, Rates, class_rates
 from cpfe_ray.stats.thresholds import Certified
-from cpfe_ray.verdicts.remedies import Remedy, changes_answers
 
 _FLAG_RATES = RECALL, FALSE_POSITIVES
 _RANKING = {"auc", "auc_change"}  # the checks that no threshold changes

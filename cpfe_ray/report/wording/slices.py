@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from cpfe_ray.checks.judgement import round_up
-from cpfe_ray.checks.pair import Pair
-from cpfe_ray.checks.slices import JudgedSlice, worst_class
 from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, listed, quoted
+from cpfe_ray.judge.judgement import round_up
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.slices import JudgedSlice, worst_class
 from cpfe_ray.report.wording.phrases import errs_on, percent, some, texts_of
 from cpfe_ray.stats.grouping import SliceName
 

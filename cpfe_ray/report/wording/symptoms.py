@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpfe_ray.axes.regression import RegressionAssessment
-from cpfe_ray.baseline.comparison import Paired, Unpaired
-from cpfe_ray.checks.check import Check
-from cpfe_ray.checks.error_rates import other_class_costs_precision
-from cpfe_ray.checks.pair import Pair
 from cpfe_ray.errors import decimals_apart
+from cpfe_ray.judge.axes.regression import RegressionAssessment
+from cpfe_ray.judge.check import Check
+from cpfe_ray.judge.error_rates import other_class_costs_precision
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording import slices
 from cpfe_ray.report.wording.baseline import has_more_errors
 from cpfe_ray.report.wording.doubts import measure_name
@@ -21,6 +20,7 @@ from cpfe_ray.report.wording.phrases import (
     percent,
     texts_of,
 )
+from cpfe_ray.runs.baseline.comparison import Paired, Unpaired
 from cpfe_ray.stats.calibration import Bins
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.rates import CLASS_RATES, class_rates

@@ -1,12 +1,12 @@
 """One axis's result on one platform, with its reason in words, as a report stores it."""
 
-from cpfe_ray.checks.axis import Assessment, Gap
-from cpfe_ray.checks.judgement import Judgement, round_up
-from cpfe_ray.checks.pair import Pair
+from cpfe_ray.judge.axis import Assessment, Gap
+from cpfe_ray.judge.gates import judge_axis
+from cpfe_ray.judge.judgement import Judgement, round_up
+from cpfe_ray.judge.pair import Pair
 from cpfe_ray.report.wording.axes import wording_of
 from cpfe_ray.report.wording.doubts import cause
-from cpfe_ray.result.schema import Verdict
-from cpfe_ray.verdicts.gates import judge_axis
+from cpfe_ray.runs.schema import Verdict
 
 _MOST_DOUBTS = 3
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cpfe_ray.report.wording.phrases import errs_on, percent, texts_of
-from cpfe_ray.result.schema import Document, WeakSpot
+from cpfe_ray.runs.schema import Document, WeakSpot
 
 _TRAITS = {
     "short": "that are among the shortest fifth",

@@ -1,1 +1,0 @@
-"""Checks as data: a value, its intervals and its limit, and the status that they give."""

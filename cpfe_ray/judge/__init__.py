@@ -1,0 +1,1 @@
+"""Turns the summaries of platforms into checks, statuses and advice."""

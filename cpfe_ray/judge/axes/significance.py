@@ -1,0 +1,68 @@
+"""Axis 3: is the change in AUC more than sampling noise? By default it is no gate."""
+
+import math
+
+from scipy import special
+
+from cpfe_ray.config import Settings
+from cpfe_ray.judge.axis import Assessment, Axis
+from cpfe_ray.judge.check import Check
+from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.runs.schema import ZTest
+from cpfe_ray.stats.aucs import ClassAucs
+
+
+class Significance(Axis):
+    name = "significance"
+    counts_for_ready = False
+
+    def gates_by_default(self, settings: Settings) -> bool:
+        return False
+
+    def assess(self, pair: Pair) -> Assessment:
+        alpha, test = pair.settings.alpha, _adjusted_test(pair)
+        stored = {"significance": test}
+        if test.p_adjusted is None:
+            return Assessment([], alpha, measurements=stored, why_not_evaluated=test.reason)
+        check, few = Check("significance", not _is_real_drop(test)), few_examples(pair)
+        # A rare class casts no doubt on a drop that the other classes show by themselves.
+        if few and (check.inside or not _is_real_drop(_adjusted_test(pair.without_rare_aucs()))):
+            check = check.doubting(few)
+        return Assessment([check], alpha, test.p_adjusted, check.inside, stored)
+
+
+def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> ZTest:
+    """Test whether two independent samples' macro AUCs differ, over the classes that both have."""
+    shared = reference.shared_with(platform)
+    if not len(shared):
+        return ZTest(n_boot=n_boot)
+    a, b = reference.mean(shared), platform.mean(shared)
+    se = math.hypot(reference.error(shared), platform.error(shared))
+    result = ZTest(auc_a=a, auc_b=b, delta=a - b, se=se, n_boot=n_boot)
+    if se == 0 and a != b:
+        result.reason = "the AUCs differ but no resample varies, so there is no z test"
+        return result
+    result.z = (a - b) / se if se else 0.0
+    result.p_value = math.erfc(abs(result.z) / math.sqrt(2))
+    # With a design it is Welch's test. A bootstrap's degrees of freedom are infinite.
+    if terms := sum(side.error(shared) ** 4 / side.freedom for side in (reference, platform)):
+        result.p_value = 2 * float(special.stdtr(se**4 / terms, -abs(result.z)))
+    return result
+
+
+def _adjusted_test(pair: Pair) -> ZTest:
+    """Return the pair's z test, with its p value corrected for the number of platforms."""
+    result = z_test(pair.reference.aucs, pair.platform.aucs, pair.settings.n_boot)
+    result.reason = result.reason or pair.why_no_auc or pair.auc_caveat
+    if 1 in (pair.platform.groups, pair.reference.groups):
+        result.se = result.z = result.p_value = None
+        result.reason = "one side has a single group, so its error is unknown"
+    if result.p_value is not None:
+        result.p_adjusted = min(1.0, result.p_value * pair.n_compared)
+        result.reject = result.p_adjusted <= pair.settings.alpha
+    return result
+
+
+def _is_real_drop(test: ZTest) -> bool:
+    return bool(test.reject and (test.delta or 0) > 0)

@@ -1,0 +1,136 @@
+"""Which axes decide a platform's status, and the status that they give."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from cpfe_ray.config import Settings
+from cpfe_ray.data.validate.labels import LabelMatcher
+from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.judge import axes
+from cpfe_ray.judge.axes.attribution import NEEDS_SALIENCY, Attribution
+from cpfe_ray.judge.axes.discrimination import CLASS_LIMITS
+from cpfe_ray.judge.axes.equity import has_false_flag_alarm
+from cpfe_ray.judge.axes.slices import Slices
+from cpfe_ray.judge.axis import Assessment, Axis
+from cpfe_ray.judge.judgement import Judgement, judge
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.notice import Notice
+
+
+def resolve_settings(
+    settings: Settings, classes: Sequence[str], positive: str | None, has_saliency: bool
+) -> Settings:
+    """Return the settings with `gates` and `positive` filled in, and limits keyed by class name."""
+    changes: dict[str, Any] = {"gates": _gates(settings, has_saliency), "positive": positive}
+    for key in CLASS_LIMITS.values():
+        if isinstance(limits := getattr(settings, key), dict):
+            changes[key] = _limits_by_name(key, limits, classes) or None
+    if positive is not None and isinstance(settings.fpr_max, float):
+        changes["fpr_max"] = {positive: settings.fpr_max}
+    resolved = settings.model_copy(update=changes)
+    _check_budget(resolved)
+    return resolved
+
+
+def axes_of_run(settings: Settings) -> list[Axis]:
+    """Return the axes that a run with these settings has, whether or not they are gates."""
+    return [axis for axis in axes.AXES if not axis.why_absent(settings)]
+
+
+def assess(pair: Pair, gates_only: bool = False) -> dict[str, Assessment]:
+    """Return, by the axis's name, what each axis that applies to this pair finds."""
+    return {
+        axis.name: axis.assess(pair)
+        for axis in axes_of_run(pair.settings)
+        if axis.applies_to(pair)
+        if not gates_only or axis.name in (pair.settings.gates or ())
+    }
+
+
+def gates_among(pair: Pair, assessed: Mapping[str, Assessment]) -> list[Assessment]:
+    """Return the assessments of those axes that decide the platform's status."""
+    return [each for name, each in assessed.items() if name in (pair.settings.gates or ())]
+
+
+def judge_gates(pair: Pair, assessed: Mapping[str, Assessment] | None = None) -> Judgement:
+    """Return the platform's status under all its gates. `assessed` spares assessing them again."""
+    assessed = assess(pair, gates_only=True) if assessed is None else assessed
+    gates = gates_among(pair, assessed)
+    if all(each.is_waived for each in gates):
+        return Judgement("not_evaluated")
+    return judge(pair, [check for each in gates for check in each.checks])
+
+
+def judge_axis(pair: Pair, assessment: Assessment) -> Judgement:
+    """Return the status of one axis on one platform."""
+    judgement = judge(pair, assessment.checks)
+    if assessment.why_not_evaluated and judgement.status != "fail":
+        return Judgement("not_evaluated")
+    return judgement
+
+
+def is_ready(assessed: Mapping[str, Assessment]) -> bool:
+    """Return the CPFE paper's verdict: whether no point estimate is past its axis's limit.
+
+    Only axes with `counts_for_ready` count, which leaves out significance and regression.
+    """
+    counted = (axis.name for axis in axes.AXES if axis.counts_for_ready)
+    return all(assessed[name].passed is not False for name in counted if name in assessed)
+
+
+def idle_limits(settings: Settings, gates: Collection[str]) -> Iterator[Notice]:
+    """Yield a warning for each limit that the user set on an axis that is not among `gates`."""
+    passed_over = {key for axis in axes.AXES if axis.name in gates for key in axis.limits}
+    for axis in axes.AXES:
+        for key in (key for key in axis.limits if key not in passed_over):
+            passed_over.add(key)  # two axes may share a limit
+            if getattr(settings, key) is not None and not settings.is_default(key):
+                cause = axis.why_absent(settings) or f"{axis.name} is not in gates"
+                message = f"{key} decides no status, as {cause}."
+                yield Notice(kind="idle_limit", message=message)
+    is_chosen = settings.fpr_ratio_max is not None and not settings.is_default("fpr_ratio_max")
+    is_used_by_slices = Slices.name in gates and settings.positive is not None
+    if is_chosen and not (has_false_flag_alarm(settings) or is_used_by_slices):
+        message = "fpr_ratio_max decides no status without a positive class and equity_on=adjusted."
+        yield Notice(kind="idle_limit", message=message)
+
+
+def _check_budget(settings: Settings) -> None:
+    """Refuse a budget of false flags that no sample could meet, and a review without a budget."""
+    if settings.fpr_budget in (0, 1):
+        raise InputError(
+            f"fpr_max is {settings.fpr_budget:g}, for which no threshold can be found. Give a "
+            "share between 0 and 1, such as fpr_max=0.02 for 2%."
+        )
+    if settings.review_share is not None and settings.fpr_budget is None:
+        raise InputError(
+            "review_share needs a threshold to review below, which takes fpr_max, two classes and "
+            "a positive class. Set fpr_max and positive, or leave review_share out."
+        )
+
+
+def _gates(settings: Settings, has_saliency: bool) -> list[str]:
+    if settings.gates is None:
+        return [axis.name for axis in axes_of_run(settings) if axis.gates_by_default(settings)]
+    known = {axis.name: axis for axis in axes.AXES}
+    for name in settings.gates:
+        if name not in known:
+            raise InputError(f"gates names {quoted(name)}, which is not an axis ({listed(known)}).")
+        lacks_saliency = name == Attribution.name and not has_saliency
+        if why := NEEDS_SALIENCY if lacks_saliency else known[name].why_absent(settings):
+            raise InputError(f"gates names {name}, but {why}. Leave it out of gates.")
+    return [name for name in known if name in settings.gates]
+
+
+def _limits_by_name(
+    key: str, limits: Mapping[str, Any], classes: Sequence[str]
+) -> dict[str, float]:
+    matcher, found = LabelMatcher(classes, {}), {}
+    for name, limit in limits.items():
+        if (index := matcher.match(name)) < 0:
+            raise InputError(
+                f"{key} names {quoted(name)}, which is not one of the classes ({listed(classes)})."
+            )
+        if limit is not None:
+            found[classes[index]] = limit
+    return found

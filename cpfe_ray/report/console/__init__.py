@@ -1,1 +1,0 @@
-"""What the terminal shows while a job runs, and when it ends."""

@@ -1,1 +1,0 @@
-"""The report of one run, as HTML, Markdown and CSV."""

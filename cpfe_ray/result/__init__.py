@@ -1,1 +1,0 @@
-"""The versioned document that a run stores, its migrations and its accessors."""

@@ -1,0 +1,1 @@
+"""What a run stores, and the earlier runs that it is compared with."""

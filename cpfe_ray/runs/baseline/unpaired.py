@@ -1,0 +1,115 @@
+"""A platform's change since an earlier run, from stored figures, where rows cannot be matched."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from cpfe_ray.data.validate.labels import spelling
+from cpfe_ray.runs.baseline.comparison import Unpaired
+from cpfe_ray.runs.schema import Estimate
+from cpfe_ray.stats import intervals
+from cpfe_ray.stats.differences import ClassChange, ClassChanges
+from cpfe_ray.stats.grouping import SliceName
+from cpfe_ray.stats.intervals import Interval, IntervalAt
+from cpfe_ray.stats.rates import CLASS_RATES, macro_f1_at, mix_of, precisions_at
+from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.slices import SliceSummary
+from cpfe_ray.stats.summary import Summary
+
+
+def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
+    """Return this run's change in accuracy, ECE, macro F1 and macro AUC, where both runs have them.
+
+    Each change is a function from a critical value to an interval.
+    """
+    shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
+    pooled = {"accuracy": today.rates.accuracy.interval, "ece": today.calibration.interval}
+    return changes_among(today, earlier, shared) | {
+        name: partial(_change, now, Interval(*ends), earlier.alpha)
+        for name, now in pooled.items()
+        if (ends := earlier.performance.ends(name))
+    }
+
+
+def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dict[str, IntervalAt]:
+    """Return the change in macro F1 and macro AUC since the earlier run, over `classes` alone.
+
+    Today's F1 is weighted to the earlier label mix, so that a change of mix is no regression.
+    """
+    stored, found = earlier.performance, dict[str, IntervalAt]()
+
+    def stored_mean(whole: Estimate, by_class: list[Estimate]) -> Interval:
+        is_whole = len(classes) == np.count_nonzero(earlier.class_sizes)
+        parts = [whole] if is_whole else [by_class[earlier.order[index]] for index in classes]
+        ends = np.array([(each.value, each.low, each.high) for each in parts], float)
+        return Interval(*ends.mean(axis=0).tolist())
+
+    if len(classes) > 1:
+        then = stored_mean(stored.macro_auc, stored.class_auc)
+        found["macro_auc"] = partial(
+            _change, today.macro_auc(classes).interval, then, earlier.alpha
+        )
+    if len(classes):
+        mix = mix_of(earlier.confusion, classes)
+        then = _moved(
+            stored_mean(stored.macro_f1, stored.class_f1), macro_f1_at(earlier.confusion, mix)
+        )
+        now = today.rates.macro_f1_at(mix).interval
+        found["macro_f1"] = partial(_change, now, then, earlier.alpha)
+    return found
+
+
+def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
+    """Return the change in each class's recall, precision and FPR, where both runs have one.
+
+    Today's precision is weighted to the earlier label mix, so a change of mix is no regression.
+    """
+    shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
+    if not len(shared):
+        return {}
+    mix, found = mix_of(earlier.confusion, shared), ClassChanges()
+    precisions, _ = precisions_at(earlier.confusion, mix)
+    for measure, rate in CLASS_RATES.items():
+        is_precision = measure == "precision"
+        ours = today.rates.precisions_at(mix) if is_precision else today.rates.by_class(rate)
+        for index in shared.tolist():
+            stored = earlier.performance.class_rates[measure][earlier.order[index]]
+            if (now := ours[index]) and stored.ends:
+                then = Interval(*stored.ends)
+                then = _moved(then, float(precisions[index])) if is_precision else then
+                change = partial(_change, now.interval, then, earlier.alpha)
+                found[measure, index] = ClassChange(then.value, change)
+    return found
+
+
+def slice_changes(
+    today: Iterable[SliceSummary], earlier: Unpaired
+) -> dict[SliceName, ClassChanges]:
+    """Return the change in each class's recall, for the slices that both runs could judge."""
+    stored = {(s.column, spelling(s.value)): s for s in earlier.performance.slices if s.classes}
+    found: dict[SliceName, ClassChanges] = {}
+    for each in (each for each in today if each.has_enough_groups):
+        before = stored.get((each.name.column, spelling(each.name.value)))
+        if before is None or (before.groups or MIN_GROUPS) < MIN_GROUPS:
+            continue
+        found[each.name] = {}
+        for index, now in enumerate(each.rates["recall"]):
+            if now and (ends := before.classes[earlier.order[index]].ends("recall")):
+                change = partial(_change, now.interval, Interval(*ends), earlier.alpha)
+                found[each.name]["recall", index] = ClassChange(ends[0], change)
+    return found
+
+
+def _moved(stored: Interval, value: float) -> Interval:
+    """Return an interval around `value` as wide as a stored one, which alone knows the design."""
+    return Interval(value, value + stored.low - stored.value, value + stored.high - stored.value)
+
+
+def _change(now: IntervalAt, then: Interval, stored_alpha: float, z: float) -> Interval:
+    """Return the interval at `z` of today's value minus a stored one, taken as independent.
+
+    `stored_alpha` is the error level at which `then` was computed.
+    """
+    then = intervals.stretched(then, z / intervals.critical_value(stored_alpha))
+    return intervals.difference(now(z), then)

@@ -1,0 +1,118 @@
+"""Works out which cache files hold a platform's model outputs, and which are still missing."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.shards import Shard
+from cpfe_ray.model.probe import Probe
+from cpfe_ray.stats.scores import ScoreKind
+from cpfe_ray.steps.scoring.saliency_sample import SaliencySample, sample_by_shard
+from cpfe_ray.storage.cache import ScoreCache
+from cpfe_ray.storage.location import Location
+from cpfe_ray.storage.parquet import is_whole, metadata_if_whole
+
+_GRADIENT_COST = 2.2  # the time of a pass with gradients, relative to one without
+_PROBE = b"probe"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Where one model's scores and saliency are cached, and which texts get saliency."""
+
+    cache: ScoreCache
+    output_of_class: list[int]  # the model's output for each of the audit's classes
+    score_kind: ScoreKind
+    saliency_texts: int  # how many texts of each class get saliency; may be 0
+    seed: int
+    is_reusable: bool  # later runs may reuse the files, which needs a model with a revision
+
+    def staged_in(self, staging: Location) -> "Outputs":
+        """Return self if later runs may reuse the files, or else a copy cached in `staging`."""
+        return self if self.is_reusable else replace(self, cache=ScoreCache(staging / "scores"))
+
+    def in_auto_precision(self) -> "Outputs":
+        """Return a copy with a cache of its own, for scores that `auto` may give in float16."""
+        folder = self.cache.folder
+        return replace(self, cache=ScoreCache(folder.parent / f"{folder.name}-auto"))
+
+    def may_be_cached(self) -> bool:
+        """Return whether an earlier run has left any scores of this model."""
+        return any(each.cache.folder.is_folder() for each in (self, self.in_auto_precision()))
+
+    def samples(self, platform: PlatformRows) -> list[SaliencySample]:
+        """Return the rows that get saliency in each of the platform's shards."""
+        return sample_by_shard(platform.shards, self.saliency_texts, self.seed)
+
+    def targets(self, sample: SaliencySample) -> np.ndarray:
+        """Return, for each sampled row, the index of the model's output for the row's label."""
+        return np.array(self.output_of_class)[sample.labels]
+
+    def scores_file(self, shard: Shard) -> Location:
+        return self.cache.scores(str(shard.texts_digest))
+
+    def saliency_file(self, shard: Shard, sample: SaliencySample) -> Location:
+        return self.cache.saliency(str(shard.texts_digest), sample.rows, self.targets(sample))
+
+
+@dataclass(frozen=True)
+class Work:
+    """What the model has to do for one shard.
+
+    `scores_file` and `saliency_file` say where the results go, and are None if they are not needed.
+    """
+
+    platform: str
+    text_columns: list[str]
+    shard: Shard
+    sampled_rows: np.ndarray
+    targets: np.ndarray
+    scores_file: Location | None
+    saliency_file: Location | None
+
+    @property
+    def texts(self) -> int:
+        """Return how many texts the model has to run on."""
+        return self.shard.rows if self.scores_file else len(self.sampled_rows)
+
+    @property
+    def cost(self) -> float:
+        """Estimate the time that this work takes, in arbitrary units, for ordering shards."""
+        passes = self.texts + (_GRADIENT_COST - 1) * len(self.sampled_rows)
+        return self.shard.size / self.shard.rows * passes
+
+
+class Lookup(NamedTuple):
+    """The work that the cache lacks, and the probes behind the scores that it has."""
+
+    missing: list[Work]
+    probes: set[Probe | None]  # None stands for scores that came without one
+
+
+def look_up(platform: PlatformRows, outputs: Outputs) -> Lookup:
+    """Check a platform's cached scores and saliency. A damaged file counts as missing."""
+    found = Lookup([], set())
+    for shard, sample in zip(platform.shards, outputs.samples(platform), strict=True):
+        scores: Location | None = outputs.scores_file(shard)
+        if (metadata := metadata_if_whole(outputs.scores_file(shard))) is not None:
+            found.probes.add(Probe(*json.loads(metadata[_PROBE])) if _PROBE in metadata else None)
+            scores = None
+        saliency = _if_missing(outputs.saliency_file(shard, sample)) if len(sample.rows) else None
+        if scores or saliency:
+            # Include the sample even if it is cached: without it, the batches would differ.
+            targets = outputs.targets(sample)
+            name, texts = platform.name, platform.form.texts
+            found.missing.append(Work(name, texts, shard, sample.rows, targets, scores, saliency))
+    return found
+
+
+def probe_metadata(probe: Probe | None) -> dict[bytes, str]:
+    """Return the metadata with which a file of scores records the probe that came before them."""
+    return {_PROBE: json.dumps(probe)} if probe else {}
+
+
+def _if_missing(file: Location) -> Location | None:
+    return None if is_whole(file) else file

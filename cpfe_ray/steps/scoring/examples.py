@@ -1,0 +1,112 @@
+"""Gathers, on a worker, the errors from which a report's examples are chosen."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cpfe_ray.data.rows import slice_column
+from cpfe_ray.data.validate.labels import spelling
+from cpfe_ray.data.validate.slices import grouping_of
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.slices import worst_class
+from cpfe_ray.report.examples import Example, choose
+from cpfe_ray.report.wording.slices import where
+from cpfe_ray.report.wording.weak_spots import kind_of_text
+from cpfe_ray.stats.grouping import Grouping, SliceName
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.weak_spots import WeakSpots
+
+_SHOWN_CHARACTERS = 600
+_CANDIDATES = 3000  # from one file of rows, shared among its topics and classes
+
+
+class Topic(NamedTuple):
+    """A failing slice or a weak spot, whose errors in one true class deserve an example."""
+
+    title: str
+    class_index: int | None
+    slice: SliceName | None = None
+    hashes: np.ndarray | None = None  # of a weak spot's wrong texts
+
+
+def topics_of(pair: Pair, weak_spots: WeakSpots | None, most: int) -> list[Topic]:
+    """Return up to `most` of a platform's failing slices, and then as many of its weak spots."""
+    of_slices = [
+        Topic(f"Failing slice: {where(each.summary.name)}", worst_class(each), each.summary.name)
+        for each in pair.failing_slices[:most]
+    ]
+    return of_slices + [
+        Topic(
+            f"Weak spot: {kind_of_text(pair.classes[spot.class_index], *spot.feature)}",
+            spot.class_index,
+            hashes=spot.examples,
+        )
+        for spot in (weak_spots.found[:most] if weak_spots else ())
+    ]
+
+
+def examples_in(
+    table: pa.Table,
+    texts: list[str],
+    rows: Predictions,
+    broken: np.ndarray,
+    topics: Sequence[Topic],
+    classes: Sequence[str],
+    count: int,
+) -> list[Example]:
+    """Return the best `count` examples among some rows. `texts` names the table's text columns.
+
+    `broken` has the positions of rows that the baseline got right.
+    """
+    confidence = rows.predicted_probability
+    wrong = np.flatnonzero(rows.predicted != rows.labels)
+    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
+    groupings = {
+        column: grouping_of(column, table[slice_column(column)].combine_chunks())
+        for column in {topic.slice.column for topic in topics if topic.slice}
+    }
+    in_topic = {topic.title: _is_in(topic, table, rows, groupings) for topic in topics}
+    pools = [wrong[is_in[wrong]] for is_in in in_topic.values()]
+    pools += [wrong[rows.labels[wrong] == index] for index in np.unique(rows.labels[wrong])]
+    size = max(_CANDIDATES // max(len(pools), 1), 1)
+    is_broken = np.isin(np.arange(len(rows)), broken)
+
+    def example(row: int) -> Example:
+        text = "\n\n".join(_shortened(table[name][row].as_py()) for name in texts)
+        return Example(
+            float(confidence[row]),
+            table["id"][row].as_py(),
+            classes[rows.labels[row]],
+            classes[rows.predicted[row]],
+            text if texts else None,
+            bool(is_broken[row]),
+            tuple(title for title, is_in in in_topic.items() if is_in[row]),
+        )
+
+    candidates = {*np.flatnonzero(is_broken).tolist(), *(r for p in pools for r in _some(p, size))}
+    return choose(map(example, sorted(candidates)), count, list(in_topic))
+
+
+def _is_in(
+    topic: Topic, table: pa.Table, rows: Predictions, groupings: Mapping[str, Grouping]
+) -> np.ndarray:
+    is_of_class = rows.labels == topic.class_index
+    if topic.slice is None:
+        assert topic.hashes is not None
+        return is_of_class & np.isin(table["text_hash"].to_numpy(), topic.hashes)
+    grouping, value = groupings[topic.slice.column], topic.slice.value
+    is_value = np.array([spelling(each) == spelling(value) for each in grouping.values])
+    members = grouping.input_rows[is_value[grouping.codes]]
+    return is_of_class & np.isin(np.arange(len(rows)), members)
+
+
+def _some(surest_first: np.ndarray, size: int) -> Iterator[int]:
+    """Yield about `size` rows: the most confident, and others in case those are near-copies."""
+    yield from surest_first[: -(-size // 2)].tolist()
+    yield from surest_first[:: 2 * len(surest_first) // size + 1].tolist()
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"

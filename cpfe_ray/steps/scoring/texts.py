@@ -1,0 +1,154 @@
+"""Summarises one platform's texts: repeats, truncation, overlap with the reference, and tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cpfe_ray.config import Attribution
+from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.data.shards import Shard
+from cpfe_ray.data.validate import cells, design_columns
+from cpfe_ray.stats.tokens import ClassTokens, TokenSample, describe, private_tokens
+from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.storage.parquet import read_parquet
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How many rows have a value in some column, and how many distinct values they have."""
+
+    rows: int
+    distinct: int
+
+    @classmethod
+    def among(cls, hashes: np.ndarray) -> "Repeats":
+        """Return two totals for a column's hashed cells: all values, and distinct values.
+
+        Empty cells and placeholders such as `[deleted]` count in neither.
+        """
+        values = np.sort(hashes[~np.isin(hashes, cells.PLACEHOLDER_HASHES)])
+        return cls(len(values), len(values) - int((values[1:] == values[:-1]).sum()))
+
+    @property
+    def count(self) -> int:
+        """Return how many rows repeat an earlier row's value."""
+        return self.rows - self.distinct
+
+    def are_at_least(self, min_count: int, min_share: float) -> bool:
+        """Return whether the repeats reach both this count and this share of the rows."""
+        return self.count >= max(min_count, min_share * self.rows)
+
+
+@dataclass(frozen=True)
+class Texts:
+    """The hashes of a platform's evaluated texts, and each class's token saliency, if any."""
+
+    hashes: np.ndarray
+    by_class: list[TokenSample] | None
+
+
+@dataclass(frozen=True)
+class TextSummary:
+    """What a report says about a platform's texts. A field is None where it does not apply."""
+
+    truncated: int | None = None
+    shared_with_reference: int | None = None
+    tokens: list[ClassTokens] | None = None
+    repeated: int | None = None
+
+
+def cell_hashes(table: pa.Table, column: str) -> np.ndarray:
+    """Return a hash of each cell in the column, as an array that may be modified."""
+    if column not in table.column_names:  # some of a folder's files may lack it
+        return np.full(len(table), cells.EMPTY_TEXT)
+    values = table[column].combine_chunks()
+    if pa.types.is_integer(values.type):
+        return values.to_numpy().copy()
+    return design_columns.group_hashes(values)
+
+
+def joined_texts(table: pa.Table, columns: Sequence[str]) -> pa.Array:
+    """Return each row's text, or its pair of texts with a space between them."""
+    texts = (table[name].combine_chunks() for name in columns)
+    return pc.binary_join_element_wise(*texts, pa.scalar(" ", pa.large_string()))
+
+
+def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attribution) -> Texts:
+    """Read a platform's text hashes from its shards, and its saliency from the cache."""
+    hashes = np.concatenate([_hashes(s) for s in platform.shards if s.evaluated])
+    if outputs is None or not outputs.saliency_texts:
+        return Texts(hashes, None)
+    both = zip(platform.shards, outputs.samples(platform), strict=True)
+    samples = [(shard, sample) for shard, sample in both if len(sample.rows)]
+    saliency = pa.concat_tables(read_parquet(outputs.saliency_file(*each)) for each in samples)
+    labels = np.concatenate([sample.labels for _, sample in samples])
+    columns = platform.form.texts
+    sampled = pa.concat_tables(
+        shard.read(["text_hash", *columns]).take(sample.rows) for shard, sample in samples
+    )
+    saliency = saliency.append_column("text", joined_texts(sampled, columns))
+    by_content = np.argsort(sampled["text_hash"].to_numpy(), kind="stable")
+    return Texts(
+        hashes,
+        [
+            _token_sample(saliency.take(by_content[labels[by_content] == index]), options)
+            for index in range(len(outputs.output_of_class))
+        ],
+    )
+
+
+def summarise_texts(
+    platform: PlatformRows,
+    outputs: Outputs | None,
+    reference: Texts | None,
+    options: Attribution,
+    seed: int,
+) -> TextSummary:
+    """Summarise a platform's texts, and compare them with the reference's if those are passed."""
+    texts = gather_texts(platform, outputs, options)
+    tokens = truncated = None
+    if texts.by_class:
+        reference_samples = reference.by_class if reference else None
+        tokens = [
+            describe(
+                sample,
+                reference_samples[index] if reference_samples else None,
+                options,
+                [seed, index],
+            )
+            for index, sample in enumerate(texts.by_class)
+        ]
+    if outputs:
+        truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
+    shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
+    return TextSummary(truncated, shared, tokens, Repeats.among(texts.hashes).count)
+
+
+def _hashes(shard: Shard) -> np.ndarray:
+    """Return the text's hash for each row of the shard whose label is a class."""
+    hashes, labels = (each.to_numpy() for each in shard.read(["text_hash", "label"]).columns)
+    return hashes[labels >= 0]
+
+
+def _truncated(shard: Shard, outputs: Outputs) -> int:
+    """Count a shard's evaluated rows whose texts were too long for the model."""
+    flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
+    if shard.evaluated < shard.rows:
+        flags = flags[shard.read(["label"])[0].to_numpy() >= 0]
+    return int(flags.sum())
+
+
+def _token_sample(saliency: pa.Table, options: Attribution) -> TokenSample:
+    sample = TokenSample.of(
+        pc.list_value_length(saliency["tokens"]).to_numpy(),
+        pc.list_flatten(saliency["tokens"]).to_pylist(),
+        pc.list_flatten(saliency["occurrences"]).to_numpy(),
+        pc.list_flatten(saliency["relative"]).to_numpy(),
+        saliency["mean"].to_numpy(),
+        options.aggregation,
+    )
+    private = private_tokens(saliency["text"].to_pylist(), saliency["tokens"].to_pylist())
+    return replace(sample, private=private)

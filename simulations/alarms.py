@@ -1,0 +1,108 @@
+"""How often the regression gate's alarms for each class sound, rightly and wrongly.
+
+Run as `python -m simulations.alarms`. Each trial compares two models on one platform, and is judged
+at the level of a report with a reference and three platforms.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cpfe_ray import CPFEProtocol
+from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.config import Settings
+from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.judge.evidence import evaluate_platform, pairs_of
+from cpfe_ray.judge.gates import judge_gates
+from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.stats.summary import bootstrapped
+from simulations.checks import LADDER
+from simulations.regression import SKILL, two_models
+from testkit.populations import Platform, shown, taken, trials
+
+PLATFORMS = 4
+SETTINGS = Settings(baseline="old", gates=["regression"], n_boot=64)
+RARE, TWENTY = (0.9, 0.1), (0.05,) * 20
+# The classes' shares, the labelled rows, the size of a group, and whether rows can be matched.
+AS_GOOD = (
+    (RARE, 4000, 1, True),
+    (RARE, 12_000, 1, False),
+    (RARE, 6000, 20, True),
+    (TWENTY, 3000, 1, True),
+    (TWENTY, 8000, 1, False),
+    (TWENTY, 6000, 20, True),
+)
+
+
+def statuses(
+    then: Platform, now: Platform, is_paired: bool = True, margin: float = 0.02
+) -> list[str]:
+    """The gate's status with the alarms, and without them."""
+    classes = list(map(str, range(now["probs"].shape[1])))
+    data = {"reference": taken(then, np.arange(30)), "b": then}
+    old = CPFEProtocol(
+        data, "reference", n_boot=64, rows=is_paired, as_given="swapped_labels"
+    ).run()
+    earlier = Baseline.of(old._stored, classes).earlier("b")
+    load = partial(platform_from_dict, "b", now, classes, [], Positive())
+    evidence, ranking = evaluate_platform(load, SETTINGS, True, earlier)
+    evidence = replace(evidence, summary=bootstrapped(evidence.summary, ranking, SETTINGS))
+    report = dict.fromkeys(map(str, range(PLATFORMS)), evidence)
+    both = (
+        SETTINGS.model_copy(update={"regression_margin": margin, "regression_class_margin": each})
+        for each in (0.05, None)
+    )
+    return [judge_gates(pairs_of(report, "0", classes, each)["0"]).status for each in both]
+
+
+def as_good(case: tuple, number: int) -> dict[str, bool]:
+    """Paired, the models are equally good. Unpaired, one model is audited on new rows."""
+    mix, rows, group, is_paired = case
+    then, now = two_models(mix, 0.9, SKILL, rows, [number, 0], group)
+    if not is_paired:
+        now, _ = two_models(mix, 0.9, SKILL, rows, [number, 1], group)
+    with_alarms, without = statuses(then, now, is_paired)
+    return {
+        "pass": with_alarms == "pass",
+        "without": without == "pass",
+        "fail": with_alarms == "fail",
+    }
+
+
+def _scored(y: np.ndarray, is_right: np.ndarray, wrong: np.ndarray, k: int) -> Platform:
+    return {"y_true": y, "probs": 0.1 / k + 0.9 * np.eye(k)[np.where(is_right, y, wrong)]}
+
+
+def with_losses(losses: tuple[float, ...], rows: int, number: int) -> dict[str, bool]:
+    """Each of some even classes has a recall of 97%, until the new model loses this much of it.
+
+    Besides, 1% of the texts turn wrong while as many turn right. Only the alarms can fail.
+    """
+    rng, k = np.random.default_rng([rows, number]), len(losses)
+    y, chance = rng.integers(k, size=rows), rng.random(rows)
+    wrong = (y + rng.integers(1, k, rows)) % k
+    is_right_now = (chance < 0.01) | (chance > 0.04 + np.array(losses)[y])
+    sides = (_scored(y, is_right, wrong, k) for is_right in (chance > 0.03, is_right_now))
+    return {"fail": statuses(*sides, margin=1.0)[0] == "fail"}
+
+
+def main() -> None:
+    for case in AS_GOOD:
+        words = f"as good, {len(case[0])} classes, {case[1:]}"
+        print(f"{words}: {shown(trials(partial(as_good, case), 500))}", flush=True)
+    for k, rows in ((2, 200), (2, 5000), (20, 1000), (20, 10_000)):
+        share = trials(partial(with_losses, (0.05,) * k, rows), 1000)["fail"].mean()
+        in_report = 1 - (1 - share) ** PLATFORMS
+        print(f"all {k} classes on the margin, {rows:,} rows: {in_report:.1%} of reports fail")
+    for losses in ((0.15, 0), (0.47, 0.47, *[0] * 18), (0.15, *[0] * 19)):
+        fired = (
+            rows
+            for rows in LADDER
+            if trials(partial(with_losses, losses, rows), 80)["fail"].mean() >= 0.8
+        )
+        print(f"{len(losses)} classes, losing {losses[0]}: fires at {next(fired, None)} rows")
+
+
+if __name__ == "__main__":
+    main()

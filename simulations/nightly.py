@@ -1,0 +1,121 @@
+"""A simulated year of a job that is its own baseline: do small losses add up unseen?
+
+Every night is a real run, stored in one output. Run as `python -m simulations.nightly`, or name
+some of its parts.
+"""
+
+import contextlib
+import io
+import itertools
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.metrics import f1_score
+
+import cpfe_ray
+from testkit.populations import Population
+
+NIGHTS, ROWS, STEP, TRIALS = 365, 5000, 0.002, 20
+MODEL = Population((0.5, 0.5), 1.8)  # a macro F1 of 0.90
+
+
+def _table(labels: np.ndarray, probs: np.ndarray, first_id: int) -> pd.DataFrame:
+    table = pd.DataFrame(probs).add_prefix("prob_")
+    return table.assign(label=labels, key=first_id + np.arange(len(labels)))
+
+
+def _failures(nights: Iterable[pd.DataFrame]) -> Iterator[bool]:
+    """Whether each night's run fails its gate."""
+    settings = {"name": "production", "baseline": "production", "gates": ["regression"]}
+    reference = None
+    # The index decides nothing, and drawing it every night would take most of the time.
+    with (
+        tempfile.TemporaryDirectory() as output,
+        mock.patch("cpfe_ray.steps.publish.refresh_index"),
+    ):
+        for table in nights:
+            reference = table[::2] if reference is None else reference
+            with (
+                contextlib.redirect_stdout(io.StringIO()),
+                contextlib.redirect_stderr(io.StringIO()),
+            ):
+                report = cpfe_ray.audit(
+                    {"reference": reference, "site": table},
+                    "reference",
+                    columns={"id": "key"},
+                    output=output,
+                    n_boot=256,
+                    **settings,
+                )
+            yield any(each["status"] == "fail" for each in report.versus.values())
+
+
+def _decaying(seed: int, renewed: bool, step: float) -> Iterator[tuple[pd.DataFrame, float]]:
+    """Each night's rows, and the macro F1 that the model has lost by then."""
+    for night in range(NIGHTS):
+        rows = MODEL.draw(ROWS, [seed, night * renewed])
+        labels, probs = rows["y_true"], rows["probs"]
+        before = f1_score(labels, probs.argmax(axis=1), average="macro")
+        right = np.flatnonzero(probs.argmax(axis=1) == labels)
+        broken = right[: round(night * step * ROWS)]
+        probs[broken] = probs[broken, ::-1]
+        lost = before - f1_score(labels, probs.argmax(axis=1), average="macro")
+        yield _table(labels, probs, night * ROWS * renewed), lost
+
+
+def _lost_when_stopped(seed: int, renewed: bool) -> float:
+    for_runs, for_losses = itertools.tee(_decaying(seed, renewed, STEP))
+    nights = zip(_failures(table for table, _ in for_runs), for_losses, strict=True)
+    return next(lost for failed, (_, lost) in nights if failed)
+
+
+def _unchanged(seed: int, renewed: bool) -> int:
+    return sum(_failures(table for table, _ in _decaying(seed, renewed, 0)))
+
+
+def decay() -> None:
+    with ProcessPoolExecutor() as pool:
+        for renewed, rows in ((False, "the same rows"), (True, "new rows every night")):
+            lost = np.array(list(pool.map(_lost_when_stopped, range(TRIALS), [renewed] * TRIALS)))
+            failed = sum(pool.map(_unchanged, range(2), [renewed] * 2))
+            print(
+                f"{rows}: stopped at a loss of {np.median(lost):.3f} (median of {TRIALS}; at most "
+                f"{lost.max():.3f}); unchanged, it fails {failed} of {2 * NIGHTS} nights"
+            )
+
+
+def _wandering(seed: int, k: int, new_rows: int) -> Iterator[pd.DataFrame]:
+    """A window of rows whose label mix is a random walk. Neighbouring classes are confused most."""
+    rng, drift, window = np.random.default_rng([seed, k]), np.zeros(k), pd.DataFrame()
+    for night in range(NIGHTS):
+        drift = 0.98 * drift + rng.normal(0, 0.15, k)
+        labels = rng.choice(k, new_rows if night else ROWS, p=softmax(drift))
+        evidence = 2.5 * labels + rng.normal(size=len(labels))
+        probs = softmax(-((evidence[:, None] - 2.5 * np.arange(k)) ** 2) / 2, axis=1)
+        window = pd.concat([window, _table(labels, probs, night * ROWS)])[-ROWS:]
+        yield window
+
+
+def _failed_nights(seed: int, k: int, new_rows: int) -> int:
+    return sum(_failures(_wandering(seed, k, new_rows)))
+
+
+def mix() -> None:
+    with ProcessPoolExecutor() as pool:
+        for k, new_rows in itertools.product((2, 4), (500, ROWS)):
+            failed = sum(pool.map(_failed_nights, range(2), [k] * 2, [new_rows] * 2))
+            print(
+                f"{k} classes, {new_rows:,} new rows a night: {failed} of {2 * NIGHTS} nights fail"
+            )
+
+
+if __name__ == "__main__":
+    for part in (decay, mix):
+        if part.__name__ in sys.argv or not sys.argv[1:]:
+            part()
