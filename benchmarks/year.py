@@ -14,13 +14,11 @@ import numpy as np
 
 from benchmarks.common import timed
 from cpfe_ray import CPFEProtocol
-from cpfe_ray.report.history import changes, index
+from cpfe_ray.report import index
 from cpfe_ray.runs import manifest
-from cpfe_ray.runs.history import history_in
-from cpfe_ray.stats.shifts import shifts
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
-from testkit.populations import Population, taken, trials
+from testkit.populations import Population, taken
 
 DAYS, ROWS, MIX = 365, 1000, (0.5, 0.3, 0.2)
 NEW_REFERENCES, WORSE_FROM, VICTIM = (110, 250), 205, "site 13"
@@ -42,18 +40,6 @@ def night(day: int) -> dict:
     return manifest.for_manifest(report._document)
 
 
-def noise_alone(number: int) -> dict[str, bool]:
-    """A page's worth of series without any change, with the threshold that the page gives each."""
-    rng, found = np.random.default_rng(number), {}
-    for window in (1, 10, 100):
-        sums = rng.normal(size=(80, DAYS + window)).cumsum(axis=1)
-        series = (sums[:, window:] - sums[:, :-window]) / window**0.5
-        found[f"rows renewed in {window} runs"] = any(
-            shifts(each, np.ones(DAYS), 0.05 / 80) for each in series
-        )
-    return found
-
-
 def main(folder: Path) -> None:
     output = Location.parse(folder)
     with ProcessPoolExecutor() as pool:
@@ -63,12 +49,6 @@ def main(folder: Path) -> None:
     seconds, _ = timed(lambda: index.refresh_index(output), 3)
     size = (folder / "index.html").stat().st_size
     print(f"index.html: {size / 1e6:.2f} MB (target 5), written in {seconds:.1f} s")
-    for series in changes.series_of(history_in(output).runs):
-        for change in series.changes:
-            print(f"{series.platform}, day {change.at}: {change.text}")
-    print(f"The truth: {VICTIM} got worse on day {WORSE_FROM}.")
-    for name, alarms in trials(noise_alone, 400).items():
-        print(f"{name}: {alarms.mean():.1%} of 400 pages call out noise")
 
 
 if __name__ == "__main__":

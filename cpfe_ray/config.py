@@ -142,7 +142,7 @@ class Settings(Section):
     fpr_max: ByClass | None = None
     review_share: float | None = Field(None, gt=0, le=1)
     fpr_ratio_max: float | None = Field(2.0, ge=1)
-    equity_on: Literal["adjusted", "raw", "both"] = "adjusted"
+    equity_on: Literal["adjusted", "raw"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
     threshold: Annotated[Threshold | None, BeforeValidator(_require_one_threshold)] = None
     positive: Name | None = None  # if unset, planning fills in the obvious positive class
@@ -160,9 +160,9 @@ class Settings(Section):
             return None
         return self.fpr_max.get(self.positive) if isinstance(self.fpr_max, dict) else self.fpr_max
 
-    def is_default(self, key: str) -> bool:
-        """Return whether a setting has its default value, whether or not the user set it."""
-        return getattr(self, key) == Settings.model_fields[key].default
+    def is_chosen(self, key: str) -> bool:
+        """Return whether a limit is on, and has another value than its default."""
+        return getattr(self, key) not in (None, Settings.model_fields[key].default)
 
 
 # The limits that are on by default, and that null turns off.

@@ -104,13 +104,14 @@ def show_notices(notices: Iterable[Notice]) -> None:
         show_warning(str(notice), stderr=False)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """Return a table whose plain cells are safe to print."""
+    found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in headings:
-        table.add_column(safe_text(heading), overflow="fold")
+        found.add_column(safe_text(heading), overflow="fold")
     for row in rows:
-        table.add_row(*(safe_text(cell) if isinstance(cell, str) else cell for cell in row))
-    screen().print(table)
+        found.add_row(*(safe_text(cell) if isinstance(cell, str) else cell for cell in row))
+    return found
 
 
 def show_to_label(message: str) -> None:

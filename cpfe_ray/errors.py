@@ -95,6 +95,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def texts_of(name: str) -> str:
+    """Return "toxic texts" for a class with a name, and "class 1 texts" for a numbered one."""
+    return f"class {name} texts" if name.isdecimal() else f"{name} texts"
+
+
 def decimals_apart(value: float, *others: float, least: int = 0) -> int:
     """Return the decimals, from `least` up, at which a value reads unlike each of the others.
 

@@ -13,7 +13,8 @@ from cpfe_ray import CPFEProtocol
 from cpfe_ray.api.array_platform import platform_from_dict
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.positive import Positive
-from cpfe_ray.judge.evidence import evaluate_platform, pairs_of
+from cpfe_ray.judge.document import Rules, pairs_of
+from cpfe_ray.judge.evidence import evaluate_platform
 from cpfe_ray.judge.gates import judge_gates
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.stats.summary import bootstrapped
@@ -53,7 +54,7 @@ def statuses(
         SETTINGS.model_copy(update={"regression_margin": margin, "regression_class_margin": each})
         for each in (0.05, None)
     )
-    return [judge_gates(pairs_of(report, "0", classes, each)["0"]).status for each in both]
+    return [judge_gates(pairs_of(report, Rules("0", classes, each))["0"]).status for each in both]
 
 
 def as_good(case: tuple, number: int) -> dict[str, bool]:

@@ -14,7 +14,7 @@ from scipy.special import expit, ndtr, ndtri
 
 from cpfe_ray.config import Settings
 from cpfe_ray.judge import axes
-from cpfe_ray.judge.gates import axes_of_run, judge_axis
+from cpfe_ray.judge.gates import axes_of, judge_axis
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sample import Sample
@@ -112,15 +112,15 @@ class Case:
         """By report and platform. The other checks are off, but count in the joint correction."""
         settings = Settings(**OTHERS_OFF | self.settings)
         (axis,) = (each for each in axes.AXES if each.name == self.axis)
-        whole = Settings(**self.settings)
-        n_checks = PLATFORMS * sum(a.n_checks(CLASSES, whole) for a in axes_of_run(whole))
         found = []
         for report in range(reports):
             rng = np.random.default_rng([rows, report])
             reference = self.reference.summary(rows, rng)
             for _ in range(PLATFORMS):
                 here = platform.summary(rows, rng)
-                pair = Pair(here, reference, CLASSES, settings, PLATFORMS, n_checks, None)
+                whole = Pair(here, reference, CLASSES, Settings(**self.settings), PLATFORMS)
+                n_checks = PLATFORMS * sum(each.n_checks(whole) for each in axes_of(whole))
+                pair = replace(whole, settings=settings, n_checks=n_checks)
                 found.append(judge_axis(pair, axis.assess(pair)).status)
         return np.reshape(found, (reports, PLATFORMS))
 
@@ -143,11 +143,6 @@ MORE_FLAGS = {"field": "offset", "between": (-5, 5)}
 
 def _discrimination(key: str, limit: object, *rest: object, **options: object) -> Case:
     return Case("discrimination", {key: limit}, *rest, **options)
-
-
-def _impact(rule: str) -> Case:
-    settings = FOUR_FIFTHS | {"equity_on": rule}
-    return Case("equity", settings, lambda s: s.rate(0.5) / 0.5, 0.8, 0.6, GOOD, "offset")
 
 
 CASES = {
@@ -189,8 +184,15 @@ CASES = {
     "fpr_ratio_max=2": Case(
         "equity", FLAGS_YES, lambda s: s.fpr / GOOD.fpr, 2, 3.5, RARER, is_alarm=True, **MORE_FLAGS
     ),
-    "equity_on=raw": _impact("raw"),
-    "equity_on=both": _impact("both"),
+    "equity_on=raw": Case(
+        "equity",
+        FOUR_FIFTHS | {"equity_on": "raw"},
+        lambda s: s.rate(0.5) / 0.5,
+        0.8,
+        0.6,
+        GOOD,
+        "offset",
+    ),
     "tpr_gap_max=0.1": Case(
         "equity", {"tpr_gap_max": 0.1}, lambda s: GOOD.recall - s.recall, 0.1, 0.2, RARER, "offset"
     ),

@@ -46,7 +46,7 @@ def _grouped(sizes: list[int], truth: dict[str, float], trial: int) -> dict[str,
     )
     ignoring = result(*({"y_true": s["y_true"], "probs": s["probs"]} for s in (a, b)), n_boot=64)
     return covered(result(a, b), truth) | {
-        "false significance": result(a, twin)["comparison"]["significance"]["reject"],
+        "false significance": result(a, twin)["significance"]["reject"],
         "macro_auc without groups": covered(ignoring, truth)["macro_auc"],
     }
 
@@ -72,8 +72,8 @@ def _weighted(
     reference, twin = sides[0].draw(1000, [trial, 0]), _oversampled(sides[0], [trial, 1])
     ignoring = result(reference, twin | {"sample_weight": None}, n_boot=64)
     return covered(result(reference, _oversampled(sides[1], [trial, 2]), n_boot=256), truth) | {
-        "false fails": result(reference, twin, n_boot=256)["comparison"]["status"] == "fail",
-        "false fails without weights": ignoring["comparison"]["status"] == "fail",
+        "false fails": result(reference, twin, n_boot=256)["status"] == "fail",
+        "false fails without weights": ignoring["status"] == "fail",
     }
 
 
@@ -94,7 +94,7 @@ def _equity(sides: tuple[Platform, Platform], labels: int, truth: dict, trial: i
         for i, side in enumerate(sides)
     ]
     found = result(*({k: v for k, v in s.items() if k != "sample_weight"} for s in samples))
-    status = found["comparison"]["axes"]["equity"]["status"]
+    status = found["axes"]["equity"]["status"]
     return {"passes": status == "pass", "fails": status == "fail"} | covered(found, truth)
 
 

@@ -7,15 +7,18 @@ beside_evidently. The last needs `make evidently`. Every platform is judged as o
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.drift import Survey, judge_drift
-from cpfe_ray.judge.sides import Sides
-from cpfe_ray.runs.baseline.origins import Origin, Past
+from cpfe_ray.judge.axes.drift import Drift
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.gates import judge_axis
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.summary import Sizes
 from cpfe_ray.stats.traffic import Traffic, measure_traffic
@@ -29,7 +32,7 @@ PLATFORMS = 20
 STATUSES = {"drifted": "fail", "inconclusive": "inconclusive", "steady": "pass"}
 _ANY = Sizes(np.ones(2), None)
 # Three checks on each platform, and six of the reference against its baseline.
-REPORT = Sides(_ANY, _ANY, ["0", "1"], Settings(positive="1"), 0, 3 * PLATFORMS + 6)
+REPORT = Pair(_ANY, _ANY, ["0", "1"], Settings(positive="1"), 0, 3 * PLATFORMS + 6, "monitored")
 
 
 def traffic(scores: np.ndarray, groups: np.ndarray | None = None) -> Traffic:
@@ -39,8 +42,9 @@ def traffic(scores: np.ndarray, groups: np.ndarray | None = None) -> Traffic:
 
 
 def status(before: Traffic, now: Traffic) -> str:
-    survey = Survey(now, past=Past(Origin("", before, None), None))
-    return judge_drift(survey, REPORT, ()).judgement.status
+    survey = Survey(StoredTraffic(now), Past("", StoredTraffic(before)))
+    pair = replace(REPORT, evidence=Evidence(survey=survey))
+    return judge_axis(pair, Drift().assess(pair)).status
 
 
 def in_groups(rows: int, n_groups: int, flagged: float, seed: list[int]) -> Traffic:

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
 from cpfe_ray import CPFEProtocol, CPFEReport
-from cpfe_ray.runs.schema import MEASURES
+from cpfe_ray.runs.measures import HEADLINE
 from testkit.populations import Platform, shown, taken, trials
 from testkit.public_data import public_data, study
 
@@ -49,7 +49,7 @@ def two_models(
 
 
 def measures(side: Platform) -> np.ndarray:
-    """In the order of MEASURES, without cpfe_ray."""
+    """In the order of HEADLINE, without cpfe_ray."""
     y, probs = side["y_true"], side["probs"]
     auc = np.mean([roc_auc_score(y == c, probs[:, c]) for c in range(probs.shape[1])])
     right, top = probs.argmax(axis=1) == y, probs.max(axis=1)
@@ -98,7 +98,7 @@ def error_trial(case: tuple, skill: float, expected: np.ndarray, number: int) ->
     pairs = drawn(case, skill, [number, 0]), drawn(case, SKILL, [number, 1])
     worse, same = versus(*map(list, zip(*pairs, strict=True)), rows=case[3] != "unpaired")
     found = {"false pass": worse["status"] == "pass", "false fail": worse["status"] == "fail"}
-    for name, value in zip(MEASURES, expected, strict=True):
+    for name, value in zip(HEADLINE, expected, strict=True):
         found[name] = worse[name]["low"] <= value <= worse[name]["high"]
         found[f"{name} if equal"] = same[name]["low"] <= 0 <= same[name]["high"]
     return found | {"true pass": same["status"] == "pass"}
@@ -134,7 +134,7 @@ def saving() -> None:
 
     paired, apart = (audit(roberta, baseline=audit(bert, rows=r)).versus for r in (True, False))
     for name in bert:
-        for measure in MEASURES[:3]:
+        for measure in HEADLINE[:3]:
             ours, theirs = (each[name][measure]["se"] for each in (paired, apart))
             print(f"{name}, {measure}: {ours:.4f} for {theirs:.4f}, {(theirs / ours) ** 2:.1f}x")
 

@@ -15,7 +15,8 @@ from scipy.special import softmax
 from cpfe_ray.api.array_platform import platform_from_dict
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.positive import Positive
-from cpfe_ray.judge.evidence import evaluate_platform, pairs_of
+from cpfe_ray.judge.document import Rules, pairs_of
+from cpfe_ray.judge.evidence import evaluate_platform
 from cpfe_ray.judge.gates import judge_gates
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.labelling import allocation
@@ -62,7 +63,7 @@ def _judged(
             replace, platform_from_dict(name, side, classes, [], Positive()), round=number
         )
         evidence[name], _ = evaluate_platform(load, settings, is_reference=True)  # so, no refit
-    return pairs_of(evidence, "a", classes, settings)
+    return pairs_of(evidence, Rules("a", classes, settings))
 
 
 def _each_round(
@@ -73,7 +74,8 @@ def _each_round(
     strata = [pool["probs"].argmax(axis=1) for pool in pools]
     rows, counts = np.array([np.bincount(s, minlength=k) for s in strata]), np.zeros((2, k), int)
     for number, size in enumerate(sizes, 1):
-        counts = counts + allocation.shares(size, ["a", "b"], counts, rows - counts, compared)
+        doubts = {name: judge_gates(pair).doubts for name, pair in compared.items()}
+        counts = counts + allocation.shares(size, ["a", "b"], counts, rows - counts, doubts)
         compared = _judged(pools, strata, counts, settings, number)
         yield strata, counts, compared["b"]
 
@@ -133,7 +135,7 @@ def _settles(draw: Draw, way: str, labels: int, trial: int) -> dict[str, bool]:
         first = np.arange(labels // 2)
         pools = [taken(p, first) | {"unlabelled": p["probs"][len(first) :]} for p in pools]
     try:
-        status = result(*pools, gates=GATES, n_boot=128)["comparison"]["status"]
+        status = result(*pools, gates=GATES, n_boot=128)["status"]
     except ValueError:  # a predicted class has no label
         status = "inconclusive"
     return {"settled": status != "inconclusive"}

@@ -51,14 +51,10 @@ def result(reference: Platform, platform: Platform, **settings: object) -> dict:
 
 def estimates(found: dict) -> dict[str, dict]:
     """Those with an interval, for the first and the last class where they go by class."""
-    performance, comparison = found["performance"], found["comparison"]
-    named = {name: performance[name] for name in ("macro_auc", "macro_f1", "ece")}
-    named |= {name: comparison[name] for name in ("delta_auc_pct", "adjusted_f1_drop")}
-    for index in (0, -1):
-        named[f"recall[{index}]"] = performance["class_recall"][index]
-        named |= {f"{key}[{index}]": each for key, each in comparison["equity"][index].items()}
-        ratios = comparison["error_ratios"][index]
-        named |= {f"{key}_ratio[{index}]": each for key, each in ratios.items()}
+    of_all = "macro_auc", "macro_f1", "ece", "delta_auc_pct", "adjusted_f1_drop"
+    named = {name: found["estimates"][name] for name in of_all}
+    for name in sorted(found["by_class"].keys() - {"precision", "fpr", "f1", "auc", "share"}):
+        named |= {f"{name}[{index}]": found["by_class"][name][index] for index in (0, -1)}
     return named
 
 

@@ -24,9 +24,9 @@ from cpfe_ray.stats.summary import bootstrapped, summarise
 ROOT = Path(__file__).resolve().parent.parent
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 CLASSES = ["calm", "glad", "sad"]
-RELEASED_GATES = {
+STUDY_GATES = {
     "jaccard_min": 0.2,
-    "equity_on": "both",
+    "equity_on": "raw",
     "auc_min": None,
     "adjusted_f1_drop_max": None,
 }
@@ -113,9 +113,19 @@ def warnings_of(report, name):
 
 
 def numbers(report):
-    """Every result, without where it came from."""
-    keys = ("performance", "attribution", "comparison")
-    return {p["name"]: [p[key] for key in keys] for p in report.to_dict()["platforms"]}
+    """Every result, without where it came from, and without what only texts can give."""
+    others = {"name", "intake", "fingerprint", "rows", "warnings", "weak_spots"}
+    return {p.name: p.model_dump(exclude=others) for p in report._document.platforms}
+
+
+def own_figures(report, name):
+    """What a platform's rows show by themselves, whatever it is compared with."""
+    found = stored(report, name)
+    return [
+        *(found[key] for key in ("n", "confusion", "reliability", "recalibration", "slices")),
+        *(found["estimates"][key] for key in ("macro_auc", "macro_f1", "accuracy", "ece")),
+        *(found["by_class"][key] for key in ("recall", "precision", "fpr", "f1", "auc")),
+    ]
 
 
 def status_of(report, name="b"):
@@ -123,7 +133,7 @@ def status_of(report, name="b"):
 
 
 def advice_of(report, name="b"):
-    advice = stored(report, name)["comparison"]["advice"]
+    advice = stored(report, name)["advice"]
     return advice | {"observed": " ".join(advice["observed"])}
 
 

@@ -41,7 +41,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _quick_tests_start_no_ray(request, monkeypatch):
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr(session, "connect", lambda _: pytest.fail("use shared_ray"))
+        monkeypatch.setattr(session, "connect", lambda *_, **__: pytest.fail("use shared_ray"))
 
 
 @pytest.fixture(scope="session", autouse=True)  # so that it comes before any Ray

@@ -41,3 +41,11 @@ def watch(output, platforms, **settings):
     return cpfe_ray.audit(
         {"ref": REFERENCE, **platforms}, "ref", output=output, **SERIES | settings
     )
+
+
+def shop(n_broken=0):
+    """A labelled platform with texts and slices. The first `n_broken` French rows are misjudged."""
+    frame = with_texts(labelled(traffic(1200, 0.4, 7), 7), 7).assign(lang=["en", "en", "fr"] * 400)
+    is_broken = (frame.lang == "fr") & (frame.index < 3 * n_broken)
+    frame["text"] = frame.text.mask(frame.lang == "fr", frame.text + " bonjour")
+    return frame.assign(prob=frame.prob.mask(is_broken, 0.9 - 0.8 * frame.label))

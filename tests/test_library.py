@@ -110,7 +110,7 @@ def test_a_perfect_reference_against_constant_scores():
 def test_a_class_predicted_nowhere_has_no_disparate_impact():
     side = from_confusion([[40, 0, 0], [0, 40, 0], [20, 20, 0]])
     assert cpfe_ray.per_class_disparate_impact(side["probs"], side["probs"], 3)[2] is None
-    assert "predicted on neither" in axes_of(audit(side, side, equity_on="raw"))["equity"]["reason"]
+    assert "never answers 2" in axes_of(audit(side, side, equity_on="raw"))["equity"]["reason"]
 
 
 @pytest.mark.parametrize("spelled", [("NO GO", " Go"), (0.0, 1.0), (False, True), ("0", "1e0")])
@@ -211,7 +211,7 @@ def test_another_platform_changes_only_the_correction():
 def test_slices():
     language = np.where(np.arange(300) < 280, "en", "fr")
     report = audit(TWO, TWO | {"slices": {"language": language}})
-    large, small = stored(report, "b")["performance"]["slices"]
+    large, small = stored(report, "b")["slices"]
     y, probs = TWO["y_true"][280:], TWO["probs"][280:]
     assert (large["value"], large["n"], large["small"], small["small"]) == ("en", 280, False, True)
     assert small["macro_auc"] == pytest.approx(roc_auc_score(y, probs[:, 1]))

@@ -180,8 +180,7 @@ def test_who_is_harmed_on_hatecheck(cli, public_data):
     assert found.query("status == 'fail'").index.tolist() == ["immigrants"]
     assert set(found.status[["black people", "gay people"]]) == {"inconclusive"}
     assert (
-        'Where target is "immigrants", it misses 49% of toxic texts (the rest: 20%).'
-        in outcome.text
+        'Where target is "immigrants", it finds 51% of toxic texts (the rest: 80%).' in outcome.text
     )
     assert outcome.report.weak_spots().query("label == 'toxic'").value.iloc[0] == "immigrants"
 
@@ -196,7 +195,7 @@ def test_the_thresholds_for_the_abuse_data(cli, public_data):
             assert outcome.report.policy[name][key] == pytest.approx(wanted[key], abs=1e-4), key
     actions = [advice_of(outcome.report, name)["action"] for name in ("chatbot", "hatecheck")]
     assert actions == ["threshold", "retrain"]
-    assert "at most 2% of not_toxic texts, it would find 3.5% of toxic texts." in outcome.text
+    assert "at most 2.0% of not_toxic texts, it would find 3.5% of toxic texts." in outcome.text
 
 
 @pytest.mark.parametrize("platform", ["label_lists.jsonl", "saved_to_disk"])

@@ -206,17 +206,17 @@ def test_fail_on(cli, score_files, arguments, status, code):
         ("recall_min=80", 'recall_min is "80"'),
         ("precision_min.sad=0.5", "give precision_min whole"),
         ("threshold=0.4", "threshold needs two classes"),
-        ("equity_on=null_", "'adjusted', 'raw' or 'both'"),
+        ("equity_on=null_", "'adjusted' or 'raw'"),
     ],
 )
 def test_limits_that_cannot_apply_are_refused(cli, score_files, setting, phrase):
     cli("reference=a.csv", "platform=b.csv", setting).assert_refused(phrase)
 
 
-def test_the_released_gates_as_typed(cli, score_files):
-    typed = ["jaccard_min=0.2", "equity_on=both", "auc_min=null", "adjusted_f1_drop_max=null"]
+def test_the_studys_gates_as_typed(cli, score_files):
+    typed = ["jaccard_min=0.2", "equity_on=raw", "auc_min=null", "adjusted_f1_drop_max=null"]
     settings = cli("reference=a.csv", "platform=b.csv", *typed).report.to_dict()["settings"]
-    assert settings.items() >= support.RELEASED_GATES.items()
+    assert settings.items() >= support.STUDY_GATES.items()
     assert settings["gates"] == ["discrimination", "calibration", "equity", "attribution"]
 
 

@@ -85,15 +85,15 @@ def audit(
         if config.to_label and "output" not in values:
             raise InputError("to_label writes a file. Give output, the folder for it.")
         plan = make_plan(config, live, frames, baseline and baseline._stored)
-        return _report(plan, config, is_stored="output" in values)
+        return _report(plan, is_stored="output" in values)
 
 
-def _report(plan: Plan, config: JobConfig, is_stored: bool) -> CPFEReport | None:
+def _report(plan: Plan, is_stored: bool) -> CPFEReport | None:
     """Run a plan and return its report, which is published only if `is_stored`."""
     if not is_stored:
         plan.shown_config["output"] = None
     with runs.new_run(plan.output) as folder:
-        outcome = job.evaluate(plan, config.cluster, folder)
+        outcome = job.evaluate(plan, folder)
         document, saved = outcome.document, outcome.saved
         console.show_to_label(outcome.to_label)
         if document is None:

@@ -24,28 +24,26 @@ from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_c
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
-from cpfe_ray.judge.drift import Survey, traffic_file
+from cpfe_ray.judge.document import Rules
 from cpfe_ray.judge.evidence import (
     Evidence,
     PlatformArrays,
     evaluate_platform,
-    pairs_of,
     with_input_notices,
 )
 from cpfe_ray.judge.gates import resolve_settings
-from cpfe_ray.judge.monitored import Monitored
 from cpfe_ray.notice import refusal, refusing_doubts
-from cpfe_ray.report.document import build_document
 from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.runs.platform import KeptRows
+from cpfe_ray.runs.provenance import Provenance
 from cpfe_ray.runs.rows import file_name, to_parquet
-from cpfe_ray.runs.schema import KeptRows, Provenance
 from cpfe_ray.runs.stored import File, StoredRun
-from cpfe_ray.runs.traffic import TRAFFIC_FILE
-from cpfe_ray.runs.versions import versions
+from cpfe_ray.runs.traffic import TRAFFIC_FILE, StoredTraffic, Survey
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import as_weighted
 from cpfe_ray.stats.summary import bootstrapped
 from cpfe_ray.stats.traffic import ALONE, measure_traffic
+from cpfe_ray.steps.conclude import conclude, traffic_file
 
 
 class CPFEProtocol:
@@ -85,7 +83,7 @@ class CPFEProtocol:
         if self._baseline:
             self._baseline.require_shared_platform(platform_data)
             settings["baseline"] = self._baseline.name
-        self._reference, columns = reference, column_names(scores)
+        columns = column_names(scores)
         own = pop_own_thresholds(settings, platform_data)
         checked = Settings.checked(without_unset(settings))
         # A data frame's columns say what the classes are, even where those are only numbered.
@@ -94,7 +92,6 @@ class CPFEProtocol:
         positive = Positive.of(
             names, checked.positive, checked.threshold, classes is not None, own.values()
         )
-        self._has_default_gates = checked.gates is None
         self._platforms: dict[str, PlatformArrays] = {}
         self._monitored: dict[str, MonitoredArrays] = {}
         for key, data in platform_data.items():
@@ -112,52 +109,56 @@ class CPFEProtocol:
             positive.name_in(self._classes),
             has_saliency=False,
         )
+        self._rules = Rules(reference, self._classes, self._settings, checked.gates is None)
         for key in platform_data:
             for notice in (self._platforms.get(key) or self._monitored[key]).notices:
                 warnings.warn(str(notice.about(key)), stacklevel=2)
 
     def run(self) -> CPFEReport:
         """Evaluate every platform, and return the report."""
-        baseline, reference, classes = self._baseline, self._reference, self._classes
         evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}
-        evidence = with_input_notices(evidence, reference, classes)
-        monitored = {name: self._monitor(name, each) for name, each in self._monitored.items()}
-        found: dict[str, Evidence | Monitored] = {**evidence, **monitored}
-        _refuse_doubtful(found)
-        provenance = Provenance(versions=versions(), baseline_run=baseline and baseline.run_id)
-        notices = baseline.notices(found, ()) if baseline else []
-        pairs = pairs_of(evidence, reference, classes, self._settings, monitored.values())
-        document = build_document(
-            evidence, pairs, provenance, [], notices, self._name, monitored, self._has_default_gates
-        )
-        surveys = {name: each.survey for name, each in found.items() if each.survey}
-        files: dict[str, File] = {TRAFFIC_FILE: partial(traffic_file, surveys)}
-        for index, name in enumerate(pairs if self._keeps_rows else ()):
-            files[file_name(index)] = partial(self._row_file, name, evidence[name])
+        evidence |= {name: self._monitor(name, each) for name, each in self._monitored.items()}
+        evidence = with_input_notices(evidence, self._rules.reference, self._classes)
+        _refuse_doubtful(evidence)
+        document = conclude(evidence, self._rules, Provenance(), self._name, self._baseline)
+        files: dict[str, File] = {TRAFFIC_FILE: partial(traffic_file, evidence)}
+        for index, platform in enumerate(document.platforms if self._keeps_rows else ()):
+            platform.rows = KeptRows(has_ids="id" in self._platforms[platform.name].keys)
+            files[file_name(index)] = partial(
+                self._row_file, platform.name, evidence[platform.name]
+            )
         return CPFEReport(StoredRun(document, files))
 
     def _evaluate(self, name: str, platform: PlatformArrays) -> Evidence:
-        settings = self._settings
+        settings, is_reference = self._settings, name == self._rules.reference
         earlier = self._baseline.earlier(name) if self._baseline else None
         load = partial(replace, platform, as_given=settings.as_given)
-        evidence, ranking = evaluate_platform(load, settings, name == self._reference, earlier)
-        summary = bootstrapped(evidence.summary, ranking, settings)
-        rows, survey = KeptRows(has_ids="id" in platform.keys), self._survey(_all_rows(platform))
-        return replace(evidence, summary=summary, rows=rows, survey=survey)
+        evidence, ranking = evaluate_platform(load, settings, is_reference, earlier)
+        summary = evidence.summary and bootstrapped(evidence.summary, ranking, settings)
+        return replace(evidence, summary=summary, survey=self._survey(_all_rows(platform)))
 
-    def _monitor(self, name: str, platform: MonitoredArrays) -> Monitored:
-        survey, threshold = self._survey(platform.rows()), platform.threshold
-        lost = self._baseline.earlier(name).lost_labels(survey.traffic.n) if self._baseline else ()
-        return Monitored(survey, threshold, [*platform.notices, *lost], self._settings.as_given)
+    def _monitor(self, name: str, platform: MonitoredArrays) -> Evidence:
+        survey, earlier = (
+            self._survey(platform.rows()),
+            self._baseline and self._baseline.earlier(name),
+        )
+        notices = [
+            *platform.notices,
+            *(earlier.lost_labels(survey.now.traffic.n) if earlier else ()),
+        ]
+        as_given = self._settings.as_given
+        return Evidence(
+            threshold=platform.threshold, notices=notices, as_given=as_given, survey=survey
+        )
 
     def _survey(self, parts: Iterable[Predictions]) -> Survey:
         has_positive = self._settings.positive is not None
-        return Survey(measure_traffic(((rows, {}) for rows in parts), has_positive))
+        return Survey(StoredTraffic(measure_traffic(((rows, {}) for rows in parts), has_positive)))
 
     def _row_file(self, name: str, evidence: Evidence) -> bytes:
         """Return a platform's rows as Parquet. Rows without ids get their positions as ids."""
-        platform = self._platforms[name]
-        rows = as_weighted(platform.rows.in_input_order(), evidence.summary.sampling)
+        platform, sampling = self._platforms[name], evidence.sampling
+        rows = as_weighted(platform.rows.in_input_order(), sampling)
         return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, self._classes, {})
 
 
@@ -193,7 +194,7 @@ def _as_baseline(report: object, classes: Sequence[str]) -> Baseline:
     return Baseline.of(report._stored, classes)
 
 
-def _refuse_doubtful(evidence: Mapping[str, Evidence | Monitored]) -> None:
+def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
     problems = [
         f"platform {quoted(name)}: {refusal(doubts)}"
         for name, each in evidence.items()

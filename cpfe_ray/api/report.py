@@ -6,11 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cpfe_ray.errors import InputError
-from cpfe_ray.escapes import visible
-from cpfe_ray.report.examples import Example
-from cpfe_ray.report.first_screen import FirstScreen
-from cpfe_ray.report.history.index import check_output
-from cpfe_ray.report.html import render_report
+from cpfe_ray.report.html import Example, render_report
+from cpfe_ray.report.index import check_output
+from cpfe_ray.report.terminal import as_text
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.accessors import Result
 from cpfe_ray.runs.stored import StoredRun
@@ -59,8 +57,7 @@ class CPFEReport(Result):
         return str(run)
 
     def __repr__(self) -> str:
-        lines = ["CPFEReport", *FirstScreen.of(self._document).lines, self._document.notice]
-        return "\n".join(map(visible, lines))
+        return f"CPFEReport\n{as_text(self._document)}\n{self._document.notice}"
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's styles and the notebook's apart.

@@ -2,6 +2,7 @@
 
 import atexit
 import math
+import os
 import signal
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -68,6 +69,7 @@ def _load(
     load: Callable[..., pa.Table], part: Any, supervisor: Supervisor
 ) -> tuple[pa.Table, None]:
     supervisor.count_attempt()
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # the loaders already share the cores
     return load(part), None
 
 

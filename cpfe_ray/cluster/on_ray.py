@@ -113,7 +113,7 @@ class OnRay(Executor):
     ) -> tuple[Task, Task]:
         from cpfe_ray.cluster import tasks
 
-        return tasks.submit_pair(step, arguments, self._options, memory)
+        return tasks.submit(step, arguments, self._options, memory, is_pair=True)
 
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
         from cpfe_ray.cluster.tasks import next_done

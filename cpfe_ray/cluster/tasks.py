@@ -19,48 +19,36 @@ class _Result(NamedTuple):
     node: str
 
 
-def _name(step: Callable[..., Any]) -> str:
-    return getattr(step, "func", step).__name__
-
-
-def _call(step: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    """Call the step, unwrapping any argument that is an earlier task's result."""
-    return step(*(each.value if isinstance(each, _Result) else each for each in arguments))
-
-
 @ray.remote
-def _one(step: Callable[..., Any], *arguments: Any) -> _Result:
-    return _Result(_call(step, arguments), resources.this_node())
-
-
-@ray.remote(num_returns=2)
-def _pair(step: Callable[..., Any], *arguments: Any) -> list[_Result]:
-    return [_Result(value, resources.this_node()) for value in _call(step, arguments)]
+def _run(step: Callable[..., Any], is_pair: bool, *arguments: Any) -> Any:
+    """Call the step, unwrapping any argument that is an earlier task's result."""
+    found = step(*(each.value if isinstance(each, _Result) else each for each in arguments))
+    node = resources.this_node()
+    return [_Result(value, node) for value in found] if is_pair else _Result(found, node)
 
 
 def submit(
-    step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int, spread: bool
-) -> Task:
-    """Schedule `step(*arguments)` off the GPU nodes, and return a reference to its result."""
-    where = off_gpu_nodes(options, memory) | {
-        "scheduling_strategy": "SPREAD" if spread else "DEFAULT"
-    }
-    task: Any = _one.options(name=_name(step), memory=memory, **where)
-    return task.remote(step, *arguments)
-
-
-def submit_pair(
-    step: Callable[..., Any], arguments: Sequence[Any], options: Cluster, memory: int
+    step: Callable[..., Any],
+    arguments: Sequence[Any],
+    options: Cluster,
+    memory: int = 0,
+    spread: bool = False,
+    is_pair: bool = False,
 ) -> Any:
-    """Schedule a step that returns two values, and return a reference to each."""
-    task: Any = _pair.options(name=_name(step), memory=memory, **off_gpu_nodes(options, memory))
-    return task.remote(step, *arguments)
+    """Schedule `step(*arguments)` off the GPU nodes, and return a reference to each result."""
+    task: Any = _run.options(
+        name=getattr(step, "func", step).__name__,
+        memory=memory,
+        num_returns=2 if is_pair else 1,
+        scheduling_strategy="SPREAD" if spread else "DEFAULT",
+        **off_gpu_nodes(options, memory),
+    )
+    return task.remote(step, is_pair, *arguments)
 
 
 def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
     """Run `step` on every item in a task of its own, and yield the results in order."""
-    task: Any = _one.options(**off_gpu_nodes(options))
-    for index, pending in enumerate([task.remote(step, item) for item in items]):
+    for index, pending in enumerate([submit(step, [item], options) for item in items]):
         yield next_done([pending], options, 0)._replace(item=index)
 
 

@@ -45,11 +45,6 @@ class Roster:
         )
 
     @property
-    def monitored(self) -> list[PlatformRows]:
-        """The platforms that have no labels, and are only watched for drift."""
-        return [each for each in self.platforms if each.is_monitored(self.platforms[0].name)]
-
-    @property
     def labelled(self) -> list[PlatformRows]:
         """The platforms that are not monitored, the reference first."""
         return [each for each in self.platforms if not each.is_monitored(self.platforms[0].name)]

@@ -1,88 +1,128 @@
-"""Chooses the one thing to do about a platform. `report/wording/advice.py` puts it in words."""
+"""Chooses the one thing to do about a platform, and the checks that call for it."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
 
-from cpfe_ray.judge.axes.regression import Regression
-from cpfe_ray.judge.judgement import Judgement, round_up
+import numpy as np
+
+from cpfe_ray.judge.checks import growth_to_settle
+from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.error_rates import TOLERATED_GAP
+from cpfe_ray.judge.gates import Assessed
 from cpfe_ray.judge.pair import Pair
-from cpfe_ray.judge.remedies import Remedy, best_remedy, may_give_up_a_class, status_gain
-from cpfe_ray.runs.schema import Action
+from cpfe_ray.judge.remedies import Trial, best_remedy, may_give_up_a_class, status_gain
+from cpfe_ray.judge.status import Judgement, round_up
+from cpfe_ray.runs.measures import RATES
+from cpfe_ray.runs.verdicts import Advice, Check
+from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, class_rates
+from cpfe_ray.stats.thresholds import Certified
 
 _MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
-
-Step = Literal[
-    "check_label_meaning",
-    "check_gates",
-    "remove_obstacle",
-    "keep_earlier_model",
-    "apply_remedy",
-    "retrain",
-    "retrain_for_slices",
-    "move_limit",
-    "label",
-    "await_next_run",
-    "nothing",
-]
+_MOST_CAUSES, _MOST_SLICES = 4, 3
+_RANKING = {"macro_auc", "delta_auc_pct"}  # the checks that no threshold changes
 
 
-class MoreLabels(NamedTuple):
-    """How many more rows to label on the platform and on the reference."""
-
-    here: int
-    on_reference: int
-    is_capped: bool  # the estimate asks for more, as it often does from a few rows near a limit
-
-
-@dataclass(frozen=True)
-class Recommendation:
-    """The one step to take about a platform, with the remedy or the labels that it involves."""
-
-    step: Step
-    action: Action  # the kind of step, as a report stores it
-    remedy: Remedy | None = None  # the one that is advised, or a refit worth mentioning as well
-    labels: MoreLabels | None = None
-
-
-def recommend(pair: Pair, judgement: Judgement, refit: Remedy | None) -> Recommendation:
+def advise(pair: Pair, assessed: Assessed, judgement: Judgement, refit: Trial | None) -> Advice:
     """Return what to do about a platform, given its status and what a refit would give."""
+    advice = _step(pair, judgement, refit)
+    advice.causes = _causes(pair, assessed, judgement)
+    by_weight = sorted(
+        judgement.doubts,
+        key=lambda each: (not each.cause, -max(each.growth, each.reference_growth)),
+    )
+    advice.doubt = judgement.obstacle or next(iter(by_weight), None)
+    advice.all_doubts = list(judgement.doubts)
+    if advice.step == "nothing" and advice.causes:
+        advice.step = "use_usual_gates"
+    return advice
+
+
+def _causes(pair: Pair, assessed: Assessed, judgement: Judgement) -> list[Check]:
+    """Return the checks that a reader most needs: first the whole platform's, then slices'."""
+    of_gates = [c for axis, a in assessed.items() if axis.name in pair.gates for c in a.checks]
+    beside = [c for axis, a in assessed.items() if axis.is_a_fault for c in a.checks]
+    failed = [check for check in beside if check.status == "fail"]
+    causes = list(judgement.outside)
+    if judgement.status == "fail":  # even an unsettled loss on a class says more than an average
+        causes += [c for c in of_gates if c.counts and c.class_index is not None and not c.inside][
+            :1
+        ]
+    # First a loss since the baseline, then the user's own limits, then errors of single classes.
+    causes.sort(
+        key=lambda c: (c.against == "reference", c.measure not in RATES, c.class_index is None)
+    )
+    if not causes and judgement.doubts:
+        unsettled = (check for check in of_gates if check.counts)
+        causes = [max(unsettled, key=lambda check: max(growth_to_settle(check.doubts)))]
+    one_per_slice = {check.slice: check for check in reversed(failed) if check.slice}
+    in_slices = [check for check in failed if check.slice and one_per_slice[check.slice] is check]
+    return [c for c in (*causes, *failed) if not c.slice][:_MOST_CAUSES] + in_slices[:_MOST_SLICES]
+
+
+def _step(pair: Pair, judgement: Judgement, refit: Trial | None) -> Advice:
     if pair.platform.swap and judgement.status in ("fail", "inconclusive"):
-        return Recommendation("check_label_meaning", "check")
+        return Advice(step="check_label_meaning", action="check")
+    if judgement.status == "not_evaluated" and "regression" in pair.gates:
+        return Advice(step="await_next_run", action="nothing")
     if judgement.status == "not_evaluated":
-        if Regression.name in (pair.settings.gates or ()):
-            return Recommendation("await_next_run", "nothing")
-        return Recommendation("check_gates", "check")
+        return Advice(step="check_gates", action="check")
     if judgement.status == "pass":
-        return Recommendation("nothing", "nothing")
-    if judgement.status == "fail" and any(check.earlier for check in judgement.outside):
-        return Recommendation("keep_earlier_model", "keep")
-    if not pair.is_reference and (best := best_remedy(pair, judgement, refit)):
-        return Recommendation("apply_remedy", "refit" if best.fix else "threshold", best)
-    found = _without_remedy(pair, judgement)
+        return Advice(step="nothing", action="nothing")
+    for earlier in ("anchor", "baseline") if judgement.status == "fail" else ():
+        if any(check.against == earlier for check in judgement.outside):
+            return Advice(step=f"keep_{earlier}", action="keep")
+    if pair.role == "labelled" and (best := best_remedy(pair, judgement, refit)):
+        is_refit = best.remedy.threshold is None
+        remedy = best.remedy.changed(status=best.judgement.status)
+        return Advice(
+            step="apply_remedy", action="refit" if is_refit else "threshold", remedy=remedy
+        )
+    advice = _without_remedy(pair, judgement)
     is_gain = refit and refit.gains_accuracy and status_gain(judgement, refit) >= 0
     if refit and is_gain and not may_give_up_a_class(pair, refit.rates):
-        return replace(found, remedy=refit)
-    return found
+        advice.remedy = refit.remedy
+    return advice
 
 
-def _without_remedy(pair: Pair, judgement: Judgement) -> Recommendation:
+def _without_remedy(pair: Pair, judgement: Judgement) -> Advice:
+    if judgement.is_only_in_slices:
+        return Advice(step="retrain_for_slices", action="retrain")
     if judgement.status == "fail":
-        step: Step = "retrain_for_slices" if judgement.is_only_in_slices else "retrain"
-        return Recommendation(step, "retrain")
+        step, figures = _retraining(pair, judgement)
+        return Advice(step=step, action="retrain", flags_and_finds=figures)
     if not judgement.doubts:
-        return Recommendation("check_gates", "check")
-    if judgement.obstacle and judgement.obstacle.remedy:
-        return Recommendation("remove_obstacle", judgement.obstacle.remedy)
+        return Advice(step="check_gates", action="check")
+    if judgement.obstacle and judgement.obstacle.action:
+        return Advice(step="remove_obstacle", action=judgement.obstacle.action)
     if judgement.rows_needed is None and min(side.n for side in pair.sides) >= _MANY_ROWS:
-        return Recommendation("move_limit", "retrain")
-    return Recommendation("label", "label", labels=_more_labels(pair, judgement))
-
-
-def _more_labels(pair: Pair, judgement: Judgement) -> MoreLabels:
+        return Advice(step="move_limit", action="retrain")
     needs_reference = any(doubt.reference_growth > 1 for doubt in judgement.doubts)
     wanted = judgement.rows_needed or (1e12, 1e12 * needs_reference)
     sides = list(zip(wanted, (pair.platform.n, pair.reference.n), strict=True))
+    # The estimate often asks for far more, as from a few rows near a limit.
     scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
     here, there = (round_up(10 * math.ceil(max(scale * rows - n, 0) / 10)) for rows, n in sides)
-    return MoreLabels(here, there, scale < 1)
+    step = (
+        "label_some" if scale < 1 else "label_to_decide" if judgement.outside else "label_to_pass"
+    )
+    return Advice(step=step, action="label", rows=(here, there))
+
+
+def _retraining(pair: Pair, judgement: Judgement) -> tuple[str, tuple[float, float] | None]:
+    """Return the step for a failure, with the FPR and recall of another threshold, if they tell."""
+    index, curve, policy = pair.positive, pair.platform.curve, pair.platform.policy
+    failed = {check.measure for check in judgement.outside if not check.slice}
+    if index is None or not curve or few_examples(pair) or failed <= {"ece", *_RANKING}:
+        return "retrain", None
+    if (budget := pair.settings.fpr_budget) is not None:
+        if not isinstance(policy, Certified) or pair.input_doubts:
+            return "retrain", None
+        return "retrain_within_budget", (budget, class_rates(policy.rates.confusion, RECALL)[index])
+    recall, fpr = (
+        class_rates(pair.reference.rates.confusion, r)[index] for r in (RECALL, FALSE_POSITIVES)
+    )
+    # The best chance of passing equity is at the most false flags that it tolerates.
+    ratio, least = pair.settings.fpr_ratio_max, pair.settings.disparate_impact_min
+    tolerated = min(ratio * fpr if ratio else 1, 1 - least * (1 - fpr))
+    found, at_best = np.interp([fpr, max(tolerated, fpr + TOLERATED_GAP)], *np.transpose(curve))
+    is_hopeless = at_best < min(least * recall, recall - TOLERATED_GAP) or failed & _RANKING
+    return "retrain_only" if is_hopeless else "retrain_or_move_threshold", (fpr, found)

@@ -1,196 +1,87 @@
-"""The reasons why a check can be unsettled, each as a record of its facts."""
+"""The doubts that come from a sample itself: too few examples or groups, or suspect input."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from cpfe_ray.errors import counted
 from cpfe_ray.judge.sides import Sides
-from cpfe_ray.notice import NoPass
-from cpfe_ray.runs.schema import Action
-from cpfe_ray.stats.intervals import Interval
-from cpfe_ray.stats.sampling import MIN_GROUPS, Sampling
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Sizes, independent_examples
+from cpfe_ray.notice import Notice, blocking_doubts
+from cpfe_ray.runs.verdicts import Check, Doubt
+from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Sizes
 
-Side = Literal["platform", "reference", "baseline"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Doubt:
-    """A reason why a check is unsettled, with what would settle it."""
-
-    growth: float = math.inf  # how many times its labelled rows the platform would need
-    reference_growth: float = 1.0
-    remedy: Action | None = None  # set where more of the same rows would not help
-    # On a side with unlabelled rows: the share of the doubt that comes from each stratum's labels.
-    strata: Sequence[float] = ()
-    reference_strata: Sequence[float] = ()
-
-
-@dataclass(frozen=True)
-class WideInterval(Doubt):
-    """The interval that has to decide a check lies on both sides of its limit."""
-
-    measure: str
-    class_index: int | None
-    interval: Interval
-    is_joint: bool
-
-
-@dataclass(frozen=True)
-class Undefined(Doubt):
-    """The measure that a check is about has no value."""
-
-    measure: str
-    class_index: int | None
-    reason: str
-
-
-@dataclass(frozen=True)
-class FewExamples(Doubt):
-    """A class has too few examples on one side for its intervals to be trusted."""
-
-    side: Side
-    class_index: int
-    count: int
-    counts_groups: bool
-
-
-@dataclass(frozen=True)
-class FewGroups(Doubt):
-    """One side has too few groups of rows for any interval to be trusted."""
-
-    side: Side
-    count: int
-
-
-@dataclass(frozen=True)
-class SmallSlices(Doubt):
-    """Every slice has too few examples of each class, or too few groups, to be judged."""
-
-
-@dataclass(frozen=True)
-class UnsettledDrift(Doubt):
-    """The platform's rows cannot tell whether it has drifted. More labels would not help."""
-
-
-@dataclass(frozen=True)
-class ClusteredErrors(Doubt):
-    """Errors may come in groups, and there are too few groups to show that they are rare."""
-
-    groups: int
-    measure: str
-    class_index: int
-
-
-@dataclass(frozen=True)
-class FewRows(Doubt):
-    """The platform has too few rows, and too rare a class, for its ECE to be trusted."""
-
-    rarest_class_size: int
-
-
-@dataclass(frozen=True)
-class CalibrationNoise(Doubt):
-    """A perfectly calibrated model could show an ECE as high as the platform's."""
-
-    ceiling: float
-    is_ordinary: bool  # it could do so even without the correction for many checks
-
-
-@dataclass(frozen=True)
-class RatesDisagree(Doubt):
-    """A class's raw and adjusted disparate impacts lie on opposite sides of the limit."""
-
-    class_index: int
-
-
-@dataclass(frozen=True)
-class FewTexts(Doubt):
-    """Saliency was measured on too few texts of some class."""
-
-
-@dataclass(frozen=True)
-class NoOverlap(Doubt):
-    """Some classes have no top tokens on one side, so their overlap cannot be measured."""
-
-    classes: Sequence[int]
-
-
-@dataclass(frozen=True)
-class OverlapByChance(Doubt):
-    """Two random halves of the same texts could have as low an overlap of top tokens."""
-
-    p_value: float
-
-
-@dataclass(frozen=True)
-class InputInDoubt(Doubt):
-    """One side's input is doubtful in a way that allows a failure but no pass."""
-
-    notice: NoPass
-
-
-@dataclass(frozen=True)
-class WithoutPairing(Doubt):
-    """A doubt that more labels may not settle, as the earlier run's rows could not be matched.
-
-    More labels would narrow today's interval, but not the one that the earlier run stored.
-    """
-
-    doubt: Doubt
-    how_to_pair: str
+HERE = "here"
+THERE = {
+    "reference": "on the reference",
+    "rest": "in the rest",
+    "baseline": "in the baseline",
+    "anchor": "in the anchor",
+    "origin": "in the first run",
+}
 
 
 def few_examples(sides: Sides, class_index: int | None = None) -> list[Doubt]:
-    """Return a doubt for each side with too few examples of `class_index`, or of any if None."""
+    """Return a doubt for each side with too few examples of that class, or else of its rarest."""
+    doubts = []
+    for where, side in _named(sides):
+        sizes = side.class_units
+        rarest = int(sizes.argmin()) if class_index is None else class_index
+        if (count := int(sizes[rarest])) >= MIN_CLASS_EXAMPLES:
+            continue
+        name = sides.classes[rarest]
+        found = (
+            f"examples in {counted(count, 'group')}" if side.groups else counted(count, "example")
+        )
+        doubt = Doubt(
+            cause=f"class {name} has {found} {where}, where {MIN_CLASS_EXAMPLES} are needed"
+        )
+        if count:
+            doubt = _needing(doubt, where, MIN_CLASS_EXAMPLES / count)
+        else:
+            fix = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {where}: it has none."
+            doubt = doubt.changed(action="label", fix=fix)
+        own = tuple(
+            np.equal(range(len(sizes)), rarest).astype(float).tolist()
+        )  # its likely stratum
+        doubts.append(doubt.changed(**{"strata" if where == HERE else "reference_strata": own}))
+    return doubts
+
+
+def few_groups(where: str, count: int | None) -> list[Doubt]:
+    """Return a doubt if the rows of one side, such as HERE, come in too few groups."""
+    if count is None or count >= MIN_GROUPS:
+        return []
+    doubt = Doubt(cause=f"there are {count:,} of the {MIN_GROUPS} groups needed {where}")
+    return [_needing(doubt, where, MIN_GROUPS / count)]
+
+
+def about_input(
+    notices: Iterable[Notice], as_given: Collection[str], where: str = ""
+) -> list[Doubt]:
+    """Return the doubts about a platform's input that allow a failure but no pass."""
+    found = blocking_doubts(notices, as_given)
     return [
-        doubt
-        for side, each in _named(sides)
-        for doubt in few_examples_on(side, each.class_sizes, each.sampling, class_index)
+        Doubt(cause=where + each.cause, action=each.action, fix=each.remedies) for each in found
     ]
 
 
-def few_examples_on(
-    side: Side, sizes: np.ndarray, sampling: Sampling | None, class_index: int | None = None
-) -> list[Doubt]:
-    """Return a doubt if that class, or else the rarest, has too few independent examples."""
-    sizes = independent_examples(sizes, sampling)
-    rarest = int(sizes.argmin()) if class_index is None else class_index
-    if (count := int(sizes[rarest])) >= MIN_CLASS_EXAMPLES:
-        return []
-    doubt: Doubt = FewExamples(side, rarest, count, bool(sampling and sampling.groups))
-    if count:
-        doubt = _needing(doubt, side, MIN_CLASS_EXAMPLES / count)
-    else:
-        doubt = replace(doubt, remedy="label")
-    own = [float(index == rarest) for index in range(len(sizes))]  # its likeliest stratum
-    if side == "platform":
-        return [replace(doubt, strata=own)]
-    return [replace(doubt, reference_strata=own)]
+def with_doubts_of(sides: Sides, checks: Sequence[Check]) -> list[Check]:
+    """Return the checks with the doubts that hold for all the checks of these two sides."""
+    few = [doubt for where, side in _named(sides) for doubt in few_groups(where, side.groups)]
+    return [
+        check if check.stands_alone else check.doubting(few).doubting_a_pass(sides.input_doubts)
+        for check in checks
+    ]
 
 
-def few_groups(sides: Sides) -> list[Doubt]:
-    """Return a doubt for each side whose rows come in too few groups."""
-    return [doubt for side, each in _named(sides) for doubt in few_groups_on(side, each.groups)]
+def _named(sides: Sides) -> list[tuple[str, Sizes]]:
+    both = [(HERE, sides.platform), (THERE[sides.against], sides.reference)]
+    return both[:1] if sides.platform is sides.reference else both
 
 
-def few_groups_on(side: Side, count: int | None) -> list[Doubt]:
-    if count is None or count >= MIN_GROUPS:
-        return []
-    return [_needing(FewGroups(side, count), side, MIN_GROUPS / count)]
-
-
-def _named(sides: Sides) -> list[tuple[Side, Sizes]]:
-    if sides.is_reference:
-        return [("platform", sides.platform)]
-    return [("platform", sides.platform), ("reference", sides.reference)]
-
-
-def _needing(doubt: Doubt, side: Side, growth: float) -> Doubt:
-    """Return the doubt as one that `growth` times that side's rows would settle."""
-    if side == "platform":
-        return replace(doubt, growth=growth)
-    return replace(doubt, growth=1.0, reference_growth=growth)
+def _needing(doubt: Doubt, where: str, growth: float) -> Doubt:
+    """Return the doubt as one that `growth` times the rows of that side would settle."""
+    if where == HERE:
+        return doubt.changed(growth=growth)
+    return doubt.changed(growth=1.0, reference_growth=growth)

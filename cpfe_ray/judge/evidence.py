@@ -1,27 +1,23 @@
 """Evaluates one platform's rows. The job's workers and `CPFEProtocol` call the same function."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge import slices
-from cpfe_ray.judge.axes.regression import Regression
-from cpfe_ray.judge.drift import Survey, judge_drift
-from cpfe_ray.judge.gates import axes_of_run
 from cpfe_ray.judge.input_notices import notices_about, unsplit_lists
-from cpfe_ray.judge.monitored import Monitored
-from cpfe_ray.judge.pair import Pair
-from cpfe_ray.notice import Notice, blocking_doubts
-from cpfe_ray.runs import schema
+from cpfe_ray.notice import Notice
 from cpfe_ray.runs.baseline.comparison import Absent, EarlierRuns, Paired, TodaysRows, Unpaired
+from cpfe_ray.runs.provenance import Intake
+from cpfe_ray.runs.traffic import Survey
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.intervals import alpha_in_round
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.sample import Sample
+from cpfe_ray.stats.sampling import Sampling
 from cpfe_ray.stats.slices import SliceSummary, summarise_slices
 from cpfe_ray.stats.summary import Summary, summarise
 from cpfe_ray.stats.thresholds import certify
@@ -52,8 +48,9 @@ class PlatformArrays:
 class Evidence:
     """All that is known of a platform once its rows are summarised, before any verdict."""
 
-    summary: Summary
-    fingerprint: str
+    summary: Summary | None = None  # None for a monitored platform, which has no labels
+    threshold: float | None = None
+    fingerprint: str | None = None
     notices: Sequence[Notice] = ()
     as_given: Sequence[str] = ()
     round: int | None = None
@@ -62,9 +59,12 @@ class Evidence:
     slices: Sequence[SliceSummary] = ()
     weak_spots: WeakSpots | None = None  # None where there was no search
     tokens: Sequence[ClassTokens] | None = None
-    intake: schema.Intake | None = None
-    rows: schema.KeptRows = field(default_factory=schema.KeptRows)
+    intake: Intake | None = None
     survey: Survey | None = None
+
+    @property
+    def sampling(self) -> Sampling | None:
+        return self.summary.sampling if self.summary else None
 
 
 def evaluate_platform(
@@ -91,7 +91,7 @@ def evaluate_platform(
     if (budget := settings.fpr_budget) is not None:
         alpha = alpha_in_round(settings.alpha, platform.round or 1)
         summary = replace(summary, policy=certify(sample, budget, alpha, settings.review_share))
-    facts = platform.fingerprint, notices, platform.as_given, platform.round
+    facts = summary.threshold, platform.fingerprint, notices, platform.as_given, platform.round
     sliced = summarise_slices(sample, summary.rates, platform.slices, settings.n_bins)
     return Evidence(summary, *facts, versus, anchor, sliced), ranking
 
@@ -100,71 +100,10 @@ def with_input_notices(
     platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str]
 ) -> dict[str, Evidence]:
     """Return the platforms, with notices added where statistics make their input suspect."""
-    found = {}
+    found, theirs = {}, platforms[reference].summary
     for name, each in platforms.items():
-        new = notices_about(each.summary, platforms[reference].summary, classes, each.intake)
-        notices = *new, *unsplit_lists([s.name for s in each.slices]), *each.notices
+        notices = [*unsplit_lists([part.name for part in each.slices]), *each.notices]
+        if each.summary and theirs:
+            notices = [*notices_about(each.summary, theirs, classes, each.intake), *notices]
         found[name] = replace(each, notices=[notice.about(name) for notice in notices])
     return found
-
-
-def pairs_of(
-    platforms: Mapping[str, Evidence],
-    reference: str,
-    classes: Sequence[str],
-    settings: Settings,
-    monitored: Iterable[Monitored] = (),
-) -> dict[str, Pair]:
-    """Pair every platform with the reference, which comes first and is paired with itself.
-
-    The checks of the `monitored` platforms count in the correction for multiple comparisons.
-    """
-    base, n_compared = platforms[reference], len(platforms) - 1
-    n_checks = sum(
-        axis.n_checks(classes, settings) * (n_compared + axis.judges_reference)
-        for axis in axes_of_run(settings)
-    )
-    anchors = sum(p.anchor is not None and p.anchor is not p.versus for p in platforms.values())
-    n_checks += anchors * Regression().n_checks(classes, settings)
-    surveys = [*(p.survey for p in platforms.values()), *(p.survey for p in monitored)]
-    n_checks = max(n_checks + sum(each.n_checks for each in surveys if each), 1)
-    n_slice_checks = max(sum(_n_slice_checks(each, settings) for each in platforms.values()), 1)
-    found = {}
-    for name, each in {reference: base, **platforms}.items():
-        sides = {name: each, reference: base}.values()
-        pair = Pair(
-            each.summary,
-            base.summary,
-            classes,
-            settings,
-            n_compared,
-            n_checks,
-            each.tokens,
-            reference,
-            each.versus,
-            each.anchor,
-            n_slice_checks=n_slice_checks,
-            round=max((side.round for side in sides if side.round), default=None),
-            input_doubts=[
-                d for side in sides for d in blocking_doubts(side.notices, side.as_given)
-            ],
-        )
-        family = pair.slice_family
-        own_doubts = blocking_doubts(each.notices, each.as_given)
-        found[name] = replace(
-            pair,
-            slices=[slices.judge_slice(each_slice, family) for each_slice in each.slices],
-            drift=judge_drift(each.survey, pair, own_doubts) if each.survey else None,
-        )
-    return found
-
-
-def _n_slice_checks(platform: Evidence, settings: Settings) -> int:
-    """Return how many checks a platform's slices make, against the rest and earlier runs."""
-    count = sum(slices.n_checks(each, settings) for each in platform.slices)
-    if settings.regression_class_margin is None:
-        return count
-    earlier = {
-        id(e) for e in (platform.versus, platform.anchor) if isinstance(e, Paired | Unpaired)
-    }
-    return count + len(earlier) * sum(int((s.class_sizes > 0).sum()) for s in platform.slices)

@@ -1,6 +1,7 @@
 """Which axes decide a platform's status, and the status that they give."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cpfe_ray.config import Settings
@@ -10,11 +11,15 @@ from cpfe_ray.judge import axes
 from cpfe_ray.judge.axes.attribution import NEEDS_SALIENCY, Attribution
 from cpfe_ray.judge.axes.discrimination import CLASS_LIMITS
 from cpfe_ray.judge.axes.equity import has_false_flag_alarm
-from cpfe_ray.judge.axes.slices import Slices
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.judgement import Judgement, judge
+from cpfe_ray.judge.doubts import with_doubts_of
 from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.status import Judgement, judge
 from cpfe_ray.notice import Notice
+from cpfe_ray.runs.verdicts import Check, Doubt
+
+_NO_LABELS = "the platform has no labels"
+Assessed = Mapping[Axis, Assessment]
 
 
 def resolve_settings(
@@ -32,33 +37,31 @@ def resolve_settings(
     return resolved
 
 
-def axes_of_run(settings: Settings) -> list[Axis]:
-    """Return the axes that a run with these settings has, whether or not they are gates."""
-    return [axis for axis in axes.AXES if not axis.why_absent(settings)]
+def axes_of(pair: Pair) -> list[Axis]:
+    """Return the axes that give this platform a status, whether or not they are gates."""
+    return [axis for axis in axes.AXES if axis.applies_to(pair)]
 
 
-def assess(pair: Pair, gates_only: bool = False) -> dict[str, Assessment]:
-    """Return, by the axis's name, what each axis that applies to this pair finds."""
-    return {
-        axis.name: axis.assess(pair)
-        for axis in axes_of_run(pair.settings)
-        if axis.applies_to(pair)
-        if not gates_only or axis.name in (pair.settings.gates or ())
-    }
+def assess(pair: Pair, axis: Axis) -> Assessment:
+    """Return what an axis finds on a platform, allowing for the doubts about the two sides."""
+    if pair.role != "monitored" or not axis.needs_labels:
+        found = axis.assess(pair)
+        return replace(found, checks=with_doubts_of(pair, found.checks))
+    if axis.name not in pair.gates:
+        return Assessment(why_not_evaluated=_NO_LABELS)
+    return Assessment([Check(measure="labels", inside=True, doubts=(Doubt(cause=_NO_LABELS),))])
 
 
-def gates_among(pair: Pair, assessed: Mapping[str, Assessment]) -> list[Assessment]:
-    """Return the assessments of those axes that decide the platform's status."""
-    return [each for name, each in assessed.items() if name in (pair.settings.gates or ())]
-
-
-def judge_gates(pair: Pair, assessed: Mapping[str, Assessment] | None = None) -> Judgement:
+def judge_gates(pair: Pair, assessed: Assessed | None = None) -> Judgement:
     """Return the platform's status under all its gates. `assessed` spares assessing them again."""
-    assessed = assess(pair, gates_only=True) if assessed is None else assessed
-    gates = gates_among(pair, assessed)
+    gates = [
+        assessed[axis] if assessed else assess(pair, axis)
+        for axis in axes_of(pair)
+        if axis.name in pair.gates
+    ]
     if all(each.is_waived for each in gates):
         return Judgement("not_evaluated")
-    return judge(pair, [check for each in gates for check in each.checks])
+    return judge(pair, (check for each in gates for check in each.checks))
 
 
 def judge_axis(pair: Pair, assessment: Assessment) -> Judgement:
@@ -69,28 +72,20 @@ def judge_axis(pair: Pair, assessment: Assessment) -> Judgement:
     return judgement
 
 
-def is_ready(assessed: Mapping[str, Assessment]) -> bool:
-    """Return the CPFE paper's verdict: whether no point estimate is past its axis's limit.
-
-    Only axes with `counts_for_ready` count, which leaves out significance and regression.
-    """
-    counted = (axis.name for axis in axes.AXES if axis.counts_for_ready)
-    return all(assessed[name].passed is not False for name in counted if name in assessed)
-
-
 def idle_limits(settings: Settings, gates: Collection[str]) -> Iterator[Notice]:
     """Yield a warning for each limit that the user set on an axis that is not among `gates`."""
     passed_over = {key for axis in axes.AXES if axis.name in gates for key in axis.limits}
     for axis in axes.AXES:
         for key in (key for key in axis.limits if key not in passed_over):
             passed_over.add(key)  # two axes may share a limit
-            if getattr(settings, key) is not None and not settings.is_default(key):
+            if key != "alpha" and settings.is_chosen(key):
                 cause = axis.why_absent(settings) or f"{axis.name} is not in gates"
                 message = f"{key} decides no status, as {cause}."
                 yield Notice(kind="idle_limit", message=message)
-    is_chosen = settings.fpr_ratio_max is not None and not settings.is_default("fpr_ratio_max")
-    is_used_by_slices = Slices.name in gates and settings.positive is not None
-    if is_chosen and not (has_false_flag_alarm(settings) or is_used_by_slices):
+    is_used_by_slices = "slices" in gates and settings.positive is not None
+    if settings.is_chosen("fpr_ratio_max") and not (
+        has_false_flag_alarm(settings) or is_used_by_slices
+    ):
         message = "fpr_ratio_max decides no status without a positive class and equity_on=adjusted."
         yield Notice(kind="idle_limit", message=message)
 
@@ -111,7 +106,8 @@ def _check_budget(settings: Settings) -> None:
 
 def _gates(settings: Settings, has_saliency: bool) -> list[str]:
     if settings.gates is None:
-        return [axis.name for axis in axes_of_run(settings) if axis.gates_by_default(settings)]
+        present = (axis for axis in axes.AXES if not axis.why_absent(settings))
+        return [axis.name for axis in present if axis.gates_by_default(settings)]
     known = {axis.name: axis for axis in axes.AXES}
     for name in settings.gates:
         if name not in known:

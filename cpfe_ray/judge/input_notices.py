@@ -8,7 +8,7 @@ import numpy as np
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
 from cpfe_ray.errors import counted, decimals_apart, listed, quoted
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
-from cpfe_ray.runs.schema import Intake
+from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro

@@ -1,61 +1,42 @@
 """A platform and the reference, as every axis sees them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
-from cpfe_ray.judge.drift import JudgedDrift
+from cpfe_ray.errors import listed
+from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.slices import JudgedSlice
-from cpfe_ray.runs.baseline.comparison import Absent, Paired, Unpaired
 from cpfe_ray.stats.summary import Summary, common_classes
-from cpfe_ray.stats.tokens import ClassTokens
 
 
 @dataclass(frozen=True)
 class Pair(Sides):
-    """The summaries of a platform and the reference, with all else that the axes judge."""
+    """The summaries of a platform and the reference, with all else that the axes judge.
+
+    The reference is paired with itself. A monitored platform has no summary, so the reference's
+    stands in, and only the axes that need no labels see it.
+    """
 
     platform: Summary
     reference: Summary
-    tokens: Sequence[ClassTokens] | None = None
-    reference_name: str = "the reference"
-    versus: Paired | Unpaired | Absent | None = None  # the comparison with the baseline, if any
-    anchor: Paired | Unpaired | None = None  # the comparison with the anchor, in a series
+    role: Literal["reference", "labelled", "monitored"] = "labelled"
+    evidence: Evidence = field(default_factory=Evidence)
+    gates: Sequence[str] = ()
     slices: Sequence[JudgedSlice] = ()
     n_slice_checks: int = 1  # in the whole report, whose slices are a family of their own
-    drift: JudgedDrift | None = None
-
-    @property
-    def slice_family(self) -> Sides:
-        """Return the settings and error levels that the platform's slices are judged by."""
-        return Sides(
-            self.platform,
-            self.reference,
-            self.classes,
-            self.settings,
-            self.n_compared,
-            self.n_slice_checks,
-            round=self.round,
-            input_doubts=self.input_doubts,
-        )
-
-    @property
-    def compared_slices(self) -> list[JudgedSlice]:
-        """Return the slices that share some class with the rest of the platform."""
-        return [each for each in self.slices if each.is_compared]
-
-    @property
-    def failing_slices(self) -> list[JudgedSlice]:
-        """Return the slices that fail, the worst first."""
-        failing = (each for each in self.slices if each.judgement.status == "fail")
-        return sorted(failing, key=lambda each: each.rank)
 
     @property
     def has_failed_slice(self) -> bool:
         """Return whether `slices` is a gate, and some slice fails."""
-        return "slices" in (self.settings.gates or ()) and bool(self.failing_slices)
+        return "slices" in self.gates and any(s.figures.status == "fail" for s in self.slices)
+
+    def names(self, classes: Iterable[int]) -> str:
+        """Return the names of the classes with these indices, as a short list in words."""
+        return listed((self.classes[index] for index in classes), 6)
 
     @property
     def sides(self) -> tuple[Summary, Summary]:

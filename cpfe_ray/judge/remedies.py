@@ -1,15 +1,15 @@
 """What a refit or another threshold would do to a platform, and whether that is worth advising."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpfe_ray.judge.error_rates import TOLERATED_GAP
 from cpfe_ray.judge.gates import judge_gates
-from cpfe_ray.judge.judgement import Judgement
 from cpfe_ray.judge.pair import Pair
-from cpfe_ray.runs.schema import WORST_FIRST, Fix
+from cpfe_ray.judge.status import Judgement
+from cpfe_ray.runs.verdicts import WORST_FIRST, Remedy
 from cpfe_ray.stats.rates import RECALL, Rates, class_rates
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.thresholds import Certified
@@ -17,48 +17,40 @@ from cpfe_ray.stats.thresholds import Certified
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work
 
 
-@dataclass(frozen=True)
-class Remedy:
-    """A refit or a threshold, with the rates and the status that it would give a platform."""
+class Trial(NamedTuple):
+    """A remedy, with the rates and the judgement that it would give a platform."""
 
+    remedy: Remedy
     rates: Rates
     judgement: Judgement
-    fix: Fix | None = None  # a refit's numbers
-    threshold: float | None = None
     gains_accuracy: bool = False  # clearly, and not at the cost of the classes' mean recall
 
 
-def refit_of(pair: Pair) -> Remedy | None:
+def refit_of(pair: Pair) -> Trial | None:
     """Return what the fitted temperature and bias would give, or None if none were fitted."""
-    if isinstance(refit := pair.platform.refit, str):
+    if pair.role != "labelled" or isinstance(refit := pair.platform.refit, str):
         return None
-    now, after = pair.platform.rates, refit.measurements
-    judgement, accuracy = _judged_with(pair, **vars(after)), after.rates.accuracy.value
-    fix = Fix(
-        temperature=refit.temperature,
-        bias=refit.bias,
-        accuracy=accuracy,
-        ece=after.calibration.ece,
-        status=judgement.status,
-    )
-    if judgement.status != "fail" and pair.has_failed_slice:
-        fix.status, fix.reason = "not_evaluated", "its failing slices were not judged again"
-    is_clear = accuracy - now.accuracy.value > max(pair.z * refit.gain_error, _LEAST_GAIN)
+    after = refit.measurements
+    remedy = Remedy(temperature=refit.temperature, bias=refit.bias, ece=after.calibration.ece)
+    trial = _tried(pair, remedy, **vars(after))
+    if trial.judgement.status != "fail" and pair.has_failed_slice:
+        remedy.status, remedy.reason = "not_evaluated", "its failing slices were not judged again"
+    gain = after.rates.accuracy.value - pair.platform.accuracy
     recalls_now, recalls_after = _recalls(pair, after.rates)
-    is_gain = is_clear and recalls_after.mean() >= recalls_now.mean()
-    return Remedy(after.rates, judgement, fix, gains_accuracy=is_gain)
+    is_clear = gain > max(pair.z * refit.gain_error, _LEAST_GAIN)
+    return trial._replace(gains_accuracy=is_clear and recalls_after.mean() >= recalls_now.mean())
 
 
-def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | None:
+def best_remedy(pair: Pair, now: Judgement, refit: Trial | None) -> Trial | None:
     """Return the remedy that gives the best status, or None if none is worth advising.
 
     Among equals, a threshold comes first, and then a refit that costs no class much of its recall.
     """
 
-    def merit(remedy: Remedy) -> tuple[int, bool, bool]:
-        before, after = _recalls(pair, remedy.rates)
+    def merit(trial: Trial) -> tuple[int, bool, bool]:
+        before, after = _recalls(pair, trial.rates)
         keeps_recall = not (after < before - TOLERATED_GAP).any()
-        return status_gain(now, remedy), remedy.threshold is not None, keeps_recall
+        return status_gain(now, trial), trial.remedy.threshold is not None, keeps_recall
 
     if now.is_only_in_slices:  # no remedy is known to mend a slice, but a more accurate one may
         candidates = [refit if refit and refit.gains_accuracy else None]
@@ -76,9 +68,9 @@ def best_remedy(pair: Pair, now: Judgement, refit: Remedy | None) -> Remedy | No
     return max(useful, key=merit, default=None)
 
 
-def status_gain(now: Judgement, remedy: Remedy) -> int:
+def status_gain(now: Judgement, trial: Trial) -> int:
     """Return by how many steps, of fail, inconclusive and pass, a remedy improves the status."""
-    return WORST_FIRST.index(remedy.judgement.status) - WORST_FIRST.index(now.status)
+    return WORST_FIRST.index(trial.judgement.status) - WORST_FIRST.index(now.status)
 
 
 def may_give_up_a_class(pair: Pair, rates: Rates) -> bool:
@@ -94,24 +86,24 @@ def _recalls(pair: Pair, after: Rates) -> list[np.ndarray]:
     return [class_rates(each.confusion, RECALL) for each in (pair.platform.rates, after)]
 
 
-def _helps(pair: Pair, now: Judgement, remedy: Remedy) -> bool:
-    after, gain = remedy.judgement, status_gain(now, remedy)
-    if remedy.threshold is not None:  # which cannot be asked to mend calibration
+def _helps(pair: Pair, now: Judgement, trial: Trial) -> bool:
+    after, gain = trial.judgement, status_gain(now, trial)
+    if trial.remedy.threshold is not None:  # which cannot be asked to mend calibration
         is_better = gain > 0 or (gain == 0 and bool(now.outside))
         return is_better and all(check.measure == "ece" for check in after.outside)
-    keeps_accuracy = remedy.rates.accuracy.value > pair.platform.accuracy - _LEAST_GAIN
+    keeps_accuracy = trial.rates.accuracy.value > pair.platform.accuracy - _LEAST_GAIN
     is_within_limits = after.status == "pass" or (not after.outside and keeps_accuracy)
-    return gain > 0 and (is_within_limits or remedy.gains_accuracy)
+    return gain > 0 and (is_within_limits or trial.gains_accuracy)
 
 
-def _certified_threshold(pair: Pair) -> Remedy | None:
+def _certified_threshold(pair: Pair) -> Trial | None:
     if not isinstance(policy := pair.platform.policy, Certified) or pair.input_doubts:
         return None
-    judgement = _judged_with(pair, rates=policy.rates, threshold=policy.threshold)
-    return Remedy(policy.rates, judgement, threshold=policy.threshold)
+    remedy = Remedy(threshold=policy.threshold)
+    return _tried(pair, remedy, rates=policy.rates, threshold=policy.threshold)
 
 
-def _temperature_alone(pair: Pair) -> Remedy | None:
+def _temperature_alone(pair: Pair) -> Trial | None:
     """Return the refit that only scales by a temperature, and so changes no predicted class.
 
     There is none if no temperature was fitted, or if a threshold is set.
@@ -119,28 +111,20 @@ def _temperature_alone(pair: Pair) -> Remedy | None:
     scaling = pair.platform.recalibration
     if scaling.after is None or pair.platform.threshold is not None:
         return None
-    judgement = _judged_with(pair, calibration=scaling.after)
-    fix = Fix(
-        temperature=scaling.temperature,
-        accuracy=pair.platform.accuracy,
-        ece=scaling.after.ece,
-        status=judgement.status,
-    )
-    return Remedy(pair.platform.rates, judgement, fix)
+    remedy = Remedy(temperature=scaling.temperature, ece=scaling.after.ece)
+    return _tried(pair, remedy, calibration=scaling.after)
 
 
-def _judged_with(pair: Pair, **measurements: Any) -> Judgement:
-    """Return the platform's judgement if its summary had these fields.
+def _tried(pair: Pair, remedy: Remedy, **measurements: Any) -> Trial:
+    """Judge the platform as if its summary had these fields, and fill in the remedy's results.
 
     Slices are not measured again, so under other answers none of them is known to fail.
     """
-    changed = replace(pair, platform=replace(pair.platform, **measurements))
-    if changes_answers(pair, changed.platform.rates):
-        unknown = Judgement("inconclusive")
-        changed = replace(changed, slices=[replace(s, judgement=unknown) for s in pair.slices])
-    return judge_gates(changed)
-
-
-def changes_answers(pair: Pair, after: Rates) -> bool:
-    """Return whether a remedy that gives these rates changes how many texts are right or wrong."""
-    return not np.array_equal(after.confusion, pair.platform.rates.confusion)
+    after = replace(pair, platform=replace(pair.platform, **measurements))
+    rates = after.platform.rates
+    if not np.array_equal(rates.confusion, pair.platform.rates.confusion):
+        after = replace(after, slices=())
+        remedy.recalls = [each.value if each else None for each in rates.by_class(RECALL)]
+    judgement = judge_gates(after)
+    remedy.accuracy, remedy.status = float(rates.accuracy.value), judgement.status
+    return Trial(remedy, rates, judgement)

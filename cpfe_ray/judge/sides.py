@@ -1,12 +1,11 @@
 """Two samples that are compared: a platform and the reference, or a slice and the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 from cpfe_ray.config import Settings
-from cpfe_ray.errors import listed
-from cpfe_ray.notice import NoPass
+from cpfe_ray.runs.verdicts import Against, Doubt
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.summary import Sizes
 
@@ -15,18 +14,19 @@ from cpfe_ray.stats.summary import Sizes
 class Sides:
     """The sizes of two samples, with the settings and error levels that they are judged by.
 
-    A slice takes the place of `platform`, and the rest of its platform that of `reference`.
+    `reference` is the other side, and `against` says what that is.
     """
 
     platform: Sizes
     reference: Sizes
     classes: Sequence[str]
     settings: Settings
-    n_compared: int  # platforms in the report, without the reference
-    n_checks: int  # in the family that the joint intervals are corrected for
+    n_compared: int = 1  # platforms in the report, without the reference
+    n_checks: int = 1  # in the family that the joint intervals are corrected for
     _: KW_ONLY
+    against: Against = "reference"
     round: int | None = None  # of labelling, the later of the two sides'; None outside the loop
-    input_doubts: Sequence[NoPass] = ()  # of either side
+    input_doubts: Sequence[Doubt] = ()  # of either side
 
     @cached_property
     def z(self) -> float:
@@ -56,12 +56,3 @@ class Sides:
         """Return the index of the positive class, or None if no class is known to be that."""
         name = self.settings.positive
         return None if name is None else self.classes.index(name)
-
-    @property
-    def is_reference(self) -> bool:
-        """Return whether this is the reference paired with itself."""
-        return self.platform is self.reference
-
-    def names(self, classes: Iterable[int]) -> str:
-        """Return the names of the classes with these indices, as a short list in words."""
-        return listed((self.classes[index] for index in classes), 6)

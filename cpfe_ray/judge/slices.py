@@ -1,47 +1,30 @@
 """Judges each slice against the rest of its platform, by the checks of equity."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.error_rates import (
-    false_flag_alarm,
-    other_class_costs_precision,
-    precision_check,
-    recall_check,
-)
-from cpfe_ray.judge.judgement import Judgement, judge
+from cpfe_ray.judge.checks import estimate
+from cpfe_ray.judge.doubts import with_doubts_of
+from cpfe_ray.judge.error_rates import false_flag_alarm, precision_check, recall_check
 from cpfe_ray.judge.sides import Sides
-from cpfe_ray.runs.schema import WORST_FIRST
-from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.judge.status import judge, round_up
+from cpfe_ray.runs.platform import Slice, SliceClass
+from cpfe_ray.runs.verdicts import Check, Estimate
+from cpfe_ray.stats.ranking import macro
+from cpfe_ray.stats.slice_aucs import SLICE_AUCS
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
+_FEW_ROWS = 100
 
-@dataclass(frozen=True)
-class JudgedSlice:
-    """A slice's summary, and its status against the rest of its platform."""
 
-    summary: SliceSummary
-    judgement: Judgement
-    # For each class on both sides: the least by which its recall is likely to trail the rest's.
-    shortfalls: dict[int, float]
+class JudgedSlice(NamedTuple):
+    """A slice's stored figures and status, with those of its checks that do not pass."""
 
-    @cached_property
-    def rank(self) -> tuple[int, float]:
-        """Return a key that sorts slices by status, and then with the surest shortfall first."""
-        return WORST_FIRST.index(self.judgement.status), -max(self.shortfalls.values(), default=-1)
-
-    @property
-    def is_compared(self) -> bool:
-        """Return whether some class has examples both in the slice and in the rest."""
-        return bool(self.shortfalls)
-
-    @property
-    def growth_to_be_judged(self) -> float:
-        """Return the factor by which the slice must grow to be judged; 1 or less is enough."""
-        groups = self.summary.groups or MIN_GROUPS
-        return max(MIN_CLASS_EXAMPLES / self.summary.class_units.max(), MIN_GROUPS / groups)
+    figures: Slice
+    checks: list[Check]
 
 
 def n_checks(summary: SliceSummary, settings: Settings) -> int:
@@ -52,35 +35,61 @@ def n_checks(summary: SliceSummary, settings: Settings) -> int:
 
 
 def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
-    """Return a slice's status. `family` has the settings and levels of its platform's slices."""
-    sides = replace(family, platform=summary, reference=summary.rest)
-    shared = summary.shared_classes
-    if (rates := summary.compared) is None or not shared:
-        return JudgedSlice(summary, Judgement("inconclusive"), {})
-    shortfalls = {
-        index: recall.reference.value - recall.intervals(sides.z)[0].high
-        for index in shared
-        if (recall := rates.recall[index])
+    """Judge one slice. `family` has the settings and error levels of its platform's slices."""
+    sides = replace(family, platform=summary, reference=summary.rest, against="rest")
+    figures, checks = _figures(summary, sides.z), []
+    if (rates := summary.compared) and (shared := summary.shared_classes):
+        worst_first = sorted(shared, key=lambda index: -figures.classes[index].shortfall)
+        checks = [recall_check(sides, rates, index) for index in worst_first]
+        checks += false_flag_alarm(sides, rates)
+        if len(shared) > 1:
+            checks += [check for index in shared for check in precision_check(sides, rates, index)]
+    checks = with_doubts_of(sides, checks)
+    judgement = judge(sides, checks)
+    here, in_rest = judgement.rows_needed or (0, 0)
+    figures.status = judgement.status
+    figures.rows_needed = round_up(here) if here > summary.n and in_rest <= summary.rest.n else None
+    own = {"slice": tuple(summary.name), "stands_alone": True}
+    return JudgedSlice(figures, [each.changed(**own) for each in checks if each.status != "pass"])
+
+
+def _figures(summary: SliceSummary, z: float) -> Slice:
+    sizes, auc, reason = summary.class_sizes, macro(summary.aucs[0]), None
+    if not sizes.all():
+        reason = "one true class, so no AUC or F1"
+        if auc is not None:
+            reason = "AUC and F1 cover the classes present"
+    return Slice(
+        column=summary.name.column,
+        value=summary.name.value,
+        n=summary.n,
+        macro_auc=auc,
+        macro_f1=summary.macro_f1,
+        ece=summary.ece,
+        small=summary.n < _FEW_ROWS or bool(sizes.min() < MIN_CLASS_EXAMPLES),
+        reason=reason,
+        groups=summary.groups,
+        classes=[_of_class(summary, index, z) for index in range(len(sizes))],
+    )
+
+
+def _of_class(summary: SliceSummary, index: int, z: float) -> SliceClass:
+    recall, fpr, precision = (summary.rates[key][index] for key in ("recall", "fpr", "precision"))
+    figures: dict[str, Any] = dict(zip(SLICE_AUCS, summary.aucs[:, index].tolist(), strict=True))
+    figures |= {f"rest_{key}": float(summary.rest_rates[key][index]) for key in ("recall", "fpr")}
+    own, rest = int(summary.class_sizes[index]), int(summary.rest.class_sizes[index])
+    lacks = {
+        "the slice has no example of this class": not own,
+        "the slice has no other class": own == summary.n,
+        "the rest has no example of this class": not rest,
+        "the rest has no other class": rest == summary.rest.n,
+        "the class is never predicted in the slice": not precision,
     }
-    worst_first = sorted(shared, key=lambda index: -shortfalls[index])
-    checks = [recall_check(sides, rates, index) for index in worst_first]
-    checks += false_flag_alarm(sides, rates)
-    if len(shared) > 1:
-        checks += [check for index in shared for check in precision_check(sides, rates, index)]
-    return JudgedSlice(summary, judge(sides, checks), shortfalls)
-
-
-def worst_class(judged: JudgedSlice) -> int | None:
-    """Return the true class whose errors count most against a slice, or None if it has no rest."""
-    rates, outside = judged.summary.compared, judged.judgement.outside
-    if not outside or rates is None or (index := outside[0].class_index) is None:
-        return max(judged.shortfalls, key=judged.shortfalls.__getitem__, default=None)
-    if outside[0].measure.startswith("recall"):
-        return index
-    # False flags, and above all a low precision, come from the errors on other classes.
-    others = (each for each in judged.shortfalls if each != index)
-    other = max(others, key=judged.shortfalls.__getitem__, default=index)
-    own_recall, other_recall = rates.recall[index], rates.recall[other]
-    if outside[0].measure.startswith("fpr") or not (own_recall and other_recall):
-        return other
-    return other if other_class_costs_precision(own_recall.values, other_recall.values) else index
+    return SliceClass(
+        n=own,
+        recall=estimate(recall.interval(z)) if recall else Estimate(),
+        fpr=estimate(fpr.interval(z)) if fpr else Estimate(),
+        precision=precision.value if precision else None,
+        reason="; ".join(reason for reason, holds in lacks.items() if holds) or None,
+        **{name: value for name, value in figures.items() if not math.isnan(value)},
+    )

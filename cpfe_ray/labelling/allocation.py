@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cpfe_ray.judge.gates import judge_gates
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.runs.verdicts import Doubt
 
 LEAST_ROWS = 10  # of each stratum in each round, so that none is judged on its first few for good
 _MOST_GROWTH = 10.0  # a check that sits on its limit would otherwise take every label
@@ -16,35 +15,32 @@ def shares(
     names: Sequence[str],
     labelled: np.ndarray,
     left: np.ndarray,
-    pairs: Mapping[str, Pair],
+    doubts: Mapping[str, Sequence[Doubt]],
 ) -> np.ndarray:
     """Return how many of `total` rows to draw from each platform and predicted class.
 
     `labelled` and `left` count the rows with and without a label. Like the result, they have a row
-    for each platform in `names` and a column for each class. `pairs` holds each platform's
-    comparison with the reference, and is empty if there is no report yet.
+    for each platform in `names` and a column for each class. `doubts` has those of each
+    judged platform, the reference first, and is empty if there is no report yet.
     """
-    variances = _variances(pairs)
+    variances = _variances(doubts)
     spread = np.sqrt(labelled * [variances.get(name, np.zeros(left.shape[1])) for name in names])
     if spread.any():  # a platform that is not in the report yet gets an ordinary share
-        judged = {*pairs, *(pair.reference_name for pair in pairs.values())}
-        spread[[name not in judged for name in names]] = spread[spread > 0].mean()
+        spread[[name not in doubts for name in names]] = spread[spread > 0].mean()
     return allocate(total, labelled.ravel(), left.ravel(), spread.ravel()).reshape(left.shape)
 
 
-def _variances(pairs: Mapping[str, Pair]) -> dict[str, np.ndarray]:
+def _variances(doubts: Mapping[str, Sequence[Doubt]]) -> dict[str, np.ndarray]:
     """Return, by platform, each stratum's part of the variances of the unsettled checks.
 
     A check counts for more the further it is from being settled.
     """
     found: dict[str, np.ndarray] = {}
-    for name, pair in pairs.items():
-        for doubt in judge_gates(pair).doubts:
+    reference = next(iter(doubts), "")
+    for name, of_platform in doubts.items():
+        for doubt in of_platform:
             excess = min(max(doubt.growth, doubt.reference_growth), _MOST_GROWTH)
-            for side, parts in (
-                (name, doubt.strata),
-                (pair.reference_name, doubt.reference_strata),
-            ):
+            for side, parts in ((name, doubt.strata), (reference, doubt.reference_strata)):
                 if parts:
                     found[side] = found.get(side, 0) + excess * np.array(parts)
     return found

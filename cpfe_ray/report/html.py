@@ -8,66 +8,80 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
-from cpfe_ray.config import NULL_TURNS_OFF
+from cpfe_ray.config import MAX_PLATFORMS, NULL_TURNS_OFF
 from cpfe_ray.console import PLACES
 from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
-from cpfe_ray.report import differences
-from cpfe_ray.report.examples import Example
-from cpfe_ray.report.figures import status_of
-from cpfe_ray.report.first_screen import HOW_TO_DRAW, PLATFORMS_ON_SCREEN, FirstScreen
-from cpfe_ray.report.history import changes, charts
-from cpfe_ray.report.slice_plot import SlicePlot
-from cpfe_ray.report.wording import phrases
-from cpfe_ray.report.wording.axes import Wording, wording_of
-from cpfe_ray.report.wording.weak_spots import kind_of_text
+from cpfe_ray.report import charts, history
+from cpfe_ray.report.first_screen import PLATFORMS_ON_SCREEN, first_screen
+from cpfe_ray.report.tables import signed_points
+from cpfe_ray.report.wording import phrases, status
+from cpfe_ray.runs.document import DISCLAIMER, Document
 from cpfe_ray.runs.manifest import Run
-from cpfe_ray.runs.schema import DISCLAIMER, Comparison, Delta, Document, Platform, Versus
-from cpfe_ray.storage.runs import run_time
+from cpfe_ray.runs.measures import measure_of
+from cpfe_ray.runs.platform import Platform, Slice
+from cpfe_ray.runs.verdicts import WORST_FIRST, Check
+from cpfe_ray.storage.runs import run_date, run_time
 
 _ROW_BUDGET, _SLICE_BUDGET = 2000, 1000  # classes, and slices, on a page, shared by its platforms
+
+
+class Example(NamedTuple):
+    """A row that the model got wrong. Only the page holds it, as it may hold a whole text."""
+
+    confidence: float
+    id: str
+    label: str
+    predicted: str
+    text: str | None
+    is_broken: bool  # the baseline got it right
+    topics: tuple[str, ...] = ()  # the failing slices and the weak spots that it is in
 
 
 def render_report(
     document: Document, examples: Mapping[str, Sequence[Example]] | None = None
 ) -> str:
-    row_limit = max(4, _ROW_BUDGET // len(document.all_platforms))
-    lows = (platform.performance.macro_auc.low for platform in document.platforms)
-    config, ranked = document.provenance.config, document.worst_first
-    in_page_order = [*(platform for platform, _ in ranked), document.platforms[0]]
-    sliced = [platform for platform in in_page_order if platform.performance.slices]
-    slice_limit = max(3, _SLICE_BUDGET // max(len(sliced), 1))
+    config, in_page_order = (
+        document.provenance.config or {},
+        [*document.worst_first, document.platforms[0]],
+    )
+    lows = (platform.estimates["macro_auc"].low for platform in document.platforms)
     return _template("report").render(
         report=document,
-        screen=FirstScreen.of(document),
+        blocks=first_screen(document, MAX_PLATFORMS),
         examples=examples or {},
         reference=document.platforms[0],
-        axes=list(map(wording_of, document.axes)),
-        drift=wording_of("drift"),
-        ranked=ranked,
-        places={p.name: f"p{at}" for at, p in enumerate(in_page_order, 1)}
-        | {p.name: f"m{at}" for at, p in enumerate(document.monitored_worst_first, 1)},
-        description=(config or {}).get("suite", {}).get("description"),
-        row_limit=row_limit,
-        shown_classes=lambda platform: _worst_classes(platform, row_limit),
-        most_changed=lambda versus: _largest_losses(versus, row_limit),
-        sliced=sliced,
-        slice_plot=lambda p: SlicePlot.of(p.performance.slices, document.positive, slice_limit),
-        searched=[p for p in in_page_order if p.weak_spots],
-        worst_confusions=_worst_confusions,
+        in_page_order=in_page_order,
+        places={platform.name: f"p{at}" for at, platform in enumerate(in_page_order, 1)},
+        description=config.get("suite", {}).get("description"),
+        row_limit=max(4, _ROW_BUDGET // len(in_page_order)),
+        slice_limit=max(3, _SLICE_BUDGET // max(sum(bool(p.slices) for p in in_page_order), 1)),
         auc_floor=_scale_start(lows),
         level=f"{100 * (1 - document.settings['alpha']):g}%",
-        settings=list(_flat((config or {}) | document.settings)),
+        settings=list(_flat(config | document.settings)),
     )
 
 
 def render_index(newest_first: Sequence[Run]) -> str:
-    shown = charts.Trends(changes.series_of(newest_first), newest_first)
-    return _template("index").render(trends=shown, WIDTH=charts.WIDTH, HEIGHT=charts.HEIGHT)
+    lines = history.lines_of(newest_first)
+    marks = {
+        (x.points[at].run.run_id, text): x.points[at].run
+        for x in lines
+        for at, text in x.marks.items()
+    }
+    return _template("index").render(
+        runs=newest_first,
+        lines=lines,
+        answer=history.answer(lines),
+        marks=[(marks[key], key[1]) for key in sorted(marks, reverse=True)],
+        charts=charts.Charts(lines, newest_first),
+        WIDTH=charts.WIDTH,
+        HEIGHT=charts.HEIGHT,
+    )
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -81,20 +95,10 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}={'null' if value is None else value}"
 
 
-def _axis_status(document: Document, comparison: Comparison, axis: Wording) -> tuple[str, str]:
-    """Return the style and the word for an axis's status. Only a gate is said to pass or fail."""
-    status = comparison.axes[axis.name].status
-    is_gate = axis.name in document.gates
-    if is_gate and axis.name != "drift":
-        return status, phrases.STATUS_WORDS[status]
-    informs = {"fail": axis.outside, "pass": axis.inside, "inconclusive": "unclear"}
-    style = status if is_gate and status != "pass" else "information"
-    return style, informs.get(status, phrases.STATUS_WORDS[status])
-
-
-def _axis_figure(comparison: Comparison, axis: Wording) -> str:
-    value = comparison.axes[axis.name].value
-    return "" if value is None else axis.figure(value, comparison)
+def _worst_checks(checks: Iterable[Check]) -> list[Check]:
+    """Return the checks that bear on a status and have a value, the worst first."""
+    shown = (check for check in checks if check.counts and check.estimate)
+    return sorted(shown, key=lambda check: (WORST_FIRST.index(check.status), check.inside))
 
 
 def _scale_start(lows: Iterable[float | None]) -> float:
@@ -104,23 +108,24 @@ def _scale_start(lows: Iterable[float | None]) -> float:
 
 def _worst_classes(platform: Platform, limit: int) -> list[int]:
     """Return up to `limit` of a platform's classes: those that fare worst beside the reference."""
-    classes = range(len(platform.performance.class_auc))
-    if comparison := platform.comparison:
-        ratios = [(each.recall, each.precision) for each in comparison.error_ratios]
-        lowest = [
-            min((each.value for each in estimates if each.value is not None), default=math.inf)
-            for estimates in ratios or ([each.impact] for each in comparison.equity)
-        ]
-        return sorted(sorted(classes, key=lowest.__getitem__)[:limit])
-    return list(classes[:limit])
+    keys = [key for key in ("recall_ratio", "precision_ratio") if key in platform.by_class]
+    by_class = zip(
+        *(platform.by_class[key] for key in keys or list(platform.by_class)[:1]), strict=True
+    )
+    lowest = [min(math.inf if e.value is None else e.value for e in each) for each in by_class]
+    return sorted(sorted(range(len(lowest)), key=lowest.__getitem__)[:limit])
 
 
-def _largest_losses(versus: Versus, limit: int) -> list[tuple[str, dict[str, Delta]]]:
-    """Return up to `limit` classes and their changes, by their loss of recall or precision."""
-    return sorted(
-        versus.classes.items(),
-        key=lambda each: min(each[1][measure].delta or 0 for measure in ("recall", "precision")),
-    )[:limit]
+def _worst_slices(
+    platform: Platform, positive: int | None, limit: int
+) -> tuple[list[Slice], float]:
+    """Return up to `limit` slices, the worst first, and where their scale of false flags ends."""
+    shown = sorted(platform.slices, key=lambda each: (not each.regressed, each.rank))[:limit]
+    plotted = (
+        s.classes[s.worst_class if positive is None else positive] for s in shown if s.classes
+    )
+    highest = max((rate or 0 for c in plotted for rate in (c.fpr.value, c.rest_fpr)), default=0)
+    return shown, min(math.floor(15 * highest + 1) / 10, 1)
 
 
 def _worst_confusions(confusion: list[list[float]]) -> list[tuple[float, int, int]]:
@@ -153,25 +158,27 @@ def _template(name: str) -> jinja2.Template:
         "number": phrases.number,
         "percent": phrases.percent,
         "listed": listed,
-        "p_value": phrases.p_value,
+        "in_table": phrases.in_table,
         "count": "{:,.0f}".format,
         "run_time": run_time,
-        "run_date": lambda run_id: run_time(run_id)[:10],
+        "run_date": run_date,
         "some": phrases.some,
-        "points": differences.points,
+        "signed_points": signed_points,
+        "measure": lambda key: measure_of(key).title,
+        "worst_checks": _worst_checks,
+        "worst_classes": _worst_classes,
+        "worst_confusions": _worst_confusions,
         "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",
     }
     environment.filters.update(filters)
     environment.globals.update(
         DISCLAIMER=DISCLAIMER,
-        HOW_TO_DRAW=HOW_TO_DRAW,
         PLACES=PLACES,
         PLATFORMS_ON_SCREEN=PLATFORMS_ON_SCREEN,
-        HEADINGS=differences.HEADINGS,
-        STATUS_WORDS=phrases.STATUS_WORDS,
-        kind_of_text=kind_of_text,
-        axis_figure=_axis_figure,
-        axis_status=_axis_status,
-        status_of=status_of,
+        kind_of_text=phrases.kind_of_text,
+        worst_slices=_worst_slices,
+        shown_status=status.shown_status,
+        status_of=status.status_of,
+        status_of_axis=status.status_of_axis,
     )
     return environment.get_template(f"{name}.html")

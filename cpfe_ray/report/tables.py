@@ -1,162 +1,165 @@
-"""Writes reports and the index as CSV, with cells that a spreadsheet will not run as formulas."""
+"""The first screen's tables, each with its caption. A function yields nothing where it has none."""
 
-import csv
-import io
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from cpfe_ray.escapes import visible
-from cpfe_ray.runs.accessors import (
-    SLICE_COLUMNS,
-    class_rates,
-    headline_row,
-    policy_row,
-    slice_rows,
-    status_row,
-    traffic_row,
-    versus_row,
-)
-from cpfe_ray.runs.manifest import Run
-from cpfe_ray.runs.schema import ClassEquity, Document, MonitoredPlatform, Platform
-from cpfe_ray.storage.runs import run_time
+from cpfe_ray.errors import texts_of
+from cpfe_ray.report.blocks import Block, Paragraph, Row, Table
+from cpfe_ray.report.wording.headline import has_news_on_baseline
+from cpfe_ray.report.wording.phrases import limit_percent, percent
+from cpfe_ray.report.wording.status import ShownStatus, status_of
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.measures import HEADLINE, measure_of
+from cpfe_ray.runs.platform import Platform, Versus
+from cpfe_ray.runs.verdicts import WORST_FIRST, Estimate
+from cpfe_ray.storage.runs import run_date, run_time
 
-_NEWEST = (
-    "recall",
-    "fpr",
-    "threshold",
-    "slices_status",
-    "drift_",
-    "distance_",
-    "flag_share",
-    "monitored",
-    "scored_rows",
-)
-_LATER_STATUSES = "regression_status", "slices_status", "drift_status", "monitored"
+_COMMON_CLASS = 10  # examples; a rarer class is named as the worst only if there is no other
+_VERDICTS = {"fail": "worse", "pass": "no worse", "inconclusive": "inconclusive"}
 
 
-def metrics_csv(document: Document) -> bytes:
-    """Return a run's `metrics.csv`, which has a row for each platform.
+def main_figures(document: Document) -> Iterator[Block]:
+    """Yield the main figures of the reference, and then of each labelled platform, worst first."""
+    index = document.positive
 
-    Columns keep their positions from release to release, so newer ones come last.
-    """
-    rows = [
-        headline_row(platform) | status_row(platform) | _details(platform, document.classes)
-        for platform in document.platforms
-    ]
-    rows += [_monitored_row(platform, document.classes) for platform in document.monitored]
-    rows += [{"platform": f.name, "status": "error", "cause": f.cause} for f in document.failed]
-    rows = [row | {"notice": document.notice} for row in rows]
-    first = [name for name in _columns(rows) if name not in _LATER_STATUSES]
-    later = [_later_details(platform, document.classes) for platform in document.platforms]
-    last = [_by_class(p, "fpr", document.classes) | policy_row(p) for p in document.platforms]
-    statuses = [name for name in _columns(rows) if name == "regression_status"]
-    columns = [*first, *_columns(later), *statuses, *_columns(last), *_columns(rows)]
-    for row, details, newest in zip(rows, later, last, strict=False):  # the others have none
-        row |= details | newest
-    traffic = [_traffic(platform, document) for platform in document.all_platforms]
-    for row, details in zip(rows, traffic, strict=False):
-        row |= details
-    columns += _columns(traffic)
-    return _report_csv(rows, list(dict.fromkeys(columns)))
+    def cells(platform: Platform) -> list[str]:
+        if index is not None:
+            return [
+                percent(platform.by_class[k][index].value) for k in ("recall", "fpr", "precision")
+            ]
+        recalls = enumerate(platform.by_class["recall"])
+        _, recall, worst = min(
+            ((each.n or 0) < _COMMON_CLASS, each.value, at)
+            for at, each in recalls
+            if each.value is not None
+        )
+        return [
+            percent(platform.estimates["accuracy"].value),
+            document.classes[worst],
+            percent(recall),
+        ]
 
-
-def slices_csv(document: Document) -> bytes:
-    """Return a run's `slices.csv`, which has a row for each platform, slice and class."""
-    return _report_csv(slice_rows(document), SLICE_COLUMNS)
-
-
-def index_csv(newest_first: Sequence[Run]) -> bytes:
-    """Return an output's `index.csv`, which has a row for each platform of each run."""
-    rows = [
-        {
-            "run_id": run.run_id,
-            "time": run_time(run.run_id),
-            "model": run.model,
-            "revision": run.revision,
-            "precision": run.settings.get("precision"),
-            "reference": run.reference,
-            "reference_fingerprint": run.reference_fingerprint,
-            "classes": "|".join(run.classes),
-            **row,
-            "name": run.name,
-        }
-        for run in newest_first
-        for row in run.platforms
-    ]
-    # Columns keep their positions from release to release, so newer ones come last.
-    return _report_csv(rows, sorted(_columns(rows), key=lambda name: name.startswith(_NEWEST)))
+    rows = [Row(each.name, status_of(document, each), cells(each)) for each in _labelled(document)]
+    if index is None:
+        yield Table(
+            "figures",
+            ["Platform", "Status", "Accuracy", "Worst class", "Right on that class"],
+            rows,
+        )
+    else:
+        yield Table("figures", ["Platform", "Status", *_flag_headings(document, index)], rows)
+        yield Paragraph(f"A flag is a text that the model calls {document.classes[index]}.", "note")
 
 
-def _report_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
-    """Return the rows as CSV, with control characters escaped."""
-    return visible(to_csv(rows, columns).decode(), keep_layout=True).encode()
+def traffic(document: Document) -> Iterator[Block]:
+    """Yield what the model does on each platform without labels."""
+    positive = document.positive
+
+    def row(platform: Platform) -> Row:
+        now, theirs = (
+            [e.value or 0 for e in p.by_class["share"]] for p in (platform, document.platforms[0])
+        )
+        before = platform.drift.shares_before if platform.drift else []
+        gains = [ours - earlier for ours, earlier in zip(now, before or theirs, strict=True)]
+        index = gains.index(max(gains)) if positive is None else positive
+        shares = map(percent, (now[index], before[index] if before else None, theirs[index]))
+        cells = [f"{platform.by_class['share'][0].n:,}", document.classes[index], *shares]
+        return Row(platform.name, status_of(document, platform), cells)
+
+    if rows := [row(each) for each in document.worst_first if each.role == "monitored"]:
+        headings = "Texts", "Answer to watch", "Its share", "In the first run", "On the reference"
+        yield Table("traffic", ["Platform", "Status", *headings], rows)
+        meaning = "Steady means that the model does what it did in the first run, right or wrong."
+        yield Paragraph(meaning, "note")
 
 
-def to_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
-    """Return the rows as UTF-8 CSV, with these columns or else with all that the rows have."""
-    columns = columns or _columns(rows)
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows([_escape_formula(row.get(name)) for name in columns] for row in rows)
-    return text.getvalue().encode()
+def thresholds(document: Document, most: int) -> Iterator[Block]:
+    """Yield each platform's certified threshold and what it gives, or why it has none."""
+    budget, index, share = (
+        document.fpr_budget,
+        document.positive,
+        document.settings.get("review_share"),
+    )
+    if budget is None or index is None:
+        return
+    rows, remarks = [], []
+    for name, policy in ((p.name, p.policy) for p in _labelled(document) if p.policy):
+        if policy.threshold is None:
+            needed = policy.rows_needed
+            remedy = f" About {needed:,} labelled rows in all would give one." if needed else ""
+            remarks.append(f"{name}: No threshold, as {policy.reason}.{remedy}")
+            continue
+        rates = map(percent, (policy.recall.value, policy.fpr, policy.precision))
+        review = f"{percent(policy.recall_with_review)} (down to {policy.review_from})"
+        rows.append(Row(name, None, [str(policy.threshold), *rates, *([review] if share else [])]))
+    if rows:
+        headings = ["Platform", "Threshold", *_flag_headings(document, index)]
+        yield Table("policy", [*headings, *(["Finds with review"] if share else [])], rows)
+        yield Paragraph(
+            f"The lowest thresholds that wrongly flag at most {limit_percent(budget)} of "
+            f"{texts_of(document.classes[1 - index])}, each with "
+            f"{limit_percent(1 - document.settings['alpha'] / 2)} confidence."
+            + (
+                f" In review, people read the next {limit_percent(share)} of all texts."
+                if share
+                else ""
+            ),
+            "note",
+        )
+    yield from (Paragraph(remark, "note") for remark in remarks[:most])
 
 
-def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Return every key of the rows, in the order of the row that has the most."""
-    return list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
+def differences(document: Document) -> Iterator[Block]:
+    """Yield each platform's differences from the baseline, worst first."""
+    compared = [(p, p.versus.deciding) for p in document.platforms if p.versus]
+    if not (compared and has_news_on_baseline(document)):
+        return
+    compared.sort(
+        key=lambda e: (
+            WORST_FIRST.index(e[0].status_on("regression")),
+            e[1].changes["macro_f1"].value or 0,
+        )
+    )
+    settings, run = document.settings, document.provenance.baseline_run
+    margin = settings["regression_margin"]
+    rows = [_difference_row(platform, versus, margin) for platform, versus in compared]
+    titles = (measure_of(key).title for key in HEADLINE)
+    yield Table("differences", ["Platform", "Verdict", *titles, "Broken", "Fixed"], rows)
+    dated, level = f" of {run_time(run)}" if run else "", limit_percent(1 - settings["alpha"])
+    yield Paragraph(
+        f"This run minus {settings['baseline']}{dated}, in points out of 100, with {level} "
+        f"intervals. AUC and F1 may each fall by {100 * margin:g} (regression_margin={margin:g}). "
+        "A lower ECE is better. Broken texts are those that only the baseline gets right.",
+        "note",
+    )
 
 
-def _details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
-    """Return a platform's further columns: its z test, and its figures for each class."""
-    comparison = platform.comparison
-    row: dict[str, Any] = {}
-    if comparison:
-        row |= comparison.significance.model_dump(include={"z", "p_value", "p_adjusted"})
-    for index, name in enumerate(classes):
-        row[f"auc[{name}]"] = platform.performance.class_auc[index].value
-        row[f"f1[{name}]"] = platform.performance.class_f1[index].value
-        if comparison:
-            for metric in ClassEquity.model_fields:
-                row[f"{metric}[{name}]"] = getattr(comparison.equity[index], metric).value
-        if comparison and platform.attribution:
-            row[f"jaccard[{name}]"] = platform.attribution[index].jaccard
-            row[f"jaccard_baseline[{name}]"] = platform.attribution[index].baseline
-    return row
+def signed_points(change: Estimate) -> str:
+    """Format a difference of shares and its interval in points, as in "+1.2 (-0.1 to +2.5)"."""
+    if not change.ends:
+        return "n/a"
+    return "{} ({} to {})".format(*(f"{round(100 * end, 1) + 0.0:+.1f}" for end in change.ends))
 
 
-def _monitored_row(platform: MonitoredPlatform, classes: Sequence[str]) -> dict[str, Any]:
-    impacts = zip(classes, platform.disparate_impact, strict=True)
-    by_class = {f"disparate_impact[{name}]": each.value for name, each in impacts}
-    return {"platform": platform.name, "n": 0} | status_row(platform) | by_class
+def _difference_row(platform: Platform, versus: Versus, margin: float) -> Row:
+    verdict, changes = platform.axes["regression"], [versus.changes[key] for key in HEADLINE]
+    note = f"(anchor of {run_date(versus.anchor_run)})" if versus.anchor_run else ""
+    status = ShownStatus(
+        verdict.status if verdict.is_gate else "information", _VERDICTS[verdict.status], note
+    )
+    counts = ["unpaired" if each is None else f"{each:,}" for each in (versus.broken, versus.fixed)]
+    reach = max(5 * margin, 0.05)  # of the plots, on each side of zero
+    plots = tuple(
+        tuple(min(max(0.5 + x / reach / 2, 0), 1) for x in (-margin, *sorted(ends)))
+        for each in changes[:2]
+        if (ends := each.ends) and changes[0].ends
+    )
+    return Row(platform.name, status, [*map(signed_points, changes), *counts], plots)
 
 
-def _traffic(platform: Platform | MonitoredPlatform, document: Document) -> dict[str, Any]:
-    """Return a platform's columns that need no labels. A run of format 1 or 2 has none."""
-    shares = zip(document.classes, platform.shares, strict=False)
-    by_class = {f"share[{name}]": each.value for name, each in shares}
-    return by_class | traffic_row(platform, document.positive)
+def _labelled(document: Document) -> list[Platform]:
+    return [document.platforms[0], *(p for p in document.worst_first if p.role == "labelled")]
 
 
-def _later_details(platform: Platform, classes: Sequence[str]) -> dict[str, Any]:
-    """Return a platform's later columns: class rates, advice, and any baseline comparison."""
-    row: dict[str, Any] = {}
-    for metric in ("recall", "precision"):
-        row |= _by_class(platform, metric, classes)
-    if comparison := platform.comparison:
-        row |= {name: each.value for name, each in comparison.further_estimates.items()}
-        row["action"] = comparison.advice and comparison.advice.action
-    if platform.versus:
-        row |= versus_row(platform) | {"versus_status": platform.versus.status}
-    return row
-
-
-def _by_class(platform: Platform, metric: str, classes: Sequence[str]) -> dict[str, Any]:
-    values = zip(classes, class_rates(platform)[metric], strict=True)
-    return {f"{metric}[{name}]": value for name, value in values}
-
-
-def _escape_formula(cell: Any) -> Any:
-    """Return the cell, after an apostrophe if a spreadsheet would take it for a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+def _flag_headings(document: Document, positive: int) -> list[str]:
+    wanted, others = (texts_of(document.classes[each]) for each in (positive, 1 - positive))
+    return [f"Finds, of {wanted}", f"Wrongly flags, of {others}", "Flags that are right"]

@@ -1,26 +1,21 @@
-"""Gives a report's document to callers as plain dicts and rows."""
+"""Gives a report's document to callers as plain dicts and data frames."""
 
 import hashlib
 import re
-from itertools import zip_longest
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from cpfe_ray.runs.schema import (
-    MEASURES,
-    ClassEquity,
-    Document,
-    Estimate,
-    MonitoredPlatform,
-    Platform,
-    SliceClass,
-    WeakSpot,
-)
+from cpfe_ray.runs import flat
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.measures import RATES
+from cpfe_ray.runs.platform import Platform, Versus, WeakSpot
+from cpfe_ray.runs.verdicts import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_SLICE_FIGURES = [name for name in SliceClass.model_fields if name not in ("n", "reason")]
-SLICE_COLUMNS = ["platform", "column", "value", "n", "status", "class", *_SLICE_FIGURES]
+_EQUITY = "disparate_impact", "equalized_odds", "fpr_gap", "disparate_impact_adjusted"
+_VERDICT_KEYS = {"passed", "value", "threshold", "source", "reason", "status", "rows_needed"}
 
 
 class Result:
@@ -39,42 +34,20 @@ class Result:
 
     @property
     def performance(self) -> dict[str, dict[str, Any]]:
-        found = {
-            p.name: {key: value for key, value in headline_row(p).items() if key != "platform"}
-            | {
-                "class_auc": dict(enumerate(each.value for each in p.performance.class_auc)),
-                "class_f1": dict(enumerate(each.value for each in p.performance.class_f1)),
-            }
-            for p in self._document.platforms
+        return {
+            p.name: flat.headline(p) | {f"class_{k}": self._by_class(p, k) for k in ("auc", "f1")}
+            for p in self._document.all_platforms
         }
-        for platform in self._document.monitored:
-            by_class = self._undefined_by_class("class_auc", "class_f1")
-            found[platform.name] = dict.fromkeys(found[self.reference]) | {"n": 0} | by_class
-        return found
 
     @property
     def significance(self) -> dict[str, dict[str, Any]]:
-        return {
-            platform.name: comparison.significance.model_dump(exclude={"reason"})
-            for platform, comparison in self._document.compared
-        }
+        tests = ((p.name, p.significance) for p in self._document.platforms)
+        return {name: test.model_dump(exclude={"reason"}) for name, test in tests if test}
 
     @property
     def equity(self) -> dict[str, dict[str, dict[int, float | None]]]:
-        found = {
-            platform.name: {
-                metric: dict(enumerate(getattr(each, metric).value for each in comparison.equity))
-                for metric in ClassEquity.model_fields
-            }
-            for platform, comparison in self._document.compared
-        }
-        for each in self._document.monitored:
-            raw = {"disparate_impact": dict(enumerate(di.value for di in each.disparate_impact))}
-            found[each.name] = self._undefined_by_class(*ClassEquity.model_fields) | raw
-        return found
-
-    def _undefined_by_class(self, *measures: str) -> dict[str, dict[int, float | None]]:
-        return {measure: dict.fromkeys(range(len(self.classes))) for measure in measures}
+        compared = self._document.all_platforms[1:]
+        return {p.name: {key: self._by_class(p, key) for key in _EQUITY} for p in compared}
 
     @property
     def attribution(self) -> dict[str, dict[str, dict[int, Any]]]:
@@ -83,7 +56,7 @@ class Result:
         return {
             p.name: {
                 key: dict(enumerate(each.model_dump()[key] for each in p.attribution))
-                for key in (keys if p.comparison else keys[:1])
+                for key in (keys[:1] if p.role == "reference" else keys)
             }
             for p in self._document.platforms
             if p.attribution
@@ -91,68 +64,69 @@ class Result:
 
     @property
     def fixes(self) -> dict[str, dict[str, Any]]:
-        """Return each platform's temperature and bias, with the results they give on held-out
-        folds.
-        """
-        return {p.name: comparison.fix.model_dump() for p, comparison in self._document.compared}
+        """Return each platform's temperature and bias, with their results on held-out folds."""
+        fixes = ((p.name, p.fix) for p in self._document.platforms)
+        return {
+            name: fix.model_dump(exclude={"threshold", "recalls"}) for name, fix in fixes if fix
+        }
 
     @property
     def versus(self) -> dict[str, dict[str, Any]]:
         """Return each platform's comparison with the baseline as a dict, if both runs have it."""
-        return {p.name: p.versus.model_dump() for p in self._document.platforms if p.versus}
+        return {p.name: _versus(p, p.versus) for p in self._document.platforms if p.versus}
 
     @property
     def policy(self) -> dict[str, dict[str, Any]]:
         """Return each platform's threshold for `fpr_max`, with what it finds and wrongly flags."""
-        return {p.name: p.policy.model_dump() for p in self._document.platforms if p.policy}
+        return {p.name: flat.record(p.policy) for p in self._document.platforms if p.policy}
 
     @property
     def drift(self) -> dict[str, dict[str, Any]]:
         """Return how each platform's traffic has changed since the first run of its series."""
-        found = {name: each.model_dump() for name, each in self._document.drifts.items()}
-        for platform in self._document.monitored:
-            found[platform.name]["distance_from_reference"] = platform.distance_from_reference.value
+        found = {}
+        for platform in self._document.all_platforms:
+            if platform.drift:
+                row = flat.record(platform.drift) | _status_and_reason(platform, "drift")
+                before = row.pop("shares_before") or [None] * len(self.classes)
+                shares = zip(self.classes, platform.by_class["share"], before, strict=True)
+                row["shares"] = {c: {"now": now.value, "before": then} for c, now, then in shares}
+                if distance := platform.estimates.get("distance_from_reference"):
+                    row["distance_from_reference"] = distance.value
+                found[platform.name] = row
         return found
 
     def metrics(self) -> dict[str, float]:
         """Return every defined headline number as `<platform>/<name>`, for `mlflow.log_metrics`."""
         found: dict[str, float] = {}
-        for platform in self._document.platforms:
-            row = headline_row(platform)
-            name = _metric_key(row.pop("platform"))
-            for metric, values in class_rates(platform).items():
-                keys = (f"{metric}/{_metric_key(each)}" for each in self.classes)
-                row |= zip(keys, values, strict=True)
-            if comparison := platform.comparison:
-                row |= {key: each.value for key, each in comparison.further_estimates.items()}
-                row |= {f"status_{s}": comparison.status == s for s in ("pass", "fail")}
-            row |= versus_row(platform) | policy_row(platform)
+        for platform in self._document.all_platforms:
+            row = flat.figures(platform, self._document.positive)
+            for rate in RATES:
+                keys = (f"{rate}/{_metric_key(name)}" for name in self.classes)
+                row |= zip(keys, self._by_class(platform, rate).values(), strict=True)
+            if platform.role == "labelled":
+                row |= {f"status_{s}": platform.status == s for s in ("pass", "fail")}
+            name = _metric_key(platform.name)
             found |= {f"{name}/{key}": float(v) for key, v in row.items() if v is not None}
-        for each in self._document.all_platforms:
-            name, row = _metric_key(each.name), traffic_row(each, self._document.positive)
-            found |= {f"{name}/{key}": v for key, v in row.items() if v is not None}
         return found
 
     def deployment_readiness(self) -> dict[str, dict[str, Any]]:
         """Return each platform's verdicts, which are a screening diagnostic and not a decision."""
-        return {
-            platform.name: comparison.model_dump(include={"ready", "status", "axes"})
-            for platform, comparison in self._document.compared
-        } | {
-            p.name: {"ready": False} | p.model_dump(include={"status", "axes"})
-            for p in self._document.monitored
-        }
+        keys: Any = {"ready": True, "status": True, "axes": {"__all__": _VERDICT_KEYS}}
+        return {p.name: p.model_dump(include=keys) for p in self._document.all_platforms[1:]}
 
     def to_dataframe(self) -> "pd.DataFrame":
-        import pandas as pd  # slow to import, and the command has no use for it
+        both = zip(self._document.all_platforms, self.performance.values(), strict=True)
+        rows = [{"platform": p.name} | row | flat.statuses(p) for p, row in both]
+        return _frame(rows).drop(columns="ready")
 
-        rows = zip(self._document.all_platforms, self.performance.values(), strict=True)
-        frame = pd.DataFrame([{"platform": p.name} | row | status_row(p) for p, row in rows])
-        return frame.drop(columns="ready")
+    def checks(self) -> "pd.DataFrame":
+        """Return a data frame with a row for each check. A run of an earlier format has none."""
+        rows = flat.check_rows(self._document)
+        return _frame(rows, flat.CHECK_COLUMNS, flat.CHECK_FIGURES)
 
     def slices(self) -> "pd.DataFrame":
         """Return a data frame with a row for each platform, slice and class."""
-        return _frame(slice_rows(self._document), SLICE_COLUMNS)
+        return _frame(flat.slice_rows(self._document), flat.SLICE_COLUMNS, flat.SLICE_FIGURES)
 
     def weak_spots(self) -> "pd.DataFrame":
         """Return a data frame of the words and traits that go with errors, the strongest first."""
@@ -168,107 +142,38 @@ class Result:
         """Return all of report.json: intervals, reasons, slices, warnings and provenance."""
         return self._document.model_dump(mode="json")
 
-
-def headline_row(platform: Platform) -> dict[str, Any]:
-    """Return a platform's main figures and their intervals as one flat row."""
-    performance, comparison = platform.performance, platform.comparison
-    no_change = None if performance.macro_auc.value is None else 0.0
-    estimates = {
-        "macro_auc": performance.macro_auc,
-        "macro_f1": performance.macro_f1,
-        "ece": performance.ece,
-        "delta_auc_pct": comparison.delta_auc_pct if comparison else Estimate(value=no_change, n=0),
-    }
-    return {
-        "platform": platform.name,
-        **{name: each.value for name, each in estimates.items()},
-        "n": performance.n,
-        "accuracy": performance.accuracy,
-        "macro_auc_se": performance.macro_auc_se,
-        **{
-            f"{name}_{end}": getattr(each, end)
-            for name, each in estimates.items()
-            for end in ("low", "high")
-        },
-        "temperature": performance.recalibration.temperature,
-        "ece_before_scaling": performance.recalibration.ece_before,
-        "ece_after_scaling": performance.recalibration.ece_after,
-    }
+    def _by_class(self, platform: Platform, measure: str) -> dict[int, float | None]:
+        estimates = platform.by_class.get(measure) or [Estimate()] * len(self.classes)
+        return {index: each.value for index, each in enumerate(estimates)}
 
 
-def status_row(platform: Platform | MonitoredPlatform) -> dict[str, Any]:
-    if isinstance(platform, MonitoredPlatform):
-        statuses = {f"{axis}_status": verdict.status for axis, verdict in platform.axes.items()}
-        # A table has no room to explain that a pass on drift alone shows nothing of the model.
-        status = "steady" if platform.status == "pass" else platform.status
-        return {"status": status, "ready": False, **statuses, "monitored": True}
-    if not (comparison := platform.comparison):
-        verdict = platform.slices_verdict
-        return {"status": "reference"} | ({"slices_status": verdict.status} if verdict else {})
-    statuses = {f"{axis}_status": verdict.status for axis, verdict in comparison.axes.items()}
-    return {"status": comparison.status, "ready": comparison.ready, **statuses}
-
-
-def versus_row(platform: Platform) -> dict[str, float | None]:
-    """Return a platform's changes since the baseline as one flat row, if there is a baseline."""
-    if not (versus := platform.versus):
-        return {}
-    row = {
-        f"versus_{name}{suffix}": getattr(getattr(versus, name), key)
-        for name in MEASURES
-        for key, suffix in (("delta", ""), ("low", "_low"), ("high", "_high"))
-    }
-    return row | {f"versus_{key}": getattr(versus, key) for key in ("n", "broken", "fixed")}
-
-
-def traffic_row(
-    platform: Platform | MonitoredPlatform, positive: int | None
-) -> dict[str, float | None]:
-    """Return the figures that need no labels as one flat row: the share of flags, and distances."""
-    row: dict[str, float | None] = {}
-    if platform.shares and positive is not None:
-        flags = platform.shares[positive]
-        row |= {
-            "flag_share": flags.value,
-            "flag_share_low": flags.low,
-            "flag_share_high": flags.high,
+def _versus(platform: Platform, versus: Versus) -> dict[str, Any]:
+    def deltas(changes: dict[str, Estimate]) -> dict[str, Any]:
+        return {
+            key: {"delta": each.value, "se": each.se, "low": each.low, "high": each.high}
+            for key, each in changes.items()
         }
-    if platform.drift:
-        row["drift_distance"] = platform.drift.distance
-    if isinstance(platform, MonitoredPlatform):
-        row["distance_from_reference"] = platform.distance_from_reference.value
-    return row
+
+    return {
+        **_status_and_reason(platform, "regression"),
+        **versus.model_dump(exclude={"changes"}),
+        **deltas(versus.changes),
+        "classes": {name: deltas(changes) for name, changes in versus.classes.items()},
+        "anchor": versus.anchor and _versus(platform, versus.anchor),
+    }
 
 
-def policy_row(platform: Platform) -> dict[str, float | None]:
-    """Return the numbers of a platform's policy as one flat row, if `fpr_max` gave it one."""
-    numbers = platform.policy.model_dump(exclude={"reason"}) if platform.policy else {}
-    return {f"policy_{key}": value for key, value in numbers.items()}
+def _status_and_reason(platform: Platform, axis: str) -> dict[str, Any]:
+    return platform.axes[axis].model_dump(include={"status", "reason"})
 
 
-def slice_rows(document: Document) -> list[dict[str, Any]]:
-    """Return a flat row for each platform, slice and class."""
-    rows = []
-    for platform in document.platforms:
-        for each in platform.performance.slices:
-            of_slice = each.model_dump(include={"column", "value", "n", "status"})
-            for name, figures in zip_longest(document.classes, each.classes):
-                own = {key: getattr(figures, key, None) for key in _SLICE_FIGURES}
-                rows.append({"platform": platform.name, **of_slice, "class": name, **own})
-    return rows
+def _frame(
+    rows: list[dict[str, Any]], columns: list[str] | None = None, numbers: Sequence[str] = ()
+) -> "pd.DataFrame":
+    """Return rows as a data frame, in which the columns `numbers` hold NaN and never None."""
+    import pandas as pd  # slow to import
 
-
-def class_rates(platform: Platform) -> dict[str, list[float | None]]:
-    by_measure = platform.performance.class_rates.items()
-    return {measure: [each.value for each in estimates] for measure, estimates in by_measure}
-
-
-def _frame(rows: list[dict[str, Any]], columns: list[str]) -> "pd.DataFrame":
-    import pandas as pd
-
-    frame = pd.DataFrame(rows, columns=columns)
-    # A column without any defined figure would otherwise hold None, and not NaN.
-    return frame.astype({name: float for name in _SLICE_FIGURES if name in columns})
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(numbers, float))
 
 
 def _metric_key(name: str) -> str:

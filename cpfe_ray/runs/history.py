@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cpfe_ray.runs.manifest import Run, is_readable, runs_of
+from cpfe_ray.runs.manifest import Run, is_readable
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
@@ -25,7 +25,7 @@ def history_in(output: Location) -> History:
     others = (each for each in folders if each.name not in found)
     # A run may have finished since its manifest was looked for.
     damaged = [f for f in others if runs.claims_to_be_finished(f) and not _manifest_of(f)]
-    return History(runs_of(list(found.items())), damaged)
+    return History([Run.of(*each) for each in found.items()], damaged)
 
 
 def cached_manifests(output: Location) -> _Manifests:

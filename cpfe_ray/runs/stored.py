@@ -7,7 +7,7 @@ from functools import partial
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.redaction import redact
 from cpfe_ray.runs import migrations, rows
-from cpfe_ray.runs.schema import Document
+from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.traffic import TRAFFIC_FILE
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location

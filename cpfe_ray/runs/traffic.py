@@ -1,15 +1,18 @@
 """The file in which a run stores each platform's traffic, for later runs to be compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.stats.score_quantiles import Quantiles
 from cpfe_ray.stats.traffic import Traffic
 from cpfe_ray.stats.word_growth import WordCounts
+from cpfe_ray.storage import runs
+from cpfe_ray.storage.location import Location
 
 TRAFFIC_FILE = "traffic.parquet"
 
@@ -18,7 +21,23 @@ class StoredTraffic(NamedTuple):
     """All that a run keeps of one platform's traffic. It holds no row and no word."""
 
     traffic: Traffic
-    words: WordCounts | None
+    words: WordCounts | None = None
+
+
+class Past(NamedTuple):
+    """What a series knows of one platform's traffic. It is empty before the first such run."""
+
+    origin_run: str | None = None
+    origin: StoredTraffic | None = None
+    failed_run: str | None = None  # the id of the last run that labels settled, if it failed there
+
+
+class Survey(NamedTuple):
+    """A platform's traffic in this run, with what it can be compared with."""
+
+    now: StoredTraffic
+    past: Past | None = None  # None unless the run continues a series
+    new_words: Sequence[str] = ()
 
 
 def to_parquet(platforms: Mapping[str, StoredTraffic]) -> bytes:
@@ -34,13 +53,18 @@ def to_parquet(platforms: Mapping[str, StoredTraffic]) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def read(data: bytes) -> dict[str, StoredTraffic]:
-    """Return the traffic in a file that `to_parquet` made, by platform."""
-    found = {}
+def traffic_in(output: Location, classes: Sequence[str], folder: str) -> dict[str, StoredTraffic]:
+    """Return each platform's traffic in a stored run, with its classes in this order."""
+    run, checksums = runs.find_run(output / "runs" / folder)
+    data = runs.read_file(run, TRAFFIC_FILE, checksums.get(TRAFFIC_FILE))
+    theirs = list(map(spelling, (runs.read_manifest(run) or {})["headline"]["classes"]))
+    order, found = [theirs.index(spelling(each)) for each in classes], {}
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(64, use_threads=False):
         for row in batch.to_pylist():
             name, words, stored = (row.pop(key) for key in ("platform", "words", "quantiles"))
+            row |= {key: [row[key][i] for i in order] for key in ("shares", "rows_for_shares")}
             quantiles = Quantiles(np.array(stored["keys"]), stored["dropped_bits"])
-            traffic = Traffic(**row, quantiles=quantiles)
-            found[name] = StoredTraffic(traffic, words and WordCounts(**words))
+            found[name] = StoredTraffic(
+                Traffic(**row, quantiles=quantiles), words and WordCounts(**words)
+            )
     return found

@@ -37,11 +37,6 @@ class Bins:
     def ece(self) -> float:
         return float(np.abs(self.gaps).sum() / self.n)
 
-    @property
-    def overconfidence(self) -> float:
-        """Return the mean confidence minus the share of rows whose likeliest class is right."""
-        return float(-self.gaps.sum() / self.n)
-
 
 @dataclass(frozen=True)
 class Calibration(Bins):

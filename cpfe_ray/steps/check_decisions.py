@@ -1,6 +1,6 @@
 """Checks on a sample of texts that a model's own `predict` makes the decisions that are audited."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,8 +10,10 @@ import pyarrow as pa
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.validate.own_predictions import OwnPredictions
-from cpfe_ray.model.protocol import Deciding, Model, Text
+from cpfe_ray.model.protocol import Deciding, Text
 from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.steps.plan import Plan
+from cpfe_ray.steps.read import SoFar
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 
@@ -20,14 +22,9 @@ _TOTAL_TEXTS, _MIN_TEXTS, _MAX_TEXTS = 10_000, 200, 1000
 _MAX_SHARDS = 8
 
 
-def check_decisions(
-    platforms: Sequence[PlatformRows],
-    model: Model | None,
-    outputs: Outputs | None,
-    classes: Sequence[str],
-    executor: Executor,
-) -> Iterator[PlatformRows]:
+def check_decisions(run: SoFar, plan: Plan, executor: Executor) -> Iterator[PlatformRows]:
     """Yield each platform that was checked, with a doubt if `predict` disagrees with the scores."""
+    platforms, outputs, model = run.roster.platforms, run.outputs, plan.model
     if outputs is None or not isinstance(model, Deciding) or not model.decides:
         return
     size = min(max(_TOTAL_TEXTS // len(platforms), _MIN_TEXTS), _MAX_TEXTS)
@@ -39,7 +36,9 @@ def check_decisions(
         predicted = np.array([class_of.get(output, -1) for output in model.decisions(texts)])
         comparison = OwnPredictions.of(predicted, audited)
         source = "On a sample, the model's own predict"
-        yield platform.with_notices(comparison.doubts(source, classes, platform.rule.positive))
+        yield platform.with_notices(
+            comparison.doubts(source, plan.rules.classes, platform.rule.positive)
+        )
 
 
 def _sample(platform: PlatformRows, outputs: Outputs, size: int) -> tuple[list[Text], Predictions]:

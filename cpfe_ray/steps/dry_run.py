@@ -50,7 +50,8 @@ def _show_table(platforms: Sequence[PlatformRows], inputs: Inputs) -> None:
     headings = list(rows[0])
     if not any(platform.tally.unlabelled for platform in platforms):
         headings.remove("unlabelled")
-    console.show_table(headings, ([row[heading] for heading in headings] for row in rows))
+    cells = ([row[heading] for heading in headings] for row in rows)
+    console.screen().print(console.table(headings, cells))
 
 
 def _table_row(platform: PlatformRows, inputs: Inputs) -> dict[str, str]:

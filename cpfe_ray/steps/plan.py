@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,22 +19,21 @@ from cpfe_ray.data.reading import Piece, classes_in
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.judge.document import Rules
 from cpfe_ray.judge.gates import resolve_settings
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model import importing_nlp
 from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
 from cpfe_ray.redaction import redact_values
-from cpfe_ray.report.history.index import check_output
+from cpfe_ray.report.index import check_output
 from cpfe_ray.runs.baseline.choice import choose_baseline
-from cpfe_ray.runs.baseline.origins import StoredSeries
-from cpfe_ray.runs.schema import PRECOMPUTED
+from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.runs.provenance import PRECOMPUTED
+from cpfe_ray.runs.series import Series
 from cpfe_ray.runs.stored import StoredRun
-from cpfe_ray.steps.draw import DrawOptions
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
-from cpfe_ray.steps.save_rows import SaveOptions
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.model_kinds import model_of, names_a_transformer
-from cpfe_ray.steps.summarise import SummaryOptions
 from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable, output_locations
@@ -44,18 +43,16 @@ from cpfe_ray.storage.runs import check_writable, output_locations
 class Plan:
     """Everything that is settled about a run before any of its rows are read."""
 
+    config: JobConfig
+    rules: Rules
     inputs: Inputs
     model: Model | None
     outputs: Outputs | None
-    summarising: SummaryOptions
-    saving: SaveOptions
-    drawing: DrawOptions | None
-    name: str | None
+    baseline: Baseline | None
+    series: Series | None  # None unless the run's baseline is its own name
     demand: Demand
     output: Location
     shown_config: dict[str, Any]
-    series: StoredSeries | None  # None unless the run's baseline is its own name
-    has_default_gates: bool
     command: str | None = None  # the one that started the run, without `to_label`
 
 
@@ -122,60 +119,38 @@ def make_plan(
     series = None
     if listings and config.baseline and not sweep.is_baseline:
         name = config.name or (model.name if model else PRECOMPUTED)
-        if chosen := choose_baseline(config, name, classes, baseline, sweep.varies_platform):
-            settings = settings.model_copy(update={"baseline": chosen.baseline.name})
-        if chosen is None or chosen.continues_series:
-            series = StoredSeries(chosen.series if chosen else [], output)
+        chosen = choose_baseline(config, name, classes, baseline, sweep.varies_platform)
+        settings = settings.model_copy(update={"baseline": chosen.name if chosen else name})
+        series = chosen.series if chosen else Series()
     if listings:
         settings = resolve_settings(
             settings, classes, positive.name_in(classes), bool(outputs and outputs.saliency_texts)
         )
-    is_labelling = bool(config.to_label or sheet)
-    rules = ReadSettings(
+    reading = ReadSettings(
         classes,
         model is not None,
         slices,
         config.dry_run,
         config.weak_spots or config.examples > 0,
         head,
-        is_labelling,
+        bool(config.to_label or sheet),
         positive,
     )
     inputs = Inputs(
         listings,
         reference,
-        rules,
+        reading,
         [source.name for source in skipped],
         sheet,
         may_lack_labels=config.to_label > 0,
         needs_texts=config.examples > 0,
+        missing=partial(chosen.missing, as_given=options.as_given) if chosen else lambda _: [],
     )
-    if chosen:
-        inputs = replace(
-            inputs, missing=partial(chosen.missing_platforms, as_given=options.as_given)
-        )
-    return Plan(
-        inputs,
-        model,
-        outputs,
-        SummaryOptions(
-            len(classes),
-            settings,
-            config.attribution,
-            config.cluster.replicate_chunks,
-            chosen,
-            config.weak_spots,
-        ),
-        SaveOptions(classes, config.rows, config.examples, bool(config.cache)),
-        DrawOptions(config.to_label, classes, settings.seed, sheet) if config.to_label else None,
-        config.name,
-        _demand(listings, model, cache, config.n_boot),
-        output,
-        # Later runs go by fail_on, so it must stay as it is.
-        redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on},
-        series,
-        config.gates is None,
-    )
+    rules = Rules(reference, classes, settings, has_default_gates=config.gates is None)
+    demand = _demand(listings, model, cache, config.n_boot)
+    # Later runs go by fail_on, so it must stay as it is.
+    shown = redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on}
+    return Plan(config, rules, inputs, model, outputs, chosen, series, demand, output, shown)
 
 
 def _model_and_classes(

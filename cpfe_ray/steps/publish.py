@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from cpfe_ray import console
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.escapes import visible_json
-from cpfe_ray.report.examples import Example
-from cpfe_ray.report.history.index import refresh_index
-from cpfe_ray.report.html import render_report
+from cpfe_ray.report.csv_files import metrics_csv, slices_csv
+from cpfe_ray.report.html import Example, render_report
+from cpfe_ray.report.index import refresh_index
 from cpfe_ray.report.markdown import render_markdown
-from cpfe_ray.report.tables import metrics_csv, slices_csv
 from cpfe_ray.runs import manifest
-from cpfe_ray.runs.schema import Document
+from cpfe_ray.runs.document import Document
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
@@ -33,7 +32,7 @@ def publish(
         "report.md": render_markdown(document).encode(),
         "metrics.csv": metrics_csv(document),
     }
-    if any(platform.performance.slices for platform in document.platforms):
+    if any(platform.slices for platform in document.platforms):
         files["slices.csv"] = slices_csv(document)
     checksums = {name: runs.write_file(run, name, data) for name, data in files.items()}
     runs.finish_run(run, {**checksums, **written}, manifest.for_manifest(document))

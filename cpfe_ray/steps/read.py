@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,8 +24,10 @@ from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import no_labels_failure
 from cpfe_ray.notice import Notice
 from cpfe_ray.progress import Progress, Timing
+from cpfe_ray.runs.provenance import ModelUsed
 from cpfe_ray.steps.group import group
 from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
+from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.storage.location import Location
 
 SMALL_INPUT_BYTES = 8 << 20  # read before Ray starts, so that a typo is reported at once
@@ -52,12 +54,20 @@ def stored_bytes(listings: Sequence[Listing | Failure]) -> int:
 
 
 @dataclass(frozen=True)
-class Read:
-    """The result of the read step: the platforms, the run's warnings, and the time taken."""
+class SoFar:
+    """A run after its first steps: the platforms still in it, and what the report must be told."""
 
     roster: Roster
     notices: list[Notice]
-    timing: Timing
+    timings: list[Timing]
+    outputs: Outputs | None = None  # where a model's scores are, once it has run
+    model: ModelUsed | None = None
+
+    def with_roster(self, roster: Roster) -> "SoFar":
+        """Return a copy with this roster, and print each platform that has newly failed."""
+        known = {failure.name for failure in self.roster.failures}
+        console.show_left_out(each for each in roster.failures if each.name not in known)
+        return replace(self, roster=roster)
 
 
 class _File(NamedTuple):
@@ -66,7 +76,7 @@ class _File(NamedTuple):
     folder: Location  # where its shards are staged
 
 
-def read(inputs: Inputs, executor: Executor) -> Read:
+def read(inputs: Inputs, executor: Executor) -> SoFar:
     """Read and check all the inputs, and return the platforms that can be audited."""
     results, timing = read_all(inputs, executor)
     notices = unknown_platform_notices(inputs.labels, [each.name for each in results])
@@ -78,7 +88,7 @@ def read(inputs: Inputs, executor: Executor) -> Read:
     roster = roster.without(f for p in roster.platforms if (f := too_large(p, n_classes, memory)))
     roster = roster.updated(group(roster.platforms, n_classes, executor))
     console.show_left_out(roster.failures)
-    return Read(roster, notices, timing)
+    return SoFar(roster, notices, [timing])
 
 
 def read_all(inputs: Inputs, executor: Executor) -> tuple[list[PlatformRows | Failure], Timing]:

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from cpfe_ray import console
 from cpfe_ray.cluster.executor import Crash, Done, Executor, Probing
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.roster import Roster
 from cpfe_ray.errors import JobError, counted
 from cpfe_ray.model.probe import AUTO, Probe, Tunable
 from cpfe_ray.model.protocol import WITHOUT_BFLOAT16, Model
 from cpfe_ray.notice import Notice
-from cpfe_ray.progress import Progress, Timing
-from cpfe_ray.runs.schema import NO_REVISION, ModelUsed, ProbeResult
-from cpfe_ray.steps.read import SMALL_INPUT_BYTES
+from cpfe_ray.progress import Progress
+from cpfe_ray.runs.provenance import NO_REVISION, ModelUsed, ProbeResult
+from cpfe_ray.steps.plan import Plan
+from cpfe_ray.steps.read import SMALL_INPUT_BYTES, SoFar, stored_bytes
 from cpfe_ray.steps.scoring.bundles import bundles_of
 from cpfe_ray.steps.scoring.cached import Lookup, Outputs, Work, look_up
 from cpfe_ray.steps.scoring.flow import flow_of
@@ -26,42 +26,23 @@ from cpfe_ray.storage.location import Location
 _MAX_FAILED_ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
-class Scored:
-    """The result of the score step: the platforms still in the audit, and the model that ran."""
-
-    roster: Roster
-    outputs: Outputs | None = None
-    model: ModelUsed | None = None
-    notices: Sequence[Notice] = ()
-    timings: Sequence[Timing] = ()
-
-    def with_roster(self, roster: Roster) -> "Scored":
-        """Return a copy with this roster, and print each platform that has newly failed."""
-        known = {failure.name for failure in self.roster.failures}
-        console.show_left_out(each for each in roster.failures if each.name not in known)
-        return replace(self, roster=roster)
-
-
-def loading_early(
-    model: Model | None, outputs: Outputs | None, input_bytes: int, executor: Executor
-) -> AbstractContextManager[None]:
+def loading_early(plan: Plan, executor: Executor) -> AbstractContextManager[None]:
     """Return a context in which the model may load while a large input is read.
 
     It does not if the cache could hold every score.
     """
+    model, outputs, input_bytes = plan.model, plan.outputs, stored_bytes(plan.inputs.listings)
     if not (model and outputs) or input_bytes <= SMALL_INPUT_BYTES or outputs.may_be_cached():
         return nullcontext()
     return executor.loading_early(flow_of(model), input_bytes // max(model.bundle_bytes(1), 1))
 
 
-def score(
-    roster: Roster, model: Model | None, outputs: Outputs | None, executor: Executor
-) -> Scored:
+def score(run: SoFar, plan: Plan, executor: Executor) -> SoFar:
     """Run the model on every shard that the cache lacks. Without a model, do nothing."""
-    if model is None or outputs is None:
-        return Scored(roster)
-    half = None
+    if plan.model is None or plan.outputs is None:
+        return run
+    model, outputs = plan.model, plan.outputs.staged_in(executor.staging)
+    roster, half = run.roster, None
     if isinstance(model, Tunable):
         texts = sum(platform.tally.staged for platform in roster.platforms)
         half = model.precision_to_probe(executor.actor_gpus(), texts)
@@ -93,8 +74,8 @@ def score(
     )
     if half == AUTO:
         console.say(f"Score: in {used.precision}. {used.probe or 'The model fails in float16.'}")
-    notices = list(_notices(model, used))
-    return Scored(roster, outputs, used, notices, [progress.record()]).with_roster(left)
+    notices, timings = [*run.notices, *_notices(model, used)], [*run.timings, progress.record()]
+    return SoFar(roster, notices, timings, outputs, used).with_roster(left)
 
 
 def _precision(setting: str | None, probes: set[Probe | None]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ The rows stay on the workers, and only each platform's evidence comes back.
 
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,16 +13,16 @@ import numpy as np
 
 from cpfe_ray.cluster.executor import Crash, Executor, Task
 from cpfe_ray.cluster.memory import evaluation_memory, replicate_memory, search_memory
-from cpfe_ray.config import Attribution, Settings
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, listed, quoted
 from cpfe_ray.judge.evidence import Evidence, evaluate_platform
-from cpfe_ray.progress import Progress, Timing
-from cpfe_ray.runs import schema
-from cpfe_ray.runs.baseline.choice import ChosenBaseline
+from cpfe_ray.progress import Progress
 from cpfe_ray.runs.baseline.comparison import EarlierPlatform, EarlierRuns
+from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.runs.provenance import InputFile, Intake
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
-from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.plan import Plan
+from cpfe_ray.steps.read import SoFar
 from cpfe_ray.steps.scoring.platform_arrays import load_platform
 from cpfe_ray.steps.scoring.text_search import search_texts
 from cpfe_ray.steps.scoring.texts import TextSummary, gather_texts, summarise_texts
@@ -30,28 +30,6 @@ from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
 _CELLS_PER_CHUNK = 4e9  # rows x classes x replicates: a few seconds, and little to redo
-
-
-@dataclass(frozen=True)
-class SummaryOptions:
-    """The settings of the step that summarises each platform."""
-
-    n_classes: int
-    settings: Settings
-    attribution: Attribution
-    replicate_chunks: int | None
-    baseline: ChosenBaseline | None
-    finds_weak_spots: bool
-
-
-@dataclass(frozen=True)
-class _Shared:
-    """What the tasks of all the platforms have in common."""
-
-    reference: PlatformRows
-    outputs: Outputs | None
-    reference_texts: Task | None
-    n_searches: int  # for weak spots, among which the chance of a false find is shared
 
 
 @dataclass(frozen=True)
@@ -71,31 +49,31 @@ class _Tasks:
 
 
 def summarise(
-    platforms: Sequence[PlatformRows],
-    outputs: Outputs | None,
-    how: SummaryOptions,
-    executor: Executor,
-) -> tuple[dict[str, Evidence], Timing]:
-    """Return each platform's evidence by name, and the time taken. The reference comes first."""
-    reference, cpus = platforms[0], executor.cpus()
+    run: SoFar, surveyed: Mapping[str, Evidence], plan: Plan, executor: Executor
+) -> dict[str, Evidence]:
+    """Return the evidence of each platform with labels by name, with its survey."""
+    platforms, cpus = run.roster.labelled, executor.cpus()
     total_rows = sum(platform.tally.rows for platform in platforms)
     waiting = list(reversed(platforms))
     running: dict[str, _Tasks] = {}
     unfinished: dict[Task, str] = {}
     evidence = {}
     with Progress("Summarise", "replicates") as progress:
-        progress.start(sum(platform.is_plain for platform in platforms) * how.settings.n_boot)
-        reference_texts = None
-        if reference.form.has_texts:
-            reference_texts = executor.submit(gather_texts, reference, outputs, how.attribution)
-        n_searches = sum(platform.form.has_texts for platform in platforms)
-        shared = _Shared(reference, outputs, reference_texts, n_searches)
+        progress.start(sum(platform.is_plain for platform in platforms) * plan.config.n_boot)
+        # The chance of a false weak spot is shared among the platforms that are searched.
+        theirs, n_searches = None, sum(each.form.has_texts for each in platforms)
+        if platforms[0].form.has_texts:
+            theirs = executor.submit(
+                gather_texts, platforms[0], run.outputs, plan.config.attribution
+            )
         while waiting or running:
             # A window of platforms, so that their rankings do not pile up in the object store.
             while waiting and len(running) < 2 * cpus + 2:
                 platform = waiting.pop()
                 share = math.ceil(2 * cpus * platform.tally.rows / total_rows)
-                running[platform.name] = _submit(platform, shared, how, share, executor)
+                running[platform.name] = _submit(
+                    platform, run, plan, theirs, n_searches, share, executor
+                )
                 unfinished |= dict.fromkeys(running[platform.name].awaited, platform.name)
             tasks = list(unfinished)
             try:
@@ -108,41 +86,44 @@ def summarise(
             except Crash as crash:
                 names = listed(map(quoted, running), 4)
                 raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
-    return {platform.name: evidence[platform.name] for platform in platforms}, progress.record()
+    run.timings.append(progress.record())
+    return {name: replace(each, survey=surveyed[name].survey) for name, each in evidence.items()}
 
 
 def _submit(
     platform: PlatformRows,
-    shared: _Shared,
-    how: SummaryOptions,
+    run: SoFar,
+    plan: Plan,
+    reference_texts: Task | None,
+    n_searches: int,
     least_chunks: int,
     executor: Executor,
 ) -> _Tasks:
-    outputs, is_reference = shared.outputs, platform is shared.reference
-    size, settings = (platform.tally.rows, how.n_classes), how.settings
-    earlier = how.baseline and _earlier_runs(platform, how.baseline, executor)
+    (reference, classes, settings, _), outputs, config = plan.rules, run.outputs, plan.config
+    size, is_reference = (platform.tally.rows, len(classes)), platform.name == reference
+    earlier = plan.baseline and _earlier_runs(platform, plan.baseline, executor)
     with_rows = [each for each in earlier.distinct if each.files] if earlier else []
-    earlier_rows = max((each.without_rows.performance.n for each in with_rows), default=0)
-    memory = evaluation_memory(platform, how.n_classes, earlier_rows)
-    load = partial(load_platform, platform, outputs, how.n_classes, bool(with_rows))
+    earlier_rows = max((each.without_rows.stored.n for each in with_rows), default=0)
+    memory = evaluation_memory(platform, len(classes), earlier_rows)
+    load = partial(load_platform, platform, outputs, len(classes), bool(with_rows))
     evidence, ranking = executor.submit_pair(
         evaluate_platform, load, settings, is_reference, earlier, memory=memory
     )
     texts = search = None
-    if platform.form.has_texts and how.finds_weak_spots:
+    if platform.form.has_texts and config.weak_spots:
         search = executor.submit(
-            partial(search_texts, settings=settings, n_searches=shared.n_searches),
+            partial(search_texts, settings=settings, n_searches=n_searches),
             platform,
             outputs,
             evidence,
-            memory=int(min(search_memory(platform, how.n_classes), executor.largest_memory())),
+            memory=int(min(search_memory(platform, len(classes)), executor.largest_memory())),
         )
     if platform.form.has_texts:
-        theirs = None if is_reference else shared.reference_texts
+        theirs = None if is_reference else reference_texts
         texts = executor.submit(
-            summarise_texts, platform, outputs, theirs, how.attribution, settings.seed
+            summarise_texts, platform, outputs, theirs, config.attribution, settings.seed
         )
-    chunks = how.replicate_chunks or max(
+    chunks = config.cluster.replicate_chunks or max(
         least_chunks, math.ceil(math.prod(size) * settings.n_boot / _CELLS_PER_CHUNK)
     )
     each = replicate_memory(*size)
@@ -154,12 +135,10 @@ def _submit(
     return _Tasks(platform, evidence, replicates, texts, search, memory)
 
 
-def _earlier_runs(
-    platform: PlatformRows, chosen: ChosenBaseline, executor: Executor
-) -> EarlierRuns:
+def _earlier_runs(platform: PlatformRows, baseline: Baseline, executor: Executor) -> EarlierRuns:
     """Return what a platform is compared with, in files that the workers can reach."""
-    earlier = chosen.earlier(platform.name)
-    if executor.shares_disk or chosen.is_beside_cache:
+    earlier = baseline.earlier(platform.name)
+    if executor.shares_disk or baseline.is_beside_cache:
         return earlier
     copies = {id(each): _copied(each, executor.staging / "baseline") for each in earlier.distinct}
     return replace(
@@ -188,12 +167,12 @@ def _completed(tasks: _Tasks, executor: Executor) -> Evidence:
     return replace(evidence, summary=summary, weak_spots=spots, tokens=texts.tokens, intake=intake)
 
 
-def intake_of(platform: PlatformRows, texts: TextSummary) -> schema.Intake:
+def intake_of(platform: PlatformRows, texts: TextSummary) -> Intake:
     """Return what a report says of a platform's files, and of the rows that were read from them."""
     tally = platform.tally
-    files = [schema.InputFile(uri=str(f.location), bytes=f.size) for f in platform.listing.files]
-    return schema.Intake(
-        files=files or [schema.InputFile(uri=str(platform.source.origin), bytes=0)],
+    files = [InputFile(uri=str(f.location), bytes=f.size) for f in platform.listing.files]
+    return Intake(
+        files=files or [InputFile(uri=str(platform.source.origin), bytes=0)],
         rows_read=tally.rows_read,
         left_out=tally.left_out,
         label_classes=dict(sorted(tally.label_classes.items())),

@@ -31,6 +31,11 @@ def run_datetime(run_id: str) -> datetime:
     return datetime.strptime(run_id[:15], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
 
 
+def run_date(run_id: str) -> str:
+    """Return the day of a run, such as 2027-03-09."""
+    return f"{run_datetime(run_id):%Y-%m-%d}"
+
+
 def run_time(run_id: str) -> str:
     """Return the time in a run's id as text, such as `2026-01-31 09:30:00 UTC`."""
     return f"{run_datetime(run_id):%Y-%m-%d %H:%M:%S} UTC"

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from testkit.support import ROOT, executor_of, score_frame, stored, warnings_of
+from testkit.support import ROOT, executor_of, score_frame, warnings_of
 
 DATASETS = """
 def rows(count):
@@ -79,7 +79,7 @@ def test_a_million_rows_stay_on_the_workers_and_a_bad_dataset_fails_alone(
     report = outcome.report
     assert 0 < sum(arrived) < 100_000
     assert np.array_equal(report.rows().query("platform == 'b'").id.astype(int), np.arange(10**6))
-    assert stored(report, "b")["performance"]["accuracy"] == pytest.approx(0.5, abs=1e-5)
+    assert report.performance["b"]["accuracy"] == pytest.approx(0.5, abs=1e-5)
     c, d, e = (each["cause"] for each in report.to_dict()["failed"])
     assert 'faulty, row 1000017): label "5"' in c
     assert "gave a list. Return a Ray Dataset" in d

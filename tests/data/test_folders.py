@@ -12,7 +12,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from cpfe_ray.notice import NoPass
-from testkit.support import score_frame, simulate, stored
+from testkit.support import numbers, score_frame, simulate, stored
 from tests.data.support import refusal, rows_of, staged, warned
 
 FRAME = pd.DataFrame({"text": ["one, two", "café"], "label": [0, 1]})
@@ -91,8 +91,8 @@ def test_key_value_folders_are_columns(cli, tmp_path, form, keys):
     )
     for report in found:
         for name in sizes:
-            assert stored(report, name)["performance"] == stored(expected, name)["performance"]
-            assert stored(report, name)["performance"]["n"] == sizes[name]
+            assert numbers(report)[name] == numbers(expected)[name]
+            assert stored(report, name)["n"] == sizes[name]
 
 
 def test_a_files_own_column_beats_a_folder_and_no_folder_is_a_score(saved, tmp_path):

@@ -22,7 +22,7 @@ def of(platform, **settings):
 
 
 def slices_of(report):
-    return {each["value"]: each["n"] for each in stored(report, "b")["performance"]["slices"]}
+    return {each["value"]: each["n"] for each in stored(report, "b")["slices"]}
 
 
 def test_series_whose_indexes_are_in_different_orders_are_refused():

@@ -34,7 +34,7 @@ TIED_LABELS = np.repeat(CLASSES, 30)
 
 
 def recall_of_spam(report):
-    return stored(report, "b")["performance"]["class_recall"][1]["value"]
+    return stored(report, "b")["by_class"]["recall"][1]["value"]
 
 
 def test_float32_scores_reach_a_threshold_in_any_form(tmp_path):

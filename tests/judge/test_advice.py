@@ -22,8 +22,8 @@ def test_a_pass_needs_nothing_and_still_shows_lost_precision():
     report = audit(from_confusion(GOOD), from_confusion([[4750, 250], [10, 190]]), **NAMES)
     advice = advice_of(report)
     assert (status_of(report), advice["action"]) == ("pass", "nothing")
-    assert advice["observed"] == (  # 250 / 440
-        "57% of its flags are wrong (a: 5.0%), as only 3.8% of texts here are yes (a: 50%)."
+    assert advice["observed"] == (  # 190 / 440
+        "43% of its flags are right (a: 95%), as only 3.8% of texts are yes."
     )
 
 
@@ -45,7 +45,7 @@ def test_wrong_confidence_has_a_direction_and_a_refit(confidence, words):
     assert f"Its confidence is {words}" in advice["observed"]
     assert (status_of(report), advice["action"]) == ("fail", "refit")
     assert f"softmax(log p / {report.fixes['b']['temperature']:.3g} " in report._repr_html_()
-    assert advice["refit"]["accuracy"] == 0.75
+    assert advice["remedy"]["accuracy"] == 0.75
     assert advice["todo"].endswith("change none of its answers. It would then pass.")
 
 
@@ -74,11 +74,11 @@ def test_the_rows_asked_for_are_where_they_help_and_settle_it(sizes, sides):
     assert status_of(audited(*grown)) == "pass"
 
 
-def test_rows_past_the_limit_would_probably_confirm_a_failure():
+def test_rows_past_the_limit_are_not_promised_a_pass():
     platform = from_confusion([[80, 20], [20, 80]], 0.8)
     advice = advice_of(audit(from_confusion(GOOD), platform))
     assert advice["action"] == "label"
-    assert advice["todo"].endswith("They would probably confirm a failure.")
+    assert advice["todo"].endswith("They would show whether that is chance.")
 
 
 def test_an_absent_class_is_named():
@@ -100,10 +100,10 @@ def test_swapped_labels_are_to_be_checked_and_not_trained_on():
 def test_the_references_own_trouble_is_explained_once():
     side = from_confusion([[750, 250], [250, 750]], 0.95)
     report = CPFEProtocol(dict.fromkeys("abc", side), "a", 2, n_boot=64).run()
-    assert repr(report).count("95% sure on average and right on 75%") == 1
+    assert repr(report).count("falls short on a, the reference: its confidence is 20 points") == 1
     for name in "bc":
         assert status_of(report, name) == "fail"
-        assert advice_of(report, name)["observed"].endswith("(a: 20 points too high; limit: 10).")
+        assert advice_of(report, name)["observed"].endswith("(a: 20 points; limit: 10).")
         assert "as on the reference" in axes_of(report, name)["calibration"]["reason"]
 
 
@@ -113,7 +113,7 @@ def test_a_temperature_alone_is_advised_where_a_bias_would_drop_a_rare_class():
     assert (status_of(report), report.fixes["b"]["status"]) == ("fail", "fail")
     advice = advice_of(report)
     assert advice["todo"].startswith("Refit only its confidence")
-    assert [advice["refit"][key] for key in ("bias", "accuracy", "status")] == [None, 0.8, "pass"]
+    assert [advice["remedy"][key] for key in ("bias", "accuracy", "status")] == [None, 0.8, "pass"]
     shown = re.search(r"log p / (\S+)\), with no bias", report._repr_html_())
     assert float(shown[1]) == pytest.approx(3.31, abs=0.15)  # logit(0.99) / logit(0.8)
 
@@ -122,7 +122,7 @@ def test_a_refit_that_would_fail_a_passing_platform_is_not_advised():
     reference = from_confusion([[4000, 1000], [1000, 4000]], 0.8)
     report = audit(reference, from_confusion([[7200, 1800], [200, 800]], 0.8))
     assert report.fixes["b"]["accuracy"] == 0.9  # by never answering the rare class
-    assert (advice_of(report)["action"], advice_of(report)["refit"]) == ("nothing", None)
+    assert (advice_of(report)["action"], advice_of(report)["remedy"]) == ("nothing", None)
 
 
 def test_few_rows_of_the_references_own_kind_never_need_retraining_or_a_fortune():

@@ -1,13 +1,18 @@
 """The attribution status, from overlaps and re-splits that are set by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.axes.attribution import Attribution
-from cpfe_ray.judge.pair import Pair
-from cpfe_ray.report.wording.verdict import verdict_of
+from cpfe_ray.judge.document import Rules
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.runs.provenance import Provenance
+from cpfe_ray.runs.traffic import StoredTraffic, Survey
 from cpfe_ray.stats.tokens import ClassTokens
+from cpfe_ray.stats.traffic import measure_traffic
+from cpfe_ray.steps.conclude import conclude
 from testkit.support import from_confusion, sample_of, summary_of
 
 
@@ -18,9 +23,12 @@ def tokens(overlap, as_low=0, texts=100):
 
 
 def verdict(by_class, rows=100, platforms=1):
-    summary = summary_of(sample_of(from_confusion(np.diag([100, rows]))))
-    pair = Pair(summary, summary, ["no", "yes"], Settings(), platforms, 6, by_class)
-    return verdict_of(pair, "attribution", Attribution().assess(pair))
+    sample = sample_of(from_confusion(np.diag([100, rows])))
+    survey = Survey(StoredTraffic(measure_traffic([(sample.rows, {})], has_positive=False)))
+    own = Evidence(summary_of(sample), tokens=by_class, survey=survey)
+    rules = Rules("0", ["no", "yes"], Settings(gates=["attribution"]))
+    report = {str(number): replace(own) for number in range(platforms + 1)}
+    return conclude(report, rules, Provenance(), None, None).platforms[1].axes["attribution"]
 
 
 @pytest.mark.parametrize(
@@ -28,10 +36,10 @@ def verdict(by_class, rows=100, platforms=1):
     [
         ([tokens(0.1), tokens(0.3)], {}, True, "pass", "overlap by 0.20"),
         ([tokens(0.1), tokens(0.2)], {}, False, "fail", "overlap by 0.15"),
-        ([tokens(0.1, as_low=49)] * 2, {}, False, "fail", "should be at least 0.2"),
+        ([tokens(0.1, as_low=49)] * 2, {}, False, "fail", "(limit: 0.2)"),
         ([tokens(0.1, as_low=50)] * 2, {}, False, "inconclusive", "(p = 0.051)"),
         ([tokens(0.1, as_low=9)] * 2, {"platforms": 10}, False, "inconclusive", "(p = 0.01)"),
-        ([tokens(0.1)] * 2, {"platforms": 500}, False, "fail", "the baseline is 0.60"),
+        ([tokens(0.1)] * 2, {"platforms": 500}, False, "fail", "chance alone gives 0.60"),
         ([tokens(0.5)] * 2, {"rows": 9}, True, "inconclusive", "yes has 9 examples"),
         ([tokens(0.5, texts=9)] * 2, {}, True, "inconclusive", "max_texts is below 10"),
         ([tokens(0.5), tokens(None)], {}, True, "inconclusive", "no overlap to measure for yes"),

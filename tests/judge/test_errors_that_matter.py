@@ -117,7 +117,7 @@ def test_the_alarm_on_false_flags_needs_a_positive_class_and_can_be_moved():
     for settings in ({"classes": ["ham", "spam"]}, {"fpr_ratio_max": None}, {"fpr_ratio_max": 4}):
         assert axes_of(audit(*sides, **settings))["equity"]["status"] == "pass"
     report = audit(*sides, classes=["spam", "ham"], positive="ham")
-    assert advice_of(report)["observed"] == "It wrongly flags 20% of spam texts (a: 6.0%)."
+    assert advice_of(report)["observed"].startswith("It wrongly flags 20% of spam texts (a: 6.0%).")
     (warning, *_) = audit(*sides, fpr_ratio_max=3, equity_on="raw").to_dict()["warnings"]
     assert warning["message"].startswith("fpr_ratio_max decides no status")
 
@@ -136,7 +136,7 @@ def test_no_refit_is_advised_that_gives_up_the_harmful_class(reference_skill):
     assert report.fixes["b"]["accuracy"] > report.performance["b"]["accuracy"] + 0.04
     advice = advice_of(report)
     assert "refit its scores" not in advice["todo"].lower()
-    assert advice["refit"] is None or advice["refit"]["bias"] is None  # which changes no answer
+    assert advice["remedy"] is None or advice["remedy"]["bias"] is None  # which changes no answer
 
 
 def test_a_refit_is_described_by_what_it_finds_and_flags():
@@ -155,7 +155,7 @@ def test_a_pass_on_which_most_flags_are_wrong_says_so_in_the_answer():
     screen = repr(report)
     assert "The model passes on b, but most of its flags are wrong there." in screen
     assert re.search(r"\nb +pass +90% +5.2% +8.0%\n", screen)
-    assert "92% of its flags are wrong (a: 5.3%), as only 0.5% of texts here are toxic" in screen
+    assert "8.0% of its flags are right (a: 95%), as only 0.5% of texts are toxic" in screen
 
 
 @pytest.mark.parametrize(("ratio", "may_help"), [(2, False), (5, True), (None, True)])
@@ -191,7 +191,7 @@ def test_more_false_flags_are_named_even_within_the_margin():
     old, new = with_rates(0.7, 0.036), with_rates(0.8, 0.07)
     report = audit(new, old, baseline=audit(old, old, name="production", **TOXIC), **GATE, **TOXIC)
     assert report.versus["a"]["status"] == "pass"
-    assert "no worse on 2 platforms. It wrongly flags more on a." in repr(report)
+    assert "no worse on a and b. It wrongly flags more on a." in repr(report)
     assert "It wrongly flags 7.0% of not_toxic texts (production: 3.6%)." in repr(report)
 
 
@@ -209,9 +209,12 @@ def test_no_figure_reads_as_the_one_that_it_is_below():
     assert "It finds 89.96% of toxic texts (a: 95%; limit: 90%)." in advice_of(report)["observed"]
 
 
-def test_too_few_texts_are_named_by_their_class():
+def test_too_few_texts_are_counted_by_their_class():
     report = audit(with_rates(0.9, 0.001), with_rates(0.9, 0.001, 0.002), **TOXIC)
-    assert advice_of(report)["observed"].startswith("Its 20 labelled toxic texts are too few to")
+    assert advice_of(report)["observed"] == (
+        "It finds 90% of toxic texts (a: 90%). "
+        "That is within the limit, but on 20 texts it could be chance."
+    )
 
 
 @pytest.mark.parametrize(

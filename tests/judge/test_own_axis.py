@@ -1,6 +1,8 @@
-"""A sixth axis, from this file alone."""
+"""A further axis from this file alone, and a further measure as docs/development.md adds it."""
 
 import csv
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,35 +11,30 @@ from scipy import stats
 from cpfe_ray import CPFEReport
 from cpfe_ray.judge import axes
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.check import check_limits
-from cpfe_ray.judge.figures import estimate
-from testkit.support import ROOT, audit, axes_of, from_confusion, score_frame, stored
+from cpfe_ray.judge.checks import check_limits
+from testkit.support import ROOT, audit, axes_of, from_confusion, run_command, score_frame, stored
 
 GOOD, POOR = from_confusion([[475, 25], [25, 475]]), from_confusion([[450, 50], [50, 450]], 0.9)
 
-
-FINDING = "The accuracy is 0.900; the limit is 0.95."
+FINDING = "It is right on 90% of texts (limit: 95%)."
 
 
 class Accuracy(Axis):
     name = "correctness"
+    limits = ("alpha",)
 
-    def __init__(self, limit):
-        self.limit = limit
-
-    def n_checks(self, classes, settings):
+    def n_checks(self, pair):
         return 1
 
     def assess(self, pair):
         self.joint_z = pair.joint_z
-        check = check_limits(pair, "accuracy", pair.platform.rates.accuracy.interval, self.limit)
-        stored = {"share_right": estimate(check.interval, pair.platform.n)}
-        return Assessment([check], self.limit, check.interval.value, check.inside, stored)
+        check = check_limits(pair, "accuracy", pair.platform.rates.accuracy.interval, lower=0.95)
+        return Assessment([check], check.estimate.value, estimates={"share_right": check.estimate})
 
 
 @pytest.fixture
 def added(monkeypatch):
-    axis = Accuracy(0.95)
+    axis = Accuracy()
     monkeypatch.setattr(axes, "AXES", (*axes.AXES, axis))
     return axis
 
@@ -56,10 +53,10 @@ def test_every_rendering_shows_it(added, cli):
         score_frame(side, ["no", "yes"]).to_csv(f"{name}.csv")
     outcome = cli("reference=a.csv", "platform=b.csv", "fail_on=fail")
     assert outcome.code == 3
-    assert "It misses its limit on the accuracy." in outcome.text
+    assert FINDING in outcome.text
     (run,) = outcome.output.glob("runs/*")
     page = (run / "report.html").read_text()
-    for part in ("<small>0.9</small>", FINDING, "within the limit of 0.95", "Share right"):
+    for part in ("<small>Accuracy: 90%</small>", FINDING, "Share right"):
         assert part in page
     row = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))[1]
     assert (row["correctness_status"], row["share_right"]) == ("fail", "0.9")
@@ -79,5 +76,32 @@ def test_its_reports_open_where_the_axis_is_unknown(added, monkeypatch, tmp_path
     audit(GOOD, POOR).save(tmp_path)
     monkeypatch.undo()
     report = CPFEReport.load(tmp_path)
-    assert stored(report, "b")["comparison"]["share_right"]["value"] == 0.9
+    assert stored(report, "b")["estimates"]["share_right"]["value"] == 0.9
     assert FINDING in report._repr_html_()
+
+
+def test_the_manuals_new_measure_gets_a_limit_a_sentence_and_a_column(tmp_path):
+    for folder in ("cpfe_ray", "conf"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    diff = re.search(r"```diff\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.DOTALL)
+    changes = re.findall(r"^@@ (\S+)\n([^@]*)", diff[1], re.MULTILINE)
+    for name, lines in changes:
+        before, after = (
+            "".join(line[1:] for line in lines.splitlines(keepends=True) if line[0] != skipped)
+            for skipped in "+-"
+        )
+        source = (tmp_path / name).read_text()
+        assert source.count(before) == 1
+        (tmp_path / name).write_text(source.replace(before, after))
+    assert len({name for name, _ in changes}) <= 4
+    for name, side in (("a", GOOD), ("b", POOR)):
+        score_frame(side, ["no", "yes"]).to_csv(tmp_path / f"{name}.csv")
+    files = "reference=a.csv", "platform=b.csv", "fail_on=fail", "n_boot=64"
+    outcome = run_command(tmp_path, *files, "error_rate_max=0.06")
+    assert outcome.code == 3
+    assert "It is wrong on 10% of texts (limit: 6%)." in outcome.text
+    (run,) = outcome.output.glob("runs/*")
+    row = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))[1]
+    assert float(row["error_rate"]) == pytest.approx(0.1)
+    (check,) = outcome.report.checks().query("measure == 'error_rate'").itertuples()
+    assert (check.limit, check.status) == (0.06, "fail")

@@ -174,7 +174,7 @@ def test_a_limit_of_a_tenth_in_error_takes_fifty_groups(limit, n_groups, status)
     side = {"y_true": y, "probs": 0.01 + 0.97 * np.eye(3)[predicted], "groups": groups}
     report = audit(side, side, gates=["discrimination"], **limit)
     assert status_of(report) == status
-    assert ("49 groups cannot show that the" in str(advice_of(report))) == (status != "pass")
+    assert ("49 groups cannot show that its errors" in str(advice_of(report))) == (status != "pass")
 
 
 def test_no_false_flag_among_a_few_heavy_negatives_is_no_pass():
@@ -182,13 +182,13 @@ def test_no_false_flag_among_a_few_heavy_negatives_is_no_pass():
     side = {"y_true": y, "probs": 0.1 + 0.8 * y, "sample_weight": np.where(y, 1, 100)}
     report = audit(side, side, fpr_max=0.02)
     assert axes_of(report)["discrimination"]["status"] == "inconclusive"
-    high = stored(report, "b")["performance"]["class_fpr"][1]["high"]
+    high = stored(report, "b")["by_class"]["fpr"][1]["high"]
     assert high == pytest.approx(1 - 0.025 ** (1 / 60), abs=0.002)
 
 
 def test_the_curve_is_made_of_points_of_the_roc_curve():
     side = drawn("weighted by label")
-    curve = stored(audit(side, side), "b")["performance"]["roc_curve"]
+    curve = stored(audit(side, side), "b")["roc_curve"]
     fprs, recalls, _ = roc_curve(
         side["y_true"], side["probs"], sample_weight=side["sample_weight"], drop_intermediate=False
     )

@@ -62,9 +62,9 @@ def test_a_slice_of_one_class_is_judged_on_that_class_and_has_no_f1():
     )
     assert statuses(report) == {"rest": "pass", "harmed": "fail", "fine": "pass"}
     assert "it wrongly flags 22% of class 0 texts (the rest: 6.0%)" in repr(report)
-    harmed = stored(report, "b")["performance"]["slices"][2]
+    harmed = stored(report, "b")["slices"][2]
     assert (harmed["value"], harmed["macro_f1"], harmed["macro_auc"]) == ("harmed", None, None)
-    assert harmed["classes"][1]["recall"] is None
+    assert harmed["classes"][1]["recall"]["value"] is None
     assert "no example of this class" in harmed["classes"][1]["reason"]
     unalarmed = audit(REFERENCE, sliced(rest=rest, harmed=[[581, 119], [0, 0]]), fpr_ratio_max=None)
     assert statuses(unalarmed)["harmed"] == "pass"
@@ -73,8 +73,8 @@ def test_a_slice_of_one_class_is_judged_on_that_class_and_has_no_f1():
 def test_an_unsettled_slice_is_named_and_does_not_stop_a_pass():
     report = audit(REFERENCE, sliced(most=GOOD, tiny=[[2, 1], [0, 1]], low=[[27, 3], [12, 18]]))
     assert status_of(report) == "pass"
-    said = "Of 3 slices, 2 are unsettled and 1 passes. Labels are most needed on b: where part is "
-    assert f'{said}"low", it misses 40% of class 1 texts' in repr(report)
+    said = "3 slices: 2 unsettled and 1 passing. Labels are most needed on b: where part is "
+    assert f'{said}"low", it finds 60% of class 1 texts' in repr(report)
 
 
 @pytest.mark.parametrize(("rows_each", "status"), [(18, "inconclusive"), (20, "pass")])
@@ -95,7 +95,7 @@ def test_a_slice_of_few_groups_neither_passes_nor_fails():
 def test_slices_with_nothing_to_be_compared_with_are_no_pass(part):
     report = audit(REFERENCE, REFERENCE | {"slices": {"part": part}}, gates="slices")
     assert axes_of(report)["slices"]["status"] == status_of(report) == "not_evaluated"
-    assert "No slice of b has a rest to be compared with" in repr(report)
+    assert "No slice of b was judged" in repr(report)
 
 
 def test_few_groups_on_the_reference_do_not_hide_a_failing_slice():
@@ -107,20 +107,22 @@ def test_labels_are_asked_for_on_the_small_side():
     report = audit(REFERENCE, sliced(en=GOOD, fr=[[5, 0], [0, 5]]))
     assert 'Labels are most needed on b: where part is "fr"' in repr(report)
     report = audit(REFERENCE, sliced(en=[[160, 40], [50, 150]], fr=[[14, 1], [1, 14]]))
-    assert stored(report, "b")["performance"]["slices"][0]["rows_needed"] is None
+    assert stored(report, "b")["slices"][0]["rows_needed"] is None
 
 
 def test_each_side_of_a_yes_or_no_column_has_its_harm_described():
     report = audit(REFERENCE, sliced(no=[[900, 1100], [400, 1600]], yes=[[210, 90], [150, 150]]))
     assert 'Where part is "no", it wrongly flags 55% of class 0' in repr(report)
-    assert 'Where part is "yes", it misses 50% of class 1' in repr(report)
+    assert 'Where part is "yes", it finds 50% of class 1' in repr(report)
 
 
 def test_errors_that_crowd_into_one_answer_are_described_by_its_precision():
     most = [[900, 50, 50, 0], [50, 900, 50, 0], [50, 50, 900, 0], [0, 0, 10, 190]]
     few = [[900, 0, 0, 100], [0, 900, 0, 100], [0, 0, 900, 100], [0, 0, 10, 190]]
     report = audit(from_confusion(most, 0.9), sliced(most=most, few=few))
-    assert "its answer 3 is right 39% of the time (the rest: 100%)" in repr(report)  # 190 / 490
+    assert "when it answers 3, it is right 39% of the time (the rest: 100%)" in repr(
+        report
+    )  # 190 / 490
 
 
 def test_a_refit_is_not_judged_by_the_slices_from_before_it():
@@ -133,7 +135,7 @@ def test_a_refit_is_not_judged_by_the_slices_from_before_it():
     assert statuses(report)["True"] == "fail"
     assert report.fixes["b"]["status"] == "not_evaluated"
     assert advice_of(report)["action"] == "refit"
-    assert "retrain for any slice that still fails" in advice_of(report)["todo"]
+    assert "leaving aside slices" in advice_of(report)["todo"]
 
 
 def test_a_slice_that_is_the_whole_platform_has_nothing_to_fail():
@@ -152,12 +154,12 @@ def test_slices_are_one_family_and_widen_no_other_interval():
     assert upper[0] < 0.7 < 0.72 < upper[1]
     assert [statuses(each)["edge"] for each in (few, crowded)] == ["fail", "inconclusive"]
     unsure = from_confusion([[90, 10], [38, 62]], 0.9)
-    reasons = [
-        axes_of(audit(REFERENCE, unsure | extra))["equity"]["reason"]
+    plain, with_slices = (
+        stored(audit(REFERENCE, unsure | extra), "b")["axes"]["equity"]
         for extra in ({}, {"slices": {"part": np.arange(200) % 50}})
-    ]
-    assert reasons[0] == reasons[1]
-    assert "a joint interval" in reasons[0]
+    )
+    assert plain == with_slices
+    assert plain["rows_needed"] > 200  # which goes by the joint interval, as it leans to a failure
 
 
 def test_the_reference_is_judged_too_and_sets_the_exit_code(cli):
@@ -170,7 +172,7 @@ def test_the_reference_is_judged_too_and_sets_the_exit_code(cli):
     for said in (
         "fails for part of a, the reference",
         'Where part is "few"',
-        "slices on b, for want",
+        "No slice of b was judged",
     ):
         assert said in outcome.text
     (run,) = outcome.output.glob("runs/*")
@@ -202,7 +204,7 @@ def test_a_model_that_is_worse_on_one_slice_is_stopped(is_paired, margin, status
     versus = report.versus["b"]
     assert (versus["status"], versus["paired"]) == (status, is_paired)
     assert versus["macro_f1"]["low"] > -0.02
-    said = 'Where part is "few", it misses 50% of class 1 texts (old: 10%).'
+    said = 'Where part is "few", it finds 50% of class 1 texts (old: 90%).'
     assert (said in advice_of(report)["observed"]) == (status == "fail")
     assert ('It has become worse where part is "few" on b.' in repr(report)) == (status == "fail")
     assert ("&gt;has become worse" in report._repr_html_()) == (status == "fail")
@@ -249,7 +251,7 @@ def test_a_slices_value_stays_text(tmp_path, value):
 
 def test_slices_stored_without_verdicts_still_open():
     document = audit(REFERENCE, sliced(most=GOOD, few=AT_CHANCE))._document
-    for each in document.platforms[1].performance.slices:
+    for each in document.platforms[1].slices:
         each.status, each.classes = None, []
     report = CPFEReport(StoredRun(document, {}))
     assert report.slices().n.tolist() == [4700, 4700, 300, 300]

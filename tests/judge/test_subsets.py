@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.evidence import Evidence, pairs_of
-from cpfe_ray.judge.gates import assess, judge_axis, judge_gates, resolve_settings
+from cpfe_ray.judge.document import Rules, pairs_of
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.gates import (
+    assess,
+    judge_axis,
+    judge_gates,
+    resolve_settings,
+)
+from cpfe_ray.judge.gates import axes_of as axes_on
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.sample import Sample
 from testkit.populations import Population, taken
@@ -19,10 +26,10 @@ SETTINGS = resolve_settings(Settings(n_boot=64), CLASSES, None, has_saliency=Fal
 def part_against_rest(sample, is_part):
     sides = {"a": ~is_part, "b": is_part}
     evidence = {
-        name: Evidence(summary_of(sample.subset(np.flatnonzero(chosen)), SETTINGS), "")
+        name: Evidence(summary_of(sample.subset(np.flatnonzero(chosen)), SETTINGS))
         for name, chosen in sides.items()
     }
-    return pairs_of(evidence, "a", CLASSES, SETTINGS)["b"]
+    return pairs_of(evidence, Rules("a", CLASSES, SETTINGS))["b"]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +47,7 @@ def test_a_subset_gets_the_verdict_that_it_would_get_as_a_platform(design, is_ha
     pair = part_against_rest(sample, is_part[sample.rows.input_rows])
     apart = audit(taken(side, ~is_part), taken(side, is_part), n_boot=64)
     assert judge_gates(pair).status == status_of(apart) == ("fail" if is_harmed else "pass")
-    statuses = {name: judge_axis(pair, each).status for name, each in assess(pair).items()}
+    statuses = {axis.name: judge_axis(pair, assess(pair, axis)).status for axis in axes_on(pair)}
     assert statuses == {name: each["status"] for name, each in axes_of(apart).items()}
     theirs = apart.performance["b"]
     assert pair.platform.rates.macro_f1().interval(pair.z)[:3] == pytest.approx(

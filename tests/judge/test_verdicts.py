@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, precision_score, recall_score, roc_auc_sco
 from cpfe_ray import CPFEProtocol
 from simulations import checks, verdicts
 from testkit.support import (
-    RELEASED_GATES,
+    STUDY_GATES,
     audit,
     axes_of,
     from_confusion,
@@ -66,7 +66,7 @@ def with_recalls(no, yes, positives=0.5, rows=5000):
     ],
 )
 def test_verdicts_follow_harm_and_ready_stays(reference, platform, status):
-    report, released = audit(reference, platform), audit(reference, platform, **RELEASED_GATES)
+    report, released = audit(reference, platform), audit(reference, platform, **STUDY_GATES)
     assert status_of(report) == status != status_of(released)
     assert (
         report.deployment_readiness()["b"]["ready"] == released.deployment_readiness()["b"]["ready"]
@@ -74,47 +74,47 @@ def test_verdicts_follow_harm_and_ready_stays(reference, platform, status):
 
 
 @pytest.mark.parametrize(
-    ("counts", "passed", "statuses", "effect"),
+    ("counts", "passed", "statuses"),
     [
-        ([[1520, 80], [20, 380]], False, ["pass", "fail", "inconclusive"], "causes the gap"),
-        ([[500, 0], [500, 1000]], True, ["fail", "pass", "inconclusive"], "hides a gap"),
+        ([[1520, 80], [20, 380]], False, ["pass", "fail"]),
+        ([[500, 0], [500, 1000]], True, ["fail", "pass"]),
     ],
 )
-def test_label_mix_under_each_rule(counts, passed, statuses, effect):
-    for rule, status in zip(("adjusted", "raw", "both"), statuses, strict=True):
+def test_label_mix_under_each_rule(counts, passed, statuses):
+    for rule, status in zip(("adjusted", "raw"), statuses, strict=True):
         report = audit(from_confusion(GOOD), from_confusion(counts), equity_on=rule)
         equity = axes_of(report)["equity"]
         assert (equity["pass"], equity["status"], equity["rows_needed"]) == (passed, status, None)
-        assert f"Label mix {effect}" in equity["reason"]
 
 
-def test_label_mix_is_not_blamed_on_noise():
+def test_only_many_rows_tell_a_raw_impact_from_its_limit():
     # The raw DI is 0.39 / 0.5 and the adjusted one 1. Only many rows can tell 0.78 from 0.8.
     counts = np.array([[59, 3], [2, 36]])
-    few = audit(from_confusion(GOOD), from_confusion(counts))
-    many = audit(from_confusion(GOOD * 50), from_confusion(counts * 1000), n_boot=2)
+    few = audit(from_confusion(GOOD), from_confusion(counts), equity_on="raw")
+    many = audit(
+        from_confusion(GOOD * 50), from_confusion(counts * 1000), n_boot=2, equity_on="raw"
+    )
     for report in (few, many):
         assert report.equity["b"]["disparate_impact"][1] == pytest.approx(0.78)
         assert not axes_of(report)["equity"]["pass"]
-    assert "Label mix" not in few._repr_html_()
-    assert "Label mix causes the gap" in many._repr_html_()
+    assert [axes_of(each)["equity"]["status"] for each in (few, many)] == ["inconclusive", "fail"]
 
 
 def test_adjusted_values_against_weighted_rows():
     reference, platform = simulate(900, 3, 1.5, mix=[0.5, 0.3, 0.2]), simulate(800, 3, 1, seed=1)
-    comparison = stored(audit(reference, platform), "b")["comparison"]
+    comparison = stored(audit(reference, platform), "b")
     y, predicted = platform["y_true"], platform["probs"].argmax(1)
     mix = np.bincount(reference["y_true"]) / 900
     weights = (mix / np.bincount(y))[y]
     before = f1_score(reference["y_true"], reference["probs"].argmax(1), average="macro")
     after = f1_score(y, predicted, average="macro", sample_weight=weights)
-    assert comparison["adjusted_f1_drop"]["value"] == pytest.approx(before - after)
+    assert comparison["estimates"]["adjusted_f1_drop"]["value"] == pytest.approx(before - after)
     theirs = reference["y_true"], reference["probs"].argmax(1)
     for name, score in (("precision", precision_score), ("recall", recall_score)):
         ratios = score(y, predicted, average=None, sample_weight=weights) / score(
             *theirs, average=None
         )
-        found = [each[name]["value"] for each in comparison["error_ratios"]]
+        found = [each["value"] for each in comparison["by_class"][f"{name}_ratio"]]
         assert found == pytest.approx(ratios)
 
 
@@ -177,11 +177,11 @@ def test_the_rows_asked_for_would_settle_it():
         assert axes_of(audit(reference, grown))["equity"]["status"] == status
 
 
-def test_a_fall_in_f1_is_named_without_a_limit_and_fails_with_one():
+def test_a_fall_in_f1_is_shown_without_a_limit_and_fails_with_one():
     reference, platform = simulate(3000, 2, 2.5), from_confusion([[750, 250], [250, 750]], 0.75)
-    report = audit(reference, platform, **RELEASED_GATES)
+    report = audit(reference, platform, **STUDY_GATES)
     assert report.deployment_readiness()["b"]["ready"]
-    assert "macro F1 falls by 0.21" in stored(report, "b")["comparison"]["large_gaps"]
+    assert stored(report, "b")["estimates"]["f1_drop"]["value"] == pytest.approx(0.21, abs=0.005)
     limited = audit(reference, platform, f1_drop_max=0.1, tpr_gap_max=0.1)
     assert not limited.deployment_readiness()["b"]["ready"]
     for axis in ("discrimination", "equity"):
@@ -313,7 +313,7 @@ def test_the_gates_change_no_point_verdict_in_100_random_audits():
         chosen |= {"n_boot": 64, "as_given": ["swapped_labels"]}
         default, released = (
             audit(*sides, **chosen, **gates).deployment_readiness()["b"]
-            for gates in ({}, RELEASED_GATES)
+            for gates in ({}, STUDY_GATES)
         )
         assert default["ready"] == released["ready"], seed
         for axis, verdict in default["axes"].items():

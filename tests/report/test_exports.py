@@ -64,7 +64,7 @@ def assert_stays_text(name):
     assert set(re.findall(r"<(\w+)", page)) <= {*ours, "td"}
     assert page.count("<strong>") == 2
     text = html.unescape(re.sub("<[^>]*>", "", page))
-    assert f"\n{name}\nFAIL\n" in text
+    assert f"\n{name}\n❌ FAIL\n" in text
     assert page.count("<td>") == 2 * 5
     assert f"FAIL on {name}. It " in text
     assert f"{name} texts (r{name}: 95%)" in text
@@ -97,20 +97,13 @@ def test_recall_and_precision():
         )
 
 
-def test_new_columns_come_last(tmp_path):
-    sample = ROOT / "tests/samples/format-1"
-    report = CPFEReport.load(sample)
-    old, new = (
-        file.read_text().splitlines()[0]
-        for file in (next(sample.rglob("metrics.csv")), Path(report.save(tmp_path), "metrics.csv"))
-    )
-    assert new.startswith(f"{old},recall[")
-    axes = "discrimination", "calibration", "significance", "equity", "attribution"
-    assert list(report.to_dataframe())[-7:] == [
-        "class_f1",
-        "status",
-        *(f"{a}_status" for a in axes),
-    ]
+@pytest.mark.parametrize(
+    "sample", sorted(ROOT.glob("tests/samples/format-*")), ids=lambda p: p.name
+)
+def test_every_released_column_keeps_its_name_and_its_values(tmp_path, sample):
+    old = pd.read_csv(next(sample.rglob("metrics.csv"))).dropna(axis="columns", how="all")
+    new = pd.read_csv(Path(CPFEReport.load(sample).save(tmp_path), "metrics.csv"))
+    pd.testing.assert_frame_equal(new[old.columns].where(old.notna()), old)
 
 
 @pytest.mark.parametrize(("control", "escape"), [("\x1b", r"\x1b"), ("\u202e", r"\u202e")])

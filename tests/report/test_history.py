@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cpfe_ray.report.history.changes import series_of
+from cpfe_ray.report.history import lines_of
 from cpfe_ray.runs.history import history_in
 from cpfe_ray.storage.location import Location
 from testkit.support import audit, from_confusion
@@ -17,13 +17,13 @@ POOR = from_confusion([[950, 50], [450, 550]])
 def history(tmp_path):
     def after(platform, reference=GOOD, name="prod", **settings):
         audit(reference, platform, n_boot=64, name=name, **settings).save(tmp_path)
-        every = series_of(history_in(Location.parse(tmp_path)).runs)
+        every = lines_of(history_in(Location.parse(tmp_path)).runs)
         return next(each for each in every if (each.name, each.platform) == (name, "b"))
 
     return after
 
 
-def test_a_series_goes_on_across_every_change_and_marks_it(history):
+def test_a_line_goes_on_across_every_change_and_marks_it(history):
     corrected = GOOD | {"y_true": np.append(1, GOOD["y_true"][1:])}
     history(GOOD)
     history(GOOD, seed=1)
@@ -31,62 +31,55 @@ def test_a_series_goes_on_across_every_change_and_marks_it(history):
     assert len(history(POOR, name="another").points) == 1
     history(GOOD, corrected, n_bins=5)
     history(GOOD, corrected, n_bins=5, ece_max=0.2)
-    series = history(GOOD | {"groups": np.arange(2000)}, corrected, n_bins=5, ece_max=0.2)
-    assert series.marks == [
-        (2, "reference", "the rows of the reference, a, changed"),
-        (3, "settings", "n_bins=5"),
-        (4, "rules", "ece_max=0.2"),
-        (5, "settings", "the sample now has groups"),
-    ]
-    assert series.changes == []
+    line = history(GOOD | {"groups": np.arange(2000)}, corrected, n_bins=5, ece_max=0.2)
+    assert line.marks.pop(2).startswith("reference rows")
+    assert line.marks == {3: "n_bins=5", 4: "ece_max=0.2", 5: "design=groups"}
+    assert line.trouble is None
 
 
-def test_a_harm_is_called_out_until_it_is_undone_and_noise_never(history):
+def test_a_failure_is_dated_and_called_out_until_it_is_undone_and_noise_never(history):
     history(GOOD)
-    assert history(LUCKLESS).changes == []
+    assert history(LUCKLESS).trouble is None
     history(POOR)
-    harms = history(POOR).harms
-    assert {change.at for change in harms} == {2}
-    assert {"Status went from pass to fail", "Accuracy fell from 94.8% to 75.0%"} <= {
-        change.text for change in harms
-    }
-    assert {change.key for change in harms} >= {"ece", "lowest_di"}
+    line = history(POOR)
+    assert (line.claim, line.since) == ("It fails on b.", 2)
     corrected = GOOD | {"y_true": np.append(1, GOOD["y_true"][1:])}
-    assert "lowest_di" in {change.key for change in history(POOR, corrected).harms}
-    partly = from_confusion([[950, 50], [200, 800]])
-    assert "accuracy" in {change.key for change in history(partly).harms}
-    series = history(GOOD)
-    assert series.harms == []
-    assert "Accuracy rose from 87.5% to 95.0%" in [change.text for change in series.changes]
+    assert history(POOR, corrected).since == 2
+    assert history(GOOD).trouble is None
 
 
-def test_new_rules_or_a_new_reference_are_no_change_in_a_platform(history):
+def test_a_failure_under_new_rules_names_them(history, tmp_path):
     history(GOOD)
     strict = history(GOOD, recall_min=0.99)
     assert [row["status"] for _, row in strict.points] == ["pass", "fail"]
-    assert strict.changes == []
+    page = (tmp_path / "index.html").read_text()
+    assert "It fails on b. That run changed to recall_min=0.99." in page
+
+
+def test_a_worse_reference_is_no_trouble_for_a_platform(history):
     history(GOOD)
-    series = history(GOOD, POOR)
-    assert series.points[-1].row["lowest_di"] == pytest.approx(0.6)
-    assert series.harms == []
+    line = history(GOOD, POOR)
+    assert line.points[-1].row["lowest_di"] == pytest.approx(0.6)
+    assert line.trouble is None
 
 
 def test_it_follows_what_the_model_finds_and_wrongly_flags(history, tmp_path):
     history(from_confusion([[9810, 190], [300, 700]]))
-    series = history(from_confusion([[9530, 470], [300, 700]]), threshold={"b": 0.4})
-    assert "Wrongly flags rose from 1.9% to 4.7%" in [each.text for each in series.harms]
-    assert series.marks == [(1, "settings", "b has threshold=0.4")]
+    line = history(from_confusion([[9530, 470], [300, 700]]), threshold={"b": 0.4})
+    assert [row["fpr"] for _, row in line.points] == [0.019, 0.047]
+    assert line.marks == {1: "own threshold=0.4"}
     page = (tmp_path / "index.html").read_text()
     assert page.count('aria-label="Finds over dates"') == 2
 
 
 def test_no_worse_is_not_shown_as_a_pass(history, tmp_path):
-    series = history(POOR, baseline=audit(GOOD, POOR), gates=["regression"])
-    assert series.points[-1].row["status"] == "pass"
+    line = history(POOR, baseline=audit(GOOD, POOR), gates=["regression"])
+    assert line.points[-1].row["status"] == "pass"
     (run,) = tmp_path.glob("runs/*")
     for page in (tmp_path / "index.html", run / "report.html"):
         assert 'class="status information">no worse' in page.read_text()
         assert "but past the limit on discrimination, calibration and equity" in page.read_text()
     index = (tmp_path / "index.html").read_text()
     assert ('class="status pass"' in index, "is past a limit on b." in index) == (False, True)
-    assert history(GOOD, name="other").grounds == "on discrimination, calibration, equity"
+    deciding = history(GOOD, name="other").points[-1].deciding
+    assert deciding == ["discrimination", "calibration", "equity"]

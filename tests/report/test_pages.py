@@ -59,9 +59,9 @@ def test_platforms_without_labels_never_look_like_a_pass(visit, tmp_path):
     assert page.locator(".pass").count() == 0
     page = visit(tmp_path / "index.html")
     expect(page.locator("h1")).to_have_text(f"Traffic has drifted on {AWKWARD[0]}.")
-    expect(page.locator("#harms a")).to_have_attribute("href", f"runs/{run.name}/report.html")
+    expect(page.locator("#troubles a")).to_have_attribute("href", f"runs/{run.name}/report.html")
     assert page.locator('svg[aria-label="Flags over dates"]').count() == 3
-    assert (page.locator(".trace.harm").count(), page.locator(".pass").count()) == (1, 0)
+    assert (page.locator("rect.fail").count(), page.locator(".pass").count()) == (1, 0)
 
 
 @pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (200, 30)])
@@ -189,11 +189,10 @@ def test_the_index_opens_with_what_got_worse(visit, tmp_path):
         data = {"a": simulate(3000, 2, 2, seed), "b": simulate(3000, 2, 2, 9)}
         CPFEProtocol(data | {"z": simulate(3000, 2, skill, 8)}, "a", n_boot=64).run().save(tmp_path)
     page = visit(tmp_path / "index.html", width=375)
-    assert page.inner_text("h1") == "It got worse on z."
-    assert "Status went from pass to fail" in page.inner_text("#changes")
-    assert "Accuracy fell" in page.inner_text("#harms")
+    assert page.inner_text("h1") == "It fails on z."
+    assert "That run changed to reference rows" in page.inner_text("#troubles")
     assert page.locator("tbody th").all_inner_texts() == ["z", "a", "b"]
-    assert page.locator("tr:has(.harm)").count() == 1
+    assert page.locator("tr:has(.fail)").count() == 1
     assert page.locator("#marks li").count() == 2
     page.locator("td a").first.click()
     expect(page.locator(".grid")).to_have_count(1, timeout=30_000)
@@ -226,7 +225,7 @@ def test_the_figures_lead_and_each_curve_marks_two_points(visit, tmp_path, width
     rates = flagged[y == 1].mean(), flagged[y == 0].mean(), y[flagged == 1].mean()
     cells = table.locator("tbody tr").nth(1).locator("td").all_inner_texts()
     assert cells == [f"{each:.0%}" for each in rates]
-    assert "it takes 183 labelled not_toxic texts" in page.inner_text("#policy")
+    assert "it takes 183 labelled not_toxic texts" in page.inner_text("#first")
     assert [page.locator(f"#curves {mark}").count() for mark in (".dot", ".certified")] == [3, 2]
     curve = page.locator("#curves figure").nth(1)
     certified, budget, now = (

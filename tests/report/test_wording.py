@@ -15,7 +15,7 @@ CASES = {
     "misses a class": (GOOD, from_confusion([[950, 50], [500, 500]], 0.72), {}),
     "misses a floor": (GOOD, from_confusion([[950, 50], [400, 600]], 0.77), {"recall_min": 0.97}),
     "has none of a class": (GOOD, from_confusion([[300, 20], [0, 0]], 0.94), {}),
-    "has few of a class": (GOOD, from_confusion([[300, 20], [2, 4]], 0.93), {"equity_on": "both"}),
+    "has few of a class": (GOOD, from_confusion([[300, 20], [2, 4]], 0.93), {"equity_on": "raw"}),
     "needs a refit": (*(Population((0.5, 0.5), 1.5, s).draw(4000, s) for s in (1, 4)), {}),
 }
 
@@ -26,7 +26,7 @@ def everything_said(case, name):
     page = html.unescape(html.unescape(report._repr_html_()))
     markdown = render_markdown(report._document).replace("`", "")
     said = "\n".join([repr(report), markdown, page, str(report.deployment_readiness())])
-    return re.sub(" +", " ", said)  # a table's columns are as wide as its names
+    return re.sub("([ ─])+", r"\1", said)  # a table's columns are as wide as its names
 
 
 @pytest.mark.parametrize("case", CASES)

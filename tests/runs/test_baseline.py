@@ -69,7 +69,7 @@ def test_the_gates_exit_codes(run):
         for side in (score_frame(OLD["b"]), frames("b")["b"])
     )
     counts = f"{(was & ~now).sum()} texts broken, {(now & ~was).sum()} fixed"
-    assert f"Against old: no worse on 2 platforms; worse on b: {counts}." in outcome.text
+    assert f"Against old: no worse on a and c; worse on b: {counts}." in outcome.text
     assert "To do: Keep the baseline" in outcome.text
     assert run("good", "baseline=old", *GATE).code == 0
     misspelt = run("good", "baseline=odl", *GATE)
@@ -93,7 +93,7 @@ def test_a_nightly_run_stays_red_until_its_regression_is_accepted(run):
     assert axes_of(first.report)["regression"]["status"] == "not_evaluated"
     assert [run(model, *nightly).code for model in ("old", "bad", "bad")] == [0, 3, 3]
     latest = max(first.output.glob("runs/*"))
-    assert "worse than its baseline, prod" in (first.output / "index.html").read_text()
+    assert "It is worse than its baseline on b." in (first.output / "index.html").read_text()
     assert run("bad", *nightly, f"baseline={latest}").code == 0
     assert run("bad", *nightly).code == 0
 
@@ -322,8 +322,7 @@ def test_markdown_opens_with_the_answer_and_names_stay_text(tmp_path):
     assert page.startswith(f"<h3>Against <code>{html.escape(name)}</code>: no worse on a; worse on")
     assert f"<td><code>{odd}</code></td>\n<td>❌ worse</td>" in page
     plain = pd.read_csv(Path(baseline.save(tmp_path), "metrics.csv")).columns.tolist()
-    plain = plain[: plain.index("fpr[0]")]  # the newest columns come last
-    assert pd.read_csv(folder / "metrics.csv").columns.tolist()[: len(plain)] == plain
+    assert set(pd.read_csv(folder / "metrics.csv")) > set(plain)
     assert CPFEReport.load(folder).versus == report.versus
 
 

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.metrics import f1_score, roc_auc_score
 
 import cpfe_ray
-from testkit.support import RELEASED_GATES, audit, numbers
+from testkit.support import STUDY_GATES, audit, numbers
 
 
 @st.composite
@@ -94,7 +94,7 @@ def test_row_order_changes_no_bit(sides, random):
 
 @given(platforms())
 def test_status_only_softens_pass_and_intervals_hold_their_values(sides):
-    report = audit(*sides[:2], n_boot=64, tpr_gap_max=0.2, f1_drop_max=0.1, **RELEASED_GATES)
+    report = audit(*sides[:2], n_boot=64, tpr_gap_max=0.2, f1_drop_max=0.1, **STUDY_GATES)
     allowed = {True: {"pass", "inconclusive"}, False: {"fail", "inconclusive"}}
     for axis in report.deployment_readiness()["b"]["axes"].values():
         assert axis["status"] in allowed.get(axis["pass"], {"not_evaluated"})
@@ -103,7 +103,7 @@ def test_status_only_softens_pass_and_intervals_hold_their_values(sides):
         if isinstance(node, dict) and "low" in node:
             if node["value"] is None:
                 assert node["reason"]
-            else:
+            elif node["low"] is not None:  # a p value has no interval
                 assert node["low"] - 1e-9 <= node["value"] <= node["high"] + 1e-9
         elif isinstance(node, dict | list):
             for child in node.values() if isinstance(node, dict) else node:

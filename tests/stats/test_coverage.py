@@ -68,16 +68,9 @@ def true_values(reference, platform):
 def reported_intervals(reference, platform):
     report = CPFEProtocol({"a": reference, "b": platform}, "a", n_boot=256).run()
     _, stored = report.to_dict()["platforms"]
-    performance, comparison = stored["performance"], stored["comparison"]
-    intervals = {name: performance[name] for name in ("macro_auc", "macro_f1", "ece")}
-    intervals |= {name: comparison[name] for name in ("delta_auc_pct", "adjusted_f1_drop")}
-    for c in FIRST_AND_LAST_CLASS:
-        of_class = comparison["equity"][c] | {
-            f"{name}_ratio": each for name, each in comparison["error_ratios"][c].items()
-        }
-        of_class["recall"] = performance["class_recall"][c]
-        intervals |= {(name, c): interval for name, interval in of_class.items()}
-    return intervals
+    by_class = stored["by_class"].items()
+    of_classes = {(name, c): each[c] for name, each in by_class for c in FIRST_AND_LAST_CLASS}
+    return stored["estimates"] | of_classes
 
 
 def test_intervals_cover_the_truth():

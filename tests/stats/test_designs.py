@@ -42,7 +42,7 @@ def designed(sizes=(6,) * 150, seed=0):
 def values(report):
     found = stored(report, "b")
     named = {name: each["value"] for name, each in estimates(found).items()}
-    return named | {"accuracy": found["performance"]["accuracy"]}
+    return named | {"accuracy": found["estimates"]["accuracy"]["value"]}
 
 
 def error_of(estimate, freedom):
@@ -56,20 +56,20 @@ def test_weighted_estimates_are_scikit_learns(seed):
     side["probs"] = side["probs"].round(2)  # ties
     side["slices"] = {"half": np.arange(900) % 2}
     y, p, w = side["y_true"], side["probs"], side["sample_weight"]
-    found = stored(audit(REFERENCE, side), "b")["performance"]
+    found = stored(audit(REFERENCE, side), "b")
     aucs = [metrics.roc_auc_score(y == c, p[:, c], sample_weight=w) for c in range(3)]
-    assert [each["value"] for each in found["class_auc"]] == pytest.approx(aucs)
+    assert [each["value"] for each in found["by_class"]["auc"]] == pytest.approx(aucs)
     expected = metrics.precision_recall_fscore_support(y, p.argmax(1), sample_weight=w)
     for key, theirs in zip(("precision", "recall", "f1"), expected, strict=False):
-        assert [each["value"] for each in found[f"class_{key}"]] == pytest.approx(theirs)
-    assert found["accuracy"] == pytest.approx(
+        assert [each["value"] for each in found["by_class"][key]] == pytest.approx(theirs)
+    assert found["estimates"]["accuracy"]["value"] == pytest.approx(
         metrics.accuracy_score(y, p.argmax(1), sample_weight=w)
     )
     confusion = metrics.confusion_matrix(y, p.argmax(1), sample_weight=w / w.mean())
     assert np.allclose(found["confusion"], confusion)
     bins = np.digitize(p.max(1), np.linspace(0, 1, 11)[1:-1])
     gaps = np.bincount(bins, w * ((p.argmax(1) == y) - p.max(1)))
-    assert found["ece"]["value"] == pytest.approx(np.abs(gaps).sum() / w.sum())
+    assert found["estimates"]["ece"]["value"] == pytest.approx(np.abs(gaps).sum() / w.sum())
     y, p, w = y[::2], p[::2], w[::2]
     assert found["slices"][0]["macro_f1"] == pytest.approx(
         metrics.f1_score(y, p.argmax(1), average="macro", sample_weight=w)
@@ -100,7 +100,7 @@ def test_standard_errors_are_a_survey_librarys(has_groups):
         ("f1", F1, "either"),
     ):
         (theirs,) = survey.ratio("found", below).estimates
-        ours = stored(report, "b")["performance"][f"class_{key}"][1]
+        ours = stored(report, "b")["by_class"][key][1]
         assert ours["value"] == pytest.approx(theirs.est)
         assert rates.by_class(rate)[1].variance ** 0.5 == pytest.approx(theirs.se, rel=0.001)
         # An interval may reach a little further on the side of its skew.
@@ -228,10 +228,10 @@ def test_no_missed_text_among_a_few_heavy_rows_is_no_proof_of_recall():
     # take the recall to 75%.
     side = from_confusion([[300, 0], [0, 300]])
     side["sample_weight"] = np.where(side["y_true"], 1000 / 300, 330)
-    found = stored(audit(side, side), "b")["performance"]
-    assert found["class_recall"][1]["value"] == 1
-    assert found["class_recall"][1]["low"] < 0.5
-    assert found["macro_auc"]["low"] < 0.75
+    found = stored(audit(side, side), "b")
+    assert found["by_class"]["recall"][1]["value"] == 1
+    assert found["by_class"]["recall"][1]["low"] < 0.5
+    assert found["estimates"]["macro_auc"]["low"] < 0.75
 
 
 def test_the_refit_minimises_the_weighted_loss():

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 from cpfe_ray.runs.baseline import matching
-from cpfe_ray.runs.schema import MEASURES
-from cpfe_ray.stats.shifts import shifts
+from cpfe_ray.runs.measures import HEADLINE
 from simulations.regression import two_models
 from testkit.support import audit, from_confusion, rival, simulate
 
@@ -38,7 +37,7 @@ def measured(side, weights=None, rows=slice(None)):
 
 
 def column(found, key):
-    return [found[name][key] for name in MEASURES]
+    return [found[name][key] for name in HEADLINE]
 
 
 @settings(max_examples=8)
@@ -93,7 +92,7 @@ def test_a_model_against_itself_passes_however_few_the_rows(more):
     side = simulate(12, 3, 1) | more
     found = versus(side, side)
     assert (found["status"], found["broken"], found["fixed"]) == ("pass", 0, 0)
-    assert all(set(found[name].values()) == {0} for name in MEASURES)
+    assert all(set(found[name].values()) == {0} for name in HEADLINE)
 
 
 @pytest.mark.parametrize(("half", "status"), [(50, "inconclusive"), (500, "pass")])
@@ -102,7 +101,7 @@ def test_no_disagreement_on_few_rows_is_no_proof(half, status):
     then, now = from_confusion(counts, 0.9), from_confusion(counts, 0.91)
     found, floor = versus(then, now, then), 1.959964**2 / (2 * half + 1.959964**2)
     assert found["status"] == status
-    for name in MEASURES[:3]:
+    for name in HEADLINE[:3]:
         assert list(found[name].values()) == pytest.approx([0, 0, -floor, floor], abs=1e-7)
 
 
@@ -130,20 +129,6 @@ def test_repeated_texts_are_matched_in_order(now, then):
     assert (
         matching.by_hash(*(np.array(each, np.uint64) for each in (now, then))).tolist() == expected
     )
-
-
-@pytest.mark.parametrize("window", [1, 10, 100])
-def test_a_step_is_found_and_noise_is_not_however_runs_share_their_rows(window):
-    sums = np.random.default_rng(window).normal(size=300 + window).cumsum()
-    noise, errors = (sums[window:] - sums[:-window]) / window**0.5, np.ones(300)
-    assert shifts(noise, errors, 0.001) == []
-    (found,) = shifts(noise - 10 * (np.arange(300) >= 200), errors, 0.001)
-    assert (found.at, found.after - found.before) == (200, pytest.approx(-10, abs=3))
-
-
-def test_many_runs_on_the_same_rows_are_no_surer_than_one():
-    assert shifts(np.repeat([0.0, 2.0], 100), np.ones(200), 0.05) == []  # 2 < 1.96 x root 2
-    assert shifts(np.repeat([0.0, 3.0], 100), np.ones(200), 0.05) == [(100, 0, 3)]
 
 
 def test_each_class_has_the_changes_and_errors_of_a_bootstrap_of_groups():

@@ -88,7 +88,7 @@ def test_temperature_minimises_the_log_loss_and_changes_no_verdict():
         return -scaled[np.arange(20_000), side["y_true"]].mean()
 
     report = audit(side, hot)
-    result = stored(report, "b")["performance"]["recalibration"]
+    result = stored(report, "b")["recalibration"]
     best = optimize.minimize_scalar(loss, bounds=(0.1, 20)).x
     assert result["temperature"] == pytest.approx(best, rel=0.04)
     assert result["ece_after"] < 0.02 < 0.15 < result["ece_before"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,7 +63,7 @@ def test_neither_order_nor_parts_change_a_bit(design):
         found = measured(scores[order], parts, **own)
         files.add(stored.to_parquet({"p": stored.StoredTraffic(found, None)}))
     assert len(files) == 1
-    assert stored.read(files.pop())["p"].traffic.shares == found.shares
+    assert pq.read_table(pa.BufferReader(files.pop()))["shares"].to_pylist() == [list(found.shares)]
 
 
 def test_a_plain_shares_interval_is_jeffreys():

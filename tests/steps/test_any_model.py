@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from cpfe_ray import InputError
-from testkit.support import axes_of, numbers, stored, text_frame, work
+from testkit.support import axes_of, numbers, own_figures, stored, text_frame, work
 from testkit.word_models import ExplainedWords, Words, log_odds
 
 
@@ -67,8 +67,7 @@ def test_texts_that_two_platforms_share_are_scored_once(run_job):
     for name in "ab":
         files = {"reference": f"{name}.csv", "platform": "c.csv", "cache": name}
         apart = run_job(ExplainedWords(), attribution={"max_texts": 50}, **files)
-        assert stored(apart, name)["performance"] == stored(both, name)["performance"]
-        assert apart.attribution[name]["top_tokens"] == both.attribution[name]["top_tokens"]
+        assert own_figures(apart, name) == own_figures(both, name)
 
 
 def test_a_rolling_window_scores_little_again(run_job):

@@ -14,7 +14,7 @@ from scipy import stats
 import cpfe_ray
 from cpfe_ray import CPFEReport
 from cpfe_ray.data.text_sample import SAMPLED_TEXTS, TextSample
-from cpfe_ray.report.history.changes import series_of
+from cpfe_ray.report.history import lines_of
 from cpfe_ray.runs.history import history_in
 from cpfe_ray.storage.location import Location
 from testkit.support import ROOT, score_frame, simulate, text_frame
@@ -81,7 +81,9 @@ def test_scores_can_drift_while_the_flags_stay(drift):
     found = drift(now)
     expected = stats.ks_2samp(now.prob, before.prob).statistic
     assert (found["status"], found["distance"]) == ("fail", pytest.approx(expected, abs=0.001))
-    assert "flags 10% of texts, against 10%, but its scores have moved by" in found["reason"]
+    assert re.match(
+        r"Its scores have moved by .* It flags 10% of texts \(on .*: 10%\)", found["reason"]
+    )
     assert drift(now, drift_max=0.5)["status"] == "pass"
 
 
@@ -89,18 +91,17 @@ def test_a_slow_creep_adds_up_and_the_index_dates_it(drift, tmp_path):
     rates = 0.04 * 1.08 ** np.arange(7)
     statuses = [drift(traffic(100_000, rate, seed))["status"] for seed, rate in enumerate(rates)]
     assert (statuses[1], statuses[-2:]) == ("pass", ["fail", "fail"])
-    series = series_of(history_in(Location.parse(tmp_path / "reports")).runs)
-    (forum,) = (each for each in series if each.platform == "forum")
-    assert (statuses.index("fail"), "Its traffic drifted") in [(c.at, c.text) for c in forum.harms]
+    lines = lines_of(history_in(Location.parse(tmp_path / "reports")).runs)
+    (forum,) = (each for each in lines if each.platform == "forum")
+    assert (forum.trouble, forum.since) == ("drifted", statuses.index("fail"))
 
 
-def test_the_index_calls_out_one_bad_night_but_no_trifle(drift, tmp_path):
+def test_the_index_shows_one_bad_night_but_no_trifle(drift, tmp_path):
     for seed, rate in enumerate((0.04, 0.044, 0.09, 0.04)):
         drift(traffic(300_000, rate, seed))
     page = (tmp_path / "reports/index.html").read_text()
-    assert "Nothing has got worse, beyond noise. Without labels, nothing shows" in page
-    assert re.search(r"Its traffic drifted. Flags rose from 4.\d% to 9.0%", page)
-    assert "to 4.4%" not in page
+    assert "No gate fails in the latest runs. Without labels, nothing shows" in page
+    assert page.count('<rect class="fail"') == 1
 
 
 def bursts(seed, authors=40):
@@ -152,7 +153,7 @@ def test_a_gate_on_drift_needs_its_own_series_and_a_restart_is_listed(watch, tmp
     with pytest.raises(cpfe_ray.InputError, match="Give name and baseline the same value"):
         watch({"forum": traffic(5000, 0.2)}, name="other", gates=["drift"])
     assert "starts a new series" in repr(watch({"forum": traffic(5000, 0.2)}, baseline=None))
-    assert "Its drift was accepted" in (tmp_path / "reports/index.html").read_text()
+    assert "a new series, which accepts" in (tmp_path / "reports/index.html").read_text()
 
 
 def test_under_fifteen_named_groups_settle_nothing(drift):
@@ -230,7 +231,7 @@ def test_drift_gates_a_labelled_platform_only_if_asked(watch):
         "pass",
         "fail",
     ]
-    assert "forum: It has drifted since" in repr(usual)
+    assert "Traffic has drifted on forum. It flags 30% of texts" in repr(usual)
     assert "CPFEReport\nTraffic has drifted on forum. Against prod: no worse" in repr(gated)
 
 
@@ -240,7 +241,7 @@ def test_drift_then_labels_then_acceptance(night, cli, tmp_path):
     today = {"forum": truth.drop(columns="label"), "chat": calm}
     drifted = night(today)
     assert drifted.code == 3
-    assert "the model now flags 30% of texts, up from 10%" in drifted.text
+    assert re.search(r"It flags 30% of texts \(on [\d-]+: 10%\)", drifted.text)
     command = drifted.report.to_dict()["draw_command"]
     assert command in drifted.text
     cli(*shlex.split(command)[1:])

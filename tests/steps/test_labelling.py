@@ -10,14 +10,16 @@ from scipy import stats
 
 import cpfe_ray
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.check import check_limits
-from cpfe_ray.judge.evidence import Evidence, pairs_of
+from cpfe_ray.judge.checks import check_limits
+from cpfe_ray.judge.document import Rules, pairs_of
+from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.stats.intervals import Interval
 from testkit.support import (
     CLASSES,
     audit,
     from_confusion,
     numbers,
+    own_figures,
     sample_of,
     simulate,
     stored,
@@ -85,9 +87,9 @@ def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
     # The second round's level is alpha / (2 × 1).
     expected = audit(*sides, classes=CLASSES, n_boot=64, alpha=0.025)
     for name in "ab":
-        assert numbers(report)[name][0] == numbers(expected)[name][0]
-    for key in ("delta_auc_pct", "adjusted_f1_drop", "equity", "error_ratios"):
-        assert numbers(report)["b"][2][key] == numbers(expected)["b"][2][key]
+        assert own_figures(report, name) == own_figures(expected, name)
+    for key in ("estimates", "by_class"):
+        assert numbers(report)["b"][key] == numbers(expected)["b"][key]
 
 
 def test_another_model_is_audited_on_the_same_labels_but_draws_no_round(cli, sheet, truth):
@@ -185,8 +187,8 @@ def test_each_further_round_is_paid_for(cli, sheet):
 
     sheet = sheet.sort_values("platform")
     third, strict = in_round(3), in_round(1, f"alpha={0.05 / 6}")
-    assert numbers(third)["b"][0] == numbers(strict)["b"][0]
-    assert numbers(third)["a"][0] == numbers(in_round(1))["a"][0]
+    assert own_figures(third, "b") == own_figures(strict, "b")
+    assert own_figures(third, "a") == own_figures(in_round(1), "a")
     assert "up to 99.17%" in repr(third)
 
 
@@ -216,10 +218,11 @@ def test_the_loop_takes_a_head_pairs_slices_and_one_table_for_all(tmp_path):
     table["label"] = side["y_true"]
     ours, plain = (stored(r, "b") for r in (ours, cpfe_ray.audit(frames, "a", **options)))
     assert ours["fingerprint"] == plain["fingerprint"]
-    for found, expected in zip(*(p["performance"]["slices"] for p in (ours, plain)), strict=True):
+    for found, expected in zip(*(p["slices"] for p in (ours, plain)), strict=True):
         for own, other in zip(found.pop("classes"), expected.pop("classes"), strict=True):
-            values = [key for key in own if not key.endswith(("_low", "_high"))]
-            assert [own[key] for key in values] == pytest.approx([other[key] for key in values])
+            for rate in ("recall", "fpr"):
+                own[rate], other[rate] = own[rate]["value"], other[rate]["value"]
+            assert own == pytest.approx(other)
         assert found == pytest.approx(expected)
 
 
@@ -228,7 +231,7 @@ def test_the_rows_needed_allow_for_the_next_rounds_level():
 
     def growth(labelling_round):
         sides = {"a": side, "b": replace(side, round=labelling_round)}
-        pair = pairs_of(sides, "a", "xy", Settings())["b"]
+        pair = pairs_of(sides, Rules("a", "xy", Settings()))["b"]
         check = check_limits(
             pair, "value", lambda z: Interval(0.5, 0.5 - z / 10, 0.5 + z / 10), 0.4
         )

@@ -145,7 +145,7 @@ def test_examples_cover_both_errors_each_topic_and_no_near_copies():
     texts, notes, labels = zip(*shown_examples(frame, 6, slices="lang"), strict=True)
     assert sorted(labels) == ["0", "0", "0", "1", "1", "1"]
     assert sum("free phone" in text for text in texts) == 1
-    assert any('Failing slice: lang is "fr"' in note for note in notes)
+    assert any('Failing slice: where lang is "fr"' in note for note in notes)
     assert any('class 1 texts with the word "allegedly"' in note for note in notes)
 
 

@@ -58,8 +58,8 @@ def test_a_planted_word_has_fishers_p_value_times_the_candidates():
     expected |= {"error_rate": 0.5, "rest_error_rate": 0.1, "p_adjusted": p * (2 * 25 + 1)}
     wanted = pd.DataFrame([expected])
     pd.testing.assert_frame_equal(report.weak_spots(), wanted, rtol=1e-9, atol=0)
-    said = 'it misses 50% of class 1 texts with the word "ZZ", against 10% of the others.'
-    assert f"The strongest weak spot is on b: {said}" in repr(report)
+    said = 'it is wrong on 50% of class 1 texts with the word "ZZ", against 10% of the others.'
+    assert f"A weak spot on b: {said}" in repr(report)
     without = audited(frame, weak_spots=False)
     assert (len(without.weak_spots()), list(without.weak_spots())) == (0, list(expected))
     assert numbers(without) == numbers(report)

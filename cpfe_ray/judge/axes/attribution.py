@@ -6,46 +6,54 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.check import Check
-from cpfe_ray.judge.doubts import FewTexts, NoOverlap, OverlapByChance, few_examples
+from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.pair import Pair
+from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.tokens import SPLITS, ClassTokens, permutation_p
 
 NEEDS_SALIENCY = "it needs a model with gradients, texts and attribution.enabled"
+_AS_THEY_ARE = "It takes the labelled texts as they are, without weights or groups."
 
 
 class Attribution(Axis):
     name = "attribution"
     limits = ("jaccard_min",)
+    source = "the study's reference band"
+    is_a_fault = False  # other subjects always have other words
 
     def gates_by_default(self, settings: Settings) -> bool:
         return "jaccard_min" in settings.model_fields_set
 
     def assess(self, pair: Pair) -> Assessment:
-        limit, tokens = pair.settings.jaccard_min, pair.tokens
-        if tokens is None:
-            return Assessment([], limit, why_not_evaluated=NEEDS_SALIENCY)
-        jaccards = [each.jaccard for each in tokens if each.jaccard is not None]
-        if not jaccards:
-            why = "no class has scored tokens on both sides"
-            return Assessment([], limit, why_not_evaluated=why)
+        if (tokens := pair.evidence.tokens) is None:
+            return Assessment(why_not_evaluated=NEEDS_SALIENCY)
+        if not (jaccards := [each.jaccard for each in tokens if each.jaccard is not None]):
+            return Assessment(why_not_evaluated="no class has scored tokens on both sides")
         overlap = float(np.mean(jaccards))
         check = _check(pair, tokens, overlap)
-        return Assessment([check], limit, overlap, check.inside)
+        notes = [_AS_THEY_ARE] if any(side.sampling for side in pair.sides) else []
+        return Assessment([check], overlap, check.inside, notes=notes)
 
 
 def _check(pair: Pair, tokens: Sequence[ClassTokens], overlap: float) -> Check:
     """Check the mean overlap of top tokens. A low one is unsettled if chance could explain it."""
     limit, few = pair.settings.jaccard_min, few_examples(pair)
     if not few and min(each.n_texts for each in tokens) < MIN_CLASS_EXAMPLES:
-        few.append(FewTexts(remedy="label"))
+        few.append(_few_texts(f"attribution.max_texts is below {MIN_CLASS_EXAMPLES}"))
     if missing := [index for index, each in enumerate(tokens) if each.jaccard is None]:
-        few.append(NoOverlap(missing, remedy="label"))
+        few.append(_few_texts(f"there is no overlap to measure for {pair.names(missing)}"))
     resplit = np.mean([t.resplit_jaccards for t in tokens if t.resplit_jaccards is not None], 0)
-    check = Check("overlap", overlap >= limit, lower=limit, figures=(overlap, resplit.mean()))
+    check = Check(measure="jaccard", inside=overlap >= limit, estimate=Estimate(value=overlap))
+    check.limit, check.remark = limit, f"where chance alone gives {resplit.mean():.2f}"
     p_value = permutation_p(overlap, resplit)
     # However many platforms there are, an overlap below every re-split counts as distinct.
     if not check.inside and p_value > max(pair.settings.alpha / pair.n_compared, 1 / (1 + SPLITS)):
-        check = check.doubting([OverlapByChance(p_value, remedy="label")])
+        cause = f"so low an overlap is not distinguishable from chance (p = {p_value:.2g})"
+        check = check.doubting([_few_texts(cause)])
     return check.doubting_a_pass(few)
+
+
+def _few_texts(cause: str) -> Doubt:
+    fix = "Label more texts, or raise attribution.max_texts, to compare words."
+    return Doubt(cause=cause, action="label", fix=fix)

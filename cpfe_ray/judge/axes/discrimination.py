@@ -2,87 +2,25 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.axis import LARGE_GAP, Assessment, Axis, Gap
-from cpfe_ray.judge.check import Check, check_limits, undefined
-from cpfe_ray.judge.doubts import ClusteredErrors, Doubt, few_examples
-from cpfe_ray.judge.figures import estimate
+from cpfe_ray.errors import counted
+from cpfe_ray.judge.axis import Assessment, Axis
+from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, undefined
+from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.pair import Pair
+from cpfe_ray.runs.verdicts import Check, Doubt
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
-from cpfe_ray.stats.rates import CLASS_RATES, PRECISION, mix_of
+from cpfe_ray.stats.rates import CLASS_RATES, mix_of
 from cpfe_ray.stats.summary import has_sound_auc_error
 from cpfe_ray.stats.thresholds import Certified
 
-_MACRO_LIMITS = "delta_auc_pct_max", "auc_min", "adjusted_f1_drop_max", "f1_drop_max"
 CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}
 # A limit passes only with so many groups that this many could be all wrong and still meet it.
 _GROUPS_IN_ERROR = 5
-
-
-class Discrimination(Axis):
-    name = "discrimination"
-    limits = (*_MACRO_LIMITS, *CLASS_LIMITS.values())
-
-    def n_checks(self, classes: Sequence[str], settings: Settings) -> int:
-        macro = sum(getattr(settings, key) is not None for key in _MACRO_LIMITS)
-        return macro + len(list(_class_limits(classes, settings)))
-
-    def assess(self, pair: Pair) -> Assessment:
-        settings, few = pair.settings, few_examples(pair)
-        change, drop, adjusted = _auc_change(pair), _f1_drop(pair), _adjusted_f1_drop(pair)
-        is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
-        doubting_auc = Check.doubting_a_pass if is_sound else Check.doubting
-        of_study = [doubting_auc(check, few) for check in _auc_change_check(pair, change)]
-        if not pair.why_no_auc:
-            of_study += _drop_check(pair, "f1_drop", drop, settings.f1_drop_max)
-        checks = [
-            *of_study,
-            *(doubting_auc(check, few) for check in _chance_check(pair)),
-            *_drop_check(pair, "adjusted_f1_drop", adjusted, settings.adjusted_f1_drop_max),
-            *(_failures_of_common_classes(pair) if few else ()),
-            *(_class_check(pair, *each) for each in _class_limits(pair.classes, settings)),
-        ]
-        shown = {"delta_auc_pct": change, "f1_drop": drop, "adjusted_f1_drop": adjusted}
-        stored = {
-            name: estimate(each if isinstance(each, str) else each(pair.z), pair.platform.n)
-            for name, each in shown.items()
-        }
-        assessment = Assessment(
-            checks or [Check("sample_size", True, few)],
-            settings.delta_auc_pct_max,
-            measurements=stored,
-            gaps=[*_f1_gap(pair, drop), *_precision_gaps(pair)],
-        )
-        if isinstance(change, str):
-            return replace(assessment, why_not_evaluated=change)
-        stored["delta_auc_pct"].reason = pair.auc_caveat
-        passed = all(check.inside for check in of_study)
-        return replace(assessment, value=0.0 - change(pair.z).value, passed=passed)
-
-
-def _auc_change(pair: Pair) -> IntervalAt | str:
-    """Return the change in percent of the reference's AUC, or the reason why it is undefined."""
-    if reason := pair.why_no_auc:
-        return reason
-    shared = pair.platform.aucs.shared_with(pair.reference.aucs)
-    here, there = (side.macro_auc(shared) for side in pair.sides)
-    if there.value == 0:
-        return "the reference's AUC is 0, so a change in percent is undefined"
-
-    def interval_at(z: float) -> Interval:
-        log = intervals.log_ratio(here.interval(z), there.interval(z))
-        return log._replace(
-            value=100 * (here.value - there.value) / there.value,
-            low=100 * math.expm1(log.low),
-            high=100 * math.expm1(min(log.high, 50)),
-        )
-
-    return interval_at
 
 
 def _f1_drop(pair: Pair) -> IntervalAt | str:
@@ -105,19 +43,84 @@ def _drop(platform: Statistic, reference: Statistic, z: float) -> Interval:
     return intervals.negated(intervals.difference(platform.interval(z), reference.interval(z)))
 
 
+# Each of these measures may be at most the setting that is named after it, such as f1_drop_max.
+_LOSSES = {
+    "f1_drop": _f1_drop,
+    "adjusted_f1_drop": _adjusted_f1_drop,
+}
+_MACRO_LIMITS = "delta_auc_pct_max", "auc_min", *(f"{measure}_max" for measure in _LOSSES)
+
+
+class Discrimination(Axis):
+    name = "discrimination"
+    limits = (*_MACRO_LIMITS, *CLASS_LIMITS.values())
+    source = "illustrative: the study declines to set a limit"
+
+    def n_checks(self, pair: Pair) -> int:
+        macro = sum(getattr(pair.settings, key) is not None for key in _MACRO_LIMITS)
+        return macro + len(list(_class_limits(pair.classes, pair.settings)))
+
+    def assess(self, pair: Pair) -> Assessment:
+        settings, few = pair.settings, few_examples(pair)
+        change, losses = _auc_change(pair), {key: find(pair) for key, find in _LOSSES.items()}
+        is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
+        doubting_auc = Check.doubting_a_pass if is_sound else Check.doubting
+        of_study = [doubting_auc(check, few) for check in _auc_change_check(pair, change)]
+        of_losses = {key: _loss_check(pair, key, loss) for key, loss in losses.items()}
+        of_f1 = of_losses.pop("f1_drop")
+        of_study += () if pair.why_no_auc else of_f1
+        checks = [
+            *of_study,
+            *(doubting_auc(check, few) for check in _chance_check(pair)),
+            *(check for found in of_losses.values() for check in found),
+            *(_failures_of_common_classes(pair) if few else ()),
+            *(_class_check(pair, *each) for each in _class_limits(pair.classes, settings)),
+        ] or [Check(measure="sample_size", inside=True).doubting(few)]
+        estimates = {
+            name: estimate(each if isinstance(each, str) else each(pair.z), pair.platform.n)
+            for name, each in {"delta_auc_pct": change, **losses}.items()
+        }
+        if isinstance(change, str):
+            return Assessment(checks, estimates=estimates, why_not_evaluated=change)
+        estimates["delta_auc_pct"].reason = pair.auc_caveat
+        passed = all(check.inside for check in of_study)
+        return Assessment(checks, 0.0 - change(pair.z).value, passed, estimates)
+
+
+def _auc_change(pair: Pair) -> IntervalAt | str:
+    """Return the change in percent of the reference's AUC, or the reason why it is undefined."""
+    if reason := pair.why_no_auc:
+        return reason
+    shared = pair.platform.aucs.shared_with(pair.reference.aucs)
+    here, there = (side.macro_auc(shared) for side in pair.sides)
+    if there.value == 0:
+        return "the reference's AUC is 0, so a change in percent is undefined"
+
+    def interval_at(z: float) -> Interval:
+        log = intervals.log_ratio(here.interval(z), there.interval(z))
+        return log._replace(
+            value=100 * (here.value - there.value) / there.value,
+            low=100 * math.expm1(log.low),
+            high=100 * math.expm1(min(log.high, 50)),
+        )
+
+    return interval_at
+
+
 def _auc_change_check(pair: Pair, change: IntervalAt | str) -> Iterator[Check]:
     if not isinstance(change, str):
-        check = check_limits(pair, "auc_change", change, lower=-pair.settings.delta_auc_pct_max)
-        yield replace(check, figures=_macro_aucs(pair))
+        lower = -pair.settings.delta_auc_pct_max
+        check = check_limits(pair, "delta_auc_pct", change, lower, figures=_macro_aucs(pair))
+        yield check.changed(remark=pair.auc_caveat or "")
 
 
 def _chance_check(pair: Pair) -> Iterator[Check]:
     """Yield the check that the AUC is above `auc_min`, if that is set and both sides have one."""
     limit = pair.settings.auc_min
     if limit is not None and all(len(side.aucs.classes) for side in pair.sides):
-        check = check_limits(pair, "auc", pair.platform.macro_auc().interval, limit)
-        aucs = _macro_aucs(pair)
-        yield replace(check, figures=aucs, reference_misses_limit=aucs[1] < limit)
+        aucs, interval = _macro_aucs(pair), pair.platform.macro_auc().interval
+        check = check_limits(pair, "macro_auc", interval, limit, figures=aucs)
+        yield check.changed(reference_misses_limit=bool(aucs[1] < limit))
 
 
 def _macro_aucs(pair: Pair) -> tuple[float, float]:
@@ -125,15 +128,13 @@ def _macro_aucs(pair: Pair) -> tuple[float, float]:
     return here, there
 
 
-def _drop_check(
-    pair: Pair, measure: str, drop: IntervalAt | str, limit: float | None
-) -> Iterator[Check]:
-    if limit is None:
+def _loss_check(pair: Pair, measure: str, loss: IntervalAt | str) -> Iterator[Check]:
+    if (limit := getattr(pair.settings, f"{measure}_max")) is None:
         return
-    if isinstance(drop, str):
-        yield undefined(measure, drop).doubting(few_examples(pair))
+    if isinstance(loss, str):
+        yield undefined(measure, loss).doubting(few_examples(pair))
     else:
-        yield check_limits(pair, measure, drop, upper=limit).doubting_a_pass(few_examples(pair))
+        yield check_limits(pair, measure, loss, upper=limit).doubting_a_pass(few_examples(pair))
 
 
 def _failures_of_common_classes(pair: Pair) -> list[Check]:
@@ -146,7 +147,8 @@ def _failures_of_common_classes(pair: Pair) -> list[Check]:
         here, there = (side.rates.macro_f1_at(mix) for side in pair.sides)
         drop = partial(_drop, here, there)
         checks.append(check_limits(pair, "adjusted_f1_drop", drop, upper=limit))
-    return [replace(each, is_on_common_classes=True) for each in checks if each.status == "fail"]
+    remark = f"on the classes with enough examples ({pair.names(common)})"
+    return [each.changed(remark=remark) for each in checks if each.status == "fail"]
 
 
 def _class_limits(classes: Sequence[str], settings: Settings) -> Iterator[tuple[str, int, float]]:
@@ -162,16 +164,17 @@ def _class_check(pair: Pair, measure: str, index: int, limit: float) -> Check:
     is_error, few = measure == "fpr", few_examples(pair, index)
     here, there = (side.rates.by_class(CLASS_RATES[measure])[index] for side in pair.sides)
     if here is None and measure == "precision":
-        return undefined(measure, "it is never predicted", index, "retrain").doubting(few)
+        return never_predicted(pair, measure, index).doubting(few)
     if here is None:
         why = "there is no row of another class" if is_error else "it has no examples"
         return undefined(measure, why, index).doubting(few_examples(pair) if is_error else few)
     lower, upper = (-math.inf, limit) if is_error else (limit, math.inf)
-    check = check_limits(pair, measure, here.interval, lower, upper, index)
-    reference_misses = there is not None and not lower <= there.value <= upper
+    figures = there and (here.value, there.value)
+    check = check_limits(pair, measure, here.interval, lower, upper, index, figures)
+    check.reference_misses_limit = there is not None and not lower <= there.value <= upper
     if check.status == "pass" and not few:
         few = _clustered_errors(pair, measure, index, limit if is_error else 1 - limit)
-    return replace(check, reference_misses_limit=reference_misses).doubting_a_pass(few)
+    return check.doubting_a_pass(few)
 
 
 def _clustered_errors(pair: Pair, measure: str, index: int, error_rate: float) -> list[Doubt]:
@@ -191,20 +194,8 @@ def _clustered_errors(pair: Pair, measure: str, index: int, error_rate: float) -
         growth = max((rows_needed or 0) / platform.n, 2)
     else:
         growth = round(_GROUPS_IN_ERROR / error_rate) / groups
-    return [ClusteredErrors(groups, measure, index, growth=growth)] if growth > 1 else []
-
-
-def _f1_gap(pair: Pair, drop: IntervalAt | str) -> Iterator[Gap]:
-    if not isinstance(drop, str) and (joint := drop(pair.joint_z)).low > LARGE_GAP:
-        yield Gap("macro_f1", None, -joint.value)
-
-
-def _precision_gaps(pair: Pair) -> list[Gap]:
-    """Return the large losses of precision, worst first, of classes rarer than on the reference."""
-    ours, theirs = (side.rates for side in pair.sides)
-    gaps = []
-    for index in ((ours.mix > 0) & (ours.mix < (1 - LARGE_GAP) * theirs.mix)).nonzero()[0].tolist():
-        here, there = (rates.by_class(PRECISION)[index] for rates in (ours, theirs))
-        if here and there and (drop := _drop(here, there, pair.joint_z)).low > LARGE_GAP:
-            gaps.append(Gap("precision", index, -drop.value))
-    return sorted(gaps, key=lambda gap: gap.change)
+    cause = (
+        f"{counted(groups, 'group')} cannot show that its errors on {pair.classes[index]} are rare "
+        "enough, as a few others could hold most of them"
+    )
+    return [Doubt(cause=cause, growth=growth)] if growth > 1 else []

@@ -1,34 +1,168 @@
 """In a series of runs: has what the model does on a platform changed by enough to matter?"""
 
+from functools import partial
+
+import numpy as np
+
 from cpfe_ray.config import Settings
+from cpfe_ray.errors import counted
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.check import Check
-from cpfe_ray.judge.doubts import UnsettledDrift
+from cpfe_ray.judge.checks import check_limits, either, ratio_and_gap
+from cpfe_ray.judge.doubts import HERE, THERE, about_input, few_groups
 from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.sides import Sides
+from cpfe_ray.judge.status import Judgement, judge, round_up
+from cpfe_ray.runs import platform
+from cpfe_ray.runs.traffic import Past, Survey
+from cpfe_ray.runs.verdicts import Advice, Check, Doubt, Estimate
+from cpfe_ray.stats.compared_rates import ComparedRate
+from cpfe_ray.stats.summary import Sizes
+from cpfe_ray.stats.traffic import GROUP, TEXT, Traffic
+from cpfe_ray.storage.runs import run_date
+
+_SHARE_RATIOS, _SHARE_GAPS = (0.8, 1.25), (-0.005, 0.005)  # a share is steady within either
+_DOUBTS_ABOUT_ROWS = "copied_files", "shared_rows", "unknown_key"  # the others are about labels
+_ROWS_TO_LABEL, _ROWS_PER_CLASS = 400, 20
+_NEW_SERIES = (
+    "this run starts a new series, and so accepts today's traffic as it is. A later run is "
+    "compared with it if it has the same name and output, and that name as its baseline"
+)
+_NO_ORIGIN = (
+    "no earlier run of the series has this platform, with this model, threshold and positive "
+    "class. Later runs will be compared with this one"
+)
+_GROUPED_BY = {
+    GROUP: "they come in groups",
+    "likely_group": "they share an author or a thread, which columns.group=false would ignore",
+    TEXT: "their texts repeat, which columns.group=false would ignore",
+}
 
 
 class Drift(Axis):
-    """Fails if a platform's predictions or scores have clearly moved since its series began."""
-
     name = "drift"
     limits = ("drift_max",)
-    counts_for_ready = False
+    counts_for_ready = needs_labels = is_a_fault = False
 
     def why_absent(self, settings: Settings) -> str | None:
         return None if settings.baseline else "it needs a baseline that is the run's own name"
 
     def gates_by_default(self, settings: Settings) -> bool:
-        return False  # it is one only for platforms without labels, which are judged apart
+        return False
 
     def applies_to(self, pair: Pair) -> bool:
-        is_gate = self.name in (pair.settings.gates or ())
-        is_in_series = pair.drift is not None and pair.drift.survey.past is not None
-        return super().applies_to(pair) and (is_in_series or is_gate)
+        survey = pair.evidence.survey
+        is_watched = self.name in pair.gates or bool(survey and survey.past)
+        return pair.role == "monitored" or (super().applies_to(pair) and is_watched)
+
+    def n_checks(self, pair: Pair) -> int:
+        return len(pair.classes) + 1 if _past(pair).origin else 0
 
     def assess(self, pair: Pair) -> Assessment:
-        assert pair.drift
-        status, limit = pair.drift.judgement.status, pair.drift.limit
-        if status == "not_evaluated":
-            return Assessment([], limit, why_not_evaluated="it has no origin", is_waived=True)
-        doubts = [UnsettledDrift(growth=1.0)] if status == "inconclusive" else []
-        return Assessment([Check(self.name, status != "fail", doubts, is_certain=True)], limit)
+        survey, past = _survey(pair), _past(pair)
+        if past.origin is None:
+            why = _NO_ORIGIN if survey.past else _NEW_SERIES
+            advice = _advice(
+                pair, Judgement("not_evaluated"), [f"Traffic was not compared: {why}."]
+            )
+            fields = {"drift": platform.Drift()}
+            return Assessment(fields=fields, why_not_evaluated=why, is_waived=True, advice=advice)
+        now, before = survey.now.traffic, past.origin.traffic
+        here, there = (Sizes(np.array([each.n]), None) for each in (now, before))
+        sides = Sides(here, there, pair.classes, pair.settings, 1, pair.n_checks, against="origin")
+        checks = _checks(sides, pair, now, before)
+        notes = [f"New words: {', '.join(survey.new_words)}."] if survey.new_words else []
+        drift = platform.Drift(
+            origin_run=past.origin_run,
+            shares_before=list(before.shares),
+            distance=checks[-1].estimate or Estimate(),
+            words=list(survey.new_words),
+        )
+        return Assessment(
+            list(map(_beyond_labels, checks)),
+            drift.distance.value,
+            fields={"drift": drift},
+            notes=notes,
+            advice=_advice(pair, judge(sides, checks), notes),
+        )
+
+
+def _survey(pair: Pair) -> Survey:
+    assert pair.evidence.survey, "every platform's traffic is surveyed"
+    return pair.evidence.survey
+
+
+def _past(pair: Pair) -> Past:
+    return _survey(pair).past or Past()
+
+
+def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Check]:
+    """Return the checks of the shares, the largest change first, and then that of the scores."""
+    checks = []
+    for index in np.argsort(
+        -np.abs(np.subtract(now.shares, before.shares)), kind="stable"
+    ).tolist():
+        share = ComparedRate(now.share(index), before.share(index))
+        checks.append(
+            either(*ratio_and_gap(sides, "share", index, share, _SHARE_RATIOS, _SHARE_GAPS))
+        )
+    distance = partial(now.distance, before)
+    checks.append(check_limits(sides, "distance", distance, upper=sides.settings.drift_max))
+    few = [*few_groups(HERE, now.groups), *few_groups(THERE["origin"], before.groups)]
+    about_rows = (each for each in pair.evidence.notices if each.kind in _DOUBTS_ABOUT_ROWS)
+    of_input, shortage = about_input(about_rows, pair.evidence.as_given), _shortage(now, before)
+    for check in checks:
+        check.doubts = tuple(doubt.changed(cause=shortage) for doubt in check.doubts)
+    return [check.doubting(few).doubting_a_pass(of_input) for check in checks]
+
+
+def _shortage(now: Traffic, before: Traffic) -> str:
+    cause = f"with {counted(now.n, 'row')} today and {before.n:,} then, there are too few to tell"
+    for side in (now, before):
+        if side.grouped_by and min(*side.rows_for_shares, side.rows_for_scores) < side.n / 2:
+            return f"{cause}. They count for less, as {_GROUPED_BY[side.grouped_by]}"
+    return cause
+
+
+def _beyond_labels(check: Check) -> Check:
+    """Return a check as the platform's other axes see it: as one that no label would settle."""
+    doubts = tuple(Doubt(cause=doubt.cause, growth=1.0) for doubt in check.doubts)
+    return check.changed(doubts=doubts, stands_alone=True)
+
+
+def _advice(pair: Pair, judgement: Judgement, notes: list[str]) -> Advice:
+    survey, status, is_monitored = _survey(pair), judgement.status, pair.role == "monitored"
+    advice = Advice(action="check", causes=list(judgement.outside), notes=notes)
+    advice.doubt = judgement.obstacle or next(iter(judgement.doubts), None)
+    if status == "fail" and is_monitored:
+        rows = max(_ROWS_TO_LABEL, _ROWS_PER_CLASS * len(pair.classes))
+        advice.rows = min(rows, survey.now.traffic.n), 0
+    if (failed_run := _past(pair).failed_run) and is_monitored:
+        day = run_date(failed_run)
+        notes = [*notes, f"The model failed here when it last had labels, on {day}."]
+        return advice.changed(step="see_failed_run", notes=notes)
+    if status == "fail" and is_monitored:
+        return advice.changed(step="label_drift", action="label")
+    if status == "fail":
+        return advice.changed(step="see_other_axes")
+    if status == "inconclusive":
+        return advice.changed(**_more_traffic(survey, judgement))
+    if survey.new_words:
+        return advice.changed(step="read_new_words")
+    if status == "not_evaluated" and is_monitored:
+        return advice.changed(step="draw_rows", action="label")
+    return Advice(action="nothing", step="nothing")
+
+
+def _more_traffic(survey: Survey, judgement: Judgement) -> dict[str, object]:
+    """Return the step that would settle a comparison, with any rows that it asks for."""
+    assert survey.past and survey.past.origin
+    rows_then = survey.past.origin.traffic.n
+    if judgement.obstacle:
+        return {"step": "remove_obstacle"}
+    if survey.now.traffic.n < rows_then / 2:
+        return {"step": "check_files"}
+    if judgement.rows_needed is None:
+        return {"step": "watch"}
+    is_origin_enough = judgement.rows_needed[1] <= rows_then
+    step = "read_more" if is_origin_enough else "read_more_and_restart"
+    return {"step": step, "rows": (round_up(max(judgement.rows_needed)), 0)}

@@ -6,30 +6,39 @@ from scipy import special
 
 from cpfe_ray.config import Settings
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.check import Check
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.pair import Pair
-from cpfe_ray.runs.schema import ZTest
+from cpfe_ray.runs.platform import ZTest
+from cpfe_ray.runs.verdicts import Check, Estimate
 from cpfe_ray.stats.aucs import ClassAucs
 
 
 class Significance(Axis):
     name = "significance"
+    limits = ("alpha",)
+    source = "alpha, with Bonferroni's correction for the platforms"
     counts_for_ready = False
+    is_a_fault = False  # with many rows, any slight drop is significant
 
     def gates_by_default(self, settings: Settings) -> bool:
         return False
 
     def assess(self, pair: Pair) -> Assessment:
-        alpha, test = pair.settings.alpha, _adjusted_test(pair)
-        stored = {"significance": test}
+        test, few = _adjusted_test(pair), few_examples(pair)
         if test.p_adjusted is None:
-            return Assessment([], alpha, measurements=stored, why_not_evaluated=test.reason)
-        check, few = Check("significance", not _is_real_drop(test)), few_examples(pair)
+            return Assessment(fields={"significance": test}, why_not_evaluated=test.reason)
+        check = Check(
+            measure="p_adjusted",
+            inside=not _is_real_drop(test),
+            estimate=Estimate(value=test.p_adjusted),
+            limit=pair.settings.alpha,
+            figures=(test.auc_b or 0, test.auc_a or 0),
+            remark=f"which is {'a' if test.reject else 'no'} significant change",
+        )
         # A rare class casts no doubt on a drop that the other classes show by themselves.
         if few and (check.inside or not _is_real_drop(_adjusted_test(pair.without_rare_aucs()))):
             check = check.doubting(few)
-        return Assessment([check], alpha, test.p_adjusted, check.inside, stored)
+        return Assessment([check], test.p_adjusted, check.inside, fields={"significance": test})
 
 
 def z_test(reference: ClassAucs, platform: ClassAucs, n_boot: int) -> ZTest:

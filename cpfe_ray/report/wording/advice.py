@@ -1,105 +1,198 @@
-"""The first screen's sentences on what to do about a platform."""
+"""The first screen's sentences on what goes wrong on a platform, and on what to do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 
-from cpfe_ray.judge.advice import MoreLabels, Recommendation, Step
-from cpfe_ray.judge.axis import Assessment
-from cpfe_ray.judge.doubts import CalibrationNoise
-from cpfe_ray.judge.judgement import Judgement
-from cpfe_ray.judge.pair import Pair
-from cpfe_ray.report.wording import doubts, remedies
-from cpfe_ray.report.wording.observations import failures_beside_gates, is_below_half, observations
-from cpfe_ray.runs.schema import Advice
+from cpfe_ray.errors import texts_of
+from cpfe_ray.report.wording.checks import Fact, sentences
+from cpfe_ray.report.wording.phrases import percent
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.platform import Platform
+from cpfe_ray.runs.verdicts import Advice, Remedy
 
-_HOW_TO_ACCEPT = (
-    "To accept the change, run once under the baseline's name, with this run's folder as baseline."
-)
-_STEPS: dict[Step, str] = {
+_MOST_SENTENCES = 2  # on the whole platform; its worst slices get one each
+_NOTABLE, _LARGE = 0.01, 0.10  # a loss since the baseline, and one beside the reference
+_RARER = 0.8  # a class at this much of its share on the reference
+_RETRAIN = "Retrain, with labelled texts from this platform."
+_AT_REFERENCES_RATE = "flagging {flags}, as on {reference}, it would find about {finds}."
+_TO_ACCEPT = "To accept the change, run once under its name, with this run's folder as baseline."
+_READ_MORE = "To settle it, give each run about {here:,} rows, as by reading several days at once."
+STEPS = {
+    "nothing": "Nothing.",
+    "await_next_run": "Nothing: a later run can be compared with this one.",
+    "use_usual_gates": "No gate of this run judges that. For advice, run with the usual gates.",
+    "check_gates": "Check gates: none of them could be evaluated here.",
     "check_label_meaning": "Its labels may mean something else than the model's classes, so check "
     "how they were defined. If they mean the same, retrain with labelled texts from this platform.",
-    "check_gates": "Check gates: none of them could be evaluated here.",
-    "retrain": "Retrain, with labelled texts from this platform.",
+    "remove_obstacle": "{fix}",
+    "keep_baseline": f"Keep the baseline's model. {_TO_ACCEPT}",
+    "keep_anchor": f"Go back to the model of the anchor's run. {_TO_ACCEPT}",
+    "apply_remedy": "",
+    "retrain": _RETRAIN,
+    "retrain_only": f"{_RETRAIN} Another threshold is unlikely to help: {_AT_REFERENCES_RATE}",
+    "retrain_or_move_threshold": f"{_RETRAIN} Or first try another threshold, which fpr_max can "
+    f"choose: {_AT_REFERENCES_RATE}",
+    "retrain_within_budget": _RETRAIN + " Held to flagging at most {flags}, it would find {finds}.",
     "retrain_for_slices": "Retrain, with more labelled texts from the slices that fail. Until "
     "then, have people review its answers there.",
     "move_limit": "Retrain, or move the limit: it is too close for labels to settle.",
-    "await_next_run": "Nothing: a later run can be compared with this one.",
+    "label_to_pass": "Label about {rows}. They would probably give a pass.{how}",
+    "label_to_decide": "Label about {rows}. They would show whether that is chance.{how}",
+    "label_some": "Label about {rows}. Then audit again, as it may need more.{how}",
+    "label_drift": "To learn whether the model is still right, label {here:,} rows.",
+    "draw_rows": "To learn whether the model is right here, draw rows with to_label.",
+    "see_failed_run": "Follow that run's advice, or label again to see if it still fails.",
+    "see_other_axes": "Check its other axes, which today's labels judge.",
+    "read_new_words": "Read texts with those words. If the model may misjudge them, label rows.",
+    "check_files": "Check that its files are whole: it has under half of the rows it had then.",
+    "watch": "More such rows are unlikely to settle it. Watch the next runs, or label some rows.",
+    "read_more": _READ_MORE,
+    "read_more_and_restart": f"{_READ_MORE} The first run is too small as well, so start a new "
+    "series with the first large one. That also accepts any drift on other platforms.",
+}
+_IF_TOO_WEAK = {
+    "precision": "If that is too few, review its flags, or give fpr_max a rate below today's.",
+    "recall": "If it must find more, try a lower threshold.",
+}
+_OUTCOMES = {
+    "pass": "It would then pass",
+    "inconclusive": "It would then need more labels for a verdict",
+    "fail": "It would still fail",
 }
 
 
-def advice_in_words(
-    pair: Pair, assessed: Mapping[str, Assessment], judgement: Judgement, advised: Recommendation
-) -> Advice:
-    """Return a platform's symptoms and its recommendation, in the form that a report stores."""
-    is_pass, remedy = advised.step == "nothing", advised.remedy
-    todo = _after_a_pass(pair, assessed) if is_pass else _step(pair, judgement, advised)
-    if remedy and advised.step != "apply_remedy":
-        todo += f" {remedies.refit_as_aside(pair, remedy)}"
-    elif advised.step == "retrain":
-        todo += f" {remedies.other_thresholds(pair, judgement)}".rstrip()
-    return Advice(
-        observed=observations(pair, assessed, judgement),
-        action=advised.action,
-        todo=todo,
-        refit=remedy.fix if remedy else None,
+def observed(document: Document, platform: Platform, advice: Advice) -> list[str]:
+    """Return a sentence or two on the whole platform, and then one on each of its worst slices."""
+    whole = [check for check in advice.causes if not check.slice]
+    facts, doubts = list(map(Fact.of, whole)), []
+    if doubt := advice.doubt:
+        is_inside = all(check.inside for check in whole)
+        side, texts = "within" if is_inside else "past", _texts_behind(platform, facts)
+        doubts = [f"That is {side} the limit, but on {texts:,} texts it could be chance."]
+        if doubt.cause:
+            doubts = [f"It cannot be judged{'' if doubt.action else ' yet'}: {doubt.cause}."]
+            facts = [] if is_inside else facts
+    leading = sentences(document, platform, facts)[: _MOST_SENTENCES - len(doubts)]
+    asides = [] if doubt else sentences(document, platform, [*facts, *_asides(document, platform)])
+    in_slices = sentences(document, platform, (Fact.of(c) for c in advice.causes if c.slice))
+    return [*(asides[:_MOST_SENTENCES] or leading), *doubts, *in_slices, *advice.notes]
+
+
+def todo(document: Document, platform: Platform, advice: Advice) -> str:
+    """Return the sentences on what to do about a platform."""
+    (here, there), index = advice.rows, document.positive or 0
+    rows = [f"{here:,} more rows here"] if here else []
+    rows += [f"{there:,} more rows on {document.reference}"] if there else []
+    flags, finds = advice.flags_and_finds or (None, None)
+    step = STEPS[advice.step].format(
+        here=here,
+        rows=" and ".join(rows),
+        how=_how_to_draw([(platform, here), (document.platforms[0], there)]),
+        fix=advice.doubt and advice.doubt.fix,
+        reference=document.reference,
+        flags=f"{percent(flags)} of {texts_of(document.classes[1 - index])}",
+        finds=f"{percent(finds)} of {texts_of(document.classes[index])}",
     )
+    if advice.step == "nothing" and (weak := weak_rates(document, platform)):
+        return _IF_TOO_WEAK[weak[0]]
+    if not (remedy := advice.remedy):
+        return step
+    what = "its scores" if remedy.bias else "only its confidence"
+    refit, effect = (
+        f"{what}, with the numbers in its section of the report",
+        _effect(document, platform, remedy),
+    )
+    if step:
+        return f"{step} Meanwhile, you can refit {refit}: {effect}."
+    step = f"Use a threshold of {remedy.threshold} here" if remedy.threshold else f"Refit {refit}"
+    outcome = _OUTCOMES[str(remedy.status)]
+    if remedy.recalls and (platform.slices or platform.versus):
+        outcome += ", leaving aside slices and any baseline. Audit it again to judge those"
+    return f"{step}: {effect}. {outcome}."
 
 
-def _after_a_pass(pair: Pair, assessed: Mapping[str, Assessment]) -> str:
-    """Return what to do about a platform that passes, which is something if it has a weakness."""
-    if failures_beside_gates(pair, assessed):
-        return "No gate of this run judges that. For advice on it, run with the usual gates."
-    if not pair.is_reference and is_below_half(pair, "precision"):
-        return "If that is too many, review its flags, or give fpr_max a rate below today's."
-    if not pair.is_reference and is_below_half(pair, "recall"):
-        return "If it must find more, try a lower threshold."
-    return "Nothing."
+def weak_rates(document: Document, platform: Platform) -> list[str]:
+    """Return which of the positive class's precision and recall are below a half."""
+    if (index := document.positive) is None or platform.role != "labelled":
+        return []
+    values = ((rate, platform.by_class[rate][index].value) for rate in _IF_TOO_WEAK)
+    return [rate for rate, value in values if value is not None and value < 0.5]
 
 
-def _step(pair: Pair, judgement: Judgement, advised: Recommendation) -> str:
-    if advised.step == "apply_remedy" and advised.remedy:
-        return remedies.remedy_as_step(pair, advised.remedy)
-    if advised.labels:
-        return _labelling(pair, judgement, advised.labels)
-    if advised.step == "remove_obstacle" and judgement.obstacle:
-        return doubts.remedy(pair, judgement.obstacle)
-    if advised.step == "keep_earlier_model":
-        is_anchor = any(check.earlier and check.earlier.anchor_run for check in judgement.outside)
-        keep = (
-            "Go back to the model of the anchor's run" if is_anchor else "Keep the baseline's model"
+def more_errors(document: Document, platform: Platform) -> Iterator[Fact]:
+    """Yield any clear rise in false flags or misses since the baseline, even within the limits."""
+    if (index := document.positive) is None or not platform.versus:
+        return
+    versus = platform.versus.deciding
+    for rate, worse in (("fpr", 1), ("recall", -1)):
+        ends, now = (
+            versus.classes[document.classes[index]][rate].ends,
+            platform.by_class[rate][index],
         )
-        return f"{keep}. {_HOW_TO_ACCEPT}"
-    return _STEPS[advised.step]
+        if ends and now.value is not None and min(worse * end for end in ends) > _NOTABLE:
+            against = "anchor" if versus.anchor_run else "baseline"
+            yield Fact(rate, index, now.value, now.value - ends[0], against=against)
 
 
-def _labelling(pair: Pair, judgement: Judgement, labels: MoreLabels) -> str:
-    here, there, is_capped = labels
-    parts = [f"{here:,} more rows here"] if here else []
-    parts += [f"{there:,} more {'' if here else 'rows '}on {pair.reference_name}"] if there else []
-    could_be_noise = (
-        any(isinstance(doubt, CalibrationNoise) and doubt.is_ordinary for doubt in check.doubts)
-        for check in judgement.outside
-    )
-    if is_capped:
-        then = "Then audit again, as it may need more"
-    elif not judgement.outside:
-        then = "They would probably give a pass"
-    elif all(could_be_noise):
-        then = "They would show whether that is chance"
-    else:
-        then = "They would probably confirm a failure"
-    return f"Label about {' and '.join(parts)}. {then}.{_how_to_draw(pair, here, there)}"
+def _texts_behind(platform: Platform, facts: list[Fact | None]) -> int:
+    """Return how many texts the first of some facts rests on."""
+    fact = facts[0] if facts else None
+    if fact and fact.class_index is not None and fact.measure in platform.by_class:
+        return platform.by_class[fact.measure][fact.class_index].n or 0
+    return platform.n or platform.by_class["share"][0].n or 0
 
 
-def _how_to_draw(pair: Pair, here: int, there: int) -> str:
-    """Return a sentence on where further rows should come from, or "" if none is needed.
+def _asides(document: Document, platform: Platform) -> Iterator[Fact]:
+    """Yield what matters although no limit is missed, the most important first."""
+    yield from more_errors(document, platform)
+    weak, losses = weak_rates(document, platform), []
+    for rate in _IF_TOO_WEAK if platform.role == "labelled" else ():
+        sides = zip(platform.by_class[rate], document.platforms[0].by_class[rate], strict=True)
+        for index, (here, there) in enumerate(sides):
+            if not (here.ends and there.ends):
+                continue
+            loss = there.ends[0] - here.ends[0]
+            is_weak = index == document.positive and rate in weak
+            if is_weak or (loss > _LARGE and here.ends[2] < there.ends[1]):
+                fact = Fact(rate, index, here.ends[0], there.ends[0])
+                losses.append((not is_weak, -loss, _with_rarity(document, platform, fact)))
+    yield from (fact for *_, fact in sorted(losses))
 
-    `here` and `there` are the numbers of rows asked for on the platform and on the reference.
-    """
-    sides = ("here", pair.platform, here), (f"on {pair.reference_name}", pair.reference, there)
-    asked = [(where, side.sampling, more) for where, side, more in sides if more and side.sampling]
-    for where, sampling, more in asked:
-        if 0 < 1.1 * sampling.unlabelled < more:  # `more` was rounded up
-            return f" Only {sampling.unlabelled:,} are left unlabelled {where}, so collect more."
-    if any(sampling.groups for _, sampling, _ in asked):
+
+def _with_rarity(document: Document, platform: Platform, fact: Fact) -> Fact:
+    """Return a fact on precision with its usual cause, if the class is much rarer here."""
+    index = fact.class_index or 0
+    here, there = (sum(p.confusion[index]) / p.n for p in (platform, document.platforms[0]))
+    if fact.measure != "precision" or here > _RARER * there:
+        return fact
+    return fact._replace(remark=f"as only {percent(here)} of texts are {document.classes[index]}")
+
+
+def _effect(document: Document, platform: Platform, remedy: Remedy) -> str:
+    """Return a clause on the rates that a remedy would give, beside today's."""
+    if not remedy.recalls:
+        return "that would change none of its answers"
+    both = zip(remedy.recalls, platform.by_class["recall"], strict=True)
+    recalls = [(new or 0, old.value or 0) for new, old in both]
+
+    def moved(rates: tuple[float, float], index: int | None = None) -> str:
+        texts = "texts" if index is None else texts_of(document.classes[index])
+        return f"{percent(rates[0])} of {texts} (now {percent(rates[1])})"
+
+    if (index := document.positive) is not None:
+        new, old = recalls[1 - index]
+        flagged = moved((1 - new, 1 - old), 1 - index)
+        return f"it would find {moved(recalls[index], index)}, and wrongly flag {flagged}"
+    index = min(range(len(recalls)), key=lambda at: recalls[at][0] - recalls[at][1])
+    accuracies = remedy.accuracy or 0, platform.estimates["accuracy"].value or 0
+    return f"it would be right on {moved(accuracies)}, and on {moved(recalls[index], index)}"
+
+
+def _how_to_draw(asked: list[tuple[Platform, int]]) -> str:
+    """Return a sentence on where so many further rows should come from, or "" if none is needed."""
+    designed = [(platform, more) for platform, more in asked if more and platform.sampling]
+    for platform, more in designed:
+        if 0 < 1.1 * platform.unlabelled < more:  # `more` was rounded up
+            return f" Only {platform.unlabelled:,} are left on {platform.name}, so collect more."
+    if any(platform.groups for platform, _ in designed):
         return " Take them from further groups."
-    return " Draw them as before." if any(not each.unlabelled for _, each, _ in asked) else ""
+    return " Draw them as before." if any(not each.unlabelled for each, _ in designed) else ""

@@ -1,97 +1,31 @@
 """What a report says about the run as a whole, the most important first."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator
 
-from cpfe_ray.errors import listed
-from cpfe_ray.judge.axes.regression import Regression
-from cpfe_ray.judge.pair import Pair
-from cpfe_ray.report.wording.baseline import against_baseline
-from cpfe_ray.report.wording.drift import drift_answer, drift_findings, labels_caveat
-from cpfe_ray.report.wording.phrases import MOST_NAMED, some, texts_of
-from cpfe_ray.report.wording.slices import slice_findings
-from cpfe_ray.report.wording.weak_spots import weak_spot_findings
-from cpfe_ray.runs.schema import Document, FailedPlatform, Platform
+from cpfe_ray.errors import counted, listed
+from cpfe_ray.report.wording.baseline import baseline_findings
+from cpfe_ray.report.wording.checks import Fact, clause
+from cpfe_ray.report.wording.headline import has_news_on_baseline, headline
+from cpfe_ray.report.wording.phrases import MOST_NAMED, kind_of_text, percent, some, where
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.platform import Platform, Slice
+
+_SLICES_THAT = {"fail": "failing", "inconclusive": "unsettled", "pass": "passing"}
 
 
-def findings(
-    document: Document,
-    pairs: Mapping[str, Pair],
-    shortfalls: Iterable[str],
-    more_labels: Mapping[str, int],
-) -> list[str]:
-    """Return the sentences that open a report.
-
-    `shortfalls` are clauses on the limits that the reference misses too. `more_labels` has the
-    number of labels that the advice asks for, by platform.
-    """
-    shared = listed(dict.fromkeys(shortfalls), 3, "; ")
-    own = f"The model falls short on {document.reference}, the reference: {shared}."
+def findings(document: Document) -> list[str]:
+    """Return the answer, and then the sentences that follow the platforms on the first screen."""
     return [
-        *answer_and_caveats(document),
+        headline(document),
+        *(baseline_findings(document) if has_news_on_baseline(document) else ()),
         *_overrides(document),
-        *([own] if shared else []),
-        *drift_findings(document),
-        *slice_findings(pairs),
-        *weak_spot_findings(document),
+        *_reference(document),
+        *_drift(document),
+        *filter(None, [" ".join(_slices(document))]),
+        *_weak_spots(document),
         *_method(document),
-        *_unlabelled_rows(document, more_labels),
     ]
-
-
-def answer_and_caveats(document: Document) -> list[str]:
-    """Return the report's answer, and then any caveats about its comparison with a baseline."""
-    sentences, caveats = list(drift_answer(document)), []
-    if has_baseline := document.has_news_on_regression:
-        answer, *caveats = against_baseline(document)
-        sentences.append(answer)
-    if not (has_baseline and document.gates == [Regression.name]):
-        sentences += _by_status(document)
-    if document.monitored:
-        sentences.append(labels_caveat([each.name for each in document.monitored]))
-    return [" ".join(sentences) or "No gate could judge any platform but the reference.", *caveats]
-
-
-def _by_status(document: Document) -> list[str]:
-    by_drift = document.drift_decides
-    ranked = [each for each in document.worst_first if each[0].name not in by_drift]
-    passing, failing, unsure = (
-        [platform for platform, comparison in ranked if comparison.status == status]
-        for status in ("pass", "fail", "inconclusive")
-    )
-    sentences = []
-    if failing:
-        sentences.append(f"Do not rely on this model on {_names(failing, 'or')} without a fix.")
-    own = document.platforms[0].slices_verdict if "slices" in document.gates else None
-    if own and own.status == "fail":
-        sentences.append(f"The model fails for part of {document.reference}, the reference.")
-    if unsure:
-        sentences.append(f"There is no verdict yet on {_names(unsure)}.")
-    if passing:
-        subject = "It" if failing else "The model"
-        sentences.append(f"{subject} passes on {_names(passing)}{_weakness(document, passing)}.")
-    if document.failed:
-        sentences.append(f"It could not be evaluated on {_names(document.failed)}.")
-    return sentences
-
-
-def _weakness(document: Document, passing: Sequence[Platform]) -> str:
-    """Return a clause on where a pass comes with a precision or recall below a half."""
-    if (index := document.positive) is None:
-        return ""
-    claims = {
-        "precision": "most of its flags are wrong",
-        "recall": f"it misses most {texts_of(document.classes[index])}",
-    }
-    clauses = []
-    for measure, claim in claims.items():
-        rates = ((p, p.performance.class_rates[measure][index].value) for p in passing)
-        if weak := [p for p, rate in rates if rate is not None and rate < 0.5]:
-            clauses.append(f"{claim} {'there' if weak == passing else f'on {_names(weak)}'}")
-    return f", but {' and '.join(clauses)}" if clauses else ""
-
-
-def _names(platforms: Sequence[Platform | FailedPlatform], joiner: str = "and") -> str:
-    return some([each.name for each in platforms], joiner)
 
 
 def _overrides(document: Document) -> Iterator[str]:
@@ -100,8 +34,89 @@ def _overrides(document: Document) -> Iterator[str]:
         yield f"Doubtful input on {names} was let through by as_given=[{kind}]: see the warning."
 
 
+def _reference(document: Document) -> Iterator[str]:
+    """Yield a sentence on the limits that the reference misses: the user's own, or any shared."""
+    checks = (c for p in document.platforms for c in p.checks if c.reference_misses_limit)
+    facts = dict.fromkeys(
+        Fact(check.measure, check.class_index, check.figures[1], limit=check.limit)
+        for check in checks
+        if check.figures and (check.class_index is not None or not check.inside)
+    )
+    if shared := listed((clause(document, document.platforms[0], f) for f in facts), 3, "; "):
+        yield f"The model falls short on {document.reference}, the reference: {shared}."
+
+
+def _drift(document: Document) -> Iterator[str]:
+    drifted = [platform for platform in document.all_platforms if platform.has_drifted]
+    for platform in [each for each in drifted if not each.is_judged_on_drift][:MOST_NAMED]:
+        yield f"Traffic has drifted on {platform.name}. {platform.axes['drift'].reason}"
+    if drifted:
+        yield (
+            "Once labels show that the model is still right, accept the new traffic: run once "
+            "under the same name, with this run's folder as baseline."
+        )
+
+
+def _slices(document: Document) -> Iterator[str]:
+    ranked = sorted(((p, s) for p in document.platforms for s in p.slices), key=lambda e: e[1].rank)
+    if not ranked:
+        return
+    counts = Counter[str | None](each.status for _, each in ranked)
+    tally = [
+        f"{counts[status]:,} {word}" for status, word in _SLICES_THAT.items() if counts[status]
+    ]
+    yield f"There are {counted(len(ranked), 'slice')}: {some(tally)}."
+    for claim, chosen in (
+        ("It fails", [entry for entry in ranked if entry[1].status == "fail"]),
+        ("It has become worse", [entry for entry in ranked if entry[1].regressed]),
+    ):
+        if names := listed((f"{where(s.column, s.value)} on {p.name}" for p, s in chosen), 3, "; "):
+            yield f"{claim} {names}."
+    # A slice that is most of its platform is no group in need of labels.
+    unsettled = ((p, s) for p, s in ranked if s.status == "inconclusive" and 2 * s.n <= p.n)
+    for platform, worst in unsettled:
+        if fact := _against_rest(worst):
+            yield f"Labels are most needed on {platform.name}: {clause(document, platform, fact)}."
+            if rows := worst.rows_needed:
+                yield f"About {rows:,} rows in that slice would settle it; it has {worst.n:,}."
+            break
+    if unjudged := [p.name for p in document.platforms if _has_unjudged_slices(p)]:
+        yield f"No slice of {some(unjudged)} was judged: its columns are missing, or do not vary."
+
+
+def _has_unjudged_slices(platform: Platform) -> bool:
+    is_expected = bool(platform.slices) or platform.role != "reference"
+    return is_expected and platform.status_on("slices") == "not_evaluated"
+
+
+def _against_rest(part: Slice) -> Fact | None:
+    figures = part.classes[part.worst_class]
+    if figures.recall.value is None or figures.rest_recall is None:
+        return None
+    rates = figures.recall.value, figures.rest_recall
+    return Fact("recall", part.worst_class, *rates, against="rest", slice=(part.column, part.value))
+
+
+def _weak_spots(document: Document) -> Iterator[str]:
+    """Yield a sentence on the strongest weak spot, and one on that of the worst failed platform."""
+    spots = {
+        p.name: p.weak_spots.found[0]
+        for p in document.platforms
+        if p.weak_spots and p.weak_spots.found
+    }
+    strongest = sorted(spots, key=lambda name: spots[name].p_adjusted)[:1]
+    failed = [p.name for p in document.worst_first if p.status == "fail" and p.name in spots][:1]
+    for name in dict.fromkeys(strongest + failed):
+        spot = spots[name]
+        yield (
+            f"A weak spot on {name}: it is wrong on {percent(spot.error_rate)} of "
+            f"{kind_of_text(spot.label, spot.kind, spot.value)}, against "
+            f"{percent(spot.rest_error_rate)} of the others."
+        )
+
+
 def _method(document: Document) -> Iterator[str]:
-    """Yield a sentence on any threshold, and one on intervals widened for rounds of labelling."""
+    """Yield sentences on any threshold, rounds of labelling, and unlabelled rows."""
     threshold = document.settings["threshold"]
     own = [f"{p.threshold} on {p.name}" for p in document.all_platforms if p.threshold is not None]
     if own or threshold is not None:
@@ -111,16 +126,15 @@ def _method(document: Document) -> Iterator[str]:
         limits = f"{listed(own, MOST_NAMED)}{rest}" if own else threshold
         yield f"A text counts as {name} where that class's probability is at least {limits}."
     if later := [p for p in document.platforms if p.round > 1]:
-        level = 100 * (1 - min(map(document.alpha_of, later)))
+        level = 100 * (1 - min(p.alpha for p in later))
         yield (
             f"The labels of {some([p.name for p in later])} came in several rounds, each a further "
             f"chance to pass by luck. The intervals there are widened for that, up to {level:.4g}%."
         )
-
-
-def _unlabelled_rows(document: Document, wanted: Mapping[str, int]) -> Iterator[str]:
-    """Yield how many `wanted` labels unlabelled rows can supply, and what using them assumes."""
-    if rows := sum(min(wanted.get(p.name, 0), p.unlabelled) for p in document.platforms):
+    reference, *others = document.platforms
+    asked = [(p, p.advice.rows) for p in others if p.advice and p.advice.action == "label"]
+    rows = sum(min(here, p.unlabelled) for p, (here, _) in asked)
+    if rows := rows + min(max((there for _, (_, there) in asked), default=0), reference.unlabelled):
         yield f"Your unlabelled rows can supply {rows:,} of the labels asked for: see to_label."
     if names := listed((p.name for p in document.platforms if p.unlabelled), MOST_NAMED):
         yield (

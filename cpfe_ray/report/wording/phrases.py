@@ -1,19 +1,23 @@
-"""Words and formats for figures that the sentences, the terminal and the pages share."""
+"""Formats for figures, and the small phrases that sentences and pages share."""
 
 import math
 from collections.abc import Sequence
 
-from cpfe_ray.errors import counted, decimals_apart
+from cpfe_ray.errors import counted, decimals_apart, quoted, texts_of
+from cpfe_ray.runs.measures import PERCENT, POINTS, measure_of
 
-STATUS_WORDS = {
-    "fail": "FAIL",
-    "inconclusive": "inconclusive",
-    "pass": "pass",
-    "not_evaluated": "not evaluated",
-    "reference": "reference",
-    "error": "ERROR",
-}
 MOST_NAMED = 4  # platforms in one sentence
+_TRAITS = {
+    "short": "that are among the shortest fifth",
+    "long": "that are among the longest fifth",
+    "capitals": "mostly in capitals",
+    "link": "with a link",
+    "email": "with an e-mail address",
+    "handle": "with an @handle",
+    "digits": "with digits",
+    "emoji": "with an emoji",
+    "other_script": "with letters of another script",
+}
 
 
 def percent(share: float | None, *unlike: float) -> str:
@@ -25,7 +29,7 @@ def percent(share: float | None, *unlike: float) -> str:
         return "n/a"
     share = round(share, 10) + 0.0  # so that 1 - 0.9625 reads as 0.0375 does
     least = int(0 < share < 0.0995 or 0.99 < share < 1)
-    others = (100 * each for each in (0, 1, *unlike))
+    others = (100 * round(each, 10) for each in (0, 1, *unlike))
     return f"{share:.{decimals_apart(100 * share, *others, least=least)}%}"
 
 
@@ -34,17 +38,21 @@ def limit_percent(limit: float) -> str:
     return f"{round(100 * limit, 8) + 0:g}%"
 
 
-def apart_from(value: float, limit: float) -> str:
-    """Format a value with three decimals, or with more if it would then read as its limit."""
-    return f"{value:.{decimals_apart(value, limit, least=3)}f}"
+def points(share: float, *unlike: float) -> str:
+    """Format the size of a difference in points out of 100, apart from those in `unlike`."""
+    size, others = 100 * abs(share), (100 * abs(each) for each in unlike)
+    figure = f"{size:.{decimals_apart(size, *others, least=int(size < 9.95))}f}"
+    return f"{figure} points"
 
 
 def number(value: float | None, spec: str = ".3f") -> str:
     return "n/a" if value is None else format(value, spec)
 
 
-def p_value(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+def in_table(value: float | None, measure: str) -> str:
+    """Format a value of a measure for a table."""
+    spec = measure_of(measure).spec
+    return percent(value) if spec == PERCENT else number(value, ".3f" if spec == POINTS else spec)
 
 
 def some(names: Sequence[str], joiner: str = "and") -> str:
@@ -54,22 +62,21 @@ def some(names: Sequence[str], joiner: str = "and") -> str:
     return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if names[1:] else names[0]
 
 
-def texts_of(name: str) -> str:
-    """Return "toxic texts" for a class with a name, and "class 1 texts" for a numbered one."""
-    return f"class {name} texts" if name.isdecimal() else f"{name} texts"
+def as_sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
 
 
-def errs_on(true_class: int, positive: int | None) -> str:
-    """Return the verb for getting texts of this class wrong, such as "misses"."""
-    if positive is None:
-        return "is wrong on"
-    return "misses" if true_class == positive else "wrongly flags"
+def shown_value(value: str) -> str:
+    """Return a slice's value as a sentence shows it."""
+    return quoted(value, 60)
 
 
-def capitalised(clause: str) -> str:
-    """Return a clause with a capital first letter, and the rest as it is."""
-    return clause[0].upper() + clause[1:]
+def where(column: str, value: str) -> str:
+    """Return a clause that names a slice, such as `where language is "fr"`."""
+    return f"where {column} is {shown_value(value)}"
 
 
-def broken_and_fixed(broken: int, fixed: int) -> str:
-    return f"{counted(broken, 'text')} broken, {fixed:,} fixed"
+def kind_of_text(label: str, kind: str, value: str) -> str:
+    """Return a weak spot as a noun phrase, such as "toxic texts with a link"."""
+    feature = f'with the word "{value}"' if kind == "word" else _TRAITS[value]
+    return f"{texts_of(label)} {feature}"

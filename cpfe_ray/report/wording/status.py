@@ -3,9 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cpfe_ray.report.wording.phrases import STATUS_WORDS, some
+from cpfe_ray.report.wording.phrases import some
+from cpfe_ray.runs import flat
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.platform import Platform
+from cpfe_ray.runs.verdicts import Verdict
 
-USUAL_GATES = "discrimination", "calibration", "equity", "slices"
+_WORDS = {"fail": "FAIL", "not_evaluated": "not evaluated", "error": "ERROR"}
+_WITHOUT_A_GATE = {"fail": "past its limit", "pass": "within its limit", "inconclusive": "unclear"}
+_USUAL_GATES = "discrimination", "calibration", "equity", "slices"
 
 
 class ShownStatus(NamedTuple):
@@ -16,25 +22,42 @@ class ShownStatus(NamedTuple):
     note: str = ""  # on a failure that the status itself does not show
 
 
+def status_of(document: Document, platform: Platform) -> ShownStatus:
+    """Return how to show a platform's status under its report's gates."""
+    row = flat.statuses(platform) | {"versus_status": platform.status_on("regression")}
+    return shown_status(row, document.gates)
+
+
+def status_of_axis(axis: str, verdict: Verdict) -> ShownStatus:
+    """Return how to show an axis's status. Only a gate is said to pass or fail."""
+    word = _WORDS.get(verdict.status, verdict.status)
+    if axis == "drift":
+        return _of_drift(verdict.status, verdict.status if verdict.is_gate else "pass")
+    if verdict.is_gate:
+        return ShownStatus(verdict.status, word)
+    return ShownStatus("information", _WITHOUT_A_GATE.get(verdict.status, word))
+
+
 def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
     """Return how to show a platform, given its row of statuses and the gates of its run."""
     status = row["status"]
+    word = _WORDS.get(status, status)
     if status == "reference" and row.get("versus_status") == "fail":
-        return ShownStatus(status, STATUS_WORDS[status], "but worse than its baseline")
+        return ShownStatus(status, word, "but worse than its baseline")
     if status == "reference" and row.get("slices_status") == "fail":
-        return ShownStatus(status, STATUS_WORDS[status], "but a slice fails")
+        return ShownStatus(status, word, "but a slice fails")
     if row.get("monitored"):
         return _of_drift(row["drift_status"], status)._replace(note="(no labels)")
     is_of_drift = list(gates) == ["drift"] and "drift_status" in row
     if status != "pass" and not is_of_drift:
-        return ShownStatus(status, STATUS_WORDS[status])
-    failing = [axis for axis in USUAL_GATES if row.get(f"{axis}_status") == "fail"]
+        return ShownStatus(status, word)
+    failing = [axis for axis in _USUAL_GATES if row.get(f"{axis}_status") == "fail"]
     note = f"but past the limit on {some(failing)}" if failing else ""
     if is_of_drift:
         return _of_drift(status, status)._replace(note=note)
     if list(gates) == ["regression"]:
         return ShownStatus("information", "no worse", note)
-    return ShownStatus("information" if failing else status, STATUS_WORDS[status], note)
+    return ShownStatus("information" if failing else status, word, note)
 
 
 def _of_drift(drift: str, overall: str) -> ShownStatus:
@@ -42,6 +65,6 @@ def _of_drift(drift: str, overall: str) -> ShownStatus:
     if drift == overall == "fail":
         return ShownStatus(drift, "DRIFTED")
     if drift == "inconclusive":
-        return ShownStatus(drift, STATUS_WORDS[drift])
+        return ShownStatus(drift, drift)
     words = {"fail": "drifted", "pass": "steady", "not_evaluated": "not compared"}
     return ShownStatus("information", words[drift])

@@ -1,53 +1,21 @@
-"""Finds the earlier runs that the `baseline` setting names, and the platforms that they require."""
+"""Finds the earlier runs that the `baseline` setting names."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from cpfe_ray.config import JobConfig
-from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, first_line, listed, quoted
-from cpfe_ray.notice import refusing_doubts
 from cpfe_ray.redaction import redact
-from cpfe_ray.runs import series
-from cpfe_ray.runs.baseline.comparison import EarlierRuns
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.runs.history import History, history_in
 from cpfe_ray.runs.manifest import Run
+from cpfe_ray.runs.series import Series
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 
 _CLOCK_SKEW = timedelta(minutes=10)  # between the machines that share an output
-
-
-@dataclass(frozen=True)
-class ChosenBaseline:
-    """A run's baseline, with options such as whether missing rows or platforms are refused."""
-
-    baseline: Baseline
-    is_beside_cache: bool  # then a cluster's workers can read its files themselves
-    examples: int
-    continues_series: bool
-    needs_every_row: bool  # with fail_on, lost rows refuse a platform
-    needs_every_platform: bool
-    series: Sequence[Run]  # the stored runs that this one continues, the oldest first
-
-    def earlier(self, name: str) -> EarlierRuns:
-        """Return that platform in the baseline and its anchor, with this run's options set."""
-        found = self.baseline.earlier(name)
-        return replace(found, needs_every_row=self.needs_every_row, n_worst=self.examples)
-
-    def missing_platforms(self, names: Collection[str], as_given: Collection[str]) -> list[Failure]:
-        """Return a failure for each of the baseline's platforms that is not in `names`.
-
-        There are none unless `needs_every_platform` is set, or if `as_given` overrides the doubt.
-        """
-        doubts = refusing_doubts(
-            self.baseline.missing(names) if self.needs_every_platform else (), as_given
-        )
-        place = f"baseline {quoted(self.baseline.name, 200)}"
-        return [Failure.from_doubts(str(each.platform), place, [each]) for each in doubts]
 
 
 def choose_baseline(
@@ -56,23 +24,21 @@ def choose_baseline(
     classes: Sequence[str],
     given: StoredRun | None,
     sweeps_platform: bool,
-) -> ChosenBaseline | None:
+) -> Baseline | None:
     """Open the baseline: the `given` run, or else the folder or name in the settings.
 
     `name` is this run's model name. Return None if the baseline is that name and has no run yet.
     `sweeps_platform` says that a sweep varies `platform`, so this run need not have them all.
     """
     output, folder = Location.parse(config.output), None
-    continues_series = given is None and config.baseline == name
-    in_series: list[Run] = []
     try:
         if given is not None:
             baseline = Baseline.of(given, classes)
         elif runs.read_manifest(folder := Location.parse(str(config.baseline))):
-            baseline, continues_series = Baseline.of(StoredRun.open(folder), classes), False
-        elif named := _named(str(config.baseline), continues_series, output, classes):
-            (baseline, in_series), folder = named, output
-            if "drift" in (config.gates or ()) and not continues_series:
+            baseline = Baseline.of(StoredRun.open(folder), classes)
+        elif named := _named(str(config.baseline), config.baseline == name, output, classes):
+            baseline, folder = named, output
+            if "drift" in (config.gates or ()) and baseline.series is None:
                 raise InputError(
                     f"gates names drift, which is judged only if baseline is the run's own name, "
                     f"{quoted(name, 200)}. Give name and baseline the same value."
@@ -81,34 +47,22 @@ def choose_baseline(
             return None
     except OSError as error:
         raise InputError(redact(f"baseline cannot be read: {first_line(error)}.")) from None
-    is_beside_cache = folder is not None and folder.is_within(output) and not config.cache
-    is_gate = config.fail_on != "never"
-    return ChosenBaseline(
+    return replace(
         baseline,
-        is_beside_cache,
-        config.examples,
-        continues_series,
-        needs_every_row=is_gate,
-        needs_every_platform=is_gate and not sweeps_platform,
-        series=in_series,
+        is_beside_cache=folder is not None and folder.is_within(output) and not config.cache,
+        examples=config.examples,
+        needs_every_row=config.fail_on != "never",
+        needs_every_platform=config.fail_on != "never" and not sweeps_platform,
     )
 
 
-def _named(
-    name: str, is_own: bool, output: Location, classes: Sequence[str]
-) -> tuple[Baseline, list[Run]] | None:
-    """Open the baseline that a name stands for.
-
-    If it is this run's name, the baseline gets its anchors, and comes with the runs of its series.
-    """
+def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) -> Baseline | None:
+    """Open the baseline that a name stands for. If it is this run's name, it gets its anchors."""
     history = history_in(output)
     named = [run for run in history.runs if run.name == name]
-    chosen = series.baseline_among(named)
-    in_series = series.series_around(chosen, named) if chosen and is_own else []
-    since = chosen.run_id if chosen else ""
-    if in_series:  # whose first run may be among the damaged ones
-        since = "" if in_series[0].continues_series else in_series[0].run_id
-    _check_history(name, named, history, since, output)
+    series = Series.after(reversed(named))
+    chosen, earliest_needed = series.baseline, series.first if is_own else series.baseline
+    _check_history(name, named, history, earliest_needed.run_id if earliest_needed else "", output)
     if chosen is None:
         if named or not is_own:
             raise _no_baseline(name, named, history, output)
@@ -117,15 +71,17 @@ def _named(
     def opened(run: Run) -> Baseline:
         return Baseline.of(StoredRun.open(output / "runs" / run.folder), classes, run is not chosen)
 
-    anchors = series.anchors_in(in_series)
+    if not is_own:
+        return opened(chosen)
+    anchors = {each: state.anchor for each, state in series.platforms.items() if state.anchor}
     distinct = {run.folder: run for run in (chosen, *anchors.values())}
     stored = {folder: opened(run) for folder, run in distinct.items()}
     counterparts = {each: stored[run.folder].platforms[each] for each, run in anchors.items()}
     baseline = stored[chosen.folder]
     # Where its input was in doubt, the anchor takes the baseline's place.
     trusted = {each: counterparts[each] for each in chosen.doubted if each in counterparts}
-    baseline = replace(baseline, platforms=baseline.platforms | trusted, anchors=counterparts)
-    return baseline, in_series and series.with_regressed(in_series, named)
+    platforms = baseline.platforms | trusted
+    return replace(baseline, platforms=platforms, anchors=counterparts, series=series)
 
 
 def _check_history(

@@ -11,7 +11,7 @@ from cpfe_ray.errors import InputError
 from cpfe_ray.notice import DoubtfulInput, Notice
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.baseline.matching import KeyedRows, NoMatch, match
-from cpfe_ray.runs.schema import MatchedBy, Performance
+from cpfe_ray.runs.platform import MatchedBy, Platform
 from cpfe_ray.runs.stored import RowFiles
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.differences import (
@@ -72,22 +72,24 @@ class Unpaired:
 
     why: str  # the reason why the rows could not be matched
     remedy: str  # what the user can do to have them matched
-    performance: Performance
-    alpha: float  # of its intervals
-    groups: int | None
+    stored: Platform
     order: list[int]  # where each of today's classes is among its own
     anchor_run: str | None  # its id, if the earlier run is an anchor and not the baseline
     notices: Sequence[Notice] = ()
 
     @property
+    def groups(self) -> int | None:
+        return self.stored.groups
+
+    @property
     def class_sizes(self) -> np.ndarray:
         """Return the earlier run's number of rows of each class, in today's order of classes."""
-        return np.array([each.n for each in self.performance.class_auc])[self.order]
+        return np.array([each.n for each in self.stored.by_class["auc"]])[self.order]
 
     @property
     def confusion(self) -> np.ndarray:
         """Return the earlier run's confusion matrix, in today's order of classes."""
-        return np.array(self.performance.confusion)[np.ix_(self.order, self.order)]
+        return np.array(self.stored.confusion)[np.ix_(self.order, self.order)]
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class EarlierPlatform:
         now, keys, others = today.rows, today.keys, today.others
         wanted = [key for key in keys if key != "id" or self.has_ids]
         then, their_keys = rows.read((read() for read in self.files), self.classes, wanted)
-        if len(then) != self.without_rows.performance.n:
+        if len(then) != self.without_rows.stored.n:
             raise InputError("the baseline's rows do not fit its report. Audit its model again.")
         found = match(KeyedRows(now, keys), KeyedRows(then, their_keys))
         if isinstance(found, NoMatch):
@@ -197,7 +199,7 @@ class EarlierRuns:
             return ()
         message = (
             f"None of its {rows:,} rows has a label, but the baseline had "
-            f"{self.baseline.without_rows.performance.n:,} in its own files, so a regression could "
+            f"{self.baseline.without_rows.stored.n:,} in its own files, so a regression could "
             "not show."
         )
         fix = "Give it its labels, or set columns.label."

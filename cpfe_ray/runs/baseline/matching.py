@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cpfe_ray.data.validate import ids
 from cpfe_ray.errors import counted
 from cpfe_ray.notice import Notice
-from cpfe_ray.runs.schema import MatchedBy
+from cpfe_ray.runs.platform import MatchedBy
 from cpfe_ray.stats.agreement import are_unrelated
 from cpfe_ray.stats.predictions import Predictions
 

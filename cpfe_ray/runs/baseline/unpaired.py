@@ -7,7 +7,6 @@ import numpy as np
 
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.runs.baseline.comparison import Unpaired
-from cpfe_ray.runs.schema import Estimate
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.differences import ClassChange, ClassChanges
 from cpfe_ray.stats.grouping import SliceName
@@ -26,9 +25,9 @@ def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
     shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
     pooled = {"accuracy": today.rates.accuracy.interval, "ece": today.calibration.interval}
     return changes_among(today, earlier, shared) | {
-        name: partial(_change, now, Interval(*ends), earlier.alpha)
+        name: partial(_change, now, Interval(*ends), earlier.stored.alpha)
         for name, now in pooled.items()
-        if (ends := earlier.performance.ends(name))
+        if (ends := earlier.stored.estimates[name].ends)
     }
 
 
@@ -37,26 +36,25 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
 
     Today's F1 is weighted to the earlier label mix, so that a change of mix is no regression.
     """
-    stored, found = earlier.performance, dict[str, IntervalAt]()
+    found = dict[str, IntervalAt]()
 
-    def stored_mean(whole: Estimate, by_class: list[Estimate]) -> Interval:
-        is_whole = len(classes) == np.count_nonzero(earlier.class_sizes)
-        parts = [whole] if is_whole else [by_class[earlier.order[index]] for index in classes]
+    def stored_mean(measure: str) -> Interval:
+        parts = [earlier.stored.by_class[measure][earlier.order[index]] for index in classes]
+        if len(classes) == np.count_nonzero(earlier.class_sizes):
+            parts = [earlier.stored.estimates[f"macro_{measure}"]]
         ends = np.array([(each.value, each.low, each.high) for each in parts], float)
         return Interval(*ends.mean(axis=0).tolist())
 
     if len(classes) > 1:
-        then = stored_mean(stored.macro_auc, stored.class_auc)
+        then = stored_mean("auc")
         found["macro_auc"] = partial(
-            _change, today.macro_auc(classes).interval, then, earlier.alpha
+            _change, today.macro_auc(classes).interval, then, earlier.stored.alpha
         )
     if len(classes):
         mix = mix_of(earlier.confusion, classes)
-        then = _moved(
-            stored_mean(stored.macro_f1, stored.class_f1), macro_f1_at(earlier.confusion, mix)
-        )
+        then = _moved(stored_mean("f1"), macro_f1_at(earlier.confusion, mix))
         now = today.rates.macro_f1_at(mix).interval
-        found["macro_f1"] = partial(_change, now, then, earlier.alpha)
+        found["macro_f1"] = partial(_change, now, then, earlier.stored.alpha)
     return found
 
 
@@ -74,11 +72,11 @@ def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
         is_precision = measure == "precision"
         ours = today.rates.precisions_at(mix) if is_precision else today.rates.by_class(rate)
         for index in shared.tolist():
-            stored = earlier.performance.class_rates[measure][earlier.order[index]]
+            stored = earlier.stored.by_class[measure][earlier.order[index]]
             if (now := ours[index]) and stored.ends:
                 then = Interval(*stored.ends)
                 then = _moved(then, float(precisions[index])) if is_precision else then
-                change = partial(_change, now.interval, then, earlier.alpha)
+                change = partial(_change, now.interval, then, earlier.stored.alpha)
                 found[measure, index] = ClassChange(then.value, change)
     return found
 
@@ -87,7 +85,7 @@ def slice_changes(
     today: Iterable[SliceSummary], earlier: Unpaired
 ) -> dict[SliceName, ClassChanges]:
     """Return the change in each class's recall, for the slices that both runs could judge."""
-    stored = {(s.column, spelling(s.value)): s for s in earlier.performance.slices if s.classes}
+    stored = {(s.column, spelling(s.value)): s for s in earlier.stored.slices if s.classes}
     found: dict[SliceName, ClassChanges] = {}
     for each in (each for each in today if each.has_enough_groups):
         before = stored.get((each.name.column, spelling(each.name.value)))
@@ -95,8 +93,8 @@ def slice_changes(
             continue
         found[each.name] = {}
         for index, now in enumerate(each.rates["recall"]):
-            if now and (ends := before.classes[earlier.order[index]].ends("recall")):
-                change = partial(_change, now.interval, Interval(*ends), earlier.alpha)
+            if now and (ends := before.classes[earlier.order[index]].recall.ends):
+                change = partial(_change, now.interval, Interval(*ends), earlier.stored.alpha)
                 found[each.name]["recall", index] = ClassChange(ends[0], change)
     return found
 

@@ -1,6 +1,7 @@
-"""Gathers, on a worker, the errors from which a report's examples are chosen."""
+"""Chooses the errors that a report shows: of every kind, and not several copies of one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,16 @@ import pyarrow as pa
 from cpfe_ray.data.rows import slice_column
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.data.validate.slices import grouping_of
-from cpfe_ray.judge.pair import Pair
-from cpfe_ray.judge.slices import worst_class
-from cpfe_ray.report.examples import Example, choose
-from cpfe_ray.report.wording.slices import where
-from cpfe_ray.report.wording.weak_spots import kind_of_text
+from cpfe_ray.report.html import Example
+from cpfe_ray.report.wording.phrases import kind_of_text, where
+from cpfe_ray.runs.platform import Slice
 from cpfe_ray.stats.grouping import Grouping, SliceName
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.weak_spots import WeakSpots
+from cpfe_ray.stats.words import folded, words_in
 
 _SHOWN_CHARACTERS = 600
+_ALIKE = 0.5  # two texts that share this much of their words are near-copies
 _CANDIDATES = 3000  # from one file of rows, shared among its topics and classes
 
 
@@ -31,15 +32,22 @@ class Topic(NamedTuple):
     hashes: np.ndarray | None = None  # of a weak spot's wrong texts
 
 
-def topics_of(pair: Pair, weak_spots: WeakSpots | None, most: int) -> list[Topic]:
+def topics_of(
+    slices: Sequence[Slice], weak_spots: WeakSpots | None, classes: Sequence[str], most: int
+) -> list[Topic]:
     """Return up to `most` of a platform's failing slices, and then as many of its weak spots."""
+    failing = sorted((each for each in slices if each.status == "fail"), key=lambda each: each.rank)
     of_slices = [
-        Topic(f"Failing slice: {where(each.summary.name)}", worst_class(each), each.summary.name)
-        for each in pair.failing_slices[:most]
+        Topic(
+            f"Failing slice: {where(s.column, s.value)}",
+            s.worst_class,
+            SliceName(s.column, s.value),
+        )
+        for s in failing[:most]
     ]
     return of_slices + [
         Topic(
-            f"Weak spot: {kind_of_text(pair.classes[spot.class_index], *spot.feature)}",
+            f"Weak spot: {kind_of_text(classes[spot.class_index], *spot.feature)}",
             spot.class_index,
             hashes=spot.examples,
         )
@@ -87,6 +95,38 @@ def examples_in(
 
     candidates = {*np.flatnonzero(is_broken).tolist(), *(r for p in pools for r in _some(p, size))}
     return choose(map(example, sorted(candidates)), count, list(in_topic))
+
+
+def choose(candidates: Iterable[Example], count: int, topics: list[str]) -> list[Example]:
+    """Return up to `count` examples, in the order to show them. `topics` has the worst first.
+
+    Those that the baseline got right come first. The true classes then take turns, as do the topics
+    within each. Near-copies come last, and the same text never twice.
+    """
+    left = sorted(candidates, key=lambda each: (-each.confidence, each.id))
+    words = {each: set(map(folded, words_in(each.text or ""))) for each in left}
+    chosen: list[Example] = []
+    near_copies: set[Example] = set()
+    of_label, of_topic = Counter[str](), Counter[str]()
+
+    def priority(each: Example) -> tuple[bool, bool, int, tuple[int, int]]:
+        turns = ((of_topic[topic], topics.index(topic)) for topic in each.topics)
+        # Errors outside every topic get a turn too, after each topic has had one.
+        turn = min(turns, default=(of_topic[each.label], len(topics)))
+        return not each.is_broken, each in near_copies, of_label[each.label], turn
+
+    while left and len(chosen) < count:
+        chosen.append(best := min(left, key=priority))
+        of_label[best.label] += 1
+        of_topic.update(best.topics or [best.label])
+        left = [e for e in left if e is not best and (e.text is None or e.text != best.text)]
+        near_copies.update(each for each in left if _are_alike(words[each], words[best]))
+    return chosen
+
+
+def _are_alike(ours: set[str], theirs: set[str]) -> bool:
+    shared = len(ours & theirs)
+    return shared > 0 and shared >= _ALIKE * (len(ours) + len(theirs) - shared)
 
 
 def _is_in(

@@ -23,6 +23,7 @@ def search_texts(
     n_searches: int,
 ) -> WeakSpots:
     """Return a platform's weak spots. A large one is sampled by the seeded hashes of its texts."""
+    assert evidence.summary, "only a platform with labels is searched"
     scored, columns = ScoredRows.of(platform, outputs), platform.form.texts
     shares, salt = _sampled_shares(evidence.summary.class_sizes), np.uint64(settings.seed)
     collected, tables, scores = TextFeatures(), [], []

@@ -1,0 +1,143 @@
+"""Makes checks: holds a measure to its limits, and works out the rows that would settle it."""
+
+import math
+from collections.abc import Sequence
+
+from cpfe_ray.judge.sides import Sides
+from cpfe_ray.runs.measures import measure_of
+from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
+from cpfe_ray.stats import rows_needed
+from cpfe_ray.stats.compared_rates import ComparedRate
+from cpfe_ray.stats.intervals import Interval, IntervalAt
+
+Limits = tuple[float, float]  # the lower and the upper
+
+_LARGEST_LOG = 700  # of a float
+_FEW_UNLABELLED = {
+    "cause": "there are too few unlabelled rows",
+    "action": "label",
+    "fix": "Add unlabelled rows, here or on the reference: labels alone would not settle it.",
+}
+
+
+def check_limits(
+    sides: Sides,
+    measure: str,
+    interval_at: IntervalAt,
+    lower: float = -math.inf,
+    upper: float = math.inf,
+    class_index: int | None = None,
+    figures: tuple[float, float] | None = None,
+    in_logs: bool = False,
+) -> Check:
+    """Return the check of whether a measure lies between `lower` and `upper`.
+
+    A pass needs its interval at `sides.z` to be inside them. A failure needs its *joint* interval,
+    the wider one at `sides.joint_z`, to be outside. Otherwise the check has a doubt. With
+    `in_logs`, the interval and the limits are those of the measure's logarithm.
+    """
+    own = interval_at(sides.z)
+    inside = bool(lower <= own.value <= upper)
+    deciding = own if inside else interval_at(sides.joint_z)
+    low, high = deciding.low, deciding.high
+    reached = (low < lower, high > upper) if inside else (low < lower < high, low < upper < high)
+    limits = zip((lower, upper), reached, strict=True)
+    nearest = upper if math.isinf(lower) or own.value > (lower + upper) / 2 else lower
+    return Check(
+        measure=measure,
+        inside=inside,
+        doubts=tuple(_too_wide(sides, deciding, x, not inside) for x, is_met in limits if is_met),
+        class_index=class_index,
+        estimate=(ratio_estimate if in_logs else estimate)(own, sides.platform.n),
+        limit=round(math.exp(nearest), 12) if in_logs else nearest,
+        against=sides.against,
+        figures=figures,
+    )
+
+
+def estimate(interval: Interval | str, n: int | None = None) -> Estimate:
+    """Return an interval in its stored form. A string is the reason why there is no value."""
+    if isinstance(interval, str):
+        return Estimate(n=n, reason=interval)
+    return Estimate(value=interval.value, low=interval.low, high=interval.high, n=n)
+
+
+def ratio_estimate(log: Interval, n: int) -> Estimate:
+    """Return a ratio in its stored form, given the interval of its logarithm."""
+    value, low, high = (math.exp(each) if each < _LARGEST_LOG else None for each in log[:3])
+    reason = "the other side's rate could be zero" if high is None else None
+    return Estimate(value=value, low=low, high=high, n=n, reason=reason)
+
+
+def ratio_and_gap(
+    sides: Sides, name: str, index: int, rate: ComparedRate, ratios: Limits, gaps: Limits
+) -> list[Check]:
+    """Return the checks of a class's rate against the other side's: by ratio, and by difference."""
+    lower, upper = (math.log(ratio) if ratio else -math.inf for ratio in ratios)
+    checks = [check_limits(sides, f"{name}_change", rate.difference, *gaps, index, rate.values)]
+    if any(rate.values):
+        ratio = check_limits(
+            sides, f"{name}_ratio", rate.log_ratio, lower, upper, index, rate.values, in_logs=True
+        )
+        checks.insert(0, ratio)
+    return checks
+
+
+def undefined(measure: str, reason: str, class_index: int | None = None) -> Check:
+    """Return a check that can neither pass nor fail, because its measure has no value."""
+    title = measure_of(measure).title
+    doubt = Doubt(cause=f"there is no {title[0].lower()}{title[1:]}, as {reason}")
+    check = Check(measure=measure, inside=True, class_index=class_index)
+    return check.changed(doubts=(doubt,), estimate=Estimate(reason=reason))
+
+
+def never_predicted(sides: Sides, measure: str, index: int) -> Check:
+    """Return the check of a measure that is undefined because the model never gives a class."""
+    cause = f"the model never answers {sides.classes[index]} here"
+    doubt = Doubt(cause=cause, action="retrain", fix=f"Retrain: {cause}.")
+    return undefined(measure, cause, index).changed(doubts=(doubt,))
+
+
+def either(*checks: Check) -> Check:
+    """Combine checks into one that passes if any of them does, and fails only if all do."""
+    if inside := [check for check in checks if check.inside]:
+        return min(inside, key=lambda check: sum(growth_to_settle(check.doubts)))
+    return checks[0].changed(doubts=tuple(doubt for check in checks for doubt in check.doubts))
+
+
+def alarm(*checks: Check) -> list[Check]:
+    """Return these checks as one if each one's own interval is wholly outside, or else none.
+
+    An *alarm* is for a harm whose absence few labels could never show. So it can fail or be
+    unsettled, but until it sounds it does not stand in the way of a pass.
+    """
+    return [either(*checks)] if all(map(_is_clearly_outside, checks)) else []
+
+
+def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
+    """Return how many times more rows the platform and the reference need to end all doubts."""
+    return (
+        max((doubt.growth for doubt in doubts), default=0),
+        max((doubt.reference_growth for doubt in doubts), default=0),
+    )
+
+
+def _is_clearly_outside(check: Check) -> bool:
+    assert check.estimate
+    low, high = check.estimate.low or 0, check.estimate.high
+    return not check.inside and not low <= (check.limit or 0) <= (
+        math.inf if high is None else high
+    )
+
+
+def _too_wide(sides: Sides, interval: Interval, limit: float, is_joint: bool) -> Doubt:
+    sizes, share = (sides.platform.n, sides.reference.n), interval.reference_share
+    here, there = rows_needed.growth(interval, limit, *sizes, sides.widening(is_joint))
+    doubt = Doubt(
+        growth=here,
+        reference_growth=there,
+        strata=tuple((1 - share) * each for each in interval.strata),
+        reference_strata=tuple(share * each for each in interval.reference_strata),
+    )
+    needs_unlabelled_rows = math.isinf(here) and rows_needed.from_counts(interval) > 0.5
+    return doubt.changed(**_FEW_UNLABELLED) if needs_unlabelled_rows else doubt

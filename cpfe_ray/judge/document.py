@@ -1,0 +1,205 @@
+"""Judges every platform's evidence, and returns the results as a document that lacks only words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cpfe_ray.config import Settings
+from cpfe_ray.judge import axes, figures, slices
+from cpfe_ray.judge.advice import advise
+from cpfe_ray.judge.axis import Assessment, Axis
+from cpfe_ray.judge.checks import estimate
+from cpfe_ray.judge.doubts import about_input
+from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.gates import assess, axes_of, idle_limits, judge_axis, judge_gates
+from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.remedies import refit_of
+from cpfe_ray.judge.status import round_up
+from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
+from cpfe_ray.runs.baseline.comparison import Paired, Unpaired
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.platform import Platform
+from cpfe_ray.runs.provenance import Provenance
+from cpfe_ray.runs.verdicts import WORST_FIRST, Remedy, Verdict
+from cpfe_ray.stats.intervals import alpha_in_round
+from cpfe_ray.stats.traffic import Traffic
+
+
+class Rules(NamedTuple):
+    """What a run's platforms are judged by."""
+
+    reference: str
+    classes: Sequence[str]
+    settings: Settings  # as `resolve_settings` returns them
+    has_default_gates: bool = True  # then the axes that need no labels gate the monitored platforms
+
+
+def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenance) -> Document:
+    """Judge evidence that has been through `with_input_notices`, and return the results."""
+    pairs = pairs_of(platforms, rules)
+    theirs = _traffic(platforms[rules.reference])
+    results = [_platform(name, pair, theirs) for name, pair in pairs.items()]
+    gates = {gate for pair in pairs.values() for gate in pair.gates}
+    return Document(
+        reference=rules.reference,
+        classes=list(rules.classes),
+        settings=rules.settings.model_dump(),
+        platforms=[each for each in results if each.role != "monitored"],
+        monitored=[each for each in results if each.role == "monitored"],
+        warnings=[*idle_limits(rules.settings, gates), *_unnamed_positive(platforms, rules)],
+        provenance=provenance,
+    )
+
+
+def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]:
+    """Pair every platform with the reference, which comes first, at the whole report's levels."""
+    base = platforms[rules.reference]
+    pairs = {
+        name: _pair(each, base, rules)
+        for name, each in {rules.reference: base, **platforms}.items()
+    }
+    n_checks = sum(
+        axis.n_checks(pair)
+        for pair in pairs.values()
+        for axis in axes_of(pair)
+        if pair.role != "monitored" or not axis.needs_labels
+    )
+    n_compared = sum(pair.role == "labelled" for pair in pairs.values())
+    n_slice_checks = max(sum(_n_slice_checks(p, rules.settings) for p in platforms.values()), 1)
+    for name, pair in pairs.items():
+        family = replace(pair, n_compared=n_compared, n_checks=n_slice_checks)
+        parts = [slices.judge_slice(each, family) for each in pair.evidence.slices]
+        pairs[name] = replace(
+            family, n_checks=max(n_checks, 1), slices=parts, n_slice_checks=n_slice_checks
+        )
+    return pairs
+
+
+def _pair(own: Evidence, base: Evidence, rules: Rules) -> Pair:
+    assert base.summary, "the reference has labels"
+    gates = list(rules.settings.gates or ())
+    pair = Pair(
+        base.summary, base.summary, rules.classes, rules.settings, evidence=own, gates=gates
+    )
+    if own.summary is None:
+        gates += [
+            axis.name for axis in axes.AXES if rules.has_default_gates and not axis.needs_labels
+        ]
+        return replace(pair, role="monitored")
+    doubts = about_input(own.notices, own.as_given)
+    if own is not base:
+        doubts += about_input(base.notices, base.as_given, f"on {rules.reference}, ")
+    return replace(
+        pair,
+        platform=own.summary,
+        role="reference" if own is base else "labelled",
+        round=max((side.round for side in (own, base) if side.round), default=None),
+        input_doubts=doubts,
+    )
+
+
+def _n_slice_checks(platform: Evidence, settings: Settings) -> int:
+    """Return how many checks a platform's slices make, against the rest and earlier runs."""
+    count = sum(slices.n_checks(each, settings) for each in platform.slices)
+    if settings.regression_class_margin is None:
+        return count
+    earlier = {
+        id(e) for e in (platform.versus, platform.anchor) if isinstance(e, Paired | Unpaired)
+    }
+    return count + len(earlier) * sum(int((s.class_sizes > 0).sum()) for s in platform.slices)
+
+
+def _platform(name: str, pair: Pair, reference_traffic: Traffic) -> Platform:
+    evidence, traffic = pair.evidence, _traffic(pair.evidence)
+    doubts = [each.kind for each in blocking_doubts(evidence.notices, evidence.as_given)]
+    assessed = {axis: assess(pair, axis) for axis in axes_of(pair)}
+    judgement, refit = judge_gates(pair, assessed), refit_of(pair)
+    if pair.role == "monitored":
+        fields = figures.without_labels(traffic, reference_traffic, pair.z)
+    else:
+        fields = figures.with_labels(pair, bool(doubts))
+    shares = (traffic.share(index).interval(pair.z) for index in range(len(pair.classes)))
+    fields["by_class"]["share"] = [estimate(each, traffic.n) for each in shares]
+    for found in assessed.values():
+        fields["estimates"] |= found.estimates
+        fields["by_class"] |= found.by_class
+        fields |= found.fields
+    platform = Platform(
+        **fields,
+        name=name,
+        role=pair.role,
+        status=judgement.status,
+        axes={axis.name: _verdict(pair, axis, found) for axis, found in assessed.items()},
+        threshold=None if evidence.threshold == pair.settings.threshold else evidence.threshold,
+        round=pair.round or 1,
+        alpha=alpha_in_round(pair.settings.alpha, pair.round or 1),
+        fingerprint=evidence.fingerprint,
+        intake=evidence.intake,
+        warnings=[as_warning(each, evidence.as_given) for each in evidence.notices],
+        as_given=overridden(evidence.notices, evidence.as_given),
+        doubts=doubts,
+    )
+    if pair.role == "reference":  # a gate that cannot judge it, as after a new name, is no doubt
+        gated = (verdict.status for verdict in platform.axes.values() if verdict.is_gate)
+        platform.status = min(gated, key=WORST_FIRST.index, default="not_evaluated")
+    if pair.role == "labelled":
+        platform.fix = refit.remedy if refit else Remedy(reason=str(pair.platform.refit))
+        platform.ready = all(
+            a.passed is not False for axis, a in assessed.items() if axis.counts_for_ready
+        )
+    worse = {c.slice for c in platform.checks if c.against != "rest" and c.status == "fail"}
+    for each in platform.slices:
+        each.regressed = (each.column, each.value) in worse
+    for axis, found in assessed.items():
+        if found.advice and (pair.role == "monitored" or platform.deciding == [axis.name]):
+            platform.advice = found.advice
+    platform.advice = platform.advice or advise(pair, assessed, judgement, refit)
+    return platform
+
+
+def _traffic(evidence: Evidence) -> Traffic:
+    assert evidence.survey, "every platform's traffic is surveyed"
+    return evidence.survey.now.traffic
+
+
+def _verdict(pair: Pair, axis: Axis, found: Assessment) -> Verdict:
+    judgement, settings = judge_axis(pair, found), pair.settings
+    verdict = Verdict(status=judgement.status, is_gate=axis.name in pair.gates, value=found.value)
+    verdict.passed, verdict.checks, verdict.notes = found.passed, list(found.checks), [*found.notes]
+    if judgement.status == "not_evaluated":
+        verdict.notes.insert(0, f"Not evaluated: {found.why_not_evaluated}.")
+    if pair.role == "monitored" and axis.needs_labels:
+        return verdict
+    verdict.threshold = getattr(settings, axis.limits[0])
+    chosen = [key for key in axis.limits if settings.is_chosen(key)]
+    sources = [f"{key} was set by the user" for key in chosen]
+    verdict.source = "; ".join(sources if axis.limits[0] in chosen else [axis.source, *sources])
+    if judgement.rows_needed and axis.needs_labels:
+        here = judgement.rows_needed[0]
+        verdict.rows_needed = round_up(here) if here > pair.platform.n else pair.platform.n
+        if (there := judgement.rows_needed[1]) > pair.reference.n:
+            verdict.notes.append(f"The reference would need about {round_up(there):,} in all.")
+    return verdict
+
+
+def _unnamed_positive(platforms: Mapping[str, Evidence], rules: Rules) -> Iterator[Notice]:
+    """Yield a warning if the run needed a positive class, and none was named or obvious."""
+    if rules.settings.positive is not None:
+        return
+    summaries = [each.summary for each in platforms.values() if each.summary]
+    is_used = {
+        "threshold": any(each.threshold is not None for each in summaries),
+        "a single column of scores": any(each.from_one_column for each in summaries),
+    }
+    if uses := [use for use in is_used if is_used[use]]:
+        yield Notice(
+            kind="unnamed_positive",
+            message=f"The second class, {rules.classes[1]}, was taken as the class of "
+            f"{' and '.join(uses)}. Set positive to confirm or change that.",
+        )
+    if rules.settings.fpr_max is not None:
+        remedy = (
+            "set positive to the class to find" if len(rules.classes) == 2 else "audit two classes"
+        )
+        message = f"To get the threshold that keeps to fpr_max, {remedy}."
+        yield Notice(kind="unnamed_positive", message=message)

@@ -1,0 +1,139 @@
+"""What the index page shows: each model name's line of runs on each platform, and its charts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+from cpfe_ray.errors import listed
+from cpfe_ray.report.wording.headline import DRIFT_CLAIMS, WITHOUT_LABELS
+from cpfe_ray.report.wording.phrases import some
+from cpfe_ray.report.wording.status import ShownStatus, shown_status
+from cpfe_ray.runs.flat import Row
+from cpfe_ray.runs.manifest import Run
+from cpfe_ray.runs.series import ScoredBy, Series
+
+_UNMARKED_SETTINGS = "seed", "n_boot", "baseline", "as_given", "review_share"
+_CLAIMS = {
+    "worse": "It is worse than its baseline on {}.",
+    "fails": "It fails on {}.",
+    "drifted": DRIFT_CLAIMS["fail"],
+    "failed with labels": "It failed on {} when it last had labels there.",
+    "past a limit": "It is past a limit on {}.",
+    "refused": "It could not be evaluated on {}.",
+}
+
+
+class Point(NamedTuple):
+    """One platform's results in one run."""
+
+    run: Run
+    row: Row
+
+    @property
+    def status(self) -> ShownStatus:
+        return shown_status(self.row, self.run.settings["gates"])
+
+    @property
+    def deciding(self) -> list[str]:
+        """Return the gates that give its status."""
+        gates = [] if self.row.get("monitored") else self.run.settings["gates"]
+        return [gate for gate in gates if self.row.get(f"{gate}_status") == self.row["status"]]
+
+    @property
+    def trouble(self) -> str | None:
+        """Return what its run found wrong here, as a key of _CLAIMS, or None."""
+        if self.row.get("versus_status") == "fail":
+            return "worse"
+        if self.row["status"] == "fail":
+            return "drifted" if self.deciding in ([], ["drift"]) else "fails"
+        if self.status.note and not self.row.get("monitored"):
+            return "past a limit"
+        return "refused" if self.row["status"] == "error" else None
+
+
+class Line(NamedTuple):
+    """The history of one model name on one platform."""
+
+    name: str
+    platform: str
+    points: list[Point]  # the oldest first
+    marks: dict[int, str]  # how the setup changed, by the index of the first point after that
+    trouble: str | None  # at its end
+    since: int  # the index of the first point of that trouble
+
+    @property
+    def claim(self) -> str:
+        return _CLAIMS[self.trouble].format(self.platform) if self.trouble else ""
+
+
+def lines_of(newest_first: Sequence[Run]) -> list[Line]:
+    """Group the runs' results into lines, those of platforms in trouble first."""
+    points, of_name = defaultdict(list), defaultdict(list)
+    for run in reversed(newest_first):
+        of_name[run.name].append(run)
+        for row in run.platforms:
+            points[row["platform"], run.name].append(Point(run, row))
+    series = cache(lambda name: Series.after(of_name[name]))
+    setups = {run.folder: _setup(run) for run in newest_first}
+    lines = []
+    for (platform, name), own in sorted(points.items()):
+        trouble = own[-1].trouble
+        since = len(own) - len(list(next(groupby(reversed(own), lambda point: point.trouble))[1]))
+        is_watched = not trouble and own[-1].row.get("monitored")
+        if is_watched and (
+            failed := series(name).of(platform).open_failure(ScoredBy.in_run(*own[-1]))
+        ):
+            trouble, since = "failed with labels", [p.run.run_id for p in own].index(failed)
+        lines.append(Line(name, platform, own, dict(_marks(own, setups)), trouble, since))
+    troubled = {line.platform for line in lines if line.trouble}
+    return sorted(lines, key=lambda line: line.platform not in troubled)
+
+
+def answer(lines: Sequence[Line]) -> str:
+    """Return the page's headline, which repeats what the latest run of each name found."""
+    said = [
+        claim.format(some(names))
+        for trouble, claim in _CLAIMS.items()
+        if (names := list(dict.fromkeys(x.platform for x in lines if x.trouble == trouble)))
+    ]
+    unknown = list(dict.fromkeys(x.platform for x in lines if x.points[-1].row.get("monitored")))
+    caveat = f" {WITHOUT_LABELS.format(some(unknown, 'or'))}" if unknown else ""
+    return " ".join(said) or f"No gate fails in the latest runs.{caveat}"
+
+
+def _setup(run: Run) -> dict[str, Any]:
+    settings = {key: value for key, value in run.settings.items() if key not in _UNMARKED_SETTINGS}
+    model = {"model": run.model, "revision": run.revision and run.revision[:19]}
+    # Formats differ in their fingerprints, so each has a key of its own.
+    rows = {f"reference rows (format {run.format})": run.reference_fingerprint[:12]}
+    return (
+        model
+        | rows
+        | settings
+        | {"reference": run.reference, "classes": run.classes, "format": run.format}
+    )
+
+
+def _marks(points: Sequence[Point], setups: dict[str, dict[str, Any]]) -> Iterator[tuple[int, str]]:
+    """Yield each point at which something in the setup changed that both runs recorded."""
+    evaluated = [(at, point) for at, point in enumerate(points) if point.row["status"] != "error"]
+    for (_, former), (at, point) in pairwise(evaluated):
+        before, after = (
+            setups[run.folder]
+            | {"own threshold": row.get("threshold")}
+            | {k: row[k] for k in row.keys() & {"design"}}
+            for run, row in (former, point)
+        )
+        changed = (key for key, value in after.items() if before.get(key, value) != value)
+        changes = [f"{key}={_as_argument(after[key])}" for key in changed]
+        if former.run.continues_series and not point.run.continues_series:
+            changes.append("a new series, which accepts what went before")
+        if changes:
+            yield at, listed(changes)
+
+
+def _as_argument(value: Any) -> str:
+    """Return a setting's value as it would be written on the command line."""
+    return "null" if value is None else str(value).replace("'", "")

@@ -1,0 +1,106 @@
+"""The report's answer: a few sentences that name the platforms by their status."""
+
+from collections.abc import Iterator, Sequence
+
+from cpfe_ray.errors import counted, texts_of
+from cpfe_ray.report.wording.advice import more_errors, weak_rates
+from cpfe_ray.report.wording.phrases import some
+from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.platform import Platform
+
+DRIFT_CLAIMS = {
+    "fail": "Traffic has drifted on {}.",
+    "inconclusive": "It is not clear whether traffic has drifted on {}.",
+    "pass": "Traffic is steady on {}.",
+    "not_evaluated": "Traffic was not compared with an earlier run's on {}.",
+}
+WITHOUT_LABELS = "Without labels, nothing shows whether the model is right on {}."
+
+
+def headline(document: Document) -> str:
+    """Return the answer: first on drift, then on any baseline, and then on the reference."""
+    watched = [p for p in document.all_platforms if p.is_judged_on_drift or p.has_drifted]
+    said = [
+        claim.format(_names(found))
+        for status, claim in DRIFT_CLAIMS.items()
+        if (found := [p for p in watched if p.status_on("drift") == status])
+    ]
+    said += _against_baseline(document) if has_news_on_baseline(document) else ()
+    if not (has_news_on_baseline(document) and document.gates == ["regression"]):
+        said += _by_status(document)
+    said += [WITHOUT_LABELS.format(_names(document.monitored, "or"))] if document.monitored else []
+    return " ".join(said) or "No gate could judge any platform but the reference."
+
+
+def has_news_on_baseline(document: Document) -> bool:
+    """Return whether there is a baseline, unless only the reference has labels and is no worse."""
+    reference, *others = document.platforms
+    is_worse = reference.status_on("regression") in ("fail", "inconclusive")
+    return is_worse or any("regression" in platform.axes for platform in others)
+
+
+def _by_status(document: Document) -> Iterator[str]:
+    ranked = [each for each in document.worst_first if not each.is_judged_on_drift]
+    passing, failing, unsure = (
+        [platform for platform in ranked if platform.status == status]
+        for status in ("pass", "fail", "inconclusive")
+    )
+    if failing:
+        yield f"Do not rely on this model on {_names(failing, 'or')} without a fix."
+    if "slices" in document.gates and document.platforms[0].status_on("slices") == "fail":
+        yield f"The model fails for part of {document.reference}, the reference."
+    if unsure:
+        yield f"There is no verdict yet on {_names(unsure)}."
+    if passing:
+        subject = "It" if failing else "The model"
+        yield f"{subject} passes on {_names(passing)}{_but(document, passing)}."
+    if document.failed:
+        yield f"It could not be evaluated on {some([each.name for each in document.failed])}."
+
+
+def _but(document: Document, passing: Sequence[Platform]) -> str:
+    """Return a clause on where a pass comes with a precision or recall below a half."""
+    wanted = texts_of(document.classes[document.positive or 0])
+    clauses = [
+        f"{claim} {'there' if len(weak) == len(passing) else f'on {_names(weak)}'}"
+        for rate, claim in (
+            ("precision", "most of its flags are wrong"),
+            ("recall", f"it misses most {wanted}"),
+        )
+        if (weak := [each for each in passing if rate in weak_rates(document, each)])
+    ]
+    return f", but {' and '.join(clauses)}" if clauses else ""
+
+
+def _against_baseline(document: Document) -> Iterator[str]:
+    baseline = document.settings["baseline"]
+    passing, worse, unsure, absent = (
+        [platform for platform in document.platforms if platform.status_on("regression") == status]
+        for status in ("pass", "fail", "inconclusive", "not_evaluated")
+    )
+    if not (passing or worse or unsure):
+        yield f"Nothing was compared: this run of {baseline} is the baseline for the next."
+        return
+    clauses = [f"no worse on {_names(passing)}"] if passing else []
+    clauses += [f"worse on {_names(worse)}{_broken_and_fixed(worse)}"] if worse else []
+    clauses += [f"no verdict yet on {_names(unsure)}"] if unsure else []
+    if names := [each.name for each in absent] + [each.name for each in document.failed]:
+        clauses.append(f"not compared on {some(names)}")
+    yield f"Against {baseline}: {'; '.join(clauses)}."
+    for rate, claim in (("fpr", "wrongly flags more"), ("recall", "misses more")):
+        found = [
+            p for p in document.platforms for f in more_errors(document, p) if f.measure == rate
+        ]
+        yield from [f"It {claim} on {_names(found)}."] if found else ()
+
+
+def _broken_and_fixed(worse: Sequence[Platform]) -> str:
+    found = [p.versus.deciding for p in worse if p.versus and p.versus.deciding.paired]
+    broken, fixed = sum(each.broken or 0 for each in found), sum(each.fixed or 0 for each in found)
+    return (
+        f": {counted(broken, 'text')} broken, {fixed:,} fixed" if len(found) == len(worse) else ""
+    )
+
+
+def _names(platforms: Sequence[Platform], joiner: str = "and") -> str:
+    return some([each.name for each in platforms], joiner)
