@@ -157,7 +157,8 @@ def test_no_platform_of_the_abuse_data_is_in_doubt(cli, public_data):
         axes_of(outcome.report, name)["equity"]["status"] for name in ("chatbot", "hatecheck")
     ]
     assert equity == ["pass", "fail"]
-    assert "It wrongly flags 56% of not_toxic texts (social: 3.6%)." in outcome.text
+    said = "It wrongly flags 56% of not_toxic texts (social: 3.6%). Its confidence is 19 points too"
+    assert said in outcome.text
 
 
 def test_who_is_harmed_on_hatecheck(cli, public_data):

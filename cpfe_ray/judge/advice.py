@@ -43,19 +43,28 @@ def _causes(pair: Pair, assessed: Assessed, judgement: Judgement) -> list[Check]
     failed = [check for check in beside if check.status == "fail"]
     causes = list(judgement.outside)
     if judgement.status == "fail":  # even an unsettled loss on a class says more than an average
-        causes += [c for c in of_gates if c.counts and c.class_index is not None and not c.inside][
-            :1
-        ]
-    # First a loss since the baseline, then the user's own limits, then errors of single classes.
-    causes.sort(
-        key=lambda c: (c.against == "reference", c.measure not in RATES, c.class_index is None)
-    )
+        of_classes = [c for c in of_gates if c.counts and c.class_index is not None]
+        causes += [check for check in of_classes if not check.inside][:1]
+    causes.sort(key=_interest)
     if not causes and judgement.doubts:
         unsettled = (check for check in of_gates if check.counts)
         causes = [max(unsettled, key=lambda check: max(growth_to_settle(check.doubts)))]
     one_per_slice = {check.slice: check for check in reversed(failed) if check.slice}
     in_slices = [check for check in failed if check.slice and one_per_slice[check.slice] is check]
-    return [c for c in (*causes, *failed) if not c.slice][:_MOST_CAUSES] + in_slices[:_MOST_SLICES]
+    whole = list({id(check): check for check in (*causes, *failed) if not check.slice}.values())
+    of_all = [check for check in whole[_MOST_CAUSES:] if check.class_index is None]
+    return whole[:_MOST_CAUSES] + of_all + in_slices[:_MOST_SLICES]
+
+
+def _interest(check: Check) -> tuple[bool, ...]:
+    """Sort a loss since the baseline first, then the user's limits, single classes and the ECE."""
+    is_of_all = check.class_index is None
+    return (
+        check.against == "reference",
+        check.measure not in RATES,
+        is_of_all,
+        check.measure != "ece",
+    )
 
 
 def _step(pair: Pair, judgement: Judgement, refit: Trial | None) -> Advice:

@@ -148,7 +148,8 @@ def _asides(document: Document, platform: Platform) -> Iterator[Fact]:
     for rate in _IF_TOO_WEAK if platform.role == "labelled" else ():
         sides = zip(platform.by_class[rate], document.platforms[0].by_class[rate], strict=True)
         for index, (here, there) in enumerate(sides):
-            if not (here.ends and there.ends):
+            is_of_interest = rate == "recall" or document.positive in (None, index)
+            if not (here.ends and there.ends and is_of_interest):
                 continue
             loss = there.ends[0] - here.ends[0]
             is_weak = index == document.positive and rate in weak
