@@ -147,6 +147,30 @@ def test_a_file_that_kills_every_reader_ends_the_job(cli, score_files, shared_ra
 
 
 @pytest.mark.timeout(120)
+def test_for_a_large_input_ray_starts_while_transformers_is_imported(
+    cli, text_files, tiny_model, tmp_path
+):
+    program = """if True:
+        from cpfe_ray import run
+        from cpfe_ray.cluster import session
+        from cpfe_ray.steps import plan
+
+        def model_of(*given, usual=plan.model_of):
+            print("Before the model is opened:", bool(session._connected_address()))
+            return usual(*given)
+
+        plan.SMALL_INPUT_BYTES, plan.model_of = 0, model_of
+        run.command()
+    """
+    arguments = *text_files, f"model={tiny_model()}", "n_boot=64"
+    process = support.start_command(tmp_path, *arguments, command=[sys.executable, "-c", program])
+    early = support.finish_command(process, tmp_path)
+    assert "Before the model is opened: True" in early.text
+    on_ray = early.report
+    plain = cli(*arguments, "cluster=in_process", "cache=other").report
+    support.assert_agree_to_rounding(on_ray, plain)
+
+
 def test_a_gpu_that_cannot_be_had_is_an_error_and_no_wait(cli, text_files, tiny_model, shared_ray):
     if shared_ray.cluster_resources().get("GPU"):
         pytest.skip("this machine has a GPU")

@@ -328,6 +328,17 @@ def test_in_process_agrees_to_rounding(undisturbed, transformer, cli):
     support.assert_agree_to_rounding(report, undisturbed)
 
 
+def test_the_model_loads_before_the_files_are_read_unless_scores_are_cached(
+    audit, by_words, tmp_path
+):
+    started = tmp_path / "started"
+    audit.start("early", "cluster.actors=1", STARTED=str(started), READ_ONCE_STARTED="1")
+    assert numbers(audit.finish()) == numbers(by_words)
+    started.unlink()
+    audit.start("early", "cluster.actors=1", STARTED=str(started))
+    assert (shard_count(audit.finish()), started.exists()) == (0, False)
+
+
 def test_killing_an_actor_and_keeping_all_else_off_the_gpu_nodes(audit, by_words, ray_cluster):
     audit.start_and_get_going("actor")
     wait_for(lambda: busy_workers("ray::ModelActor"))[0].kill()
