@@ -86,7 +86,8 @@ def quoted_cell(cell: object, limit: int = 40) -> str:
 def listed(values: Iterable[object], limit: int = 12, separator: str = ", ") -> str:
     """Join up to `limit` values for a message, and say how many more there are."""
     items = [str(value) for value in values]
-    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    joiner = " " if separator == ", " else separator
+    rest = f"{joiner}and {len(items) - limit:,} more" if len(items) > limit else ""
     return separator.join(items[:limit]) + rest
 
 

@@ -92,7 +92,7 @@ def lines_of(newest_first: Sequence[Run]) -> list[Line]:
 
 
 def answer(lines: Sequence[Line]) -> str:
-    """Return the page's headline, which repeats what the latest run of each name found."""
+    """Return the page's headline, which repeats what the last run of each line found."""
     said = [
         claim.format(some(names))
         for trouble, claim in _CLAIMS.items()
@@ -129,7 +129,7 @@ def _marks(points: Sequence[Point], setups: dict[str, dict[str, Any]]) -> Iterat
         changed = (key for key, value in after.items() if before.get(key, value) != value)
         changes = [f"{key}={_as_argument(after[key])}" for key in changed]
         if former.run.continues_series and not point.run.continues_series:
-            changes.append("a new series, which accepts what went before")
+            changes.append("a new series (which accepts any earlier drift or regression)")
         if changes:
             yield at, listed(changes)
 

@@ -66,7 +66,7 @@ def traffic(document: Document) -> Iterator[Block]:
         return Row(platform.name, status_of(document, platform), cells)
 
     if rows := [row(each) for each in document.worst_first if each.role == "monitored"]:
-        headings = "Texts", "Answer to watch", "Its share", "In the first run", "On the reference"
+        headings = "Texts", "Answer", "Share of texts", "In the first run", "On the reference"
         yield Table("traffic", ["Platform", "Status", *headings], rows)
         meaning = "Steady means that the model does what it did in the first run, right or wrong."
         yield Paragraph(meaning, "note")

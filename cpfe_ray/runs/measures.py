@@ -40,7 +40,7 @@ MEASURES = {
         "where a coin gets 50%, it tells the classes apart {figure} of the time",
     ),
     "macro_f1": Measure("Macro F1", ".3f", True),
-    "ece": Measure("ECE", POINTS, False, "its confidence is {figure} {lean}"),
+    "ece": Measure("ECE", POINTS, False, "its confidence is {figure}"),
     "delta_auc_pct": Measure("Change in AUC, %", "+.1f", True, compares="macro_auc"),
     "f1_drop": Measure("Drop in F1", POINTS, False, _OVERALL),
     "adjusted_f1_drop": Measure("Adjusted drop in F1", POINTS, False, _OVERALL),

@@ -103,8 +103,8 @@ def test_the_references_own_trouble_is_explained_once():
     assert repr(report).count("falls short on a, the reference: its confidence is 20 points") == 1
     for name in "bc":
         assert status_of(report, name) == "fail"
-        assert advice_of(report, name)["observed"].endswith("(a: 20 points; limit: 10).")
-        assert "as on the reference" in axes_of(report, name)["calibration"]["reason"]
+        assert advice_of(report, name)["observed"].endswith("(a: 20 points too high; limit: 10).")
+        assert "reference misses the same limit" in axes_of(report, name)["calibration"]["reason"]
 
 
 def test_a_temperature_alone_is_advised_where_a_bias_would_drop_a_rare_class():

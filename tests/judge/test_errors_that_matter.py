@@ -209,11 +209,11 @@ def test_no_figure_reads_as_the_one_that_it_is_below():
     assert "It finds 89.96% of toxic texts (a: 95%; limit: 90%)." in advice_of(report)["observed"]
 
 
-def test_too_few_texts_are_counted_by_their_class():
+def test_too_few_texts_are_named_by_their_class():
     report = audit(with_rates(0.9, 0.001), with_rates(0.9, 0.001, 0.002), **TOXIC)
     assert advice_of(report)["observed"] == (
         "It finds 90% of toxic texts (a: 90%). "
-        "That is within the limit, but on 20 texts it could be chance."
+        "That is within the limit, but there are too few labels to be sure."
     )
 
 
@@ -239,3 +239,17 @@ def test_a_failure_of_calibration_does_not_hide_the_misses_beside_it():
     assert advice_of(report)["observed"].startswith(
         "It finds 68% of toxic texts (a: 90%). Its confidence is 21 points too high"
     )
+
+
+def test_an_unsettled_gate_is_told_apart_from_a_failure_that_is_no_gate():
+    old, new = with_rates(0.9, 0.1, rows=300), with_rates(0.89, 0.11, rows=300)
+    new["probs"] = np.where(new["probs"] > 0.5, 0.6, 0.4)
+    report = versus(old, new, **TOXIC)
+    assert status_of(report) == "inconclusive"
+    assert re.search(r"within the limit, .* 29 points too low", advice_of(report)["observed"])
+
+
+def test_each_sides_confidence_has_its_own_direction():
+    counts = [[750, 250], [250, 750]]
+    report = audit(from_confusion(counts, 0.7), from_confusion(counts, 0.95))
+    assert "20 points too high (a: 5.0 points too low; limit: 10)" in advice_of(report)["observed"]

@@ -83,7 +83,7 @@ def test_without_a_positive_class_the_top_probability_counts():
     report = CPFEProtocol(data, "a", n_boot=64).run()
     expected = stats.ks_2samp(other.max(axis=1), reference["probs"].max(axis=1)).statistic
     assert report.drift["b"]["distance_from_reference"] == pytest.approx(expected, abs=0.001)
-    assert "Answer to watch" in report._repr_html_()
+    assert "Share of texts" in report._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,10 @@ def test_a_slice_of_one_class_is_judged_on_that_class_and_has_no_f1():
 
 def test_an_unsettled_slice_is_named_and_does_not_stop_a_pass():
     report = audit(REFERENCE, sliced(most=GOOD, tiny=[[2, 1], [0, 1]], low=[[27, 3], [12, 18]]))
-    assert status_of(report) == "pass"
+    assert (status_of(report), axes_of(report)["slices"]["reason"]) == (
+        "pass",
+        "No slice clearly fails.",
+    )
     said = "3 slices: 2 unsettled and 1 passing. Labels are most needed on b: where part is "
     assert f'{said}"low", it finds 60% of class 1 texts' in repr(report)
 

@@ -70,7 +70,7 @@ def test_the_gates_exit_codes(run):
     )
     counts = f"{(was & ~now).sum()} texts broken, {(now & ~was).sum()} fixed"
     assert f"Against old: no worse on a and c; worse on b: {counts}." in outcome.text
-    assert "To do: Keep the baseline" in outcome.text
+    assert "To do: Keep the model of old." in outcome.text
     assert run("good", "baseline=old", *GATE).code == 0
     misspelt = run("good", "baseline=odl", *GATE)
     assert (misspelt.code, '"good", "bad", "old"' in misspelt.text) == (2, True)

@@ -83,14 +83,17 @@ def test_answers_that_change_at_the_threshold_keep_a_run_in_float32(audit, tiny_
     assert used(outcome)["probe"]["largest_move"] <= 0.02
 
 
-@pytest.mark.parametrize("attribution", [True, False])
+@pytest.mark.parametrize(
+    ("attribution", "fits_twice"), [(True, True), (False, True), (True, False)]
+)
 def test_a_text_that_overflows_after_the_probe_is_scored_in_float32(
-    audit, tiny_model, tmp_path, monkeypatch, attribution
+    audit, tiny_model, tmp_path, monkeypatch, attribution, fits_twice
 ):
     def overflow(model, tokenizer):
         model.bert.embeddings.word_embeddings.weight[tokenizer.vocab["zebra"], 0] = 1e6
 
     monkeypatch.setattr("cpfe_ray.steps.scoring.probe_sample._LEAST_TEXTS", 20)
+    monkeypatch.setattr("cpfe_ray.model.transformers.device.has_room", lambda *_: fits_twice)
     model = altered(tiny_model(), tmp_path / "overflowing", overflow)
     rows = pd.read_csv("c.csv")
     rows.loc[7, "text"] = "a zebra came by"

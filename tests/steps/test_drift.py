@@ -153,7 +153,7 @@ def test_a_gate_on_drift_needs_its_own_series_and_a_restart_is_listed(watch, tmp
     with pytest.raises(cpfe_ray.InputError, match="Give name and baseline the same value"):
         watch({"forum": traffic(5000, 0.2)}, name="other", gates=["drift"])
     assert "starts a new series" in repr(watch({"forum": traffic(5000, 0.2)}, baseline=None))
-    assert "a new series, which accepts" in (tmp_path / "reports/index.html").read_text()
+    assert "a new series (which accepts" in (tmp_path / "reports/index.html").read_text()
 
 
 def test_under_fifteen_named_groups_settle_nothing(drift):

@@ -110,7 +110,9 @@ def _auc_change(pair: Pair) -> IntervalAt | str:
 def _auc_change_check(pair: Pair, change: IntervalAt | str) -> Iterator[Check]:
     if not isinstance(change, str):
         lower = -pair.settings.delta_auc_pct_max
-        check = check_limits(pair, "delta_auc_pct", change, lower, figures=_macro_aucs(pair))
+        shared = pair.platform.aucs.shared_with(pair.reference.aucs)
+        aucs = pair.platform.aucs.mean(shared), pair.reference.aucs.mean(shared)
+        check = check_limits(pair, "delta_auc_pct", change, lower, figures=aucs)
         yield check.changed(remark=pair.auc_caveat or "")
 
 
@@ -118,14 +120,10 @@ def _chance_check(pair: Pair) -> Iterator[Check]:
     """Yield the check that the AUC is above `auc_min`, if that is set and both sides have one."""
     limit = pair.settings.auc_min
     if limit is not None and all(len(side.aucs.classes) for side in pair.sides):
-        aucs, interval = _macro_aucs(pair), pair.platform.macro_auc().interval
-        check = check_limits(pair, "macro_auc", interval, limit, figures=aucs)
-        yield check.changed(reference_misses_limit=bool(aucs[1] < limit))
-
-
-def _macro_aucs(pair: Pair) -> tuple[float, float]:
-    here, there = (side.aucs.mean(side.aucs.classes) for side in pair.sides)
-    return here, there
+        here, there = (side.aucs.mean(side.aucs.classes) for side in pair.sides)
+        interval = pair.platform.macro_auc().interval
+        check = check_limits(pair, "macro_auc", interval, limit, figures=(here, there))
+        yield check.changed(reference_misses_limit=bool(there < limit))
 
 
 def _loss_check(pair: Pair, measure: str, loss: IntervalAt | str) -> Iterator[Check]:

@@ -3,13 +3,14 @@
 The tasks that only tokenise import this module too, so it imports torch only where that is used.
 """
 
+import gc
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpfe_ray.errors import InputError, listed
+from cpfe_ray.errors import InputError, JobError, listed
 from cpfe_ray.model.outputs import take_rows
 from cpfe_ray.model.probe import AUTO, Probe, Tuning
 from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
@@ -78,12 +79,13 @@ class Transformer(Model):
     def tune(self, tuning: Tuning, inputs: Inputs) -> Probe | None:
         if self._precision == AUTO:
             return self._try_float16(tuning, inputs)
-        from cpfe_ray.model.transformers.device import has_room
-
         self._compile_if_it_pays(tuning)
-        if not has_room(self.scorer.device, 4 * self.parameters):
+        if not self._has_room_for_float32():
             return None
-        exact = self._loaded("float32").run(inputs, None, self.pulse).scores
+        try:
+            exact = self._loaded("float32").run(inputs, None, self.pulse).scores
+        except JobError:  # another actor took the room, and this probe only informs
+            return None
         return tuning.compare(exact, self.score(inputs), self._precision)
 
     def score(self, inputs: Inputs) -> np.ndarray:
@@ -95,16 +97,14 @@ class Transformer(Model):
     def _try_float16(self, tuning: Tuning, inputs: Inputs) -> Probe | None:
         """Go on in float16 if that scores the probe as float32 does, and otherwise in float32."""
         exact, probe = self.score(inputs), None
-        del self.scorer  # the device may not hold both
         with suppress(InputError):  # the model cannot run in float16
-            self.scorer = self._loaded("float16")
+            self._reload("float16")
             self._compile_if_it_pays(tuning)
             probe = tuning.compare(exact, self.score(inputs), "float16")
         if probe and probe.is_harmless:
             self._rescores = True
             return probe
-        vars(self).pop("scorer", None)
-        self.scorer = self._loaded("float32")
+        self._reload("float32")
         return probe and probe._replace(is_used=False)
 
     def _compile_if_it_pays(self, tuning: Tuning) -> None:
@@ -115,6 +115,10 @@ class Transformer(Model):
         """Score the texts. If `auto` chose float16, those that overflow are scored in float32."""
         found = self.scorer.run(inputs, targets, self.pulse)
         if self._rescores and len(rows := found.not_finite()):
+            if not (self._in_float32 or self._has_room_for_float32()):
+                self._rescores = False
+                self._reload("float32")  # for the rest of the run
+                return self._run(inputs, targets)
             self._in_float32 = self._in_float32 or self._loaded("float32")
             exact = self._in_float32.run(
                 take_rows(inputs, rows), None if targets is None else targets[rows], self.pulse
@@ -123,6 +127,17 @@ class Transformer(Model):
             found.scores[rows], found.scale[rows] = exact.scores, exact.scale
             found.weights.values[tokens] = exact.weights.values
         return found
+
+    def _has_room_for_float32(self) -> bool:
+        from cpfe_ray.model.transformers.device import has_room
+
+        return has_room(self.scorer.device, 4 * self.parameters)
+
+    def _reload(self, precision: str) -> None:
+        """Replace the model by one in another precision, as the device may not hold both."""
+        vars(self).pop("scorer", None)
+        gc.collect()  # compiled layers refer to themselves
+        self.scorer = self._loaded(precision)
 
     def _loaded(self, precision: str) -> "Scorer":
         import torch

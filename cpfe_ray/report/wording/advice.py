@@ -7,14 +7,14 @@ from cpfe_ray.report.wording.checks import Fact, sentences
 from cpfe_ray.report.wording.phrases import percent
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.platform import Platform
-from cpfe_ray.runs.verdicts import Advice, Remedy
+from cpfe_ray.runs.verdicts import Advice, Check, Doubt, Remedy
 
 _MOST_SENTENCES = 2  # on the whole platform; its worst slices get one each
 _NOTABLE, _LARGE = 0.01, 0.10  # a loss since the baseline, and one beside the reference
 _RARER = 0.8  # a class at this much of its share on the reference
 _RETRAIN = "Retrain, with labelled texts from this platform."
 _AT_REFERENCES_RATE = "flagging {flags}, as on {reference}, it would find about {finds}."
-_TO_ACCEPT = "To accept the change, run once under its name, with this run's folder as baseline."
+_TO_ACCEPT = "To accept the change, run once under that name, with this run's folder as baseline."
 _READ_MORE = "To settle it, give each run about {here:,} rows, as by reading several days at once."
 STEPS = {
     "nothing": "Nothing.",
@@ -24,8 +24,8 @@ STEPS = {
     "check_label_meaning": "Its labels may mean something else than the model's classes, so check "
     "how they were defined. If they mean the same, retrain with labelled texts from this platform.",
     "remove_obstacle": "{fix}",
-    "keep_baseline": f"Keep the baseline's model. {_TO_ACCEPT}",
-    "keep_anchor": f"Go back to the model of the anchor's run. {_TO_ACCEPT}",
+    "keep_baseline": "Keep the model of {baseline}. " + _TO_ACCEPT,
+    "keep_anchor": "Go back to the model of {baseline}'s anchor. " + _TO_ACCEPT,
     "apply_remedy": "",
     "retrain": _RETRAIN,
     "retrain_only": f"{_RETRAIN} Another threshold is unlikely to help: {_AT_REFERENCES_RATE}",
@@ -37,7 +37,8 @@ STEPS = {
     "move_limit": "Retrain, or move the limit: it is too close for labels to settle.",
     "label_to_pass": "Label about {rows}. They would probably give a pass.{how}",
     "label_to_decide": "Label about {rows}. They would show whether that is chance.{how}",
-    "label_some": "Label about {rows}. Then audit again, as it may need more.{how}",
+    "label_some": "It is too soon to say how many labels it takes. Label up to {rows}, and audit "
+    "again.{how}",
     "label_drift": "To learn whether the model is still right, label {here:,} rows.",
     "draw_rows": "To learn whether the model is right here, draw rows with to_label.",
     "see_failed_run": "Follow that run's advice, or label again to see if it still fails.",
@@ -63,18 +64,29 @@ _OUTCOMES = {
 def observed(document: Document, platform: Platform, advice: Advice) -> list[str]:
     """Return a sentence or two on the whole platform, and then one on each of its worst slices."""
     whole = [check for check in advice.causes if not check.slice]
-    facts, doubts = list(map(Fact.of, whole)), []
-    if doubt := advice.doubt:
-        is_inside = all(check.inside for check in whole)
-        side, texts = "within" if is_inside else "past", _texts_behind(platform, facts)
-        doubts = [f"That is {side} the limit, but on {texts:,} texts it could be chance."]
-        if doubt.cause:
-            doubts = [f"It cannot be judged{'' if doubt.action else ' yet'}: {doubt.cause}."]
-            facts = [] if is_inside else facts
-    leading = sentences(document, platform, facts)[: _MOST_SENTENCES - len(doubts)]
-    asides = [] if doubt else sentences(document, platform, [*facts, *_asides(document, platform)])
+    if advice.doubt:  # what is unsettled, and then any failure on an axis that is no gate
+        failed = sentences(document, platform, (Fact.of(c) for c in whole if c.status == "fail"))
+        said = [*_unsettled(document, platform, whole, advice.doubt), *failed[:1]]
+    else:
+        facts = [*map(Fact.of, whole), *_asides(document, platform)]
+        said = sentences(document, platform, facts)[:_MOST_SENTENCES]
     in_slices = sentences(document, platform, (Fact.of(c) for c in advice.causes if c.slice))
-    return [*(asides[:_MOST_SENTENCES] or leading), *doubts, *in_slices, *advice.notes]
+    return [*said, *in_slices, *advice.notes]
+
+
+def _unsettled(
+    document: Document, platform: Platform, causes: list[Check], doubt: Doubt
+) -> list[str]:
+    """Return a sentence on the first unsettled check, if that tells anything, and one on why."""
+    check = next((each for each in causes if each.status != "fail"), None)
+    is_past = check and not check.inside
+    said = sentences(document, platform, [Fact.of(check)] if check else [])
+    if doubt.cause:
+        why = f"It cannot be judged{'' if doubt.action else ' yet'}: {doubt.cause}."
+        return [*said, why] if is_past else [why]
+    if is_past:
+        return [*said, "That is past the limit, but among so many checks it could be chance."]
+    return [*said, "That is within the limit, but there are too few labels to be sure."]
 
 
 def todo(document: Document, platform: Platform, advice: Advice) -> str:
@@ -89,6 +101,7 @@ def todo(document: Document, platform: Platform, advice: Advice) -> str:
         how=_how_to_draw([(platform, here), (document.platforms[0], there)]),
         fix=advice.doubt and advice.doubt.fix,
         reference=document.reference,
+        baseline=document.settings.get("baseline"),
         flags=f"{percent(flags)} of {texts_of(document.classes[1 - index])}",
         finds=f"{percent(finds)} of {texts_of(document.classes[index])}",
     )
@@ -131,14 +144,6 @@ def more_errors(document: Document, platform: Platform) -> Iterator[Fact]:
         if ends and now.value is not None and min(worse * end for end in ends) > _NOTABLE:
             against = "anchor" if versus.anchor_run else "baseline"
             yield Fact(rate, index, now.value, now.value - ends[0], against=against)
-
-
-def _texts_behind(platform: Platform, facts: list[Fact | None]) -> int:
-    """Return how many texts the first of some facts rests on."""
-    fact = facts[0] if facts else None
-    if fact and fact.class_index is not None and fact.measure in platform.by_class:
-        return platform.by_class[fact.measure][fact.class_index].n or 0
-    return platform.n or platform.by_class["share"][0].n or 0
 
 
 def _asides(document: Document, platform: Platform) -> Iterator[Fact]:

@@ -53,7 +53,9 @@ def clause(document: Document, platform: Platform, fact: Fact) -> str:
     name = "" if index is None else document.classes[index]
     figures = [each for each in (fact.value, fact.other, fact.limit) if each is not None]
 
-    def shown(value: float) -> str:
+    def shown(value: float, side: Platform) -> str:
+        if fact.measure == "ece":
+            return f"{points(value, *figures)} {_lean(side)}"
         if measure.spec in (PERCENT, POINTS):
             return (percent if measure.spec == PERCENT else points)(value, *figures)
         return f"{value:.{decimals_apart(value, *figures, least=2)}f}"
@@ -62,17 +64,18 @@ def clause(document: Document, platform: Platform, fact: Fact) -> str:
     if index == document.positive and measure.says_of_positive:
         says = measure.says_of_positive
     other_name = _name_of_other(document, platform, fact.against)
+    is_better = "{trend}" in says and (fact.value > 0) == measure.more_is_better
     text = says.format(
-        figure=shown(fact.value),
+        figure=shown(fact.value, platform),
         name=name,
         texts=texts_of(name),
         other_texts=texts_of(document.classes[0 if index else 1]),
         other=other_name,
-        trend="better" if (fact.value > 0) == measure.more_is_better else "worse",
-        lean=_lean(platform),
+        trend="better" if is_better else "worse",
     )
-    beside = [] if fact.other is None else [f"{other_name}: {shown(fact.other)}"]
-    if fact.limit is not None:
+    reference = document.platforms[0]
+    beside = [] if fact.other is None else [f"{other_name}: {shown(fact.other, reference)}"]
+    if fact.limit is not None and not is_better:
         units = {PERCENT: limit_percent(fact.limit), POINTS: f"{100 * abs(fact.limit):g}"}
         beside.append(f"limit: {units.get(measure.spec, f'{fact.limit:g}')}")
     text += f" ({'; '.join(beside)})" if beside else ""
@@ -87,7 +90,7 @@ def sentences(document: Document, platform: Platform, facts: Iterable[Fact | Non
         if fact.measure == "precision" and fact.remark and positive is not None:
             # At the same mix of two classes, it only restates the misses or the false flags.
             topic = "fpr" if fact.class_index == positive else "recall", positive
-        by_topic.setdefault((topic, fact.against, fact.slice), fact)
+        by_topic.setdefault((topic, fact.slice), fact)
     return [as_sentence(clause(document, platform, fact)) for fact in by_topic.values()]
 
 
@@ -98,9 +101,10 @@ def reason(document: Document, platform: Platform, verdict: Verdict) -> str:
     worst = map(Fact.of, checks[: 2 * _MOST_IN_A_REASON])
     said = sentences(document, platform, worst)[:_MOST_IN_A_REASON]
     if verdict.status == "pass":
-        said.append("Every check is within its limit.")
+        is_clear = all(check.status == "pass" for check in verdict.checks)
+        said.append("Every check is within its limit." if is_clear else "No slice clearly fails.")
     if any(check.reference_misses_limit and not check.inside for check in checks):
-        said.append("It misses a limit as on the reference.")
+        said.append("The reference misses the same limit.")
     if verdict.status == "inconclusive":
         causes = (doubt.cause for check in checks for doubt in check.doubts)
         distinct = dict.fromkeys(cause or "an interval reaches past its limit" for cause in causes)

@@ -50,7 +50,7 @@ def _drift(document: Document) -> Iterator[str]:
     drifted = [platform for platform in document.all_platforms if platform.has_drifted]
     for platform in [each for each in drifted if not each.is_judged_on_drift][:MOST_NAMED]:
         yield f"Traffic has drifted on {platform.name}. {platform.axes['drift'].reason}"
-    if drifted:
+    if any(each.is_judged_on_drift or each.status != "fail" for each in drifted):
         yield (
             "Once labels show that the model is still right, accept the new traffic: run once "
             "under the same name, with this run's folder as baseline."

@@ -78,8 +78,8 @@ def _against_baseline(document: Document) -> Iterator[str]:
         [platform for platform in document.platforms if platform.status_on("regression") == status]
         for status in ("pass", "fail", "inconclusive", "not_evaluated")
     )
-    if not (passing or worse or unsure):
-        yield f"Nothing was compared: this run of {baseline} is the baseline for the next."
+    if not (passing or worse or unsure or document.failed):
+        yield f"Nothing was compared, as {baseline} has no earlier run with labels."
         return
     clauses = [f"no worse on {_names(passing)}"] if passing else []
     clauses += [f"worse on {_names(worse)}{_broken_and_fixed(worse)}"] if worse else []
