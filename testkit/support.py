@@ -115,7 +115,10 @@ def warnings_of(report, name):
 def numbers(report):
     """Every result, without where it came from, and without what only texts can give."""
     others = {"name", "intake", "fingerprint", "rows", "warnings", "weak_spots"}
-    return {p.name: p.model_dump(exclude=others) for p in report._document.platforms}
+    found = {p.name: p.model_dump(exclude=others) for p in report._document.platforms}
+    for by_class in (each["by_class"] for each in found.values()):  # texts may group the traffic
+        by_class["share"] = [share["value"] for share in by_class.get("share", ())]
+    return found
 
 
 def own_figures(report, name):

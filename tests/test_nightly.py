@@ -61,9 +61,9 @@ def test_a_week_of_nights(s3, tmp_path):
         assert clinic > 1.5 * products
     assert f"New words: {', '.join(words)}." in nights[5][1]
     with s3.files.open_input_stream("audits/week/out/index.html") as index:
-        assert b"Its traffic drifted" in index.read()
+        assert index.read().count(b'<rect class="fail"') == 1
 
-    _, drawn = run(*shlex.split(re.search(r"^ +(cpfe-ray .*)$", nights[5][1], re.M)[1]))
+    _, drawn = run(*shlex.split(re.search(r"^(cpfe-ray .*)$", nights[5][1], re.M)[1]))
     with s3.files.open_input_stream(re.search(r"labels=s3://(\S+)", drawn)[1]) as file:
         sheet = pd.read_csv(io.BytesIO(file.read()))
     truth = night_of("clinic", 6).set_index("text").label

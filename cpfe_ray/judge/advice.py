@@ -72,9 +72,9 @@ def _step(pair: Pair, judgement: Judgement, refit: Trial | None) -> Advice:
         return Advice(step="check_label_meaning", action="check")
     if judgement.status == "not_evaluated" and "regression" in pair.gates:
         return Advice(step="await_next_run", action="nothing")
-    if judgement.status == "not_evaluated":
+    if judgement.status == "not_evaluated" and pair.role != "reference":
         return Advice(step="check_gates", action="check")
-    if judgement.status == "pass":
+    if judgement.status in ("pass", "not_evaluated"):
         return Advice(step="nothing", action="nothing")
     for earlier in ("anchor", "baseline") if judgement.status == "fail" else ():
         if any(check.against == earlier for check in judgement.outside):

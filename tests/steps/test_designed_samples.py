@@ -78,12 +78,7 @@ def test_a_suites_unlabelled_rows_may_be_in_files_of_their_own(cli, sides, tmp_p
     a, b = ({key: side[key] for key in ("y_true", "probs")} for side in sides.values())
     b = taken(b, np.arange(500)) | {"unlabelled": b["probs"][500:]}
     ours = cli("--config-dir", tmp_path, "suite=mine", "n_boot=200").report
-    both = numbers(ours), numbers(audit(a, b, classes=CLASSES))
-    for each in both:  # only the job has texts, by which the traffic's intervals may be grouped
-        each["b"]["by_class"]["share"] = [
-            share["value"] for share in each["b"]["by_class"]["share"]
-        ]
-    assert both[0] == both[1]
+    assert numbers(ours) == numbers(audit(a, b, classes=CLASSES))
 
 
 def test_dropped_rows_count_as_labelled_in_the_scaling_and_are_then_left_out():
