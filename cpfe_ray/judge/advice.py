@@ -16,7 +16,7 @@ from cpfe_ray.runs.verdicts import Advice, Check
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, class_rates
 from cpfe_ray.stats.thresholds import Certified
 
-_MANY_ROWS, _MOST_GROWTH = 5000, 10  # the most that one round of labelling asks for
+_MANY_ROWS, _MOST_GROWTH = 5000, 10  # one round asks for at most so many rows, or times today's
 _MOST_CAUSES, _MOST_SLICES = 4, 3
 _RANKING = {"macro_auc", "delta_auc_pct"}  # the checks that no threshold changes
 
@@ -49,15 +49,20 @@ def _causes(pair: Pair, assessed: Assessed, judgement: Judgement) -> list[Check]
     if not causes and judgement.doubts:
         unsettled = (check for check in of_gates if check.counts)
         causes = [max(unsettled, key=lambda check: max(growth_to_settle(check.doubts)))]
-    one_per_slice = {check.slice: check for check in reversed(failed) if check.slice}
-    in_slices = [check for check in failed if check.slice and one_per_slice[check.slice] is check]
+    of_slice: dict[object, Check] = {}  # the first failure of each
+    for check in (check for check in failed if check.slice):
+        of_slice.setdefault(check.slice, check)
     whole = list({id(check): check for check in (*causes, *failed) if not check.slice}.values())
     of_all = [check for check in whole[_MOST_CAUSES:] if check.class_index is None]
-    return whole[:_MOST_CAUSES] + of_all + in_slices[:_MOST_SLICES]
+    return whole[:_MOST_CAUSES] + of_all + list(of_slice.values())[:_MOST_SLICES]
 
 
 def _interest(check: Check) -> tuple[bool, ...]:
-    """Sort a loss since the baseline first, then the user's limits, single classes and the ECE."""
+    """Return a sort key for the checks that a report names.
+
+    First come losses since an earlier run, then the user's own limits on a class's rates, other
+    checks of single classes, the ECE, and the rest.
+    """
     is_of_all = check.class_index is None
     return (
         check.against == "reference",
@@ -117,7 +122,10 @@ def _without_remedy(pair: Pair, judgement: Judgement) -> Advice:
 
 
 def _retraining(pair: Pair, judgement: Judgement) -> tuple[str, tuple[float, float] | None]:
-    """Return the step for a failure, with the FPR and recall of another threshold, if they tell."""
+    """Return which advice to retrain a failure gets, and what another threshold would give.
+
+    The latter is its false positive rate and recall, or None if no threshold is worth mentioning.
+    """
     index, curve, policy = pair.positive, pair.platform.curve, pair.platform.policy
     failed = {check.measure for check in judgement.outside if not check.slice}
     if index is None or not curve or few_examples(pair) or failed <= {"ece", *_RANKING}:

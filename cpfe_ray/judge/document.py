@@ -1,4 +1,4 @@
-"""Judges every platform's evidence, and returns the results as a document that lacks only words."""
+"""Judges every platform's evidence, and returns a document that has no sentences yet."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -52,7 +52,7 @@ def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenan
 
 
 def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]:
-    """Pair every platform with the reference, which comes first, at the whole report's levels."""
+    """Pair every platform with the reference, and count the report's checks for joint intervals."""
     base = platforms[rules.reference]
     pairs = {
         name: _pair(each, base, rules)

@@ -53,6 +53,11 @@ class Pair(Sides):
         """Return the classes that have enough examples on both sides to be judged."""
         return common_classes(self.platform.class_units, self.reference.class_units)
 
+    @property
+    def auc_classes(self) -> np.ndarray:
+        """Return the classes that have an AUC on both sides."""
+        return self.platform.aucs.shared_with(self.reference.aucs)
+
     def without_rare_aucs(self) -> "Pair":
         """Return this pair without the AUCs of rare classes, whose errors cannot be estimated."""
         here, there = (replace(s, aucs=s.aucs.only(self.common_classes)) for s in self.sides)
@@ -64,17 +69,16 @@ class Pair(Sides):
         for side, summary in (("platform", self.platform), ("reference", self.reference)):
             if not len(summary.aucs.classes):
                 return f"the {side} has one true class only, so it has no AUC"
-        if not len(self.platform.aucs.shared_with(self.reference.aucs)):
+        if not len(self.auc_classes):
             return "no class has examples on both the platform and the reference"
         return None
 
     @property
     def auc_caveat(self) -> str | None:
         """Return a clause naming the classes whose AUCs are compared, or None if all are."""
-        shared = self.platform.aucs.shared_with(self.reference.aucs)
-        if len(shared) == len(self.classes):
+        if len(self.auc_classes) == len(self.classes):
             return None
-        return f"compared on the classes that both sides have: {self.names(shared)}"
+        return f"compared on the classes that both sides have: {self.names(self.auc_classes)}"
 
     @property
     def why_not_adjustable(self) -> str | None:

@@ -24,7 +24,7 @@ from cpfe_ray.runs.document import DISCLAIMER, Document
 from cpfe_ray.runs.manifest import Run
 from cpfe_ray.runs.measures import measure_of
 from cpfe_ray.runs.platform import Platform, Slice
-from cpfe_ray.runs.verdicts import WORST_FIRST, Check
+from cpfe_ray.runs.verdicts import worst_first
 from cpfe_ray.storage.runs import run_date, run_time
 
 _ROW_BUDGET, _SLICE_BUDGET = 2000, 1000  # classes, and slices, on a page, shared by its platforms
@@ -95,12 +95,6 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}={'null' if value is None else value}"
 
 
-def _worst_checks(checks: Iterable[Check]) -> list[Check]:
-    """Return the checks that bear on a status and have a value, the worst first."""
-    shown = (check for check in checks if check.counts and check.estimate)
-    return sorted(shown, key=lambda check: (WORST_FIRST.index(check.status), check.inside))
-
-
 def _scale_start(lows: Iterable[float | None]) -> float:
     """Return where the AUC chart's scale starts: at a round tenth below every interval."""
     return min(math.floor(10 * min((low for low in lows if low is not None), default=0)) / 10, 0.8)
@@ -165,7 +159,7 @@ def _template(name: str) -> jinja2.Template:
         "some": phrases.some,
         "signed_points": signed_points,
         "measure": lambda key: measure_of(key).title,
-        "worst_checks": _worst_checks,
+        "worst_checks": lambda checks: [each for each in worst_first(checks) if each.estimate],
         "worst_classes": _worst_classes,
         "worst_confusions": _worst_confusions,
         "along": lambda value, start=0.0: f"{100 * (value - start) / (1 - start):.1f}%",

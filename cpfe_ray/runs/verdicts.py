@@ -1,7 +1,7 @@
 """What a run stores of its judgement: estimates, checks, verdicts and advice."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
@@ -91,6 +91,12 @@ class Check(Record):
     def doubting_a_pass(self, doubts: Sequence[Doubt]) -> Self:
         """Return this check with doubts that keep it from passing. A failure stays a failure."""
         return self if self.status == "fail" else self.doubting(doubts)
+
+
+def worst_first(checks: Iterable[Check]) -> list[Check]:
+    """Return the checks that bear on a status, by that status and then those past a limit first."""
+    counting = (check for check in checks if check.counts)
+    return sorted(counting, key=lambda check: (WORST_FIRST.index(check.status), check.inside))
 
 
 class Verdict(Record):

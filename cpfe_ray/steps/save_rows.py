@@ -56,7 +56,7 @@ def save_rows(
     run_folder: Location,
     executor: Executor,
 ) -> Saved:
-    """Write the evaluated rows and pick examples, as the settings ask, and tell the document."""
+    """Write the evaluated rows and pick examples, and record the files in `document`."""
     how, platforms, classes = plan.config, run.roster.labelled, document.classes
     if not (how.rows or how.examples):
         return Saved()

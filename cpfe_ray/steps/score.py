@@ -29,7 +29,7 @@ _MAX_FAILED_ATTEMPTS = 3
 def loading_early(plan: Plan, executor: Executor) -> AbstractContextManager[None]:
     """Return a context in which the model may load while a large input is read.
 
-    It does not if the cache could hold every score.
+    The model does not load early if the cache may hold every score already.
     """
     model, outputs, input_bytes = plan.model, plan.outputs, stored_bytes(plan.inputs.listings)
     if not (model and outputs) or input_bytes <= SMALL_INPUT_BYTES or outputs.may_be_cached():
@@ -81,7 +81,7 @@ def score(run: SoFar, plan: Plan, executor: Executor) -> SoFar:
 def _precision(setting: str | None, probes: set[Probe | None]) -> dict[str, Any]:
     """Return the precision of a run's scores, and the worst figures of the probes behind them.
 
-    Unlike GPUs, or a cache that earlier runs have filled, can give several probes.
+    There can be several probes if the GPUs differ, or if some scores came from the cache.
     """
     measured = [probe for probe in probes if probe]
     used = [probe for probe in measured if probe.is_used]

@@ -51,7 +51,7 @@ class _Tasks:
 def summarise(
     run: SoFar, surveyed: Mapping[str, Evidence], plan: Plan, executor: Executor
 ) -> dict[str, Evidence]:
-    """Return the evidence of each platform with labels by name, with its survey."""
+    """Return each labelled platform's evidence by name, including its part of `surveyed`."""
     platforms, cpus = run.roster.labelled, executor.cpus()
     total_rows = sum(platform.tally.rows for platform in platforms)
     waiting = list(reversed(platforms))

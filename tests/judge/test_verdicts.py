@@ -177,11 +177,12 @@ def test_the_rows_asked_for_would_settle_it():
         assert axes_of(audit(reference, grown))["equity"]["status"] == status
 
 
-def test_a_fall_in_f1_is_shown_without_a_limit_and_fails_with_one():
+def test_a_fall_in_f1_is_named_without_a_limit_and_fails_with_one():
     reference, platform = simulate(3000, 2, 2.5), from_confusion([[750, 250], [250, 750]], 0.75)
     report = audit(reference, platform, **STUDY_GATES)
     assert report.deployment_readiness()["b"]["ready"]
     assert stored(report, "b")["estimates"]["f1_drop"]["value"] == pytest.approx(0.21, abs=0.005)
+    assert "It finds 75% of class 1 texts (a: 96%)." in repr(report)  # Φ(2.5 / √2) is 96%
     limited = audit(reference, platform, f1_drop_max=0.1, tpr_gap_max=0.1)
     assert not limited.deployment_readiness()["b"]["ready"]
     for axis in ("discrimination", "equity"):

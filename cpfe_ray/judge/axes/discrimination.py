@@ -91,8 +91,7 @@ def _auc_change(pair: Pair) -> IntervalAt | str:
     """Return the change in percent of the reference's AUC, or the reason why it is undefined."""
     if reason := pair.why_no_auc:
         return reason
-    shared = pair.platform.aucs.shared_with(pair.reference.aucs)
-    here, there = (side.macro_auc(shared) for side in pair.sides)
+    here, there = (side.macro_auc(pair.auc_classes) for side in pair.sides)
     if there.value == 0:
         return "the reference's AUC is 0, so a change in percent is undefined"
 
@@ -110,9 +109,8 @@ def _auc_change(pair: Pair) -> IntervalAt | str:
 def _auc_change_check(pair: Pair, change: IntervalAt | str) -> Iterator[Check]:
     if not isinstance(change, str):
         lower = -pair.settings.delta_auc_pct_max
-        shared = pair.platform.aucs.shared_with(pair.reference.aucs)
-        aucs = pair.platform.aucs.mean(shared), pair.reference.aucs.mean(shared)
-        check = check_limits(pair, "delta_auc_pct", change, lower, figures=aucs)
+        here, there = (side.aucs.mean(pair.auc_classes) for side in pair.sides)
+        check = check_limits(pair, "delta_auc_pct", change, lower, figures=(here, there))
         yield check.changed(remark=pair.auc_caveat or "")
 
 

@@ -11,7 +11,7 @@ from cpfe_ray.runs.verdicts import Advice, Check, Doubt, Remedy
 
 _MOST_SENTENCES = 2  # on the whole platform; its worst slices get one each
 _NOTABLE, _LARGE = 0.01, 0.10  # a loss since the baseline, and one beside the reference
-_RARER = 0.8  # a class at this much of its share on the reference
+_RARER = 0.8  # a class is much rarer at this fraction of its share on the reference
 _RETRAIN = "Retrain, with labelled texts from this platform."
 _AT_REFERENCES_RATE = "flagging {flags}, as on {reference}, it would find about {finds}."
 _TO_ACCEPT = "To accept the change, run once under that name, with this run's folder as baseline."
@@ -77,7 +77,7 @@ def observed(document: Document, platform: Platform, advice: Advice) -> list[str
 def _unsettled(
     document: Document, platform: Platform, causes: list[Check], doubt: Doubt
 ) -> list[str]:
-    """Return a sentence on the first unsettled check, if that tells anything, and one on why."""
+    """Return sentences on the first of `causes` that is unsettled: its figure, and why it is."""
     check = next((each for each in causes if each.status != "fail"), None)
     is_past = check and not check.inside
     said = sentences(document, platform, [Fact.of(check)] if check else [])
@@ -147,7 +147,7 @@ def more_errors(document: Document, platform: Platform) -> Iterator[Fact]:
 
 
 def _asides(document: Document, platform: Platform) -> Iterator[Fact]:
-    """Yield what matters although no limit is missed, the most important first."""
+    """Yield low or fallen rates that are worth a sentence although they miss no limit."""
     yield from more_errors(document, platform)
     weak, losses = weak_rates(document, platform), []
     for rate in _IF_TOO_WEAK if platform.role == "labelled" else ():
@@ -165,12 +165,13 @@ def _asides(document: Document, platform: Platform) -> Iterator[Fact]:
 
 
 def _with_rarity(document: Document, platform: Platform, fact: Fact) -> Fact:
-    """Return a fact on precision with its usual cause, if the class is much rarer here."""
+    """Return the fact, adding to a low precision that its class is much rarer here, if it is."""
+    if fact.measure != "precision":
+        return fact
     index = fact.class_index or 0
     here, there = (sum(p.confusion[index]) / p.n for p in (platform, document.platforms[0]))
-    if fact.measure != "precision" or here > _RARER * there:
-        return fact
-    return fact._replace(remark=f"as only {percent(here)} of texts are {document.classes[index]}")
+    remark = f"as only {percent(here)} of texts are {document.classes[index]}"
+    return fact if here > _RARER * there else fact._replace(remark=remark)
 
 
 def _effect(document: Document, platform: Platform, remedy: Remedy) -> str:

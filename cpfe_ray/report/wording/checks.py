@@ -8,7 +8,7 @@ from cpfe_ray.report.wording.phrases import as_sentence, limit_percent, percent,
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.measures import PERCENT, POINTS, measure_of
 from cpfe_ray.runs.platform import Platform
-from cpfe_ray.runs.verdicts import WORST_FIRST, Check, Estimate, Verdict
+from cpfe_ray.runs.verdicts import Check, Estimate, Verdict, worst_first
 from cpfe_ray.storage.runs import run_date
 
 _MOST_IN_A_REASON = 3
@@ -30,7 +30,7 @@ class Fact(NamedTuple):
 
     @classmethod
     def of(cls, check: Check) -> "Fact | None":
-        """Return what a check found, or None if it has no value. A ratio is told by its rates."""
+        """Return what a check found, or None if it has no value. A ratio gives its two rates."""
         rate, estimate = measure_of(check.measure).compares, check.estimate or Estimate()
         value, other = check.figures or (estimate.value, None)
         if value is None:
@@ -39,7 +39,7 @@ class Fact(NamedTuple):
         return cls(*what, check.against, check.slice, check.remark)
 
     def of_positive(self, positive: int | None) -> "Fact":
-        """Return the same fact, told of the positive class where it can be."""
+        """Restate a rate of the other class for the positive one, such as recall as false flags."""
         if positive in (None, self.class_index) or self.measure not in _TURNED:
             return self
         value, other, limit = (None if each is None else 1 - each for each in self[2:5])
@@ -83,7 +83,7 @@ def clause(document: Document, platform: Platform, fact: Fact) -> str:
 
 
 def sentences(document: Document, platform: Platform, facts: Iterable[Fact | None]) -> list[str]:
-    """Return a sentence for each fact, but for those that repeat an earlier one's topic."""
+    """Return a sentence for each fact, but only one for each measure, class and slice."""
     by_topic: dict[object, Fact] = {}
     for fact in (each.of_positive(document.positive) for each in facts if each):
         topic, positive = (fact.measure, fact.class_index), document.positive
@@ -96,8 +96,7 @@ def sentences(document: Document, platform: Platform, facts: Iterable[Fact | Non
 
 def reason(document: Document, platform: Platform, verdict: Verdict) -> str:
     """Return the sentences that explain an axis's status: its worst checks, and their doubts."""
-    checks = [check for check in verdict.checks if check.counts]
-    checks.sort(key=lambda check: (WORST_FIRST.index(check.status), check.inside))
+    checks = worst_first(verdict.checks)
     worst = map(Fact.of, checks[: 2 * _MOST_IN_A_REASON])
     said = sentences(document, platform, worst)[:_MOST_IN_A_REASON]
     if verdict.status == "pass":
