@@ -13,6 +13,7 @@ from hydra.types import RunMode
 
 from cpfe_ray.config import CONF, JobConfig, unknown_key
 from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.escapes import hydra_quoted
 from cpfe_ray.redaction import redact
 
 _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
@@ -88,16 +89,16 @@ def check_syntax(arguments: list[str]) -> None:
                     f"the list in {key} is not closed. If it has a space, put the whole list in "
                     "quotes, as in 'platform=[b.csv, c.csv]'."
                 ) from None
-            shown = f"{key}={_hydra_quoted(value)}"
+            shown = f"{key}={_each_quoted(value)}"
             for_shell = shlex.quote(shown) if re.search(r'["$`\\!]', shown) else f'"{shown}"'
             raise InputError(f"Hydra needs quotes around this value. Write {for_shell}.") from None
 
 
-def _hydra_quoted(value: str) -> str:
+def _each_quoted(value: str) -> str:
     """Return a value, or each item of a list, in the quotes that Hydra's grammar needs."""
     if value.startswith("[") and value.endswith("]"):
-        return f"[{','.join(_hydra_quoted(item.strip()) for item in value[1:-1].split(','))}]"
-    return "'" + value.replace("'", "\\'") + "'"
+        return f"[{','.join(_each_quoted(item.strip()) for item in value[1:-1].split(','))}]"
+    return hydra_quoted(value)
 
 
 def explain_config_error(error: Exception) -> str:

@@ -67,6 +67,9 @@ DoubtKind = Literal[
     "missing_rows",
     "shared_rows",
     "copied_files",
+    "too_good",
+    "unread_files",
+    "missing_slices",
     "unnamed_weights",
     "ungrouped_unlabelled",
 ]
@@ -159,6 +162,11 @@ class Settings(Section):
         if self.positive is None:
             return None
         return self.fpr_max.get(self.positive) if isinstance(self.fpr_max, dict) else self.fpr_max
+
+    @property
+    def limits_false_flags(self) -> bool:
+        """Return whether `fpr_ratio_max` is on, and has a positive class to apply to."""
+        return self.positive is not None and self.fpr_ratio_max is not None
 
     def is_chosen(self, key: str) -> bool:
         """Return whether a limit is on, and has another value than its default."""

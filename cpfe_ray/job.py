@@ -1,6 +1,6 @@
 """One run of the job: its steps in order. docs/development.md walks through them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from cpfe_ray import console
@@ -8,13 +8,15 @@ from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import JobConfig
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.errors import ExitCode, LostWork, listed, quoted
+from cpfe_ray.errors import ExitCode, LostWork, listed
 from cpfe_ray.judge.evidence import Evidence, with_input_notices
 from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.progress import Progress
 from cpfe_ray.report.terminal import show_report
+from cpfe_ray.runs.baseline.run import accepting
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.provenance import Provenance
+from cpfe_ray.runs.series import SERIES_FILE
 from cpfe_ray.runs.traffic import TRAFFIC_FILE
 from cpfe_ray.steps.check_decisions import check_decisions
 from cpfe_ray.steps.conclude import conclude, traffic_file
@@ -54,7 +56,7 @@ def run(
     `model` takes the place of the configured one. If no report can be written, this raises.
     `command` is the one that started the run, for advice that involves running it again.
     """
-    plan = replace(make_plan(config, model, sweep=sweep), command=command)
+    plan = make_plan(config, model, sweep=sweep, command=command)
     if config.dry_run:
         return dry_run(plan.inputs)
     with new_run(plan.output) as folder:
@@ -64,11 +66,13 @@ def run(
     if outcome.document:
         show_report(outcome.document, str(folder))
     console.show_to_label(outcome.to_label)
-    code = _exit_code(outcome, config.fail_on)
+    code = _exit_code(outcome, plan)
     if code == ExitCode.GATED:
         console.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
-        if outcome.document:
-            _say_how_to_go_on(outcome.document, folder)
+        if outcome.document and _lacks_only_labels(outcome.document):
+            console.say(
+                "Gates that need labels are inconclusive without them: see 'gates=[drift]'."
+            )
     return code
 
 
@@ -106,15 +110,18 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
 
     evidence = survey(run, plan, executor)
     evidence |= summarise(run, evidence, plan, executor)
-    evidence = with_input_notices(evidence, plan.rules.reference, plan.rules.classes)
+    evidence = with_input_notices(evidence, *plan.rules[:3])
     refusals = (each.refusal(evidence[each.name].notices) for each in run.roster.platforms)
     run = run.with_roster(run.roster.without(filter(None, refusals)))
     evidence = {each.name: evidence[each.name] for each in run.roster.platforms}
 
     document = _conclude(run, evidence, plan, executor)
+    document.accept_command = _accept_command(document, plan, folder)
     mark_unfinished(folder)
     saved = save_rows(run, evidence, document, plan, folder, executor)
     saved.checksums[TRAFFIC_FILE] = write_file(folder, TRAFFIC_FILE, traffic_file(evidence))
+    if series := plan.baseline and plan.baseline.series:
+        saved.checksums[SERIES_FILE] = write_file(folder, SERIES_FILE, series.to_file())
     to_label = draw(strata, document, plan, folder, executor) if plan.config.to_label else ""
     return Outcome(document, saved, run.roster.failures, to_label)
 
@@ -137,27 +144,25 @@ def _conclude(
     return document
 
 
-def _say_how_to_go_on(document: Document, folder: Location) -> None:
-    """Print how to accept the change that met `fail_on`, or how to gate on drift alone."""
-    platforms = document.all_platforms
-    has_happened = {
-        "regression": any(each.status_on("regression") == "fail" for each in platforms),
-        "drift": any(each.has_drifted and each.is_judged_on_drift for each in platforms),
-    }
-    if changes := " and the ".join(kind for kind in has_happened if has_happened[kind]):
-        name = quoted(document.settings["baseline"], 200)
-        console.say(f"To accept the {changes}, run once with name={name} and baseline={folder}")
-    elif (
-        document.monitored
-        and document.gates != ["drift"]
-        and all(p.status != "fail" for p in platforms)
-    ):
-        console.say("Gates that need labels are inconclusive without them: see 'gates=[drift]'.")
+def _accept_command(document: Document, plan: Plan, folder: Location) -> str | None:
+    """Return the command that accepts what would keep later runs failing, if anything would."""
+    provenance, name = document.provenance, document.settings["baseline"]
+    is_failing = provenance.continues_series and (document.open_failures or document.new_failures)
+    is_worse = any(map(document.is_worse, document.platforms)) and not provenance.accepts_series
+    is_stored = plan.shown_config["output"] is not None
+    return accepting(plan.command, name, folder) if is_stored and (is_failing or is_worse) else None
 
 
-def _exit_code(outcome: Outcome, fail_on: str) -> ExitCode:
+def _lacks_only_labels(document: Document) -> bool:
+    is_failing = document.open_failures or any(p.status == "fail" for p in document.all_platforms)
+    return bool(document.monitored) and document.gates != ["drift"] and not is_failing
+
+
+def _exit_code(outcome: Outcome, plan: Plan) -> ExitCode:
     if outcome.failures:
         return ExitCode.INCOMPLETE
-    platforms = outcome.document.all_platforms if outcome.document else ()
-    is_met = any(platform.status in _GATED_BY[fail_on] for platform in platforms)
-    return ExitCode.GATED if is_met else ExitCode.OK
+    report = outcome.document
+    statuses = {platform.status for platform in (report.all_platforms if report else ())}
+    if report.open_failures if report else plan.rules.failures:  # even of a platform that is absent
+        statuses.add("fail")
+    return ExitCode.OK if statuses.isdisjoint(_GATED_BY[plan.config.fail_on]) else ExitCode.GATED

@@ -51,6 +51,7 @@ class NoPass(DoubtfulInput):
 
     cause: str  # completes "It cannot be judged: ..."
     action: Literal["check", "label"] = "check"
+    axes: tuple[str, ...] = ()  # those that it keeps from passing, unless it keeps them all
 
 
 def refusing_doubts(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:

@@ -6,6 +6,7 @@ at the level of a report with a reference and three platforms.
 
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from testkit.populations import Platform, shown, taken, trials
 
 PLATFORMS = 4
 SETTINGS = Settings(baseline="old", gates=["regression"], n_boot=64)
+ALARMS_OFF = {"regression_class_margin": None, "fpr_ratio_max": None}
 RARE, TWENTY = (0.9, 0.1), (0.05,) * 20
 # The classes' shares, the labelled rows, the size of a group, and whether rows can be matched.
 AS_GOOD = (
@@ -37,7 +39,7 @@ AS_GOOD = (
 
 
 def statuses(
-    then: Platform, now: Platform, is_paired: bool = True, margin: float = 0.02
+    then: Platform, now: Platform, is_paired: bool = True, margin: float = 0.02, **more: object
 ) -> list[str]:
     """The gate's status with the alarms, and without them."""
     classes = list(map(str, range(now["probs"].shape[1])))
@@ -50,10 +52,8 @@ def statuses(
     evidence, ranking = evaluate_platform(load, SETTINGS, True, earlier)
     evidence = replace(evidence, summary=bootstrapped(evidence.summary, ranking, SETTINGS))
     report = dict.fromkeys(map(str, range(PLATFORMS)), evidence)
-    both = (
-        SETTINGS.model_copy(update={"regression_margin": margin, "regression_class_margin": each})
-        for each in (0.05, None)
-    )
+    own = {"regression_margin": margin, "positive": "1" if len(classes) == 2 else None}
+    both = (SETTINGS.model_copy(update=own | more | each) for each in ({}, ALARMS_OFF))
     return [judge_gates(pairs_of(report, Rules("0", classes, each))["0"]).status for each in both]
 
 
@@ -85,7 +85,27 @@ def with_losses(losses: tuple[float, ...], rows: int, number: int) -> dict[str, 
     wrong = (y + rng.integers(1, k, rows)) % k
     is_right_now = (chance < 0.01) | (chance > 0.04 + np.array(losses)[y])
     sides = (_scored(y, is_right, wrong, k) for is_right in (chance > 0.03, is_right_now))
-    return {"fail": statuses(*sides, margin=1.0)[0] == "fail"}
+    return {"fail": statuses(*sides, margin=1.0, fpr_ratio_max=None)[0] == "fail"}
+
+
+def with_false_flags(ratio: float, rows: int, is_paired: bool, number: int) -> dict[str, bool]:
+    """The baseline flags 1% of the harmless half, and the new model those and more besides."""
+    rng = np.random.default_rng([rows, number])
+    y, chance = np.arange(rows) % 2, rng.random((2, rows))
+    then, now = (
+        _scored(y, draws > np.where(y, 0.1, 0.01 * times), 1 - y, 2)
+        for draws, times in ((chance[0], 1), (chance[1 - is_paired], ratio))
+    )
+    status = statuses(then, now, is_paired, margin=1.0, regression_class_margin=None)[0]
+    return {"fail": status == "fail", "stopped": status != "pass"}
+
+
+def false_flags() -> None:
+    for ratio, rows, is_paired in product((1, 2, 4), (2000, 20_000), (True, False)):
+        found = trials(partial(with_false_flags, ratio, rows, is_paired), 500)
+        print(
+            f"false flags x{ratio}, {rows:,} rows, paired={is_paired}: {shown(found)}", flush=True
+        )
 
 
 def main() -> None:
@@ -106,4 +126,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    false_flags()
     main()

@@ -31,8 +31,8 @@ from testkit.support import ROOT
 PLATFORMS = 20
 STATUSES = {"drifted": "fail", "inconclusive": "inconclusive", "steady": "pass"}
 _ANY = Sizes(np.ones(2), None)
-# Three checks on each platform, and six of the reference against its baseline.
-REPORT = Pair(_ANY, _ANY, ["0", "1"], Settings(positive="1"), 0, 3 * PLATFORMS + 6, "monitored")
+# Four checks on each platform, and seven of the reference against its baseline.
+REPORT = Pair(_ANY, _ANY, ["0", "1"], Settings(positive="1"), 0, 4 * PLATFORMS + 7, "monitored")
 
 
 def traffic(scores: np.ndarray, groups: np.ndarray | None = None) -> Traffic:

@@ -44,16 +44,16 @@ def doubts(seed: int) -> list[str]:
     }
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         try:
-            cpfe_ray.audit(
+            report = cpfe_ray.audit(
                 {n: table(rows, form) for n, rows in sides.items()}, "reference", n_boot=2
             )
         except cpfe_ray.InputError as error:
             return sorted(set(re.findall(r"as_given=\[(\w+)\]", str(error)))) or [str(error)]
-    return []
+    return [kind for each in report.to_dict()["platforms"] for kind in each["doubts"]]
 
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         found = list(pool.map(doubts, range(PLATFORMS), chunksize=25))
     kinds = Counter(kind for each in found for kind in each)
-    print(f"{sum(map(bool, found))} of {PLATFORMS:,} honest platforms are refused: {dict(kinds)}")
+    print(f"{sum(map(bool, found))} of {PLATFORMS:,} honest platforms need as_given: {dict(kinds)}")

@@ -1,4 +1,5 @@
-"""A simulated year of a job that is its own baseline: do small losses add up unseen?
+"""A simulated year of a job that is its own baseline: do small losses add up unseen, and is an
+honest user left alone?
 
 Every night is a real run, stored in one output. Run as `python -m simulations.nightly`, or name
 some of its parts.
@@ -7,10 +8,12 @@ some of its parts.
 import contextlib
 import io
 import itertools
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -19,10 +22,13 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 
 import cpfe_ray
+from cpfe_ray import job
+from cpfe_ray.config import JobConfig
 from testkit.populations import Population
 
 NIGHTS, ROWS, STEP, TRIALS = 365, 5000, 0.002, 20
 MODEL = Population((0.5, 0.5), 1.8)  # a macro F1 of 0.90
+TRAFFIC = Population((0.9, 0.1), 2.0)
 
 
 def _table(labels: np.ndarray, probs: np.ndarray, first_id: int) -> pd.DataFrame:
@@ -115,7 +121,45 @@ def mix() -> None:
             )
 
 
+def _honest_night(rng: np.random.Generator, has_labels: bool, has_authors: bool) -> pd.DataFrame:
+    """From 4,000 to 20,000 rows, of which 600 may have labels."""
+    rows = TRAFFIC.draw(round(4000 * 5 ** rng.random()), rng.integers(2**32))
+    table = pd.DataFrame({"prob": rows["probs"][:, 1]})
+    if has_authors:  # the busiest writes about 5% of the rows
+        table["author"] = rng.zipf(1.05, len(table)) % 5000
+    return table.assign(label=pd.Series(rows["y_true"][:600])) if has_labels else table
+
+
+def _red_nights(seed: int) -> int:
+    """Run the recipe of docs/monitoring.md on five platforms, keeping 30 days of runs."""
+    rng, red = np.random.default_rng(seed), 0
+    recipe = {"name": "production", "baseline": "production", "unlabelled": True, "fail_on": "fail"}
+    files = {"reference": "reference.parquet", "platform": "day/*", "n_boot": 256}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.redirect_stderr(io.StringIO()),
+    ):
+        rows = TRAFFIC.draw(4000, seed)
+        reference = pd.DataFrame({"prob": rows["probs"][:, 1], "label": rows["y_true"]})
+        reference.to_parquet(files["reference"])
+        Path("day").mkdir()
+        for night in range(NIGHTS):
+            for site in range(5):
+                _honest_night(rng, night % 14 == 3, site > 2).to_parquet(f"day/{site}.parquet")
+            red += job.run(JobConfig.checked(recipe | files)) != 0
+            for old in sorted(Path("reports/runs").iterdir())[:-30]:
+                shutil.rmtree(old)
+    return red
+
+
+def honest() -> None:
+    with ProcessPoolExecutor() as pool:
+        print(f"unchanged traffic: red on {list(pool.map(_red_nights, range(4)))} nights a year")
+
+
 if __name__ == "__main__":
-    for part in (decay, mix):
+    for part in (decay, mix, honest):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part()

@@ -63,8 +63,9 @@ def failing(side: Platform) -> set[str]:
 
 
 def alike_trial(design: str, n_slices: int, number: int) -> dict[str, bool]:
-    rng = np.random.default_rng([n_slices, number])
-    return {"a slice fails": bool(failing(platform(design, n_slices, 10_000, rng)))}
+    report = audited(platform(design, n_slices, 10_000, np.random.default_rng([n_slices, number])))
+    statuses = set(report.checks().dropna(subset="slice").status)
+    return {"a slice fails": "fail" in statuses, "an alarm sounds": bool(statuses)}
 
 
 def alike() -> None:

@@ -4,11 +4,13 @@ Run as `python -m simulations.verdicts`.
 """
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from cpfe_ray import CPFEProtocol
-from testkit.populations import Platform, Population, covered, result, truth_of
+from simulations.regression import SKILL, two_models
+from testkit.populations import Platform, Population, covered, result, shown, trials, truth_of
 from testkit.public_data import public_data, study
 
 PLATFORMS = 10
@@ -33,6 +35,29 @@ def false_failures(rows: int, trials: int) -> float:
         return "fail" in statuses(sides[0], sides[1:])
 
     return float(np.mean([fails(trial) for trial in range(trials)]))
+
+
+def sounding(rows: int, number: int) -> dict[str, bool]:
+    """Whether any alarm sounds in a report on alike platforms, with slices and a baseline."""
+    then, now, rng = {}, {}, np.random.default_rng([rows, number])
+    for name in map(str, range(PLATFORMS + 1)):
+        part = {"slices": {"part": rng.integers(5, size=rows)}}
+        models = two_models((0.9, 0.1), 0.9, SKILL, rows, [rows, number, int(name)])
+        then[name], now[name] = (each | part for each in models)
+    baseline = CPFEProtocol(then, "0", n_boot=2).run()
+    checks = CPFEProtocol(now, "0", n_boot=N_BOOT, baseline=baseline).run().checks()
+    of_class = checks["class"].notna() & (checks.axis == "regression")
+    alarms = checks[of_class | checks.slice.notna() | checks.measure.str.startswith("fpr")]
+    return {
+        "a false fail": (checks.is_gate & (checks.status == "fail")).any(),
+        "an alarm": len(alarms) > 0,
+        **{f"in {a}": (alarms.axis == a).any() for a in ("equity", "slices", "regression")},
+    }
+
+
+def alarms() -> None:
+    for rows in (200, 1000, 5000):
+        print(f"alike, {rows:,} rows: {shown(trials(partial(sounding, rows), 200))}", flush=True)
 
 
 def passes(population: Platform, rows: int, trials: int) -> float:
@@ -69,4 +94,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    alarms()
     main()

@@ -1,5 +1,9 @@
 """Nights of unlabelled traffic, and a series of runs that watches them."""
 
+import re
+import shlex
+import shutil
+from pathlib import Path
 from string import ascii_lowercase
 
 import numpy as np
@@ -49,3 +53,50 @@ def shop(n_broken=0):
     is_broken = (frame.lang == "fr") & (frame.index < 3 * n_broken)
     frame["text"] = frame.text.mask(frame.lang == "fr", frame.text + " bonjour")
     return frame.assign(prob=frame.prob.mask(is_broken, 0.9 - 0.8 * frame.label))
+
+
+class Reader:
+    """A model that reads each text's score from the text."""
+
+    classes_ = (0, 1)
+
+    def __init__(self, revision):
+        self.revision = revision
+
+    def predict_proba(self, texts):
+        scores = np.array(texts, float)
+        return np.column_stack([1 - scores, scores])
+
+
+first_model, second_model = Reader("1"), Reader("2")
+
+
+def as_texts(frame):
+    """For a Reader."""
+    return frame.drop(columns="prob").assign(text=frame.prob.map("{:.12f}".format))
+
+
+class Nightly:
+    """The recipe of docs/monitoring.md, in the working directory."""
+
+    def __init__(self, cli, *settings, reference=REFERENCE):
+        self.cli, self.settings = cli, settings
+        reference.to_csv("ref.csv", index=False)
+
+    def __call__(self, *more, **platforms):
+        """Run on a folder that holds these platforms' files, and no others."""
+        shutil.rmtree("day", ignore_errors=True)
+        Path("day").mkdir()
+        for name, frame in platforms.items():
+            frame.to_csv(f"day/{name}.csv", index=False)
+        typed = (f"{key}={value}" for key, value in SERIES.items())
+        files = "reference=ref.csv", "platform=day/*.csv"
+        return self.cli(*files, *typed, "fail_on=fail", *self.settings, *more)
+
+    def accept(self, outcome):
+        """Run the last command that an outcome's text gives."""
+        return self.cli(*shlex.split(re.findall(r"cpfe-ray (.*)", outcome.text)[-1]))
+
+    @property
+    def runs(self):
+        return sorted(Path("reports/runs").iterdir())

@@ -217,7 +217,7 @@ def test_the_studys_gates_as_typed(cli, score_files):
     typed = ["jaccard_min=0.2", "equity_on=raw", "auc_min=null", "adjusted_f1_drop_max=null"]
     settings = cli("reference=a.csv", "platform=b.csv", *typed).report.to_dict()["settings"]
     assert settings.items() >= support.STUDY_GATES.items()
-    assert settings["gates"] == ["discrimination", "calibration", "equity", "attribution"]
+    assert settings["gates"] == ["discrimination", "calibration", "equity"]  # there is no model
 
 
 def test_the_version_is_ours_and_not_hydras(tmp_path):

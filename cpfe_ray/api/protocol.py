@@ -107,7 +107,7 @@ class CPFEProtocol:
             checked.model_copy(update={"slices": used or None}),
             self._classes,
             positive.name_in(self._classes),
-            has_saliency=False,
+            has_saliency=None,
         )
         self._rules = Rules(reference, self._classes, self._settings, checked.gates is None)
         for key in platform_data:
@@ -118,7 +118,7 @@ class CPFEProtocol:
         """Evaluate every platform, and return the report."""
         evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}
         evidence |= {name: self._monitor(name, each) for name, each in self._monitored.items()}
-        evidence = with_input_notices(evidence, self._rules.reference, self._classes)
+        evidence = with_input_notices(evidence, *self._rules[:3])
         _refuse_doubtful(evidence)
         document = conclude(evidence, self._rules, Provenance(), self._name, self._baseline)
         files: dict[str, File] = {TRAFFIC_FILE: partial(traffic_file, evidence)}
@@ -138,18 +138,9 @@ class CPFEProtocol:
         return replace(evidence, summary=summary, survey=self._survey(_all_rows(platform)))
 
     def _monitor(self, name: str, platform: MonitoredArrays) -> Evidence:
-        survey, earlier = (
-            self._survey(platform.rows()),
-            self._baseline and self._baseline.earlier(name),
-        )
-        notices = [
-            *platform.notices,
-            *(earlier.lost_labels(survey.now.traffic.n) if earlier else ()),
-        ]
-        as_given = self._settings.as_given
-        return Evidence(
-            threshold=platform.threshold, notices=notices, as_given=as_given, survey=survey
-        )
+        facts = platform.threshold, None, platform.notices, self._settings.as_given
+        evidence = Evidence(None, *facts, survey=self._survey(platform.rows()))
+        return evidence.held_to(self._baseline.earlier(name), False) if self._baseline else evidence
 
     def _survey(self, parts: Iterable[Predictions]) -> Survey:
         has_positive = self._settings.positive is not None

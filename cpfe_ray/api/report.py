@@ -11,6 +11,9 @@ from cpfe_ray.report.index import check_output
 from cpfe_ray.report.terminal import as_text
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.accessors import Result
+from cpfe_ray.runs.baseline.choice import refuse_while_failing
+from cpfe_ray.runs.history import history_in
+from cpfe_ray.runs.series import SERIES_FILE
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.publish import publish
 from cpfe_ray.storage import runs, unfinished
@@ -43,15 +46,18 @@ class CPFEReport(Result):
         """Return a data frame of each evaluated row's platform, id, label and scores."""
         if not self._stored.row_files:
             raise InputError("this run was stored without rows. Run it again with rows=true.")
-        return rows.to_frame(read() for read in self._stored.row_files)
+        return rows.to_frame(read() for read in self._stored.row_files.values())
 
     def save(self, output: str | os.PathLike[str]) -> str:
         """Write a new run under `output`, as the job does, and return the run's folder."""
         folder = Location.parse(output)
         check_output(folder)
+        refuse_while_failing(self._document.model_name, history_in(folder))
         with runs.new_run(folder) as run:
             unfinished.mark_unfinished(run)
-            files = self._stored.files.items()
+            files = (
+                (name, read) for name, read in self._stored.files.items() if name != SERIES_FILE
+            )
             checksums = {name: runs.write_file(run, name, read()) for name, read in files}
             publish(self._document, run, checksums, self._examples)
         return str(run)

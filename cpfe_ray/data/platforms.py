@@ -233,7 +233,7 @@ def _join_parts(
     found += tally.own_predictions.doubts(column, rules.classes, rule.positive)
     if not listing.source.options.columns.weight:
         found += _unlabelled_doubts(tally, rules.classes)
-    found += [*_column_notices(form, rules.slices), *notices]
+    found += [*_column_notices(form, rules.slices if rules.is_dry_run else ()), *notices]
     shards = [shard for part in parts for shard in part.shards]
     return PlatformRows(name, listing, value, form, shards, tally, [], rule).with_notices(found)
 

@@ -38,19 +38,19 @@ def advise(pair: Pair, assessed: Assessed, judgement: Judgement, refit: Trial | 
 
 def _causes(pair: Pair, assessed: Assessed, judgement: Judgement) -> list[Check]:
     """Return the checks that a reader most needs: first the whole platform's, then slices'."""
-    of_gates = [c for axis, a in assessed.items() if axis.name in pair.gates for c in a.checks]
-    beside = [c for axis, a in assessed.items() if axis.is_a_fault for c in a.checks]
-    failed = [check for check in beside if check.status == "fail"]
+    made = [(axis, c) for axis, found in assessed.items() for c in found.checks if not c.is_silent]
+    of_gates = [check for axis, check in made if axis.name in pair.gates]
+    failed = [c for a, c in made if c.status == "fail" and (a.is_a_fault or a.name in pair.gates)]
     causes = list(judgement.outside)
     if judgement.status == "fail":  # even an unsettled loss on a class says more than an average
-        of_classes = [c for c in of_gates if c.counts and c.class_index is not None]
+        of_classes = [c for c in of_gates if c.class_index is not None]
         causes += [check for check in of_classes if not check.inside][:1]
     causes.sort(key=_interest)
     if not causes and judgement.doubts:
-        unsettled = (check for check in of_gates if check.counts)
-        causes = [max(unsettled, key=lambda check: max(growth_to_settle(check.doubts)))]
-    of_slice: dict[object, Check] = {}  # the first failure of each
-    for check in (check for check in failed if check.slice):
+        unsettled = [c for c in of_gates if not c.stands_alone]
+        causes = sorted(unsettled, key=lambda check: -max(growth_to_settle(check.doubts)))[:1]
+    of_slice: dict[object, Check] = {}  # the first failure of each, or else its first alarm
+    for check in (check for check in (*failed, *of_gates) if check.slice):
         of_slice.setdefault(check.slice, check)
     whole = list({id(check): check for check in (*causes, *failed) if not check.slice}.values())
     of_all = [check for check in whole[_MOST_CAUSES:] if check.class_index is None]
@@ -84,7 +84,7 @@ def _step(pair: Pair, judgement: Judgement, refit: Trial | None) -> Advice:
     for earlier in ("anchor", "baseline") if judgement.status == "fail" else ():
         if any(check.against == earlier for check in judgement.outside):
             return Advice(step=f"keep_{earlier}", action="keep")
-    if pair.role == "labelled" and (best := best_remedy(pair, judgement, refit)):
+    if pair.role != "monitored" and (best := best_remedy(pair, judgement, refit)):
         is_refit = best.remedy.threshold is None
         remedy = best.remedy.changed(status=best.judgement.status)
         return Advice(
@@ -103,10 +103,10 @@ def _without_remedy(pair: Pair, judgement: Judgement) -> Advice:
     if judgement.status == "fail":
         step, figures = _retraining(pair, judgement)
         return Advice(step=step, action="retrain", flags_and_finds=figures)
-    if not judgement.doubts:
-        return Advice(step="check_gates", action="check")
     if judgement.obstacle and judgement.obstacle.action:
         return Advice(step="remove_obstacle", action=judgement.obstacle.action)
+    if not judgement.doubts:
+        return Advice(step="check_gates", action="check")
     if judgement.rows_needed is None and min(side.n for side in pair.sides) >= _MANY_ROWS:
         return Advice(step="move_limit", action="retrain")
     needs_reference = any(doubt.reference_growth > 1 for doubt in judgement.doubts)

@@ -21,7 +21,7 @@ class Assessment:
     fields: Mapping[str, Any] = field(default_factory=dict)  # any others of the stored Platform
     notes: Sequence[str] = ()
     why_not_evaluated: str | None = None  # its checks can then still fail, but cannot pass
-    is_waived: bool = False  # there is nothing to judge yet, which is no cause for doubt
+    is_waived: bool = False  # a gate that is not evaluated is inconclusive, unless it is this
     advice: Advice | None = None  # for a platform whose status this axis alone decides
 
 
@@ -32,7 +32,6 @@ class Axis:
     limits: Sequence[str]  # the names of its settings, with the main limit first
     source = "illustrative"  # of the main limit's default
     counts_for_ready = True
-    judges_reference = False  # whether it also assesses the reference, paired with itself
     needs_labels = True
     is_a_fault = True  # whether a failure is worth a reader's attention even where it is no gate
 
@@ -44,9 +43,17 @@ class Axis:
         """Return whether this axis decides a labelled platform's status where `gates` is unset."""
         return True
 
+    def judges_reference(self, settings: Settings) -> bool:
+        """Return whether this axis also assesses the reference, paired with itself."""
+        return False
+
+    def why_exempt(self, pair: Pair) -> str | None:
+        """Return the reason why there is nothing to judge yet, with or without labels, or None."""
+        return None
+
     def applies_to(self, pair: Pair) -> bool:
         """Return whether this axis gives this platform a status."""
-        is_judged = self.judges_reference or pair.role != "reference"
+        is_judged = pair.role != "reference" or self.judges_reference(pair.settings)
         return is_judged and not self.why_absent(pair.settings)
 
     def n_checks(self, pair: Pair) -> int:

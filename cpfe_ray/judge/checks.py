@@ -8,6 +8,7 @@ from cpfe_ray.runs.measures import measure_of
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
 from cpfe_ray.stats import rows_needed
 from cpfe_ray.stats.compared_rates import ComparedRate
+from cpfe_ray.stats.differences import ClassChange
 from cpfe_ray.stats.intervals import Interval, IntervalAt
 
 Limits = tuple[float, float]  # the lower and the upper
@@ -69,10 +70,15 @@ def ratio_estimate(log: Interval, n: int) -> Estimate:
     return Estimate(value=value, low=low, high=high, n=n, reason=reason)
 
 
-def ratio_and_gap(
-    sides: Sides, name: str, index: int, rate: ComparedRate, ratios: Limits, gaps: Limits
-) -> list[Check]:
-    """Return the checks of a class's rate against the other side's: by ratio, and by difference."""
+def ratio_or_gap(
+    sides: Sides,
+    name: str,
+    index: int | None,
+    rate: ComparedRate | ClassChange,
+    ratios: Limits,
+    gaps: Limits,
+) -> Check:
+    """Return the check that a rate is near the other side's, either by ratio or by difference."""
     lower, upper = (math.log(ratio) if ratio else -math.inf for ratio in ratios)
     checks = [check_limits(sides, f"{name}_change", rate.difference, *gaps, index, rate.values)]
     if any(rate.values):
@@ -80,7 +86,9 @@ def ratio_and_gap(
             sides, f"{name}_ratio", rate.log_ratio, lower, upper, index, rate.values, in_logs=True
         )
         checks.insert(0, ratio)
-    return checks
+    if inside := [check for check in checks if check.inside]:
+        return min(inside, key=lambda check: sum(growth_to_settle(check.doubts)))
+    return checks[0].changed(doubts=tuple(doubt for check in checks for doubt in check.doubts))
 
 
 def undefined(measure: str, reason: str, class_index: int | None = None) -> Check:
@@ -98,20 +106,15 @@ def never_predicted(sides: Sides, measure: str, index: int) -> Check:
     return undefined(measure, cause, index).changed(doubts=(doubt,))
 
 
-def either(*checks: Check) -> Check:
-    """Combine checks into one that passes if any of them does, and fails only if all do."""
-    if inside := [check for check in checks if check.inside]:
-        return min(inside, key=lambda check: sum(growth_to_settle(check.doubts)))
-    return checks[0].changed(doubts=tuple(doubt for check in checks for doubt in check.doubts))
+def alarm(check: Check, loss: IntervalAt, z: float) -> Check:
+    """Return a check as an *alarm*, which guards against a harm that few labels cannot rule out.
 
-
-def alarm(*checks: Check) -> list[Check]:
-    """Return these checks as one if each one's own interval is wholly outside, or else none.
-
-    An *alarm* is for a harm whose absence few labels could never show. So it can fail or be
-    unsettled, but until it sounds it does not stand in the way of a pass.
+    It is silent unless it fails or *sounds*: its estimate is past its limit, and the interval at
+    `z` of `loss`, the difference between the two sides, excludes zero.
     """
-    return [either(*checks)] if all(map(_is_clearly_outside, checks)) else []
+    if not check.inside and (check.status == "fail" or not (gap := loss(z)).low <= 0 <= gap.high):
+        return check
+    return check.changed(is_silent=True)
 
 
 def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
@@ -119,14 +122,6 @@ def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
     return (
         max((doubt.growth for doubt in doubts), default=0),
         max((doubt.reference_growth for doubt in doubts), default=0),
-    )
-
-
-def _is_clearly_outside(check: Check) -> bool:
-    assert check.estimate
-    low, high = check.estimate.low or 0, check.estimate.high
-    return not check.inside and not low <= (check.limit or 0) <= (
-        math.inf if high is None else high
     )
 
 

@@ -5,22 +5,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge import axes, figures, slices
+from cpfe_ray.judge import figures, slices
 from cpfe_ray.judge.advice import advise
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import estimate
 from cpfe_ray.judge.doubts import about_input
 from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.failures import with_open_failures
 from cpfe_ray.judge.gates import assess, axes_of, idle_limits, judge_axis, judge_gates
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.remedies import refit_of
 from cpfe_ray.judge.status import round_up
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
-from cpfe_ray.runs.baseline.comparison import Paired, Unpaired
-from cpfe_ray.runs.document import Document
+from cpfe_ray.runs.document import Document, OpenFailure
 from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.provenance import Provenance
-from cpfe_ray.runs.verdicts import WORST_FIRST, Remedy, Verdict
+from cpfe_ray.runs.verdicts import Advice, Remedy, Verdict
 from cpfe_ray.stats.intervals import alpha_in_round
 from cpfe_ray.stats.traffic import Traffic
 
@@ -31,15 +31,18 @@ class Rules(NamedTuple):
     reference: str
     classes: Sequence[str]
     settings: Settings  # as `resolve_settings` returns them
-    has_default_gates: bool = True  # then the axes that need no labels gate the monitored platforms
+    has_default_gates: bool = True  # then axes that need no labels gate what labels do not pass
+    failures: Sequence[OpenFailure] = ()  # of earlier nights
 
 
 def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenance) -> Document:
     """Judge evidence that has been through `with_input_notices`, and return the results."""
     pairs = pairs_of(platforms, rules)
     theirs = _traffic(platforms[rules.reference])
-    results = [_platform(name, pair, theirs) for name, pair in pairs.items()]
-    gates = {gate for pair in pairs.values() for gate in pair.gates}
+    results = [_platform(name, pair, theirs, rules) for name, pair in pairs.items()]
+    gates = {axis for each in results for axis, verdict in each.axes.items() if verdict.is_gate}
+    gates.update(rules.settings.gates or ())
+    answered = {(each.name, axis) for each in results for axis in each.answered}
     return Document(
         reference=rules.reference,
         classes=list(rules.classes),
@@ -47,6 +50,7 @@ def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenan
         platforms=[each for each in results if each.role != "monitored"],
         monitored=[each for each in results if each.role == "monitored"],
         warnings=[*idle_limits(rules.settings, gates), *_unnamed_positive(platforms, rules)],
+        open_failures=[f for f in rules.failures if (f.platform, f.axis) not in answered],
         provenance=provenance,
     )
 
@@ -82,9 +86,6 @@ def _pair(own: Evidence, base: Evidence, rules: Rules) -> Pair:
         base.summary, base.summary, rules.classes, rules.settings, evidence=own, gates=gates
     )
     if own.summary is None:
-        gates += [
-            axis.name for axis in axes.AXES if rules.has_default_gates and not axis.needs_labels
-        ]
         return replace(pair, role="monitored")
     doubts = about_input(own.notices, own.as_given)
     if own is not base:
@@ -103,21 +104,24 @@ def _n_slice_checks(platform: Evidence, settings: Settings) -> int:
     count = sum(slices.n_checks(each, settings) for each in platform.slices)
     if settings.regression_class_margin is None:
         return count
-    earlier = {
-        id(e) for e in (platform.versus, platform.anchor) if isinstance(e, Paired | Unpaired)
-    }
-    return count + len(earlier) * sum(int((s.class_sizes > 0).sum()) for s in platform.slices)
+    n_earlier = bool(platform.versus) + bool(platform.anchor)
+    return count + n_earlier * sum(int((s.class_sizes > 0).sum()) for s in platform.slices)
 
 
-def _platform(name: str, pair: Pair, reference_traffic: Traffic) -> Platform:
-    evidence, traffic = pair.evidence, _traffic(pair.evidence)
-    doubts = [each.kind for each in blocking_doubts(evidence.notices, evidence.as_given)]
-    assessed = {axis: assess(pair, axis) for axis in axes_of(pair)}
-    judgement, refit = judge_gates(pair, assessed), refit_of(pair)
+def _platform(name: str, own: Pair, reference_traffic: Traffic, rules: Rules) -> Platform:
+    evidence, traffic = own.evidence, _traffic(own.evidence)
+    doubts = blocking_doubts(evidence.notices, evidence.as_given)
+    tonight = {axis: assess(own, axis) for axis in axes_of(own)}
+    by_gates, refit = judge_gates(own, tonight), refit_of(own)
+    gates = list(own.gates)
+    if rules.has_default_gates and by_gates.status != "pass":
+        gates += [axis.name for axis in tonight if not axis.needs_labels]
+    failures = [each for each in rules.failures if each.platform == name]
+    pair, assessed, answered = with_open_failures(replace(own, gates=gates), tonight, failures)
     if pair.role == "monitored":
         fields = figures.without_labels(traffic, reference_traffic, pair.z)
     else:
-        fields = figures.with_labels(pair, bool(doubts))
+        fields = figures.with_labels(pair, any(not each.axes for each in doubts))
     shares = (traffic.share(index).interval(pair.z) for index in range(len(pair.classes)))
     fields["by_class"]["share"] = [estimate(each, traffic.n) for each in shares]
     for found in assessed.values():
@@ -128,7 +132,8 @@ def _platform(name: str, pair: Pair, reference_traffic: Traffic) -> Platform:
         **fields,
         name=name,
         role=pair.role,
-        status=judgement.status,
+        status=judge_gates(pair, assessed).status,
+        answered=answered,
         axes={axis.name: _verdict(pair, axis, found) for axis, found in assessed.items()},
         threshold=None if evidence.threshold == pair.settings.threshold else evidence.threshold,
         round=pair.round or 1,
@@ -137,11 +142,8 @@ def _platform(name: str, pair: Pair, reference_traffic: Traffic) -> Platform:
         intake=evidence.intake,
         warnings=[as_warning(each, evidence.as_given) for each in evidence.notices],
         as_given=overridden(evidence.notices, evidence.as_given),
-        doubts=doubts,
+        doubts=[each.kind for each in doubts],
     )
-    if pair.role == "reference":  # a gate that cannot judge it, as after a new name, is no doubt
-        gated = (verdict.status for verdict in platform.axes.values() if verdict.is_gate)
-        platform.status = min(gated, key=WORST_FIRST.index, default="not_evaluated")
     if pair.role == "labelled":
         platform.fix = refit.remedy if refit else Remedy(reason=str(pair.platform.refit))
         platform.ready = all(
@@ -150,10 +152,15 @@ def _platform(name: str, pair: Pair, reference_traffic: Traffic) -> Platform:
     worse = {c.slice for c in platform.checks if c.against != "rest" and c.status == "fail"}
     for each in platform.slices:
         each.regressed = (each.column, each.value) in worse
-    for axis, found in assessed.items():
-        if found.advice and (pair.role == "monitored" or platform.deciding == [axis.name]):
-            platform.advice = found.advice
-    platform.advice = platform.advice or advise(pair, assessed, judgement, refit)
+    gated = replace(own, gates=gates)
+    platform.advice = advise(gated, tonight, by_gates, refit)
+    for axis, advice in ((axis, found.advice) for axis, found in tonight.items() if found.advice):
+        asks_for_labels = platform.deciding == [axis.name] and advice.action == "label"
+        if own.role == "monitored" or own.gates == [axis.name] or asks_for_labels:
+            platform.advice = advice
+    if platform.status == "fail" and judge_gates(gated, tonight).status != "fail":
+        rows = max(each.rows + 1 for each in failures if each.axis not in answered) // 2
+        platform.advice = Advice(step="answer_failure", action="check", rows=(rows, 0))
     return platform
 
 
@@ -165,7 +172,8 @@ def _traffic(evidence: Evidence) -> Traffic:
 def _verdict(pair: Pair, axis: Axis, found: Assessment) -> Verdict:
     judgement, settings = judge_axis(pair, found), pair.settings
     verdict = Verdict(status=judgement.status, is_gate=axis.name in pair.gates, value=found.value)
-    verdict.passed, verdict.checks, verdict.notes = found.passed, list(found.checks), [*found.notes]
+    verdict.passed, verdict.notes = found.passed, list(found.notes)
+    verdict.checks = [check for check in found.checks if not check.is_silent]
     if judgement.status == "not_evaluated":
         verdict.notes.insert(0, f"Not evaluated: {found.why_not_evaluated}.")
     if pair.role == "monitored" and axis.needs_labels:

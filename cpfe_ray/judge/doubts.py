@@ -57,10 +57,17 @@ def few_groups(where: str, count: int | None) -> list[Doubt]:
 
 
 def about_input(
-    notices: Iterable[Notice], as_given: Collection[str], where: str = ""
+    notices: Iterable[Notice], as_given: Collection[str], where: str = "", gate: str | None = None
 ) -> list[Doubt]:
-    """Return the doubts about a platform's input that allow a failure but no pass."""
-    found = blocking_doubts(notices, as_given)
+    """Return the doubts about a platform's input that allow a failure but no pass.
+
+    They are those that touch every axis or, with `gate`, those that single out that one.
+    """
+    found = (
+        each
+        for each in blocking_doubts(notices, as_given)
+        if (gate in each.axes if gate else not each.axes)
+    )
     return [
         Doubt(cause=where + each.cause, action=each.action, fix=each.remedies) for each in found
     ]

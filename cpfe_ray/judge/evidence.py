@@ -1,19 +1,22 @@
 """Evaluates one platform's rows. The job's workers and `CPFEProtocol` call the same function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.input_notices import notices_about, unsplit_lists
+from cpfe_ray.data.validate.across_platforms import shared_rows
+from cpfe_ray.judge.input_notices import missing_slices, notices_about, unsplit_lists
 from cpfe_ray.notice import Notice
-from cpfe_ray.runs.baseline.comparison import Absent, EarlierRuns, Paired, TodaysRows, Unpaired
+from cpfe_ray.runs.baseline.comparison import EarlierRuns, Paired, TodaysRows, Unpaired
 from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.runs.traffic import Survey
+from cpfe_ray.stats import fingerprint
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.grouping import Grouping
-from cpfe_ray.stats.intervals import alpha_in_round
+from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.sample import Sample
@@ -54,8 +57,11 @@ class Evidence:
     notices: Sequence[Notice] = ()
     as_given: Sequence[str] = ()
     round: int | None = None
-    versus: Paired | Unpaired | Absent | None = None
-    anchor: Paired | Unpaired | None = None  # the same object as `versus` if that is the anchor
+    versus: Paired | Unpaired | None = None
+    anchor: Paired | Unpaired | None = None  # None where that is the baseline itself
+    awaits_anchor: bool = False  # it is, or will be, the first run that others are compared with
+    some_rows: np.ndarray | None = None  # the lowest hashes of its labels and scores
+    text_overlap: float | None = None  # the share of its distinct texts that the reference has
     slices: Sequence[SliceSummary] = ()
     weak_spots: WeakSpots | None = None  # None where there was no search
     tokens: Sequence[ClassTokens] | None = None
@@ -65,6 +71,12 @@ class Evidence:
     @property
     def sampling(self) -> Sampling | None:
         return self.summary.sampling if self.summary else None
+
+    def held_to(self, earlier: EarlierRuns, has_labels: bool) -> "Evidence":
+        """Return a survey's evidence, with what follows from the platform's earlier runs."""
+        assert self.survey
+        notices = [*self.notices, *earlier.lost_traffic(self.survey.now.traffic.n, has_labels)]
+        return replace(self, notices=notices, awaits_anchor=earlier.awaits_anchor)
 
 
 def evaluate_platform(
@@ -83,7 +95,7 @@ def evaluate_platform(
     notices = list(platform.notices)
     if earlier:
         versus, anchor = earlier.compare(platform.for_comparison(), settings.n_bins)
-        notices += earlier.notices_of(versus)
+        notices += earlier.notices_of(versus, len(platform.rows)) if versus else ()
     if not platform.is_sorted:
         platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
     sample = Sample.of(platform.rows, platform.others)
@@ -93,17 +105,31 @@ def evaluate_platform(
         summary = replace(summary, policy=certify(sample, budget, alpha, settings.review_share))
     facts = summary.threshold, platform.fingerprint, notices, platform.as_given, platform.round
     sliced = summarise_slices(sample, summary.rates, platform.slices, settings.n_bins)
-    return Evidence(summary, *facts, versus, anchor, sliced), ranking
+    is_first = earlier.awaits_anchor if earlier else True
+    some_rows = fingerprint.lowest(platform.rows.hashes)
+    return Evidence(summary, *facts, versus, anchor, is_first, some_rows, slices=sliced), ranking
 
 
 def with_input_notices(
-    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str]
+    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str], settings: Settings
 ) -> dict[str, Evidence]:
     """Return the platforms, with notices added where statistics make their input suspect."""
-    found, theirs = {}, platforms[reference].summary
+    found, base, z = {}, platforms[reference], critical_value(settings.alpha)
     for name, each in platforms.items():
         notices = [*unsplit_lists([part.name for part in each.slices]), *each.notices]
-        if each.summary and theirs:
-            notices = [*notices_about(each.summary, theirs, classes, each.intake), *notices]
+        if each.summary and base.summary:
+            notices[:0] = notices_about(each.summary, base.summary, classes, each.intake, z)
+        if each.summary and each is not base:
+            notices += missing_slices(settings.slices or (), each.slices)
+            notices += _shared_rows(each, base)
         found[name] = replace(each, notices=[notice.about(name) for notice in notices])
     return found
+
+
+def _shared_rows(platform: Evidence, reference: Evidence) -> Iterator[Notice]:
+    """Yield a doubt if most of a platform's texts, or else of its rows, are the reference's too."""
+    share, what = platform.text_overlap, "texts"
+    if share is None and platform.some_rows is not None and reference.some_rows is not None:
+        share, what = fingerprint.overlap(platform.some_rows, reference.some_rows), "rows of scores"
+    if (share or 0) > 0.5 and all(each.kind != "shared_rows" for each in platform.notices):
+        yield shared_rows(f"The reference also has {share:.0%} of its distinct {what}.")

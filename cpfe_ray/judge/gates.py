@@ -12,7 +12,7 @@ from cpfe_ray.judge.axes.attribution import NEEDS_SALIENCY, Attribution
 from cpfe_ray.judge.axes.discrimination import CLASS_LIMITS
 from cpfe_ray.judge.axes.equity import has_false_flag_alarm
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.doubts import with_doubts_of
+from cpfe_ray.judge.doubts import about_input, with_doubts_of
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.status import Judgement, judge
 from cpfe_ray.notice import Notice
@@ -23,9 +23,12 @@ Assessed = Mapping[Axis, Assessment]
 
 
 def resolve_settings(
-    settings: Settings, classes: Sequence[str], positive: str | None, has_saliency: bool
+    settings: Settings, classes: Sequence[str], positive: str | None, has_saliency: bool | None
 ) -> Settings:
-    """Return the settings with `gates` and `positive` filled in, and limits keyed by class name."""
+    """Return the settings with `gates` and `positive` filled in, and limits keyed by class name.
+
+    `has_saliency` says whether the model gives any, and is None without a model.
+    """
     changes: dict[str, Any] = {"gates": _gates(settings, has_saliency), "positive": positive}
     for key in CLASS_LIMITS.values():
         if isinstance(limits := getattr(settings, key), dict):
@@ -43,22 +46,31 @@ def axes_of(pair: Pair) -> list[Axis]:
 
 
 def assess(pair: Pair, axis: Axis) -> Assessment:
-    """Return what an axis finds on a platform, allowing for the doubts about the two sides."""
+    """Return what an axis finds on a platform, allowing for the doubts about the two sides.
+
+    A gate that cannot be judged gets an unsettled check, unless it is waived or on the reference.
+    """
+    if why := axis.why_exempt(pair):
+        return Assessment(why_not_evaluated=why, is_waived=True)
+    found = Assessment(why_not_evaluated=_NO_LABELS)
     if pair.role != "monitored" or not axis.needs_labels:
         found = axis.assess(pair)
-        return replace(found, checks=with_doubts_of(pair, found.checks))
-    if axis.name not in pair.gates:
-        return Assessment(why_not_evaluated=_NO_LABELS)
-    return Assessment([Check(measure="labels", inside=True, doubts=(Doubt(cause=_NO_LABELS),))])
+    checks, why = with_doubts_of(pair, found.checks), found.why_not_evaluated
+    if found.is_waived or (why and pair.role == "reference"):
+        return replace(found, checks=[] if pair.role == "reference" else checks, is_waived=True)
+    if why and axis.name not in pair.gates:
+        return replace(found, checks=checks)
+    doubts = about_input(pair.evidence.notices, pair.evidence.as_given, gate=axis.name)
+    if why and not doubts:
+        doubts = [Doubt(cause=why, action="check", fix=f"Leave {axis.name} out of gates.")]
+    checks += [Check(measure="input", inside=True, doubts=tuple(doubts))] if doubts else []
+    return replace(found, checks=checks, why_not_evaluated=None)
 
 
 def judge_gates(pair: Pair, assessed: Assessed | None = None) -> Judgement:
     """Return the platform's status under all its gates. `assessed` spares assessing them again."""
-    gates = [
-        assessed[axis] if assessed else assess(pair, axis)
-        for axis in axes_of(pair)
-        if axis.name in pair.gates
-    ]
+    assessed = assessed or {a: assess(pair, a) for a in axes_of(pair) if a.name in pair.gates}
+    gates = [found for axis, found in assessed.items() if axis.name in pair.gates]
     if all(each.is_waived for each in gates):
         return Judgement("not_evaluated")
     return judge(pair, (check for each in gates for check in each.checks))
@@ -82,10 +94,8 @@ def idle_limits(settings: Settings, gates: Collection[str]) -> Iterator[Notice]:
                 cause = axis.why_absent(settings) or f"{axis.name} is not in gates"
                 message = f"{key} decides no status, as {cause}."
                 yield Notice(kind="idle_limit", message=message)
-    is_used_by_slices = "slices" in gates and settings.positive is not None
-    if settings.is_chosen("fpr_ratio_max") and not (
-        has_false_flag_alarm(settings) or is_used_by_slices
-    ):
+    is_used = settings.positive is not None and {"slices", "regression"} & set(gates)
+    if settings.is_chosen("fpr_ratio_max") and not (has_false_flag_alarm(settings) or is_used):
         message = "fpr_ratio_max decides no status without a positive class and equity_on=adjusted."
         yield Notice(kind="idle_limit", message=message)
 
@@ -104,10 +114,11 @@ def _check_budget(settings: Settings) -> None:
         )
 
 
-def _gates(settings: Settings, has_saliency: bool) -> list[str]:
+def _gates(settings: Settings, has_saliency: bool | None) -> list[str]:
     if settings.gates is None:
         present = (axis for axis in axes.AXES if not axis.why_absent(settings))
-        return [axis.name for axis in present if axis.gates_by_default(settings)]
+        names = (axis.name for axis in present if axis.gates_by_default(settings))
+        return [name for name in names if name != Attribution.name or has_saliency is not None]
     known = {axis.name: axis for axis in axes.AXES}
     for name in settings.gates:
         if name not in known:

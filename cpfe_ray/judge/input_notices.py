@@ -12,11 +12,17 @@ from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro
+from cpfe_ray.stats.rates import RECALL, class_rates
+from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import Summary
 from cpfe_ray.stats.swaps import Swap
 
 _LEAST_AUC_AFTER_SWAP = 0.9  # of the reference's, for a swap to explain the trouble
-_ROWS_TO_DOUBT_PERFECTION = 200
+_ROWS_TO_DOUBT_PERFECTION, _TELLING_ERRORS = 200, 10
+_CHECK_FOR_LEAKS = (
+    "Check that the labels are not the model's own answers, and that it was not trained on these "
+    "rows."
+)
 _USE_THEM = (
     " If more of one of the model's answers were labelled, the figures are biased. unlabelled=true "
     "corrects that, and narrows the intervals."
@@ -38,12 +44,44 @@ _LOOKALIKES = {
 
 
 def notices_about(
-    summary: Summary, reference: Summary, classes: Sequence[str], intake: Intake | None
+    summary: Summary, reference: Summary, classes: Sequence[str], intake: Intake | None, z: float
 ) -> Iterator[Notice]:
     """Yield every warning and doubt that a platform's statistics give about its input."""
     yield from _about_scores(summary, reference, classes, intake)
+    yield from _too_good(summary, reference, z)
     yield from _about_intake(intake, summary.n) if intake else ()
     yield from _about_sampling(summary, classes)
+
+
+def missing_slices(entries: Sequence[str], slices: Sequence[SliceSummary]) -> Iterator[NoPass]:
+    """Yield a doubt if some entry of the `slices` setting gives a platform nothing to compare."""
+    compared = {each.name.column for each in slices if each.shared_classes}
+    if names := listed(entry for entry in entries if entry not in compared):
+        yield NoPass(
+            kind="missing_slices",
+            message=f"There is nothing to compare by {names}: the column is missing or empty, or "
+            "does not vary within a class.",
+            cause=f"it has no slices of {names} to compare",
+            fix="Give it that column, under that name.",
+            axes=("slices", "regression"),
+        )
+
+
+def _too_good(summary: Summary, reference: Summary, z: float) -> Iterator[NoPass]:
+    """Yield a doubt if a platform has far fewer errors than the reference would at its mix."""
+    recalls = np.nan_to_num(class_rates(reference.rates.confusion, RECALL), nan=reference.accuracy)
+    expected = float(summary.rates.mix @ (1 - recalls))
+    has_none = (
+        round(summary.accuracy, 12) == 1 and round(expected * summary.n, 6) >= _TELLING_ERRORS
+    )
+    if has_none or 1 - summary.rates.accuracy.interval(z).low < expected / 10:
+        yield NoPass(
+            kind="too_good",
+            message=f"It is wrong on {abs(1 - summary.accuracy):.2%} of rows, where the reference "
+            f"would be wrong on {expected:.2%} at this mix of labels.",
+            cause="it has far fewer errors than the reference",
+            fix=_CHECK_FOR_LEAKS,
+        )
 
 
 def notices_without_labels(some_rows: Predictions, intake: Intake | None) -> Iterator[Notice]:
@@ -95,12 +133,9 @@ def _about_scores(
             message=f"Accuracy is {accuracy:{spec}}, below the {majority:{spec}} that always "
             f"answering {classes[int(summary.rates.mix.argmax())]} would get.",
         )
-    if accuracy == 1 and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
-        yield Notice(
-            kind="no_errors",
-            message=f"All {summary.n:,} rows are predicted right. Check that the labels are not "
-            "the model's own predictions, and that it was not trained on these rows.",
-        )
+    if accuracy == 1 and summary is reference and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
+        message = f"All {summary.n:,} rows are predicted right. {_CHECK_FOR_LEAKS}"
+        yield Notice(kind="no_errors", message=message)
     if absent := listed(classes[c] for c in np.flatnonzero(summary.class_sizes == 0).tolist()):
         covered = listed(classes[c] for c in summary.aucs.classes)
         effect = f"macro AUC covers only {covered}" if covered else "one class alone has no AUC"

@@ -38,6 +38,10 @@ class Sides:
         """Return the critical value that decides a failure, corrected for all the checks."""
         return self._z(self.round or 1, joint=True)
 
+    def alarm_z(self, n_alarms: int) -> float:
+        """Return the critical value at which a loss is beyond chance, among so many alarms."""
+        return critical_value(self.settings.alpha / max(n_alarms, 1))
+
     def widening(self, joint: bool) -> float:
         """Return how many times wider the next labelling round's stricter level makes an interval.
 

@@ -1,27 +1,31 @@
 """Judges each slice against the rest of its platform, by the checks of equity."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.checks import estimate
+from cpfe_ray.judge.checks import alarm, estimate
 from cpfe_ray.judge.doubts import with_doubts_of
 from cpfe_ray.judge.error_rates import false_flag_alarm, precision_check, recall_check
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.status import judge, round_up
 from cpfe_ray.runs.platform import Slice, SliceClass
-from cpfe_ray.runs.verdicts import Check, Estimate
+from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
+from cpfe_ray.stats.compared_rates import ComparedRates
+from cpfe_ray.stats.grouping import SliceName
+from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.slice_aucs import SLICE_AUCS
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
-_FEW_ROWS = 100
+FEW_ROWS = 100
 
 
 class JudgedSlice(NamedTuple):
-    """A slice's stored figures and status, with those of its checks that do not pass."""
+    """A slice's stored figures and status, with its checks as alarms of its platform."""
 
     figures: Slice
     checks: list[Check]
@@ -30,27 +34,53 @@ class JudgedSlice(NamedTuple):
 def n_checks(summary: SliceSummary, settings: Settings) -> int:
     """Return how many checks a slice makes, which the joint intervals are corrected for."""
     shared = len(summary.shared_classes)
-    has_alarm = settings.positive is not None and settings.fpr_ratio_max is not None
-    return (2 * shared if shared > 1 else shared) + has_alarm
+    return (2 * shared if shared > 1 else shared) + settings.limits_false_flags
 
 
 def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
-    """Judge one slice. `family` has the settings and error levels of its platform's slices."""
+    """Judge one slice. `family` has the settings and error levels of the report's slices."""
     sides = replace(family, platform=summary, reference=summary.rest, against="rest")
-    figures, checks = _figures(summary, sides.z), []
-    if (rates := summary.compared) and (shared := summary.shared_classes):
-        worst_first = sorted(shared, key=lambda index: -figures.classes[index].shortfall)
-        checks = [recall_check(sides, rates, index) for index in worst_first]
-        checks += false_flag_alarm(sides, rates)
-        if len(shared) > 1:
-            checks += [check for index in shared for check in precision_check(sides, rates, index)]
-    checks = with_doubts_of(sides, checks)
+    figures, z = _figures(summary, sides.z), sides.alarm_z(sides.n_checks)
+    classes = sorted(summary.shared_classes, key=lambda index: -figures.classes[index].shortfall)
+    made = list(_checks(sides, summary.compared, classes))
+    checks = with_doubts_of(sides, [check for check, _ in made])
     judgement = judge(sides, checks)
     here, in_rest = judgement.rows_needed or (0, 0)
     figures.status = judgement.status
     figures.rows_needed = round_up(here) if here > summary.n and in_rest <= summary.rest.n else None
-    own = {"slice": tuple(summary.name), "stands_alone": True}
-    return JudgedSlice(figures, [each.changed(**own) for each in checks if each.status != "pass"])
+    ungrouped = (check for check, _ in _checks(sides, summary.if_independent, classes))
+    would_fail = {check.topic for check in ungrouped if check.status == "fail"}
+    alarms = [
+        check.changed(is_silent=False) if check.topic in would_fail else alarm(check, loss, z)
+        for check, (_, loss) in zip(checks, made, strict=True)
+    ]
+    return JudgedSlice(figures, [of_slice(check, summary.name) for check in alarms])
+
+
+def of_slice(check: Check, name: SliceName) -> Check:
+    """Return a check of a slice as one of its platform, whose rows must grow for either side's."""
+    doubts = tuple(
+        Doubt(cause=each.cause, growth=max(each.growth, each.reference_growth), strata=each.strata)
+        for each in (() if check.is_silent else check.doubts)
+    )
+    return check.changed(slice=tuple(name), stands_alone=True, doubts=doubts)
+
+
+def _checks(
+    sides: Sides, rates: ComparedRates | None, classes: Sequence[int]
+) -> Iterator[tuple[Check, IntervalAt]]:
+    """Yield each check of these classes' rates, with the difference between its two sides."""
+    if not (rates and classes):
+        return
+    for index in classes:
+        if recall := rates.recall[index]:
+            yield recall_check(sides, rates, index), recall.difference
+    if fpr := rates.fpr[sides.positive or 0]:
+        for check in false_flag_alarm(sides, rates.fpr, sides.alarm_z(1)):
+            yield check, fpr.difference
+    for index in classes if classes[1:] else ():
+        if compared := rates.precision[index] or rates.recall[index]:
+            yield from ((c, compared.difference) for c in precision_check(sides, rates, index))
 
 
 def _figures(summary: SliceSummary, z: float) -> Slice:
@@ -66,7 +96,7 @@ def _figures(summary: SliceSummary, z: float) -> Slice:
         macro_auc=auc,
         macro_f1=summary.macro_f1,
         ece=summary.ece,
-        small=summary.n < _FEW_ROWS or bool(sizes.min() < MIN_CLASS_EXAMPLES),
+        small=summary.n < FEW_ROWS or bool(sizes.min() < MIN_CLASS_EXAMPLES),
         reason=reason,
         groups=summary.groups,
         classes=[_of_class(summary, index, z) for index in range(len(sizes))],

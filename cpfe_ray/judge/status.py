@@ -35,7 +35,7 @@ class Judgement(NamedTuple):
 
 def judge(sides: Sides, checks: Iterable[Check]) -> Judgement:
     """Return the status that these checks give together."""
-    checks = [check for check in checks if check.counts]
+    checks = [check for check in checks if not check.is_silent]
     if failed := [check for check in checks if check.status == "fail"]:
         return Judgement("fail", failed)
     outside = [check for check in checks if not check.inside and not check.stands_alone]

@@ -49,6 +49,9 @@ def _blocks(document: Document, most: int) -> Iterator[Block]:
         yield Paragraph(document.draw_command, "command")
     yield from tables.thresholds(document, most)
     yield from map(Paragraph, findings)
+    if document.accept_command:
+        yield Paragraph("To accept all this, run once with:", "note")
+        yield Paragraph(document.accept_command, "command")
     yield from tables.differences(document)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -12,14 +11,12 @@ from cpfe_ray.report.wording.phrases import some
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
 from cpfe_ray.runs.flat import Row
 from cpfe_ray.runs.manifest import Run
-from cpfe_ray.runs.series import ScoredBy, Series
 
 _UNMARKED_SETTINGS = "seed", "n_boot", "baseline", "as_given", "review_share"
 _CLAIMS = {
     "worse": "It is worse than its baseline on {}.",
     "fails": "It fails on {}.",
     "drifted": DRIFT_CLAIMS["fail"],
-    "failed with labels": "It failed on {} when it last had labels there.",
     "past a limit": "It is past a limit on {}.",
     "refused": "It could not be evaluated on {}.",
 }
@@ -38,8 +35,9 @@ class Point(NamedTuple):
     @property
     def deciding(self) -> list[str]:
         """Return the gates that give its status."""
-        gates = [] if self.row.get("monitored") else self.run.settings["gates"]
-        return [gate for gate in gates if self.row.get(f"{gate}_status") == self.row["status"]]
+        status, gates = self.row["status"], self.run.settings["gates"]
+        is_judged = status == "fail" or not self.row.get("monitored")
+        return [gate for gate in gates if is_judged and self.row.get(f"{gate}_status") == status]
 
     @property
     def trouble(self) -> str | None:
@@ -70,22 +68,15 @@ class Line(NamedTuple):
 
 def lines_of(newest_first: Sequence[Run]) -> list[Line]:
     """Group the runs' results into lines, those of platforms in trouble first."""
-    points, of_name = defaultdict(list), defaultdict(list)
+    points = defaultdict(list)
     for run in reversed(newest_first):
-        of_name[run.name].append(run)
         for row in run.platforms:
             points[row["platform"], run.name].append(Point(run, row))
-    series = cache(lambda name: Series.after(of_name[name]))
     setups = {run.folder: _setup(run) for run in newest_first}
     lines = []
     for (platform, name), own in sorted(points.items()):
         trouble = own[-1].trouble
         since = len(own) - len(list(next(groupby(reversed(own), lambda point: point.trouble))[1]))
-        is_watched = not trouble and own[-1].row.get("monitored")
-        if is_watched and (
-            failed := series(name).of(platform).open_failure(ScoredBy.in_run(*own[-1]))
-        ):
-            trouble, since = "failed with labels", [p.run.run_id for p in own].index(failed)
         lines.append(Line(name, platform, own, dict(_marks(own, setups)), trouble, since))
     troubled = {line.platform for line in lines if line.trouble}
     return sorted(lines, key=lambda line: line.platform not in troubled)

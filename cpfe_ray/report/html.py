@@ -6,7 +6,7 @@ of platforms stays small and quick to write.
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -152,6 +152,7 @@ def _template(name: str) -> jinja2.Template:
         "number": phrases.number,
         "percent": phrases.percent,
         "listed": listed,
+        "shortest": partial(min, key=len),
         "in_table": phrases.in_table,
         "count": "{:,.0f}".format,
         "run_time": run_time,

@@ -121,7 +121,7 @@ def differences(document: Document) -> Iterator[Block]:
     )
     settings, run = document.settings, document.provenance.baseline_run
     margin = settings["regression_margin"]
-    rows = [_difference_row(platform, versus, margin) for platform, versus in compared]
+    rows = [_difference_row(platform, versus, margin, run) for platform, versus in compared]
     titles = (measure_of(key).title for key in HEADLINE)
     yield Table("differences", ["Platform", "Verdict", *titles, "Broken", "Fixed"], rows)
     dated, level = f" of {run_time(run)}" if run else "", limit_percent(1 - settings["alpha"])
@@ -140,11 +140,16 @@ def signed_points(change: Estimate) -> str:
     return "{} ({} to {})".format(*(f"{round(100 * end, 1) + 0.0:+.1f}" for end in change.ends))
 
 
-def _difference_row(platform: Platform, versus: Versus, margin: float) -> Row:
+def _difference_row(
+    platform: Platform, versus: Versus, margin: float, usual_run: str | None
+) -> Row:
     verdict, changes = platform.axes["regression"], [versus.changes[key] for key in HEADLINE]
-    note = f"(anchor of {run_date(versus.anchor_run)})" if versus.anchor_run else ""
+    run, role = versus.run_id or versus.anchor_run, "anchor" if versus.anchor_run else "run"
+    note = f"({role} of {run_date(run)})" if run and run != usual_run else ""
     status = ShownStatus(
-        verdict.status if verdict.is_gate else "information", _VERDICTS[verdict.status], note
+        verdict.status if verdict.is_gate else "information",
+        "still failing" if verdict.is_held else _VERDICTS[verdict.status],
+        note,
     )
     counts = ["unpaired" if each is None else f"{each:,}" for each in (versus.broken, versus.fixed)]
     reach = max(5 * margin, 0.05)  # of the plots, on each side of zero

@@ -110,9 +110,18 @@ class Result:
         return found
 
     def deployment_readiness(self) -> dict[str, dict[str, Any]]:
-        """Return each platform's verdicts, which are a screening diagnostic and not a decision."""
+        """Return each platform's verdicts, which are a screening diagnostic and not a decision.
+
+        So that no failure goes unseen, it has the refused platforms, and the reference if it fails.
+        """
         keys: Any = {"ready": True, "status": True, "axes": {"__all__": _VERDICT_KEYS}}
-        return {p.name: p.model_dump(include=keys) for p in self._document.all_platforms[1:]}
+        reference, *others = self._document.all_platforms
+        platforms = [*others, *[reference] * (reference.status == "fail")]
+        found = {p.name: p.model_dump(include=keys) for p in platforms}
+        statuses = {each.name: "inconclusive" for each in self._document.failed}
+        statuses |= {each.platform: "fail" for each in self._document.open_failures}
+        absent = {k: {"ready": False, "status": v, "axes": {}} for k, v in statuses.items()}
+        return found | absent | found
 
     def to_dataframe(self) -> "pd.DataFrame":
         both = zip(self._document.all_platforms, self.performance.values(), strict=True)
@@ -156,7 +165,7 @@ def _versus(platform: Platform, versus: Versus) -> dict[str, Any]:
 
     return {
         **_status_and_reason(platform, "regression"),
-        **versus.model_dump(exclude={"changes"}),
+        **versus.model_dump(exclude={"changes", "has_new_rows", "run_id"}),
         **deltas(versus.changes),
         "classes": {name: deltas(changes) for name, changes in versus.classes.items()},
         "anchor": versus.anchor and _versus(platform, versus.anchor),

@@ -4,12 +4,14 @@ Released reports must open for good: add fields with defaults, and for any other
 SCHEMA_VERSION, migrate in migrations.py, and store a sample under tests/samples.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.notice import Notice
 from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.provenance import PRECOMPUTED, Provenance
-from cpfe_ray.runs.verdicts import Record
+from cpfe_ray.runs.verdicts import Check, Record
 
 SCHEMA_VERSION = 4
 DISCLAIMER = (
@@ -23,6 +25,33 @@ class FailedPlatform(Record):
     name: str
     cause: str
     doubts: list[str] = []  # the kinds for as_given, where its input was only doubted
+
+
+class Topic(NamedTuple):
+    """What a check is about, in terms that hold from one night to the next."""
+
+    measure: str
+    label: str | None
+    slice: tuple[str, str] | None
+    against: str | None
+
+    @classmethod
+    def of(cls, check: Check, classes: Sequence[str], origin_run: str | None) -> "Topic":
+        measure, index = check.topic
+        label = None if index is None else spelling(classes[index])
+        part = check.slice and (check.slice[0], spelling(check.slice[1]))
+        return cls(measure, label, part, origin_run if check.against == "origin" else check.against)
+
+
+class OpenFailure(Record):
+    """A gate's failure in a series, which stays in force until it is answered or accepted."""
+
+    platform: str
+    axis: str
+    since: str  # the id of the run that found it
+    reason: str  # as that run gave it
+    checks: list[Topic]  # those that failed
+    rows: int  # a night needs half as many to end it
 
 
 class Document(Record):
@@ -41,6 +70,8 @@ class Document(Record):
     platforms: list[Platform]  # those with labels, the reference first
     monitored: list[Platform] = []  # those without
     draw_command: str | None = None  # draws rows to label from the monitored ones that drifted
+    open_failures: list[OpenFailure] = []  # those of earlier nights that are still in force
+    accept_command: str | None = None  # accepts those, and the failures that this run found
     failed: list[FailedPlatform] = []
     provenance: Provenance
 
@@ -77,3 +108,34 @@ class Document(Record):
     @property
     def notices(self) -> list[Notice]:
         return [*self.warnings, *(each for p in self.all_platforms for each in p.warnings)]
+
+    @property
+    def new_failures(self) -> list[OpenFailure]:
+        """Return the failures of gates that this run found by itself."""
+        found = []
+        for platform in self.all_platforms:
+            origin = platform.drift.origin_run if platform.drift else None
+            for axis in filter(platform.has_failed, platform.axes):
+                verdict, shares = platform.axes[axis], platform.by_class.get("share")
+                failed = (check for check in verdict.checks if check.status == "fail")
+                failure = OpenFailure(
+                    platform=platform.name,
+                    axis=axis,
+                    since=self.run_id or "",
+                    reason=verdict.reason,
+                    checks=[Topic.of(check, self.classes, origin) for check in failed],
+                    rows=(shares[0].n or 0) if axis == "drift" and shares else platform.n,
+                )
+                found += [] if verdict.is_held else [failure]
+        return found
+
+    def is_worse(self, platform: Platform) -> bool:
+        """Return whether a platform is worse than its baseline, and so unfit to be the next one.
+
+        With a regression gate and fail_on=inconclusive, it is unless it is shown to be no worse.
+        """
+        is_strict = (self.provenance.config or {}).get("fail_on") == "inconclusive"
+        status = platform.status_on("regression")
+        return status == "fail" or (
+            status == "inconclusive" and is_strict and "regression" in self.gates
+        )

@@ -103,7 +103,7 @@ def check_rows(document: Document) -> list[Row]:
             **dict(check.estimate or _UNDEFINED),
             "limit": check.limit,
             "status": check.status,
-            "is_gate": verdict.is_gate and check.counts,
+            "is_gate": verdict.is_gate,
         }
         for platform in document.all_platforms
         for axis, verdict in platform.axes.items()

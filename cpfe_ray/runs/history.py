@@ -14,18 +14,28 @@ _Manifests = dict[str, dict[str, Any]]  # by folder, newest first
 class History(NamedTuple):
     """The complete runs in an output folder, and the damaged ones."""
 
+    output: Location
     runs: list[Run]  # the newest first
     damaged: list[Location]  # the folders of runs whose manifests cannot be read
+
+    def named(self, name: str) -> list[Run]:
+        return [run for run in self.runs if run.name == name]
+
+    def has_series(self, name: str) -> bool:
+        return any(run.continues_series or run.accepts_series for run in self.named(name))
+
+    def folder_of(self, run: Run) -> Location:
+        return self.output / "runs" / run.folder
 
 
 def history_in(output: Location) -> History:
     """Read the manifests of all the runs in an output folder."""
     folders = (output / "runs").children()
-    found = complete_runs(cached_manifests(output), folders)
+    found = complete_runs(cached_manifests(output) if folders else {}, folders)
     others = (each for each in folders if each.name not in found)
     # A run may have finished since its manifest was looked for.
     damaged = [f for f in others if runs.claims_to_be_finished(f) and not _manifest_of(f)]
-    return History([Run.of(*each) for each in found.items()], damaged)
+    return History(output, [Run.of(*each) for each in found.items()], damaged)
 
 
 def cached_manifests(output: Location) -> _Manifests:

@@ -1,6 +1,5 @@
 """The summary of a run in its manifest, so that the index and a search by name read no report."""
 
-from dataclasses import field
 from typing import Any
 
 from pydantic import ConfigDict
@@ -32,11 +31,9 @@ class Run:
     settings: dict[str, Any]
     platforms: list[Row]
     format: int  # that of the release whose rules judged it
-    has_regressed: bool = False
+    has_regressed: bool = False  # then its name does not stand for it
     continues_series: bool = False
-    baseline_run: str | None = None
-    doubted: list[str] = field(default_factory=list)  # the platforms whose input was in doubt
-    new_anchors: list[str] = field(default_factory=list)  # the platforms whose anchor it became
+    accepts_series: bool = False
 
     @classmethod
     def of(cls, folder: str, manifest: dict[str, Any]) -> "Run":
@@ -46,10 +43,6 @@ class Run:
     def is_whole(self) -> bool:
         """Return whether the run evaluated every one of its platforms."""
         return all(row["status"] != "error" for row in self.platforms)
-
-    def is_judged_on_drift(self, row: Row) -> bool:
-        """Return whether a platform's status here says nothing of how well the model works."""
-        return bool(row.get("monitored")) or self.settings["gates"] == ["drift"]
 
 
 def is_readable(manifest: dict[str, Any]) -> bool:
@@ -64,7 +57,7 @@ def is_readable(manifest: dict[str, Any]) -> bool:
 
 def for_manifest(document: Document) -> dict[str, Any]:
     """Return the summary of a report that goes into its run's manifest."""
-    model = document.provenance.model
+    model, accepts = document.provenance.model, document.provenance.accepts_series
     settings: dict[str, Any] = dict(document.settings)
     if model and document.provenance.config:
         attribution = document.provenance.config["attribution"]
@@ -79,11 +72,9 @@ def for_manifest(document: Document) -> dict[str, Any]:
         "classes": document.classes,
         "settings": settings,
         "format": document.rules_version,
-        "has_regressed": _has_regressed(document),
+        "has_regressed": any(map(document.is_worse, document.platforms)) and not accepts,
         "continues_series": document.provenance.continues_series,
-        "baseline_run": document.provenance.baseline_run,
-        "doubted": [p.name for p in document.platforms if p.doubts],
-        "new_anchors": [p.name for p in document.platforms if p.is_new_anchor],
+        "accepts_series": accepts,
         "platforms": [row_of(platform, document.positive) for platform in document.all_platforms]
         + [{"platform": failed.name, "status": "error"} for failed in document.failed],
     }
@@ -119,15 +110,3 @@ def _lowest_di(platform: Platform) -> Estimate:
     impacts = (a if a.value is not None else raw for a, raw in zip(*kinds, strict=True))
     defined = (each for each in impacts if each.value is not None)
     return min(defined, key=lambda each: each.value or 0, default=Estimate())
-
-
-def _has_regressed(document: Document) -> bool:
-    """Return whether a run is worse than its baseline, so that `baseline=<name>` must skip it.
-
-    With a regression gate and fail_on=inconclusive, it counts as worse unless shown to be no worse.
-    """
-    statuses = {p.status_on("regression") for p in document.platforms}
-    is_strict = (document.provenance.config or {}).get("fail_on") == "inconclusive"
-    if is_strict and "regression" in document.gates and statuses != {"not_evaluated"}:
-        return statuses != {"pass"}
-    return "fail" in statuses

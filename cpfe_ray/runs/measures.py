@@ -53,7 +53,12 @@ MEASURES = {
         True,
         "the words that matter most overlap by {figure} with those on {other}",
     ),
-    "distance": Measure("Distance of scores", ".3f", False, "its scores have moved by {figure}"),
+    "distance_past_rounding": Measure(
+        "Distance of scores, past rounding", ".3f", False, "its scores have moved by {figure}"
+    ),
+    "left_out": Measure(
+        "Share of rows left out", PERCENT, False, "{figure} of its rows are left out"
+    ),
     "distance_from_reference": Measure("Distance of scores from the reference's", ".3f"),
     "recall": Measure(
         "Recall",
@@ -89,6 +94,7 @@ MEASURES = {
     **_comparisons("precision", "Adjusted precision", True),
     **_comparisons("fpr", "False positive rate", False),
     **_comparisons("share", "Share of predictions", None),
+    **_comparisons("left_out", "Share of rows left out", False),
     "tpr_gap": Measure("TPR gap", "+.3f", compares="recall"),
     "disparate_impact": Measure("DI, raw", ".2f", True),
     "disparate_impact_adjusted": Measure("DI, adjusted", ".2f", True),

@@ -20,6 +20,7 @@ _FORMAT_1_RULES = {
     "equity_on": "both",
     "gates": ["discrimination", "calibration", "equity", "attribution"],
 }
+_NO_LONGER_READ = "rounds", "baseline_run", "doubted", "new_anchors"
 _FORMAT_1_ANSWER = "By version 0.1's rules, which asked joint intervals of a pass too: {}."
 
 
@@ -43,7 +44,7 @@ def headline(stored: Stored) -> Stored:
     """Return a manifest's summary of its run, with whatever its format lacked filled in."""
     settings = _FORMAT_1_RULES | stored["settings"]
     rows = [_with_accuracy_interval(row, settings["alpha"]) for row in stored["platforms"]]
-    kept = {key: value for key, value in stored.items() if key != "rounds"}
+    kept = {key: value for key, value in stored.items() if key not in _NO_LONGER_READ}
     return {"name": stored["model"], "format": 1} | kept | {"settings": settings, "platforms": rows}
 
 
@@ -83,6 +84,7 @@ def _from_format_3(stored: Stored) -> None:
             verdict["is_gate"] = axis in platform.get("gates", settings["gates"])
         gated = (each["status"] for each in platform["axes"].values() if each["is_gate"])
         platform.setdefault("status", min(gated, key=WORST_FIRST.index, default="not_evaluated"))
+        platform["answered"] = [k for k, v in platform["axes"].items() if v["status"] == "pass"]
         if platform.get("shares"):
             platform["by_class"]["share"] = platform["shares"]
         if advice := platform.get("advice"):

@@ -166,6 +166,8 @@ class Versus(Record):
     relabelled: int | None = None
     slices: int | None = None  # how many were compared, if the run looked for a loss in any
     unpaired_because: str | None = None
+    has_new_rows: bool = True  # over 1% of today's are not known to be in the earlier run
+    run_id: str | None = None  # of the earlier run
     anchor_run: str | None = None  # its id, where these figures are against the anchor
     anchor: "Versus | None" = None  # the comparison with the anchor, where only that one fails
 
@@ -227,6 +229,7 @@ class Platform(Record):
     versus: Versus | None = None
     is_new_anchor: bool = False  # its macro F1 is clearly above that of its anchor so far
     drift: Drift | None = None
+    answered: list[str] = []  # the axes on which this run ended an open failure
     threshold: float | None = None  # its own, where it has one in place of the run's
     round: int = 1  # of labelling, here or on the reference
     alpha: float  # of its intervals, which shrinks in later rounds
@@ -256,19 +259,27 @@ class Platform(Record):
         return [axis for axis, v in self.axes.items() if v.is_gate and v.status == self.status]
 
     @property
+    def own_labels(self) -> int:
+        """Return how many labels it has in its own files, as opposed to a filled-in one."""
+        return 0 if self.intake and self.intake.has_drawn_labels else self.n
+
+    @property
     def is_judged_on_drift(self) -> bool:
         """Return whether its status says what the model does there, and not how well."""
-        return self.role == "monitored" or self.deciding == ["drift"]
+        return self.deciding == ["drift"] or (self.role == "monitored" and self.status != "fail")
 
     @property
     def has_drifted(self) -> bool:
-        return self.status_on("drift") == "fail"
+        return self.status_on("drift") == "fail" and not self.axes["drift"].is_held
 
     @property
     def rank(self) -> tuple[int, float]:
         """Return a key that sorts platforms by status, and then from the lowest mean recall up."""
         recalls = [each.value for each in self.by_class.get("recall", ()) if each.value is not None]
         return WORST_FIRST.index(self.status), fmean(recalls or [1])
+
+    def has_failed(self, gate: str) -> bool:
+        return self.status_on(gate) == "fail" and self.axes[gate].is_gate
 
     def status_on(self, axis: str) -> Status:
         return self.axes[axis].status if axis in self.axes else "not_evaluated"

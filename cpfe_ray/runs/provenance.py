@@ -78,4 +78,5 @@ class Provenance(Record):
     executor: Literal["in_process", "embedded", "existing"] | None = None  # None in the library
     baseline_run: str | None = None  # its id, if it was stored
     continues_series: bool = False  # its baseline setting was its own name
+    accepts_series: bool = False  # it had a series' name, and a run's folder as its baseline
     leftovers: dict[str, Any] = {}  # what an earlier format stored, and no field now holds

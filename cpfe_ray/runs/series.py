@@ -1,17 +1,26 @@
 """The state of a *series*: a run, and the later runs that give their own name as `baseline`.
 
-`step` takes the state from one night to the next, and is the only place that knows how.
+`step` takes the state from one night to the next, and is the only place that knows how. Each run
+stores the state that it started from, so the next needs no older run.
 """
 
-from collections.abc import Iterable
-from functools import reduce
+import gzip
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from cpfe_ray.runs.flat import Row
-from cpfe_ray.runs.manifest import Run
-from cpfe_ray.runs.provenance import NO_REVISION, PRECOMPUTED
+from pydantic import ConfigDict
 
+from cpfe_ray.runs import traffic
+from cpfe_ray.runs.document import Document, OpenFailure
+from cpfe_ray.runs.platform import Platform
+from cpfe_ray.runs.provenance import NO_REVISION, PRECOMPUTED
+from cpfe_ray.runs.stored import Kept, StoredRun
+from cpfe_ray.runs.verdicts import Record
+
+SERIES_FILE = "series.json.gz"
+ENOUGH_ROWS = 100  # for a night to be one that later nights are held to
 _HASH_LENGTH = 40
+_MOST_ORIGINS = 4  # of one platform; those used longest ago are forgotten
 
 
 class ScoredBy(NamedTuple):
@@ -23,9 +32,12 @@ class ScoredBy(NamedTuple):
     threshold: float | None
 
     @classmethod
-    def in_run(cls, run: Run, row: Row) -> "ScoredBy":
-        threshold = row.get("threshold") or run.settings["threshold"]
-        return cls(run.model, run.revision, run.settings["positive"], threshold)
+    def of(cls, document: Document, platform: Platform) -> "ScoredBy":
+        used, settings = document.provenance.model, document.settings
+        name, revision = (used.name, used.revision) if used else (PRECOMPUTED, None)
+        return cls(
+            name, revision, settings["positive"], platform.threshold or settings["threshold"]
+        )
 
     def matches(self, other: "ScoredBy") -> bool:
         """Return whether two runs share a threshold, a positive class and, if known, a model."""
@@ -38,65 +50,147 @@ class ScoredBy(NamedTuple):
         return ours == theirs and (self.model == other.model or len(ours) >= _HASH_LENGTH)
 
 
-class PlatformState(NamedTuple):
+class Origin(Record):
+    """A platform's traffic on the night that its drift is measured from."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    run_id: str | None
+    scored_by: ScoredBy
+    classes: list[str]
+    scored_rows: int
+    rows_read: int | None
+    traffic: bytes  # a file of traffic that has this platform alone
+
+
+class PlatformState(Record):
     """What a series remembers of one platform."""
 
-    anchor: Run | None = None  # its first run with labels, or the last that clearly beat that
-    origins: dict[ScoredBy, Run] = {}  # the first run with each model and threshold
-    # For each of those: the id of the last run that labels settled, and whether it failed there.
-    last_verdicts: dict[ScoredBy, tuple[str, bool]] = {}
+    baseline: Kept | None = None  # its last night with labels that was no worse than before
+    anchor: Kept | None = None  # its first, or the last that clearly beat that
+    origins: list[Origin] = []  # one for each model and threshold, the last used first
+    # The counts by which missing rows are noticed.
+    scored_rows: int = 0
+    labelled_rows: int = 0  # the most that it has had since its labelled rows were last new
+    own_labels: tuple[int, int] = (0, 0)  # in its own files, in its last two runs
+    is_expected: bool = False  # the last run had it, or was refused for lacking it
 
-    def origin(self, scored_by: ScoredBy) -> Run | None:
-        """Return the run that drift is measured from, for a platform that is scored so."""
-        return next((run for key, run in self.origins.items() if scored_by.matches(key)), None)
-
-    def open_failure(self, scored_by: ScoredBy) -> str | None:
-        """Return the id of the last run with a verdict on labels, if that was a failure."""
-        alike = (each for key, each in self.last_verdicts.items() if scored_by.matches(key))
-        run_id, has_failed = max(alike, default=(None, False))
-        return run_id if has_failed else None
+    def origin(self, scored_by: ScoredBy) -> Origin | None:
+        """Return the origin of a platform that is scored so, if it has one."""
+        return next((each for each in self.origins if scored_by.matches(each.scored_by)), None)
 
 
-class Series(NamedTuple):
-    """A series after some night. Before its first, it is empty."""
+class Series(Record):
+    """A series after some night, in a form that later releases must open. At first it is empty."""
 
-    first: Run | None = None  # the run that started it, unless that was deleted
-    baseline: Run | None = None  # the run that its name stands for
+    last_run: str = ""  # the id of that night's run
     platforms: dict[str, PlatformState] = {}
+    failures: list[OpenFailure] = []
 
     @classmethod
-    def after(cls, oldest_first: Iterable[Run]) -> "Series":
-        """Return the state after these stored runs of one name."""
-        return reduce(step, oldest_first, cls())
+    def stored_in(cls, run: StoredRun) -> "Series | None":
+        """Return the state that a run started from, or None if it stored none."""
+        read = run.files.get(SERIES_FILE)
+        return cls.model_validate_json(gzip.decompress(read())) if read else None
+
+    def to_file(self) -> bytes:
+        return gzip.compress(self.model_dump_json().encode(), 1)
 
     def of(self, platform: str) -> PlatformState:
         return self.platforms.get(platform, PlatformState())
 
-
-def step(series: Series, run: Run) -> Series:
-    """Return the state of a series after one more run of its name."""
-    # Running a failed job again must not turn it green, nor a platform's bad night excuse it.
-    has_whole_baseline = series.baseline and series.baseline.is_whole
-    is_baseline = not run.has_regressed and (run.is_whole or not has_whole_baseline)
-    if not is_baseline and not (run.continues_series and series.baseline):
-        return series
-    if not run.continues_series:
-        series = Series(first=run)
-    tonight = {row["platform"]: _step_platform(series, run, row) for row in run.platforms}
-    return Series(series.first, run if is_baseline else series.baseline, series.platforms | tonight)
+    def only(self, names: Collection[str]) -> "Series":
+        """Return what is remembered of these platforms, and of no others."""
+        return Series(
+            platforms={name: each for name, each in self.platforms.items() if name in names},
+            failures=[each for each in self.failures if each.platform in names],
+        )
 
 
-def _step_platform(series: Series, run: Run, row: Row) -> PlatformState:
-    name = row["platform"]
-    anchor, origins, last_verdicts = series.of(name)
-    if "accuracy" in row and not run.has_regressed:
-        # A run in which the platform's input was in doubt serves only until there is another.
-        is_better = anchor and (name in anchor.doubted or name in run.new_anchors)
-        if anchor is None or (is_better and name not in run.doubted):
-            anchor = run
-    if row.get("scored_rows"):
-        scored_by = ScoredBy.in_run(run, row)
-        origins = origins if scored_by in origins else origins | {scored_by: run}
-        if row["status"] in ("pass", "fail") and not run.is_judged_on_drift(row):
-            last_verdicts = last_verdicts | {scored_by: (run.run_id, row["status"] == "fail")}
-    return PlatformState(anchor, origins, last_verdicts)
+def outgrows(rows: int, earlier_rows: int) -> bool:
+    """Return whether a night should take the place of an earlier one that was too small."""
+    return earlier_rows < min(rows, ENOUGH_ROWS)
+
+
+def step(series: Series, run: StoredRun) -> Series:
+    """Return the state of a series after one more run of its name.
+
+    A run that does not continue it starts it anew, except on the platforms that it refused.
+    """
+    document, failures = run.document, []
+    refused = {each.name for each in document.failed}
+    if document.provenance.continues_series:
+        failures = [*document.open_failures, *document.new_failures]
+    else:
+        series = series.only(refused)
+    states = {
+        name: state.changed(is_expected=state.is_expected and name in refused)
+        for name, state in series.platforms.items()
+    }
+    kept, surveyed = run.kept(), run.traffic()
+    for platform in document.all_platforms:
+        name = platform.name
+        state = _counted(series.of(name), document, platform)
+        if name in surveyed:
+            state = _with_origin(state, document, platform, surveyed[name])
+        states[name] = _with_labels(state, document, platform, kept[name]) if platform.n else state
+    answered = {(p.name, axis) for p in document.all_platforms for axis in p.answered}
+    left = (each for each in series.failures if (each.platform, each.axis) not in answered)
+    last_run = max(series.last_run, document.run_id or "")
+    return Series(last_run=last_run, platforms=states, failures=_merged([*left, *failures]))
+
+
+def _counted(state: PlatformState, document: Document, platform: Platform) -> PlatformState:
+    """Return the state with tonight's count of labels, and with the others reset if asked."""
+    if "missing_rows" in (*platform.as_given, *document.settings.get("as_given", ())):
+        state = state.changed(scored_rows=0, labelled_rows=platform.n or state.labelled_rows)
+    return state.changed(own_labels=(state.own_labels[1], platform.own_labels), is_expected=True)
+
+
+def _with_origin(
+    state: PlatformState, document: Document, platform: Platform, tonight: traffic.StoredTraffic
+) -> PlatformState:
+    scored_by, rows = ScoredBy.of(document, platform), tonight.traffic.n
+    origin = state.origin(scored_by)
+    others = [each for each in state.origins if each is not origin]
+    if origin is None or (outgrows(rows, origin.scored_rows) and not platform.has_failed("drift")):
+        origin = Origin(
+            run_id=document.run_id,
+            scored_by=scored_by,
+            classes=document.classes,
+            scored_rows=rows,
+            rows_read=platform.intake and platform.intake.rows_read,
+            traffic=traffic.to_parquet({platform.name: tonight}),
+        )
+    is_first = origin.run_id == document.run_id or outgrows(rows, state.scored_rows)
+    origins = [origin, *others][:_MOST_ORIGINS]
+    return state.changed(origins=origins, scored_rows=rows if is_first else state.scored_rows)
+
+
+def _with_labels(
+    state: PlatformState, document: Document, platform: Platform, tonight: Kept
+) -> PlatformState:
+    """Return the state after a night with labels, which may become the baseline or the anchor."""
+    anchor, baseline = state.anchor, state.baseline
+    if anchor and baseline:
+        if platform.doubts or platform.status_on("regression") == "fail":
+            return state
+        is_stopgap = anchor.figures.doubts or outgrows(platform.n, anchor.figures.n)
+        if not is_stopgap and (
+            document.is_worse(platform) or outgrows(baseline.figures.n, platform.n)
+        ):
+            return state
+        anchor = None if is_stopgap or platform.is_new_anchor else anchor
+    is_renewed = platform.versus is None or platform.versus.has_new_rows
+    rows = platform.n if is_renewed else max(platform.n, state.labelled_rows)
+    return state.changed(baseline=tonight, anchor=anchor or tonight, labelled_rows=rows)
+
+
+def _merged(failures: Iterable[OpenFailure]) -> list[OpenFailure]:
+    """Return one failure for each platform and axis: the first, with all the others' checks."""
+    found: dict[tuple[str, str], OpenFailure] = {}
+    for each in sorted(failures, key=lambda each: each.since):
+        first = found.get(key := (each.platform, each.axis), each)
+        checks = list(dict.fromkeys([*first.checks, *each.checks]))
+        found[key] = first.changed(checks=checks, rows=max(first.rows, each.rows))
+    return list(found.values())

@@ -11,8 +11,6 @@ from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.stats.score_quantiles import Quantiles
 from cpfe_ray.stats.traffic import Traffic
 from cpfe_ray.stats.word_growth import WordCounts
-from cpfe_ray.storage import runs
-from cpfe_ray.storage.location import Location
 
 TRAFFIC_FILE = "traffic.parquet"
 
@@ -29,14 +27,14 @@ class Past(NamedTuple):
 
     origin_run: str | None = None
     origin: StoredTraffic | None = None
-    failed_run: str | None = None  # the id of the last run that labels settled, if it failed there
+    rows_read: int | None = None  # on that night, with those that were left out
 
 
 class Survey(NamedTuple):
     """A platform's traffic in this run, with what it can be compared with."""
 
     now: StoredTraffic
-    past: Past | None = None  # None unless the run continues a series
+    past: Past | None = None  # None outside a series
     new_words: Sequence[str] = ()
 
 
@@ -53,11 +51,11 @@ def to_parquet(platforms: Mapping[str, StoredTraffic]) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
-def traffic_in(output: Location, classes: Sequence[str], folder: str) -> dict[str, StoredTraffic]:
-    """Return each platform's traffic in a stored run, with its classes in this order."""
-    run, checksums = runs.find_run(output / "runs" / folder)
-    data = runs.read_file(run, TRAFFIC_FILE, checksums.get(TRAFFIC_FILE))
-    theirs = list(map(spelling, (runs.read_manifest(run) or {})["headline"]["classes"]))
+def from_parquet(
+    data: bytes, stored_classes: Sequence[str], classes: Sequence[str]
+) -> dict[str, StoredTraffic]:
+    """Return each platform's traffic in a stored file, in the order of `classes`."""
+    theirs = list(map(spelling, stored_classes))
     order, found = [theirs.index(spelling(each)) for each in classes], {}
     for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(64, use_threads=False):
         for row in batch.to_pylist():

@@ -10,6 +10,7 @@ Status = Literal["fail", "inconclusive", "pass", "not_evaluated"]
 Action = Literal["check", "retrain", "refit", "threshold", "label", "keep", "nothing"]
 Against = Literal["reference", "rest", "baseline", "anchor", "origin"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "inconclusive", "pass", "not_evaluated")
+EARLIER_FAILURE = "earlier_failure"  # the measure of a check that stands for an open failure
 
 
 class Record(BaseModel):
@@ -71,6 +72,8 @@ class Check(Record):
     remark: str = ""  # a qualifier, such as "at the same mix of classes"
     reference_misses_limit: bool = False
     stands_alone: bool = False  # doubts about the two sides' labelled rows do not touch it
+    # It bears on no status and is not stored, as with an alarm that does not sound.
+    is_silent: bool = Field(False, exclude=True)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -80,9 +83,14 @@ class Check(Record):
         return "pass" if self.inside else "fail"
 
     @property
-    def counts(self) -> bool:
-        """Return whether it bears on its axis. Among many slices, a few always look unsettled."""
-        return not self.slice or self.status == "fail"
+    def has_value(self) -> bool:
+        """Return whether its measure is defined. An infinite ratio is, though it is not stored."""
+        return bool(self.figures or (self.estimate and self.estimate.value is not None))
+
+    @property
+    def topic(self) -> tuple[str, int | None]:
+        """Return its rate and class, which are the same whether a ratio or a difference decides."""
+        return self.measure.removesuffix("_ratio").removesuffix("_change"), self.class_index
 
     def doubting(self, doubts: Sequence[Doubt]) -> Self:
         """Return this check with doubts that keep it from both passing and failing."""
@@ -94,9 +102,8 @@ class Check(Record):
 
 
 def worst_first(checks: Iterable[Check]) -> list[Check]:
-    """Return the checks that bear on a status, by that status and then those past a limit first."""
-    counting = (check for check in checks if check.counts)
-    return sorted(counting, key=lambda check: (WORST_FIRST.index(check.status), check.inside))
+    """Return the checks by their status, and then with those past a limit first."""
+    return sorted(checks, key=lambda check: (WORST_FIRST.index(check.status), check.inside))
 
 
 class Verdict(Record):
@@ -114,6 +121,11 @@ class Verdict(Record):
     is_gate: bool
     checks: list[Check] = []
     notes: list[str] = []  # what the checks do not tell, such as why there are none
+
+    @property
+    def is_held(self) -> bool:
+        """Return whether it fails only because an earlier night's failure is still in force."""
+        return any(check.measure == EARLIER_FAILURE for check in self.checks)
 
 
 class Remedy(Record):

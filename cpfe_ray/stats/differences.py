@@ -5,7 +5,7 @@ share cancels.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -97,11 +97,16 @@ def differences_among(
 
 
 class ClassChange(NamedTuple):
-    """One class's rate under an earlier model, and how it has changed since."""
+    """One class's rate under today's model and an earlier one, and the difference between them."""
 
-    before: float
-    interval: intervals.IntervalAt  # of today's rate less that one
-    se: float | None = None  # None where only the interval is known
+    values: tuple[float, float]
+    difference: intervals.IntervalAt
+    sides: Sequence[intervals.IntervalAt]  # of the two rates by themselves, for a ratio
+    se: float | None = None  # of the difference; None where only its interval is known
+
+    def log_ratio(self, z: float) -> intervals.Interval:
+        """Return the interval of the ratio's log, without the gain in precision from pairing."""
+        return intervals.log_ratio(self.sides[0](z), self.sides[1](z))
 
 
 ClassChanges = dict[tuple[str, int], ClassChange]  # by a key of CLASS_RATES and a class's index
@@ -120,18 +125,22 @@ def class_changes(
         values, before = (class_rates(each, rate) for each in confusions)
         by_outcome = [class_influence(each, rate) for each in confusions]
         for index in np.flatnonzero(~np.isnan(values - before)).tolist():
-            change = Difference()
+            rates, change = (float(values[index]), float(before[index])), Difference()
+            ours, theirs = (each[:, index] for each in by_outcome)
+            rows = 1 / (next_row * max(np.ptp(ours), np.ptp(theirs)))
             if not is_same:
-                ours, theirs = (each[:, index] for each in by_outcome)
                 influence = ours[_outcome(now, index)] - theirs[_outcome(then, index)]
-                change = Difference(
-                    float(values[index] - before[index]),
-                    math.sqrt(design.variance(influence)),
-                    design.freedom,
-                    1 / (next_row * max(np.ptp(ours), np.ptp(theirs))),
-                    design.stratum_shares(influence),
-                )
-            found[measure, index] = ClassChange(float(before[index]), change.interval, change.se)
+                se, strata = math.sqrt(design.variance(influence)), design.stratum_shares(influence)
+                change = Difference(rates[0] - rates[1], se, design.freedom, rows, strata)
+            alone = []
+            if measure == "fpr" and now.n_classes == 2:  # only these are compared by their ratio
+                for value, cells, side in zip(rates, (ours, theirs), (now, then), strict=True):
+                    variance = design.variance(cells[_outcome(side, index)])
+                    steps = value / rows, (1 - value) / rows
+                    alone.append(
+                        intervals.Statistic(value, variance, design.freedom, *steps).interval
+                    )
+            found[measure, index] = ClassChange(rates, change.interval, alone, change.se)
     return found
 
 

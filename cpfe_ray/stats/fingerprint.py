@@ -8,6 +8,7 @@ import hashlib
 import numpy as np
 
 _BLOCK_CELLS = 1 << 16
+_SAMPLED, _TELLING_ROWS, _DISTINCT = 2048, 50, 0.9
 
 
 def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
@@ -38,3 +39,18 @@ def scrambled(state: np.ndarray) -> np.ndarray:
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> 31)
+
+
+def lowest(hashes: np.ndarray) -> np.ndarray:
+    """Return the lowest of some rows' hashes: a sample that a copy of the rows would share."""
+    return np.sort(np.partition(hashes, min(_SAMPLED, len(hashes)) - 1)[:_SAMPLED])
+
+
+def overlap(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Return the share of a sample's distinct rows that another has, given the `lowest` of each.
+
+    It is 0 where rows are so few or so alike that they may agree by chance.
+    """
+    ours = np.unique(ours if len(theirs) < _SAMPLED else ours[ours <= theirs[-1]])
+    is_telling = len(ours) >= _TELLING_ROWS and len(np.unique(theirs)) > _DISTINCT * len(theirs)
+    return float(np.isin(ours, theirs).mean()) if is_telling else 0.0

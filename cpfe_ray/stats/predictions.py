@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from cpfe_ray.stats.fingerprint import fingerprint, row_sum
+from cpfe_ray.stats.fingerprint import fingerprint, row_hashes
 from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, as_decimals, sum_error
 
 Lookalike = Literal["probabilities", "log_probabilities", "confidences", "decisions"]
@@ -181,7 +181,12 @@ class Predictions:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(len(self), row_sum(self.labels, self._given_scores))
+        return fingerprint(len(self), int(self.hashes.sum()))
+
+    @property
+    def hashes(self) -> np.ndarray:
+        """Return a hash of each row's label and scores."""
+        return row_hashes(self.labels, self._given_scores)
 
     @property
     def _given_scores(self) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 N_QUANTILES = 1000  # so a distance is within 0.001 of that between the full scores
 N_BINS = 256
 _MOST_VALUES = 1 << 17
+_FINEST = 1e-6  # nearer to 1, a float32 moves by over 0.05 in log-odds at a step
 _HALF = int(np.float64(0.5).view(np.int64))
 
 
@@ -31,13 +32,27 @@ class Quantiles(NamedTuple):
     keys: np.ndarray
     dropped_bits: int
 
-    def distance(self, other: "Quantiles") -> float:
-        """Return the Kolmogorov-Smirnov distance: the largest gap between the two distributions."""
+    def distance(self, other: "Quantiles", tolerance: float = 0.0) -> float:
+        """Return the Kolmogorov-Smirnov distance: the largest gap between the two distributions.
+
+        Scores within `tolerance` of each other in log-odds count as equal.
+        """
         # Equal scores stay equal only if both sides are rounded alike.
         bits = max(self.dropped_bits, other.dropped_bits)
         sides = [each.keys >> (bits - each.dropped_bits) for each in (self, other)]
-        ours, theirs = (np.searchsorted(keys, np.concatenate(sides), "right") for keys in sides)
-        return float(np.abs(ours - theirs).max() / N_QUANTILES)
+        if tolerance:
+            sides = [_log_odds(keys << bits) for keys in sides]
+        gaps = (
+            np.searchsorted(a, a, "right") - np.searchsorted(b, a + (tolerance or 0), "right")
+            for a, b in (sides, sides[::-1])
+        )
+        return float(max(gap.max() for gap in gaps) / N_QUANTILES)
+
+
+def _log_odds(keys: np.ndarray) -> np.ndarray:
+    """Return the log-odds of these keys' scores, as far out as a float32 tells them apart."""
+    nearer_end = np.maximum(np.minimum(keys, 2 * _HALF - keys).view(np.float64), _FINEST)
+    return np.sign(keys - _HALF) * np.log((1 - nearer_end) / nearer_end)
 
 
 class ScoreCounter:

@@ -28,6 +28,7 @@ class SliceSummary(Sizes):
     rates: Mapping[str, list[Statistic | None]]  # by a key of CLASS_RATES, and then by class
     rest_rates: Mapping[str, np.ndarray]  # the same, as values or NaN
     compared: ComparedRates | None  # None where the slice is the whole platform
+    if_independent: ComparedRates | None  # the same without groups, where those are too few
     aucs: np.ndarray  # by a kind in SLICE_AUCS, and then by class
     macro_f1: float | None  # over its true classes, if it has several
     ece: float
@@ -49,12 +50,14 @@ def summarise_slices(
     confusion = sample.rows.confusion
     for (name, chosen), aucs in zip(slices.items(), all_aucs, strict=True):
         part = sample.subset(chosen)
-        own, sizes, compared = part.rates(), part.rows.class_sizes, None
+        own, sizes, compared, if_independent = part.rates(), part.rows.class_sizes, None, None
         rest_sizes, rest_confusion = Sizes(0 * sizes, None), 0 * confusion
         if len(chosen) < len(sample.rows):
             rest_sizes, rest = _rest(sample, whole, confusion, chosen, part)
             correlations = recall_correlations(sample, totals, chosen, own, rest)
             compared, rest_confusion = ComparedRates.of(own, rest, correlations), rest.confusion
+            if not Sizes(sizes, part.sampling).has_enough_groups:
+                if_independent = ComparedRates.of(part.as_if_independent().rates(), rest)
         f1 = class_f1(own.confusion)[sizes > 0]
         summary = SliceSummary(
             sizes,
@@ -64,6 +67,7 @@ def summarise_slices(
             {measure: own.by_class(rate) for measure, rate in CLASS_RATES.items()},
             {measure: class_rates(rest_confusion, rate) for measure, rate in CLASS_RATES.items()},
             compared,
+            if_independent,
             aucs,
             float(f1.mean()) if len(f1) > 1 else None,
             bins_of(part.rows.outcomes, n_bins).ece,

@@ -51,17 +51,24 @@ class Traffic:
 
     def share(self, index: int) -> Statistic:
         """Return one class's share of the predictions."""
-        value, rows = self.shares[index], self.rows_for_shares[index]
+        return self._proportion(self.shares[index], self.rows_for_shares[index])
+
+    def left_out(self, rows_read: int) -> Statistic:
+        """Return the share of the rows read that were not scored, taken to cluster as scores do."""
+        return self._proportion(1 - self.n / rows_read, self.rows_for_scores * rows_read / self.n)
+
+    def _proportion(self, value: float, rows: float) -> Statistic:
         steps = value / rows, (1 - value) / rows
         return Statistic(value, value * (1 - value) / rows, self.freedom, *steps)
 
-    def distance(self, other: "Traffic", z: float) -> Interval:
+    def distance(self, other: "Traffic", z: float, tolerance: float = 0.0) -> Interval:
         """Return the Kolmogorov-Smirnov distance between two platforms' scores, with its interval.
 
         Noise anywhere can raise the distance, so the lower end allows for the largest (Smirnov's
         bound). The true distance lies at one score, so the upper end allows for the noise at one.
+        Scores within `tolerance` of each other in log-odds count as equal.
         """
-        value = self.quantiles.distance(other.quantiles)
+        value = self.quantiles.distance(other.quantiles, tolerance)
         ours, theirs = (
             (student(z, each.freedom) / z) ** 2 / each.rows_for_scores for each in (self, other)
         )
@@ -87,8 +94,8 @@ def measure_traffic(parts: Iterable[Part], has_positive: bool) -> Traffic:
                 sums[name] = _Sums(batch.n_classes)
             sums[name].add(batch.predicted, bins, batch.weights, groups)
     independent = sums.pop(None)
-    if TEXT in sums:
-        sums[TEXT].ungroup_floods()
+    for grouped in sums.values():
+        grouped.ungroup_floods()
     usable = {
         name: each.effective_rows()
         for name, each in sums.items()
@@ -180,7 +187,7 @@ class _Sums:
     def ungroup_floods(self) -> None:
         """Treat the rows of any group that is far larger than the others as independent.
 
-        A flood of one text is a change in the traffic, and must not pass for noise.
+        A flood from one text, author or thread is a change in the traffic, and not noise.
         """
         sizes = self._tables[0][:_POOLS].sum(axis=1)
         usual = np.median(sizes[sizes > 0]) if sizes.any() else 0

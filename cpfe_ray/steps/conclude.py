@@ -28,7 +28,10 @@ def conclude(
     document.name, document.failed = name, failed
     if baseline:
         provenance.baseline_run = baseline.run_id
-        provenance.continues_series = baseline.series is not None
+        provenance.continues_series = baseline.continues_series
+        provenance.accepts_series = baseline.series is not None and not baseline.continues_series
+        if baseline.series and provenance.accepts_series:
+            document.open_failures = baseline.series.only({f.name for f in failed}).failures
         names = {*evidence, *(each.name for each in failed)}
         notices = [*notices, *baseline.notices(names, rules.settings.as_given)]
     document.warnings[:0] = notices

@@ -72,11 +72,21 @@ def draw(
 
 
 def draw_command(document: Document, command: str | None) -> str | None:
-    """Return the run's command, made to draw rows from the monitored platforms that drifted."""
-    rows = sum(
-        each.advice.rows[0] for each in document.monitored if each.has_drifted and each.advice
-    )
+    """Return the run's command, made to draw rows from the platforms whose drift needs labels."""
+    rows = sum(_drifted(document).values())
     return f"{command} to_label={rows}" if rows and command else None
+
+
+def _drifted(document: Document) -> dict[str, int]:
+    """Return how many rows to label on each platform that has drifted, and has unlabelled ones."""
+    return {
+        each.name: each.advice.rows[0]
+        for each in document.all_platforms
+        if each.advice
+        and each.advice.step == "label_drift"
+        and each.intake
+        and each.intake.unlabelled
+    }
 
 
 def _worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[Strata]:
@@ -85,7 +95,7 @@ def _worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[S
     If the run monitors platforms, and some have drifted or have labels from an earlier draw, only
     those are drawn from.
     """
-    drifted = {each.name for each in document.monitored if each.has_drifted}
+    drifted = _drifted(document)
     chosen = [each for each in strata if each.platform.name in drifted or each.platform.drawn]
     if not (document.monitored and 0 < len(chosen) < len(strata)):
         return strata

@@ -6,7 +6,7 @@ from cpfe_ray import console
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_setting_notices
+from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_label_keys
 from cpfe_ray.errors import ExitCode, InputError, listed
 from cpfe_ray.notice import Notice
 from cpfe_ray.steps.join import unknown_platform_notices
@@ -25,7 +25,7 @@ def dry_run(inputs: Inputs) -> ExitCode:
         _show_table(readable, inputs)
     sharing = {platform.name: platform for platform in sharing_rows(readable, inputs.reference)}
     console.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
-    console.show_notices(unused_setting_notices(readable))
+    console.show_notices(unused_label_keys(readable))
     console.show_notices(
         unknown_platform_notices(inputs.labels, [*(r.name for r in results), *inputs.skipped])
     )

@@ -59,8 +59,7 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
             )
         return _grouped_by(platform, "text_hash", text_evidence, n_classes, memory)
     if column_repeats:
-        message = f"{column_evidence}: too few to group by, so the rows were taken as independent."
-        return platform.with_notices([Notice(kind=_NOTICE_KINDS["likely_group"], message=message)])
+        return _ungrouped(platform, "likely_group", column_evidence, "That is too few to group by.")
     return platform
 
 

@@ -29,7 +29,6 @@ from cpfe_ray.report.index import check_output
 from cpfe_ray.runs.baseline.choice import choose_baseline
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.runs.provenance import PRECOMPUTED
-from cpfe_ray.runs.series import Series
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
 from cpfe_ray.steps.scoring.cached import Outputs
@@ -49,11 +48,10 @@ class Plan:
     model: Model | None
     outputs: Outputs | None
     baseline: Baseline | None
-    series: Series | None  # None unless the run's baseline is its own name
     demand: Demand
     output: Location
     shown_config: dict[str, Any]
-    command: str | None = None  # the one that started the run, without `to_label`
+    command: str | None  # the one that started the run, without `to_label`
 
 
 class Sweep(NamedTuple):
@@ -72,6 +70,7 @@ def make_plan(
     frames: Mapping[str, TableObject] = {},
     baseline: StoredRun | None = None,
     sweep: Sweep = NO_SWEEP,
+    command: str | None = None,
 ) -> Plan:
     """List the inputs, and settle the model, the classes and the baseline, or raise InputError.
 
@@ -116,16 +115,13 @@ def make_plan(
     positive = _positive(config, classes, head, sources) if listings else Positive()
     with_suite = {"as_given": options.as_given, "slices": slices or None}
     settings, chosen = config.settings.model_copy(update=with_suite), None
-    series = None
-    if listings and config.baseline and not sweep.is_baseline:
-        name = config.name or (model.name if model else PRECOMPUTED)
-        chosen = choose_baseline(config, name, classes, baseline, sweep.varies_platform)
-        settings = settings.model_copy(update={"baseline": chosen.name if chosen else name})
-        series = chosen.series if chosen else Series()
     if listings:
-        settings = resolve_settings(
-            settings, classes, positive.name_in(classes), bool(outputs and outputs.saliency_texts)
-        )
+        name = config.name or (model.name if model else PRECOMPUTED)
+        own = config.model_copy(update={"baseline": None}) if sweep.is_baseline else config
+        chosen = choose_baseline(own, name, classes, baseline, command, sweep.varies_platform)
+        settings = settings.model_copy(update={"baseline": chosen.name}) if chosen else settings
+        has_saliency = outputs.saliency_texts > 0 if outputs else None
+        settings = resolve_settings(settings, classes, positive.name_in(classes), has_saliency)
     reading = ReadSettings(
         classes,
         model is not None,
@@ -146,11 +142,13 @@ def make_plan(
         needs_texts=config.examples > 0,
         missing=partial(chosen.missing, as_given=options.as_given) if chosen else lambda _: [],
     )
-    rules = Rules(reference, classes, settings, has_default_gates=config.gates is None)
+    rules = Rules(
+        reference, classes, settings, config.gates is None, chosen.failures if chosen else ()
+    )
     demand = _demand(listings, model, cache, config.n_boot)
     # Later runs go by fail_on, so it must stay as it is.
     shown = redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on}
-    return Plan(config, rules, inputs, model, outputs, chosen, series, demand, output, shown)
+    return Plan(config, rules, inputs, model, outputs, chosen, demand, output, shown, command)
 
 
 def _model_and_classes(

@@ -17,7 +17,11 @@ from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Parts, Piece, read_piece, renumber_block, rows_read
 from cpfe_ray.data.roster import Roster
-from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_setting_notices
+from cpfe_ray.data.validate.across_platforms import (
+    refuse_unused_platform_column,
+    sharing_rows,
+    unused_label_keys,
+)
 from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, JobError
 from cpfe_ray.labelling.sheet import Sheet
@@ -81,7 +85,7 @@ def read(inputs: Inputs, executor: Executor) -> SoFar:
     results, timing = read_all(inputs, executor)
     notices = unknown_platform_notices(inputs.labels, [each.name for each in results])
     roster = make_roster(inputs, results)
-    notices += unused_setting_notices(roster.platforms)
+    notices += unused_label_keys(roster.platforms)
     roster = roster.updated(sharing_rows(roster.platforms, inputs.reference))
     executor.start()
     memory, n_classes = executor.largest_memory(), len(inputs.rules.classes)
@@ -133,6 +137,8 @@ def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Ro
     if inputs.may_lack_labels:
         check_any_to_draw(roster.platforms)
     refuse_unused(inputs.rules.slices, (platform.form.slices for platform in roster.platforms))
+    if not roster.failures:  # a refused file may have had the column
+        refuse_unused_platform_column(roster.platforms)
     if inputs.needs_texts and not any(p.form.has_texts for p in roster.platforms):
         raise InputError(
             "examples shows texts, but no file has any. Set columns.text, or leave examples out."

@@ -87,7 +87,12 @@ def summarise(
                 names = listed(map(quoted, running), 4)
                 raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
     run.timings.append(progress.record())
-    return {name: replace(each, survey=surveyed[name].survey) for name, each in evidence.items()}
+    return {
+        name: replace(
+            e, survey=surveyed[name].survey, notices=[*e.notices, *surveyed[name].notices]
+        )
+        for name, e in evidence.items()
+    }
 
 
 def _submit(
@@ -99,10 +104,10 @@ def _submit(
     least_chunks: int,
     executor: Executor,
 ) -> _Tasks:
-    (reference, classes, settings, _), outputs, config = plan.rules, run.outputs, plan.config
+    (reference, classes, settings, *_), outputs, config = plan.rules, run.outputs, plan.config
     size, is_reference = (platform.tally.rows, len(classes)), platform.name == reference
     earlier = plan.baseline and _earlier_runs(platform, plan.baseline, executor)
-    with_rows = [each for each in earlier.distinct if each.files] if earlier else []
+    with_rows = [e for e in (earlier.baseline, earlier.anchor) if e and e.files] if earlier else []
     earlier_rows = max((each.without_rows.stored.n for each in with_rows), default=0)
     memory = evaluation_memory(platform, len(classes), earlier_rows)
     load = partial(load_platform, platform, outputs, len(classes), bool(with_rows))
@@ -140,10 +145,9 @@ def _earlier_runs(platform: PlatformRows, baseline: Baseline, executor: Executor
     earlier = baseline.earlier(platform.name)
     if executor.shares_disk or baseline.is_beside_cache:
         return earlier
-    copies = {id(each): _copied(each, executor.staging / "baseline") for each in earlier.distinct}
-    return replace(
-        earlier, baseline=copies.get(id(earlier.baseline)), anchor=copies.get(id(earlier.anchor))
-    )
+    folder = executor.staging / "baseline"
+    copies = [each and _copied(each, folder) for each in (earlier.baseline, earlier.anchor)]
+    return replace(earlier, baseline=copies[0], anchor=copies[1])
 
 
 def _copied(earlier: EarlierPlatform, parent: Location) -> EarlierPlatform:
@@ -164,6 +168,7 @@ def _completed(tasks: _Tasks, executor: Executor) -> Evidence:
     texts = executor.result(tasks.texts) if tasks.texts else TextSummary()
     spots = executor.result(tasks.search) if tasks.search else None
     intake = intake_of(tasks.platform, texts)
+    evidence = replace(evidence, text_overlap=texts.overlap)
     return replace(evidence, summary=summary, weak_spots=spots, tokens=texts.tokens, intake=intake)
 
 

@@ -3,9 +3,9 @@
 A platform without labels needs nothing more.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.progress import Progress
 from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.series import ScoredBy
-from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey, traffic_in
+from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey, from_parquet
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.traffic import ALONE, GROUP, TEXT, Part, measure_traffic
@@ -42,36 +42,38 @@ _UNUSED_WEIGHTS = Notice(
 
 def survey(run: SoFar, plan: Plan, executor: Executor) -> dict[str, Evidence]:
     """Return what each platform's rows show without their labels."""
-    platforms, (reference, classes, settings, _) = run.roster.platforms, plan.rules
+    platforms, (reference, _, settings, *_) = run.roster.platforms, plan.rules
     word_alpha = settings.alpha / (len(platforms) - 1) if plan.config.weak_spots else None
     step = partial(_survey, run.outputs, settings.positive is not None, word_alpha)
-    read = cache(partial(traffic_in, plan.output, classes))
     found = {}
     with Progress("Survey", "rows") as progress:
-        items = [(p, _past_of(p, plan, read), p.is_monitored(reference)) for p in platforms]
+        items = [(p, _past_of(p, plan), p.is_monitored(reference)) for p in platforms]
         results = executor.gather(step, items, "surveying the traffic")
         for platform, evidence in zip(platforms, results, strict=True):
-            if plan.baseline and platform.is_monitored(reference):
-                lost = plan.baseline.earlier(platform.name).lost_labels(platform.tally.staged)
-                evidence = replace(evidence, notices=[*evidence.notices, *lost])
+            if plan.baseline:
+                earlier, has_labels = (
+                    plan.baseline.earlier(platform.name),
+                    bool(platform.tally.rows),
+                )
+                evidence = evidence.held_to(earlier, has_labels)
             found[platform.name] = evidence
             progress.advance(platform.tally.staged)
     run.timings.append(progress.record())
     return found
 
 
-def _past_of(
-    platform: PlatformRows, plan: Plan, read: Callable[[str], dict[str, StoredTraffic]]
-) -> Past | None:
+def _past_of(platform: PlatformRows, plan: Plan) -> Past | None:
     """Return what the run's series knows of a platform, or None if it is not to be compared."""
-    if plan.series is None or platform.name == plan.inputs.reference:
+    baseline = plan.baseline
+    if not (baseline and baseline.series) or platform.name == plan.inputs.reference:
         return None
     model = (plan.model.name, plan.model.revision) if plan.model else (PRECOMPUTED, None)
     scored_by = ScoredBy(*model, plan.rules.settings.positive, platform.rule.threshold)
-    state = plan.series.of(platform.name)
-    if (origin := state.origin(scored_by)) is None:
+    origin = baseline.series.of(platform.name).origin(scored_by)
+    if not (origin and baseline.continues_series):
         return Past()
-    return Past(origin.run_id, read(origin.folder)[platform.name], state.open_failure(scored_by))
+    stored = from_parquet(origin.traffic, origin.classes, plan.rules.classes)
+    return Past(origin.run_id, stored[platform.name], origin.rows_read)
 
 
 def _survey(

@@ -222,7 +222,7 @@ def test_a_folder_of_shards(tmp_path, saved):
     saved("", "p/_SUCCESS")
     saved("text,label\nthree,0\n", "p/part-0")
     assert rows_of(tmp_path / "p") == [(0, "one"), (1, "two")]
-    assert "part-0" in warned(staged(tmp_path / "p")[0])["ignored_files"]
+    assert "part-0" in warned(staged(tmp_path / "p")[0])["unread_files"]
 
 
 def test_a_file_saved_twice_in_a_folder_is_warned_of(tmp_path, saved):

@@ -50,7 +50,7 @@ def test_an_archive_is_refused_alone_and_left_out_of_a_folder(saved):
         archive.write(folder / "a.csv")
     assert "Unpack it" in refusal(folder / "c.csv.zip")
     assert rows_of(folder) == [(0, "one")]
-    assert "c.csv.zip" in warned(staged(folder)[0])["ignored_files"]
+    assert "c.csv.zip" in warned(staged(folder)[0])["unread_files"]
 
 
 def test_files_that_differ_only_in_their_ending_are_all_read_but_cannot_pass(saved):

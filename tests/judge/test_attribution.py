@@ -43,8 +43,8 @@ def verdict(by_class, rows=100, platforms=1):
         ([tokens(0.5)] * 2, {"rows": 9}, True, "inconclusive", "yes has 9 examples"),
         ([tokens(0.5, texts=9)] * 2, {}, True, "inconclusive", "max_texts is below 10"),
         ([tokens(0.5), tokens(None)], {}, True, "inconclusive", "no overlap to measure for yes"),
-        ([tokens(None)] * 2, {}, None, "not_evaluated", "no class has scored tokens"),
-        (None, {}, None, "not_evaluated", "it needs a model"),
+        ([tokens(None)] * 2, {}, None, "inconclusive", "no class has scored tokens"),
+        (None, {}, None, "inconclusive", "it needs a model"),
     ],
 )
 def test_status(by_class, options, passed, status, reason):

@@ -40,7 +40,10 @@ def versus(old, new, has_rows=True, **settings):
 @pytest.mark.parametrize("has_rows", [True, False], ids=["paired", "unpaired"])
 def test_the_gate_stops_a_model_whose_false_flags_more_than_double(has_rows):
     old, new = (with_rates(*rates, 0.1, 40_000) for rates in ((0.66, 0.019), (0.85, 0.047)))
-    assert status_of(versus(old, new, has_rows, regression_class_margin=None, **TOXIC)) == "pass"
+    one_off = {"regression_class_margin": None}, {"fpr_ratio_max": None}
+    statuses = [status_of(versus(old, new, has_rows, **off, **TOXIC)) for off in one_off]
+    assert statuses == ["fail", "fail"]
+    assert status_of(versus(old, new, has_rows, **one_off[0], **one_off[1], **TOXIC)) == "pass"
     report = versus(old, new, has_rows, **TOXIC)
     assert (status_of(report), advice_of(report)["action"]) == ("fail", "keep")
     changes = report.versus["b"]["classes"]["toxic"]
@@ -48,8 +51,8 @@ def test_the_gate_stops_a_model_whose_false_flags_more_than_double(has_rows):
     expected = {"recall": 0.19, "precision": precision, "fpr": 0.028}
     assert {key: each["delta"] for key, each in changes.items()} == pytest.approx(expected)
     assert advice_of(report)["observed"] == (
-        "67% of its flags are right (production: 79%). "
-        "It wrongly flags 4.7% of not_toxic texts (production: 1.9%)."
+        "It wrongly flags 4.7% of not_toxic texts (production: 1.9%). "
+        "67% of its flags are right (production: 79%)."
     )
 
 
@@ -85,10 +88,10 @@ def test_an_alarm_that_could_be_chance_stops_a_pass_without_failing():
     old, margin = with_rates(0.95, 0.05, 0.02), {"regression_margin": 0.2}
     statuses = [
         status_of(versus(old, with_rates(recall, 0.05, 0.02), **margin))
-        for recall in (0.88, 0.83, 0.7)
+        for recall in (0.92, 0.88, 0.83, 0.7)
     ]
-    # Of 200 toxic texts, 14, 24 and 50 are lost, with errors of 0.018, 0.023 and 0.031.
-    assert statuses == ["pass", "inconclusive", "fail"]
+    # Of 200 toxic texts, 6, 14, 24 and 50 are lost, with errors of 0.012, 0.018, 0.023 and 0.031.
+    assert statuses == ["pass", "inconclusive", "inconclusive", "fail"]
 
 
 @pytest.mark.parametrize("case", alarms.AS_GOOD[::3])
@@ -198,7 +201,8 @@ def test_more_false_flags_are_named_even_within_the_margin():
 def test_a_reference_over_the_budget_is_named_beside_a_pass():
     report = audit(with_rates(0.9, 0.035), with_rates(0.9, 0.01), fpr_max=0.02, **TOXIC)
     assert status_of(report) == "pass"
-    assert "on a, the reference: it wrongly flags 3.5% of not_toxic texts" in repr(report)
+    assert "misses your limits on a, the reference" in repr(report)
+    assert "It wrongly flags 3.5% of not_toxic texts (limit: 2%)." in repr(report)
 
 
 def test_no_figure_reads_as_the_one_that_it_is_below():

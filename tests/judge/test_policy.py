@@ -150,10 +150,11 @@ def test_a_suite_gives_each_platform_its_threshold(cli, tmp_path):
 def test_a_number_limits_the_positive_class_or_else_every_class():
     side = simulate(4000, 3, 3)  # each class's FPR is about 1.5%
     for limit, status in ((0.05, "pass"), (0.005, "fail"), ({2: 0.005}, "fail")):
-        report = audit(side, side, fpr_max=limit)
+        report = audit(simulate(4000, 3, 3, 1), side, fpr_max=limit)
         assert (axes_of(report)["discrimination"]["status"], report.policy) == (status, {})
     side = drawn(boundary=2.6)  # it flags 0.5% and misses over half
-    assert status_of(audit(side, side, fpr_max=0.02, gates=["discrimination"])) == "pass"
+    only = {"gates": ["discrimination"], "as_given": "shared_rows"}
+    assert status_of(audit(side, side, fpr_max=0.02, **only)) == "pass"
     unnamed = audit(side, side, fpr_max=0.02, classes=["ham", "spam"])
     assert (status_of(unnamed), unnamed.policy) == ("fail", {})
     assert "set positive" in unnamed.to_dict()["warnings"][-1]["message"]

@@ -70,20 +70,26 @@ def test_a_slice_of_one_class_is_judged_on_that_class_and_has_no_f1():
     assert statuses(unalarmed)["harmed"] == "pass"
 
 
-def test_an_unsettled_slice_is_named_and_does_not_stop_a_pass():
-    report = audit(REFERENCE, sliced(most=GOOD, tiny=[[2, 1], [0, 1]], low=[[27, 3], [12, 18]]))
-    assert (status_of(report), axes_of(report)["slices"]["reason"]) == (
-        "pass",
-        "No slice clearly fails.",
-    )
+def test_an_unsettled_slice_is_named_and_stops_a_pass_only_if_its_loss_is_beyond_chance():
+    def with_recall(found):
+        low = [[27, 3], [30 - found, found]]
+        return audit(REFERENCE, sliced(most=GOOD, tiny=[[2, 1], [0, 1]], low=low))
+
+    # Of 15 checks, each needs 0.05 / 30 on its side. Both recalls are under four fifths of 90%.
+    assert stats.binom.cdf(21, 30, 0.9) > 0.05 / 30 > stats.binom.cdf(18, 30, 0.9)
+    quiet, report = with_recall(21), with_recall(18)
+    assert (status_of(quiet), status_of(report)) == ("pass", "inconclusive")
+    assert quiet.checks().slice.isna().all()
+    assert advice_of(report)["observed"].startswith('Where part is "low", it finds 60% of class 1')
+    assert advice_of(report)["action"] == "label"
     said = "3 slices: 2 unsettled and 1 passing. Labels are most needed on b: where part is "
     assert f'{said}"low", it finds 60% of class 1 texts' in repr(report)
 
 
-@pytest.mark.parametrize(("rows_each", "status"), [(18, "inconclusive"), (20, "pass")])
-def test_the_axis_needs_one_slice_with_ten_examples_of_a_class(rows_each, status):
-    side = from_confusion([[810, 90], [90, 810]], 0.9)
-    part = np.arange(1800) % (1800 // rows_each)
+@pytest.mark.parametrize(("in_large", "status"), [(800, "inconclusive"), (900, "pass")])
+def test_the_axis_needs_half_of_the_rows_in_slices_of_a_hundred(in_large, status):
+    side, place = from_confusion([[810, 90], [90, 810]], 0.9), np.arange(1800) * 7 % 1800
+    part = np.where(place < in_large, place % (in_large // 100), 100 + place % 13)
     report = audit(REFERENCE, side | {"slices": {"part": part}})
     assert axes_of(report)["slices"]["status"] == status_of(report) == status
 
@@ -97,8 +103,8 @@ def test_a_slice_of_few_groups_neither_passes_nor_fails():
 @pytest.mark.parametrize("part", [[None] * 4700, REFERENCE["y_true"]])
 def test_slices_with_nothing_to_be_compared_with_are_no_pass(part):
     report = audit(REFERENCE, REFERENCE | {"slices": {"part": part}}, gates="slices")
-    assert axes_of(report)["slices"]["status"] == status_of(report) == "not_evaluated"
-    assert "No slice of b was judged" in repr(report)
+    assert axes_of(report)["slices"]["status"] == status_of(report) == "inconclusive"
+    assert "It cannot be judged: it has no slices of part to compare." in repr(report)
 
 
 def test_few_groups_on_the_reference_do_not_hide_a_failing_slice():
@@ -142,7 +148,7 @@ def test_a_refit_is_not_judged_by_the_slices_from_before_it():
 
 
 def test_a_slice_that_is_the_whole_platform_has_nothing_to_fail():
-    report = audit(REFERENCE, sliced(everyone=GOOD))
+    report = audit(REFERENCE, sliced(everyone=GOOD), as_given="missing_slices")
     assert (status_of(report), statuses(report)) == ("pass", {"everyone": "inconclusive"})
     assert report.slices().recall.tolist() == [0.9, 0.9]
     assert report.slices().rest_recall.isna().all()
@@ -170,17 +176,13 @@ def test_the_reference_is_judged_too_and_sets_the_exit_code(cli):
     score_frame(side, ["no", "yes"]).assign(**side["slices"]).to_csv("a.csv")
     score_frame(REFERENCE, ["no", "yes"]).to_csv("b.csv")
     outcome = cli("reference=a.csv", "platform=b.csv", "slices=part", "fail_on=fail", "n_boot=20")
-    assert (outcome.code, status_of(outcome.report)) == (3, "pass")
-    assert axes_of(outcome.report)["slices"]["status"] == "not_evaluated"
-    for said in (
-        "fails for part of a, the reference",
-        'Where part is "few"',
-        "No slice of b was judged",
-    ):
+    assert (outcome.code, status_of(outcome.report)) == (3, "inconclusive")
+    assert axes_of(outcome.report)["slices"]["status"] == "inconclusive"
+    for said in ("fails for part of a, the reference", 'Where part is "few"', "no slices of part"):
         assert said in outcome.text
     (run,) = outcome.output.glob("runs/*")
     pd.testing.assert_frame_equal(pd.read_csv(run / "slices.csv"), outcome.report.slices())
-    assert pd.read_csv(run / "metrics.csv").slices_status.tolist() == ["fail", "not_evaluated"]
+    assert pd.read_csv(run / "metrics.csv").slices_status.tolist() == ["fail", "inconclusive"]
     assert "but a slice fails" in (outcome.output / "index.html").read_text()
 
 
@@ -217,7 +219,8 @@ def test_slices_that_the_baseline_cannot_speak_for_are_pointed_out():
     baseline = audit(REFERENCE, REFERENCE, name="old", rows=False)
     report = audit(REFERENCE, sliced(most=GOOD, few=AT_CHANCE), baseline=baseline)
     assert report.versus["b"]["slices"] == 0
-    assert "No slice of b was compared with old" in repr(report)
+    assert report.versus["b"]["status"] == "inconclusive"
+    assert "the baseline has none of its slices" in report.versus["b"]["reason"]
 
 
 @pytest.mark.parametrize(("broken", "status"), [(1, "pass"), (5, "pass"), (25, "fail")])

@@ -94,7 +94,8 @@ def test_every_output_renders_and_a_loaded_run_gives_the_same(cli, history, base
         assert all(name in text for name in (*ROLES, "refused"))
         assert not {"None", "nan", "nan%", "{}"} & set(text.replace(".", " ").split())
     assert set(report.checks().platform) <= set(ROLES)
-    assert len(report.to_dataframe()) == len(report.deployment_readiness()) + 1 == len(ROLES)
+    assert set(report.to_dataframe().platform) == set(ROLES)
+    assert {"ref", *report.deployment_readiness()} == {*ROLES, "refused"}
     assert report.metrics()["good/accuracy"] == report.performance["good"]["accuracy"]
     assert all(name in Path("reports/index.html").read_text() for name in ROLES)
 

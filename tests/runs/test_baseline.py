@@ -70,7 +70,7 @@ def test_the_gates_exit_codes(run):
     )
     counts = f"{(was & ~now).sum()} texts broken, {(now & ~was).sum()} fixed"
     assert f"Against old: no worse on a and c; worse on b: {counts}." in outcome.text
-    assert "To do: Keep the model of old." in outcome.text
+    assert "To do: Keep the model of old, or accept the change." in outcome.text
     assert run("good", "baseline=old", *GATE).code == 0
     misspelt = run("good", "baseline=odl", *GATE)
     assert (misspelt.code, '"good", "bad", "old"' in misspelt.text) == (2, True)
@@ -81,7 +81,8 @@ def test_the_reference_counts_too_unless_regression_is_no_gate(run):
     run("old")
     outcome = run("bad_at_home", "baseline=old", *GATE)
     assert (outcome.code, outcome.report.versus["a"]["status"]) == (3, "fail")
-    assert {each["status"] for each in outcome.report.deployment_readiness().values()} == {"pass"}
+    statuses = {name: v["status"] for name, v in outcome.report.deployment_readiness().items()}
+    assert statuses == {"a": "fail", "b": "pass", "c": "pass"}
     assert "a  FAIL" in outcome.text
     assert run("bad_at_home", "baseline=old", "gates=[calibration]", "fail_on=fail").code == 0
 
@@ -213,9 +214,9 @@ def test_a_strict_gate_stays_red_where_nothing_shows_that_the_model_is_as_good(r
     assert [run("good", *strict, "regression_margin=0").code for _ in range(2)] == [3, 3]
     Path("bad/b.csv").rename("bad/B2.csv")
     for _ in range(2):
-        outcome = run("bad", *strict, "as_given=[missing_platforms]")
+        outcome = run("bad", *strict, "name=new", "as_given=[missing_platforms]")
         assert outcome.code == 3
-    assert "not compared on B2" in outcome.text
+    assert "the baseline has no labels for a platform of this name" in outcome.text
     assert "The baseline also has b," in outcome.text
 
 
@@ -255,7 +256,7 @@ def test_the_releases_run_is_an_unpaired_baseline_by_its_models_name(cli):
     outcome = cli("suite=demo_scores", f"baseline={name}", "n_boot=64", *GATE)
     assert "stored without rows" in outcome.text
     assert "To do: Audit the baseline's model again" in outcome.text
-    assert "not compared on products" in outcome.text or "not compared on clinic" in outcome.text
+    assert "the baseline has no labels for a platform of this name" in outcome.text
 
 
 def test_refusals(run):

@@ -57,7 +57,7 @@ def test_small_losses_add_up_against_the_anchor_until_they_are_accepted(night):
     date = f"{anchor[:4]}-{anchor[4:6]}-{anchor[6:8]}"
     assert "On b, the loss shows only over several runs" in outcomes[-1].text
     assert f"against the anchor: the run of {date}" in outcomes[-1].text
-    assert f'with name="production" and baseline={runs()[-1].resolve()}' in outcomes[-1].text
+    assert f"name=production baseline={runs()[-1].resolve()}" in outcomes[-1].text
     assert night(f"baseline={runs()[-1]}", b=steps[4]).code == 0
     assert [night(b=side).code for side in steps[5:]] == [0, 0, 3]
 
@@ -170,14 +170,21 @@ def test_a_damaged_newest_run_stops_its_name_and_nothing_else(night, spoil):
     assert night().code == 0
 
 
-def test_a_damaged_anchor_is_not_passed_over(night):
-    for _ in range(3):
-        night()
-    (runs()[0] / "manifest.json").write_text("{")
-    outcome = night()
-    assert (outcome.code, runs()[0].name in outcome.text) == (2, True)
-    shutil.rmtree(runs()[0])
-    assert night().code == 0
+@pytest.mark.parametrize("lost", ["manifest.json", "rows/000001.parquet", "."])
+def test_a_damaged_or_deleted_anchor_is_not_passed_over(night, lost):
+    for broken in (0, 33, 66):
+        night(b=worse(SIDES["b"], broken))
+    anchor = runs()[0]
+    if lost == "manifest.json":
+        (anchor / lost).write_text("{")
+    else:
+        shutil.rmtree(anchor) if lost == "." else (anchor / lost).unlink()
+    for broken in range(99, 300, 33):
+        if (outcome := night(b=worse(SIDES["b"], broken))).code:
+            break
+    found = outcome.report.versus["b"]["anchor"]
+    assert (outcome.code, found["anchor_run"], found["paired"]) == (3, anchor.name, False)
+    assert found["unpaired_because"] == "the anchor's rows were deleted"
 
 
 def test_a_run_dated_next_year_is_refused(night):

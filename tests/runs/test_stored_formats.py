@@ -83,7 +83,9 @@ def test_a_series_that_the_last_release_began_goes_on(tmp_path):
     settings = {"slices": "lang", "fpr_max": 0.2}
     bad_again = {"shop": shop(250), "forum": with_texts(traffic(3000, 0.2, 250), 250, airdrop=0.16)}
     again = watch(output, bad_again, **settings)
-    assert again.to_dict()["provenance"]["baseline_run"] == first.name
+    assert again.to_dict()["platforms"][1]["versus"]["run_id"] == first.name
+    failing = {(f["platform"], f["axis"], f["since"]) for f in again.to_dict()["open_failures"]}
+    assert failing >= {("shop", "regression", second.name), ("forum", "drift", second.name)}
     assert again.drift["forum"] | {"reason": ""} == old.drift["forum"] | {"reason": ""}
     assert again.versus["shop"] | {"reason": ""} == old.versus["shop"] | {"reason": ""}
     assert again.policy == old.policy
@@ -91,7 +93,7 @@ def test_a_series_that_the_last_release_began_goes_on(tmp_path):
     index = (output / "index.html").read_text()
     assert "It is worse than its baseline on shop. Traffic has drifted on forum." in index
     mended = watch(output, {"shop": shop(), "forum": traffic(30_000, 0.04, 1)}, **settings)
-    assert mended.versus["shop"]["status"] == "pass"
+    assert (mended.versus["shop"]["status"], mended.to_dict()["open_failures"]) == ("pass", [])
     assert mended.drift["forum"]["origin_run"] == first.name
     assert pd.read_csv(output / "index.csv").run_id.nunique() == 4
 

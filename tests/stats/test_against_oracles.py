@@ -96,8 +96,9 @@ def test_row_order_changes_no_bit(sides, random):
 def test_status_only_softens_pass_and_intervals_hold_their_values(sides):
     report = audit(*sides[:2], n_boot=64, tpr_gap_max=0.2, f1_drop_max=0.1, **STUDY_GATES)
     allowed = {True: {"pass", "inconclusive"}, False: {"fail", "inconclusive"}}
-    for axis in report.deployment_readiness()["b"]["axes"].values():
-        assert axis["status"] in allowed.get(axis["pass"], {"not_evaluated"})
+    for axis in report.to_dict()["platforms"][1]["axes"].values():
+        unjudged = {"inconclusive" if axis["is_gate"] else "not_evaluated"}
+        assert axis["status"] in allowed.get(axis["pass"], unjudged)
 
     def check(node):
         if isinstance(node, dict) and "low" in node:

@@ -1,4 +1,4 @@
-"""Settings that put rows on both sides or pool platforms are warned of, and no others are."""
+"""Settings that put rows on both sides or pool platforms are caught, and no others are."""
 
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def files(score_files, tmp_path):
     ("reference", "platforms", "sharing"),
     [
         ("plain/a.csv", "plain", "plain"),
-        ("plain", "[plain/b.csv,c.csv]", "b"),
+        ("plain", "[plain/b.csv,c.csv]", "b c"),
         ("link", "plain/b.csv", "b"),
         ("a.csv", "[plain/_skipped.csv,b.csv]", "_skipped"),
         ("plain/a.csv", "plain/?.csv", None),
@@ -39,11 +39,11 @@ def files(score_files, tmp_path):
 def test_paths(cli, reference, platforms, sharing):
     report = cli(f"reference={reference}", f"platform={platforms}").report
     found = [name for name in report.performance if "shared_rows" in warnings_of(report, name)]
-    assert found == ([sharing] if sharing else [])
-    if sharing:
+    assert found == (sharing.split() if sharing else [])
+    for name in found:
         assert (
             "It cannot be judged: it has rows of the reference."
-            in advice_of(report, sharing)["observed"]
+            in advice_of(report, name)["observed"]
         )
 
 
@@ -65,10 +65,9 @@ def test_suites_in_a_dry_run(cli, entries, is_shared):
     assert (outcome.code, "its own rows" in outcome.text) == (0, is_shared), outcome.text
 
 
-@pytest.mark.parametrize(("column", "warnings"), [("Source", 0), ("sorce", 1)])
-def test_a_platform_column_that_splits_no_file_is_warned_of_once(cli, column, warnings):
+def test_a_platform_column_that_splits_no_file_is_refused(cli):
     table = pd.concat(pd.read_csv(f"{name}.csv").assign(source=name) for name in "bc")
     table.to_csv("all.csv", index=False)
-    report = cli("reference=a.csv", "platform=all.csv", f"columns.platform={column}").report
-    found = [each for each in report.to_dict()["warnings"] if each["kind"] == "absent_platform"]
-    assert [f'"{column}"' in each["message"] for each in found] == [True] * warnings
+    files = "reference=a.csv", "platform=all.csv"
+    cli(*files, "columns.platform=sorce").assert_refused('columns.platform is "sorce"')
+    assert list(cli(*files, "columns.platform=Source").report.performance) == ["a", "b", "c"]

@@ -23,8 +23,6 @@ from tests import nights
 from tests.nights import REFERENCE, SERIES, labelled, traffic, with_texts
 from tests.steps.labelling import latest
 
-RUN = "reference=ref.csv", "platform=day/*.csv", *(f"{k}={v}" for k, v in SERIES.items())
-
 
 @pytest.fixture
 def watch(tmp_path):
@@ -37,19 +35,9 @@ def drift(watch):
 
 
 @pytest.fixture
-def night(cli, tmp_path):
-    """Runs the command on a folder that holds these platforms' files, and no others."""
-    REFERENCE.to_csv(tmp_path / "ref.csv", index=False)
-    (tmp_path / "day").mkdir()
-
-    def run(platforms, *more):
-        for file in (tmp_path / "day").iterdir():
-            file.unlink()
-        for name, frame in platforms.items():
-            frame.to_csv(tmp_path / "day" / f"{name}.csv", index=False)
-        return cli(*RUN, "fail_on=fail", *more)
-
-    return run
+def night(cli):
+    nightly = nights.Nightly(cli)
+    return lambda platforms, *more: nightly(*more, **platforms)
 
 
 @pytest.mark.parametrize(
@@ -143,13 +131,13 @@ def test_what_a_steady_night_must_still_say(watch, tmp_path):
     assert "all its rows count equally" in str(watch({"forum": quiet.assign(weight=2)}).to_dict())
     guessed = quiet.assign(label=np.random.default_rng(0).integers(2, size=len(quiet)))
     assert watch({"forum": guessed}).deployment_readiness()["forum"]["status"] == "fail"
-    assert "The model failed here when it last had labels" in repr(watch({"forum": quiet}))
-    assert "It failed on forum when it last had" in (tmp_path / "reports/index.html").read_text()
+    assert "It has been failing on discrimination, " in repr(watch({"forum": quiet}))
+    assert "It fails on forum." in (tmp_path / "reports/index.html").read_text()
 
 
 def test_a_gate_on_drift_needs_its_own_series_and_a_restart_is_listed(watch, tmp_path):
-    for rate in (0.04, 0.2):
-        watch({"forum": traffic(5000, rate)})
+    for seed in range(2):
+        watch({"forum": traffic(5000, 0.04, seed)})
     with pytest.raises(cpfe_ray.InputError, match="Give name and baseline the same value"):
         watch({"forum": traffic(5000, 0.2)}, name="other", gates=["drift"])
     assert "starts a new series" in repr(watch({"forum": traffic(5000, 0.2)}, baseline=None))
@@ -251,8 +239,12 @@ def test_drift_then_labels_then_acceptance(night, cli, tmp_path):
     sheet.assign(label=truth.label[rows].values).to_csv("filled.csv", index=False)
 
     judged = night(today, "labels=filled.csv")
-    verdicts = judged.report.deployment_readiness()
-    assert (judged.code, verdicts["forum"]["status"]) == (0, "pass")
+    axes = judged.report.deployment_readiness()["forum"]["axes"]
+    assert (judged.code, axes["equity"]["status"], axes["calibration"]["status"]) == (
+        3,
+        "pass",
+        "pass",
+    )
     assert [judged.report.drift[name]["status"] for name in today] == ["fail", "pass"]
     assert night(today).code == 3  # neither a rerun nor labels accept it
     folder = tmp_path / "reports/runs" / judged.report.to_dict()["run_id"]
@@ -270,7 +262,7 @@ def test_the_command_to_draw_holds_no_secret(night, monkeypatch):
 
 def test_a_platform_or_its_own_labels_cannot_go_missing(night):
     forum, chat = labelled(traffic(2000, 0.2)), traffic(2000, 0.2, 1)
-    assert night({"forum": forum, "chat": chat}).code == 0
+    assert [night({"forum": forum, "chat": chat}).code for _ in range(2)] == [0, 0]
     gone = night({"forum": forum})
     assert (gone.code, "The baseline has this platform" in gone.text) == (4, True)
     bare = {"forum": forum.drop(columns="label"), "chat": chat}

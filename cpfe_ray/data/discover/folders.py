@@ -38,12 +38,12 @@ def choose_files(
     if not chosen:
         advice = f"Unpack {listed(archives, 3)}" if archives else "Set read.format"
         raise InputError(f"the folder holds no file of a known format. {advice}.")
+    is_much = sum(sizes[path] for path in unknown) > sum(sizes[path] for path in endings) / 10
+    empty = sorted(set(readable) - set(chosen))
     notices = [
-        *_unread_notices(unknown, "of no known format", "Set read.format to read every file."),
-        *_unread_notices(archives, "packed as an archive", "Unpack what should be read."),
-        *_unread_notices(
-            sorted(set(readable) - set(chosen)), "of no bytes", "Check that no rows are missing."
-        ),
+        *_unread(unknown, "of no known format", "Set read.format to read every file.", is_much),
+        *_unread(archives, "packed as an archive", "Unpack what should be read.", True),
+        *_unread(empty, "of no bytes", "Check that no rows are missing.", False),
         *_same_stem_doubts(endings),
         *_training_file_doubts(folder, chosen),
     ]
@@ -60,13 +60,15 @@ def partitions(path: str) -> dict[str, str]:
     }
 
 
-def _unread_notices(paths: Sequence[str], reason: str, advice: str) -> Iterator[Notice]:
-    if paths:
-        yield Notice(
-            kind="ignored_files",
-            message=f"{counted(len(paths), 'file')} {reason} in the folder went unread: "
-            f"{listed(paths, 5)}. {advice}",
-        )
+def _unread(paths: Sequence[str], reason: str, fix: str, may_hold_rows: bool) -> Iterator[Notice]:
+    """Yield a notice about skipped files, which blocks a pass if they may hold many rows."""
+    message = (
+        f"{counted(len(paths), 'file')} {reason} in the folder went unread: {listed(paths, 5)}."
+    )
+    if paths and may_hold_rows:
+        yield NoPass(kind="unread_files", message=message, cause="some files went unread", fix=fix)
+    elif paths:
+        yield Notice(kind="ignored_files", message=f"{message} {fix}")
 
 
 def _same_stem_doubts(endings: Mapping[str, Ending]) -> Iterator[Notice]:

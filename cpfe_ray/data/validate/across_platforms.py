@@ -7,13 +7,8 @@ from cpfe_ray.data.discover.sources import partition_name
 from cpfe_ray.data.formats.table import column_key
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.validate.labels import spelling
-from cpfe_ray.errors import listed, quoted
+from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.notice import NoPass, Notice
-
-
-def unused_setting_notices(platforms: Sequence[PlatformRows]) -> list[Notice]:
-    """Return warnings about label_map keys and platform columns that no file has."""
-    return [*_unused_label_keys(platforms), *_unused_platform_columns(platforms)]
 
 
 def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[PlatformRows]:
@@ -23,7 +18,7 @@ def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
         return
     files = {canonical(file.location) for file in reference_rows.listing.files}
     for other in (platform for platform in platforms if platform is not reference_rows):
-        fix = "Give each side its own rows."
+        hint = ""
         if (
             reference_rows.tally.rows
             and other.tally.fingerprint == reference_rows.tally.fingerprint
@@ -33,13 +28,16 @@ def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
             canonical(file.location) in files for file in other.listing.files
         ):
             message = "It reads a file of the reference, so its gaps may look smaller."
-            fix += " For one platform a file, use a pattern such as folder/*.csv."
+            hint = " For one platform a file, use a pattern such as folder/*.csv."
         else:
             continue
-        cause = "it has rows of the reference"
-        yield other.with_notices(
-            [NoPass(kind="shared_rows", message=message, cause=cause, fix=fix)]
-        )
+        yield other.with_notices([shared_rows(message, hint)])
+
+
+def shared_rows(evidence: str, hint: str = "") -> NoPass:
+    """Return the doubt about a platform that has rows of the reference."""
+    cause, fix = "it has rows of the reference", f"Give each side its own rows.{hint}"
+    return NoPass(kind="shared_rows", message=evidence, cause=cause, fix=fix)
 
 
 def _are_apart(a: PlatformRows, b: PlatformRows) -> bool:
@@ -53,7 +51,7 @@ def _platform_column(platform: PlatformRows) -> str:
     return column_key(platform.source.options.columns.platform or "platform")
 
 
-def _unused_label_keys(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
+def unused_label_keys(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
     """Yield a warning about keys of label_map that match no row, as they may be misspelt."""
     keys = {spelling(key) for platform in platforms for key in platform.source.options.label_map}
     used = {key for platform in platforms for key in platform.tally.used_map_keys}
@@ -62,16 +60,15 @@ def _unused_label_keys(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
         yield Notice(kind="unused_label_map", message=message)
 
 
-def _unused_platform_columns(platforms: Sequence[PlatformRows]) -> Iterator[Notice]:
-    """Yield a warning for each `columns.platform` that splits no file, as it may be misspelt."""
+def refuse_unused_platform_column(platforms: Sequence[PlatformRows]) -> None:
+    """Refuse a `columns.platform` that splits no file, as one platform could then hide another."""
     split = (p for p in platforms if p.value or partition_name(p.source.origin, p.source.options))
     expected = {*map(_platform_column, split), "platform"}
     unused = {
         p.source.options.columns.platform for p in platforms if _platform_column(p) not in expected
     }
     for column in sorted(unused):
-        yield Notice(
-            kind="absent_platform",
-            message=f"No file that was read is split by a {quoted(column)} column. Check the "
-            "spelling of columns.platform, and that slices does not name it too.",
+        raise InputError(
+            f"columns.platform is {quoted(column)}, but no file is split by such a column. Check "
+            "its spelling, and that slices does not name it too."
         )

@@ -56,12 +56,19 @@ class Discrimination(Axis):
     limits = (*_MACRO_LIMITS, *CLASS_LIMITS.values())
     source = "illustrative: the study declines to set a limit"
 
+    def judges_reference(self, settings: Settings) -> bool:
+        return any(getattr(settings, key) is not None for key in CLASS_LIMITS.values())
+
     def n_checks(self, pair: Pair) -> int:
         macro = sum(getattr(pair.settings, key) is not None for key in _MACRO_LIMITS)
-        return macro + len(list(_class_limits(pair.classes, pair.settings)))
+        of_classes = len(list(_class_limits(pair.classes, pair.settings)))
+        return of_classes if pair.role == "reference" else macro + of_classes
 
     def assess(self, pair: Pair) -> Assessment:
-        settings, few = pair.settings, few_examples(pair)
+        few, limits = few_examples(pair), _class_limits(pair.classes, pair.settings)
+        of_classes = [_class_check(pair, *each) for each in limits]
+        if pair.role == "reference":  # it has only the user's own limits to meet
+            return Assessment([check.changed(figures=None) for check in of_classes])
         change, losses = _auc_change(pair), {key: find(pair) for key, find in _LOSSES.items()}
         is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
         doubting_auc = Check.doubting_a_pass if is_sound else Check.doubting
@@ -74,7 +81,7 @@ class Discrimination(Axis):
             *(doubting_auc(check, few) for check in _chance_check(pair)),
             *(check for found in of_losses.values() for check in found),
             *(_failures_of_common_classes(pair) if few else ()),
-            *(_class_check(pair, *each) for each in _class_limits(pair.classes, settings)),
+            *of_classes,
         ] or [Check(measure="sample_size", inside=True).doubting(few)]
         estimates = {
             name: estimate(each if isinstance(each, str) else each(pair.z), pair.platform.n)
@@ -167,7 +174,8 @@ def _class_check(pair: Pair, measure: str, index: int, limit: float) -> Check:
     lower, upper = (-math.inf, limit) if is_error else (limit, math.inf)
     figures = there and (here.value, there.value)
     check = check_limits(pair, measure, here.interval, lower, upper, index, figures)
-    check.reference_misses_limit = there is not None and not lower <= there.value <= upper
+    if there and pair.role != "reference":
+        check.reference_misses_limit = not lower <= there.value <= upper
     if check.status == "pass" and not few:
         few = _clustered_errors(pair, measure, index, limit if is_error else 1 - limit)
     return check.doubting_a_pass(few)

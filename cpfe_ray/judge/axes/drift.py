@@ -1,5 +1,6 @@
 """In a series of runs: has what the model does on a platform changed by enough to matter?"""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -7,29 +8,31 @@ import numpy as np
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.checks import check_limits, either, ratio_and_gap
+from cpfe_ray.judge.checks import check_limits, estimate, ratio_or_gap
 from cpfe_ray.judge.doubts import HERE, THERE, about_input, few_groups
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.status import Judgement, judge, round_up
 from cpfe_ray.runs import platform
+from cpfe_ray.runs.series import outgrows
 from cpfe_ray.runs.traffic import Past, Survey
-from cpfe_ray.runs.verdicts import Advice, Check, Doubt, Estimate
+from cpfe_ray.runs.verdicts import Advice, Check, Doubt
 from cpfe_ray.stats.compared_rates import ComparedRate
 from cpfe_ray.stats.summary import Sizes
 from cpfe_ray.stats.traffic import GROUP, TEXT, Traffic
-from cpfe_ray.storage.runs import run_date
 
 _SHARE_RATIOS, _SHARE_GAPS = (0.8, 1.25), (-0.005, 0.005)  # a share is steady within either
-_DOUBTS_ABOUT_ROWS = "copied_files", "shared_rows", "unknown_key"  # the others are about labels
+# The other doubts about input are about labels.
+_DOUBTS_ABOUT_ROWS = "copied_files", "shared_rows", "unread_files", "unknown_key"
+_ROUNDING = 0.1  # in log-odds: scores this close count as equal
 _ROWS_TO_LABEL, _ROWS_PER_CLASS = 400, 20
 _NEW_SERIES = (
     "this run starts a new series, and so accepts today's traffic as it is. A later run is "
     "compared with it if it has the same name and output, and that name as its baseline"
 )
 _NO_ORIGIN = (
-    "no earlier run of the series has this platform, with this model, threshold and positive "
-    "class. Later runs will be compared with this one"
+    "the series has no origin for it yet, with this model, threshold and positive class. Later "
+    "runs will be compared with this one"
 )
 _GROUPED_BY = {
     GROUP: "they come in groups",
@@ -55,7 +58,7 @@ class Drift(Axis):
         return pair.role == "monitored" or (super().applies_to(pair) and is_watched)
 
     def n_checks(self, pair: Pair) -> int:
-        return len(pair.classes) + 1 if _past(pair).origin else 0
+        return len(pair.classes) + 2 if _past(pair).origin else 0
 
     def assess(self, pair: Pair) -> Assessment:
         survey, past = _survey(pair), _past(pair)
@@ -65,16 +68,23 @@ class Drift(Axis):
                 pair, Judgement("not_evaluated"), [f"Traffic was not compared: {why}."]
             )
             fields = {"drift": platform.Drift()}
-            return Assessment(fields=fields, why_not_evaluated=why, is_waived=True, advice=advice)
+            is_waived = bool(survey.past) or self.name not in pair.gates
+            return Assessment(
+                (), fields=fields, why_not_evaluated=why, is_waived=is_waived, advice=advice
+            )
         now, before = survey.now.traffic, past.origin.traffic
         here, there = (Sizes(np.array([each.n]), None) for each in (now, before))
         sides = Sides(here, there, pair.classes, pair.settings, 1, pair.n_checks, against="origin")
         checks = _checks(sides, pair, now, before)
         notes = [f"New words: {', '.join(survey.new_words)}."] if survey.new_words else []
+        if outgrows(now.n, before.n) and judge(sides, checks).status != "fail":
+            notes.append(
+                f"Its origin had only {counted(before.n, 'row')}, so this run replaces it."
+            )
         drift = platform.Drift(
             origin_run=past.origin_run,
             shares_before=list(before.shares),
-            distance=checks[-1].estimate or Estimate(),
+            distance=estimate(now.distance(before, sides.z), now.n),
             words=list(survey.new_words),
         )
         return Assessment(
@@ -96,17 +106,19 @@ def _past(pair: Pair) -> Past:
 
 
 def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Check]:
-    """Return the checks of the shares, the largest change first, and then that of the scores."""
-    checks = []
-    for index in np.argsort(
-        -np.abs(np.subtract(now.shares, before.shares)), kind="stable"
-    ).tolist():
+    """Return the checks of the shares, the largest change first, and then the others."""
+    checks, changes = [], np.abs(np.subtract(now.shares, before.shares))
+    for index in np.argsort(-changes, kind="stable").tolist():
         share = ComparedRate(now.share(index), before.share(index))
-        checks.append(
-            either(*ratio_and_gap(sides, "share", index, share, _SHARE_RATIOS, _SHARE_GAPS))
-        )
-    distance = partial(now.distance, before)
-    checks.append(check_limits(sides, "distance", distance, upper=sides.settings.drift_max))
+        checks.append(ratio_or_gap(sides, "share", index, share, _SHARE_RATIOS, _SHARE_GAPS))
+    distance = partial(now.distance, before, tolerance=_ROUNDING)
+    checks.append(
+        check_limits(sides, "distance_past_rounding", distance, upper=sides.settings.drift_max)
+    )
+    if (intake := pair.evidence.intake) and (rows_then := _past(pair).rows_read):
+        share = ComparedRate(now.left_out(intake.rows_read), before.left_out(rows_then))
+        ratios, gaps = (0, _SHARE_RATIOS[1]), (-math.inf, _SHARE_GAPS[1])
+        checks += [ratio_or_gap(sides, "left_out", None, share, ratios, gaps)] * any(share.values)
     few = [*few_groups(HERE, now.groups), *few_groups(THERE["origin"], before.groups)]
     about_rows = (each for each in pair.evidence.notices if each.kind in _DOUBTS_ABOUT_ROWS)
     of_input, shortage = about_input(about_rows, pair.evidence.as_given), _shortage(now, before)
@@ -133,15 +145,11 @@ def _advice(pair: Pair, judgement: Judgement, notes: list[str]) -> Advice:
     survey, status, is_monitored = _survey(pair), judgement.status, pair.role == "monitored"
     advice = Advice(action="check", causes=list(judgement.outside), notes=notes)
     advice.doubt = judgement.obstacle or next(iter(judgement.doubts), None)
-    if status == "fail" and is_monitored:
-        rows = max(_ROWS_TO_LABEL, _ROWS_PER_CLASS * len(pair.classes))
-        advice.rows = min(rows, survey.now.traffic.n), 0
-    if (failed_run := _past(pair).failed_run) and is_monitored:
-        day = run_date(failed_run)
-        notes = [*notes, f"The model failed here when it last had labels, on {day}."]
-        return advice.changed(step="see_failed_run", notes=notes)
-    if status == "fail" and is_monitored:
-        return advice.changed(step="label_drift", action="label")
+    if status == "fail" and any(check.topic[0] == "left_out" for check in judgement.outside):
+        return advice.changed(step="check_left_out")
+    if status == "fail" and (is_monitored or pair.platform.n < _ROWS_TO_LABEL):
+        rows = min(max(_ROWS_TO_LABEL, _ROWS_PER_CLASS * len(pair.classes)), survey.now.traffic.n)
+        return advice.changed(step="label_drift", action="label", rows=(rows, 0))
     if status == "fail":
         return advice.changed(step="see_other_axes")
     if status == "inconclusive":

@@ -44,7 +44,8 @@ class Equity(Axis):
                 checks.append(_impact_check(pair, index, shares[index]))
             else:
                 checks += [recall_check(pair, errors, index), *precision_check(pair, errors, index)]
-        checks += false_flag_alarm(pair, errors) if has_false_flag_alarm(pair.settings) else []
+        if has_false_flag_alarm(pair.settings):
+            checks += false_flag_alarm(pair, errors.fpr, pair.alarm_z(1))
         tpr_checks, by_class = (
             list(_tpr_checks(pair, errors.recall)),
             _figures(pair, errors, shares),
@@ -61,8 +62,7 @@ class Equity(Axis):
 
 def has_false_flag_alarm(settings: Settings) -> bool:
     """Return whether these settings hold the positive class's FPR to the reference's."""
-    is_set = settings.positive is not None and settings.fpr_ratio_max is not None
-    return is_set and settings.equity_on == "adjusted"
+    return settings.limits_false_flags and settings.equity_on == "adjusted"
 
 
 def _impact_check(pair: Pair, index: int, share: ComparedRate | None) -> Check:

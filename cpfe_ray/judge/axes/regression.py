@@ -1,6 +1,7 @@
 """Axis 6, where there is a baseline: is the model worse than that one, on the same platform?"""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from cpfe_ray.config import Settings
@@ -8,23 +9,33 @@ from cpfe_ray.errors import counted
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import alarm, check_limits
 from cpfe_ray.judge.doubts import HERE, THERE, few_examples, few_groups, with_doubts_of
+from cpfe_ray.judge.error_rates import false_flag_alarm
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.sides import Sides
+from cpfe_ray.judge.slices import of_slice
 from cpfe_ray.judge.status import judge
 from cpfe_ray.runs.baseline import unpaired
-from cpfe_ray.runs.baseline.comparison import Absent, Paired, Unpaired
+from cpfe_ray.runs.baseline.comparison import NEARLY_ALL, Paired, Unpaired
+from cpfe_ray.runs.baseline.matching import RERUN
 from cpfe_ray.runs.measures import HEADLINE, RATES
 from cpfe_ray.runs.platform import Versus
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
 from cpfe_ray.stats.differences import ClassChanges
+from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import Sizes, common_classes, has_sound_auc_error
 
 _JUDGED, _ALARMS = ("macro_auc", "macro_f1"), ("recall", "precision")
-_RENAMED = Doubt(
-    cause="the baseline has no platform of this name",
+_TOLERATED_FALSE_FLAGS = 0.005  # a rise this small is within the limit at any ratio
+_NOT_IN_BASELINE = Doubt(
+    cause="the baseline has no labels for a platform of this name",
     action="check",
     fix="Give it the name that it has in the baseline, or audit that model on it too.",
+)
+_SLICES_NOT_IN_BASELINE = Doubt(
+    cause="the baseline has none of its slices, so a loss in one could not show",
+    action="check",
+    fix=RERUN,
 )
 _UNDEFINED = Estimate(reason="one of the two runs has no such figure")
 
@@ -33,40 +44,45 @@ _Earlier = Paired | Unpaired
 
 class Regression(Axis):
     name = "regression"
-    limits = ("regression_margin", "regression_class_margin")
+    limits = ("regression_margin", "regression_class_margin", "fpr_ratio_max")
     counts_for_ready = False
-    judges_reference = True
 
     def why_absent(self, settings: Settings) -> str | None:
         return None if settings.baseline else "it needs a baseline"
 
+    def judges_reference(self, settings: Settings) -> bool:
+        return True
+
+    def why_exempt(self, pair: Pair) -> str | None:
+        is_first = pair.evidence.awaits_anchor
+        return "it has no earlier run with labels to be compared with" if is_first else None
+
     def n_checks(self, pair: Pair) -> int:
-        has_alarms = pair.settings.regression_class_margin is not None
-        runs = (
-            1 if pair.evidence.anchor is None or pair.evidence.anchor is pair.evidence.versus else 2
-        )
-        return runs * (len(_JUDGED) + has_alarms * len(_ALARMS) * len(pair.classes))
+        return (2 if pair.evidence.anchor else 1) * (len(_JUDGED) + _n_alarms(pair))
 
     def assess(self, pair: Pair) -> Assessment:
         baseline, anchor = pair.evidence.versus, pair.evidence.anchor
         if baseline is None:
-            return Assessment(why_not_evaluated="this run is the baseline's first", is_waived=True)
-        if isinstance(baseline, Absent) and baseline.was_monitored:
-            why = "the earlier runs have no labels for it"
-            return Assessment(why_not_evaluated=why, is_waived=True)
-        if isinstance(baseline, Absent):
-            check = Check(measure="comparison", inside=True, doubts=(_RENAMED,))
-            return Assessment([check], why_not_evaluated=_RENAMED.cause)
+            check = Check(measure="comparison", inside=True, doubts=(_NOT_IN_BASELINE,))
+            return Assessment([check], why_not_evaluated=_NOT_IN_BASELINE.cause)
         found = _against(pair, baseline)
-        if anchor is None:
-            return found
-        by_anchor = found if anchor is baseline else _against(pair, anchor)
-        if _fails(pair, by_anchor) and not _fails(pair, found):
-            both = found.fields["versus"].changed(anchor=by_anchor.fields["versus"])
-            return replace(by_anchor, fields={"versus": both})
-        f1 = _changes(pair, anchor).get("macro_f1")
-        is_better = f1 and f1(pair.joint_z).low > 0 and not _few_groups(anchor)
-        return replace(found, fields={**found.fields, "is_new_anchor": bool(is_better)})
+        other = _against(pair, anchor) if anchor else Assessment()
+        f1 = _changes(pair, anchor or baseline).get("macro_f1")
+        is_better = f1 and f1(pair.joint_z).low > 0 and not _few_groups(anchor or baseline)
+        fields = {**found.fields, "is_new_anchor": bool(is_better)}
+        if _fails(pair, other) and not _fails(pair, found):
+            fields = {"versus": fields["versus"].changed(anchor=other.fields["versus"])}
+            found, other = other, found
+        return replace(found, checks=[*found.checks, *_silenced(other.checks)], fields=fields)
+
+
+def _n_alarms(sides: Sides) -> int:
+    has_class_alarms = sides.settings.regression_class_margin is not None
+    return has_class_alarms * len(_ALARMS) * len(sides.classes) + sides.settings.limits_false_flags
+
+
+def _silenced(checks: Iterable[Check]) -> list[Check]:
+    return [check.changed(is_silent=True) for check in checks]
 
 
 def _fails(pair: Pair, found: Assessment) -> bool:
@@ -75,25 +91,22 @@ def _fails(pair: Pair, found: Assessment) -> bool:
 
 def _against(pair: Pair, earlier: _Earlier) -> Assessment:
     """Assess a platform against one earlier run."""
-    pair = replace(pair, against="anchor" if earlier.anchor_run else "baseline")
+    pair = replace(pair, against="anchor" if earlier.is_anchor else "baseline")
     changes, slices = _changes(pair, earlier), pair.evidence.slices
     if isinstance(earlier, Paired):
         by_class, by_slice = earlier.by_class, earlier.by_slice
     else:
         by_class = unpaired.class_changes(pair.platform, earlier)
         by_slice = unpaired.slice_changes(slices, earlier)
-    family = replace(pair, n_checks=pair.n_slice_checks)
-    in_slices = [
-        check.changed(slice=tuple(name), stands_alone=True)
-        for name, of_slice in by_slice.items()
-        for check in _alarms(family, of_slice)
-    ]
-    versus = _versus(pair, earlier, changes, by_class)
+    versus, in_slices = _versus(pair, earlier, changes, by_class), []
     if slices and pair.settings.regression_class_margin is not None:
         versus.slices = len(by_slice)
+        in_slices = sorted(_slice_alarms(pair, by_slice), key=_change_in)
+        if not by_slice:
+            in_slices = [Check(measure="slices", inside=True, doubts=(_SLICES_NOT_IN_BASELINE,))]
     worst = min((changes[name](pair.z).value for name in _JUDGED if name in changes), default=None)
     return Assessment(
-        [*_checks(pair, earlier, changes, by_class), *sorted(in_slices, key=_change_in)],
+        [*_checks(pair, earlier, changes, by_class), *in_slices],
         None if worst is None else 0.0 - worst,
         None if worst is None else bool(worst >= -pair.settings.regression_margin),
         fields={"versus": versus},
@@ -112,8 +125,6 @@ def _checks(
     pair: Pair, earlier: _Earlier, changes: Mapping[str, IntervalAt], by_class: ClassChanges
 ) -> list[Check]:
     if isinstance(earlier, Paired):
-        if earlier.is_identical:
-            return [Check(measure="comparison", inside=True, stands_alone=True)]
         here = there = Sizes(earlier.class_sizes, earlier.sampling)
         is_auc_sound = True
     else:
@@ -130,7 +141,11 @@ def _checks(
         of_common = _margin_checks(pair, _changes_of_common_classes(pair, earlier))
         remark = "on the classes with enough examples"
         checks += [check.changed(remark=remark) for check in of_common if check.status == "fail"]
-    checks = [check.doubting(_few_groups(earlier)) for check in (*_alarms(pair, by_class), *checks)]
+    z, fprs = pair.alarm_z(_n_alarms(pair)), [by_class.get(("fpr", at)) for at in (0, 1)]
+    alarms = *false_flag_alarm(pair, fprs, z, _TOLERATED_FALSE_FLAGS), *_alarms(pair, by_class, z)
+    checks = [check.doubting(_few_groups(earlier)) for check in (*alarms, *checks)]
+    if isinstance(earlier, Paired) and earlier.is_identical:
+        return [Check(measure="comparison", inside=True, stands_alone=True), *_silenced(checks)]
     if isinstance(earlier, Unpaired):  # more labels would not narrow the interval that it stored
         for check in checks:
             causes = (each.cause or "its rows could not be matched" for each in check.doubts)
@@ -152,16 +167,27 @@ def _margin_checks(pair: Pair, changes: Mapping[str, IntervalAt]) -> list[Check]
     return sorted(checks, key=_change_in)
 
 
-def _alarms(sides: Sides, by_class: ClassChanges) -> list[Check]:
-    """Return a check for each recall or precision that clearly fell too far, largest drop first."""
+def _alarms(sides: Sides, by_class: ClassChanges, z: float) -> list[Check]:
+    """Return an alarm that sounds at `z` for each recall and precision, largest drop first."""
     if (margin := sides.settings.regression_class_margin) is None:
         return []
-    sounding = []
-    for (rate, index), (before, change, _) in by_class.items():
-        if rate in _ALARMS and (delta := change(sides.z).value) < -margin:
-            check = check_limits(sides, f"{rate}_change", change, -margin, class_index=index)
-            sounding += alarm(check.changed(figures=(float(before + delta), float(before))))
-    return sorted(sounding, key=_change_in)
+    found = []
+    for (rate, index), (values, change, *_) in by_class.items():
+        if rate in _ALARMS:
+            check = check_limits(sides, f"{rate}_change", change, -margin, math.inf, index, values)
+            found.append(alarm(check, change, z))
+    return sorted(found, key=_change_in)
+
+
+def _slice_alarms(pair: Pair, by_slice: Mapping[SliceName, ClassChanges]) -> Iterator[Check]:
+    """Yield the alarms on each slice's recalls. With too few groups, one can sound but not fail."""
+    family = replace(pair, n_checks=pair.n_slice_checks)
+    for part in (each for each in pair.evidence.slices if each.name in by_slice):
+        few = few_groups(HERE, part.groups)
+        for check in _alarms(family, by_slice[part.name], family.alarm_z(family.n_checks)):
+            if few:  # its rows were taken as independent
+                check = check.doubting(few).changed(is_silent=check.status != "fail")
+            yield of_slice(check, part.name)
 
 
 def _change_in(check: Check) -> float:
@@ -185,17 +211,19 @@ def _versus(
         n=0,
         changes=dict.fromkeys(HEADLINE, _UNDEFINED),
         classes={name: dict.fromkeys(RATES, _UNDEFINED) for name in pair.classes},
-        anchor_run=earlier.anchor_run,
+        run_id=earlier.run_id,
+        anchor_run=earlier.run_id if earlier.is_anchor else None,
+        has_new_rows=earlier.known < NEARLY_ALL * pair.platform.n,
     )
     for name, change in changes.items():
         se = earlier.differences[name].se if isinstance(earlier, Paired) else None
         versus.changes[name] = stored(change, se)
     for (rate, index), each in by_class.items():
-        versus.classes[pair.classes[index]][rate] = stored(each.interval, each.se)
+        versus.classes[pair.classes[index]][rate] = stored(each.difference, each.se)
     if isinstance(earlier, Unpaired):
         return versus.changed(unpaired_because=earlier.why)
     counts = {key: getattr(earlier, key) for key in ("matched_by", "fixed", "broken", "relabelled")}
-    return versus.changed(paired=True, n=int(earlier.class_sizes.sum()), **counts)
+    return versus.changed(paired=True, n=earlier.known, **counts)
 
 
 def _how_compared(earlier: _Earlier) -> str:
@@ -204,7 +232,7 @@ def _how_compared(earlier: _Earlier) -> str:
             f"The comparison is unpaired, as {earlier.why}; macro F1 is at the earlier label mix."
         )
     key = earlier.matched_by.removesuffix("_hash")
-    rows = f"{counted(int(earlier.class_sizes.sum()), 'row')} matched by {key}"
+    rows = f"{counted(earlier.known, 'row')} matched by {key}"
     if earlier.is_identical:
         return f"It gives the same scores on all {rows}."
     return f"Of {rows}, {earlier.broken:,} broke and {earlier.fixed:,} were fixed."

@@ -1,20 +1,20 @@
 """The first screen's sentences on what goes wrong on a platform, and on what to do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cpfe_ray.errors import texts_of
 from cpfe_ray.report.wording.checks import Fact, sentences
-from cpfe_ray.report.wording.phrases import percent
+from cpfe_ray.report.wording.phrases import joined, percent
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.verdicts import Advice, Check, Doubt, Remedy
+from cpfe_ray.storage.runs import run_date
 
 _MOST_SENTENCES = 2  # on the whole platform; its worst slices get one each
 _NOTABLE, _LARGE = 0.01, 0.10  # a loss since the baseline, and one beside the reference
 _RARER = 0.8  # a class is much rarer at this fraction of its share on the reference
 _RETRAIN = "Retrain, with labelled texts from this platform."
 _AT_REFERENCES_RATE = "flagging {flags}, as on {reference}, it would find about {finds}."
-_TO_ACCEPT = "To accept the change, run once under that name, with this run's folder as baseline."
 _READ_MORE = "To settle it, give each run about {here:,} rows, as by reading several days at once."
 STEPS = {
     "nothing": "Nothing.",
@@ -24,8 +24,8 @@ STEPS = {
     "check_label_meaning": "Its labels may mean something else than the model's classes, so check "
     "how they were defined. If they mean the same, retrain with labelled texts from this platform.",
     "remove_obstacle": "{fix}",
-    "keep_baseline": "Keep the model of {baseline}. " + _TO_ACCEPT,
-    "keep_anchor": "Go back to the model of {baseline}'s anchor. " + _TO_ACCEPT,
+    "keep_baseline": "Keep the model of {baseline}, or accept the change.",
+    "keep_anchor": "Go back to the model of {baseline}'s anchor, or accept the change.",
     "apply_remedy": "",
     "retrain": _RETRAIN,
     "retrain_only": f"{_RETRAIN} Another threshold is unlikely to help: {_AT_REFERENCES_RATE}",
@@ -41,14 +41,15 @@ STEPS = {
     "again.{how}",
     "label_drift": "To learn whether the model is still right, label {here:,} rows.",
     "draw_rows": "To learn whether the model is right here, draw rows with to_label.",
-    "see_failed_run": "Follow that run's advice, or label again to see if it still fails.",
+    "answer_failure": "Mend that, and show it on a night with {here:,} rows or more. Or accept it.",
+    "check_left_out": "Check its files. Its warnings say why rows were left out.",
     "see_other_axes": "Check its other axes, which today's labels judge.",
     "read_new_words": "Read texts with those words. If the model may misjudge them, label rows.",
     "check_files": "Check that its files are whole: it has under half of the rows it had then.",
     "watch": "More such rows are unlikely to settle it. Watch the next runs, or label some rows.",
     "read_more": _READ_MORE,
-    "read_more_and_restart": f"{_READ_MORE} The first run is too small as well, so start a new "
-    "series with the first large one. That also accepts any drift on other platforms.",
+    "read_more_and_restart": f"{_READ_MORE} The first run is too small as well, so accept "
+    "the first large one. That also accepts any failure on other platforms.",
 }
 _IF_TOO_WEAK = {
     "precision": "If that is too few, review its flags, or give fpr_max a rate below today's.",
@@ -64,29 +65,38 @@ _OUTCOMES = {
 def observed(document: Document, platform: Platform, advice: Advice) -> list[str]:
     """Return a sentence or two on the whole platform, and then one on each of its worst slices."""
     whole = [check for check in advice.causes if not check.slice]
-    if advice.doubt:  # what is unsettled, and then any failure on an axis that is no gate
-        failed = sentences(document, platform, (Fact.of(c) for c in whole if c.status == "fail"))
-        said = [*_unsettled(document, platform, whole, advice.doubt), *failed[:1]]
+    in_slices = [check for check in advice.causes if check.slice]
+
+    def said(checks: Iterable[Check], asides: Iterable[Fact] = ()) -> list[str]:
+        return sentences(document, platform, [*map(Fact.of, checks), *asides])
+
+    if advice.doubt:  # what is unsettled, and any failure on an axis that it is not about
+        failed = said(check for check in whole if check.status == "fail")[:1]
+        check = next((each for each in (*whole, *in_slices) if each.doubts), None)
+        unsettled = _unsettled(said([check] if check else []), check, advice.doubt)
+        found = [*failed, *unsettled] if platform.status == "fail" else [*unsettled, *failed]
+        in_slices = [each for each in in_slices if each is not check]
     else:
-        facts = [*map(Fact.of, whole), *_asides(document, platform)]
-        said = sentences(document, platform, facts)[:_MOST_SENTENCES]
-    in_slices = sentences(document, platform, (Fact.of(c) for c in advice.causes if c.slice))
-    return [*said, *in_slices, *advice.notes]
+        found = said(whole, _asides(document, platform))[:_MOST_SENTENCES]
+    return [*still_failing(document, platform.name), *found, *said(in_slices), *advice.notes]
 
 
-def _unsettled(
-    document: Document, platform: Platform, causes: list[Check], doubt: Doubt
-) -> list[str]:
-    """Return sentences on the first of `causes` that is unsettled: its figure, and why it is."""
-    check = next((each for each in causes if each.status != "fail"), None)
+def still_failing(document: Document, name: str) -> Iterator[str]:
+    """Yield a sentence on the failures of a platform that earlier nights left in force, if any."""
+    if failures := [each for each in document.open_failures if each.platform == name]:
+        axes, first = joined([each.axis for each in failures]), failures[0]
+        why = first.reason.partition(". ")[0].rstrip(".")
+        yield f"It has been failing on {axes} since {run_date(first.since)}: “{why}.”"
+
+
+def _unsettled(said: list[str], check: Check | None, doubt: Doubt) -> list[str]:
+    """Return what is `said` of an unsettled check, if that is of use, and why it is unsettled."""
     is_past = check and not check.inside
-    said = sentences(document, platform, [Fact.of(check)] if check else [])
     if doubt.cause:
         why = f"It cannot be judged{'' if doubt.action else ' yet'}: {doubt.cause}."
         return [*said, why] if is_past else [why]
-    if is_past:
-        return [*said, "That is past the limit, but among so many checks it could be chance."]
-    return [*said, "That is within the limit, but there are too few labels to be sure."]
+    side = "past" if is_past else "within"
+    return [*said, f"That is {side} the limit, but there are too few labels to be sure."]
 
 
 def todo(document: Document, platform: Platform, advice: Advice) -> str:

@@ -14,15 +14,12 @@ def baseline_findings(document: Document) -> Iterator[str]:
     compared = [(p, p.versus.deciding) for p in document.platforms if p.versus]
     baseline, by_anchor = document.settings["baseline"], defaultdict(list)
     for platform, versus in compared:
-        cause = "the baseline's result is missing or in doubt"
-        if platform.versus is not versus:
-            cause = "the loss shows only over several runs"
         if versus.anchor_run:
-            by_anchor[versus.anchor_run, cause].append(platform.name)
-    for (run, cause), names in list(by_anchor.items())[:MOST_NAMED]:
+            by_anchor[versus.anchor_run].append(platform.name)
+    for run, names in list(by_anchor.items())[:MOST_NAMED]:
         yield (
-            f"On {some(names)}, {cause}, so the verdict and the figures are against the anchor: "
-            f"the run of {run_time(run)}."
+            f"On {some(names)}, the loss shows only over several runs, so the verdict and the "
+            f"figures are against the anchor: the run of {run_time(run)}."
         )
     if causes := {p.name: why for p, v in compared if (why := v.unpaired_because)}:
         name, why = next(iter(causes.items()))
@@ -30,11 +27,6 @@ def baseline_findings(document: Document) -> Iterator[str]:
         yield (
             f"The comparison is unpaired on {some(list(causes))}, as {why}{example}. That needs "
             "more labels, and a difference may come from the rows and not the model."
-        )
-    if unsliced := [p.name for p, v in compared if v.slices == 0]:
-        yield (
-            f"No slice of {some(unsliced)} was compared with {baseline}, so a loss in one would go "
-            f"unseen. Audit {baseline} on the same rows, with enough groups in each slice."
         )
     if changed := {p.name: v.relabelled for p, v in compared if v.relabelled}:
         yield (

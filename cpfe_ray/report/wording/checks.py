@@ -100,8 +100,9 @@ def reason(document: Document, platform: Platform, verdict: Verdict) -> str:
     worst = map(Fact.of, checks[: 2 * _MOST_IN_A_REASON])
     said = sentences(document, platform, worst)[:_MOST_IN_A_REASON]
     if verdict.status == "pass":
-        is_clear = all(check.status == "pass" for check in verdict.checks)
-        said.append("Every check is within its limit." if is_clear else "No slice clearly fails.")
+        said.append("Every check is within its limit, and no alarm sounds.")
+    if verdict.is_held:
+        said.insert(0, "The failure of an earlier night is still in force.")
     if any(check.reference_misses_limit and not check.inside for check in checks):
         said.append("The reference misses the same limit.")
     if verdict.status == "inconclusive":

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cpfe_ray.errors import counted, listed
+from cpfe_ray.report.wording.advice import still_failing
 from cpfe_ray.report.wording.baseline import baseline_findings
 from cpfe_ray.report.wording.checks import Fact, clause
 from cpfe_ray.report.wording.headline import has_news_on_baseline, headline
 from cpfe_ray.report.wording.phrases import MOST_NAMED, kind_of_text, percent, some, where
 from cpfe_ray.runs.document import Document
-from cpfe_ray.runs.platform import Platform, Slice
+from cpfe_ray.runs.platform import Slice
 
 _SLICES_THAT = {"fail": "failing", "inconclusive": "unsettled", "pass": "passing"}
 
@@ -22,6 +23,7 @@ def findings(document: Document) -> list[str]:
         *_overrides(document),
         *_reference(document),
         *_drift(document),
+        *_series(document),
         *filter(None, [" ".join(_slices(document))]),
         *_weak_spots(document),
         *_method(document),
@@ -35,12 +37,12 @@ def _overrides(document: Document) -> Iterator[str]:
 
 
 def _reference(document: Document) -> Iterator[str]:
-    """Yield a sentence on the limits that the reference misses: the user's own, or any shared."""
+    """Yield a sentence on the limits that a platform misses, and the reference would miss too."""
     checks = (c for p in document.platforms for c in p.checks if c.reference_misses_limit)
     facts = dict.fromkeys(
-        Fact(check.measure, check.class_index, check.figures[1], limit=check.limit)
+        Fact(check.measure, None, check.figures[1], limit=check.limit)
         for check in checks
-        if check.figures and (check.class_index is not None or not check.inside)
+        if check.figures and check.class_index is None and not check.inside
     )
     if shared := listed((clause(document, document.platforms[0], f) for f in facts), 3, "; "):
         yield f"The model falls short on {document.reference}, the reference: {shared}."
@@ -50,10 +52,22 @@ def _drift(document: Document) -> Iterator[str]:
     drifted = [platform for platform in document.all_platforms if platform.has_drifted]
     for platform in [each for each in drifted if not each.is_judged_on_drift][:MOST_NAMED]:
         yield f"Traffic has drifted on {platform.name}. {platform.axes['drift'].reason}"
-    if any(each.is_judged_on_drift or each.status != "fail" for each in drifted):
+
+
+def _series(document: Document) -> Iterator[str]:
+    """Yield sentences on the failures of platforms without results, and on how failures end."""
+    evaluated = {platform.name for platform in document.all_platforms}
+    absent = [each.platform for each in document.open_failures if each.platform not in evaluated]
+    for name in list(dict.fromkeys(absent))[:MOST_NAMED]:
+        yield f"{name} has no results in this run. {' '.join(still_failing(document, name))}"
+    if document.provenance.accepts_series:
+        but = f", except on {some(list(dict.fromkeys(absent)))}" if absent else ""
+        yield f"This run accepts every failure so far{but}. Later nights are compared with it."
+    elif document.provenance.continues_series and (document.open_failures or document.new_failures):
         yield (
-            "Once labels show that the model is still right, accept the new traffic: run once "
-            "under the same name, with this run's folder as baseline."
+            "A failure stays in force until you accept it, or until a night with at least half as "
+            "many rows is back within the limit. That takes labels, or for drift the same model "
+            "and threshold."
         )
 
 
@@ -80,13 +94,6 @@ def _slices(document: Document) -> Iterator[str]:
             if rows := worst.rows_needed:
                 yield f"About {rows:,} rows in that slice would settle it; it has {worst.n:,}."
             break
-    if unjudged := [p.name for p in document.platforms if _has_unjudged_slices(p)]:
-        yield f"No slice of {some(unjudged)} was judged: its columns are missing, or do not vary."
-
-
-def _has_unjudged_slices(platform: Platform) -> bool:
-    is_expected = bool(platform.slices) or platform.role != "reference"
-    return is_expected and platform.status_on("slices") == "not_evaluated"
 
 
 def _against_rest(part: Slice) -> Fact | None:

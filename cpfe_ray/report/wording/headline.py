@@ -18,12 +18,14 @@ WITHOUT_LABELS = "Without labels, nothing shows whether the model is right on {}
 
 
 def headline(document: Document) -> str:
-    """Return the answer: first on drift, then on any baseline, and then on the reference."""
+    """Return the answer: on open failures, drift, any baseline, and then the reference."""
+    held = list(dict.fromkeys(each.platform for each in document.open_failures))
+    said = [f"An earlier failure is still in force on {some(held)}."] if held else []
     watched = [p for p in document.all_platforms if p.is_judged_on_drift or p.has_drifted]
-    said = [
+    said += [
         claim.format(_names(found))
         for status, claim in DRIFT_CLAIMS.items()
-        if (found := [p for p in watched if p.status_on("drift") == status])
+        if (found := [p for p in watched if _found_on(p, "drift") == status])
     ]
     said += _against_baseline(document) if has_news_on_baseline(document) else ()
     if not (has_news_on_baseline(document) and document.gates == ["regression"]):
@@ -39,6 +41,12 @@ def has_news_on_baseline(document: Document) -> bool:
     return is_worse or any("regression" in platform.axes for platform in others)
 
 
+def _found_on(platform: Platform, axis: str) -> str | None:
+    """Return a platform's status on an axis, or None if an earlier night's failure gives it."""
+    is_held = axis in platform.axes and platform.axes[axis].is_held
+    return None if is_held else platform.status_on(axis)
+
+
 def _by_status(document: Document) -> Iterator[str]:
     ranked = [each for each in document.worst_first if not each.is_judged_on_drift]
     passing, failing, unsure = (
@@ -47,12 +55,17 @@ def _by_status(document: Document) -> Iterator[str]:
     )
     if failing:
         yield f"Do not rely on this model on {_names(failing, 'or')} without a fix."
-    if "slices" in document.gates and document.platforms[0].status_on("slices") == "fail":
+    reference = document.platforms[0]
+    if reference.has_failed("discrimination"):
+        yield f"The model misses your limits on {document.reference}, the reference."
+    if reference.has_failed("slices"):
         yield f"The model fails for part of {document.reference}, the reference."
+    if reference.status == "inconclusive" and reference.deciding != ["regression"]:
+        unsure.append(reference)
     if unsure:
         yield f"There is no verdict yet on {_names(unsure)}."
     if passing:
-        subject = "It" if failing else "The model"
+        subject = "It" if failing or reference.status == "fail" else "The model"
         yield f"{subject} passes on {_names(passing)}{_but(document, passing)}."
     if document.failed:
         yield f"It could not be evaluated on {some([each.name for each in document.failed])}."
@@ -75,11 +88,13 @@ def _but(document: Document, passing: Sequence[Platform]) -> str:
 def _against_baseline(document: Document) -> Iterator[str]:
     baseline = document.settings["baseline"]
     passing, worse, unsure, absent = (
-        [platform for platform in document.platforms if platform.status_on("regression") == status]
+        [platform for platform in document.platforms if _found_on(platform, "regression") == status]
         for status in ("pass", "fail", "inconclusive", "not_evaluated")
     )
     if not (passing or worse or unsure or document.failed):
-        yield f"Nothing was compared, as {baseline} has no earlier run with labels."
+        yield from [f"Nothing was compared, as {baseline} has no earlier run with labels."] * bool(
+            absent
+        )
         return
     clauses = [f"no worse on {_names(passing)}"] if passing else []
     clauses += [f"worse on {_names(worse)}{_broken_and_fixed(worse)}"] if worse else []

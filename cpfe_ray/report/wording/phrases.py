@@ -57,8 +57,10 @@ def in_table(value: float | None, measure: str) -> str:
 
 def some(names: Sequence[str], joiner: str = "and") -> str:
     """Name a few platforms, as in "a, b and c", or else say how many there are."""
-    if len(names) > MOST_NAMED:
-        return counted(len(names), "platform")
+    return counted(len(names), "platform") if len(names) > MOST_NAMED else joined(names, joiner)
+
+
+def joined(names: Sequence[str], joiner: str = "and") -> str:
     return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if names[1:] else names[0]
 
 

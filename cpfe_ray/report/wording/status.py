@@ -46,9 +46,15 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
         return ShownStatus(status, word, "but worse than its baseline")
     if status == "reference" and row.get("slices_status") == "fail":
         return ShownStatus(status, word, "but a slice fails")
+    if status == "reference" and row.get("discrimination_status") == "fail":
+        return ShownStatus(status, word, "but past your limits")
     if row.get("monitored"):
-        return _of_drift(row["drift_status"], status)._replace(note="(no labels)")
-    is_of_drift = list(gates) == ["drift"] and "drift_status" in row
+        is_of_labels = status == "fail" and row["drift_status"] != "fail"
+        shown = (
+            ShownStatus(status, word) if is_of_labels else _of_drift(row["drift_status"], status)
+        )
+        return shown._replace(note="(no labels)")
+    is_of_drift = list(gates) == ["drift"] and row.get("drift_status") == status
     if status != "pass" and not is_of_drift:
         return ShownStatus(status, word)
     failing = [axis for axis in _USUAL_GATES if row.get(f"{axis}_status") == "fail"]

@@ -1,16 +1,16 @@
-"""Finds the earlier runs that the `baseline` setting names."""
+"""Finds the earlier runs that the `baseline` setting names, and the series of a run's name."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 
 from cpfe_ray.config import JobConfig
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.redaction import redact
-from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.runs.baseline.run import Baseline, accepting
 from cpfe_ray.runs.history import History, history_in
-from cpfe_ray.runs.manifest import Run
-from cpfe_ray.runs.series import Series
+from cpfe_ray.runs.series import SERIES_FILE, Series, step
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -23,31 +23,36 @@ def choose_baseline(
     name: str,
     classes: Sequence[str],
     given: StoredRun | None,
+    command: str | None,
     sweeps_platform: bool,
 ) -> Baseline | None:
-    """Open the baseline: the `given` run, or else the folder or name in the settings.
+    """Open the baseline, if there is one: the `given` run, or the folder or name in the settings.
 
-    `name` is this run's model name. Return None if the baseline is that name and has no run yet.
-    `sweeps_platform` says that a sweep varies `platform`, so this run need not have them all.
+    `name` is this run's, and `command` the one that started it. `sweeps_platform` says that a sweep
+    varies `platform`, so this run need not have them all.
     """
-    output, folder = Location.parse(config.output), None
+    output = Location.parse(config.output)
+    history, folder, baseline = history_in(output), None if given else output, None
     try:
-        if given is not None:
-            baseline = Baseline.of(given, classes)
-        elif runs.read_manifest(folder := Location.parse(str(config.baseline))):
-            baseline = Baseline.of(StoredRun.open(folder), classes)
-        elif named := _named(str(config.baseline), config.baseline == name, output, classes):
-            baseline, folder = named, output
-            if "drift" in (config.gates or ()) and baseline.series is None:
-                raise InputError(
-                    f"gates names drift, which is judged only if baseline is the run's own name, "
-                    f"{quoted(name, 200)}. Give name and baseline the same value."
-                )
+        if not given and config.baseline and runs.read_manifest(Location.parse(config.baseline)):
+            given = StoredRun.open(folder := Location.parse(config.baseline))
+        if given:
+            series = _series(name, history)[0] if history.has_series(name) else None
+            baseline = replace(Baseline.of(given, classes), series=series)
+        elif config.baseline == name:
+            baseline = _own(name, history, classes)
         else:
-            return None
+            if not config.dry_run:
+                refuse_while_failing(name, history, command)
+            baseline = _named(config.baseline, history, classes) if config.baseline else None
     except OSError as error:
         raise InputError(redact(f"baseline cannot be read: {first_line(error)}.")) from None
-    return replace(
+    if baseline and baseline.series is None and "drift" in (config.gates or ()):
+        raise InputError(
+            f"gates names drift, which is judged only if baseline is the run's own name, "
+            f"{quoted(name, 200)}. Give name and baseline the same value."
+        )
+    return baseline and replace(
         baseline,
         is_beside_cache=folder is not None and folder.is_within(output) and not config.cache,
         examples=config.examples,
@@ -56,63 +61,82 @@ def choose_baseline(
     )
 
 
-def _named(name: str, is_own: bool, output: Location, classes: Sequence[str]) -> Baseline | None:
-    """Open the baseline that a name stands for. If it is this run's name, it gets its anchors."""
-    history = history_in(output)
-    named = [run for run in history.runs if run.name == name]
-    series = Series.after(reversed(named))
-    chosen, earliest_needed = series.baseline, series.first if is_own else series.baseline
-    _check_history(name, named, history, earliest_needed.run_id if earliest_needed else "", output)
+def refuse_while_failing(name: str, history: History, command: str | None = None) -> None:
+    """Refuse a run that would start a series anew, if some failure in that series is unanswered."""
+    failures = _series(name, history)[0].failures if history.has_series(name) else []
+    if names := listed(dict.fromkeys(each.platform for each in failures), 4):
+        folder = history.folder_of(history.named(name)[0])
+        raise InputError(
+            f"the series {quoted(name, 200)} has been failing on {names} since "
+            f"{runs.run_date(failures[0].since)}, and this run would clear that. Give it another "
+            f"name, or accept the failure with: {accepting(command, name, folder)}"
+        )
+
+
+def _series(name: str, history: History) -> tuple[Series, str]:
+    """Return the state of the series of that name, and the id of the first run that it rests on."""
+    # Running a failed comparison again must not turn it green.
+    named = [run for run in history.named(name) if run.continues_series or not run.has_regressed]
+    opened: list[StoredRun] = []
+    before = None
+    for run in named:
+        if before and run.run_id <= before.last_run:  # a later one may have overlapped the last
+            break
+        opened.append(StoredRun.open(history.folder_of(run)))
+        before = before or Series.stored_in(opened[-1])
+        if not run.continues_series and (run.is_whole or SERIES_FILE in opened[-1].files):
+            break
+    first = opened[-1].document.run_id if opened else ""
+    return reduce(step, reversed(opened), before or Series()), first or ""
+
+
+def _own(name: str, history: History, classes: Sequence[str]) -> Baseline:
+    """Return what a run that continues its series is compared with."""
+    series, first = _series(name, history)
+    _check_history(name, history, first)
+    if history.named(name) and not first:
+        raise _no_baseline(name, history)
+    folders = {run.run_id: history.folder_of(run) for run in history.named(name)}
+    return Baseline.continuing(name, series, folders, classes)
+
+
+def _named(name: str, history: History, classes: Sequence[str]) -> Baseline:
+    """Open the latest run of another name that did not regress, preferring one that is whole."""
+    usable = (run for run in history.named(name) if not run.has_regressed)
+    chosen = max(usable, key=lambda run: run.is_whole, default=None)
+    _check_history(name, history, chosen.run_id if chosen else "")
     if chosen is None:
-        if named or not is_own:
-            raise _no_baseline(name, named, history, output)
-        return None
-
-    def opened(run: Run) -> Baseline:
-        return Baseline.of(StoredRun.open(output / "runs" / run.folder), classes, run is not chosen)
-
-    if not is_own:
-        return opened(chosen)
-    anchors = {each: state.anchor for each, state in series.platforms.items() if state.anchor}
-    distinct = {run.folder: run for run in (chosen, *anchors.values())}
-    stored = {folder: opened(run) for folder, run in distinct.items()}
-    counterparts = {each: stored[run.folder].platforms[each] for each, run in anchors.items()}
-    baseline = stored[chosen.folder]
-    # Where its input was in doubt, the anchor takes the baseline's place.
-    trusted = {each: counterparts[each] for each in chosen.doubted if each in counterparts}
-    platforms = baseline.platforms | trusted
-    return replace(baseline, platforms=platforms, anchors=counterparts, series=series)
+        raise _no_baseline(name, history)
+    return Baseline.of(StoredRun.open(history.folder_of(chosen)), classes)
 
 
-def _check_history(
-    name: str, named: Sequence[Run], history: History, since: str, output: Location
-) -> None:
+def _check_history(name: str, history: History, since: str) -> None:
     """Refuse to choose a baseline by name from a history that cannot be trusted.
 
     That is so if a run later than the id `since` is damaged, or if the name's latest run is dated
     in the future.
     """
-    unknown = f"baseline {quoted(name, 200)} cannot be chosen:"
+    unknown, named = f"baseline {quoted(name, 200)} cannot be chosen:", history.named(name)
     if damaged := [folder for folder in history.damaged if folder.name > since]:
         raise InputError(f"{unknown} {runs.damaged_message(damaged[-1])}")
     if named and runs.run_datetime(named[0].run_id) > datetime.now(UTC) + _CLOCK_SKEW:
         raise InputError(
-            f"{unknown} its run {output / 'runs' / named[0].folder} is dated in the future. "
+            f"{unknown} its run {history.folder_of(named[0])} is dated in the future. "
             "Correct the clock that is wrong and, if that run's was, remove its folder."
         )
 
 
-def _no_baseline(name: str, named: Sequence[Run], history: History, output: Location) -> InputError:
+def _no_baseline(name: str, history: History) -> InputError:
     """Return the error for a name that stands for no usable run, with the names that would."""
     shown = f"baseline {quoted(name, 200)}"
-    if named:
+    if named := history.named(name):
         return InputError(
             f"{shown} failed on regression in all its runs. To compare with one all the same, give "
-            f"its folder, such as {output / 'runs' / named[0].folder}."
+            f"its folder, such as {history.folder_of(named[0])}."
         )
     names = listed(dict.fromkeys(quoted(run.name, 200) for run in history.runs), 30)
     there = f"The names there are {names}." if names else "It has no runs: audit that model first."
     return InputError(
         f"{shown} is neither a run's folder (<output>/runs/<run id>) nor the name of a run in "
-        f"{output}. {there}"
+        f"{history.output}. {there}"
     )

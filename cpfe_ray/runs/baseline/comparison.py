@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.errors import InputError
-from cpfe_ray.notice import DoubtfulInput, Notice
+from cpfe_ray.errors import InputError, counted
+from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.baseline.matching import KeyedRows, NoMatch, match
 from cpfe_ray.runs.platform import MatchedBy, Platform
@@ -29,7 +29,8 @@ from cpfe_ray.stats.sample import Sample
 from cpfe_ray.stats.sampling import Sampling
 from cpfe_ray.stats.summary import Sizes, common_classes, independent_examples
 
-_NEARLY_ALL, _TOLERATED_LOSS = 0.99, 0.1
+NEARLY_ALL = 0.99
+_TOLERATED_LOSS, _LEAST_TRAFFIC = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,13 @@ class Paired:
     relabelled: int
     notices: Sequence[Notice]
     worst: np.ndarray  # where the most confident broken rows are among today's
-    anchor_run: str | None  # its id, if the earlier run is an anchor and not the baseline
+    run_id: str | None
+    is_anchor: bool
+
+    @property
+    def known(self) -> int:
+        """Return how many of today's rows are in the earlier run."""
+        return int(self.class_sizes.sum())
 
     @property
     def groups(self) -> int | None:
@@ -74,8 +81,10 @@ class Unpaired:
     remedy: str  # what the user can do to have them matched
     stored: Platform
     order: list[int]  # where each of today's classes is among its own
-    anchor_run: str | None  # its id, if the earlier run is an anchor and not the baseline
+    run_id: str | None
+    is_anchor: bool
     notices: Sequence[Notice] = ()
+    known: int = 0  # how many of today's rows are known to be in the earlier run all the same
 
     @property
     def groups(self) -> int | None:
@@ -93,21 +102,12 @@ class Unpaired:
 
 
 @dataclass(frozen=True)
-class Absent:
-    """Stands for a comparison that cannot be made, because the baseline lacks the platform."""
-
-    was_monitored: bool  # it has the platform, but without labels
-
-
-@dataclass(frozen=True)
 class EarlierPlatform:
     """One platform in an earlier run. A worker needs no more than this to compare with it."""
 
     files: RowFiles
-    has_ids: bool
     classes: list[str]  # as that run spells them, in today's order
     without_rows: Unpaired  # the comparison to fall back on if the rows cannot be matched
-    has_own_labels: bool  # they were in its own files, and not from the `labels` file
 
     def compare(self, today: TodaysRows, n_bins: int, n_worst: int = 0) -> Paired | Unpaired:
         """Match today's rows with the earlier ones, and compare the two models on those.
@@ -118,16 +118,14 @@ class EarlierPlatform:
         if not self.files:
             return self.without_rows
         now, keys, others = today.rows, today.keys, today.others
-        wanted = [key for key in keys if key != "id" or self.has_ids]
+        wanted = [key for key in keys if key != "id" or self.without_rows.stored.rows.has_ids]
         then, their_keys = rows.read((read() for read in self.files), self.classes, wanted)
         if len(then) != self.without_rows.stored.n:
             raise InputError("the baseline's rows do not fit its report. Audit its model again.")
         found = match(KeyedRows(now, keys), KeyedRows(then, their_keys))
         if isinstance(found, NoMatch):
-            gone = _missing_rows(found.found, len(now), len(then))
-            return replace(self.without_rows, why=found.why, remedy=found.remedy, notices=gone)
+            return replace(self.without_rows, why=found.why, remedy=found.remedy, known=found.found)
         matched = np.flatnonzero(found.partners >= 0)
-        notices = found.notices + _missing_rows(len(matched), len(now), len(then))
         if others and len(matched) < len(now):
             others = partial(_with_unmatched, others, now.take(np.flatnonzero(found.partners < 0)))
         now, then = now.take(matched), then.take(found.partners[matched])
@@ -137,7 +135,7 @@ class EarlierPlatform:
         sample = Sample.of(now, others)
         if sample.sampling and sample.sampling.unseen and now.weights is None:
             why = "a predicted class has no matched row"
-            return replace(self.without_rows, why=why, notices=notices)
+            return replace(self.without_rows, why=why, notices=found.notices, known=len(matched))
         common = common_classes(independent_examples(now.class_sizes, sample.sampling))
         has_rare_class = len(common) < now.n_classes
         gain = 1 * (now.predicted == now.labels) - (then.predicted == now.labels)
@@ -155,87 +153,72 @@ class EarlierPlatform:
             int((gain > 0).sum()),
             len(broken),
             relabelled,
-            notices,
+            found.notices,
             matched[order[broken[by_confidence[:n_worst]]]],
-            self.without_rows.anchor_run,
+            self.without_rows.run_id,
+            self.without_rows.is_anchor,
         )
 
 
 @dataclass(frozen=True)
 class EarlierRuns:
-    """One platform as the baseline and the anchor have it. Each may be None, or both the same."""
+    """One platform as the baseline has it, if at all, and as its anchor does if that is another."""
 
     baseline: EarlierPlatform | None
     anchor: EarlierPlatform | None = None
-    needs_every_row: bool = False  # then rows lost since the baseline refuse the platform
+    # The rows that it had before, by which missing ones are noticed. 0 expects none.
+    labelled_rows: int = 0
+    own_labels: int = 0  # in its own files, and not from the `labels` file
+    scored_rows: int = 0
+    awaits_anchor: bool = False  # it is in a series, which has had no labels for it yet
+    needs_every_row: bool = False  # then lost rows refuse it, and do not just keep it from passing
     n_worst: int = 0  # how many of the broken rows to point out, for examples
-    was_monitored: bool = False  # the baseline has the platform, but without labels
 
-    @property
-    def distinct(self) -> list[EarlierPlatform]:
-        """Return `baseline` and then `anchor`, leaving out None and any duplicate."""
-        return list({id(each): each for each in (self.baseline, self.anchor) if each}.values())
+    def compare(self, today: TodaysRows, n_bins: int) -> list[Paired | Unpaired | None]:
+        """Return today's rows compared with the baseline's, and then with the anchor's."""
+        both = self.baseline, self.anchor
+        return [each.compare(today, n_bins, self.n_worst) if each else None for each in both]
 
-    def compare(
-        self, today: TodaysRows, n_bins: int
-    ) -> tuple[Paired | Unpaired | Absent, Paired | Unpaired | None]:
-        """Return today's rows compared with the baseline's, and with the anchor's if there is one.
+    def notices_of(self, versus: Paired | Unpaired, rows: int) -> Iterator[Notice]:
+        """Yield a comparison's notices, and a doubt if many rows are gone and few are new."""
+        yield from versus.notices
+        had = self.labelled_rows
+        if versus.known >= NEARLY_ALL * rows and had - versus.known > _TOLERATED_LOSS * had:
+            yield self._missing_rows(
+                f"It has only {versus.known:,} of the {had:,} rows that it had, and few or none "
+                "that are new, so a regression on the others could not show."
+            )
 
-        Where the baseline lacks the platform, the anchor takes its place.
-        """
-        found = [each.compare(today, n_bins, self.n_worst) for each in self.distinct]
-        if not found:
-            return Absent(self.was_monitored), None
-        return found[0], found[-1] if self.anchor else None
+    def lost_traffic(self, scored: int, has_labels: bool) -> Iterator[Notice]:
+        """Yield a doubt if a platform has lost nearly all its rows, or else all its labels."""
+        if scored < _LEAST_TRAFFIC * self.scored_rows:
+            yield self._missing_rows(
+                f"It has {counted(scored, 'row')}, under a tenth of the {self.scored_rows:,} "
+                "that its series expects."
+            )
+        elif self.own_labels and not has_labels:
+            yield self._missing_rows(
+                f"None of its {scored:,} rows has a label, but the baseline had "
+                f"{self.own_labels:,} in its own files, so a regression could not show.",
+                "Give it its labels, or set columns.label.",
+            )
 
-    def notices_of(self, comparison: Paired | Unpaired | Absent) -> Sequence[Notice]:
-        """Return a comparison's notices. Doubts become warnings unless `needs_every_row`."""
-        found = () if isinstance(comparison, Absent) else comparison.notices
-        return self._as_strict_as_needed(found)
-
-    def lost_labels(self, rows: int) -> Sequence[Notice]:
-        """Return a doubt if the baseline had labels for a platform whose `rows` now have none."""
-        if not (self.baseline and self.baseline.has_own_labels):
-            return ()
-        message = (
-            f"None of its {rows:,} rows has a label, but the baseline had "
-            f"{self.baseline.without_rows.stored.n:,} in its own files, so a regression could "
-            "not show."
-        )
-        fix = "Give it its labels, or set columns.label."
-        return self._as_strict_as_needed(
-            [DoubtfulInput(kind="missing_rows", message=message, fix=fix)]
-        )
-
-    def _as_strict_as_needed(self, found: Sequence[Notice]) -> Sequence[Notice]:
-        """Return the doubts as they are if `needs_every_row`, and else as mere warnings."""
+    def _missing_rows(self, message: str, fix: str = "Give it all its rows.") -> DoubtfulInput:
         if self.needs_every_row:
-            return found
-        return [Notice(kind=each.kind, message=each.message) for each in found]
+            return DoubtfulInput(kind="missing_rows", message=message, fix=fix)
+        cause, axes = "some of its rows or labels are missing", ("regression", "drift")
+        return NoPass(kind="missing_rows", message=message, fix=fix, cause=cause, axes=axes)
 
 
 def _slice_changes(
     now: Sample, then: Predictions, columns: Mapping[str, Grouping]
 ) -> Iterator[tuple[SliceName, ClassChanges]]:
-    """Yield the change in each class's recall, for every slice that has enough groups to tell."""
+    """Yield the change in each class's recall for every slice, ignoring groups that are too few."""
     for name, chosen in members(now.rows, columns):
         part = now.subset(chosen)
-        if Sizes(part.rows.class_sizes, part.sampling).has_enough_groups:
-            yield name, class_changes(part.rows, then.take(chosen), part.design, ["recall"])
-
-
-def _missing_rows(found: int, now: int, then: int) -> tuple[DoubtfulInput, ...]:
-    """Return a doubt if many of the earlier rows are gone and hardly any of today's are new.
-
-    The arguments count the matched rows, today's rows and the earlier run's rows.
-    """
-    if found < _NEARLY_ALL * now or then - found <= _TOLERATED_LOSS * then:
-        return ()
-    message = (
-        f"It has only {found:,} of the {then:,} rows that the baseline has, and few or none that "
-        "are new, so a regression on the others could not show."
-    )
-    return (DoubtfulInput(kind="missing_rows", message=message, fix="Give it all its rows."),)
+        if not Sizes(part.rows.class_sizes, part.sampling).has_enough_groups:
+            part = part.as_if_independent()
+        yield name, class_changes(part.rows, then.take(chosen), part.design, ["recall"])
 
 
 def _with_unmatched(others: OtherRows, unmatched: Predictions) -> Iterator[Predictions]:

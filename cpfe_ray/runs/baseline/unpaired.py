@@ -10,9 +10,8 @@ from cpfe_ray.runs.baseline.comparison import Unpaired
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.differences import ClassChange, ClassChanges
 from cpfe_ray.stats.grouping import SliceName
-from cpfe_ray.stats.intervals import Interval, IntervalAt
+from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import CLASS_RATES, macro_f1_at, mix_of, precisions_at
-from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import Summary
 
@@ -76,27 +75,30 @@ def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
             if (now := ours[index]) and stored.ends:
                 then = Interval(*stored.ends)
                 then = _moved(then, float(precisions[index])) if is_precision else then
-                change = partial(_change, now.interval, then, earlier.stored.alpha)
-                found[measure, index] = ClassChange(then.value, change)
+                found[measure, index] = _class_change(now, then, earlier.stored.alpha)
     return found
 
 
 def slice_changes(
     today: Iterable[SliceSummary], earlier: Unpaired
 ) -> dict[SliceName, ClassChanges]:
-    """Return the change in each class's recall, for the slices that both runs could judge."""
+    """Return the change in each class's recall, for the slices that both runs have."""
     stored = {(s.column, spelling(s.value)): s for s in earlier.stored.slices if s.classes}
     found: dict[SliceName, ClassChanges] = {}
-    for each in (each for each in today if each.has_enough_groups):
-        before = stored.get((each.name.column, spelling(each.name.value)))
-        if before is None or (before.groups or MIN_GROUPS) < MIN_GROUPS:
-            continue
-        found[each.name] = {}
-        for index, now in enumerate(each.rates["recall"]):
-            if now and (ends := before.classes[earlier.order[index]].recall.ends):
-                change = partial(_change, now.interval, Interval(*ends), earlier.stored.alpha)
-                found[each.name]["recall", index] = ClassChange(ends[0], change)
+    for each in today:
+        if before := stored.get((each.name.column, spelling(each.name.value))):
+            found[each.name] = {
+                ("recall", index): _class_change(now, Interval(*ends), earlier.stored.alpha)
+                for index, now in enumerate(each.rates["recall"])
+                if now and (ends := before.classes[earlier.order[index]].recall.ends)
+            }
     return found
+
+
+def _class_change(now: Statistic, then: Interval, stored_alpha: float) -> ClassChange:
+    difference = partial(_change, now.interval, then, stored_alpha)
+    sides = now.interval, partial(_at_level, then, stored_alpha)
+    return ClassChange((now.value, then.value), difference, sides)
 
 
 def _moved(stored: Interval, value: float) -> Interval:
@@ -105,9 +107,10 @@ def _moved(stored: Interval, value: float) -> Interval:
 
 
 def _change(now: IntervalAt, then: Interval, stored_alpha: float, z: float) -> Interval:
-    """Return the interval at `z` of today's value minus a stored one, taken as independent.
+    """Return the interval at `z` of today's value minus a stored one, taken as independent."""
+    return intervals.difference(now(z), _at_level(then, stored_alpha, z))
 
-    `stored_alpha` is the error level at which `then` was computed.
-    """
-    then = intervals.stretched(then, z / intervals.critical_value(stored_alpha))
-    return intervals.difference(now(z), then)
+
+def _at_level(stored: Interval, stored_alpha: float, z: float) -> Interval:
+    """Return an interval that was computed at the error level `stored_alpha` as it is at `z`."""
+    return intervals.stretched(stored, z / intervals.critical_value(stored_alpha))

@@ -58,6 +58,7 @@ class TextSummary:
     shared_with_reference: int | None = None
     tokens: list[ClassTokens] | None = None
     repeated: int | None = None
+    overlap: float | None = None  # the share of its distinct texts that the reference has too
 
 
 def cell_hashes(table: pa.Table, column: str) -> np.ndarray:
@@ -123,8 +124,13 @@ def summarise_texts(
         ]
     if outputs:
         truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
-    shared = int(np.isin(texts.hashes, reference.hashes).sum()) if reference else None
-    return TextSummary(truncated, shared, tokens, Repeats.among(texts.hashes).count)
+    summary = TextSummary(truncated, None, tokens, Repeats.among(texts.hashes).count)
+    if reference is None:
+        return summary
+    is_shared = np.isin(texts.hashes, reference.hashes)
+    shared, distinct = (Repeats.among(h).distinct for h in (texts.hashes[is_shared], texts.hashes))
+    overlap = shared / distinct if distinct else None
+    return replace(summary, shared_with_reference=int(is_shared.sum()), overlap=overlap)
 
 
 def _hashes(shard: Shard) -> np.ndarray:
