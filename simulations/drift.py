@@ -35,10 +35,12 @@ _ANY = Sizes(np.ones(2), None)
 REPORT = Pair(_ANY, _ANY, ["0", "1"], Settings(positive="1"), 0, 4 * PLATFORMS + 7, "monitored")
 
 
-def traffic(scores: np.ndarray, groups: np.ndarray | None = None) -> Traffic:
+def traffic(
+    scores: np.ndarray, groups: np.ndarray | None = None, busiest: float | None = None
+) -> Traffic:
     labels = np.full(len(scores), EMPTY)
     rows = Predictions.from_scores(labels, scores[:, None], "probs", groups=groups)
-    return measure_traffic([(rows, {})], has_positive=True)
+    return measure_traffic([(rows, {})], True, busiest)
 
 
 def status(before: Traffic, now: Traffic) -> str:
@@ -47,30 +49,28 @@ def status(before: Traffic, now: Traffic) -> str:
     return judge_axis(pair, Drift().assess(pair)).status
 
 
-def in_groups(rows: int, n_groups: int, flagged: float, seed: list[int]) -> Traffic:
+def in_groups(
+    rows: int, n_groups: int, flagged: float, seed: list[int], busiest: float | None
+) -> Traffic:
     """Groups of very uneven sizes. Half of a group's rows have one and the same score."""
     rng = np.random.default_rng([*seed, 2])
     sizes = rng.lognormal(0, 1.5, n_groups)
     group = rng.choice(n_groups, rows, p=sizes / sizes.sum())
     shared, own = night(n_groups, flagged, [*seed, 3]), night(rows, flagged, seed)
     hashes = rng.integers(1, 2**63, n_groups, dtype=np.uint64)
-    return traffic(np.where(rng.random(rows) < 0.5, shared[group], own), hashes[group])
+    return traffic(np.where(rng.random(rows) < 0.5, shared[group], own), hashes[group], busiest)
 
 
-def _drawn(rows: int, n_groups: int, flagged: float, seed: list[int], shift: float = 0) -> Traffic:
-    if n_groups:
-        return in_groups(rows, n_groups, flagged, seed)
-    return traffic(night(rows, flagged, seed, shift))
+def _two_nights(rows: int, n_groups: int, flagged: float, shift: float, seed: list[int]) -> str:
+    if not n_groups:
+        first = traffic(night(rows, 0.04, [*seed, 0]))
+        return status(first, traffic(night(rows, flagged, [*seed, 1], shift)))
+    first = in_groups(rows, n_groups, 0.04, [*seed, 0], None)
+    return status(first, in_groups(rows, n_groups, flagged, [*seed, 1], first.busiest))
 
 
 def _report(rows: int, n_groups: int, flagged: float, shift: float, trial: int) -> dict[str, float]:
-    found = [
-        status(
-            _drawn(rows, n_groups, 0.04, [trial, platform, 0]),
-            _drawn(rows, n_groups, flagged, [trial, platform, 1], shift),
-        )
-        for platform in range(PLATFORMS)
-    ]
+    found = [_two_nights(rows, n_groups, flagged, shift, [trial, at]) for at in range(PLATFORMS)]
     return {"reports with a drift": "fail" in found, "steady": found.count("pass") / PLATFORMS}
 
 

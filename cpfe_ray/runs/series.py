@@ -60,6 +60,7 @@ class Origin(Record):
     classes: list[str]
     scored_rows: int
     rows_read: int | None
+    busiest: float | None
     traffic: bytes  # a file of traffic that has this platform alone
 
 
@@ -160,6 +161,7 @@ def _with_origin(
             classes=document.classes,
             scored_rows=rows,
             rows_read=platform.intake and platform.intake.rows_read,
+            busiest=tonight.traffic.busiest,
             traffic=traffic.to_parquet({platform.name: tonight}),
         )
     is_first = origin.run_id == document.run_id or outgrows(rows, state.scored_rows)

@@ -23,11 +23,12 @@ class StoredTraffic(NamedTuple):
 
 
 class Past(NamedTuple):
-    """What a series knows of one platform's traffic. It is empty before the first such run."""
+    """What a series knows of one platform's traffic. It has no origin on its first night."""
 
     origin_run: str | None = None
     origin: StoredTraffic | None = None
     rows_read: int | None = None  # on that night, with those that were left out
+    busiest: float | None = None  # as in Traffic, even if only another model has an origin
 
 
 class Survey(NamedTuple):

@@ -24,11 +24,13 @@ from cpfe_ray.stats.score_quantiles import (
 )
 
 GROUP = "group"  # the grouping that the rows come with, as opposed to one that is only likely
+LIKELY_GROUP = "likely_group"  # a column such as author, which no setting names
 TEXT = "text_hash"  # the likely grouping of rows that have the same text
 ALONE = 0  # in place of a group's hash, on a row that is in no group
 # Groups are pooled by their hash. The variance of a sum of whole groups is still estimated well.
 _POOLS = 1024
-_FLOOD_SHARE, _FLOOD_FACTOR = 0.01, 10  # a flood is over this share, and this many median pools
+_FLOOD_SHARE, _FLOOD_FACTOR = 0.01, 10  # a flood is over this share, and this many times the usual
+_BUSIER = 5  # or, from an author, this many times the share of an earlier night's busiest
 _TAIL = 0.05  # of the scores at each end, where the distance is seldom decided
 
 # Some rows, with their groups' hashes under each likely grouping.
@@ -48,6 +50,7 @@ class Traffic:
     quantiles: Quantiles
     grouped_by: str | None  # the grouping that widens its intervals most, if any does
     groups: int | None  # counted only up to MIN_GROUPS
+    busiest: float | None = None  # the share of its largest author or thread that is no flood
 
     def share(self, index: int) -> Statistic:
         """Return one class's share of the predictions."""
@@ -78,10 +81,13 @@ class Traffic:
         return Interval(value, max(low, 0.0), min(high, 1.0), theirs / (ours + theirs))
 
 
-def measure_traffic(parts: Iterable[Part], has_positive: bool) -> Traffic:
+def measure_traffic(
+    parts: Iterable[Part], has_positive: bool, busiest: float | None = None
+) -> Traffic:
     """Return the traffic of some rows. Rows with weights must come as one part.
 
     A row's score is the positive class's probability if `has_positive`, and else its highest.
+    `busiest` is that of an earlier night, which tells a flood from an author who is always busy.
     """
     scores, n = ScoreCounter(), 0
     sums: dict[str | None, _Sums] = {}
@@ -94,8 +100,12 @@ def measure_traffic(parts: Iterable[Part], has_positive: bool) -> Traffic:
                 sums[name] = _Sums(batch.n_classes)
             sums[name].add(batch.predicted, bins, batch.weights, groups)
     independent = sums.pop(None)
-    for grouped in sums.values():
-        grouped.ungroup_floods()
+    authors = sums.get(GROUP) or sums.get(LIKELY_GROUP)
+    if authors:
+        least = _BUSIER * busiest if busiest else _FLOOD_FACTOR * np.sort(authors.shares)[-2]
+        authors.ungroup_floods(least)
+    if (texts := sums.get(TEXT)) and texts.shares.any():
+        texts.ungroup_floods(_FLOOD_FACTOR * np.median(texts.shares[texts.shares > 0]))
     usable = {
         name: each.effective_rows()
         for name, each in sums.items()
@@ -115,6 +125,7 @@ def measure_traffic(parts: Iterable[Part], has_positive: bool) -> Traffic:
         scores.quantiles(),
         name,
         min(len(chosen.groups), MIN_GROUPS) or None,
+        float(authors.shares.max()) if authors else None,
     )
 
 
@@ -184,16 +195,17 @@ class _Sums:
             table += np.bincount(lines * width + columns, weights, table.size).reshape(-1, width)
             table[-1] += np.bincount(columns, squares, width)
 
-    def ungroup_floods(self) -> None:
-        """Treat the rows of any group that is far larger than the others as independent.
+    @property
+    def shares(self) -> np.ndarray:
+        """Return each pool's share of the weight."""
+        return self._tables[0][:_POOLS].sum(axis=1) / self.totals.sum()
+
+    def ungroup_floods(self, least: float) -> None:
+        """Treat the rows of any group that has over the share `least` as independent.
 
         A flood from one text, author or thread is a change in the traffic, and not noise.
         """
-        sizes = self._tables[0][:_POOLS].sum(axis=1)
-        usual = np.median(sizes[sizes > 0]) if sizes.any() else 0
-        floods = np.flatnonzero(
-            sizes > max(_FLOOD_SHARE * self.totals.sum(), _FLOOD_FACTOR * usual)
-        )
+        floods = np.flatnonzero(self.shares > max(_FLOOD_SHARE, least))
         for table in self._tables:
             table[_POOLS:] += table[floods].sum(axis=0)  # no weight is over 1, so nor is its square
             table[floods] = 0

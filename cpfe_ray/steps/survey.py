@@ -23,7 +23,7 @@ from cpfe_ray.runs.series import ScoredBy
 from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey, from_parquet
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import MIN_GROUPS
-from cpfe_ray.stats.traffic import ALONE, GROUP, TEXT, Part, measure_traffic
+from cpfe_ray.stats.traffic import ALONE, GROUP, LIKELY_GROUP, TEXT, Part, measure_traffic
 from cpfe_ray.stats.word_growth import count_words
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SoFar
@@ -69,11 +69,12 @@ def _past_of(platform: PlatformRows, plan: Plan) -> Past | None:
         return None
     model = (plan.model.name, plan.model.revision) if plan.model else (PRECOMPUTED, None)
     scored_by = ScoredBy(*model, plan.rules.settings.positive, platform.rule.threshold)
-    origin = baseline.series.of(platform.name).origin(scored_by)
+    state = baseline.series.of(platform.name)
+    origin, busiest = state.origin(scored_by), state.origins[0].busiest if state.origins else None
     if not (origin and baseline.continues_series):
-        return Past()
+        return Past(busiest=busiest)
     stored = from_parquet(origin.traffic, origin.classes, plan.rules.classes)
-    return Past(origin.run_id, stored[platform.name], origin.rows_read)
+    return Past(origin.run_id, stored[platform.name], origin.rows_read, origin.busiest)
 
 
 def _survey(
@@ -84,7 +85,9 @@ def _survey(
 ) -> Evidence:
     """Survey one platform. `word_alpha` is the chance of a false new word; None counts no words."""
     platform, past, is_monitored = item
-    traffic = measure_traffic(_parts(platform, outputs), has_positive)
+    traffic = measure_traffic(
+        _parts(platform, outputs), has_positive, past.busiest if past else None
+    )
     words, grown = None, list[str]()
     if word_alpha and platform.form.has_texts:
         before = past.origin.words if past and past.origin else None
@@ -117,7 +120,7 @@ def _likely_groupings(platform: PlatformRows) -> list[str]:
     """Return the columns that may hold the groups of a platform that has none."""
     if platform.source.options.columns.group is False or GROUP in platform.design_columns:
         return []
-    has = {"likely_group": platform.form.likely_group, TEXT: platform.form.has_texts}
+    has = {LIKELY_GROUP: platform.form.likely_group, TEXT: platform.form.has_texts}
     return [column for column in has if has[column]]
 
 

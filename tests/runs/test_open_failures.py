@@ -138,12 +138,15 @@ def test_dropping_a_gate_or_a_platform_ends_no_failure(night):
     assert night.accept(dropped).code == night(chat=CHAT).code == 0
 
 
-def test_a_flood_from_one_author_is_drift(night):
-    usual = QUIET.assign(author=np.arange(20_000) % 4000)
-    flood = traffic(10_000, 1).assign(author=-1)
+@pytest.mark.parametrize("busiest", [5, 1000])
+def test_a_flood_from_one_author_is_drift_and_hides_no_other_once_accepted(night, busiest):
+    authors = np.where(np.arange(20_000) < busiest, 0, np.arange(20_000) % 4000)
+    usual, flood = QUIET.assign(author=authors), traffic(10_000, 1).assign(author=-1)
     assert night(forum=usual).code == 0
     outcome = night(forum=pd.concat([usual, flood]))
     assert (outcome.code, drift_of(outcome)["shares"]["1"]["now"]) == (3, pytest.approx(0.36))
+    assert night.accept(outcome).code == night(forum=pd.concat([usual, flood])).code == 0
+    assert night(forum=pd.concat([DRIFTED.assign(author=authors), flood])).code == 3
 
 
 def test_a_night_with_under_a_tenth_of_the_rows_is_refused_until_as_given(night):

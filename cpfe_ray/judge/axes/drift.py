@@ -19,7 +19,7 @@ from cpfe_ray.runs.traffic import Past, Survey
 from cpfe_ray.runs.verdicts import Advice, Check, Doubt
 from cpfe_ray.stats.compared_rates import ComparedRate
 from cpfe_ray.stats.summary import Sizes
-from cpfe_ray.stats.traffic import GROUP, TEXT, Traffic
+from cpfe_ray.stats.traffic import GROUP, LIKELY_GROUP, TEXT, Traffic
 
 _SHARE_RATIOS, _SHARE_GAPS = (0.8, 1.25), (-0.005, 0.005)  # a share is steady within either
 # The other doubts about input are about labels.
@@ -36,7 +36,7 @@ _NO_ORIGIN = (
 )
 _GROUPED_BY = {
     GROUP: "they come in groups",
-    "likely_group": "they share an author or a thread, which columns.group=false would ignore",
+    LIKELY_GROUP: "they share an author or a thread, which columns.group=false would ignore",
     TEXT: "their texts repeat, which columns.group=false would ignore",
 }
 
