@@ -146,7 +146,7 @@ def test_a_flood_from_one_author_is_drift_and_hides_no_other_once_accepted(night
     outcome = night(forum=pd.concat([usual, flood]))
     assert (outcome.code, drift_of(outcome)["shares"]["1"]["now"]) == (3, pytest.approx(0.36))
     assert night.accept(outcome).code == night(forum=pd.concat([usual, flood])).code == 0
-    assert night(forum=pd.concat([DRIFTED.assign(author=authors), flood])).code == 3
+    assert night(forum=pd.concat([traffic(20_000, 0.3).assign(author=authors), flood])).code == 3
 
 
 def test_a_night_with_under_a_tenth_of_the_rows_is_refused_until_as_given(night):
