@@ -230,6 +230,7 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
     # last is within the 3.2 errors of a joint interval over 32 values.
     statuses = [status_of(report, name) for name in ("amazon", "yelp", "tweets", "news")]
     assert statuses == ["pass", "pass", "fail", "inconclusive"]
+    assert [each["doubts"] for each in report.to_dict()["platforms"]] == [[]] * 5
     assert report.weak_spots().query("platform == 'tweets'").value.iloc[0] == "link"
     tweets = advice_of(report, "tweets")
     assert tweets["observed"].startswith("It finds 69% of positive texts (movies: 93%).")
@@ -246,3 +247,18 @@ def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
         status_of(cli(f"model={DISTILBERT}", *files, "jaccard_min=0.2").report, "amazon") == "fail"
     )
     assert report.attribution["amazon"]["baseline"] == pytest.approx({0: 0.36, 1: 0.42}, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("reference", "platform", "count"),
+    [
+        ("{0}/study/bert/reddit.csv", "study/bert/twitter.csv", 2),
+        ("{0}/study/roberta/reddit.csv", "study/roberta/twitter.csv", 2),
+        ("indonesian", "languages/indonesian_only.csv", 12),
+        ("indonesian", "languages/all_languages.csv", 12),
+    ],
+)
+def test_no_honest_platform_needs_as_given(cli, public_data, reference, platform, count):
+    files = f"reference={reference.format(public_data)}", f"platform={public_data}/{platform}"
+    report = cli(*files, "n_boot=16").report.to_dict()
+    assert [each["doubts"] for each in report["platforms"]] == [[]] * count

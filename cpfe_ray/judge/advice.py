@@ -12,7 +12,7 @@ from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.remedies import Trial, best_remedy, may_give_up_a_class, status_gain
 from cpfe_ray.judge.status import Judgement, round_up
 from cpfe_ray.runs.measures import RATES
-from cpfe_ray.runs.verdicts import Advice, Check
+from cpfe_ray.runs.verdicts import Advice, Check, worst_first
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, class_rates
 from cpfe_ray.stats.thresholds import Certified
 
@@ -33,6 +33,8 @@ def advise(pair: Pair, assessed: Assessed, judgement: Judgement, refit: Trial | 
     advice.all_doubts = list(judgement.doubts)
     if advice.step == "nothing" and advice.causes:
         advice.step = "use_usual_gates"
+    if advice.step == "label_to_pass" and any(c.doubts and not c.inside for c in advice.causes):
+        advice.step = "label_to_decide"  # a slice sounds an alarm
     return advice
 
 
@@ -49,8 +51,8 @@ def _causes(pair: Pair, assessed: Assessed, judgement: Judgement) -> list[Check]
     if not causes and judgement.doubts:
         unsettled = [c for c in of_gates if not c.stands_alone]
         causes = sorted(unsettled, key=lambda check: -max(growth_to_settle(check.doubts)))[:1]
-    of_slice: dict[object, Check] = {}  # the first failure of each, or else its first alarm
-    for check in (check for check in (*failed, *of_gates) if check.slice):
+    of_slice: dict[object, Check] = {}  # each one's first failure or alarm, those of gates first
+    for check in (check for check in (*worst_first(of_gates), *failed) if check.slice):
         of_slice.setdefault(check.slice, check)
     whole = list({id(check): check for check in (*causes, *failed) if not check.slice}.values())
     of_all = [check for check in whole[_MOST_CAUSES:] if check.class_index is None]
@@ -81,7 +83,7 @@ def _step(pair: Pair, judgement: Judgement, refit: Trial | None) -> Advice:
         return Advice(step="check_gates", action="check")
     if judgement.status in ("pass", "not_evaluated"):
         return Advice(step="nothing", action="nothing")
-    for earlier in ("anchor", "baseline") if judgement.status == "fail" else ():
+    for earlier in ("baseline", "anchor") if judgement.status == "fail" else ():
         if any(check.against == earlier for check in judgement.outside):
             return Advice(step=f"keep_{earlier}", action="keep")
     if pair.role != "monitored" and (best := best_remedy(pair, judgement, refit)):

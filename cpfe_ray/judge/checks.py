@@ -114,7 +114,7 @@ def alarm(check: Check, loss: IntervalAt, z: float) -> Check:
     """
     if not check.inside and (check.status == "fail" or not (gap := loss(z)).low <= 0 <= gap.high):
         return check
-    return check.changed(is_silent=True)
+    return check.silenced()
 
 
 def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import estimate
 from cpfe_ray.judge.doubts import about_input
 from cpfe_ray.judge.evidence import Evidence
-from cpfe_ray.judge.failures import with_open_failures
+from cpfe_ray.judge.failures import advice_on, with_open_failures
 from cpfe_ray.judge.gates import assess, axes_of, idle_limits, judge_axis, judge_gates
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.remedies import refit_of
@@ -20,7 +20,7 @@ from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.runs.document import Document, OpenFailure
 from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.provenance import Provenance
-from cpfe_ray.runs.verdicts import Advice, Remedy, Verdict
+from cpfe_ray.runs.verdicts import Remedy, Verdict
 from cpfe_ray.stats.intervals import alpha_in_round
 from cpfe_ray.stats.traffic import Traffic
 
@@ -159,8 +159,10 @@ def _platform(name: str, own: Pair, reference_traffic: Traffic, rules: Rules) ->
         if own.role == "monitored" or own.gates == [axis.name] or asks_for_labels:
             platform.advice = advice
     if platform.status == "fail" and judge_gates(gated, tonight).status != "fail":
-        rows = max(each.rows + 1 for each in failures if each.axis not in answered) // 2
-        platform.advice = Advice(step="answer_failure", action="check", rows=(rows, 0))
+        held = [each for each in failures if each.axis not in answered]
+        platform.advice = advice_on(
+            held, has_passed=by_gates.status == "pass" and own.role == "labelled"
+        )
     return platform
 
 

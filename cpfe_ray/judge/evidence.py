@@ -95,7 +95,6 @@ def evaluate_platform(
     notices = list(platform.notices)
     if earlier:
         versus, anchor = earlier.compare(platform.for_comparison(), settings.n_bins)
-        notices += earlier.notices_of(versus, len(platform.rows)) if versus else ()
     if not platform.is_sorted:
         platform = replace(platform, rows=platform.rows.in_content_order(), keys={})
     sample = Sample.of(platform.rows, platform.others)
@@ -103,11 +102,22 @@ def evaluate_platform(
     if (budget := settings.fpr_budget) is not None:
         alpha = alpha_in_round(settings.alpha, platform.round or 1)
         summary = replace(summary, policy=certify(sample, budget, alpha, settings.review_share))
-    facts = summary.threshold, platform.fingerprint, notices, platform.as_given, platform.round
     sliced = summarise_slices(sample, summary.rates, platform.slices, settings.n_bins)
-    is_first = earlier.awaits_anchor if earlier else True
-    some_rows = fingerprint.lowest(platform.rows.hashes)
-    return Evidence(summary, *facts, versus, anchor, is_first, some_rows, slices=sliced), ranking
+    notices += earlier.notices_of(versus, summary, sliced) if earlier and versus else ()
+    evidence = Evidence(
+        summary,
+        summary.threshold,
+        platform.fingerprint,
+        notices,
+        platform.as_given,
+        platform.round,
+        versus,
+        anchor,
+        awaits_anchor=earlier.awaits_anchor if earlier else True,
+        some_rows=fingerprint.lowest(platform.rows.hashes),
+        slices=sliced,
+    )
+    return evidence, ranking
 
 
 def with_input_notices(

@@ -1,12 +1,15 @@
 """Finds the signs in a platform's statistics that its input is not what it seems."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
+from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, decimals_apart, listed, quoted
+from cpfe_ray.judge.slices import FEW_ROWS
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.stats.grouping import SliceName
@@ -55,8 +58,10 @@ def notices_about(
 
 def missing_slices(entries: Sequence[str], slices: Sequence[SliceSummary]) -> Iterator[NoPass]:
     """Yield a doubt if some entry of the `slices` setting gives a platform nothing to compare."""
-    compared = {each.name.column for each in slices if each.shared_classes}
-    if names := listed(entry for entry in entries if entry not in compared):
+    # A few empty cells are no second value.
+    parts = (s for s in slices if s.name.value != NO_VALUE or s.n >= FEW_ROWS)
+    values = Counter(each.name.column for each in parts if each.shared_classes)
+    if names := listed(entry for entry in entries if values[entry] < 2):
         yield NoPass(
             kind="missing_slices",
             message=f"There is nothing to compare by {names}: the column is missing or empty, or "

@@ -33,14 +33,14 @@ class Topic(NamedTuple):
     measure: str
     label: str | None
     slice: tuple[str, str] | None
-    against: str | None
+    against: str
 
     @classmethod
-    def of(cls, check: Check, classes: Sequence[str], origin_run: str | None) -> "Topic":
+    def of(cls, check: Check, classes: Sequence[str]) -> "Topic":
         measure, index = check.topic
         label = None if index is None else spelling(classes[index])
         part = check.slice and (check.slice[0], spelling(check.slice[1]))
-        return cls(measure, label, part, origin_run if check.against == "origin" else check.against)
+        return cls(measure, label, part, check.against)
 
 
 class OpenFailure(Record):
@@ -51,6 +51,7 @@ class OpenFailure(Record):
     since: str  # the id of the run that found it
     reason: str  # as that run gave it
     checks: list[Topic]  # those that failed
+    origins: list[str]  # the runs that a drift was measured from
     rows: int  # a night needs half as many to end it
 
 
@@ -71,6 +72,7 @@ class Document(Record):
     monitored: list[Platform] = []  # those without
     draw_command: str | None = None  # draws rows to label from the monitored ones that drifted
     open_failures: list[OpenFailure] = []  # those of earlier nights that are still in force
+    accepted: list[OpenFailure] = []  # those that this run ended by accepting them
     accept_command: str | None = None  # accepts those, and the failures that this run found
     failed: list[FailedPlatform] = []
     provenance: Provenance
@@ -123,7 +125,8 @@ class Document(Record):
                     axis=axis,
                     since=self.run_id or "",
                     reason=verdict.reason,
-                    checks=[Topic.of(check, self.classes, origin) for check in failed],
+                    checks=[Topic.of(check, self.classes) for check in failed],
+                    origins=[origin] if origin and axis == "drift" else [],
                     rows=(shares[0].n or 0) if axis == "drift" and shares else platform.n,
                 )
                 found += [] if verdict.is_held else [failure]

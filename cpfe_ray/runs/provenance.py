@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from cpfe_ray import __version__
+from cpfe_ray.data.tally import NO_LABEL
 from cpfe_ray.progress import Timing
 from cpfe_ray.runs.verdicts import Record
 
@@ -33,6 +34,11 @@ class Intake(Record):
     truncated: int | None = None
     shared_with_reference: int | None = None
     repeated_texts: int | None = None
+
+    @property
+    def rows_offered(self) -> int:
+        """Return how many rows were read, without those that only lacked a label."""
+        return self.rows_read - self.left_out.get(NO_LABEL, 0)
 
 
 class ProbeResult(Record):

@@ -59,7 +59,7 @@ class Origin(Record):
     scored_by: ScoredBy
     classes: list[str]
     scored_rows: int
-    rows_read: int | None
+    rows_offered: int | None
     busiest: float | None
     traffic: bytes  # a file of traffic that has this platform alone
 
@@ -154,13 +154,13 @@ def _with_origin(
     scored_by, rows = ScoredBy.of(document, platform), tonight.traffic.n
     origin = state.origin(scored_by)
     others = [each for each in state.origins if each is not origin]
-    if origin is None or (outgrows(rows, origin.scored_rows) and not platform.has_failed("drift")):
+    if origin is None or (platform.drift and not platform.drift.origin_run):
         origin = Origin(
             run_id=document.run_id,
             scored_by=scored_by,
             classes=document.classes,
             scored_rows=rows,
-            rows_read=platform.intake and platform.intake.rows_read,
+            rows_offered=platform.intake and platform.intake.rows_offered,
             busiest=tonight.traffic.busiest,
             traffic=traffic.to_parquet({platform.name: tonight}),
         )
@@ -175,14 +175,15 @@ def _with_labels(
     """Return the state after a night with labels, which may become the baseline or the anchor."""
     anchor, baseline = state.anchor, state.baseline
     if anchor and baseline:
-        if platform.doubts or platform.status_on("regression") == "fail":
+        is_much_smaller = outgrows(baseline.figures.n, platform.n)
+        if platform.doubts or document.is_worse(platform) or is_much_smaller:
             return state
-        is_stopgap = anchor.figures.doubts or outgrows(platform.n, anchor.figures.n)
-        if not is_stopgap and (
-            document.is_worse(platform) or outgrows(baseline.figures.n, platform.n)
+        if (
+            platform.is_new_anchor
+            or anchor.figures.doubts
+            or outgrows(platform.n, anchor.figures.n)
         ):
-            return state
-        anchor = None if is_stopgap or platform.is_new_anchor else anchor
+            anchor = tonight
     is_renewed = platform.versus is None or platform.versus.has_new_rows
     rows = platform.n if is_renewed else max(platform.n, state.labelled_rows)
     return state.changed(baseline=tonight, anchor=anchor or tonight, labelled_rows=rows)
@@ -194,5 +195,6 @@ def _merged(failures: Iterable[OpenFailure]) -> list[OpenFailure]:
     for each in sorted(failures, key=lambda each: each.since):
         first = found.get(key := (each.platform, each.axis), each)
         checks = list(dict.fromkeys([*first.checks, *each.checks]))
-        found[key] = first.changed(checks=checks, rows=max(first.rows, each.rows))
+        origins = sorted({*first.origins, *each.origins})
+        found[key] = first.changed(checks=checks, origins=origins, rows=max(first.rows, each.rows))
     return list(found.values())

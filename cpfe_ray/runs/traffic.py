@@ -27,8 +27,9 @@ class Past(NamedTuple):
 
     origin_run: str | None = None
     origin: StoredTraffic | None = None
-    rows_read: int | None = None  # on that night, with those that were left out
+    rows_offered: int | None = None  # on that night, with those that were left out
     busiest: float | None = None  # as in Traffic, even if only another model has an origin
+    outgrown: int = 0  # the rows of an origin so small that this run replaces it
 
 
 class Survey(NamedTuple):

@@ -92,6 +92,9 @@ class Check(Record):
         """Return its rate and class, which are the same whether a ratio or a difference decides."""
         return self.measure.removesuffix("_ratio").removesuffix("_change"), self.class_index
 
+    def silenced(self) -> Self:
+        return self.changed(is_silent=True)
+
     def doubting(self, doubts: Sequence[Doubt]) -> Self:
         """Return this check with doubts that keep it from both passing and failing."""
         return self.changed(doubts=(*doubts, *self.doubts)) if doubts else self

@@ -32,18 +32,18 @@ class Quantiles(NamedTuple):
     keys: np.ndarray
     dropped_bits: int
 
-    def distance(self, other: "Quantiles", tolerance: float = 0.0) -> float:
+    def distance(self, other: "Quantiles", tolerance: float = 0) -> float:
         """Return the Kolmogorov-Smirnov distance: the largest gap between the two distributions.
 
-        Scores within `tolerance` of each other in log-odds count as equal.
+        Scores within `tolerance` of each other in log-odds count as equal. The default is an
+        integer, as adding a float would round the keys.
         """
         # Equal scores stay equal only if both sides are rounded alike.
         bits = max(self.dropped_bits, other.dropped_bits)
         sides = [each.keys >> (bits - each.dropped_bits) for each in (self, other)]
-        if tolerance:
-            sides = [_log_odds(keys << bits) for keys in sides]
+        sides = [_log_odds(keys << bits) for keys in sides] if tolerance else sides
         gaps = (
-            np.searchsorted(a, a, "right") - np.searchsorted(b, a + (tolerance or 0), "right")
+            np.searchsorted(a, a, "right") - np.searchsorted(b, a + tolerance, "right")
             for a, b in (sides, sides[::-1])
         )
         return float(max(gap.max() for gap in gaps) / N_QUANTILES)

@@ -31,6 +31,7 @@ ALONE = 0  # in place of a group's hash, on a row that is in no group
 _POOLS = 1024
 _FLOOD_SHARE, _FLOOD_FACTOR = 0.01, 10  # a flood is over this share, and this many times the usual
 _BUSIER = 5  # or, from an author, this many times the share of an earlier night's busiest
+_MOST_FLOODS = 5  # from authors, that can be told without an earlier night
 _TAIL = 0.05  # of the scores at each end, where the distance is seldom decided
 
 # Some rows, with their groups' hashes under each likely grouping.
@@ -56,15 +57,15 @@ class Traffic:
         """Return one class's share of the predictions."""
         return self._proportion(self.shares[index], self.rows_for_shares[index])
 
-    def left_out(self, rows_read: int) -> Statistic:
-        """Return the share of the rows read that were not scored, taken to cluster as scores do."""
-        return self._proportion(1 - self.n / rows_read, self.rows_for_scores * rows_read / self.n)
+    def left_out(self, rows: int) -> Statistic:
+        """Return the share of so many rows that were not scored, taken to cluster as scores do."""
+        return self._proportion(1 - self.n / rows, self.rows_for_scores * rows / self.n)
 
     def _proportion(self, value: float, rows: float) -> Statistic:
         steps = value / rows, (1 - value) / rows
         return Statistic(value, value * (1 - value) / rows, self.freedom, *steps)
 
-    def distance(self, other: "Traffic", z: float, tolerance: float = 0.0) -> Interval:
+    def distance(self, other: "Traffic", z: float, tolerance: float = 0) -> Interval:
         """Return the Kolmogorov-Smirnov distance between two platforms' scores, with its interval.
 
         Noise anywhere can raise the distance, so the lower end allows for the largest (Smirnov's
@@ -102,8 +103,7 @@ def measure_traffic(
     independent = sums.pop(None)
     authors = sums.get(GROUP) or sums.get(LIKELY_GROUP)
     if authors:
-        least = _BUSIER * busiest if busiest else _FLOOD_FACTOR * np.sort(authors.shares)[-2]
-        authors.ungroup_floods(least)
+        authors.ungroup_floods(_BUSIER * busiest if busiest else _above_a_gap(authors.shares))
     if (texts := sums.get(TEXT)) and texts.shares.any():
         texts.ungroup_floods(_FLOOD_FACTOR * np.median(texts.shares[texts.shares > 0]))
     usable = {
@@ -127,6 +127,13 @@ def measure_traffic(
         min(len(chosen.groups), MIN_GROUPS) or None,
         float(authors.shares.max()) if authors else None,
     )
+
+
+def _above_a_gap(shares: np.ndarray) -> float:
+    """Return the share above which a few groups are each many times as large as any other."""
+    largest = np.sort(shares)[::-1][: _MOST_FLOODS + 1]
+    limits = _FLOOD_FACTOR * largest[1:]
+    return limits[largest[:-1] > limits].min(initial=1.0)
 
 
 class _Batch(NamedTuple):

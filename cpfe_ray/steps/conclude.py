@@ -32,6 +32,9 @@ def conclude(
         provenance.accepts_series = baseline.series is not None and not baseline.continues_series
         if baseline.series and provenance.accepts_series:
             document.open_failures = baseline.series.only({f.name for f in failed}).failures
+            document.accepted = [
+                f for f in baseline.series.failures if f not in document.open_failures
+            ]
         names = {*evidence, *(each.name for each in failed)}
         notices = [*notices, *baseline.notices(names, rules.settings.as_given)]
     document.warnings[:0] = notices

@@ -19,7 +19,7 @@ from cpfe_ray.judge.input_notices import notices_without_labels
 from cpfe_ray.notice import Notice
 from cpfe_ray.progress import Progress
 from cpfe_ray.runs.provenance import PRECOMPUTED
-from cpfe_ray.runs.series import ScoredBy
+from cpfe_ray.runs.series import ScoredBy, outgrows
 from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey, from_parquet
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.sampling import MIN_GROUPS
@@ -73,8 +73,10 @@ def _past_of(platform: PlatformRows, plan: Plan) -> Past | None:
     origin, busiest = state.origin(scored_by), state.origins[0].busiest if state.origins else None
     if not (origin and baseline.continues_series):
         return Past(busiest=busiest)
+    if outgrows(platform.tally.staged, origin.scored_rows):
+        return Past(busiest=busiest, outgrown=origin.scored_rows)
     stored = from_parquet(origin.traffic, origin.classes, plan.rules.classes)
-    return Past(origin.run_id, stored[platform.name], origin.rows_read, origin.busiest)
+    return Past(origin.run_id, stored[platform.name], origin.rows_offered, origin.busiest)
 
 
 def _survey(

@@ -54,7 +54,13 @@ def test_the_users_own_limits_judge_the_reference(cli):
 
 
 @pytest.mark.parametrize(
-    "column", [{"language": ["en", "fr"] * 1500}, {"lang": None}, {"lang": "en"}]
+    "column",
+    [
+        {"language": ["en", "fr"] * 1500},
+        {"lang": None},
+        {"lang": "en"},
+        {"lang": ["en"] * 2999 + [None]},
+    ],
 )
 def test_a_slice_column_that_gives_nothing_to_compare_is_no_pass(column):
     home, away = HOME.assign(lang=["en", "fr"] * 1500, age=[1, 2, 3] * 1000), AWAY.assign(**column)
@@ -188,3 +194,26 @@ def test_a_refused_platform_is_among_the_verdicts():
         "status": "inconclusive",
         "axes": {},
     }
+
+
+@pytest.mark.parametrize(
+    ("kept", "left"),
+    [
+        ("lang != 'de'", '0 of the 150 rows with lang "de"'),
+        ("label == 0 or key % 3 > 0", "class 1 texts"),
+        ("key % 20 != 1", None),
+    ],
+)
+def test_a_few_lost_rows_cannot_hide_a_class_or_a_slice(kept, left):
+    home, away = (
+        labelled(traffic(3000, 0.1, seed), seed).assign(
+            key=range(3000), lang=["de", *["en"] * 9, *["fr"] * 10] * 150
+        )
+        for seed in range(2)
+    )
+    settings = {"slices": "lang", "columns": {"id": "key"}}
+    baseline, rest = frames(home, away, **settings), away.query(kept)
+    report = frames(home, rest, baseline=baseline, gates="regression", **settings)
+    assert len(rest) > 2700
+    assert status_of(report) == ("inconclusive" if left else "pass")
+    assert (left or "") in warnings_of(report, "b").get("missing_rows", "")

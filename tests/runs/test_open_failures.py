@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from cpfe_ray import InputError
+from testkit.support import from_confusion, score_frame
 from tests.nights import REFERENCE, Nightly, as_texts, labelled, traffic, watch
 
 QUIET, DRIFTED = traffic(20_000, 0.04), traffic(20_000, 0.2, 1)
@@ -102,7 +103,8 @@ def test_a_failure_with_labels_stays_until_it_is_accepted(night):
     )
     assert "steady" not in outcome.report.to_dict()["findings"][0]
     assert "earlier_failure" in set(outcome.report.checks().query("is_gate").measure)
-    assert "This run accepts every failure so far." in night.accept(outcome).text
+    assert "show it on a night with 1,500 labels or more" in outcome.text
+    assert "were: discrimination on forum, calibration on forum" in night.accept(outcome).text
     assert codes(night, bare) == [0]
 
 
@@ -166,9 +168,9 @@ def test_without_fail_on_missing_rows_still_give_no_pass(tmp_path):
 
 
 def test_a_tiny_first_night_does_not_stay_the_origin(night):
-    first, second, third = (night(forum=each) for each in (traffic(12, 0.08), QUIET, DRIFTED))
+    first, second, third = (night(forum=each) for each in (traffic(12, 0.9), QUIET, DRIFTED))
     assert (first.code, second.code, third.code) == (0, 0, 3)
-    assert "Its origin had only 12 rows, so this run replaces it." in second.text
+    assert "its origin had only 12 rows, so this run replaces it." in second.text
     assert drift_of(third)["origin_run"] == night.runs[1].name
 
 
@@ -237,3 +239,33 @@ def test_the_command_that_accepts_survives_odd_names_and_paths(night):
     odd = "name='é, 1'", "baseline='é, 1'", "output='a=b c'"
     assert night(*odd, forum=QUIET).code == 0
     assert night.accept(night(*odd, forum=DRIFTED)).code == night(*odd, forum=DRIFTED).code == 0
+
+
+def test_false_flags_that_creep_up_sound_the_alarm_against_the_anchor(night):
+    def run(n):
+        frame = score_frame(from_confusion([[10_000 - n, n], [1000, 9000]], 0.9), ["0", "1"])
+        return night(ONLY_REGRESSION, "fail_on=inconclusive", forum=frame)
+
+    *quiet, sounding = map(run, (50, 80, 115))
+    assert [each.code for each in (*quiet, sounding)] == [0, 0, 3]
+    assert "(prod's anchor: 0.5%)" in sounding.text
+
+
+def test_a_small_anchor_gives_way_only_to_a_night_that_is_no_worse(night):
+    strict = ONLY_REGRESSION, "fail_on=inconclusive"
+    assert [night(*strict, forum=each).code for each in (RIGHT[:99], WRONG, WRONG)] == [0, 3, 3]
+
+
+def test_fewer_labels_are_no_rise_in_rows_left_out(night):
+    for labels in (1500, 200):
+        frame = labelled(traffic(3000, 0.3, labels), labels)
+        frame["label"] = frame.label[:labels]
+        assert night("unlabelled=false", forum=frame).code == 0
+
+
+def test_a_flood_from_two_authors_is_drift_from_an_origin_that_had_none(night):
+    authors = np.append(np.arange(20_000) % 4000, np.arange(10_000) % 2 - 2)
+    assert codes(night, QUIET, pd.concat([QUIET, traffic(10_000, 1)]).assign(author=authors)) == [
+        0,
+        3,
+    ]

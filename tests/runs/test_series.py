@@ -57,7 +57,7 @@ def test_small_losses_add_up_against_the_anchor_until_they_are_accepted(night):
     date = f"{anchor[:4]}-{anchor[4:6]}-{anchor[6:8]}"
     assert "On b, the loss shows only over several runs" in outcomes[-1].text
     assert f"against the anchor: the run of {date}" in outcomes[-1].text
-    assert f"name=production baseline={runs()[-1].resolve()}" in outcomes[-1].text
+    assert f"name=production baseline={runs()[-1]}" in outcomes[-1].text
     assert night(f"baseline={runs()[-1]}", b=steps[4]).code == 0
     assert [night(b=side).code for side in steps[5:]] == [0, 0, 3]
 

@@ -5,6 +5,7 @@ from functools import cache, reduce
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cpfe_ray.runs.platform import Drift
 from cpfe_ray.runs.provenance import ModelUsed, Provenance
 from cpfe_ray.runs.series import ScoredBy, Series, step
 from cpfe_ray.runs.stored import StoredRun
@@ -30,7 +31,7 @@ def night(number, side="good", revision="1", continues=True, has_baseline=False,
     model = ModelUsed(name="model", revision=revision)
     provenance = Provenance(model=model, continues_series=continues)
     document = run.document.changed(run_id=str(number), provenance=provenance).model_copy(deep=True)
-    vars(document.all_platforms[1]).update(fields)
+    vars(document.all_platforms[1]).update({"drift": None} | fields)
     return StoredRun(document, run.files)
 
 
@@ -53,7 +54,7 @@ def test_a_clearly_better_night_becomes_the_anchor_and_a_worse_one_nothing():
 
 
 def test_a_tiny_night_serves_only_until_there_is_a_larger_one():
-    state = after(night(0, "tiny"), night(1), night(2, "tiny")).of("b")
+    state = after(night(0, "tiny"), night(1, drift=Drift()), night(2, "tiny")).of("b")
     assert ids(state.anchor, state.origin(FIRST_MODEL), state.baseline) == ["1", "1", "1"]
 
 

@@ -130,3 +130,22 @@ def test_an_old_run_that_is_saved_again_keeps_its_statuses_and_its_rules(tmp_pat
     given = pd.read_csv(old / "metrics.csv").status.tolist()
     assert [list(rows.status) for _, rows in table.groupby("run_id")] == [given, given]
     assert table.name.nunique() == 1
+
+
+def test_a_stored_state_of_a_series_is_all_that_the_next_night_needs(cli):
+    (run,) = SAMPLES[3].glob("runs/*")
+    first = CPFEReport.load(run).drift["chat"]["origin_run"]
+    assert first < run.name  # and that run is not in the sample
+    shutil.copytree(SAMPLES[3], "reports")
+    scores = ROOT / "tests/samples/scores"
+    files = f"reference={scores}/films.csv", f"platform={scores}/*.csv", "positive=positive"
+    report = cli(*files, "name=production", "baseline=production", "n_boot=64").report
+    assert report.drift["chat"]["origin_run"] == first
+    assert {each["since"] for each in report.to_dict()["open_failures"]} == {first}
+
+
+def test_a_new_threshold_does_not_end_a_drift_that_the_last_release_found(tmp_path):
+    output = shutil.copytree(SERIES, tmp_path / "reports")
+    for _ in range(3):
+        report = watch(output, {"shop": shop(), "forum": traffic(30_000, 0.2)}, threshold=0.501)
+        assert report.drift["forum"]["status"] == "fail"

@@ -245,6 +245,7 @@ def test_drift_then_labels_then_acceptance(night, cli, tmp_path):
         "pass",
         "pass",
     )
+    assert "Its labels give it a pass, so you can accept the new traffic." in judged.text
     assert [judged.report.drift[name]["status"] for name in today] == ["fail", "pass"]
     assert night(today).code == 3  # neither a rerun nor labels accept it
     folder = tmp_path / "reports/runs" / judged.report.to_dict()["run_id"]

@@ -14,7 +14,6 @@ from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.status import Judgement, judge, round_up
 from cpfe_ray.runs import platform
-from cpfe_ray.runs.series import outgrows
 from cpfe_ray.runs.traffic import Past, Survey
 from cpfe_ray.runs.verdicts import Advice, Check, Doubt
 from cpfe_ray.stats.compared_rates import ComparedRate
@@ -64,6 +63,10 @@ class Drift(Axis):
         survey, past = _survey(pair), _past(pair)
         if past.origin is None:
             why = _NO_ORIGIN if survey.past else _NEW_SERIES
+            if past.outgrown:
+                why = (
+                    f"its origin had only {counted(past.outgrown, 'row')}, so this run replaces it"
+                )
             advice = _advice(
                 pair, Judgement("not_evaluated"), [f"Traffic was not compared: {why}."]
             )
@@ -77,10 +80,6 @@ class Drift(Axis):
         sides = Sides(here, there, pair.classes, pair.settings, 1, pair.n_checks, against="origin")
         checks = _checks(sides, pair, now, before)
         notes = [f"New words: {', '.join(survey.new_words)}."] if survey.new_words else []
-        if outgrows(now.n, before.n) and judge(sides, checks).status != "fail":
-            notes.append(
-                f"Its origin had only {counted(before.n, 'row')}, so this run replaces it."
-            )
         drift = platform.Drift(
             origin_run=past.origin_run,
             shares_before=list(before.shares),
@@ -115,8 +114,8 @@ def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Che
     checks.append(
         check_limits(sides, "distance_past_rounding", distance, upper=sides.settings.drift_max)
     )
-    if (intake := pair.evidence.intake) and (rows_then := _past(pair).rows_read):
-        share = ComparedRate(now.left_out(intake.rows_read), before.left_out(rows_then))
+    if (intake := pair.evidence.intake) and (rows_then := _past(pair).rows_offered):
+        share = ComparedRate(now.left_out(intake.rows_offered), before.left_out(rows_then))
         ratios, gaps = (0, _SHARE_RATIOS[1]), (-math.inf, _SHARE_GAPS[1])
         checks += [ratio_or_gap(sides, "left_out", None, share, ratios, gaps)] * any(share.values)
     few = [*few_groups(HERE, now.groups), *few_groups(THERE["origin"], before.groups)]

@@ -1,7 +1,7 @@
 """Axis 6, where there is a baseline: is the model worse than that one, on the same platform?"""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from cpfe_ray.config import Settings
@@ -58,7 +58,7 @@ class Regression(Axis):
         return "it has no earlier run with labels to be compared with" if is_first else None
 
     def n_checks(self, pair: Pair) -> int:
-        return (2 if pair.evidence.anchor else 1) * (len(_JUDGED) + _n_alarms(pair))
+        return len(_JUDGED) * (1 + bool(pair.evidence.anchor)) + _n_alarms(pair)
 
     def assess(self, pair: Pair) -> Assessment:
         baseline, anchor = pair.evidence.versus, pair.evidence.anchor
@@ -73,16 +73,20 @@ class Regression(Axis):
         if _fails(pair, other) and not _fails(pair, found):
             fields = {"versus": fields["versus"].changed(anchor=other.fields["versus"])}
             found, other = other, found
-        return replace(found, checks=[*found.checks, *_silenced(other.checks)], fields=fields)
+        # Of the other comparison, only alarms and failures count: no pass is asked of it.
+        others = (
+            each if each.class_index is not None or each.status == "fail" else each.silenced()
+            for each in other.checks
+        )
+        return replace(found, checks=[*found.checks, *others], fields=fields)
 
 
-def _n_alarms(sides: Sides) -> int:
-    has_class_alarms = sides.settings.regression_class_margin is not None
-    return has_class_alarms * len(_ALARMS) * len(sides.classes) + sides.settings.limits_false_flags
-
-
-def _silenced(checks: Iterable[Check]) -> list[Check]:
-    return [check.changed(is_silent=True) for check in checks]
+def _n_alarms(pair: Pair) -> int:
+    """Return how many alarms a platform has, against its baseline and any other anchor."""
+    of_classes = (
+        len(_ALARMS) * len(pair.classes) * (pair.settings.regression_class_margin is not None)
+    )
+    return (of_classes + pair.settings.limits_false_flags) * (1 + bool(pair.evidence.anchor))
 
 
 def _fails(pair: Pair, found: Assessment) -> bool:
@@ -145,7 +149,10 @@ def _checks(
     alarms = *false_flag_alarm(pair, fprs, z, _TOLERATED_FALSE_FLAGS), *_alarms(pair, by_class, z)
     checks = [check.doubting(_few_groups(earlier)) for check in (*alarms, *checks)]
     if isinstance(earlier, Paired) and earlier.is_identical:
-        return [Check(measure="comparison", inside=True, stands_alone=True), *_silenced(checks)]
+        return [
+            Check(measure="comparison", inside=True, stands_alone=True),
+            *map(Check.silenced, checks),
+        ]
     if isinstance(earlier, Unpaired):  # more labels would not narrow the interval that it stored
         for check in checks:
             causes = (each.cause or "its rows could not be matched" for each in check.doubts)

@@ -41,7 +41,10 @@ STEPS = {
     "again.{how}",
     "label_drift": "To learn whether the model is still right, label {here:,} rows.",
     "draw_rows": "To learn whether the model is right here, draw rows with to_label.",
-    "answer_failure": "Mend that, and show it on a night with {here:,} rows or more. Or accept it.",
+    "answer_failure": "Mend that, and show it on a night with {here:,} labels or more, which "
+    "to_label can draw. Or accept it.",
+    "answer_drift": "Mend that, and show it on a night with {here:,} rows or more. Or accept it.",
+    "accept_drift": "Its labels give it a pass, so you can accept the new traffic.",
     "check_left_out": "Check its files. Its warnings say why rows were left out.",
     "see_other_axes": "Check its other axes, which today's labels judge.",
     "read_new_words": "Read texts with those words. If the model may misjudge them, label rows.",

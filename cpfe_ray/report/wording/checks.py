@@ -116,8 +116,9 @@ def reason(document: Document, platform: Platform, verdict: Verdict) -> str:
 
 def _name_of_other(document: Document, platform: Platform, against: str) -> str:
     baseline = str(document.settings.get("baseline"))
-    if against == "anchor" and platform.versus and (run := platform.versus.deciding.anchor_run):
-        return f"{baseline}'s anchor of {run_date(run)}"
+    if against == "anchor":
+        run = platform.versus.deciding.anchor_run if platform.versus else None
+        return f"{baseline}'s anchor" + (f" of {run_date(run)}" if run else "")
     if against == "origin" and platform.drift and platform.drift.origin_run:
         return f"on {run_date(platform.drift.origin_run)}"
     return {"reference": document.reference, "rest": "the rest"}.get(against, baseline)

@@ -63,6 +63,8 @@ def _series(document: Document) -> Iterator[str]:
     if document.provenance.accepts_series:
         but = f", except on {some(list(dict.fromkeys(absent)))}" if absent else ""
         yield f"This run accepts every failure so far{but}. Later nights are compared with it."
+        if names := listed(f"{each.axis} on {each.platform}" for each in document.accepted):
+            yield f"Those of earlier nights were: {names}."
     elif document.provenance.continues_series and (document.open_failures or document.new_failures):
         yield (
             "A failure stays in force until you accept it, or until a night with at least half as "

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.errors import InputError, counted
+from cpfe_ray.data.validate.labels import spelling
+from cpfe_ray.errors import InputError, counted, quoted, texts_of
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.baseline.matching import KeyedRows, NoMatch, match
@@ -27,7 +28,8 @@ from cpfe_ray.stats.grouping import Grouping, SliceName, members
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.sample import Sample
 from cpfe_ray.stats.sampling import Sampling
-from cpfe_ray.stats.summary import Sizes, common_classes, independent_examples
+from cpfe_ray.stats.slices import SliceSummary
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Sizes, common_classes, independent_examples
 
 NEARLY_ALL = 0.99
 _TOLERATED_LOSS, _LEAST_TRAFFIC = 0.1, 0.1
@@ -159,6 +161,26 @@ class EarlierPlatform:
             self.without_rows.is_anchor,
         )
 
+    def lost_parts(self, known: int, today: Sizes, slices: Sequence[SliceSummary]) -> Iterator[str]:
+        """Yield what is left of each class and slice that has lost many of its rows.
+
+        `known` of the earlier rows are still there, so any further loss is only a change of label.
+        """
+        then, now = (
+            self.without_rows,
+            {(s.name.column, spelling(s.name.value)): s.n for s in slices},
+        )
+        parts = [
+            *zip(map(texts_of, self.classes), today.class_sizes, then.class_sizes, strict=True)
+        ]
+        columns = {column for column, _ in now}
+        for each in (each for each in then.stored.slices if each.column in columns):
+            left = now.get((each.column, spelling(each.value)), 0)
+            parts.append((f"rows with {each.column} {quoted(each.value)}", left, each.n))
+        for what, left, had in parts:
+            if min(had - left, then.stored.n - known) > max(had / 4, MIN_CLASS_EXAMPLES):
+                yield f"{left:,} of the {had:,} {what}"
+
 
 @dataclass(frozen=True)
 class EarlierRuns:
@@ -179,14 +201,20 @@ class EarlierRuns:
         both = self.baseline, self.anchor
         return [each.compare(today, n_bins, self.n_worst) if each else None for each in both]
 
-    def notices_of(self, versus: Paired | Unpaired, rows: int) -> Iterator[Notice]:
+    def notices_of(
+        self, versus: Paired | Unpaired, today: Sizes, slices: Sequence[SliceSummary]
+    ) -> Iterator[Notice]:
         """Yield a comparison's notices, and a doubt if many rows are gone and few are new."""
         yield from versus.notices
-        had = self.labelled_rows
-        if versus.known >= NEARLY_ALL * rows and had - versus.known > _TOLERATED_LOSS * had:
+        if versus.known < NEARLY_ALL * today.n or not self.baseline:
+            return
+        had, lost = self.labelled_rows, self.baseline.lost_parts(versus.known, today, slices)
+        if had - versus.known > _TOLERATED_LOSS * had:
+            lost = iter([f"{versus.known:,} of the {had:,} rows"])
+        if left := next(lost, None):
             yield self._missing_rows(
-                f"It has only {versus.known:,} of the {had:,} rows that it had, and few or none "
-                "that are new, so a regression on the others could not show."
+                f"It has only {left} that it had, and few or none that are new, so a regression on "
+                "the others could not show."
             )
 
     def lost_traffic(self, scored: int, has_labels: bool) -> Iterator[Notice]:

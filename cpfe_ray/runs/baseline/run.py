@@ -130,7 +130,9 @@ class Baseline:
 
 def accepting(command: str | None, name: str, folder: Location) -> str:
     """Return the command that accepts the run in `folder`, or without a command its keywords."""
-    settings = {"name": name, "baseline": str(folder)}
+    here = Location.parse(".")
+    place = folder.path_within(here) if folder.is_within(here) else str(folder)
+    settings = {"name": name, "baseline": place}
     if command is None:
         return ", ".join(f"{key}={value!r}" for key, value in settings.items())
     return with_settings(command, settings)
