@@ -110,7 +110,9 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
 
     evidence = survey(run, plan, executor)
     evidence |= summarise(run, evidence, plan, executor)
-    evidence = with_input_notices(evidence, *plan.rules[:3])
+    evidence = with_input_notices(
+        evidence, plan.rules.reference, plan.rules.classes, plan.rules.settings
+    )
     refusals = (each.refusal(evidence[each.name].notices) for each in run.roster.platforms)
     run = run.with_roster(run.roster.without(filter(None, refusals)))
     evidence = {each.name: evidence[each.name] for each in run.roster.platforms}

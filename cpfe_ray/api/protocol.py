@@ -118,7 +118,9 @@ class CPFEProtocol:
         """Evaluate every platform, and return the report."""
         evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}
         evidence |= {name: self._monitor(name, each) for name, each in self._monitored.items()}
-        evidence = with_input_notices(evidence, *self._rules[:3])
+        evidence = with_input_notices(
+            evidence, self._rules.reference, self._classes, self._settings
+        )
         _refuse_doubtful(evidence)
         document = conclude(evidence, self._rules, Provenance(), self._name, self._baseline)
         files: dict[str, File] = {TRAFFIC_FILE: partial(traffic_file, evidence)}
@@ -138,8 +140,12 @@ class CPFEProtocol:
         return replace(evidence, summary=summary, survey=self._survey(_all_rows(platform)))
 
     def _monitor(self, name: str, platform: MonitoredArrays) -> Evidence:
-        facts = platform.threshold, None, platform.notices, self._settings.as_given
-        evidence = Evidence(None, *facts, survey=self._survey(platform.rows()))
+        evidence = Evidence(
+            threshold=platform.threshold,
+            notices=platform.notices,
+            as_given=self._settings.as_given,
+            survey=self._survey(platform.rows()),
+        )
         return evidence.held_to(self._baseline.earlier(name), False) if self._baseline else evidence
 
     def _survey(self, parts: Iterable[Predictions]) -> Survey:

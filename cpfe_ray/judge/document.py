@@ -12,15 +12,23 @@ from cpfe_ray.judge.checks import estimate
 from cpfe_ray.judge.doubts import about_input
 from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.failures import advice_on, with_open_failures
-from cpfe_ray.judge.gates import assess, axes_of, idle_limits, judge_axis, judge_gates
+from cpfe_ray.judge.gates import (
+    Assessed,
+    assess,
+    axes_of,
+    idle_limits,
+    judge_axis,
+    judge_gates,
+    with_default_gates,
+)
 from cpfe_ray.judge.pair import Pair
-from cpfe_ray.judge.remedies import refit_of
+from cpfe_ray.judge.remedies import Trial, refit_of
 from cpfe_ray.judge.status import round_up
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.runs.document import Document, OpenFailure
 from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.provenance import Provenance
-from cpfe_ray.runs.verdicts import Remedy, Verdict
+from cpfe_ray.runs.verdicts import Advice, Remedy, Verdict
 from cpfe_ray.stats.intervals import alpha_in_round
 from cpfe_ray.stats.traffic import Traffic
 
@@ -112,12 +120,12 @@ def _platform(name: str, own: Pair, reference_traffic: Traffic, rules: Rules) ->
     evidence, traffic = own.evidence, _traffic(own.evidence)
     doubts = blocking_doubts(evidence.notices, evidence.as_given)
     tonight = {axis: assess(own, axis) for axis in axes_of(own)}
-    by_gates, refit = judge_gates(own, tonight), refit_of(own)
-    gates = list(own.gates)
-    if rules.has_default_gates and by_gates.status != "pass":
-        gates += [axis.name for axis in tonight if not axis.needs_labels]
+    gated, refit = (
+        with_default_gates(own, tonight) if rules.has_default_gates else own,
+        refit_of(own),
+    )
     failures = [each for each in rules.failures if each.platform == name]
-    pair, assessed, answered = with_open_failures(replace(own, gates=gates), tonight, failures)
+    pair, assessed, answered = with_open_failures(gated, tonight, failures)
     if pair.role == "monitored":
         fields = figures.without_labels(traffic, reference_traffic, pair.z)
     else:
@@ -152,18 +160,23 @@ def _platform(name: str, own: Pair, reference_traffic: Traffic, rules: Rules) ->
     worse = {c.slice for c in platform.checks if c.against != "rest" and c.status == "fail"}
     for each in platform.slices:
         each.regressed = (each.column, each.value) in worse
-    gated = replace(own, gates=gates)
-    platform.advice = advise(gated, tonight, by_gates, refit)
-    for axis, advice in ((axis, found.advice) for axis, found in tonight.items() if found.advice):
-        asks_for_labels = platform.deciding == [axis.name] and advice.action == "label"
-        if own.role == "monitored" or own.gates == [axis.name] or asks_for_labels:
-            platform.advice = advice
-    if platform.status == "fail" and judge_gates(gated, tonight).status != "fail":
-        held = [each for each in failures if each.axis not in answered]
-        platform.advice = advice_on(
-            held, has_passed=by_gates.status == "pass" and own.role == "labelled"
-        )
+    held = [each for each in failures if each.axis not in answered]
+    platform.advice = _advice(own, gated, tonight, refit, held)
     return platform
+
+
+def _advice(
+    own: Pair, gated: Pair, tonight: Assessed, refit: Trial | None, held: Sequence[OpenFailure]
+) -> Advice:
+    """Return what to do about a platform. `gated` is `own` with any gates that need no labels."""
+    by_own_gates, status = judge_gates(own, tonight), judge_gates(gated, tonight).status
+    if held and status != "fail":
+        return advice_on(held, has_passed=own.role == "labelled" and by_own_gates.status == "pass")
+    for axis, advice in ((axis, found.advice) for axis, found in tonight.items() if found.advice):
+        asks_for_labels = status != by_own_gates.status and advice.action == "label"
+        if own.role == "monitored" or own.gates == [axis.name] or asks_for_labels:
+            return advice
+    return advise(gated, tonight, by_own_gates, refit)
 
 
 def _traffic(evidence: Evidence) -> Traffic:

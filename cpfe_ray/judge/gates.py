@@ -57,7 +57,7 @@ def assess(pair: Pair, axis: Axis) -> Assessment:
         found = axis.assess(pair)
     checks, why = with_doubts_of(pair, found.checks), found.why_not_evaluated
     if found.is_waived or (why and pair.role == "reference"):
-        return replace(found, checks=[] if pair.role == "reference" else checks, is_waived=True)
+        return replace(found, checks=[], is_waived=True)
     if why and axis.name not in pair.gates:
         return replace(found, checks=checks)
     doubts = about_input(pair.evidence.notices, pair.evidence.as_given, gate=axis.name)
@@ -74,6 +74,13 @@ def judge_gates(pair: Pair, assessed: Assessed | None = None) -> Judgement:
     if all(each.is_waived for each in gates):
         return Judgement("not_evaluated")
     return judge(pair, (check for each in gates for check in each.checks))
+
+
+def with_default_gates(pair: Pair, assessed: Assessed) -> Pair:
+    """Return the pair with the axes that need no labels as gates too, unless labels give a pass."""
+    if judge_gates(pair, assessed).status == "pass":
+        return pair
+    return replace(pair, gates=[*pair.gates, *(a.name for a in assessed if not a.needs_labels)])
 
 
 def judge_axis(pair: Pair, assessment: Assessment) -> Judgement:
