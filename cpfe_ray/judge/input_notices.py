@@ -9,7 +9,6 @@ import numpy as np
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
 from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, decimals_apart, listed, quoted
-from cpfe_ray.judge.slices import FEW_ROWS
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.stats.grouping import SliceName
@@ -17,7 +16,7 @@ from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.rates import RECALL, class_rates
 from cpfe_ray.stats.slices import SliceSummary
-from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.summary import FEW_ROWS, Summary
 from cpfe_ray.stats.swaps import Swap
 
 _LEAST_AUC_AFTER_SWAP = 0.9  # of the reference's, for a swap to explain the trouble

@@ -19,9 +19,7 @@ from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.slice_aucs import SLICE_AUCS
 from cpfe_ray.stats.slices import SliceSummary
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
-
-FEW_ROWS = 100
+from cpfe_ray.stats.summary import FEW_ROWS, MIN_CLASS_EXAMPLES
 
 
 class JudgedSlice(NamedTuple):
@@ -78,8 +76,10 @@ def _checks(
     if fpr := rates.fpr[sides.positive or 0]:
         for check in false_flag_alarm(sides, rates.fpr, sides.alarm_z(1)):
             yield check, fpr.difference
+    # A precision that weights a rare class up is too unsure to sound by itself.
+    is_sound = sides.platform.class_units[list(classes)].min() >= MIN_CLASS_EXAMPLES
     for index in classes if classes[1:] else ():
-        if compared := rates.precision[index] or rates.recall[index]:
+        if compared := (is_sound and rates.precision[index]) or rates.recall[index]:
             yield from ((c, compared.difference) for c in precision_check(sides, rates, index))
 
 

@@ -56,7 +56,7 @@ def summarise_slices(
             rest_sizes, rest = _rest(sample, whole, confusion, chosen, part)
             correlations = recall_correlations(sample, totals, chosen, own, rest)
             compared, rest_confusion = ComparedRates.of(own, rest, correlations), rest.confusion
-            if not Sizes(sizes, part.sampling).has_enough_groups:
+            if Sizes(sizes, part.sampling).is_from_few_groups:
                 if_independent = ComparedRates.of(part.as_if_independent().rates(), rest)
         f1 = class_f1(own.confusion)[sizes > 0]
         summary = SliceSummary(

@@ -18,6 +18,7 @@ from cpfe_ray.stats.temperature import Recalibration, try_temperature
 from cpfe_ray.stats.thresholds import Certified, roc_curve
 
 MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
+FEW_ROWS = 100  # a slice with fewer is too small to be judged
 _MIN_AUC_EXAMPLES = 5  # the error of an AUC that rests on fewer cannot be estimated
 
 
@@ -40,6 +41,11 @@ class Sizes:
     def has_enough_groups(self) -> bool:
         """Return whether the rows are independent, or else in enough groups for an interval."""
         return self.groups is None or self.groups >= MIN_GROUPS
+
+    @property
+    def is_from_few_groups(self) -> bool:
+        """Return whether the rows would be enough to judge, were they not in too few groups."""
+        return self.n >= FEW_ROWS and not self.has_enough_groups
 
     @property
     def class_units(self) -> np.ndarray:

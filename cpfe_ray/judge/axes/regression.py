@@ -192,9 +192,9 @@ def _slice_alarms(pair: Pair, by_slice: Mapping[SliceName, ClassChanges]) -> Ite
     for part in (each for each in pair.evidence.slices if each.name in by_slice):
         few = few_groups(HERE, part.groups)
         for check in _alarms(family, by_slice[part.name], family.alarm_z(family.n_checks)):
-            if few:  # its rows were taken as independent
-                check = check.doubting(few).changed(is_silent=check.status != "fail")
-            yield of_slice(check, part.name)
+            if part.is_from_few_groups:  # its rows were taken as independent
+                check = check.changed(is_silent=check.status != "fail")
+            yield of_slice(check.doubting(few), part.name)
 
 
 def _change_in(check: Check) -> float:

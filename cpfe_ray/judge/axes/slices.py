@@ -7,10 +7,10 @@ from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.pair import Pair
-from cpfe_ray.judge.slices import FEW_ROWS
 from cpfe_ray.runs.verdicts import Check, Doubt
 from cpfe_ray.stats.sampling import MIN_GROUPS
 from cpfe_ray.stats.slices import SliceSummary
+from cpfe_ray.stats.summary import FEW_ROWS
 
 
 class Slices(Axis):

@@ -244,7 +244,7 @@ def _slice_changes(
     """Yield the change in each class's recall for every slice, ignoring groups that are too few."""
     for name, chosen in members(now.rows, columns):
         part = now.subset(chosen)
-        if not Sizes(part.rows.class_sizes, part.sampling).has_enough_groups:
+        if Sizes(part.rows.class_sizes, part.sampling).is_from_few_groups:
             part = part.as_if_independent()
         yield name, class_changes(part.rows, then.take(chosen), part.design, ["recall"])
 
