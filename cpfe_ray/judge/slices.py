@@ -48,10 +48,14 @@ def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
     figures.rows_needed = round_up(here) if here > summary.n and in_rest <= summary.rest.n else None
     ungrouped = (check for check, _ in _checks(sides, summary.if_independent, classes))
     would_fail = {check.topic for check in ungrouped if check.status == "fail"}
-    alarms = [
-        check.changed(is_silent=False) if check.topic in would_fail else alarm(check, loss, z)
-        for check, (_, loss) in zip(checks, made, strict=True)
-    ]
+    alarms = []
+    for check, (_, loss) in zip(checks, made, strict=True):
+        # With weights or groups, one or two rows can get an interval that is far too narrow.
+        is_unsure = summary.sampling and summary.class_sizes[check.class_index] < MIN_CLASS_EXAMPLES
+        if check.topic in would_fail or check.status == "fail":
+            alarms.append(check.changed(is_silent=False))
+        else:
+            alarms.append(check.silenced() if is_unsure else alarm(check, loss, z))
     return JudgedSlice(figures, [of_slice(check, summary.name) for check in alarms])
 
 

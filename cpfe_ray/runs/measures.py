@@ -53,9 +53,7 @@ MEASURES = {
         True,
         "the words that matter most overlap by {figure} with those on {other}",
     ),
-    "distance_past_rounding": Measure(
-        "Distance of scores, past rounding", ".3f", False, "its scores have moved by {figure}"
-    ),
+    "distance": Measure("Distance of scores", ".3f", False, "its scores have moved by {figure}"),
     "left_out": Measure(
         "Share of rows left out", PERCENT, False, "{figure} of its rows are left out"
     ),

@@ -110,10 +110,7 @@ def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Che
     for index in np.argsort(-changes, kind="stable").tolist():
         share = ComparedRate(now.share(index), before.share(index))
         checks.append(ratio_or_gap(sides, "share", index, share, _SHARE_RATIOS, _SHARE_GAPS))
-    distance = partial(now.distance, before, tolerance=_ROUNDING)
-    checks.append(
-        check_limits(sides, "distance_past_rounding", distance, upper=sides.settings.drift_max)
-    )
+    checks.append(_distance_check(sides, now, before))
     if (intake := pair.evidence.intake) and (rows_then := _past(pair).rows_offered):
         share = ComparedRate(now.left_out(intake.rows_offered), before.left_out(rows_then))
         ratios, gaps = (0, _SHARE_RATIOS[1]), (-math.inf, _SHARE_GAPS[1])
@@ -124,6 +121,20 @@ def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Che
     for check in checks:
         check.doubts = tuple(doubt.changed(cause=shortage) for doubt in check.doubts)
     return [check.doubting(few).doubting_a_pass(of_input) for check in checks]
+
+
+def _distance_check(sides: Sides, now: Traffic, before: Traffic) -> Check:
+    """Check the distance between two nights' scores, unless rounding could explain a high one."""
+    limit, beyond_rounding = (
+        sides.settings.drift_max,
+        partial(now.distance, before, tolerance=_ROUNDING),
+    )
+    check = check_limits(sides, "distance", partial(now.distance, before), upper=limit)
+    left = beyond_rounding(sides.joint_z)
+    if check.status == "pass" or (left.value > limit and left.low > 0):
+        return check
+    check = check_limits(sides, "distance", beyond_rounding, upper=limit)
+    return check.changed(remark="leaving aside moves as small as rounding")
 
 
 def _shortage(now: Traffic, before: Traffic) -> str:
