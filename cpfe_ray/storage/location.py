@@ -31,6 +31,7 @@ _URI = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _RETRY_SECONDS = 45
+_BYTES_PER_REQUEST = 1 << 22
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,7 +122,7 @@ class Location:
 
     def read(self) -> bytes:
         def whole(store: Store, path: str) -> bytes:
-            with store.system.open_input_stream(path, compression=None) as stream:
+            with store.system.open_input_stream(path, None, _BYTES_PER_REQUEST) as stream:
                 return stream.read()
 
         return self._call(whole)
@@ -130,7 +131,8 @@ class Location:
     def open(self) -> Iterator[IO[bytes]]:
         """Open the file as a seekable stream, and raise OSError on exit if it changed meanwhile."""
         before = self._info()
-        with io.BufferedReader(file := _RetryingFile(self, before.size or 0), 1 << 22) as stream:
+        file = _RetryingFile(self, before.size or 0)
+        with io.BufferedReader(file, _BYTES_PER_REQUEST) as stream:
             if file.is_gzip_encoded:  # GCS unpacks it as it sends it, so its size says nothing
                 with self._call(_downloaded) as copy:
                     yield copy
