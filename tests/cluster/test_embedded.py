@@ -27,7 +27,8 @@ ON_RAY = {"mode": "ray"}
 
 def test_a_folders_files_are_read_by_several_workers(cli, shared_ray, tmp_path):
     data = {name: support.simulate(90_000, 3, 1, seed) for seed, name in enumerate("ab")}
-    a, b = (score_frame(each).assign(text=np.arange(90_000)) for each in data.values())
+    texts = np.arange(180_000).reshape(2, -1)
+    a, b = (score_frame(data[name]).assign(text=own) for name, own in zip("ab", texts, strict=True))
     a.to_csv("a.csv")
     (tmp_path / "b").mkdir()
     for part in range(6):

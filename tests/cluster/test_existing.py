@@ -437,8 +437,8 @@ def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_fi
     assert refused.code == 2
     assert "workers cannot reach" in refused.text
     data = {name: support.rival(side, 1) for name, side in score_files.items()}
-    baseline = CPFEProtocol(data, "a", classes=CLASSES, name="old").run()
-    baseline.save(tmp_path / "reports")
+    old = CPFEProtocol(data, "a", classes=CLASSES, name="old").run()
+    baseline = CPFEReport.load(old.save(tmp_path / "reports"))
     more = "cache=s3://audits/staged", "baseline=old"
     (gate := tmp_path / "barrier").mkdir()
     process = support.start_command(
