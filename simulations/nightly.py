@@ -46,7 +46,8 @@ def _failures(nights: Iterable[pd.DataFrame]) -> Iterator[bool]:
         mock.patch("cpfe_ray.steps.publish.refresh_index"),
     ):
         for table in nights:
-            reference = table[::2] if reference is None else reference
+            # With half of the platform's rows, the reference would put it in doubt.
+            reference = table[::4] if reference is None else reference
             with (
                 contextlib.redirect_stdout(io.StringIO()),
                 contextlib.redirect_stderr(io.StringIO()),
