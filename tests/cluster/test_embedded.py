@@ -27,14 +27,16 @@ ON_RAY = {"mode": "ray"}
 
 def test_a_folders_files_are_read_by_several_workers(cli, shared_ray, tmp_path):
     data = {name: support.simulate(90_000, 3, 1, seed) for seed, name in enumerate("ab")}
-    texts = np.arange(180_000).reshape(2, -1)
-    a, b = (score_frame(data[name]).assign(text=own) for name, own in zip("ab", texts, strict=True))
+    a, b = (score_frame(each).assign(text=np.arange(90_000)) for each in data.values())
     a.to_csv("a.csv")
     (tmp_path / "b").mkdir()
     for part in range(6):
         b[part::6].to_csv(f"b/{part}.csv")
-    report = cli("reference=a.csv", "platform=b", "n_boot=64", "cluster=embedded").report
-    assert numbers(report) == numbers(CPFEProtocol(data, "a", 3, classes=CLASSES, n_boot=64).run())
+    settings = "n_boot=64", "cluster=embedded", "as_given=[shared_rows]"
+    report = cli("reference=a.csv", "platform=b", *settings).report
+    expected = numbers(CPFEProtocol(data, "a", 3, classes=CLASSES, n_boot=64).run())
+    expected["b"]["as_given"] = ["shared_rows"]  # the scores alone have no texts to share
+    assert numbers(report) == expected
     assert stored(report, "b")["intake"]["shared_with_reference"] == 90_000
 
     def reader(_file):
