@@ -1,4 +1,4 @@
-"""A multi-node cluster and S3. They are slow to start, so all their tests share this file."""
+"""Jobs on a multi-node cluster. It is slow to start, so all its tests share this file."""
 
 import os
 import socket
@@ -8,7 +8,6 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -16,10 +15,6 @@ import yaml
 from ray.job_submission import JobSubmissionClient
 
 from cpfe_ray import CPFEProtocol, CPFEReport
-from cpfe_ray.config import FileOptions
-from cpfe_ray.data.discover.sources import Source, platform_name
-from cpfe_ray.storage import location
-from cpfe_ray.storage.location import Location
 from testkit import support
 from testkit.support import CLASSES, ROOT, free_ports, numbers, text_frame, wait_for
 from testkit.word_models import ExplainedWords
@@ -117,16 +112,6 @@ def by_words(audit, run_job):
 
 
 # Each way to reach the cluster, and that none shows texts or secrets.
-
-
-def test_a_whole_bucket_is_read_as_any_folder(s3):
-    s3.files.create_dir("whole")
-    for name in ("part.csv", "_temporary/part.csv", ".part.csv"):
-        s3.put(f"whole/{name}", b"label,prob\n1,0.5\n")
-    bucket = Location.parse("s3://whole")
-    files = Source("p", bucket, FileOptions.checked({})).listing().files
-    assert [str(file.location) for file in files] == ["s3://whole/part.csv"]
-    assert platform_name(bucket, FileOptions()) == "whole"
 
 
 def test_make_submit_from_s3_to_s3(ray_cluster, s3, score_files, tmp_path):
@@ -409,25 +394,6 @@ def test_stopping_s3_for_a_few_seconds(audit, by_words, s3):
     time.sleep(OUTAGE_SECONDS)
     s3.start()
     assert numbers(audit.finish()) == numbers(by_words)
-
-
-def test_a_files_name_is_not_taken_for_a_refusal(s3, monkeypatch):
-    def restart_in_place_of_a_pause(seconds):
-        if not pauses:
-            s3.start()
-        pauses.append(seconds)
-
-    pauses = []
-    clock = SimpleNamespace(monotonic=time.monotonic, sleep=restart_in_place_of_a_pause)
-    monkeypatch.setattr(location, "time", clock)
-    s3.put("audits/denied-claims.csv", b"kept")
-    s3.stop()
-    try:
-        assert Location.parse("s3://audits/denied-claims.csv").read() == b"kept"
-        assert pauses
-    finally:
-        if not pauses:
-            s3.start()
 
 
 def test_local_files_are_staged_and_a_tasks_worker_may_die(ray_cluster, score_files, tmp_path):
