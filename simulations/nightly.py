@@ -46,7 +46,7 @@ def _failures(nights: Iterable[pd.DataFrame]) -> Iterator[bool]:
         mock.patch("cpfe_ray.steps.publish.refresh_index"),
     ):
         for table in nights:
-            # With half of the platform's rows, the reference would put it in doubt.
+            # A platform cannot pass if over half of its rows are the reference's, so take fewer.
             reference = table[::4] if reference is None else reference
             with (
                 contextlib.redirect_stdout(io.StringIO()),

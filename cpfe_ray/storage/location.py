@@ -122,7 +122,9 @@ class Location:
 
     def read(self) -> bytes:
         def whole(store: Store, path: str) -> bytes:
-            with store.system.open_input_stream(path, None, _BYTES_PER_REQUEST) as stream:
+            with store.system.open_input_stream(
+                path, compression=None, buffer_size=_BYTES_PER_REQUEST
+            ) as stream:
                 return stream.read()
 
         return self._call(whole)
