@@ -31,6 +31,7 @@ PACKAGE = Path(__file__).resolve().parent
 # Hydra's files are inside the package once it is installed, and beside it in a checkout.
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
+FEW_CLASSES = 5  # with more, the whole must be shown to hold up, and each class has only alarms
 MAX_CLASSES = 1_000
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped
@@ -140,6 +141,7 @@ class Settings(Section):
     f1_drop_max: Share | None = None
     auc_min: Share | None = 0.55
     adjusted_f1_drop_max: Share | None = 0.10
+    accuracy_drop_max: Share = 0.10
     recall_min: ByClass | None = None
     precision_min: ByClass | None = None
     fpr_max: ByClass | None = None

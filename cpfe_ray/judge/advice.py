@@ -62,13 +62,14 @@ def _causes(pair: Pair, assessed: Assessed, judgement: Judgement) -> list[Check]
 def _interest(check: Check) -> tuple[bool, ...]:
     """Return a sort key for the checks that a report names.
 
-    First come losses since an earlier run, then the user's own limits on a class's rates, other
-    checks of single classes, the ECE, and the rest.
+    First come losses since an earlier run, then the user's own limits on a class's rates, the
+    accuracy, other checks of single classes, the ECE, and the rest.
     """
     is_of_all = check.class_index is None
     return (
         check.against == "reference",
         check.measure not in RATES,
+        "accuracy" not in check.measure,
         is_of_all,
         check.measure != "ece",
     )

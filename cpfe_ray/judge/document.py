@@ -30,6 +30,7 @@ from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.provenance import Provenance
 from cpfe_ray.runs.verdicts import Advice, Remedy, Verdict
 from cpfe_ray.stats.intervals import alpha_in_round
+from cpfe_ray.stats.summary import absent_classes
 from cpfe_ray.stats.traffic import Traffic
 
 
@@ -41,6 +42,7 @@ class Rules(NamedTuple):
     settings: Settings  # as `resolve_settings` returns them
     has_default_gates: bool = True  # then axes that need no labels gate what labels do not pass
     failures: Sequence[OpenFailure] = ()  # of earlier nights
+    n_heads: int = 1  # that the command audits, each in a run of its own
 
 
 def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenance) -> Document:
@@ -89,10 +91,8 @@ def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]
 
 def _pair(own: Evidence, base: Evidence, rules: Rules) -> Pair:
     assert base.summary, "the reference has labels"
-    gates = list(rules.settings.gates or ())
-    pair = Pair(
-        base.summary, base.summary, rules.classes, rules.settings, evidence=own, gates=gates
-    )
+    how, gates = (rules.classes, rules.settings), list(rules.settings.gates or ())
+    pair = Pair(base.summary, base.summary, *how, evidence=own, gates=gates, n_heads=rules.n_heads)
     if own.summary is None:
         return replace(pair, role="monitored")
     doubts = about_input(own.notices, own.as_given)
@@ -104,6 +104,7 @@ def _pair(own: Evidence, base: Evidence, rules: Rules) -> Pair:
         role="reference" if own is base else "labelled",
         round=max((side.round for side in (own, base) if side.round), default=None),
         input_doubts=doubts,
+        absent=absent_classes(own.summary, base.summary),
     )
 
 

@@ -23,10 +23,10 @@ THERE = {
 
 def few_examples(sides: Sides, class_index: int | None = None) -> list[Doubt]:
     """Return a doubt for each side with too few examples of that class, or else of its rarest."""
-    doubts = []
-    for where, side in _named(sides):
+    doubts, classes = [], sides.judged_classes if class_index is None else [class_index]
+    for where, side in _named(sides) if len(classes) else ():
         sizes = side.class_units
-        rarest = int(sizes.argmin()) if class_index is None else class_index
+        rarest = classes[sizes[classes].argmin()]
         if (count := int(sizes[rarest])) >= MIN_CLASS_EXAMPLES:
             continue
         name = sides.classes[rarest]

@@ -1,7 +1,7 @@
 """Holds a sample's recall, precision and false flags to those of the sample it is compared with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cpfe_ray.judge.checks import alarm, never_predicted, ratio_or_gap, undefined
 from cpfe_ray.judge.doubts import few_examples
@@ -9,8 +9,44 @@ from cpfe_ray.judge.sides import Sides
 from cpfe_ray.runs.verdicts import Check
 from cpfe_ray.stats.compared_rates import ComparedRate, ComparedRates
 from cpfe_ray.stats.differences import ClassChange
+from cpfe_ray.stats.intervals import IntervalAt
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
+SAME_MIX = "at the same mix of classes"
 TOLERATED_GAP = 0.05  # a rate this close to the other side's is within its limit at any ratio
+
+
+def accuracy_check(sides: Sides, accuracy: ComparedRate) -> Check:
+    """Return the check of the accuracy against the other side's at the same label mix."""
+    return _not_much_lower(sides, "adjusted_accuracy", None, accuracy).changed(remark=SAME_MIX)
+
+
+def class_checks(
+    sides: Sides, rates: ComparedRates, classes: Sequence[int]
+) -> Iterator[tuple[Check, IntervalAt]]:
+    """Yield each check of these classes' rates, with the difference between its two sides."""
+    for index in classes:
+        if recall := rates.recall[index]:
+            yield recall_check(sides, rates, index), recall.difference
+    if fpr := rates.fpr[sides.positive or 0]:
+        for check in false_flag_alarm(sides, rates.fpr, sides.alarm_z(1)):
+            yield check, fpr.difference
+    # A precision that weights a rare class up is too unsure to sound by itself.
+    is_sound = (sides.platform.class_units[list(classes)] >= MIN_CLASS_EXAMPLES).all()
+    for index in classes if classes[1:] else ():
+        precision = rates.precision[index] if is_sound or sides.has_many_classes else None
+        if compared := precision or rates.recall[index]:
+            yield from ((c, compared.difference) for c in precision_check(sides, rates, index))
+
+
+def rate_alarm(sides: Sides, check: Check, loss: IntervalAt, z: float) -> Check:
+    """Return the check of a rate as an alarm that sounds at `z`."""
+    # With weights or groups, one or two rows can get an interval that is far too narrow.
+    sizes = (
+        s.class_sizes[check.class_index] for s in (sides.platform, sides.reference) if s.sampling
+    )
+    is_unsure = check.class_index is not None and any(n < MIN_CLASS_EXAMPLES for n in sizes)
+    return check.silenced() if is_unsure and check.status != "fail" else alarm(check, loss, z)
 
 
 def recall_check(sides: Sides, rates: ComparedRates, index: int) -> Check:
@@ -27,7 +63,7 @@ def precision_check(sides: Sides, rates: ComparedRates, index: int) -> list[Chec
         return []
     if precision := rates.precision[index]:
         check = _not_much_lower(sides, "precision", index, precision)
-        check.remark = "at the same mix of classes"
+        check.remark = SAME_MIX
     elif index in rates.never_predicted:
         check = never_predicted(sides, "precision_ratio", index)
     else:
@@ -52,6 +88,6 @@ def false_flag_alarm(
     return [alarm(check, fpr.difference, z)]
 
 
-def _not_much_lower(sides: Sides, name: str, index: int, rate: ComparedRate) -> Check:
+def _not_much_lower(sides: Sides, name: str, index: int | None, rate: ComparedRate) -> Check:
     ratios = sides.settings.disparate_impact_min, math.inf
     return ratio_or_gap(sides, name, index, rate, ratios, (-TOLERATED_GAP, math.inf))

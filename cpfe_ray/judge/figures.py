@@ -59,6 +59,7 @@ def with_labels(pair: Pair, is_in_doubt: bool) -> dict[str, Any]:
         "n": summary.n,
         "estimates": _headline(summary, pair.classes, pair.z),
         "by_class": _by_class(summary, pair.z),
+        "absent_classes": [] if pair.has_many_classes else [pair.classes[i] for i in pair.absent],
         "confusion": summary.rates.confusion.tolist(),
         "reliability": [
             stored.ReliabilityBin(n=round(rows), confidence=sure / rows, accuracy=right / rows)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
 from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, decimals_apart, listed, quoted
@@ -14,7 +15,7 @@ from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import macro
-from cpfe_ray.stats.rates import RECALL, class_rates
+from cpfe_ray.stats.rates import recalls_or_accuracy
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import FEW_ROWS, Summary
 from cpfe_ray.stats.swaps import Swap
@@ -59,7 +60,7 @@ def missing_slices(entries: Sequence[str], slices: Sequence[SliceSummary]) -> It
     """Yield a doubt if some entry of the `slices` setting gives a platform nothing to compare."""
     # A few empty cells are no second value.
     parts = (s for s in slices if s.name.value != NO_VALUE or s.n >= FEW_ROWS)
-    values = Counter(each.name.column for each in parts if each.shared_classes)
+    values = Counter(each.name.column for each in parts if each.is_comparable)
     if names := listed(entry for entry in entries if values[entry] < 2):
         yield NoPass(
             kind="missing_slices",
@@ -73,8 +74,7 @@ def missing_slices(entries: Sequence[str], slices: Sequence[SliceSummary]) -> It
 
 def _too_good(summary: Summary, reference: Summary, z: float) -> Iterator[NoPass]:
     """Yield a doubt if a platform has far fewer errors than the reference would at its mix."""
-    recalls = np.nan_to_num(class_rates(reference.rates.confusion, RECALL), nan=reference.accuracy)
-    expected = float(summary.rates.mix @ (1 - recalls))
+    expected = float(summary.rates.mix @ (1 - recalls_or_accuracy(reference.rates.confusion)))
     has_none = (
         round(summary.accuracy, 12) == 1 and round(expected * summary.n, 6) >= _TELLING_ERRORS
     )
@@ -140,7 +140,8 @@ def _about_scores(
     if accuracy == 1 and summary is reference and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
         message = f"All {summary.n:,} rows are predicted right. {_CHECK_FOR_LEAKS}"
         yield Notice(kind="no_errors", message=message)
-    if absent := listed(classes[c] for c in np.flatnonzero(summary.class_sizes == 0).tolist()):
+    absent = listed(classes[c] for c in np.flatnonzero(summary.class_sizes == 0).tolist())
+    if absent and len(classes) <= FEW_CLASSES:
         covered = listed(classes[c] for c in summary.aucs.classes)
         effect = f"macro AUC covers only {covered}" if covered else "one class alone has no AUC"
         yield Notice(kind="absent_class", message=f"No examples of {absent}: {effect}.")

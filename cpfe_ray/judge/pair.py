@@ -10,7 +10,7 @@ from cpfe_ray.errors import listed
 from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.slices import JudgedSlice
-from cpfe_ray.stats.summary import Summary, common_classes
+from cpfe_ray.stats.summary import NO_SCORES, Summary
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,20 @@ class Pair(Sides):
         return self.platform, self.reference
 
     @property
+    def alone(self) -> "Pair":
+        """Return the platform paired with itself, for a limit that involves no other side."""
+        return replace(self, reference=self.platform)
+
+    @property
     def shared_classes(self) -> np.ndarray:
         """Return the classes that have any example on both sides."""
         return np.flatnonzero(np.minimum(self.platform.class_sizes, self.reference.class_sizes))
 
     @property
-    def common_classes(self) -> np.ndarray:
-        """Return the classes that have enough examples on both sides to be judged."""
-        return common_classes(self.platform.class_units, self.reference.class_units)
+    def why_no_scores(self) -> str | None:
+        """Return the reason why the two sides are judged on their answers alone, or else None."""
+        sides = zip(("platform", "reference"), self.sides, strict=True)
+        return next((f"the {name} {NO_SCORES}" for name, s in sides if s.is_decided), None)
 
     @property
     def auc_classes(self) -> np.ndarray:

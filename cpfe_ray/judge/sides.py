@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
-from cpfe_ray.config import Settings
+import numpy as np
+
+from cpfe_ray.config import FEW_CLASSES, Settings
 from cpfe_ray.runs.verdicts import Against, Doubt
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
-from cpfe_ray.stats.summary import Sizes
+from cpfe_ray.stats.summary import Sizes, common_classes
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,24 @@ class Sides:
     against: Against = "reference"
     round: int | None = None  # of labelling, the later of the two sides'; None outside the loop
     input_doubts: Sequence[Doubt] = ()  # of either side
+    absent: Sequence[int] = ()  # the classes that do not occur on the platform, and are left out
+    n_heads: int = 1  # whose reports share one alpha for their joint intervals
+
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.classes) > FEW_CLASSES
+
+    @property
+    def common_classes(self) -> np.ndarray:
+        """Return the classes that have enough examples on both sides to be judged."""
+        return common_classes(self.platform.class_units, self.reference.class_units)
+
+    @property
+    def judged_classes(self) -> np.ndarray:
+        """Return the classes that a limit on every class applies to."""
+        if self.has_many_classes:
+            return self.common_classes
+        return np.setdiff1d(range(len(self.classes)), self.absent)
 
     @cached_property
     def z(self) -> float:
@@ -53,7 +73,8 @@ class Sides:
 
     def _z(self, labelling_round: int, joint: bool) -> float:
         own = alpha_in_round(self.settings.alpha, labelling_round)
-        return critical_value(min(own, self.settings.alpha / self.n_checks) if joint else own)
+        shared = self.settings.alpha / (self.n_checks * self.n_heads)
+        return critical_value(min(own, shared) if joint else own)
 
     @property
     def positive(self) -> int | None:

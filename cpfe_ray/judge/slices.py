@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.checks import alarm, estimate
+from cpfe_ray.judge.checks import estimate
 from cpfe_ray.judge.doubts import with_doubts_of
-from cpfe_ray.judge.error_rates import false_flag_alarm, precision_check, recall_check
+from cpfe_ray.judge.error_rates import accuracy_check, class_checks, rate_alarm
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.status import judge, round_up
 from cpfe_ray.runs.platform import Slice, SliceClass
@@ -32,7 +32,8 @@ class JudgedSlice(NamedTuple):
 def n_checks(summary: SliceSummary, settings: Settings) -> int:
     """Return how many checks a slice makes, which the joint intervals are corrected for."""
     shared = len(summary.shared_classes)
-    return (2 * shared if shared > 1 else shared) + settings.limits_false_flags
+    of_whole = settings.limits_false_flags or bool(summary.compared and summary.compared.accuracy)
+    return (2 * shared if shared > 1 else shared) + of_whole
 
 
 def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
@@ -42,20 +43,19 @@ def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
     classes = sorted(summary.shared_classes, key=lambda index: -figures.classes[index].shortfall)
     made = list(_checks(sides, summary.compared, classes))
     checks = with_doubts_of(sides, [check for check, _ in made])
-    judgement = judge(sides, checks)
+    ungrouped = (check for check, _ in _checks(sides, summary.if_independent, classes))
+    would_fail = {check.topic for check in ungrouped if check.status == "fail"}
+    alarms = [
+        check.changed(is_silent=False)
+        if check.topic in would_fail
+        else rate_alarm(sides, check, loss, z)
+        for check, (_, loss) in zip(checks, made, strict=True)
+    ]
+    # With many classes, its own pass rests on its accuracy alone.
+    judgement = judge(sides, [*checks[:1], *alarms[1:]] if sides.has_many_classes else checks)
     here, in_rest = judgement.rows_needed or (0, 0)
     figures.status = judgement.status
     figures.rows_needed = round_up(here) if here > summary.n and in_rest <= summary.rest.n else None
-    ungrouped = (check for check, _ in _checks(sides, summary.if_independent, classes))
-    would_fail = {check.topic for check in ungrouped if check.status == "fail"}
-    alarms = []
-    for check, (_, loss) in zip(checks, made, strict=True):
-        # With weights or groups, one or two rows can get an interval that is far too narrow.
-        is_unsure = summary.sampling and summary.class_sizes[check.class_index] < MIN_CLASS_EXAMPLES
-        if check.topic in would_fail or check.status == "fail":
-            alarms.append(check.changed(is_silent=False))
-        else:
-            alarms.append(check.silenced() if is_unsure else alarm(check, loss, z))
     return JudgedSlice(figures, [of_slice(check, summary.name) for check in alarms])
 
 
@@ -71,20 +71,10 @@ def of_slice(check: Check, name: SliceName) -> Check:
 def _checks(
     sides: Sides, rates: ComparedRates | None, classes: Sequence[int]
 ) -> Iterator[tuple[Check, IntervalAt]]:
-    """Yield each check of these classes' rates, with the difference between its two sides."""
-    if not (rates and classes):
-        return
-    for index in classes:
-        if recall := rates.recall[index]:
-            yield recall_check(sides, rates, index), recall.difference
-    if fpr := rates.fpr[sides.positive or 0]:
-        for check in false_flag_alarm(sides, rates.fpr, sides.alarm_z(1)):
-            yield check, fpr.difference
-    # A precision that weights a rare class up is too unsure to sound by itself.
-    is_sound = sides.platform.class_units[list(classes)].min() >= MIN_CLASS_EXAMPLES
-    for index in classes if classes[1:] else ():
-        if compared := (is_sound and rates.precision[index]) or rates.recall[index]:
-            yield from ((c, compared.difference) for c in precision_check(sides, rates, index))
+    """Yield each of a slice's checks, with the difference between its two sides."""
+    if rates and rates.accuracy:
+        yield accuracy_check(sides, rates.accuracy), rates.accuracy.difference
+    yield from class_checks(sides, rates, classes) if rates and classes else ()
 
 
 def _figures(summary: SliceSummary, z: float) -> Slice:

@@ -7,6 +7,7 @@ SCHEMA_VERSION, migrate in migrations.py, and store a sample under tests/samples
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.notice import Notice
 from cpfe_ray.runs.platform import Platform
@@ -96,6 +97,10 @@ class Document(Record):
         """Return the index of the positive class, or None if the run had none."""
         name = self.settings.get("positive")
         return None if name is None else self.classes.index(name)
+
+    @property
+    def has_many_classes(self) -> bool:
+        return len(self.classes) > FEW_CLASSES
 
     @property
     def fpr_budget(self) -> float | None:

@@ -33,6 +33,7 @@ _OVERALL = "averaged over the classes, it does {figure} {trend} than on {other}"
 _SINCE = "is {figure} {trend} than that of {other}"
 MEASURES = {
     "accuracy": Measure("Accuracy", PERCENT, True, "it is right on {figure} of texts"),
+    "adjusted_accuracy": Measure("Accuracy", PERCENT, True, "it is right on {figure} of texts"),
     "macro_auc": Measure(
         "Macro AUC",
         PERCENT,
@@ -44,6 +45,13 @@ MEASURES = {
     "delta_auc_pct": Measure("Change in AUC, %", "+.1f", True, compares="macro_auc"),
     "f1_drop": Measure("Drop in F1", POINTS, False, _OVERALL),
     "adjusted_f1_drop": Measure("Adjusted drop in F1", POINTS, False, _OVERALL),
+    "accuracy_drop": Measure("Drop in accuracy", POINTS, False, compares="adjusted_accuracy"),
+    "mean_recall": Measure(
+        "Mean recall", PERCENT, True, "averaged over the classes, it is right on {figure} of texts"
+    ),
+    "reference_accuracy": Measure("The reference's accuracy at this mix", PERCENT),
+    "fallback_share": Measure("Share that gets the fallback", PERCENT, False),
+    "accuracy_change": Measure("Change in accuracy", POINTS, True, f"its accuracy {_SINCE}"),
     "macro_auc_change": Measure("Change in macro AUC", POINTS, True, f"its macro AUC {_SINCE}"),
     "macro_f1_change": Measure("Change in macro F1", POINTS, True, f"its macro F1 {_SINCE}"),
     "p_adjusted": Measure("Adjusted p of the change in AUC", ".2g", compares="macro_auc"),
@@ -88,6 +96,7 @@ MEASURES = {
         "it answers {name} for {figure} of texts",
         "it flags {figure} of texts",
     ),
+    **_comparisons("adjusted_accuracy", "Accuracy at the same mix", True),
     **_comparisons("recall", "Recall", True),
     **_comparisons("precision", "Adjusted precision", True),
     **_comparisons("fpr", "False positive rate", False),

@@ -160,6 +160,7 @@ class Versus(Record):
     n: int  # the matched rows
     changes: dict[str, Estimate]  # in the headline measures
     classes: dict[str, dict[str, Estimate]] = {}  # by class name: recall, precision and fpr
+    is_better: bool = False  # it clearly gained in macro F1, or with many classes in accuracy
     fixed: int | None = None
     broken: int | None = None
     matched_by: MatchedBy | None = None
@@ -216,6 +217,7 @@ class Platform(Record):
     n: int = 0  # of evaluated rows
     estimates: dict[str, Estimate] = {}  # by their keys in the table of measures, as is the next
     by_class: dict[str, list[Estimate]] = {}
+    absent_classes: list[str] = []  # left out of its checks, as they do not occur there
     confusion: list[list[int | float]] = []  # under a design, weights whose mean is 1
     reliability: list[ReliabilityBin] = []
     recalibration: Recalibration | None = None
@@ -227,7 +229,7 @@ class Platform(Record):
     fix: Remedy | None = None  # the refit, whether or not it is advised
     policy: Policy | None = None
     versus: Versus | None = None
-    is_new_anchor: bool = False  # its macro F1 is clearly above that of its anchor so far
+    is_new_anchor: bool = False  # it is clearly better than its anchor so far
     drift: Drift | None = None
     answered: list[str] = []  # the axes on which this run ended an open failure
     threshold: float | None = None  # its own, where it has one in place of the run's

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval, Statistic
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, Rates
@@ -31,6 +32,11 @@ class ComparedRate:
         by_class = zip(platform, reference, correlations, strict=True)
         return [cls(here, there, r) if here and there else None for here, there, r in by_class]
 
+    @classmethod
+    def of_accuracy(cls, here: Rates, there: Rates, correlation: float = 0.0) -> "ComparedRate":
+        """Pair one sample's accuracy with what the other's would be at the same label mix."""
+        return cls(here.accuracy_beside(there), there.accuracy_at(here.mix), correlation)
+
     @property
     def values(self) -> tuple[float, float]:
         return self.platform.value, self.reference.value
@@ -53,23 +59,29 @@ class ComparedRate:
 class ComparedRates:
     """Each class's recall, precision and false positive rate on two sides.
 
-    The precisions are at the reference's label mix, over the classes that both sides have.
+    The precisions are at one label mix, over the classes that both sides have.
     """
 
     recall: list[ComparedRate | None]
     precision: list[ComparedRate | None]
     fpr: list[ComparedRate | None]
     never_predicted: set[int]  # the classes that only the reference has a precision for
+    accuracy: ComparedRate | None  # only with many classes
 
     @classmethod
     def of(
         cls, here: Rates, there: Rates, correlations: np.ndarray | None = None
     ) -> "ComparedRates":
         """Pair two samples' rates. `correlations` has that of each class's two recalls, if any."""
-        mix = there.mix * (here.mix > 0)
-        ours, theirs = here.precisions_at(mix), there.precisions_at(mix, here)
-        our_fprs, their_fprs = (side.by_class(FALSE_POSITIVES) for side in (here, there))
+        mix, accuracy = there.mix * (here.mix > 0), None
         by_class = np.zeros(len(mix)) if correlations is None else correlations
+        if len(mix) > FEW_CLASSES:
+            # Weighting a rare class up would let one of its errors decide another's precision.
+            mix = np.minimum(*(side.confusion.sum(axis=1) for side in (here, there)))
+            mix = mix / (mix.sum() or 1)
+            accuracy = ComparedRate.of_accuracy(here, there, min((here.mix * by_class).sum(), 0.0))
+        ours, theirs = here.precisions_at(mix), there.precisions_at(mix, None if accuracy else here)
+        our_fprs, their_fprs = (side.by_class(FALSE_POSITIVES) for side in (here, there))
         # The other rates rest on every class's errors, so they take the most cautious figure.
         least = min(by_class[mix > 0], default=0.0)
         return cls(
@@ -77,4 +89,5 @@ class ComparedRates:
             ComparedRate.each(ours, theirs, least),
             ComparedRate.each(our_fprs, their_fprs, least),
             {index for index, own in enumerate(ours) if theirs[index] and not own},
+            accuracy,
         )

@@ -19,6 +19,7 @@ from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.ranking import weighted_aucs
 from cpfe_ray.stats.rates import (
     CLASS_RATES,
+    F1,
     class_f1,
     class_influence,
     class_rates,
@@ -109,23 +110,30 @@ class ClassChange(NamedTuple):
         return intervals.log_ratio(self.sides[0](z), self.sides[1](z))
 
 
-ClassChanges = dict[tuple[str, int], ClassChange]  # by a key of CLASS_RATES and a class's index
+ClassChanges = dict[tuple[str, int], ClassChange]  # by a rate's name and a class's index
 
 
 def class_changes(
     now: Predictions, then: Predictions, design: Design, measures: Iterable[str] = CLASS_RATES
 ) -> ClassChanges:
-    """Return the change in each class's recall, precision and FPR, where both models have one."""
+    """Return the change in each class's recall, precision and FPR, where both models have one.
+
+    A class whose recall or precision fell also gets its change in F1, which may make up for that.
+    """
     sides = design.weighted(now), design.weighted(then)
     confusions = [side.confusion for side in sides]
     next_row = design.next_row_weights(now.predicted, now.n_classes).max()
     is_same, found = are_identical(now, then), ClassChanges()
-    for measure in measures:
-        rate = CLASS_RATES[measure]
+    fallen = set()
+    for measure, rate in ({name: CLASS_RATES[name] for name in measures} | {"f1": F1}).items():
         values, before = (class_rates(each, rate) for each in confusions)
         by_outcome = [class_influence(each, rate) for each in confusions]
         for index in np.flatnonzero(~np.isnan(values - before)).tolist():
+            if rate == F1 and index not in fallen:
+                continue
             rates, change = (float(values[index]), float(before[index])), Difference()
+            if rates[0] < rates[1] and measure != "fpr":
+                fallen.add(index)
             ours, theirs = (each[:, index] for each in by_outcome)
             rows = 1 / (next_row * max(np.ptp(ours), np.ptp(theirs)))
             if not is_same:

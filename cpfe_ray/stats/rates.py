@@ -65,6 +65,27 @@ class Rates:
             ]
         return self._by_class[rate]
 
+    @property
+    def mean_recall(self) -> Statistic:
+        """Return the mean recall of the classes that have examples."""
+        return self.accuracy_at((self.mix > 0) / np.count_nonzero(self.mix))
+
+    def accuracy_at(self, mix: np.ndarray) -> Statistic:
+        """Return the accuracy after weighting the true classes to the shares in `mix`."""
+        hits, recalls = np.eye(len(mix)), recalls_or_accuracy(self.confusion)
+        influence = self._reweighting(mix) * (hits - recalls[:, None]) * (self.mix > 0)[:, None]
+        return self.cells.statistic(
+            (mix * recalls).sum(), influence + mix[self.mix == 0].sum() * hits
+        )
+
+    def accuracy_beside(self, reference: "Rates") -> Statistic:
+        """Return the accuracy, to compare with `reference.accuracy_at(self.mix)`.
+
+        The sampled label mix moves both, so the variance leaves out what they have in common.
+        """
+        expected = recalls_or_accuracy(reference.confusion)[:, None]
+        return self.cells.statistic(self.accuracy.value, np.eye(len(expected)) - expected)
+
     def macro_f1(self, classes: np.ndarray | None = None) -> Statistic:
         """Return the mean F1 of those classes, by default of all that are present or predicted."""
         values = class_f1(self.confusion)
@@ -147,6 +168,11 @@ def class_rates(confusion: np.ndarray, rate: Rate) -> np.ndarray:
     """Return that rate for each class, or NaN for a class whose denominator is 0."""
     values, denominators = _ratios(confusion, rate)
     return np.where(denominators > 0, values, np.nan)
+
+
+def recalls_or_accuracy(confusion: np.ndarray) -> np.ndarray:
+    """Return each class's recall, or the overall accuracy for a class without examples."""
+    return np.nan_to_num(class_rates(confusion, RECALL), nan=confusion.trace() / confusion.sum())
 
 
 def class_influence(confusion: np.ndarray, rate: Rate) -> np.ndarray:

@@ -38,6 +38,11 @@ class SliceSummary(Sizes):
         """Return the classes that have examples both in the slice and in the rest."""
         return np.flatnonzero(np.minimum(self.class_sizes, self.rest.class_sizes)).tolist()
 
+    @property
+    def is_comparable(self) -> bool:
+        """Return whether the slice has any rate to set beside the rest's."""
+        return bool(self.shared_classes or (self.compared and self.compared.accuracy))
+
 
 def summarise_slices(
     sample: Sample, whole: Rates, columns: Mapping[str, Grouping], n_bins: int

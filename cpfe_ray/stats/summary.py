@@ -19,6 +19,7 @@ from cpfe_ray.stats.thresholds import Certified, roc_curve
 
 MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
 FEW_ROWS = 100  # a slice with fewer is too small to be judged
+NO_SCORES = "has answers, and no scores"
 _MIN_AUC_EXAMPLES = 5  # the error of an AUC that rests on fewer cannot be estimated
 
 
@@ -71,6 +72,11 @@ class Summary(Sizes, Measurements):
     @property
     def accuracy(self) -> float:
         return self.rates.accuracy.value
+
+    @property
+    def is_decided(self) -> bool:
+        """Return whether it has only answers, or else scores that are all 0 or 1."""
+        return self.lookalike == "decisions"
 
     def with_replicates(self, replicates: np.ndarray) -> "Summary":
         return replace(self, aucs=self.aucs.with_replicates(replicates))
@@ -132,6 +138,15 @@ def has_sound_auc_error(*examples: np.ndarray) -> bool:
     Each argument holds one sample's `class_units`, and every sample must have enough.
     """
     return all((each[each > 0] >= _MIN_AUC_EXAMPLES).all() for each in examples)
+
+
+def absent_classes(platform: Summary, reference: Summary) -> list[int]:
+    """Return the classes, of three or more, that a platform clearly lacks."""
+    if len(platform.class_sizes) < 3 or platform.n < FEW_ROWS:
+        return []
+    expected = (platform.n * reference.rates.mix).round(6)
+    is_telling = (expected == 0) | (expected >= MIN_CLASS_EXAMPLES)
+    return np.flatnonzero((platform.class_sizes == 0) & is_telling).tolist()
 
 
 def common_classes(*examples: np.ndarray) -> np.ndarray:

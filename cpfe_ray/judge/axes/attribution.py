@@ -39,9 +39,10 @@ class Attribution(Axis):
 def _check(pair: Pair, tokens: Sequence[ClassTokens], overlap: float) -> Check:
     """Check the mean overlap of top tokens. A low one is unsettled if chance could explain it."""
     limit, few = pair.settings.jaccard_min, few_examples(pair)
-    if not few and min(each.n_texts for each in tokens) < MIN_CLASS_EXAMPLES:
+    judged = pair.judged_classes.tolist()
+    if not few and any(tokens[index].n_texts < MIN_CLASS_EXAMPLES for index in judged):
         few.append(_few_texts(f"attribution.max_texts is below {MIN_CLASS_EXAMPLES}"))
-    if missing := [index for index, each in enumerate(tokens) if each.jaccard is None]:
+    if missing := [index for index in judged if tokens[index].jaccard is None]:
         few.append(_few_texts(f"there is no overlap to measure for {pair.names(missing)}"))
     resplit = np.mean([t.resplit_jaccards for t in tokens if t.resplit_jaccards is not None], 0)
     check = Check(measure="jaccard", inside=overlap >= limit, estimate=Estimate(value=overlap))

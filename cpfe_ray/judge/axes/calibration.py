@@ -5,7 +5,7 @@ from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.runs.verdicts import Doubt
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
+from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, NO_SCORES
 
 _FEW_ROWS = 100
 
@@ -31,7 +31,10 @@ class Calibration(Axis):
             cause = f"a perfectly calibrated model could show up to {ceiling:.3f} on {rows:,} rows"
             check = check.doubting([Doubt(cause=cause, growth=(ceiling / ours.ece) ** 2)])
         # The ECE pools the classes, so a rare one is a cause for doubt only where all rows are few.
-        if rows < _FEW_ROWS and (rarest := pair.platform.class_sizes.min()) < MIN_CLASS_EXAMPLES:
+        rarest = pair.platform.class_sizes[pair.judged_classes].min(initial=MIN_CLASS_EXAMPLES)
+        if rows < _FEW_ROWS and rarest < MIN_CLASS_EXAMPLES:
             cause = f"a class has {counted(rarest, 'example')} among only {counted(rows, 'row')}"
             check = check.doubting_a_pass([Doubt(cause=cause, growth=_FEW_ROWS / rows)])
+        if pair.platform.is_decided:
+            return Assessment((), ours.ece, check.inside, why_not_evaluated=f"it {NO_SCORES}")
         return Assessment([check], ours.ece, check.inside)

@@ -1,21 +1,26 @@
 """Axis 1: does the model still tell the classes apart?"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
+
+import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, undefined
 from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.error_rates import SAME_MIX
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.runs.verdicts import Check, Doubt
 from cpfe_ray.stats import intervals
+from cpfe_ray.stats.compared_rates import ComparedRate
 from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import CLASS_RATES, mix_of
-from cpfe_ray.stats.summary import has_sound_auc_error
+from cpfe_ray.stats.summary import Summary, has_sound_auc_error
 from cpfe_ray.stats.thresholds import Certified
 
 CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}
@@ -34,9 +39,20 @@ def _f1_drop(pair: Pair) -> IntervalAt | str:
 def _adjusted_f1_drop(pair: Pair) -> IntervalAt | str:
     """Return the drop in macro F1 at the reference's label mix, or why it is undefined."""
     if reason := pair.why_not_adjustable:
-        return reason
+        return _f1_drop_among(pair, pair.judged_classes) if _lacks_only_absent(pair) else reason
     here, there = pair.platform.rates, pair.reference.rates
     return partial(_drop, here.macro_f1_at(there.mix), there.macro_f1_as_reference(here))
+
+
+def _lacks_only_absent(pair: Pair) -> bool:
+    return not pair.has_many_classes and set(pair.judged_classes) == set(pair.shared_classes)
+
+
+def _f1_drop_among(pair: Pair, classes: np.ndarray) -> IntervalAt:
+    """Return the drop in those classes' macro F1, at the reference's mix of them."""
+    mix = mix_of(pair.reference.rates.confusion, classes)
+    here, there = (side.rates.macro_f1_at(mix) for side in pair.sides)
+    return partial(_drop, here, there)
 
 
 def _drop(platform: Statistic, reference: Statistic, z: float) -> Interval:
@@ -53,7 +69,7 @@ _MACRO_LIMITS = "delta_auc_pct_max", "auc_min", *(f"{measure}_max" for measure i
 
 class Discrimination(Axis):
     name = "discrimination"
-    limits = (*_MACRO_LIMITS, *CLASS_LIMITS.values())
+    limits = (*_MACRO_LIMITS, "accuracy_drop_max", *CLASS_LIMITS.values())
     source = "illustrative: the study declines to set a limit"
 
     def judges_reference(self, settings: Settings) -> bool:
@@ -61,37 +77,72 @@ class Discrimination(Axis):
 
     def n_checks(self, pair: Pair) -> int:
         macro = sum(getattr(pair.settings, key) is not None for key in _MACRO_LIMITS)
-        of_classes = len(list(_class_limits(pair.classes, pair.settings)))
-        return of_classes if pair.role == "reference" else macro + of_classes
+        of_classes = len(list(_class_limits(pair)))
+        return of_classes + (pair.role != "reference") * (macro + 2 * pair.has_many_classes)
 
     def assess(self, pair: Pair) -> Assessment:
-        few, limits = few_examples(pair), _class_limits(pair.classes, pair.settings)
-        of_classes = [_class_check(pair, *each) for each in limits]
+        of_classes = [_class_check(pair, *each) for each in _class_limits(pair)]
         if pair.role == "reference":  # it has only the user's own limits to meet
             return Assessment([check.changed(figures=None) for check in of_classes])
         change, losses = _auc_change(pair), {key: find(pair) for key, find in _LOSSES.items()}
-        is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
-        doubting_auc = Check.doubting_a_pass if is_sound else Check.doubting
-        of_study = [doubting_auc(check, few) for check in _auc_change_check(pair, change)]
-        of_losses = {key: _loss_check(pair, key, loss) for key, loss in losses.items()}
-        of_f1 = of_losses.pop("f1_drop")
-        of_study += () if pair.why_no_auc else of_f1
-        checks = [
-            *of_study,
-            *(doubting_auc(check, few) for check in _chance_check(pair)),
-            *(check for found in of_losses.values() for check in found),
-            *(_failures_of_common_classes(pair) if few else ()),
-            *of_classes,
-        ] or [Check(measure="sample_size", inside=True).doubting(few)]
+        accuracy = ComparedRate.of_accuracy(pair.platform.rates, pair.reference.rates)
+        found = {"delta_auc_pct": change, **losses}
+        found["reference_accuracy"] = accuracy.reference.interval
         estimates = {
             name: estimate(each if isinstance(each, str) else each(pair.z), pair.platform.n)
-            for name, each in {"delta_auc_pct": change, **losses}.items()
+            for name, each in found.items()
         }
+        if pair.has_many_classes:
+            checks = [_accuracy_check(pair, accuracy), *_recall_above_chance(pair, pair.reference)]
+            checks += _of_common_classes(pair)
+        else:
+            checks = _of_few_classes(pair, change, losses)
+        checks += of_classes
         if isinstance(change, str):
-            return Assessment(checks, estimates=estimates, why_not_evaluated=change)
+            why = None if pair.has_many_classes else change
+            return Assessment(checks, estimates=estimates, why_not_evaluated=why)
         estimates["delta_auc_pct"].reason = pair.auc_caveat
-        passed = all(check.inside for check in of_study)
+        f1_check = _loss_check(pair, "f1_drop", losses["f1_drop"])
+        passed = all(check.inside for check in (*_auc_change_check(pair, change), *f1_check))
         return Assessment(checks, 0.0 - change(pair.z).value, passed, estimates)
+
+
+def _of_few_classes(
+    pair: Pair, change: IntervalAt | str, losses: Mapping[str, IntervalAt | str]
+) -> list[Check]:
+    few = few_examples(pair)
+    is_sound = has_sound_auc_error(pair.platform.class_units, pair.reference.class_units)
+    doubting = Check.doubting_a_pass if is_sound or pair.why_no_scores else Check.doubting
+    of_ranking = _recall_above_chance(pair, pair.platform)
+    if not pair.why_no_scores:
+        of_ranking = chain(_auc_change_check(pair, change), _chance_check(pair))
+    return [
+        *(doubting(check, few) for check in of_ranking),
+        *(check for key, loss in losses.items() for check in _loss_check(pair, key, loss)),
+        # A rare class can hide a failure.
+        *(each for each in (_of_common_classes(pair) if few else ()) if not each.is_silent),
+    ] or [Check(measure="sample_size", inside=True).doubting(few)]
+
+
+def _accuracy_check(pair: Pair, accuracy: ComparedRate) -> Check:
+    drop = partial(_drop, accuracy.platform, accuracy.reference)
+    limit, figures = pair.settings.accuracy_drop_max, accuracy.values
+    check = check_limits(pair, "accuracy_drop", drop, upper=limit, figures=figures)
+    return check.changed(remark=SAME_MIX)
+
+
+def _recall_above_chance(pair: Pair, side: Summary) -> Iterator[Check]:
+    """Yield the check that one side's mean recall beats guessing, unless `auc_min` is off."""
+    if pair.settings.auc_min is None:
+        return
+    recall, is_own = side.rates.mean_recall, side is pair.platform
+
+    def interval_at(z: float) -> Interval:
+        found = recall.interval(z)
+        return found if is_own else Interval(*found[:3], 1.0, (), found.strata)
+
+    check = check_limits(pair, "mean_recall", interval_at, 1 / max(len(side.aucs.classes), 2))
+    yield check if is_own else check.changed(remark="on the reference")
 
 
 def _auc_change(pair: Pair) -> IntervalAt | str:
@@ -140,31 +191,31 @@ def _loss_check(pair: Pair, measure: str, loss: IntervalAt | str) -> Iterator[Ch
         yield check_limits(pair, measure, loss, upper=limit).doubting_a_pass(few_examples(pair))
 
 
-def _failures_of_common_classes(pair: Pair) -> list[Check]:
-    """Return the checks that fail once rare classes are left out, as those can hide a failure."""
-    common, limit = pair.common_classes, pair.settings.adjusted_f1_drop_max
-    narrowed = pair.without_rare_aucs()
-    checks = [*_auc_change_check(narrowed, _auc_change(narrowed)), *_chance_check(narrowed)]
-    if limit is not None and len(common):
-        mix = mix_of(pair.reference.rates.confusion, common)
-        here, there = (side.rates.macro_f1_at(mix) for side in pair.sides)
-        drop = partial(_drop, here, there)
-        checks.append(check_limits(pair, "adjusted_f1_drop", drop, upper=limit))
+def _of_common_classes(pair: Pair) -> list[Check]:
+    """Return the checks of AUC and F1 without the rare classes. They are silent unless they fail."""
+    common, narrowed, checks = pair.common_classes, pair.without_rare_aucs(), []
+    if not pair.why_no_scores:
+        checks += [*_auc_change_check(narrowed, _auc_change(narrowed)), *_chance_check(narrowed)]
+    if len(common):
+        here, there = (side.rates.macro_f1(common) for side in pair.sides)
+        checks += _loss_check(pair, "f1_drop", partial(_drop, here, there))
+        checks += _loss_check(pair, "adjusted_f1_drop", _f1_drop_among(pair, common))
     remark = f"on the classes with enough examples ({pair.names(common)})"
-    return [each.changed(remark=remark) for each in checks if each.status == "fail"]
+    return [each.changed(remark=remark, is_silent=each.status != "fail") for each in checks]
 
 
-def _class_limits(classes: Sequence[str], settings: Settings) -> Iterator[tuple[str, int, float]]:
+def _class_limits(pair: Pair) -> Iterator[tuple[str, int, float]]:
     """Yield (measure, class index, limit) for each limit that the settings in CLASS_LIMITS set."""
     for measure, key in CLASS_LIMITS.items():
-        limits = getattr(settings, key)
-        for index, name in enumerate(classes):
-            if (limit := limits.get(name) if isinstance(limits, dict) else limits) is not None:
-                yield measure, index, limit
+        if isinstance(limits := getattr(pair.settings, key), dict):
+            yield from ((measure, i, limits[c]) for i, c in enumerate(pair.classes) if c in limits)
+        elif limits is not None:
+            yield from ((measure, index, limits) for index in pair.alone.judged_classes.tolist())
 
 
 def _class_check(pair: Pair, measure: str, index: int, limit: float) -> Check:
-    is_error, few = measure == "fpr", few_examples(pair, index)
+    is_error = measure == "fpr"
+    few = few_examples(pair.alone if pair.has_many_classes else pair, index)
     here, there = (side.rates.by_class(CLASS_RATES[measure])[index] for side in pair.sides)
     if here is None and measure == "precision":
         return never_predicted(pair, measure, index).doubting(few)

@@ -77,7 +77,8 @@ class Drift(Axis):
             )
         now, before = survey.now.traffic, past.origin.traffic
         here, there = (Sizes(np.array([each.n]), None) for each in (now, before))
-        sides = Sides(here, there, pair.classes, pair.settings, 1, pair.n_checks, against="origin")
+        how = pair.classes, pair.settings, 1, pair.n_checks
+        sides = Sides(here, there, *how, against="origin", n_heads=pair.n_heads)
         checks = _checks(sides, pair, now, before)
         notes = [f"New words: {', '.join(survey.new_words)}."] if survey.new_words else []
         drift = platform.Drift(

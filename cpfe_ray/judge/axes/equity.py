@@ -3,11 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from cpfe_ray.config import Settings
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, ratio_estimate, undefined
 from cpfe_ray.judge.doubts import few_examples
-from cpfe_ray.judge.error_rates import false_flag_alarm, precision_check, recall_check
+from cpfe_ray.judge.error_rates import (
+    accuracy_check,
+    class_checks,
+    false_flag_alarm,
+    precision_check,
+    rate_alarm,
+    recall_check,
+)
 from cpfe_ray.judge.figures import impact_estimate
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.runs.verdicts import Check, Estimate
@@ -30,22 +39,14 @@ class Equity(Axis):
 
     def n_checks(self, pair: Pair) -> int:
         by_class = 2 if pair.settings.tpr_gap_max is None else 3
-        return len(pair.classes) * by_class + has_false_flag_alarm(pair.settings)
+        of_whole = pair.has_many_classes or has_false_flag_alarm(pair.settings)
+        return len(pair.classes) * by_class + of_whole
 
     def assess(self, pair: Pair) -> Assessment:
         here, there = pair.platform.rates, pair.reference.rates
         errors = ComparedRates.of(here, there)
         shares = ComparedRate.each(here.by_class(PREDICTED), there.by_class(PREDICTED))
-        # Missed texts come first, as a reader can act on those.
-        changes = [each.values[0] - each.values[1] if each else 0 for each in errors.recall]
-        checks = []
-        for index in sorted(range(len(changes)), key=changes.__getitem__):
-            if pair.settings.equity_on == "raw":
-                checks.append(_impact_check(pair, index, shares[index]))
-            else:
-                checks += [recall_check(pair, errors, index), *precision_check(pair, errors, index)]
-        if has_false_flag_alarm(pair.settings):
-            checks += false_flag_alarm(pair, errors.fpr, pair.alarm_z(1))
+        checks = _checks(pair, errors, shares)
         tpr_checks, by_class = (
             list(_tpr_checks(pair, errors.recall)),
             _figures(pair, errors, shares),
@@ -58,6 +59,22 @@ class Equity(Axis):
         }
         passed = not violations and all(check.inside for check in tpr_checks)
         return Assessment([*checks, *tpr_checks], value, passed, by_class=by_class)
+
+
+def _checks(pair: Pair, errors: ComparedRates, shares: _ByClass) -> list[Check]:
+    # Missed texts come first, as a reader can act on those.
+    changes = np.array([each.values[0] - each.values[1] if each else 0 for each in errors.recall])
+    order = np.argsort(changes * (pair.platform.rates.mix if errors.accuracy else 1), kind="stable")
+    judged = order[np.isin(order, pair.judged_classes)].tolist()
+    checks = [accuracy_check(pair, errors.accuracy)] if errors.accuracy else []
+    if pair.settings.equity_on == "raw":
+        return checks + [_impact_check(pair, index, shares[index]) for index in judged]
+    if pair.has_many_classes:
+        made = list(class_checks(pair, errors, order.tolist()))
+        return checks + [rate_alarm(pair, *each, pair.alarm_z(len(made))) for each in made]
+    for index in judged:
+        checks += [recall_check(pair, errors, index), *precision_check(pair, errors, index)]
+    return checks + false_flag_alarm(pair, errors.fpr, pair.alarm_z(1))
 
 
 def has_false_flag_alarm(settings: Settings) -> bool:
@@ -80,12 +97,14 @@ def _impact_check(pair: Pair, index: int, share: ComparedRate | None) -> Check:
 def _tpr_checks(pair: Pair, recalls: _ByClass) -> Iterator[Check]:
     if (limit := pair.settings.tpr_gap_max) is None:
         return
+    judged = pair.judged_classes
     for index, recall in enumerate(recalls):
         check = undefined("tpr_gap", _NO_EXAMPLES, index)
         if recall:
             gap = recall.difference
             check = check_limits(pair, "tpr_gap", gap, -limit, limit, index, recall.values)
-        yield check.doubting_a_pass(few_examples(pair, index))
+        check = check.doubting_a_pass(few_examples(pair, index))
+        yield check if index in judged else check.silenced()
 
 
 def _figures(pair: Pair, errors: ComparedRates, shares: _ByClass) -> dict[str, list[Estimate]]:

@@ -25,7 +25,7 @@ from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import Sizes, common_classes, has_sound_auc_error
 
-_JUDGED, _ALARMS = ("macro_auc", "macro_f1"), ("recall", "precision")
+_MACRO, _ALARMS = ("macro_auc", "macro_f1"), ("recall", "precision")
 _TOLERATED_FALSE_FLAGS = 0.005  # a rise this small is within the limit at any ratio
 _NOT_IN_BASELINE = Doubt(
     cause="the baseline has no labels for a platform of this name",
@@ -58,7 +58,9 @@ class Regression(Axis):
         return "it has no earlier run with labels to be compared with" if is_first else None
 
     def n_checks(self, pair: Pair) -> int:
-        return len(_JUDGED) * (1 + bool(pair.evidence.anchor)) + _n_alarms(pair)
+        return (len(_MACRO) + pair.has_many_classes) * (1 + bool(pair.evidence.anchor)) + _n_alarms(
+            pair
+        )
 
     def assess(self, pair: Pair) -> Assessment:
         baseline, anchor = pair.evidence.versus, pair.evidence.anchor
@@ -67,9 +69,8 @@ class Regression(Axis):
             return Assessment([check], why_not_evaluated=_NOT_IN_BASELINE.cause)
         found = _against(pair, baseline)
         other = _against(pair, anchor) if anchor else Assessment()
-        f1 = _changes(pair, anchor or baseline).get("macro_f1")
-        is_better = f1 and f1(pair.joint_z).low > 0 and not _few_groups(anchor or baseline)
-        fields = {**found.fields, "is_new_anchor": bool(is_better)}
+        is_new_anchor = _is_better(pair, anchor or baseline, pair.joint_z)
+        fields = {**found.fields, "is_new_anchor": is_new_anchor}
         if _fails(pair, other) and not _fails(pair, found):
             fields = {"versus": fields["versus"].changed(anchor=other.fields["versus"])}
             found, other = other, found
@@ -87,6 +88,12 @@ def _n_alarms(pair: Pair) -> int:
         len(_ALARMS) * len(pair.classes) * (pair.settings.regression_class_margin is not None)
     )
     return (of_classes + pair.settings.limits_false_flags) * (1 + bool(pair.evidence.anchor))
+
+
+def _is_better(pair: Pair, earlier: _Earlier, z: float) -> bool:
+    """Return whether the whole interval at `z` of the gain in the main measure is above 0."""
+    gain = _judged_changes(pair, earlier).get("accuracy" if pair.has_many_classes else "macro_f1")
+    return bool(gain and gain(z).low > 0 and not _few_groups(earlier))
 
 
 def _fails(pair: Pair, found: Assessment) -> bool:
@@ -108,9 +115,10 @@ def _against(pair: Pair, earlier: _Earlier) -> Assessment:
         in_slices = sorted(_slice_alarms(pair, by_slice), key=_change_in)
         if not by_slice:
             in_slices = [Check(measure="slices", inside=True, doubts=(_SLICES_NOT_IN_BASELINE,))]
-    worst = min((changes[name](pair.z).value for name in _JUDGED if name in changes), default=None)
+    versus.is_better = _is_better(pair, earlier, pair.z)
+    worst = min((c(pair.z).value for c in _judged_changes(pair, earlier).values()), default=None)
     return Assessment(
-        [*_checks(pair, earlier, changes, by_class), *in_slices],
+        [*_checks(pair, earlier, by_class), *in_slices],
         None if worst is None else 0.0 - worst,
         None if worst is None else bool(worst >= -pair.settings.regression_margin),
         fields={"versus": versus},
@@ -125,26 +133,40 @@ def _changes(pair: Pair, earlier: _Earlier) -> dict[str, IntervalAt]:
     return {name: each.interval for name, each in earlier.differences.items()}
 
 
-def _checks(
-    pair: Pair, earlier: _Earlier, changes: Mapping[str, IntervalAt], by_class: ClassChanges
-) -> list[Check]:
+def _judged_changes(pair: Pair, earlier: _Earlier) -> dict[str, IntervalAt]:
+    """Return the changes that must be shown to be within `regression_margin`."""
+    if pair.has_many_classes:
+        return {"accuracy": _changes(pair, earlier)["accuracy"]}
+    # A class that is left out would count as an F1 of 0 for the model that once answers it.
+    of_common = _changes_of_common_classes(pair, earlier) if pair.absent else {}
+    return of_common or _macro(pair, _changes(pair, earlier))
+
+
+def _macro(pair: Pair, changes: Mapping[str, IntervalAt]) -> dict[str, IntervalAt]:
+    names = ["macro_f1"] if pair.platform.is_decided else _MACRO
+    return {name: changes[name] for name in names if name in changes}
+
+
+def _checks(pair: Pair, earlier: _Earlier, by_class: ClassChanges) -> list[Check]:
     if isinstance(earlier, Paired):
         here = there = Sizes(earlier.class_sizes, earlier.sampling)
         is_auc_sound = True
     else:
         here, there = pair.platform, Sizes(earlier.class_sizes, None)
         is_auc_sound = has_sound_auc_error(here.class_units, earlier.class_sizes)
-    few = few_examples(Sides(here, there, pair.classes, pair.settings, against=pair.against))
+    how = pair.classes, pair.settings
+    few = few_examples(Sides(here, there, *how, against=pair.against, absent=pair.absent))
     checks = [
         check.doubting_a_pass(few)
         if is_auc_sound or check.measure != "macro_auc_change"
         else check.doubting(few)
-        for check in _margin_checks(pair, changes)
+        for check in _margin_checks(pair, _judged_changes(pair, earlier))
     ] or [Check(measure="sample_size", inside=True).doubting(few)]
-    if few and all(check.status != "fail" for check in checks):  # a rare class may hide a failure
+    may_hide_failure = few and all(check.status != "fail" for check in checks)
+    if may_hide_failure or pair.has_many_classes:
         of_common = _margin_checks(pair, _changes_of_common_classes(pair, earlier))
         remark = "on the classes with enough examples"
-        checks += [check.changed(remark=remark) for check in of_common if check.status == "fail"]
+        checks += [c.changed(remark=remark, is_silent=c.status != "fail") for c in of_common]
     z, fprs = pair.alarm_z(_n_alarms(pair)), [by_class.get(("fpr", at)) for at in (0, 1)]
     alarms = *false_flag_alarm(pair, fprs, z, _TOLERATED_FALSE_FLAGS), *_alarms(pair, by_class, z)
     checks = [check.doubting(_few_groups(earlier)) for check in (*alarms, *checks)]
@@ -162,15 +184,15 @@ def _checks(
 
 def _changes_of_common_classes(pair: Pair, earlier: _Earlier) -> dict[str, IntervalAt]:
     if isinstance(earlier, Paired):
-        return {name: each.interval for name, each in earlier.common.items()}
+        return _macro(pair, {name: each.interval for name, each in earlier.common.items()})
     common = common_classes(pair.platform.class_units, earlier.class_sizes)
-    return unpaired.changes_among(pair.platform, earlier, common)
+    return _macro(pair, unpaired.changes_among(pair.platform, earlier, common))
 
 
 def _margin_checks(pair: Pair, changes: Mapping[str, IntervalAt]) -> list[Check]:
     """Check that no judged measure fell by more than `regression_margin`, largest drop first."""
-    lower, judged = -pair.settings.regression_margin, (name for name in _JUDGED if name in changes)
-    checks = (check_limits(pair, f"{name}_change", changes[name], lower) for name in judged)
+    lower = -pair.settings.regression_margin
+    checks = (check_limits(pair, f"{name}_change", each, lower) for name, each in changes.items())
     return sorted(checks, key=_change_in)
 
 
@@ -182,7 +204,10 @@ def _alarms(sides: Sides, by_class: ClassChanges, z: float) -> list[Check]:
     for (rate, index), (values, change, *_) in by_class.items():
         if rate in _ALARMS:
             check = check_limits(sides, f"{rate}_change", change, -margin, math.inf, index, values)
-            found.append(alarm(check, change, z))
+            f1 = by_class.get(("f1", index)) if sides.positive is None else None
+            has_improved = f1 and f1.difference(sides.z).low > margin
+            # As a check that is inside its limit, it also ends an open failure.
+            found.append(alarm(check.changed(inside=True) if has_improved else check, change, z))
     return sorted(found, key=_change_in)
 
 
@@ -193,7 +218,7 @@ def _slice_alarms(pair: Pair, by_slice: Mapping[SliceName, ClassChanges]) -> Ite
         few = few_groups(HERE, part.groups)
         for check in _alarms(family, by_slice[part.name], family.alarm_z(family.n_checks)):
             if part.is_from_few_groups:  # its rows were taken as independent
-                check = check.changed(is_silent=check.status != "fail")
+                check = check.changed(is_silent=check.is_silent or check.status != "fail")
             yield of_slice(check.doubting(few), part.name)
 
 
@@ -226,7 +251,8 @@ def _versus(
         se = earlier.differences[name].se if isinstance(earlier, Paired) else None
         versus.changes[name] = stored(change, se)
     for (rate, index), each in by_class.items():
-        versus.classes[pair.classes[index]][rate] = stored(each.difference, each.se)
+        if rate in RATES:
+            versus.classes[pair.classes[index]][rate] = stored(each.difference, each.se)
     if isinstance(earlier, Unpaired):
         return versus.changed(unpaired_because=earlier.why)
     counts = {key: getattr(earlier, key) for key in ("matched_by", "fixed", "broken", "relabelled")}

@@ -9,7 +9,7 @@ from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.runs.platform import ZTest
-from cpfe_ray.runs.verdicts import Check, Estimate
+from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
 from cpfe_ray.stats.aucs import ClassAucs
 
 
@@ -25,8 +25,9 @@ class Significance(Axis):
 
     def assess(self, pair: Pair) -> Assessment:
         test, few = _adjusted_test(pair), few_examples(pair)
-        if test.p_adjusted is None:
-            return Assessment(fields={"significance": test}, why_not_evaluated=test.reason)
+        if pair.why_no_scores or test.p_adjusted is None:
+            why = pair.why_no_scores or test.reason
+            return Assessment(fields={"significance": test}, why_not_evaluated=why)
         check = Check(
             measure="p_adjusted",
             inside=not _is_real_drop(test),
@@ -35,6 +36,8 @@ class Significance(Axis):
             figures=(test.auc_b or 0, test.auc_a or 0),
             remark=f"which is {'a' if test.reject else 'no'} significant change",
         )
+        if pair.has_many_classes and not check.inside:
+            few = [Doubt(cause="the classes with enough examples do not show that drop")]
         # A rare class casts no doubt on a drop that the other classes show by themselves.
         if few and (check.inside or not _is_real_drop(_adjusted_test(pair.without_rare_aucs()))):
             check = check.doubting(few)

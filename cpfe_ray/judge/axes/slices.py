@@ -26,7 +26,7 @@ class Slices(Axis):
         return True
 
     def assess(self, pair: Pair) -> Assessment:
-        if not (compared := [each for each in pair.evidence.slices if each.shared_classes]):
+        if not (compared := [each for each in pair.evidence.slices if each.is_comparable]):
             why = "no column in slices gives anything to compare"
             return Assessment(
                 why_not_evaluated=why, is_waived="missing_slices" in pair.evidence.as_given

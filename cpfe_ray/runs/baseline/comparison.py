@@ -53,9 +53,9 @@ class Paired:
     class_sizes: np.ndarray
     sampling: Sampling | None
     differences: dict[str, Difference]
-    common: dict[str, Difference]  # over the classes with enough examples, where some lack them
+    common: dict[str, Difference]  # over the classes with enough examples
     by_class: ClassChanges
-    by_slice: dict[SliceName, ClassChanges]  # of recall alone
+    by_slice: dict[SliceName, ClassChanges]  # of recall, and of F1 where that fell
     is_identical: bool  # both models give every matched row the same scores
     fixed: int  # rows that only today's model gets right
     broken: int  # rows that only the earlier model gets right
@@ -139,6 +139,7 @@ class EarlierPlatform:
             why = "a predicted class has no matched row"
             return replace(self.without_rows, why=why, notices=found.notices, known=len(matched))
         common = common_classes(independent_examples(now.class_sizes, sample.sampling))
+        changes = differences(now, then, sample.design, n_bins)
         has_rare_class = len(common) < now.n_classes
         gain = 1 * (now.predicted == now.labels) - (then.predicted == now.labels)
         broken = np.flatnonzero(gain < 0)
@@ -147,8 +148,8 @@ class EarlierPlatform:
             found.by,
             now.class_sizes,
             sample.sampling,
-            differences(now, then, sample.design, n_bins),
-            differences_among(now, then, sample.design, common) if has_rare_class else {},
+            changes,
+            differences_among(now, then, sample.design, common) if has_rare_class else changes,
             class_changes(now, then, sample.design),
             dict(_slice_changes(sample, then, today.slices)),
             are_identical(now, then),

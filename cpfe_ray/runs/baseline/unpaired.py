@@ -5,13 +5,20 @@ from functools import partial
 
 import numpy as np
 
+from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.runs.baseline.comparison import Unpaired
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.differences import ClassChange, ClassChanges
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
-from cpfe_ray.stats.rates import CLASS_RATES, macro_f1_at, mix_of, precisions_at
+from cpfe_ray.stats.rates import (
+    CLASS_RATES,
+    macro_f1_at,
+    mix_of,
+    precisions_at,
+    recalls_or_accuracy,
+)
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import Summary
 
@@ -23,11 +30,24 @@ def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
     """
     shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
     pooled = {"accuracy": today.rates.accuracy.interval, "ece": today.calibration.interval}
-    return changes_among(today, earlier, shared) | {
+    found = changes_among(today, earlier, shared) | {
         name: partial(_change, now, Interval(*ends), earlier.stored.alpha)
         for name, now in pooled.items()
         if (ends := earlier.stored.estimates[name].ends)
     }
+    if len(today.class_sizes) > FEW_CLASSES:
+        then = _accuracy_at(earlier, today.rates.mix)
+        found["accuracy"] = partial(_change, pooled["accuracy"], then, earlier.stored.alpha)
+    return found
+
+
+def _accuracy_at(earlier: Unpaired, mix: np.ndarray) -> Interval:
+    """Return the earlier accuracy at a label mix, with an interval widened for that weighting."""
+    stored, own = earlier.stored.estimates["accuracy"].ends, mix_of(earlier.confusion)
+    assert stored
+    weights = np.divide(mix, own, np.zeros(len(mix)), where=own > 0) + mix[own == 0].sum()
+    widened = intervals.stretched(Interval(*stored), float((own * weights**2).sum() ** 0.5))
+    return _moved(widened, float((mix * recalls_or_accuracy(earlier.confusion)).sum()))
 
 
 def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dict[str, IntervalAt]:
@@ -44,7 +64,7 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
         ends = np.array([(each.value, each.low, each.high) for each in parts], float)
         return Interval(*ends.mean(axis=0).tolist())
 
-    if len(classes) > 1:
+    if len(classes) > 1 and earlier.stored.estimates["macro_auc"].ends:
         then = stored_mean("auc")
         found["macro_auc"] = partial(
             _change, today.macro_auc(classes).interval, then, earlier.stored.alpha
@@ -76,7 +96,19 @@ def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
                 then = Interval(*stored.ends)
                 then = _moved(then, float(precisions[index])) if is_precision else then
                 found[measure, index] = _class_change(now, then, earlier.stored.alpha)
-    return found
+    both = (index for measure, index in found if measure == "precision")
+    return found | {("f1", i): _f1_change(found["recall", i], found["precision", i]) for i in both}
+
+
+def _f1_change(recall: ClassChange, precision: ClassChange) -> ClassChange:
+    """Return a class's change in F1, whose ends take its recall's and precision's at once."""
+
+    def f1(side: int, z: float) -> Interval:
+        ends = np.clip([rate.sides[side](z)[:3] for rate in (recall, precision)], 1e-12, 1)
+        return Interval(*(2 / (1 / ends).sum(axis=0)).tolist())
+
+    values = f1(0, 1).value, f1(1, 1).value
+    return ClassChange(values, lambda z: intervals.difference(f1(0, z), f1(1, z)), ())
 
 
 def slice_changes(
