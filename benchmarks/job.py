@@ -24,7 +24,7 @@ from cpfe_ray.data.rows import scores_of
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import rank
-from cpfe_ray.steps.plan import make_plan
+from cpfe_ray.steps.plan import make_plans
 from cpfe_ray.steps.read import read_all
 from cpfe_ray.steps.scoring.cached import look_up
 from cpfe_ray.steps.scoring.flow import flow_of
@@ -50,7 +50,7 @@ def write_texts(path: Path, texts) -> None:
 
 def planned(folder: Path, path: Path):
     settings = {"model": MODEL, "reference": str(path), "output": str(folder)}
-    return make_plan(JobConfig.checked(settings | {"attribution": {"enabled": False}}))
+    return make_plans(JobConfig.checked(settings | {"attribution": {"enabled": False}}))[None]
 
 
 def shards_to_score(folder: Path, texts: list[str]):

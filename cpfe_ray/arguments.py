@@ -60,6 +60,17 @@ def is_swept(key: str, arguments: Sequence[str]) -> bool:
     return any(parser.parse_override(each).is_sweep_override() for each in matching)
 
 
+def swept_values(hydra_config: Any, arguments: Sequence[str]) -> str:
+    """Return this run's values of the settings that a sweep varies, apart from `platform`."""
+    keys = (
+        (each, re.escape(each.partition("=")[0].lstrip("+")))
+        for each in hydra_config.overrides.task
+    )
+    return redact(
+        " ".join(each for each, key in keys if key != "platform" and is_swept(key, arguments))
+    )
+
+
 def check_syntax(arguments: list[str]) -> None:
     """Raise an InputError that shows the fix, if Hydra cannot parse an argument or would drop a
     repeated `platform`.

@@ -64,6 +64,7 @@ DoubtKind = Literal[
     "other_predictions",
     "moved_rows",
     "adapter_head",
+    "single_label_head",
     "missing_platforms",
     "missing_rows",
     "shared_rows",
@@ -78,8 +79,12 @@ NameOrMap = Annotated[
     Annotated[Name, Tag("single")] | Annotated[dict[Name, Name], Field(min_length=2), Tag("map")],
     Discriminator(lambda value: "map" if isinstance(value, Mapping) else "single"),
 ]
+NameOrList = Annotated[
+    Annotated[Name, Tag("single")] | Annotated[list[Name], Field(min_length=1), Tag("list")],
+    Discriminator(lambda value: "list" if isinstance(value, list | tuple) else "single"),
+]
 AsGiven = Annotated[list[DoubtKind], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-_UNION_TAGS = ("number", "single", "map")
+_UNION_TAGS = ("number", "single", "map", "list")
 # Marks a field where setting any value, even the default, differs from leaving it out.
 _TRACK_IF_SET = object()
 
@@ -150,6 +155,7 @@ class Settings(Section):
     equity_on: Literal["adjusted", "raw"] = "adjusted"
     gates: Names | None = Field(None, min_length=1)
     threshold: Annotated[Threshold | None, BeforeValidator(_require_one_threshold)] = None
+    fallback: Name | None = Field(None, min_length=1)
     positive: Name | None = None  # if unset, planning fills in the obvious positive class
     slices: Names | None = None  # if unset, planning fills in the suite's
     as_given: AsGiven = []
@@ -223,14 +229,16 @@ class Columns(Section):
     id: Name | None = None
     weight: Name | None = None
     group: Literal[False] | Name | None = Field(None, union_mode="left_to_right")
+    prediction: Name = "prediction"
     prob: NameOrMap | None = None
     logit: NameOrMap | None = None
 
     @property
     def of_content(self) -> list[str]:
-        """Return the text column's name, then the names of any score columns that are set."""
+        """Return the text column's name, then those of the answers and of any scores set."""
         scores = self.prob or self.logit or {}
-        return [self.text, *([scores] if isinstance(scores, str) else scores.values())]
+        named = [scores] if isinstance(scores, str) else scores.values()
+        return [self.text, self.prediction, *named]
 
 
 class ReadOptions(Section):
@@ -278,7 +286,7 @@ class Subject(FileOptions):
     """The settings that say what is audited. A suite may set them, and the command line wins."""
 
     model: Name | None = None
-    head: Name | None = None
+    head: NameOrList | None = None
     positive: Name | None = None
     classes: Names | None = None
     reference: Name | None = None
@@ -315,6 +323,10 @@ class JobConfig(Subject, Settings):
     examples: int = Field(0, ge=0, le=100)
     to_label: int = Field(0, ge=0, le=1_000_000)  # about what a spreadsheet holds
     labels: Annotated[Name, BeforeValidator(_require_one_path)] | None = None
+
+    def chosen(self, key: str) -> Any:
+        """Return a setting that a suite may set too. The command line's value wins."""
+        return getattr(self.suite if getattr(self, key) is None else self, key)
 
     @property
     def settings(self) -> Settings:

@@ -32,6 +32,7 @@ class _Activity:
 
     doing: str = "Starting"
     is_animated: bool = False  # a live bar shows that the job is alive
+    is_brief: bool = False  # stages print no lines of their own
     last_spoke: float = 0.0
 
 
@@ -63,7 +64,7 @@ def say(message: str, style: str = "", stderr: bool = True) -> None:
 def heartbeat() -> Iterator[None]:
     """While in this context, print what the job is doing whenever it has been quiet for a while."""
     stopped, started = threading.Event(), time.monotonic()
-    activity.doing, activity.last_spoke = "Starting", started
+    activity.doing, activity.is_brief, activity.last_spoke = "Starting", False, started
 
     def beat() -> None:
         while not stopped.wait(_QUIET_SECONDS / 20):

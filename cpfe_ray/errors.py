@@ -25,6 +25,12 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
+def worst(codes: Iterable[ExitCode]) -> ExitCode:
+    """Return the exit code of several runs together."""
+    order = ExitCode.BROKE, ExitCode.BAD_INPUT, ExitCode.INCOMPLETE, ExitCode.GATED, ExitCode.OK
+    return min(codes, key=order.index, default=ExitCode.OK)
+
+
 class InputError(ValueError):
     """The settings or input are wrong. Each argument states a problem, its place and its fix."""
 

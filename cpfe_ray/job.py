@@ -1,5 +1,7 @@
 """One run of the job: its steps in order. docs/development.md walks through them."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +10,11 @@ from cpfe_ray.cluster.choice import open_executor
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.config import JobConfig
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.errors import ExitCode, LostWork, listed
+from cpfe_ray.errors import ExitCode, InputError, LostWork, listed, worst
 from cpfe_ray.judge.evidence import Evidence, with_input_notices
 from cpfe_ray.labelling.strata import moved_rows_notices
 from cpfe_ray.progress import Progress
+from cpfe_ray.report.overview import Finished
 from cpfe_ray.report.terminal import show_report
 from cpfe_ray.runs.baseline.run import accepting
 from cpfe_ray.runs.document import Document
@@ -22,7 +25,7 @@ from cpfe_ray.steps.check_decisions import check_decisions
 from cpfe_ray.steps.conclude import conclude, traffic_file
 from cpfe_ray.steps.draw import draw, draw_command
 from cpfe_ray.steps.dry_run import dry_run
-from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plan
+from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plans
 from cpfe_ray.steps.publish import publish
 from cpfe_ray.steps.read import SoFar, read
 from cpfe_ray.steps.save_rows import Saved, save_rows
@@ -49,46 +52,83 @@ class Outcome:
 
 
 def run(
-    config: JobConfig, model: Any = None, sweep: Sweep = NO_SWEEP, command: str | None = None
+    config: JobConfig,
+    model: Any = None,
+    sweep: Sweep = NO_SWEEP,
+    command: str | None = None,
+    finished: list[Finished] | None = None,
 ) -> ExitCode:
-    """Run one audit as the command does, publish its report, and return the exit code.
+    """Run an audit, or one for each head, as the command does, and return the worst exit code.
 
     `model` takes the place of the configured one. If no report can be written, this raises.
-    `command` is the one that started the run, for advice that involves running it again.
+    `command` is the one that started the run, for advice that involves running it again. Each run
+    is added to `finished`.
     """
-    plan = make_plan(config, model, sweep=sweep, command=command)
+    plans, codes = make_plans(config, model, sweep=sweep, command=command), []
     if config.dry_run:
-        return dry_run(plan.inputs)
+        return max(dry_run(plan.inputs) for plan in plans.values())
+    shown: set[str] = set()
+    with executor_of(plans) as executor:
+        for head, plan in each_head(plans):
+            done = Finished(head or "", plan.output)
+            (finished if finished is not None else []).append(done)
+            try:
+                codes.append(_run_one(plan, executor, done))
+            except InputError as error:
+                if head is None:
+                    raise
+                for problem in (str(each) for each in error.args if str(each) not in shown):
+                    console.show_error(problem)
+                    shown.add(problem)
+                codes.append(ExitCode.BAD_INPUT)
+    return worst(codes)
+
+
+@contextmanager
+def executor_of(plans: Mapping[str | None, Plan]) -> Iterator[Executor]:
+    """Yield one executor for all the heads, in whose staging folder they share any scores."""
+    first = next(iter(plans.values()))
+    with open_executor(first.config.cluster, first.demand) as executor:
+        console.show_executor(executor.name)
+        yield executor
+
+
+def each_head(plans: Mapping[str | None, Plan]) -> Iterator[tuple[str | None, Plan]]:
+    """Yield each head with its plan, and announce it. Only the first shows its stages."""
+    for at, (head, plan) in enumerate(plans.items()):
+        if head is not None:
+            console.say(f"Head {at + 1} of {len(plans)}: {head}")
+        console.activity.is_brief = at > 0
+        yield head, plan
+
+
+def _run_one(plan: Plan, executor: Executor, done: Finished) -> ExitCode:
     with new_run(plan.output) as folder:
-        outcome = evaluate(plan, folder)
-        if outcome.document:
-            publish(outcome.document, folder, outcome.saved.checksums, outcome.saved.examples)
-    if outcome.document:
-        show_report(outcome.document, str(folder))
+        outcome = evaluate(plan, executor, folder)
+        if document := outcome.document:
+            publish(document, folder, outcome.saved.checksums, outcome.saved.examples)
+            done.record(document, folder)
+    if document and not done.name:
+        show_report(document, str(folder))
     console.show_to_label(outcome.to_label)
     code = _exit_code(outcome, plan)
     if code == ExitCode.GATED:
-        console.say(f"fail_on={config.fail_on} is met, so the exit code is {code}.")
-        if outcome.document and _lacks_only_labels(outcome.document):
+        console.say(f"fail_on={plan.config.fail_on} is met, so the exit code is {code}.")
+        if document and _lacks_only_labels(document):
             console.say(
                 "Gates that need labels are inconclusive without them: see 'gates=[drift]'."
             )
     return code
 
 
-def evaluate(plan: Plan, folder: Location) -> Outcome:
-    """Run the steps on the chosen executor, starting again if a file that they wrote is lost.
-
-    `folder` is the run's folder.
-    """
-    with open_executor(plan.config.cluster, plan.demand) as executor:
-        console.show_executor(executor.name)
-        for _ in range(_RESTARTS):
-            try:
-                return _steps(plan, executor, folder)
-            except LostWork as lost:  # as when the cache is pruned
-                console.say(f"{lost} Starting again, from what the cache still has.")
-        return _steps(plan, executor, folder)
+def evaluate(plan: Plan, executor: Executor, folder: Location) -> Outcome:
+    """Run the steps, starting again if a file that they wrote is lost. `folder` is the run's."""
+    for _ in range(_RESTARTS):
+        try:
+            return _steps(plan, executor, folder)
+        except LostWork as lost:  # as when the cache is pruned
+            console.say(f"{lost} Starting again, from what the cache still has.")
+    return _steps(plan, executor, folder)
 
 
 def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:

@@ -59,7 +59,7 @@ class Progress:
         console.activity.doing, console.activity.is_animated = "Working", False
         if not self._bar.disable:
             self._bar.stop()
-        if error is None and self._done and self._total:
+        if error is None and self._done and self._total and not console.activity.is_brief:
             rate = f"{self._done / self._seconds:,.0f}/s"
             console.say(
                 f"{self._name}: {self._done:,} {self._unit} in {self._seconds:.1f} s, {rate}"
@@ -70,7 +70,7 @@ class Progress:
         self._total = total
         line = f"{self._name}: {counted(total, (unit or self._unit).removesuffix('s'))}"
         self._show(f"{line} to do")
-        if self._bar.disable and total:
+        if self._bar.disable and total and not console.activity.is_brief:
             console.say(f"{line} to do")
 
     def expect(self, count: int) -> None:

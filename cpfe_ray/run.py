@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -18,17 +18,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from cpfe_ray import __version__, arguments
 from cpfe_ray.config import CONF, PACKAGE, JobConfig, command_line_defaults, without_unset
-from cpfe_ray.errors import ExitCode, InputError, JobError, first_line
+from cpfe_ray.errors import ExitCode, InputError, JobError, first_line, worst
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.scratch import scratch
 
-_WORST_FIRST = (
-    ExitCode.BROKE,
-    ExitCode.BAD_INPUT,
-    ExitCode.INCOMPLETE,
-    ExitCode.GATED,
-    ExitCode.OK,
-)
+if TYPE_CHECKING:
+    from cpfe_ray.report.overview import Finished
+
 _DEBUG_VARIABLE = "CPFE_RAY_DEBUG"
 
 ConfigStore.instance().store("cpfe_ray_settings", command_line_defaults())
@@ -53,13 +49,15 @@ def main() -> int:
         print(f"cpfe-ray {__version__}")
         return ExitCode.OK
     codes: list[ExitCode] = []
+    rows: list[tuple[str, list[Finished]]] = []  # the runs of each of a sweep's settings
     baseline_sweep: str | None = None
 
     @hydra.main(version_base="1.3", config_path=str(CONF), config_name="config")
     def run_once(composed: DictConfig) -> None:
         arguments.refuse_other_launchers(HydraConfig.get())
+        rows.append((arguments.swept_values(HydraConfig.get(), sys.argv[1:]), []))
         try:
-            codes.append(_run(composed, baseline_sweep is not None))
+            codes.append(_run(composed, baseline_sweep is not None, rows[-1][1]))
         except Exception as error:  # the other runs of a sweep go on
             codes.append(_report_error(error))
 
@@ -84,10 +82,14 @@ def main() -> int:
         finally:
             if session := sys.modules.get("cpfe_ray.cluster.session"):
                 session.disconnect()
-    return min(codes, key=_WORST_FIRST.index, default=ExitCode.OK)
+    if any(run.summary and (run.name or rows[1:]) for _, runs in rows for run in runs):
+        from cpfe_ray.report.terminal import show_overview
+
+        show_overview(rows)
+    return worst(codes)
 
 
-def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
+def _run(composed: DictConfig, sweeps_baseline: bool, finished: list["Finished"]) -> ExitCode:
     """Validate the settings that Hydra composed, run the job once, and return its exit code.
 
     `sweeps_baseline` says that this run is part of a sweep whose first run is the baseline.
@@ -124,7 +126,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool) -> ExitCode:
     is_uncompared = sweeps_baseline and (is_baseline or config.dry_run)
     sweep = Sweep(is_uncompared, arguments.is_swept("platform", sys.argv[1:]))
     with console.heartbeat():
-        return job.run(config, sweep=sweep, command=arguments.command_again(hydra_config))
+        return job.run(config, None, sweep, arguments.command_again(hydra_config), finished)
 
 
 def _names_own_data(values: dict[str, Any]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from cpfe_ray import CPFEProtocol
 from cpfe_ray.api.array_platform import platform_from_dict
 from cpfe_ray.config import Settings
-from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.judge.document import Rules, pairs_of
 from cpfe_ray.judge.evidence import evaluate_platform
 from cpfe_ray.judge.gates import judge_gates
@@ -48,7 +48,7 @@ def statuses(
         data, "reference", n_boot=64, rows=is_paired, as_given="swapped_labels"
     ).run()
     earlier = Baseline.of(old._stored, classes).earlier("b")
-    load = partial(platform_from_dict, "b", now, classes, [], Positive())
+    load = partial(platform_from_dict, "b", now, classes, [], Decision())
     evidence, ranking = evaluate_platform(load, SETTINGS, True, earlier)
     evidence = replace(evidence, summary=bootstrapped(evidence.summary, ranking, SETTINGS))
     report = dict.fromkeys(map(str, range(PLATFORMS)), evidence)

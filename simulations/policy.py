@@ -12,7 +12,7 @@ from scipy.special import expit, logit, ndtr, ndtri
 
 from cpfe_ray.api.array_platform import platform_from_dict
 from cpfe_ray.config import Settings
-from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.judge.axes.discrimination import Discrimination
 from cpfe_ray.judge.evidence import evaluate_platform
 from cpfe_ray.judge.pair import Pair
@@ -89,7 +89,7 @@ SAMPLES = {
 
 
 def threshold_of(side: Platform) -> float | None:
-    arrays = platform_from_dict("a", side, ["0", "1"], [], Positive())
+    arrays = platform_from_dict("a", side, ["0", "1"], [], Decision())
     found = certify(Sample.of(arrays.rows, arrays.others), BUDGET, ALPHA)
     return found.threshold if isinstance(found, Certified) else None
 
@@ -120,7 +120,7 @@ def passes_on_the_limit(kind: str, number: int, positive: str | None = "1") -> d
     settings = Settings(
         fpr_max={"1": BUDGET}, positive=positive, gates=["discrimination"], n_boot=2
     )
-    load = partial(platform_from_dict, "a", side, ["0", "1"], [], Positive())
+    load = partial(platform_from_dict, "a", side, ["0", "1"], [], Decision())
     evidence, ranking = evaluate_platform(load, settings, is_reference=True)
     summary = bootstrapped(evidence.summary, ranking, settings)
     pair = Pair(summary, summary, ["0", "1"], settings, 1, 9)

@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from cpfe_ray.api.array_platform import platform_from_dict
 from cpfe_ray.config import Settings
-from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.judge.document import Rules, pairs_of
 from cpfe_ray.judge.evidence import evaluate_platform
 from cpfe_ray.judge.gates import judge_gates
@@ -60,7 +60,7 @@ def _judged(
     classes, evidence = list(map(str, range(counts.shape[1]))), {}
     for name, side in zip("ab", map(_labelled, pools, strata, counts), strict=True):
         load = partial(
-            replace, platform_from_dict(name, side, classes, [], Positive()), round=number
+            replace, platform_from_dict(name, side, classes, [], Decision()), round=number
         )
         evidence[name], _ = evaluate_platform(load, settings, is_reference=True)  # so, no refit
     return pairs_of(evidence, Rules("a", classes, settings))
@@ -75,7 +75,9 @@ def _each_round(
     rows, counts = np.array([np.bincount(s, minlength=k) for s in strata]), np.zeros((2, k), int)
     for number, size in enumerate(sizes, 1):
         doubts = {name: judge_gates(pair).doubts for name, pair in compared.items()}
-        counts = counts + allocation.shares(size, ["a", "b"], counts, rows - counts, doubts)
+        counts = counts + allocation.shares(
+            size, dict.fromkeys("ab", np.arange(len(classes))), counts, rows - counts, doubts
+        )
         compared = _judged(pools, strata, counts, settings, number)
         yield strata, counts, compared["b"]
 

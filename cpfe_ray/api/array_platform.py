@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.api.arrays import (
+    checked_answers,
     checked_groupings,
-    checked_predictions,
+    checked_labels,
     checked_scores,
     column,
     in_order,
@@ -19,17 +20,17 @@ from cpfe_ray.api.arrays import (
 from cpfe_ray.data.formats.table import cell_text
 from cpfe_ray.data.validate import design_columns, ids
 from cpfe_ray.data.validate.cells import first_repeat
-from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.errors import InputError, RowError, listed, quoted
 from cpfe_ray.judge.evidence import PlatformArrays
 from cpfe_ray.judge.input_notices import notices_without_labels
 from cpfe_ray.notice import NoPass, Notice
-from cpfe_ray.stats.census import OtherRows
-from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, DecisionRule, Predictions
+from cpfe_ray.stats.census import OtherRows, strata_of, without_labels
+from cpfe_ray.stats.predictions import BLOCK_CELLS, EMPTY, Predictions
 from cpfe_ray.stats.scores import ScoreKind
 
-_KINDS: tuple[ScoreKind, ...] = ("probs", "logits")
-_KEYS = ("y_true", *_KINDS, "slices", "sample_weight", "groups", "unlabelled", "ids")
+_KEY_OF: dict[ScoreKind, str] = {"probs": "probs", "logits": "logits", "answers": "y_pred"}
+_KEYS = ("y_true", "probs", "logits", "slices", "sample_weight", "groups", "unlabelled", "ids")
 _DESIGN_KEYS = r"(sample_)?weights?|group|unlabeled"  # misspellings that would bias the figures
 
 
@@ -38,7 +39,7 @@ def platform_from_dict(
     data: Mapping[str, Any],
     classes: Sequence[str],
     reference_columns: list[str],
-    positive: Positive,
+    decision: Decision,
     slice_entries: Sequence[str] | None = None,
 ) -> PlatformArrays:
     """Check one platform's dict of arrays, and return a copy of its rows, or raise InputError.
@@ -53,14 +54,13 @@ def platform_from_dict(
         raise InputError(f'{place} has a key "slice". Call it "slices".')
     slices = data.get("slices", {})
     refuse_misaligned(place, {**data, **(slices if isinstance(slices, Mapping) else {})})
-    scores = in_order(place, scores, classes, reference_columns)
-    rows = checked_predictions(place, data["y_true"], scores, kind, classes, positive.rule)
-    if rows.from_one_column and positive.one_column_refusal:
-        raise InputError(f"{place}: {positive.one_column_refusal}")
+    scores = _checked(place, scores, kind, classes, reference_columns, decision)
+    labels = checked_labels(place, data["y_true"], len(scores), classes)
+    rows = Predictions.from_scores(labels, scores, kind, decision.rule)
     n = len(rows)
     groupings = checked_groupings(place, slices, n, slice_entries)
     weights = _read(place, data, "sample_weight", n, design_columns.parse_weights)
-    notices = _unknown_keys(data, _KEYS)
+    notices = _unknown_keys(data, list(dict.fromkeys([*_KEYS, _KEY_OF[kind]])))
     if (groups := _read(place, data, "groups", n, design_columns.parse_groups)) is not None:
         notices += design_columns.placeholder_notices(groups)
         groups = design_columns.split_placeholders(groups)
@@ -72,10 +72,10 @@ def platform_from_dict(
         rows = rows.take(np.flatnonzero(np.isin(rows.input_rows, evaluated)))
     others = None
     if (pool := data.get("unlabelled")) is not None:
-        pool = pool if isinstance(pool, Mapping) else {kind: pool}
-        notices += _unknown_keys(pool, (kind, "groups"))
+        pool = pool if isinstance(pool, Mapping) else {_KEY_OF[kind]: pool}
+        notices += _unknown_keys(pool, (_KEY_OF[kind], "groups"))
         others = _unlabelled(
-            f"{place}, unlabelled", pool, kind, rows.rule, classes, reference_columns
+            f"{place}, unlabelled", pool, kind, decision, classes, reference_columns
         )
     if others:
         _check_against_labelled(f"{place}, unlabelled", others, rows, classes)
@@ -97,7 +97,7 @@ def is_monitored(data: object) -> bool:
     return (
         isinstance(data, Mapping)
         and "unlabelled" in data
-        and data.keys().isdisjoint(("y_true", *_KINDS))
+        and data.keys().isdisjoint(("y_true", *_KEY_OF.values()))
     )
 
 
@@ -107,7 +107,7 @@ def monitored_from_dict(
     reference_kind: ScoreKind,
     classes: Sequence[str],
     reference_columns: list[str],
-    positive: Positive,
+    decision: Decision,
 ) -> MonitoredArrays:
     """Check the dict of a platform that has only `unlabelled`, or raise InputError.
 
@@ -116,37 +116,58 @@ def monitored_from_dict(
     place, pool = f"platform {quoted(name)}, unlabelled", data["unlabelled"]
     if "groups" in data:
         raise InputError(f'{place}: put "groups" inside "unlabelled", beside the scores.')
-    pool = pool if isinstance(pool, Mapping) else {reference_kind: pool}
-    kind = next((each for each in _KINDS if each in pool), reference_kind)
-    rows = _unlabelled(place, pool, kind, positive.rule, classes, reference_columns)
+    pool = pool if isinstance(pool, Mapping) else {_KEY_OF[reference_kind]: pool}
+    kind = next((each for each, key in _KEY_OF.items() if key in pool), reference_kind)
+    rows = _unlabelled(place, pool, kind, decision, classes, reference_columns)
     if rows is None:
         raise InputError(f"{place} has no rows. Give some, or leave the platform out.")
     first = next(iter(rows()))
-    if first.from_one_column and positive.one_column_refusal:
-        raise InputError(f"{place}: {positive.one_column_refusal}")
-    unknown = _unknown_keys(data, ["unlabelled"]) + _unknown_keys(pool, (kind, "groups"))
+    unknown = _unknown_keys(data, ["unlabelled"]) + _unknown_keys(pool, (_KEY_OF[kind], "groups"))
     return MonitoredArrays(
-        rows, positive.rule.threshold, [*unknown, *notices_without_labels(first, None)]
+        rows, decision.threshold, [*unknown, *notices_without_labels(first, None)]
     )
 
 
 def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
     """Return which kind of scores a platform's dict holds, and those scores."""
     if isinstance(data, Mapping) and "y_true" in data:
-        for kind in _KINDS:
-            if data.get(kind) is not None:
-                return kind, data[kind]
+        for kind, key in _KEY_OF.items():
+            if data.get(key) is not None:
+                return kind, data[key]
     raise InputError(
-        f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits". One that '
-        'is not the reference may have only "unlabelled".'
+        f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits", or '
+        '"y_pred" for answers without scores. One that is not the reference may have only "unlabelled".'
     )
+
+
+def _checked(
+    place: str,
+    given: Any,
+    kind: ScoreKind,
+    classes: Sequence[str],
+    reference_columns: list[str],
+    decision: Decision,
+) -> np.ndarray:
+    """Return scores or answers as a checked matrix, with its columns in the classes' order."""
+    if kind == "answers":
+        scores = checked_answers(place, given, classes, decision)
+    else:
+        own = decision.without_new_class(classes)
+        scores = checked_scores(
+            place, in_order(place, given, own, reference_columns), kind, len(own)
+        )
+    try:
+        decision.check(kind, scores.shape[1])
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    return scores
 
 
 def _unlabelled(
     place: str,
     pool: Mapping[str, Any],
     kind: ScoreKind,
-    rule: DecisionRule,
+    decision: Decision,
     classes: Sequence[str],
     reference_columns: list[str],
 ) -> OtherRows | None:
@@ -154,14 +175,13 @@ def _unlabelled(
 
     Return None if there are none.
     """
-    given: Any = pool.get(kind)
+    given: Any = pool.get(key := _KEY_OF[kind])
     if not hasattr(given, "__len__"):
-        raise InputError(f'{place} must be {kind}, or a dict of "{kind}" and "groups".')
+        raise InputError(f'{place} must be {key}, or a dict of "{key}" and "groups".')
     if not len(given):
         return None
     refuse_misaligned(place, pool)
-    given = in_order(place, given, classes, reference_columns)
-    scores = checked_scores(place, given, kind, len(classes))
+    scores = _checked(place, given, kind, classes, reference_columns, decision)
     groups = _read(place, pool, "groups", len(scores), design_columns.parse_groups)
     groups = None if groups is None else design_columns.split_placeholders(groups)
     step = BLOCK_CELLS // len(classes)
@@ -170,7 +190,7 @@ def _unlabelled(
         block = scores[start : start + step]
         own = None if groups is None else groups[start : start + step]
         labels = np.full(len(block), EMPTY)
-        return Predictions.from_scores(labels, block, kind, rule, groups=own)
+        return Predictions.from_scores(labels, block, kind, decision.rule, groups=own)
 
     return lambda: map(part, range(0, len(scores), step))
 
@@ -181,8 +201,11 @@ def _check_against_labelled(
     """Refuse unlabelled rows that have groups, or a predicted class, which the labelled lack."""
     if labelled.groups is None and next(iter(others())).groups is not None:
         raise InputError(f'{place} has "groups". Give the labelled rows theirs too.')
-    predicted = np.concatenate([np.flatnonzero(np.bincount(part.predicted)) for part in others()])
-    if unseen := [classes[index] for index in np.setdiff1d(predicted, labelled.predicted)]:
+    counts = np.bincount(labelled.predicted, minlength=len(classes))
+    sizes = counts + sum(np.bincount(part.predicted, minlength=len(classes)) for part in others())
+    if unseen := [
+        classes[index] for index in without_labels(sizes, counts, strata_of(sizes, counts))
+    ]:
         raise InputError(f"{place}: {design_columns.unseen_classes(unseen)}.")
 
 

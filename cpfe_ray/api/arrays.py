@@ -11,11 +11,12 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from cpfe_ray.data.validate import slices
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import LabelMatcher, class_order, numbered_classes
 from cpfe_ray.errors import InputError, RowError, first_line, listed, quoted
 from cpfe_ray.stats.grouping import Grouping
-from cpfe_ray.stats.predictions import LIKELIEST, DecisionRule, Predictions
-from cpfe_ray.stats.scores import ScoreKind, as_array, check_scores
+from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.scores import ScoreKind, as_answers, as_array, check_scores
 
 
 def column_names(scores: Any) -> list[str]:
@@ -92,21 +93,39 @@ def checked_scores(
     return scores
 
 
+def checked_answers(
+    place: str, given: Any, classes: Sequence[str], decision: Decision
+) -> np.ndarray:
+    """Return `y_pred` as a table of answers, or raise InputError about `place`."""
+    if not hasattr(given, "__len__") or not len(given):
+        raise InputError(f"{place}: y_pred must hold one answer for each row.")
+    codes, distinct = pd.factorize(column(place, "y_pred", given, len(given)))
+    matcher, answers = LabelMatcher(classes, {}), [*distinct, None]  # code -1 is a null
+    found = np.array([*map(matcher.match_answer, answers)])[codes]
+    if decision.fallback is None and (found < 0).any():
+        row = int((found < 0).argmax())
+        raise InputError(f"{place}, row {row}: {matcher.unusable(answers[codes[row]])}.")
+    return as_answers(found, len(decision.without_new_class(classes)))
+
+
 def checked_predictions(
     place: str,
     y_true: ArrayLike,
     given: ArrayLike,
-    kind: ScoreKind = "probs",
     classes: Sequence[str] | None = None,
-    rule: DecisionRule = LIKELIEST,
 ) -> Predictions:
-    """Return labels and scores as Predictions in the order given, or raise InputError about
-    `place`.
-    """
-    refuse_misaligned(place, {"y_true": y_true, kind: given})
-    scores = checked_scores(place, given, kind, len(classes) if classes else None)
+    """Return labels and probabilities in the order given, or raise InputError about `place`."""
+    refuse_misaligned(place, {"y_true": y_true, "probs": given})
+    scores = checked_scores(place, given, "probs", len(classes) if classes else None)
     classes = classes or numbered_classes(max(scores.shape[1], 2))
-    codes, distinct = pd.factorize(column(place, "y_true", y_true, len(scores)))
+    return Predictions.from_scores(
+        checked_labels(place, y_true, len(scores), classes), scores, "probs"
+    )
+
+
+def checked_labels(place: str, y_true: ArrayLike, rows: int, classes: Sequence[str]) -> np.ndarray:
+    """Return each row's class index, or raise InputError about `place`."""
+    codes, distinct = pd.factorize(column(place, "y_true", y_true, rows))
     matcher = LabelMatcher(classes, {})
     labels = np.array([*map(matcher.match, distinct), -1], np.int16)[codes]  # code -1 is a null
     if (labels < 0).any():
@@ -116,7 +135,7 @@ def checked_predictions(
             "Recode or remove such rows; for labels given by name, pass classes to CPFEProtocol"
         )
         raise InputError(f"{place}, row {row}: {matcher.refusal(unknown or [None], advice)}.")
-    return Predictions.from_scores(labels, scores, kind, rule)
+    return labels
 
 
 def checked_groupings(

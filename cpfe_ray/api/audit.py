@@ -3,20 +3,21 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from cpfe_ray import console, job
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.api.thresholds import pop_own_thresholds
+from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.named import cluster_settings
 from cpfe_ray.config import JobConfig, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.report.terminal import show_warnings
 from cpfe_ray.runs.stored import StoredRun
-from cpfe_ray.steps.plan import Plan, make_plan
+from cpfe_ray.steps.plan import Plan, make_plans
 from cpfe_ray.steps.publish import publish
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
@@ -36,6 +37,15 @@ def audit(
     reference: str,
     model: Any = None,
     *,
+    head: list[Any] | Literal["*"],
+    **settings: Any,
+) -> dict[str, CPFEReport]: ...
+@overload
+def audit(
+    platforms: Mapping[str, Any],
+    reference: str,
+    model: Any = None,
+    *,
     to_label: int,
     **settings: Any,
 ) -> CPFEReport | None: ...
@@ -45,14 +55,17 @@ def audit(
 ) -> CPFEReport: ...
 def audit(
     platforms: Mapping[str, Any], reference: str, model: Any = None, **settings: Any
-) -> CPFEReport | None:
+) -> CPFEReport | dict[str, CPFEReport] | None:
     """Compare each platform with the reference, as the command does.
 
-    `platforms` maps names to data frames or paths. `model` is an object with `predict_proba` and
-    `classes_`, or any value of the command's `model`; without one, the tables hold scores.
-    `settings` are the command's, with a dict for a section: `columns={"text": "body"}`. `baseline`
-    may also be a CPFEReport. Nothing is stored unless `output` is given. Bad input raises
-    `InputError`. With `to_label` and no labels yet, it writes the rows to label and returns None.
+    `platforms` maps names to data frames or paths. `model` is an object with `classes_` and
+    `predict_proba` or `predict`, or any value of the command's `model`; without one, the tables
+    hold scores or answers. `settings` are the command's, with a dict for a section:
+    `columns={"text": "body"}`. `baseline` may also be what an earlier call returned. Nothing is
+    stored unless `output` is given. Bad input raises `InputError`.
+
+    If `head` is a list or "*", it returns a dict of reports by head. With `to_label` and no labels
+    yet, it writes the rows to label and returns None.
     """
     if not isinstance(platforms, Mapping):
         raise InputError("platforms must be a dict from names to data frames or paths.")
@@ -60,11 +73,10 @@ def audit(
         raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
     model = _as_builtin(model)
     settings = {key: _as_builtin(value) for key, value in settings.items()}
-    baseline = (
-        settings.get("baseline") if isinstance(settings.get("baseline"), CPFEReport) else None
-    )
-    if baseline:
-        settings["baseline"] = baseline._document.model_name
+    if baseline := _stored(settings.get("baseline")):
+        settings["baseline"] = (
+            baseline.document.model_name if isinstance(baseline, StoredRun) else None
+        )
     elif (named := settings.get("baseline")) and not settings.get("output"):
         _check_is_folder(str(named))
     live = None if isinstance(model, str) else model
@@ -84,16 +96,25 @@ def audit(
         )
         if config.to_label and "output" not in values:
             raise InputError("to_label writes a file. Give output, the folder for it.")
-        plan = make_plan(config, live, frames, baseline and baseline._stored)
-        return _report(plan, is_stored="output" in values)
+        plans = make_plans(config, live, frames, baseline)
+        with job.executor_of(plans) as executor:
+            found = {h: _report(p, executor, "output" in values) for h, p in job.each_head(plans)}
+    return found[None] if None in found else {str(h): each for h, each in found.items() if each}
 
 
-def _report(plan: Plan, is_stored: bool) -> CPFEReport | None:
+def _stored(baseline: Any) -> StoredRun | dict[str, StoredRun] | None:
+    """Return the run of a baseline that is a report, or the runs of a dict of reports by head."""
+    if isinstance(baseline, Mapping) and all(isinstance(r, CPFEReport) for r in baseline.values()):
+        return {head: report._stored for head, report in baseline.items()}
+    return baseline._stored if isinstance(baseline, CPFEReport) else None
+
+
+def _report(plan: Plan, executor: Executor, is_stored: bool) -> CPFEReport | None:
     """Run a plan and return its report, which is published only if `is_stored`."""
     if not is_stored:
         plan.shown_config["output"] = None
     with runs.new_run(plan.output) as folder:
-        outcome = job.evaluate(plan, folder)
+        outcome = job.evaluate(plan, executor, folder)
         document, saved = outcome.document, outcome.saved
         console.show_to_label(outcome.to_label)
         if document is None:

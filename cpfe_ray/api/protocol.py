@@ -2,12 +2,14 @@
 
 import difflib
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cpfe_ray.api.array_platform import (
     MonitoredArrays,
@@ -16,12 +18,13 @@ from cpfe_ray.api.array_platform import (
     platform_from_dict,
     scores_in,
 )
-from cpfe_ray.api.arrays import checked_scores, column_names
+from cpfe_ray.api.arrays import checked_scores, column, column_names
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.api.thresholds import pop_own_thresholds
 from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
+from cpfe_ray.data.classes import classes_of_labels
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
-from cpfe_ray.data.validate.positive import Positive
 from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.judge.document import Rules
@@ -49,7 +52,8 @@ from cpfe_ray.steps.conclude import conclude, traffic_file
 class CPFEProtocol:
     """Compare each platform's predictions with the reference's, on axes 1 to 4.
 
-    `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`.
+    `platform_data` maps a name to `{"y_true": ..., "probs": ...}`, or `"logits"` for `"probs"`,
+    or `"y_pred"` for a model that gives only answers.
     It may also have `"slices": {column: values}`, `"ids"`, and how the rows were drawn:
     `"sample_weight"`, `"groups"`, and `"unlabelled"`, the scores of the other rows. A platform that
     has only `"unlabelled"` is monitored: it gets the figures that need no labels.
@@ -73,29 +77,31 @@ class CPFEProtocol:
         _check_keywords(settings)
         _check_names(platform_data, reference)
         kind, scores = scores_in(reference, platform_data[reference])
-        if n_classes is None and classes is None:
-            n_classes = max(
-                checked_scores(f"platform {quoted(reference)}", scores, kind).shape[1], 2
-            )
-        self._classes, self._keeps_rows = _class_names(n_classes, classes), rows
+        place, are_listed = f"platform {quoted(reference)}", classes is not None
+        if n_classes is None and classes is None and kind == "answers":
+            classes = _classes_of_labels(place, platform_data[reference]["y_true"])
+        elif n_classes is None and classes is None:
+            n_classes = max(checked_scores(place, scores, kind).shape[1], 2)
+        own_classes, self._keeps_rows = _class_names(n_classes, classes), rows
         self._name = None if name is None else str(name)
-        self._baseline = None if baseline is None else _as_baseline(baseline, self._classes)
-        if self._baseline:
-            self._baseline.require_shared_platform(platform_data)
-            settings["baseline"] = self._baseline.name
         columns = column_names(scores)
         own = pop_own_thresholds(settings, platform_data)
         checked = Settings.checked(without_unset(settings))
         # A data frame's columns say what the classes are, even where those are only numbered.
-        are_names = len(columns) == len(self._classes) and not class_order(columns, self._classes)
-        names = columns if classes is None and are_names else self._classes
-        positive = Positive.of(
-            names, checked.positive, checked.threshold, classes is not None, own.values()
+        are_names = len(columns) == len(own_classes) and not class_order(columns, own_classes)
+        names = columns if classes is None and are_names else own_classes
+        decision = Decision.of(
+            names, checked.positive, checked.threshold, are_listed, own.values(), checked.fallback
         )
+        self._classes = decision.with_new_class(own_classes)
+        self._baseline = None if baseline is None else _as_baseline(baseline, self._classes)
+        if self._baseline:
+            self._baseline.require_shared_platform(platform_data)
+            checked = checked.model_copy(update={"baseline": self._baseline.name})
         self._platforms: dict[str, PlatformArrays] = {}
         self._monitored: dict[str, MonitoredArrays] = {}
         for key, data in platform_data.items():
-            how = self._classes, columns, positive.overridden(own.get(key))
+            how = self._classes, columns, decision.overridden(own.get(key))
             if is_monitored(data):
                 self._monitored[key] = monitored_from_dict(key, data, kind, *how)
             else:
@@ -106,7 +112,7 @@ class CPFEProtocol:
         self._settings = resolve_settings(
             checked.model_copy(update={"slices": used or None}),
             self._classes,
-            positive.name_in(self._classes),
+            decision,
             has_saliency=None,
         )
         self._rules = Rules(reference, self._classes, self._settings, checked.gates is None)
@@ -199,6 +205,14 @@ def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
     ]
     if problems:
         raise InputError(*problems)
+
+
+def _classes_of_labels(place: str, y_true: Any) -> list[str]:
+    labels = pd.Series(column(place, "y_true", y_true, np.size(y_true))).dropna()
+    try:
+        return classes_of_labels(Counter(map(str, labels)), {})
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def _class_names(n_classes: Any, classes: Sequence[str] | None) -> list[str]:

@@ -228,7 +228,7 @@ def _join_parts(
     ]
     if not any(notice.kind == "copied_files" for notice in found):
         found += copy_doubts(part.contents for part in parts)
-    rule = rules.positive.overridden(listing.source.threshold).rule
+    rule = rules.decision.overridden(listing.source.threshold).rule
     column = f"The {quoted(form.predicted)} column"
     found += tally.own_predictions.doubts(column, rules.classes, rule.positive)
     if not listing.source.options.columns.weight:

@@ -1,8 +1,9 @@
 """Holds the settings that reading needs from the whole run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cpfe_ray.data.validate.positive import Positive
+from cpfe_ray.data.validate.decision import Decision
 
 
 @dataclass(frozen=True)
@@ -16,4 +17,10 @@ class ReadSettings:
     keeps_texts: bool = False  # beside scores, for weak spots, examples or new words
     head: str | None = None  # the output of a multi-label model that is audited
     is_labelling: bool = False  # `to_label` or `labels` is set, so any row may get a label
-    positive: Positive = field(default_factory=Positive)
+    decision: Decision = field(default_factory=Decision)
+    heads: Sequence[str] = ()  # all that the command audits, each in a run of its own
+
+    @property
+    def model_classes(self) -> list[str]:
+        """The classes that have scores, which a new fallback does not."""
+        return self.decision.without_new_class(self.classes)

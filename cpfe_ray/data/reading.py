@@ -22,10 +22,10 @@ from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.shards import Shard, ShardWriter
 from cpfe_ray.data.tally import Tally
 from cpfe_ray.data.text_sample import TextSample
-from cpfe_ray.data.validate import cells, scores, slices
+from cpfe_ray.data.validate import cells, slices
 from cpfe_ray.data.validate.checking import CellBatch, checked_rows
-from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout
-from cpfe_ray.data.validate.labels import LabelMatcher, check_classes, numbered_classes, spelling
+from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout, refuse_shared_scores
+from cpfe_ray.data.validate.labels import LabelMatcher, spelling
 from cpfe_ray.errors import InputError
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.location import Location
@@ -84,7 +84,7 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
     the result is one Failure.
     """
     file = piece.place
-    rules = replace(rules, positive=rules.positive.overridden(source.threshold))
+    rules = replace(rules, decision=rules.decision.overridden(source.threshold))
     try:
         matcher = LabelMatcher(rules.classes, source.options.label_map)
     except InputError as error:
@@ -98,7 +98,7 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
     samples: dict[str, TextSample] = defaultdict(TextSample)
     needs_every_text = rules.has_model or rules.is_labelling
     try:
-        for value, batch in _split_by_platform(_batches(source, piece, rules)):
+        for value, batch in _split_by_platform(cell_batches(source, piece, rules)):
             key = spelling(value)
             if key not in parts:
                 if len(parts) == MAX_PLATFORMS:
@@ -165,7 +165,7 @@ def renumber_block(parts: Parts, rows: int, has_ids: bool) -> Parts:
     }
 
 
-def _batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[CellBatch]:
+def cell_batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[CellBatch]:
     """Open a table, find its columns' roles, and yield the needed cells in batches."""
     options = source.options
     if piece.is_pool:
@@ -186,6 +186,8 @@ def _batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[Cell
             source.is_reference,
             table.nested,
         )
+        if rules.heads[1:]:
+            refuse_shared_scores(layout, str(rules.head))
         wanted = [index for index in layout.wanted if index < n_own]
         label_column = "" if layout.label is None else names[layout.label]
         label_names = table.label_names.get(label_column, LabelNames())
@@ -209,27 +211,6 @@ def _folder_columns(
     absent = set(map(column_key, roles)) - set(map(column_key, table.names))
     folders = partitions((piece.path or "").rpartition("/")[0])
     return {key: value for key, value in folders.items() if column_key(key) in absent}
-
-
-def classes_in(source: Source, piece: Piece) -> list[str] | Failure:
-    """Return the classes that a table's scores name, or `0`, `1` and so on if they name none."""
-    try:
-        batch = next(_batches(source, piece, ReadSettings([], False, [])), None)
-        if batch is None:
-            raise InputError(NO_ROWS)
-        columns = batch.layout.scores
-        assert columns
-        found: list[str] | int = columns.class_names or 2
-        if columns.is_list:
-            classes_of_lists = partial(scores.classes_of_lists, class_lists=batch.class_lists())
-            found = batch.read(columns.indices[0], classes_of_lists)
-        classes = numbered_classes(found) if isinstance(found, int) else found
-        if all(name.isdecimal() for name in classes):
-            classes.sort(key=int)
-        check_classes(classes)
-    except InputError as error:
-        return Failure.of(source.name, piece.place, error)
-    return classes
 
 
 def _split_by_platform(batches: Iterator[CellBatch]) -> Iterator[tuple[str, CellBatch]]:

@@ -33,6 +33,7 @@ class Axis:
     source = "illustrative"  # of the main limit's default
     counts_for_ready = True
     needs_labels = True
+    needs_scores = False  # then it is no default gate where there are only answers
     is_a_fault = True  # whether a failure is worth a reader's attention even where it is no gate
 
     def why_absent(self, settings: Settings) -> str | None:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from cpfe_ray.config import Settings
 from cpfe_ray.judge import figures, slices
 from cpfe_ray.judge.advice import advise
+from cpfe_ray.judge.answers import blank_what_needs_scores
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import estimate
 from cpfe_ray.judge.doubts import about_input
 from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.failures import advice_on, with_open_failures
 from cpfe_ray.judge.gates import (
+    NEED_SCORES,
     Assessed,
     assess,
     axes_of,
@@ -51,12 +53,13 @@ def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenan
     theirs = _traffic(platforms[rules.reference])
     results = [_platform(name, pair, theirs, rules) for name, pair in pairs.items()]
     gates = {axis for each in results for axis, verdict in each.axes.items() if verdict.is_gate}
-    gates.update(rules.settings.gates or ())
+    used = [g for g in rules.settings.gates or () if any(g in p.gates for p in pairs.values())]
+    gates.update(used)
     answered = {(each.name, axis) for each in results for axis in each.answered}
     return Document(
         reference=rules.reference,
         classes=list(rules.classes),
-        settings=rules.settings.model_dump(),
+        settings=rules.settings.model_dump() | {"gates": used},
         platforms=[each for each in results if each.role != "monitored"],
         monitored=[each for each in results if each.role == "monitored"],
         warnings=[*idle_limits(rules.settings, gates), *_unnamed_positive(platforms, rules)],
@@ -92,6 +95,8 @@ def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]
 def _pair(own: Evidence, base: Evidence, rules: Rules) -> Pair:
     assert base.summary, "the reference has labels"
     how, gates = (rules.classes, rules.settings), list(rules.settings.gates or ())
+    if rules.has_default_gates and (own.summary or base.summary).is_decided:
+        gates = [name for name in gates if name not in NEED_SCORES]
     pair = Pair(base.summary, base.summary, *how, evidence=own, gates=gates, n_heads=rules.n_heads)
     if own.summary is None:
         return replace(pair, role="monitored")
@@ -153,10 +158,11 @@ def _platform(name: str, own: Pair, reference_traffic: Traffic, rules: Rules) ->
         as_given=overridden(evidence.notices, evidence.as_given),
         doubts=[each.kind for each in doubts],
     )
+    blank_what_needs_scores(platform, pair)
     if pair.role == "labelled":
         platform.fix = refit.remedy if refit else Remedy(reason=str(pair.platform.refit))
         platform.ready = all(
-            a.passed is not False for axis, a in assessed.items() if axis.counts_for_ready
+            platform.axes[a.name].passed is not False for a in assessed if a.counts_for_ready
         )
     worse = {c.slice for c in platform.checks if c.against != "rest" and c.status == "fail"}
     for each in platform.slices:
@@ -212,7 +218,7 @@ def _unnamed_positive(platforms: Mapping[str, Evidence], rules: Rules) -> Iterat
         return
     summaries = [each.summary for each in platforms.values() if each.summary]
     is_used = {
-        "threshold": any(each.threshold is not None for each in summaries),
+        "threshold": len(rules.classes) == 2 and any(s.threshold is not None for s in summaries),
         "a single column of scores": any(each.from_one_column for each in summaries),
     }
     if uses := [use for use in is_used if is_used[use]]:

@@ -24,7 +24,7 @@ from cpfe_ray.stats.rates import (
     Rate,
     disparate_impact,
 )
-from cpfe_ray.stats.summary import Summary
+from cpfe_ray.stats.summary import NO_SCORES, Summary
 from cpfe_ray.stats.tokens import ClassTokens, permutation_p
 from cpfe_ray.stats.traffic import Traffic
 from cpfe_ray.stats.weak_spots import WeakSpots
@@ -41,11 +41,17 @@ def impact_estimate(rate: ComparedRate | None, z: float, n: int) -> Estimate:
     return estimate(Interval(value, math.exp(-log.high), math.exp(-log.low)), n)
 
 
+def distance_estimate(ours: Traffic, theirs: Traffic, z: float) -> Estimate:
+    """Return the distance between two sides' scores, unless one has none."""
+    has_scores = ours.has_scores and theirs.has_scores
+    return estimate(ours.distance(theirs, z) if has_scores else f"one side {NO_SCORES}", ours.n)
+
+
 def without_labels(ours: Traffic, reference: Traffic, z: float) -> dict[str, Any]:
     """Return how the traffic of a platform without labels differs from the reference's."""
     rates = (ComparedRate(ours.share(i), reference.share(i)) for i in range(len(ours.shares)))
     return {
-        "estimates": {"distance_from_reference": estimate(ours.distance(reference, z), ours.n)},
+        "estimates": {"distance_from_reference": distance_estimate(ours, reference, z)},
         "by_class": {"disparate_impact": [impact_estimate(each, z, ours.n) for each in rates]},
     }
 
@@ -54,17 +60,18 @@ def with_labels(pair: Pair, is_in_doubt: bool) -> dict[str, Any]:
     """Return all that a platform's labelled rows show by themselves."""
     summary, evidence, bins = pair.platform, pair.evidence, pair.platform.calibration
     sums = zip(bins.rows.tolist(), bins.confidence.tolist(), bins.correct.tolist(), strict=True)
-    sampling = summary.sampling
+    sampling, n_own = summary.sampling, len(pair.classes) - summary.has_new_class
+    absent = [pair.classes[i] for i in pair.absent if i < n_own and not pair.has_many_classes]
     return {
         "n": summary.n,
         "estimates": _headline(summary, pair.classes, pair.z),
         "by_class": _by_class(summary, pair.z),
-        "absent_classes": [] if pair.has_many_classes else [pair.classes[i] for i in pair.absent],
+        "absent_classes": absent,
         "confusion": summary.rates.confusion.tolist(),
         "reliability": [
             stored.ReliabilityBin(n=round(rows), confidence=sure / rows, accuracy=right / rows)
             for rows, sure, right in sums
-            if rows
+            if rows and summary.has_scores
         ],
         "recalibration": stored.Recalibration.model_validate(
             summary.recalibration, from_attributes=True
@@ -86,12 +93,15 @@ def _headline(summary: Summary, classes: Sequence[str], z: float) -> dict[str, E
     if 0 < len(ranked) < len(classes):
         covered = listed(classes[index] for index in ranked)
         macro_auc.reason = f"covers only the classes with examples: {covered}"
-    return {
+    found = {
         "macro_auc": macro_auc,
         "macro_f1": estimate(summary.rates.macro_f1().interval(z), n),
         "accuracy": estimate(summary.rates.accuracy.interval(z), n),
         "ece": estimate(summary.calibration.interval(z), n),
     }
+    if summary.fallback_share is not None:
+        found["fallback_share"] = Estimate(value=summary.fallback_share, n=n)
+    return found
 
 
 def _by_class(summary: Summary, z: float) -> dict[str, list[Estimate]]:
@@ -118,6 +128,8 @@ def _policy(pair: Pair, is_in_doubt: bool) -> stored.Policy | None:
     """Return the platform's certified threshold or why it has none, if `fpr_max` asks for one."""
     if (found := pair.platform.policy) is None or pair.positive is None:
         return None
+    if not pair.platform.has_scores:
+        return stored.Policy(reason=f"it {NO_SCORES}")
     if is_in_doubt:
         return stored.Policy(reason="its input is in doubt, as its warnings explain")
     if isinstance(found, Uncertified):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cpfe_ray.config import Settings
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import LabelMatcher
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.judge import axes
@@ -19,17 +20,22 @@ from cpfe_ray.notice import Notice
 from cpfe_ray.runs.verdicts import Check, Doubt
 
 _NO_LABELS = "the platform has no labels"
+NEED_SCORES = [axis.name for axis in axes.AXES if axis.needs_scores]
 Assessed = Mapping[Axis, Assessment]
 
 
 def resolve_settings(
-    settings: Settings, classes: Sequence[str], positive: str | None, has_saliency: bool | None
+    settings: Settings, classes: Sequence[str], decision: Decision, has_saliency: bool | None
 ) -> Settings:
-    """Return the settings with `gates` and `positive` filled in, and limits keyed by class name.
+    """Return the settings with `gates` and `positive` filled in, and classes given by their names.
 
     `has_saliency` says whether the model gives any, and is None without a model.
     """
-    changes: dict[str, Any] = {"gates": _gates(settings, has_saliency), "positive": positive}
+    positive, fallback = (
+        None if i is None else classes[i] for i in (decision.positive, decision.fallback)
+    )
+    changes: dict[str, Any] = {"positive": positive, "fallback": fallback}
+    changes["gates"] = _gates(settings, has_saliency)
     for key in CLASS_LIMITS.values():
         if isinstance(limits := getattr(settings, key), dict):
             changes[key] = _limits_by_name(key, limits, classes) or None

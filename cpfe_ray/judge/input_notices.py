@@ -121,13 +121,13 @@ def _about_scores(
         is_reference, reference_auc = summary is reference, macro(reference.aucs.values) or 0
         explains = summary.swap.macro_auc_after >= _LEAST_AUC_AFTER_SWAP * reference_auc
         yield _swapped_labels(summary.swap, is_reference or explains, classes, intake)
-    if summary.lookalike == "decisions":
+    if summary.is_decided and summary.has_scores:
         yield Notice(
             kind="decisions",
             message="Every probability is 0 or 1. These are decisions, not probabilities, so AUC "
-            "and ECE mean little. Give the model's scores if it has any.",
+            "and ECE mean little, and decide nothing. Give the model's scores if it has any.",
         )
-    elif summary.lookalike:
+    elif summary.lookalike and not summary.is_decided:
         yield _misnamed_scores(summary.lookalike)
     accuracy, majority = summary.accuracy, summary.rates.mix.max()
     if accuracy + 1e-9 < majority < 1:
@@ -140,8 +140,9 @@ def _about_scores(
     if accuracy == 1 and summary is reference and summary.n >= _ROWS_TO_DOUBT_PERFECTION:
         message = f"All {summary.n:,} rows are predicted right. {_CHECK_FOR_LEAKS}"
         yield Notice(kind="no_errors", message=message)
-    absent = listed(classes[c] for c in np.flatnonzero(summary.class_sizes == 0).tolist())
-    if absent and len(classes) <= FEW_CLASSES:
+    sizes = summary.class_sizes[: len(classes) - summary.has_new_class]
+    absent = listed(classes[c] for c in np.flatnonzero(sizes == 0).tolist())
+    if absent and summary.has_scores and len(classes) <= FEW_CLASSES:
         covered = listed(classes[c] for c in summary.aucs.classes)
         effect = f"macro AUC covers only {covered}" if covered else "one class alone has no AUC"
         yield Notice(kind="absent_class", message=f"No examples of {absent}: {effect}.")

@@ -97,7 +97,8 @@ def _helps(pair: Pair, now: Judgement, trial: Trial) -> bool:
 
 
 def _certified_threshold(pair: Pair) -> Trial | None:
-    if not isinstance(policy := pair.platform.policy, Certified) or pair.input_doubts:
+    policy = pair.platform.policy
+    if not isinstance(policy, Certified) or pair.input_doubts or pair.platform.is_decided:
         return None
     remedy = Remedy(threshold=policy.threshold)
     return _tried(pair, remedy, rates=policy.rates, threshold=policy.threshold)

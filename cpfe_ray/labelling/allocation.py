@@ -5,28 +5,30 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cpfe_ray.runs.verdicts import Doubt
+from cpfe_ray.stats.census import LEAST_LABELS, by_stratum
 
-LEAST_ROWS = 10  # of each stratum in each round, so that none is judged on its first few for good
 _MOST_GROWTH = 10.0  # a check that sits on its limit would otherwise take every label
 
 
 def shares(
     total: int,
-    names: Sequence[str],
+    strata_of: Mapping[str, np.ndarray],
     labelled: np.ndarray,
     left: np.ndarray,
     doubts: Mapping[str, Sequence[Doubt]],
 ) -> np.ndarray:
-    """Return how many of `total` rows to draw from each platform and predicted class.
+    """Return how many of `total` rows to draw from each platform and stratum.
 
-    `labelled` and `left` count the rows with and without a label. Like the result, they have a row
-    for each platform in `names` and a column for each class. `doubts` has those of each
-    judged platform, the reference first, and is empty if there is no report yet.
+    `strata_of` has each platform's stratum for each class. `labelled` and `left` count the rows
+    with and without a label. Like the result, they have a row for each platform and a column for
+    each class. `doubts` has those of each judged platform, the reference first, if any.
     """
-    variances = _variances(doubts)
-    spread = np.sqrt(labelled * [variances.get(name, np.zeros(left.shape[1])) for name in names])
+    variances, none = _variances(doubts), np.zeros(left.shape[1])
+    spread = np.sqrt(
+        labelled * [by_stratum(variances.get(n, none), s) for n, s in strata_of.items()]
+    )
     if spread.any():  # a platform that is not in the report yet gets an ordinary share
-        spread[[name not in doubts for name in names]] = spread[spread > 0].mean()
+        spread[[name not in doubts for name in strata_of]] = spread[spread > 0].mean()
     return allocate(total, labelled.ravel(), left.ravel(), spread.ravel()).reshape(left.shape)
 
 
@@ -50,11 +52,11 @@ def allocate(total: int, labelled: np.ndarray, left: np.ndarray, spread: np.ndar
     """Split `total` new labels among the strata, and return how many each one gets.
 
     `labelled` and `left` count each stratum's rows with and without a label. Each first gets up to
-    LEAST_ROWS, even if that exceeds `total`. The rest make its old and new labels together as
+    LEAST_LABELS, even if that exceeds `total`. The rest make its old and new labels together as
     nearly proportional to its `spread` as they can be. Any that the strata with a spread above 0
     have no rows for are split equally among the others.
     """
-    taken = np.minimum(left, LEAST_ROWS)
+    taken = np.minimum(left, LEAST_LABELS)
     for weights, earlier in ((spread, labelled), (np.ones(len(left)), 0 * labelled)):
         wanted = min(total, int(np.where(weights > 0, left, taken).sum()))
         taken = _filled(wanted, weights, earlier, taken, left)

@@ -35,7 +35,8 @@ def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[S
     for table, part in strata.rows.all_rows(["id", *texts]):
         ids = table["id"].combine_chunks()
         turn = cells.text_hashes(pa.repeat(salt, len(ids)), ids)
-        table = table.append_column("stratum", [part.predicted]).append_column("turn", [turn])
+        stratum = strata.stratum_of[part.predicted]
+        table = table.append_column("stratum", [stratum]).append_column("turn", [turn])
         labelled.append(table.filter(part.labels != EMPTY))
         waiting = [_first(pa.concat_tables([*waiting, table.filter(part.labels == EMPTY)]), shares)]
     matcher = LabelMatcher(classes, platform.source.options.label_map)
@@ -49,7 +50,7 @@ def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[S
             row["id"],
             sheet.shown_text([row[name] for name in texts]),
             earlier.label if earlier else matcher.word_for(row["label"]),
-            classes[row["stratum"]],
+            strata.names[row["stratum"]],
             int(strata.sizes[row["stratum"]]),
             earlier.round if earlier else own_round,
         )

@@ -1,6 +1,7 @@
 """Counts a platform's strata, and checks that its labels cover them.
 
-A stratum is the rows that the model predicts as one class. Rows to label are drawn from each.
+A stratum is the rows that the model predicts as one class, or as any of the rare ones among many.
+Rows to label are drawn from each.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,21 +17,25 @@ from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import listed
 from cpfe_ray.notice import DoubtfulInput, Notice
 from cpfe_ray.stats.agreement import are_unrelated
+from cpfe_ray.stats.census import by_stratum, strata_of
 from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 
 # The share of predictions that the same model may change from one device to another.
 _TOLERATED_MOVES = 0.005
+RARE_CLASSES = "(rare classes)"  # the name of their stratum in the labels file
 _WHY_LABELS = "without unlabelled=true it is not watched for drift"
 _HOW_TO_LABEL = "to_label=N picks rows to label, and labels=FILE reads them back"
 
 
 class Strata(NamedTuple):
-    """A platform's rows and labels, counted by predicted class."""
+    """A platform's rows and labels, counted by stratum, at the index of its first class."""
 
     platform: PlatformRows
     rows: ScoredRows
+    stratum_of: np.ndarray  # by predicted class
+    names: list[str]  # of each predicted class's stratum
     sizes: np.ndarray  # the rows in each stratum
     labelled: np.ndarray  # the labelled rows in each stratum
     moved: int  # the labels file's rows that are now predicted as another class than their stratum
@@ -51,11 +56,10 @@ class Strata(NamedTuple):
 
 
 def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Sequence[str]) -> Strata:
-    """Read a platform's predictions, and count its rows and its labels in each predicted class."""
+    """Read a platform's predictions, and count its rows and its labels in each stratum."""
     rows, drawn, n_classes = ScoredRows.of(platform, outputs), platform.drawn, len(classes)
-    index_of = {spelling(name): index for index, name in enumerate(classes)}
     sizes, labelled = np.zeros(n_classes, int), np.zeros(n_classes, int)
-    when_drawn: list[int] = []
+    when_drawn: list[str] = []
     now: list[int] = []
     for table, part in rows.all_rows(["id"] if drawn else []):
         has_label = part.labels != EMPTY
@@ -64,11 +68,18 @@ def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Seque
         labelled += np.bincount(predicted, minlength=n_classes)
         if drawn:
             entries = (drawn.labels[each] for each in table["id"].filter(has_label).to_pylist())
-            when_drawn += (index_of.get(spelling(entry.stratum), n_classes) for entry in entries)
+            when_drawn += (spelling(entry.stratum) for entry in entries)
             now += predicted.tolist()
-    moved = sum(a != b for a, b in zip(when_drawn, now, strict=True))
-    unrelated = are_unrelated(np.array(when_drawn), np.array(now))
-    return Strata(platform, rows, sizes, labelled, moved, unrelated)
+    # Later rounds keep the strata of the first, even those of a release that pooled none.
+    as_if = (0 * sizes if RARE_CLASSES in when_drawn else sizes) if drawn else labelled
+    stratum_of = strata_of(sizes, as_if)
+    is_pooled = np.bincount(stratum_of)[stratum_of] > 1
+    names = [RARE_CLASSES if each else name for name, each in zip(classes, is_pooled, strict=True)]
+    index_of = {spelling(name): index for name, index in zip(names, stratum_of, strict=True)}
+    before, after = np.array([index_of.get(n, n_classes) for n in when_drawn]), stratum_of[now]
+    counts = (by_stratum(each, stratum_of) for each in (sizes, labelled))
+    moves = int((before != after).sum()), are_unrelated(before, after)
+    return Strata(platform, rows, stratum_of, names, next(counts), next(counts), *moves)
 
 
 def no_labels_failure(platform: PlatformRows, reference: str) -> Failure | None:
@@ -102,7 +113,7 @@ def moved_rows_notices(strata: Strata) -> Iterator[Notice]:
         yield Notice(kind="moved_rows", message=message)
 
 
-def missing_labels(strata: Strata, classes: Sequence[str], reference: str) -> Failure | None:
+def missing_labels(strata: Strata, reference: str) -> Failure | None:
     """Return the platform's failure if it, or one of its strata, has no labels; or else None."""
     if not strata.platform.tally.rows:
         return no_labels_failure(strata.platform, reference)
@@ -112,7 +123,7 @@ def missing_labels(strata: Strata, classes: Sequence[str], reference: str) -> Fa
             f"the labels file has no label in stratum {listed(drawn.unfilled, 6)}, so nothing is "
             "known of those rows. Fill some of them in."
         )
-    unseen = list(compress(classes, (strata.sizes > 0) & (strata.labelled == 0)))
+    unseen = list(compress(strata.names, (strata.sizes > 0) & (strata.labelled == 0)))
     # The weights of an up-to-date labels file cover every row, whatever the model predicts.
     if not unseen or (drawn and drawn.is_current):
         return None

@@ -1,20 +1,25 @@
-"""Wraps a user's object with `predict_proba` and `classes_`, such as a scikit-learn pipeline."""
+"""Wraps a user's object with `classes_` and `predict_proba` or `predict`, such as a pipeline."""
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from cpfe_ray.errors import InputError, RowError, counted, quoted
-from cpfe_ray.model.protocol import Head, Inputs, Model, Text, head_classes
-from cpfe_ray.stats.scores import as_array, check_scores
+from cpfe_ray.model.protocol import Inputs, Model, Text
+from cpfe_ray.stats.scores import are_of_one_choice, as_answers, as_array, check_scores
 from cpfe_ray.user_code import USERS_ERRORS, cause_of, import_object
 
 _TEXTS_PER_CALL = 256  # each call that returns shows that a slow model is alive
 OTHER_FORMATS = (
     "For a model in another format, such as ONNX, have a function load() in mine.py return an "
     "object with predict_proba and classes_, and set model=mine:load; see docs/inputs.md."
+)
+ONE_CHOICE = (
+    "its scores are those of one choice among the classes, so head would audit another decision "
+    "than the model makes. Leave head out: the report has every class's recall. To go on all the "
+    "same, set 'as_given=[single_label_head]'."
 )
 
 
@@ -26,41 +31,69 @@ def as_a_function(loading: str) -> str:
     )
 
 
+class AnswerReader(Protocol):
+    """What turns the answers of a model without scores into classes."""
+
+    def match_answer(self, answer: object) -> int:
+        """Return the index of the class that an answer names, or else a negative number."""
+
+    def unusable(self, answer: object) -> str:
+        """Return the error message for an answer that names no class."""
+
+
 class Predictor(Model):
-    """A Model that gets its scores from the `predict_proba` of a user's object."""
+    """A Model that gets its scores from an object's `predict_proba`, or else has only answers."""
 
-    score_kind = "probs"
+    def __init__(
+        self, source: Any, has_heads: bool = False, may_be_one_choice: bool = False
+    ) -> None:
+        """Load and check `source`: the object, a function that returns it, or an import path.
 
-    def __init__(self, source: Any, head: Head | None = None) -> None:
-        """Load and check `source`: the object, a function that returns it, or an import path."""
+        With `has_heads`, scores that add up to 1 are refused, unless `may_be_one_choice`.
+        """
         self._path = source if isinstance(source, str) else None
         self._object = _instantiated(import_object(source) if self._path else source)
         self.name = self._path or type(self._object).__name__
         self.revision = getattr(self._object, "revision", None)
         if not isinstance(self.revision, str | None):
             raise InputError(f"its revision is {quoted(self.revision)}. Make it a string.")
-        self._outputs = _classes_of(self._object)
-        if _is_multi_output(self._object) and not head:
+        self.classes = self._outputs = _classes_of(self._object)
+        self.has_heads, self._may_be_one_choice = has_heads, may_be_one_choice
+        has_scores = hasattr(self._object, "predict_proba")
+        if has_heads and not has_scores:
+            raise InputError("head needs its predict_proba. Or give its answers in a table.")
+        if _is_multi_output(self._object) and not has_heads:
             raise InputError(
-                f"it has {len(self._outputs)} outputs, and the audit takes one at a time. Choose "
-                "it by number, as in head=0, or name them all in order with classes and give head "
-                "one of those names."
+                f"it has {len(self._outputs)} outputs. Audit them all with 'head=*', or one by "
+                "number, as in head=0. To name them, list them in order with classes."
             )
-        self.decides = callable(getattr(self._object, "predict", None))
-        self._output = head.index_in(self._outputs) if head else None
-        self.classes = head_classes(head.name) if head else self._outputs
+        self.score_kind = "probs" if has_scores else "answers"
+        self._method = "predict_proba" if has_scores else "predict"
+        self.decides = has_scores and callable(getattr(self._object, "predict", None))
+        self._predicted: dict[tuple[Text, ...], np.ndarray] = {}  # for the next head
         # Two scikit-learn pipelines may share a name and a revision, so the cache needs the steps.
         steps = repr(self._object) if hasattr(self._object, "get_params") else ""
         kind = self.name + re.sub(r" at 0x\w+", "", steps)
-        self.options = {"object": kind, "outputs": self._outputs, "output": self._output}
+        heads = ("any heads" if may_be_one_choice else "heads") if has_heads else None
+        self.options = {"object": kind, "outputs": self._outputs, "output": heads}
 
-    def decisions(self, texts: Sequence[Text]) -> list[int]:
+    def read_answers(
+        self, reader: AnswerReader, classes: list[str], label_map: Any, may_be_unusable: bool
+    ) -> None:
+        """Have `reader`, which applies `label_map`, turn this model's answers into `classes`."""
+        self._reader, self.classes, self._may_be_unusable = reader, classes, may_be_unusable
+        self.options = {**self.options, "answers": [classes, label_map, may_be_unusable]}
+
+    def decisions(self, texts: Sequence[Text], head: int | None) -> list[int]:
         indices: list[int] = []
         for start in range(0, len(texts), _TEXTS_PER_CALL):
-            part = list(texts[start : start + _TEXTS_PER_CALL])
+            part = tuple(texts[start : start + _TEXTS_PER_CALL])
             try:
-                predicted = as_array(self._object.predict(part))
-                predicted = predicted if self._output is None else predicted[:, self._output]
+                if part not in self._predicted:
+                    self._predicted[part] = as_array(self._object.predict(list(part)))
+                predicted = (
+                    self._predicted[part] if head is None else self._predicted[part][:, head]
+                )
                 indices += map(self._class_index, predicted.reshape(len(part)).tolist())
             except USERS_ERRORS:  # a working predict is optional
                 indices += [-1] * len(part)
@@ -68,15 +101,16 @@ class Predictor(Model):
 
     def _class_index(self, prediction: object) -> int:
         """Return the index of the class that a value from `predict` stands for, or -1 for none."""
-        if self._output is None and str(prediction) in self.classes:
+        if not self.has_heads and str(prediction) in self.classes:
             return self.classes.index(str(prediction))
-        if isinstance(prediction, int | float) and prediction in range(len(self.classes)):
-            return int(prediction)
-        return -1
+        indices = range(2 if self.has_heads else len(self.classes))
+        return (
+            int(prediction) if isinstance(prediction, int | float) and prediction in indices else -1
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the object out of the pickle if workers can import it for themselves."""
-        return vars(self) | ({"_object": None} if self._path else {})
+        return vars(self) | {"_predicted": {}} | ({"_object": None} if self._path else {})
 
     def start(self, gpus: float | None) -> str:
         if self._object is None:
@@ -95,21 +129,23 @@ class Predictor(Model):
         return np.concatenate(parts)
 
     def _scores(self, texts: list[Text]) -> np.ndarray:
-        """Call `predict_proba` once, and return checked probabilities for the audit's classes."""
+        """Call the object once, and return its checked probabilities or answers."""
         passed = list(texts)  # a copy, to see whether the object reorders it
         try:
-            returned = self._object.predict_proba(passed)
+            returned = getattr(self._object, self._method)(passed)
         except USERS_ERRORS as error:
             raise self._locate_error(texts, error) from error
         if passed != texts and sorted(map(id, passed)) == sorted(map(id, texts)):
             raise self._row_error(
                 "reordered its list of texts. Return the rows in the given order", 0
             )
+        if self.score_kind == "answers":
+            return self._answers(returned, len(texts))
         scores = self._as_array(returned, len(texts))
-        if self._output is not None:
-            scores = scores[:, [self._output]]
+        if self.has_heads and not self._may_be_one_choice and are_of_one_choice(scores, "probs"):
+            raise InputError(f"model {quoted(self.name, 200)}: {ONE_CHOICE}")
         try:
-            check_scores(scores, "probs")
+            check_scores(scores, "probs", self.has_heads)
         except RowError as error:
             values = np.array2string(scores[error.row], precision=3, threshold=8)
             raise self._row_error(
@@ -117,7 +153,19 @@ class Predictor(Model):
                 "set head",
                 error.row,
             ) from None
-        return scores if self._output is None else np.hstack([1 - scores, scores])
+        return scores
+
+    def _answers(self, returned: Any, rows: int) -> np.ndarray:
+        """Return what `predict` gave as a table of answers."""
+        answers = np.array(returned.tolist() if hasattr(returned, "tolist") else returned, object)
+        if answers.shape not in ((rows,), (rows, 1)):
+            problem = f"gave no list of one answer for each of the {counted(rows, 'text')}"
+            raise self._row_error(f"{problem} from this row on", 0)
+        classes = np.array([self._reader.match_answer(each) for each in answers.flat])
+        if not self._may_be_unusable and (classes < 0).any():
+            row = int((classes < 0).argmax())
+            raise RowError(self._reader.unusable(answers.flat[row]), row)
+        return as_answers(classes, len(self.classes))
 
     def _load_on_worker(self) -> Any:
         """Import the object on a worker, and check that it matches the driver's."""
@@ -155,14 +203,14 @@ class Predictor(Model):
         return scores
 
     def _locate_error(self, texts: Sequence[Text], error: BaseException) -> RowError:
-        """Return an error that names the text on which `predict_proba` raises.
+        """Return an error that names the text on which the object raises.
 
         The text is found by bisection, which scores at most as many texts again.
         """
 
         def error_on(start: int, end: int) -> BaseException | None:
             try:
-                self._object.predict_proba(texts[start:end])
+                getattr(self._object, self._method)(texts[start:end])
             except USERS_ERRORS as raised:
                 return raised
             return None
@@ -180,12 +228,14 @@ class Predictor(Model):
         )
 
     def _row_error(self, problem: str, row: int) -> RowError:
-        return RowError(f"predict_proba of model {quoted(self.name, 200)} {problem}", row)
+        return RowError(f"{self._method} of model {quoted(self.name, 200)} {problem}", row)
 
 
 def _instantiated(source: Any) -> Any:
-    """Return the object with `predict_proba`, calling `source` if it is a function or class."""
-    is_model = hasattr(source, "predict_proba") or hasattr(source, "save_pretrained")
+    """Return the object that predicts, calling `source` if it is a function or class."""
+    is_model = any(
+        hasattr(source, name) for name in ("predict_proba", "predict", "save_pretrained")
+    )
     if isinstance(source, type) or (callable(source) and not is_model):
         try:
             source = source()
@@ -196,10 +246,10 @@ def _instantiated(source: Any) -> Any:
             "a transformers model is loaded from its files. Save it and its tokenizer with "
             "save_pretrained(folder), and give that folder."
         )
-    if not hasattr(source, "predict_proba"):
+    if not (hasattr(source, "predict_proba") or hasattr(source, "predict")):
         raise InputError(
-            f"its {type(source).__name__} has no predict_proba. Wrap it in an object with "
-            "predict_proba(texts) and classes_; see docs/inputs.md."
+            f"its {type(source).__name__} has no predict_proba or predict. Wrap it in an object "
+            "with classes_ and one of those; see docs/inputs.md."
         )
     return source
 

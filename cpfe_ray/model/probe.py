@@ -31,17 +31,22 @@ class Tuning:
 
     text_bytes: float  # that the actor can expect to score
     thresholds: np.ndarray  # for each text of the probe; NaN where the likeliest class is predicted
-    positive_output: int  # the one that the thresholds are for
+    positive_output: int | None  # the one that the thresholds are for; None if the likeliest
+    has_heads: bool = False  # then every output has a probability and an answer of its own
 
     def compare(self, exact: np.ndarray, half: np.ndarray, precision: str) -> Probe:
         """Compare the probe's logits in float32 with those in a half precision."""
-        before, after = _softmax(exact), _softmax(half)
+        before, after = map(_sigmoid if self.has_heads else _softmax, (exact, half))
         is_scored = np.isfinite(before).all(axis=1)  # a text without tokens has no score in either
         moves = np.nan_to_num(np.abs(after - before)[is_scored], nan=1)
-        is_changed = (self._answers(before) != self._answers(after))[is_scored]
-        return Probe(precision, len(moves), float(moves.max(initial=0)), int(is_changed.sum()))
+        changes = (self._answers(before) != self._answers(after))[is_scored].sum(axis=0)
+        return Probe(precision, len(moves), float(moves.max(initial=0)), int(changes.max()))
 
     def _answers(self, probs: np.ndarray) -> np.ndarray:
+        if self.has_heads:
+            return probs >= np.nan_to_num(self.thresholds, nan=0.5)[:, None]
+        if self.positive_output is None:
+            return np.where(probs.max(axis=1) < self.thresholds, -1, probs.argmax(axis=1))
         is_flagged = probs[:, self.positive_output] >= self.thresholds
         return np.where(np.isnan(self.thresholds), probs.argmax(axis=1), is_flagged)
 
@@ -58,6 +63,10 @@ class Tunable(Protocol):
 
         An actor calls this once, after `start`. It returns None if one way cannot be tried.
         """
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(logits), (1 + np.tanh(logits.astype(float) / 2)) / 2, np.nan)
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.stats.scores import ScoreKind
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,10 @@ class Model(Protocol):
 
     name: str
     classes: list[str]  # in the order of the scores
+    has_heads: bool = False  # then each of `classes` is a yes or no of its own, and has one score
     revision: str | None  # changes whenever the scores would; without one, none are cached
     options: Mapping[str, Any] = {}  # settings that change the scores too
-    score_kind: Literal["probs", "logits"] = "logits"
+    score_kind: ScoreKind = "logits"
     parameters: int = 0  # decides how many copies a node's memory holds
     needed_files: Sequence[str] = ()  # paths that every node must have
     caution: str | None = None  # a warning for the report
@@ -91,30 +92,6 @@ class Model(Protocol):
 
         Raise a RowError to end the run with a message that names the faulty row.
         """
-
-
-class Head(NamedTuple):
-    """The one output of a multi-label model that is to be audited."""
-
-    name: str
-    output_names: Sequence[str] | None = None  # from the user, if the model has only numbers
-
-    def index_in(self, outputs: Sequence[str]) -> int:
-        """Return this head's position among a model's outputs, or refuse a name that it lacks."""
-        if self.output_names and list(outputs) != list(map(str, range(len(self.output_names)))):
-            raise InputError(
-                f"its outputs are ({listed(outputs, 30)}). With head, classes only gives a name to "
-                "each of a model's numbered outputs. Correct it or leave it out."
-            )
-        outputs = self.output_names or outputs
-        names = [name.casefold() for name in outputs]
-        if self.name.casefold() not in names:
-            advice = " Name them in order with classes." if names[0] == "0" else ""
-            raise InputError(
-                f"head {quoted(self.name)} is not one of its outputs ({listed(outputs, 30)})."
-                + advice
-            )
-        return names.index(self.name.casefold())
 
 
 def lower_if_all_caps(names: Sequence[str]) -> list[str]:
@@ -165,5 +142,5 @@ class Deciding(Protocol):
 
     decides: bool  # whether `decisions` can be called
 
-    def decisions(self, texts: Sequence[Text]) -> list[int]:
-        """Return each text's class as an index into `classes`, or -1 where there is none."""
+    def decisions(self, texts: Sequence[Text], head: int | None) -> list[int]:
+        """Return each text's index into `classes`, or a head's 0 or 1; -1 where there is none."""

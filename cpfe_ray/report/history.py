@@ -40,6 +40,11 @@ class Point(NamedTuple):
         return [gate for gate in gates if is_judged and self.row.get(f"{gate}_status") == status]
 
     @property
+    def is_in_doubt(self) -> bool:
+        """Return whether some gate fails or is inconclusive."""
+        return self.row["status"] in ("fail", "inconclusive") and bool(self.deciding)
+
+    @property
     def trouble(self) -> str | None:
         """Return what its run found wrong here, as a key of _CLAIMS, or None."""
         if self.row.get("versus_status") == "fail":
@@ -68,10 +73,13 @@ class Line(NamedTuple):
 
 def lines_of(newest_first: Sequence[Run]) -> list[Line]:
     """Group the runs' results into lines, those of platforms in trouble first."""
-    points = defaultdict(list)
+    points, heads = defaultdict(list), defaultdict(set)
+    for run in newest_first:
+        heads[run.name].add(run.head)
     for run in reversed(newest_first):
+        name = f"{run.name} ({run.head})" if run.head and len(heads[run.name]) > 1 else run.name
         for row in run.platforms:
-            points[row["platform"], run.name].append(Point(run, row))
+            points[row["platform"], name].append(Point(run, row))
     setups = {run.folder: _setup(run) for run in newest_first}
     lines = []
     for (platform, name), own in sorted(points.items()):
@@ -91,6 +99,9 @@ def answer(lines: Sequence[Line]) -> str:
     ]
     unknown = list(dict.fromkeys(x.platform for x in lines if x.points[-1].row.get("monitored")))
     caveat = f" {WITHOUT_LABELS.format(some(unknown, 'or'))}" if unknown else ""
+    unsure = [x.platform for x in lines if x.points[-1].is_in_doubt and not x.trouble]
+    if names := list(dict.fromkeys(unsure)):
+        caveat = f" There is no verdict yet on {some(names)}.{caveat}"
     return " ".join(said) or f"No gate fails in the latest runs.{caveat}"
 
 

@@ -16,7 +16,7 @@ from cpfe_ray.config import MAX_PLATFORMS, NULL_TURNS_OFF
 from cpfe_ray.console import PLACES
 from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
-from cpfe_ray.report import charts, history
+from cpfe_ray.report import charts, history, overview
 from cpfe_ray.report.first_screen import PLATFORMS_ON_SCREEN, first_screen
 from cpfe_ray.report.tables import signed_points
 from cpfe_ray.report.wording import phrases, status
@@ -73,7 +73,12 @@ def render_index(newest_first: Sequence[Run]) -> str:
         for x in lines
         for at, text in x.marks.items()
     }
+    latest: dict[str, dict[str, history.Point]] = {}
+    for line in sorted(lines, key=lambda line: line.name):
+        latest.setdefault(line.name, {})[line.platform] = line.points[-1]
     return _template("index").render(
+        overview=overview.Overview.of(latest),
+        tally=overview.tally,
         runs=newest_first,
         lines=lines,
         answer=history.answer(lines),

@@ -1,18 +1,21 @@
 """Shows a report's first screen as text: in the terminal, or as a report's `repr`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
 from cpfe_ray import console
 from cpfe_ray.console import STYLES, safe_text, say
+from cpfe_ray.errors import counted
 from cpfe_ray.report.blocks import Entries, Table
 from cpfe_ray.report.first_screen import first_screen
+from cpfe_ray.report.history import Point
+from cpfe_ray.report.overview import Finished, Overview, tally
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.runs.document import Document
 
-_SHOWN_WARNINGS = 30
+_SHOWN_WARNINGS, _SHOWN_PLATFORMS = 30, 4
 _KINDS = {"headline": "bold", "note": "dim"}
 
 
@@ -23,6 +26,35 @@ def show_report(document: Document, run: str) -> None:
     show_warnings(document)
     say(document.notice, "dim", stderr=False)
     say(f"Report: {run}/report.html", "bold", stderr=False)
+
+
+def show_overview(runs: Sequence[tuple[str, Sequence[Finished]]]) -> None:
+    """Print one table of a command's runs, given those for each of its swept settings."""
+    platforms, rows = Overview.of_sweep(runs)
+    shown, others = platforms[:_SHOWN_PLATFORMS], platforms[_SHOWN_PLATFORMS:]
+    is_roomy = len(platforms) <= 2
+
+    def cell(point: Point | None) -> Text:
+        if point is None:
+            return Text()
+        why = f"on {', '.join(point.deciding)}" if is_roomy and point.is_in_doubt else ""
+        return _status(point.status._replace(note=point.status.note or why))
+
+    def cells(name: str, row: Mapping[str, Point]) -> list[str | Text]:
+        if not row:
+            return [name, safe_text("no report", STYLES["error"])]
+        rest = [tally(row[each] for each in others if each in row)] if others else []
+        return [name, *(cell(row.get(each)) for each in shown), *rest]
+
+    say("", stderr=False)
+    headings = ["Run, worst first", *shown, *([f"The other {len(others):,}"] if others else [])]
+    console.screen().print(console.table(headings, (cells(*each) for each in rows.items())))
+    say(f"In all: {tally(x for row in rows.values() for x in row.values())}.", "bold", stderr=False)
+    finished = [each for _, of_setting in runs for each in of_setting if each.summary]
+    if warnings := sum(each.warnings for each in finished if each.name):
+        say(f"The reports have {counted(warnings, 'data warning')}.", "yellow", stderr=False)
+    for output in dict.fromkeys(str(each.output) for each in finished):
+        say(f"Every report, with what to do: {output}/index.html", "bold", stderr=False)
 
 
 def as_text(document: Document) -> str:

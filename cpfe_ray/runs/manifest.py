@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
+from cpfe_ray.model.protocol import head_classes
 from cpfe_ray.runs import flat, migrations
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.flat import Row
@@ -38,6 +39,11 @@ class Run:
     @classmethod
     def of(cls, folder: str, manifest: dict[str, Any]) -> "Run":
         return cls(folder, manifest["run_id"], **migrations.headline(manifest["headline"]))
+
+    @property
+    def head(self) -> str | None:
+        """Return the output of a multi-label model that it audited, judging by its classes."""
+        return self.classes[-1] if self.classes == head_classes(self.classes[-1]) else None
 
     @property
     def is_whole(self) -> bool:

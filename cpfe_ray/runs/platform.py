@@ -63,7 +63,7 @@ class Slice(Record):
     n: int
     macro_auc: float | None
     macro_f1: float | None
-    ece: float
+    ece: float | None
     small: bool  # it has too few rows, or too few of some class, for those three to be trusted
     reason: str | None
     groups: int | None = None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.scores import ScoreKind
+from cpfe_ray.stats.scores import ScoreKind, as_answers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ def to_parquet(
         "label": pa.DictionaryArray.from_arrays(predictions.labels, classes),
         "predicted": pa.DictionaryArray.from_arrays(predictions.predicted, classes),
     }
-    scores = {"prob": predictions.probs}
+    scores = {"prob": predictions.probs} if predictions.has_scores else {}
     if predictions.kind == "logits":
         scores["logit"] = predictions.scores
     by_class = {
@@ -63,6 +63,8 @@ def read(
         names = file.schema_arrow.names
         kind = "logits" if f"logit_{classes[0]}" in names else "probs"
         by_class = [f"{kind.removesuffix('s')}_{name}" for name in classes]
+        if by_class[0] not in names:
+            kind, by_class = "answers", []
         keys = [name for name in wanted if name in names]
         tables.append(file.read(["label", "predicted", *by_class, *keys], use_threads=False))
     table = pa.concat_tables(tables)
@@ -70,7 +72,8 @@ def read(
         pc.index_in(table[name], pa.array(classes)).to_numpy().astype(np.int16)
         for name in ("label", "predicted")
     )
-    scores = np.column_stack([table[name].to_numpy() for name in by_class])
+    columns = [table[name].to_numpy() for name in by_class]
+    scores = np.column_stack(columns) if columns else as_answers(predicted, len(classes))
     found = replace(Predictions.from_scores(labels, scores, kind), decisions=predicted)
     return found, {name: table[name] for name in keys}
 

@@ -35,12 +35,16 @@ class Cells:
     unseen_weights: np.ndarray  # the same, for a row that may be of a kind not seen so far
     unlabelled_weight: float
     freedom: float
+    stratum_of: np.ndarray  # by predicted class, if there are strata
 
     @classmethod
     def of(cls, rows: Outcomes, design: Design) -> "Cells":
         """Return the cells that some rows occupy, with their weights' covariance under a design."""
         k, labels = rows.n_classes, rows.labels.astype(np.int32)
-        predicted = rows.predicted if design.stratum is None else design.stratum
+        predicted, stratum_of = rows.predicted, np.arange(k)
+        if design.stratum is not None and design.stratum_of is not None:
+            predicted = np.append(predicted, design.stratum[len(labels) :])
+            stratum_of = design.stratum_of
         codes = np.pad(labels + 1, (0, len(predicted) - len(labels))) * k + predicted
         weights = np.bincount(codes, design.weights)
         occupied = np.flatnonzero(weights)
@@ -61,11 +65,12 @@ class Cells:
             unit_weights,
             products,
             None if design.counts is None else (design.counts.T @ design.counts).tocsr(),
-            np.broadcast_to(design.bessel_factors, k),
+            np.broadcast_to(design.bessel_factors, k)[stratum_of],
             design.next_row_weights(rows.predicted, k),
             design.unseen_weights(rows),
             design.unlabelled_weight,
             design.freedom,
+            stratum_of,
         )
 
     def bounding(self, share: float) -> "Cells":
@@ -117,21 +122,26 @@ class Cells:
         centre = np.einsum("c,cs->s", self.weights * is_evaluated, influence)
         residuals = influence - centre
         residuals[~is_evaluated] = 0
-        means = np.zeros_like(lowest)
+        means, stratum = np.zeros_like(lowest), self.stratum_of[self.predicted]
         if self.count_products is not None:
-            stratum_weights = np.bincount(self.predicted, self.weights, len(means))
+            stratum_weights = np.bincount(stratum, self.weights, len(means))
             means = self._sum_by_stratum(self.weights, residuals)
             means /= np.maximum(stratum_weights, 1e-300)[:, None]
-            residuals -= means[self.predicted]
+            residuals -= means[stratum]
         # How far one more row, labelled or not, could move each value.
-        down, up = ((e - centre - means) * self.unseen_weights[:, None] for e in (lowest, highest))
+        expected = means[self.stratum_of]
+        down, up = (
+            (e - centre - expected) * self.unseen_weights[:, None] for e in (lowest, highest)
+        )
         steps = np.vstack([down, up, means * self.unlabelled_weight])
         terms = residuals * self.bessel_factors[self.predicted, None]
         strata: list[tuple[float, ...]] = [()] * len(values)
         if self.count_products is not None:
             terms = np.vstack([terms, means])
             by_stratum = self._sum_by_stratum(self.squares, residuals**2)
-            by_stratum += np.maximum(down**2, up**2)
+            of_next_row = np.zeros_like(by_stratum)
+            np.maximum.at(of_next_row, self.stratum_of, np.maximum(down**2, up**2))
+            by_stratum += of_next_row
             from_counts = np.einsum("hs,hs->s", means, self.count_products @ means)
             strata = list(map(variance_shares, by_stratum.T, from_counts))
         values = values.clip(0, 1)
@@ -159,7 +169,8 @@ class Cells:
 
     def _sum_by_stratum(self, weights: np.ndarray, by_cell: np.ndarray) -> np.ndarray:
         shape = len(self.next_row_weights), len(weights)
-        return sparse.csc_array((weights, self.predicted, np.arange(shape[1] + 1)), shape) @ by_cell
+        stratum = self.stratum_of[self.predicted]
+        return sparse.csc_array((weights, stratum, np.arange(shape[1] + 1)), shape) @ by_cell
 
 
 def _smaller_form(

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.stats.predictions import DROPPED, Outcomes, Predictions
 
 # Each call yields, a part at a time, the rows whose label is EMPTY or DROPPED.
@@ -15,6 +17,32 @@ OtherRows = Callable[[], Iterable[Predictions]]
 # of a sum of whole groups is still estimated without bias.
 _POOLS = 4096
 _LEVELS, _LEVELS_PER_NAT = 256, 16
+LEAST_LABELS = 10  # of each stratum in each round, so that none is judged on its first few for good
+_RARE = 0.1  # of the predictions
+
+
+def strata_of(sizes: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Return each predicted class's stratum, as the index of that stratum's first class.
+
+    Among many classes the rare ones form one, unless each has enough labels to stand alone.
+    `sizes` and `labelled` count the rows and the labels by predicted class.
+    """
+    classes, is_rare = np.arange(len(sizes)), sizes < _RARE * sizes.sum()
+    if len(sizes) <= FEW_CLASSES or (labelled >= np.minimum(sizes, LEAST_LABELS)).all():
+        return classes
+    return np.where(is_rare, is_rare.argmax(), classes)
+
+
+def by_stratum(by_class: np.ndarray, stratum_of: np.ndarray) -> np.ndarray:
+    """Add up an array's lines by stratum. A line that is no stratum's first is left at 0."""
+    found = np.zeros_like(by_class)
+    np.add.at(found, stratum_of, by_class)
+    return found
+
+
+def without_labels(sizes: np.ndarray, labelled: np.ndarray, stratum_of: np.ndarray) -> np.ndarray:
+    """Return the predicted classes that have rows, and no labelled row in their stratum."""
+    return np.flatnonzero((sizes > 0) & (by_stratum(labelled, stratum_of)[stratum_of] == 0))
 
 
 @dataclass(frozen=True)
@@ -37,15 +65,23 @@ class Census:
         return self.confidences.sum(axis=1)
 
     @property
+    def labelled(self) -> np.ndarray:
+        return np.bincount(self.predicted, minlength=len(self.loose))
+
+    @cached_property
+    def stratum_of(self) -> np.ndarray:
+        return strata_of(self.sizes, self.labelled)
+
+    @property
     def unseen(self) -> np.ndarray:
-        """Return the classes that are predicted for some rows, but for no labelled row."""
-        return np.setdiff1d(np.flatnonzero(self.sizes), self.predicted)
+        return without_labels(self.sizes, self.labelled, self.stratum_of)
 
     @property
     def scales(self) -> np.ndarray:
         """Return, by predicted class, the factor that makes the labelled rows stand for all."""
-        labelled = np.bincount(self.predicted, self.weights, len(self.sizes))
-        return self.sizes / np.where(labelled > 0, labelled, 1)
+        weights = np.bincount(self.stratum_of[self.predicted], self.weights, len(self.sizes))
+        scales = by_stratum(self.sizes, self.stratum_of) / np.where(weights > 0, weights, 1)
+        return scales[self.stratum_of]
 
     @classmethod
     def of(cls, evaluated: Outcomes, others: OtherRows) -> "Census":

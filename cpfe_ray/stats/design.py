@@ -2,8 +2,9 @@
 
 To first order, a statistic's error is the weighted mean of its rows' *influence values*. Weights,
 groups and strata all enter through how those values are summed. A *unit* is what was drawn: a
-group, or else a row. A *stratum* is a predicted class where there are unlabelled rows, and
-otherwise the whole sample. A plain sample has equal weights, no groups and one stratum.
+group, or else a row. Where there are unlabelled rows, a *stratum* is a predicted class, or all the
+rare ones among many. Otherwise it is the whole sample. A plain sample has equal weights, no groups
+and one stratum.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cpfe_ray.stats.census import Census
+from cpfe_ray.stats.census import Census, by_stratum
 from cpfe_ray.stats.predictions import Outcomes, Predictions
 
 
@@ -30,6 +31,7 @@ class Design:
     stratum: np.ndarray | None = None  # None where there is one stratum
     counts: sparse.csr_array | None = None  # all rows, by unit and stratum, on the weights' scale
     unlabelled_weight: float = 0.0  # what one row adds to `counts`
+    stratum_of: np.ndarray | None = None  # by predicted class
 
     @classmethod
     def of(cls, rows: Outcomes, census: Census | None = None) -> "Design":
@@ -47,8 +49,12 @@ class Design:
         weights = census.weights * census.scales[census.predicted]
         share = 1 / weights[:n].sum()
         # Independent rows add as much variance as one unit with the root of their number.
-        counts = sparse.vstack([census.units, sparse.diags_array(np.sqrt(census.loose))], "csr")
-        return cls(weights * share, correct, census.unit, census.predicted, counts * share, share)
+        stratum_of, k = census.stratum_of, rows.n_classes
+        loose = sparse.diags_array(np.sqrt(by_stratum(census.loose, stratum_of)))
+        pooling = sparse.csr_array((np.ones(k), (np.arange(k), stratum_of)), (k, k))
+        counts = sparse.vstack([(census.units @ pooling).sorted_indices(), loose], "csr") * share
+        strata = stratum_of[census.predicted]
+        return cls(weights * share, correct, census.unit, strata, counts, share, stratum_of)
 
     def subset(self, chosen: np.ndarray) -> "Design":
         """Return the design for estimates that use only the evaluated rows at these positions."""
@@ -64,6 +70,7 @@ class Design:
             self.stratum[order],
             self.counts * scale,
             self.unlabelled_weight * scale,
+            self.stratum_of,
         )
 
     @property
@@ -148,7 +155,8 @@ class Design:
         predicted = predicted if self.stratum is None else self.stratum
         squares, sums = (np.bincount(predicted, self.weights**p, n_classes) for p in (2, 1))
         fallback = np.full(n_classes, self.unlabelled_weight or 1 / self.effective_rows)
-        return np.divide(squares, sums, fallback, where=sums > 0) * self.group_effect
+        found = np.divide(squares, sums, fallback, where=sums > 0) * self.group_effect
+        return found if self.stratum_of is None else found[self.stratum_of]
 
     def unseen_weights(self, rows: Outcomes) -> np.ndarray:
         """Return, by predicted class, the weight that a row of an unseen kind could have.
@@ -226,13 +234,13 @@ def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def variance_shares(by_stratum: np.ndarray, from_counts: float) -> tuple[float, ...]:
+def variance_shares(of_strata: np.ndarray, from_counts: float) -> tuple[float, ...]:
     """Return each stratum's share of the total variance, or an empty tuple if that is 0.
 
-    The total is the sum of `by_stratum` plus `from_counts`, the variance due to the strata's sizes.
+    The total is the sum of `of_strata` plus `from_counts`, the variance due to the strata's sizes.
     """
-    total = by_stratum.sum() + from_counts
-    return tuple((by_stratum / total).tolist()) if total > 0 else ()
+    total = of_strata.sum() + from_counts
+    return tuple((of_strata / total).tolist()) if total > 0 else ()
 
 
 def _numbered(groups: np.ndarray) -> np.ndarray:

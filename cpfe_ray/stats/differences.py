@@ -77,7 +77,9 @@ def differences(
         "accuracy": _accuracy,
         "ece": partial(_ece, n_bins=n_bins, group_effect=design.group_effect),
     }
-    if np.count_nonzero(now.class_sizes) < 2:
+    if not (now.has_scores and then.has_scores):
+        del measures["macro_auc"], measures["ece"]
+    elif np.count_nonzero(now.class_sizes) < 2:
         del measures["macro_auc"]
     if are_identical(now, then):
         return dict.fromkeys(measures, Difference())
@@ -88,7 +90,10 @@ def differences_among(
     now: Predictions, then: Predictions, design: Design, classes: np.ndarray
 ) -> dict[str, Difference]:
     """Return the change in macro F1 and AUC since the earlier model, over `classes` alone."""
-    measures = (("macro_f1", _f1, 1), ("macro_auc", _auc, 2))
+    measures = [
+        ("macro_f1", _f1, 1),
+        *[("macro_auc", _auc, 2)] * (now.has_scores & then.has_scores),
+    ]
     defined = {
         name: partial(measure, classes=classes)
         for name, measure, least_classes in measures

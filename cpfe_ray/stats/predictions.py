@@ -15,6 +15,7 @@ Lookalike = Literal["probabilities", "log_probabilities", "confidences", "decisi
 EMPTY, DROPPED = -1, -2  # in place of the class, on a row that is not evaluated
 
 _FINE_ROUNDING = 5.01e-5  # of a probability given to four decimals
+_IMPOSSIBLE = 1e4  # a logit this far below the highest is a probability of 0
 BLOCK_CELLS = 1 << 18  # temporaries stay in cache and do not grow with the platform
 
 
@@ -23,6 +24,9 @@ class DecisionRule(NamedTuple):
 
     positive: int = 1  # of two classes, the one that a threshold or a single score is for
     threshold: float | None = None
+    # The class of an unusable answer and, with three or more, of a row below the threshold.
+    fallback: int | None = None
+    adds_class: bool = False  # the fallback is a last class, which the model does not have
 
 
 LIKELIEST = DecisionRule()
@@ -54,13 +58,14 @@ class Predictions:
 
     labels: np.ndarray
     scores: np.ndarray
-    kind: ScoreKind
+    kind: Literal["probs", "logits"]
     from_one_column: bool
     input_rows: np.ndarray  # each row's position in the input
     rule: DecisionRule = LIKELIEST
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None  # the hash of each row's group
     decisions: np.ndarray | None = None  # the predicted classes, where a run has stored them
+    has_scores: bool = True  # if not, `scores` holds answers as probabilities of 0 and 1
 
     @classmethod
     def from_scores(
@@ -77,8 +82,20 @@ class Predictions:
         if from_one_column:
             rest = 1 - scores if kind == "probs" else np.zeros_like(scores)
             scores = np.hstack([rest, scores] if rule.positive else [scores, rest])
-        labels, rows = labels.astype(np.int16, copy=False), np.arange(len(labels))
-        return cls(labels, scores, kind, from_one_column, rows, rule, weights, groups)
+        if rule.fallback == scores.shape[1]:
+            never = scores.max(axis=1) - _IMPOSSIBLE if kind == "logits" else np.zeros(len(scores))
+            scores = np.column_stack([scores, never])
+        return cls(
+            labels.astype(np.int16, copy=False),
+            scores,
+            "logits" if kind == "logits" else "probs",
+            from_one_column,
+            np.arange(len(labels)),
+            rule,
+            weights,
+            groups,
+            has_scores=kind != "answers",
+        )
 
     def in_content_order(self) -> "Predictions":
         return self.take(self.content_order())
@@ -138,11 +155,19 @@ class Predictions:
     def predicted(self) -> np.ndarray:
         if self.decisions is not None:
             return self.decisions
-        positive, threshold = self.rule
+        positive, threshold, fallback, _ = self.rule
+        if fallback is not None:
+            return np.where(self.falls_back, fallback, self.likeliest).astype("i2")
         if threshold is None:
             return self.likeliest
         is_flagged = self.positive_probs >= as_decimals(threshold)
         return np.where(is_flagged, positive, 1 - positive).astype("i2")
+
+    @property
+    def falls_back(self) -> np.ndarray:
+        """Return a mask of the rows whose answer is unusable, or is less sure than a threshold."""
+        confidence = as_decimals(self.confidence)
+        return (confidence == 0) | (confidence < as_decimals(self.rule.threshold or 0))
 
     @property
     def confusion(self) -> np.ndarray:
@@ -190,12 +215,14 @@ class Predictions:
 
     @property
     def _given_scores(self) -> np.ndarray:
-        return self.scores[:, [self.rule.positive]] if self.from_one_column else self.scores
+        if self.from_one_column:
+            return self.scores[:, [self.rule.positive]]
+        return self.scores[:, :-1] if self.rule.adds_class else self.scores
 
     @property
     def rounded_rows(self) -> int:
         """Return how many rows have probabilities that sum to 1 only roughly."""
-        if self.kind == "logits":
+        if self.kind == "logits" or not self.has_scores:
             return 0
         return int((sum_error(self.scores) > _FINE_ROUNDING * self.n_classes).sum())
 
@@ -222,6 +249,8 @@ class Predictions:
 
     def ranking_scores(self, class_index: int) -> np.ndarray:
         """Return scores that order the rows by a class's probability, without false ties."""
+        if self.rule.adds_class and class_index == self.rule.fallback:
+            return -self.confidence
         if self.kind == "logits":
             return self._log_odds[:, class_index]
         if self.from_one_column and class_index != self.rule.positive:

@@ -100,15 +100,26 @@ def _sizes(rows: Outcomes, design: Design) -> dict[str, Any]:
 
 
 def _unlike(census: Census, design: Design) -> tuple[int, ...]:
-    """Return the predicted classes whose labelled rows are clearly more, or less, confident than
-    the rest.
+    """Return the predicted classes whose labelled rows seem to be no random draw from a stratum.
+
+    They are clearly more or less confident than the rest, or too many or too few for their class.
     """
-    counts = census.confidences
-    ranks = (counts.cumsum(axis=1) - counts / 2) / np.maximum(census.sizes, 1)[:, None]
+    counts, sizes, stratum = census.confidences, census.sizes, census.stratum_of[census.predicted]
+    ranks = (counts.cumsum(axis=1) - counts / 2) / np.maximum(sizes, 1)[:, None]
     shifts = design.weights * (ranks[census.predicted, census.level] - 0.5)
-    shift = np.abs(np.bincount(census.predicted, shifts, len(counts))) / design.stratum_weights
+    shift = np.abs(np.bincount(stratum, shifts, len(counts))) / design.stratum_weights
     noise = 1 / np.sqrt(12 * np.maximum(design.stratum_units, 1))
-    return tuple(np.flatnonzero(shift > np.maximum(_CLEAR * noise, _LEAST_SHIFT)).tolist())
+    is_unlike = (shift > np.maximum(_CLEAR * noise, _LEAST_SHIFT))[census.stratum_of] & (sizes > 0)
+    units = design.stratum_units[census.stratum_of]
+    is_unlike |= _are_off(np.bincount(census.predicted, design.weights, len(sizes)), sizes, units)
+    return tuple(np.flatnonzero(is_unlike).tolist())
+
+
+def _are_off(claimed: np.ndarray, sizes: np.ndarray, units: np.ndarray | float) -> np.ndarray:
+    """Return which classes' shares in a sample of so many units clearly differ from all rows'."""
+    true = sizes / sizes.sum()
+    noise = np.sqrt(true * (1 - true) / np.maximum(units, 1))
+    return np.abs(claimed / claimed.sum() - true) > np.maximum(_CLEAR * noise, _LEAST_SHIFT)
 
 
 def _misweighted(census: Census) -> tuple[int, ...]:
@@ -119,8 +130,7 @@ def _misweighted(census: Census) -> tuple[int, ...]:
     """
     if not np.ptp(census.weights):
         return ()
-    weights, true = census.weights / census.weights.max(), census.sizes / census.sizes.sum()
-    claimed = np.bincount(census.predicted, weights, len(true)) / weights.sum()
-    noise = np.sqrt(true * (1 - true) / effective_size(np.bincount(census.unit, weights)))
-    is_off = np.abs(claimed - true) > np.maximum(_CLEAR * noise, _LEAST_SHIFT)
+    weights = census.weights / census.weights.max()
+    claimed = np.bincount(census.predicted, weights, len(census.sizes))
+    is_off = _are_off(claimed, census.sizes, effective_size(np.bincount(census.unit, weights)))
     return tuple(np.flatnonzero(is_off).tolist())

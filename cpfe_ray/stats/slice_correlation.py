@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cpfe_ray.stats.census import by_stratum
 from cpfe_ray.stats.rates import RECALL, Rates, class_rates
 from cpfe_ray.stats.sample import Sample
 
@@ -73,11 +74,12 @@ def _from_groups(
 
 
 def _from_strata(stratum_units: np.ndarray, own: Rates, rest: Rates) -> np.ndarray:
-    """Return the correlations that come from weighting each predicted class to a known total."""
+    """Return the correlations that come from weighting each stratum to a known total."""
     influences, variances = [], []
     for side in (own, rest):
         shares = side.confusion / np.maximum(side.confusion.sum(axis=1, keepdims=True), 1e-300)
-        influences.append(shares * (np.eye(len(shares)) - shares.diagonal()[:, None]))
+        by_class = shares * (np.eye(len(shares)) - shares.diagonal()[:, None])
+        influences.append(by_stratum(by_class.T, side.cells.stratum_of).T)
         variances.append([each.variance if each else 0.0 for each in side.by_class(RECALL)])
     covariances = -(np.prod(influences, axis=0) / np.maximum(stratum_units, 1)).sum(axis=1)
     return _correlations(covariances, np.prod(variances, axis=0))

@@ -67,6 +67,9 @@ class Summary(Sizes, Measurements):
     from_one_column: bool
     threshold: float | None  # the one that made its predictions
     curve: list[tuple[float, float]]  # of FPR and recall; empty without a positive class
+    has_scores: bool  # if not, its figures that need scores must not be reported
+    fallback_share: float | None  # None without a fallback
+    has_new_class: bool  # the last class is a fallback that the model does not have
     policy: Certified | Uncertified | None = None  # None without a budget of false flags
 
     @property
@@ -91,7 +94,13 @@ def summarise(
     bootstrap's results, which several workers may compute.
     """
     rows, n_bins, seed = sample.rows, settings.n_bins, settings.seed
-    fitted = refit(sample, n_bins, seed) if may_refit else "the reference stays as it is"
+    is_decided = (lookalike := rows.lookalike) == "decisions"
+    fitted: Refit | str = f"it {NO_SCORES}" if may_refit else "the reference stays as it is"
+    if may_refit and not is_decided:
+        fitted = refit(sample, n_bins, seed)
+    fallback_share = None
+    if rows.rule.fallback is not None:
+        fallback_share = float(np.average(rows.falls_back, weights=rows.weights))
     rates, calibration = rates_and_calibration(rows.outcomes, sample.design, n_bins)
     ranking = None
     if sample.sampling is None:
@@ -106,14 +115,19 @@ def summarise(
         rows.class_sizes,
         sample.sampling,
         np.bincount(rows.predicted, minlength=rows.n_classes),
-        try_temperature(sample, n_bins, seed),
+        Recalibration(reason=f"it {NO_SCORES}")
+        if is_decided
+        else try_temperature(sample, n_bins, seed),
         fitted,
         rows.rounded_rows,
-        rows.lookalike,
+        lookalike,
         find_swap(rows, MIN_CLASS_EXAMPLES),
         rows.from_one_column,
         rows.rule.threshold,
-        [] if settings.positive is None else roc_curve(rows),
+        [] if settings.positive is None or is_decided else roc_curve(rows),
+        rows.has_scores,
+        fallback_share,
+        rows.rule.adds_class,
     )
     return summary, ranking
 
@@ -142,10 +156,11 @@ def has_sound_auc_error(*examples: np.ndarray) -> bool:
 
 def absent_classes(platform: Summary, reference: Summary) -> list[int]:
     """Return the classes, of three or more, that a platform clearly lacks."""
-    if len(platform.class_sizes) < 3 or platform.n < FEW_ROWS:
+    if len(platform.class_sizes) < 3:
         return []
     expected = (platform.n * reference.rates.mix).round(6)
-    is_telling = (expected == 0) | (expected >= MIN_CLASS_EXAMPLES)
+    is_telling = ((expected == 0) | (expected >= MIN_CLASS_EXAMPLES)) & (platform.n >= FEW_ROWS)
+    is_telling[-1] |= platform.has_new_class and not expected[-1]
     return np.flatnonzero((platform.class_sizes == 0) & is_telling).tolist()
 
 

@@ -52,6 +52,7 @@ class Traffic:
     grouped_by: str | None  # the grouping that widens its intervals most, if any does
     groups: int | None  # counted only up to MIN_GROUPS
     busiest: float | None = None  # the share of its largest author or thread that is no flood
+    has_scores: bool = True  # without them, only its shares mean anything
 
     def share(self, index: int) -> Statistic:
         """Return one class's share of the predictions."""
@@ -90,10 +91,10 @@ def measure_traffic(
     A row's score is the positive class's probability if `has_positive`, and else its highest.
     `busiest` is that of an earlier night, which tells a flood from an author who is always busy.
     """
-    scores, n = ScoreCounter(), 0
+    scores, n, has_scores = ScoreCounter(), 0, True
     sums: dict[str | None, _Sums] = {}
     for batch in _batches(parts, has_positive):
-        n += len(batch.keys)
+        n, has_scores = n + len(batch.keys), batch.has_scores
         scores.add(batch.keys, batch.weights)
         bins = score_bins(batch.keys)
         for name, groups in batch.groupings.items():
@@ -126,6 +127,7 @@ def measure_traffic(
         name,
         min(len(chosen.groups), MIN_GROUPS) or None,
         float(authors.shares.max()) if authors else None,
+        has_scores,
     )
 
 
@@ -142,6 +144,7 @@ class _Batch(NamedTuple):
     keys: np.ndarray
     weights: np.ndarray | None
     groupings: dict[str | None, np.ndarray]  # under None, every row is alone
+    has_scores: bool
 
 
 def _batches(parts: Iterable[Part], has_positive: bool) -> Iterator[_Batch]:
@@ -157,8 +160,8 @@ def _batches(parts: Iterable[Part], has_positive: bool) -> Iterator[_Batch]:
         keys = score_keys(probs[:, rows.rule.positive] if has_positive else probs.max(axis=1))
         weights = None if rows.weights is None else rows.weights[order] / rows.weights.max()
         groupings = {name: each[order] for name, each in groupings.items()}
-        batch = _Batch(rows.n_classes, rows.predicted[order], keys[order], weights, groupings)
-        waiting.append(batch)
+        columns = rows.predicted[order], keys[order], weights, groupings
+        waiting.append(_Batch(rows.n_classes, *columns, rows.has_scores))
         if (size := size + len(rows)) >= BLOCK_CELLS:
             yield _joined(waiting)
             waiting, size = [], 0

@@ -31,9 +31,11 @@ def check_decisions(run: SoFar, plan: Plan, executor: Executor) -> Iterator[Plat
     chosen = [each for each in platforms if each.rule.threshold is None]
     step = partial(_sample, outputs=outputs, size=size)
     samples = executor.gather(step, chosen, "sampling texts for the model's predict")
-    class_of = {output: index for index, output in enumerate(outputs.output_of_class)}
+    order = outputs.output_of_class if outputs.head is None else [0, 1]
+    class_of = {output: index for index, output in enumerate(order)}
     for platform, (texts, audited) in zip(chosen, samples, strict=True):
-        predicted = np.array([class_of.get(output, -1) for output in model.decisions(texts)])
+        decisions = model.decisions(texts, outputs.head)
+        predicted = np.array([class_of.get(output, -1) for output in decisions])
         comparison = OwnPredictions.of(predicted, audited)
         source = "On a sample, the model's own predict"
         yield platform.with_notices(

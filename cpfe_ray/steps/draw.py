@@ -15,6 +15,7 @@ from cpfe_ray.labelling.strata import Strata
 from cpfe_ray.report.csv_files import to_csv
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.verdicts import Doubt
+from cpfe_ray.stats.census import LEAST_LABELS
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
@@ -107,16 +108,16 @@ def _worth_labelling(strata: Sequence[Strata], document: Document) -> Sequence[S
 def _shares(
     strata: Sequence[Strata], doubts: Mapping[str, Sequence[Doubt]], wanted: int
 ) -> np.ndarray:
-    """Return how many rows to draw, by platform and predicted class."""
+    """Return how many rows to draw, by platform and stratum."""
     labelled = np.array([each.labelled for each in strata])
     left = np.array([each.sizes for each in strata]) - labelled
-    if wanted < (least := int(np.minimum(left, allocation.LEAST_ROWS).sum())):
+    if wanted < (least := int(np.minimum(left, LEAST_LABELS).sum())):
         raise InputError(
-            f"to_label is {wanted:,}, but each predicted class of each platform gives at least "
-            f"{allocation.LEAST_ROWS} rows in a round. Set it to {least:,} or more."
+            f"to_label is {wanted:,}, but each stratum of each platform gives at least "
+            f"{LEAST_LABELS} rows in a round. Set it to {least:,} or more."
         )
-    names = [each.platform.name for each in strata]
-    return allocation.shares(wanted, names, labelled, left, doubts)
+    strata_of = {each.platform.name: each.stratum_of for each in strata}
+    return allocation.shares(wanted, strata_of, labelled, left, doubts)
 
 
 def _next_round(strata: Strata, doubts: Mapping[str, Sequence[Doubt]]) -> int:

@@ -8,28 +8,30 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cpfe_ray.cluster import session
-from cpfe_ray.cluster.choice import Demand, first_rows, refuse_client, refuse_in_process
-from cpfe_ray.config import Cluster, JobConfig
+from cpfe_ray.cluster.choice import Demand, refuse_client, refuse_in_process
+from cpfe_ray.config import JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
 from cpfe_ray.data.discover.sources import Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.formats.files import text_equivalent_size
 from cpfe_ray.data.read_settings import ReadSettings
-from cpfe_ray.data.reading import Piece, classes_in
-from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
-from cpfe_ray.data.validate.positive import Positive
-from cpfe_ray.errors import InputError, first_line, listed, quoted
+from cpfe_ray.data.validate.decision import Decision
+from cpfe_ray.data.validate.labels import LabelMatcher
+from cpfe_ray.errors import InputError, first_line, quoted
+from cpfe_ray.escapes import with_settings
 from cpfe_ray.judge.document import Rules
 from cpfe_ray.judge.gates import resolve_settings
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model import importing_nlp
-from cpfe_ray.model.protocol import Explainable, Head, Model, head_classes
+from cpfe_ray.model.predictor import Predictor
+from cpfe_ray.model.protocol import Explainable, Model
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.index import check_output
 from cpfe_ray.runs.baseline.choice import choose_baseline
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.stored import StoredRun
+from cpfe_ray.steps.classes import classes_of, heads_of, output_of_head, outputs_of_classes
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.model_kinds import model_of, names_a_transformer
@@ -64,18 +66,34 @@ class Sweep(NamedTuple):
 NO_SWEEP = Sweep()
 
 
-def make_plan(
+class _Shared(NamedTuple):
+    """What the runs of all the heads have in common."""
+
+    reference: str
+    sources: Sequence[Source]
+    listings: list[Listing | Failure]
+    skipped: list[str]
+    sheet: Sheet | None
+    model: Model | None
+    heads: list[str]
+    output: Location
+    cache: Location
+    sweep: Sweep
+
+
+def make_plans(
     config: JobConfig,
     live: Any = None,
     frames: Mapping[str, TableObject] = {},
-    baseline: StoredRun | None = None,
+    baseline: StoredRun | Mapping[str, StoredRun] | None = None,
     sweep: Sweep = NO_SWEEP,
     command: str | None = None,
-) -> Plan:
-    """List the inputs, and settle the model, the classes and the baseline, or raise InputError.
+) -> dict[str | None, Plan]:
+    """List the inputs and check the model, and return the plan of each head's run.
 
-    `live`, `frames` and `baseline` are objects from Python, which take the place of the model, the
-    suite's entries and the baseline that the configuration names.
+    Unless `head` is a list or `*`, there is one run, under the key None. `live`, `frames` and
+    `baseline` are objects from Python, which take the place of the model, the suite's entries and
+    the baseline that the configuration names. Bad input raises InputError.
     """
     output = Location.parse(config.output)
     cache = Location.parse(config.cache) if config.cache else output / "cache"
@@ -105,23 +123,58 @@ def make_plan(
     is_large = stored_bytes(listings) > SMALL_INPUT_BYTES and not config.dry_run
     if is_large and names_a_transformer(given) and config.cluster.mode != "in_process":
         session.connect(config.cluster, meanwhile=importing_nlp)  # each takes seconds
-    head = config.head or config.suite.head
-    model, classes = _model_and_classes(config, given, head, options.as_given)
-    classes = classes or _classes_of_scores(listings, config.cluster)
-    check_classes(classes)
-    entries = config.suite.slices if config.slices is None else config.slices
-    slices = list(dict.fromkeys(entries or ()))
-    outputs = _outputs(model, classes, cache, config) if model else None
-    positive = _positive(config, classes, head, sources) if listings else Positive()
-    with_suite = {"as_given": options.as_given, "slices": slices or None}
+    model = model_of(given, config)
+    heads = heads_of(config, model, listings)
+    names = [source.name for source in skipped]
+    shared = _Shared(reference, sources, listings, names, sheet, model, heads, output, cache, sweep)
+    if not _has_run_for_each_head(config):
+        if isinstance(baseline, Mapping):
+            raise InputError("baseline is a dict of reports, which needs head to be a list or '*'.")
+        return {None: _plan(shared, config, baseline, command)}
+    if config.to_label or sheet or config.fallback:
+        raise InputError("to_label, labels and fallback take one head. Set head to its name.")
+    plans: dict[str | None, Plan] = {}
+    for head in heads:
+        own = {"head": head, "name": f"{_name(config, model)}/{head}"}
+        earlier = baseline.get(head) if isinstance(baseline, Mapping) else None
+        if baseline and not earlier:
+            raise InputError(f"baseline must be a dict with a report for the head {quoted(head)}.")
+        own |= {"baseline": f"{config.baseline}/{head}"} if config.baseline else {}
+        own_command = command and with_settings(command, own)
+        plans[head] = _plan(shared, config.model_copy(update=own), earlier, own_command)
+    return plans
+
+
+def _has_run_for_each_head(config: JobConfig) -> bool:
+    return isinstance(head := config.chosen("head"), list) or head == "*"
+
+
+def _name(config: JobConfig, model: Model | None) -> str:
+    return config.name or (model.name if model else PRECOMPUTED)
+
+
+def _plan(
+    shared: _Shared, config: JobConfig, baseline: StoredRun | None, command: str | None
+) -> Plan:
+    """Settle one run's classes, decision and baseline."""
+    reference, sources, listings, skipped, sheet, model, heads, output, cache, sweep = shared
+    head, as_given = config.chosen("head"), config.suite.overlaid(config).as_given
+    own_classes = classes_of(config, model, head, listings, reference)
+    decision = _decision(config, own_classes, head, sources) if listings else Decision()
+    classes, slices = (
+        decision.with_new_class(own_classes),
+        list(dict.fromkeys(config.chosen("slices") or ())),
+    )
+    outputs = _outputs(model, own_classes, decision, cache, config) if model else None
+    with_suite = {"as_given": as_given, "slices": slices or None}
     settings, chosen = config.settings.model_copy(update=with_suite), None
     if listings:
-        name = config.name or (model.name if model else PRECOMPUTED)
         own = config.model_copy(update={"baseline": None}) if sweep.is_baseline else config
+        name = _name(config, model)
         chosen = choose_baseline(own, name, classes, baseline, command, sweep.varies_platform)
         settings = settings.model_copy(update={"baseline": chosen.name}) if chosen else settings
         has_saliency = outputs.saliency_texts > 0 if outputs else None
-        settings = resolve_settings(settings, classes, positive.name_in(classes), has_saliency)
+        settings = resolve_settings(settings, classes, decision, has_saliency)
     reading = ReadSettings(
         classes,
         model is not None,
@@ -130,52 +183,36 @@ def make_plan(
         config.weak_spots or config.examples > 0,
         head,
         bool(config.to_label or sheet),
-        positive,
+        decision,
+        heads,
     )
     inputs = Inputs(
         listings,
         reference,
         reading,
-        [source.name for source in skipped],
+        skipped,
         sheet,
         may_lack_labels=config.to_label > 0,
         needs_texts=config.examples > 0,
-        missing=partial(chosen.missing, as_given=options.as_given) if chosen else lambda _: [],
+        missing=partial(chosen.missing, as_given=as_given) if chosen else lambda _: [],
     )
-    rules = Rules(
-        reference, classes, settings, config.gates is None, chosen.failures if chosen else ()
-    )
+    failures = chosen.failures if chosen else ()
+    rules = Rules(reference, classes, settings, config.gates is None, failures, len(heads) or 1)
     demand = _demand(listings, model, cache, config.n_boot)
     # Later runs go by fail_on, so it must stay as it is.
     shown = redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on}
     return Plan(config, rules, inputs, model, outputs, chosen, demand, output, shown, command)
 
 
-def _model_and_classes(
-    config: JobConfig, given: Any, head: str | None, as_given: Sequence[str]
-) -> tuple[Model | None, list[str] | None]:
-    classes = config.classes or config.suite.classes
-    if classes:
-        check_classes(classes)
-    if classes and head and given is None:
-        raise InputError(f"head makes the classes {listed(head_classes(head))}. Leave classes out.")
-    model = model_of(
-        given, Head(head, classes) if head else None, config.inference, classes, as_given
-    )
-    return model, head_classes(head) if head else classes or (model.classes if model else None)
-
-
-def _positive(
+def _decision(
     config: JobConfig, classes: Sequence[str], head: str | None, sources: Sequence[Source]
-) -> Positive:
-    named = config.suite.positive if config.positive is None else config.positive
-    are_typed = bool(config.classes or config.suite.classes)
-    positive = Positive.of(
-        classes, named, config.threshold, are_typed, (s.threshold for s in sources)
-    )
-    if head and positive.index != 1:
+) -> Decision:
+    named, are_typed = config.chosen("positive"), bool(config.chosen("classes"))
+    thresholds = (source.threshold for source in sources)
+    decision = Decision.of(classes, named, config.threshold, are_typed, thresholds, config.fallback)
+    if head and decision.positive != 1:
         raise InputError(f"head makes {quoted(head)} the positive class. Leave positive out.")
-    return positive
+    return decision
 
 
 def _listing(written: Sequence[Location], source: Source) -> Listing | Failure:
@@ -185,44 +222,18 @@ def _listing(written: Sequence[Location], source: Source) -> Listing | Failure:
         return Failure.of(source.name, source.origin, error)
 
 
-def _classes_of_scores(listings: Sequence[Listing | Failure], cluster: Cluster) -> list[str]:
-    """Return the classes that the reference's columns of scores name.
-
-    If it cannot be read, another platform's serve, so that every problem is reported at once.
-    """
-    problems = []
-    for listing in listings:
-        found = listing if isinstance(listing, Failure) else _classes_in(listing, cluster)
-        if not isinstance(found, Failure):
-            return found
-        problems.append(str(found))
-    if problems:
-        raise InputError(*problems)
-    return numbered_classes(2)  # a dry run of datasets alone reads nothing
-
-
-def _classes_in(listing: Listing, cluster: Cluster) -> list[str] | Failure:
-    source, held = listing.source, listing.source.origin
-    if not isinstance(held, TableObject):
-        return classes_in(source, Piece.of_file(listing.files[0], source.options))
-    try:
-        rows = first_rows(held, cluster) if held.is_dataset else held.rows
-    except InputError as error:
-        return Failure.of(source.name, held, error)
-    return classes_in(source, Piece.in_memory(held, rows))
-
-
-def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobConfig) -> Outputs:
-    """Return where the model's outputs are cached, and how they map to the classes."""
-    order = class_order(model.classes, classes)
-    if order is None:
-        advice = "Leave classes out, and match the files' labels to the model's with label_map."
-        if model.classes == numbered_classes(len(model.classes)):
-            advice = "Give one name for each, in that order."
-        raise InputError(
-            f"classes is ({listed(classes)}), but model {quoted(model.name, 200)} has "
-            f"({listed(model.classes)}). {advice}"
-        )
+def _outputs(
+    model: Model, classes: list[str], decision: Decision, cache: Location, config: JobConfig
+) -> Outputs:
+    """Return where the model's outputs are cached, and how they map to its classes."""
+    head = output_of_head(config, model, classes[1]) if config.chosen("head") else None
+    order = outputs_of_classes(model, classes) if head is None else [head, head]
+    for threshold in (None, *(each.threshold for each in config.suite.platforms.values())):
+        decision.overridden(threshold).check(model.score_kind, len(classes))
+    if isinstance(model, Predictor) and model.score_kind == "answers":
+        label_map, order = config.suite.overlaid(config).label_map, sorted(order)
+        reader = LabelMatcher(decision.with_new_class(classes), label_map)
+        model.read_answers(reader, classes, label_map, decision.fallback is not None)
     explains = config.attribution.enabled and isinstance(model, Explainable)
     return Outputs(
         ScoreCache.for_model(cache, model.revision, model.options),
@@ -231,6 +242,7 @@ def _outputs(model: Model, classes: Sequence[str], cache: Location, config: JobC
         config.attribution.max_texts if explains else 0,
         config.seed,
         is_reusable=bool(model.revision),
+        head=head,
     )
 
 

@@ -60,7 +60,7 @@ def score(run: SoFar, plan: Plan, executor: Executor) -> SoFar:
                 todo, roster.platforms, model, probe, outputs, executor, progress
             )
     total = sum(len(platform.shards) for platform in roster.platforms)
-    if reused := total - len(cached.missing):
+    if (reused := total - len(cached.missing)) and not console.activity.is_brief:
         console.say(f"Score: {reused:,} of {total:,} shards came from the cache")
     left = roster.without(failure for done in finished for failure in done.result)
     used = ModelUsed(

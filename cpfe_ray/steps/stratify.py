@@ -20,4 +20,4 @@ def stratify(run: SoFar, plan: Plan, executor: Executor) -> tuple[list[Strata], 
     chosen = [each for each in platforms if each.has_strata]
     step = partial(count_strata, outputs=run.outputs, classes=classes)
     strata = list(executor.gather(step, chosen, "counting the unlabelled rows"))
-    return strata, [f for each in strata if (f := missing_labels(each, classes, reference))]
+    return strata, [f for each in strata if (f := missing_labels(each, reference))]

@@ -6,10 +6,11 @@ import pyarrow as pa
 
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.config import FileOptions
+from cpfe_ray.data.classes import classes_in
 from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.read_settings import ReadSettings
-from cpfe_ray.data.reading import Piece, classes_in
+from cpfe_ray.data.reading import Piece
 from cpfe_ray.errors import InputError
 from cpfe_ray.steps.read import Inputs, read_all
 from cpfe_ray.storage.location import Location
@@ -29,7 +30,9 @@ def staged(
         listing = source.listing()
     except InputError as error:
         return [Failure.of("p", path, error)]
-    classes = classes or classes_in(source, Piece.of_file(listing.files[0], source.options))
+    classes = classes or classes_in(
+        source, [Piece.of_file(listing.files[0], source.options)], source.name
+    )
     if isinstance(classes, Failure):
         return [classes]
     rules = ReadSettings(list(classes), has_model, [], head=head)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray.config import Settings
+from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.judge.document import Rules, pairs_of
 from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.gates import (
@@ -20,7 +21,7 @@ from testkit.support import audit, axes_of, sample_of, status_of, summary_of
 
 CLASSES = ["0", "1", "2"]
 POPULATION = Population((0.4, 0.3, 0.3), 2.5)
-SETTINGS = resolve_settings(Settings(n_boot=64), CLASSES, None, has_saliency=False)
+SETTINGS = resolve_settings(Settings(n_boot=64), CLASSES, Decision(), has_saliency=False)
 
 
 def part_against_rest(sample, is_part):

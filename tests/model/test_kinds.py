@@ -14,9 +14,8 @@ import torch
 import transformers
 
 from cpfe_ray import InputError, audit
-from cpfe_ray.config import Inference
+from cpfe_ray.config import JobConfig
 from cpfe_ray.model.outputs import outputs_of
-from cpfe_ray.model.protocol import Head
 from cpfe_ray.steps.scoring.model_kinds import model_of
 from testkit.support import DISTILBERT, ROOT, axes_of, warnings_of, work
 from tests.model.support import TEXTS, edited, plain, tokenizer_of
@@ -260,7 +259,7 @@ def test_saliency_agrees_with_finite_differences(tiny_model, tmp_path, kind):
     up, down = (own(inputs_embeds=embedded + s, **inputs).logits.detach() for s in (steps, -steps))
     up, down = (z[:, 1].sigmoid() if kind == "head" else z.softmax(1)[:, 1] for z in (up, down))
     expected = ((up - down) / 2e-5).reshape(embedded.shape[1:]).norm(dim=1)
-    model = model_of(str(folder), Head("toxic") if kind == "head" else None, Inference())
+    model = model_of(str(folder), JobConfig(head="toxic" if kind == "head" else None))
     model.start(gpus=0)
     found = outputs_of(model, model.prepare([text]), np.array([1]))
     assert found.weights.values * found.scale == pytest.approx(expected.numpy(), rel=1e-3)

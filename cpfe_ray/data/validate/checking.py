@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 
 from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
 from cpfe_ray.data import rows
-from cpfe_ray.data.formats.table import LabelNames
+from cpfe_ray.data.formats.table import LabelNames, column_key
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.tally import DROPPED_BY_LABEL_MAP, NO_LABEL, Tally
 from cpfe_ray.data.validate import cells, design_columns, scores, slices, unnamed_columns
-from cpfe_ray.data.validate.columns import Layout, ScoreColumns, ordered_scores
-from cpfe_ray.data.validate.label_column import parse_labels
+from cpfe_ray.data.validate.columns import Layout, ordered_scores
+from cpfe_ray.data.validate.label_column import parse_answers, parse_labels
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
 from cpfe_ray.data.validate.own_predictions import OwnPredictions
 from cpfe_ray.errors import InputError, RowError, quoted
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import row_sum
 from cpfe_ray.stats.predictions import DROPPED, EMPTY, Predictions
-from cpfe_ray.stats.scores import check_scores
+from cpfe_ray.stats.scores import as_answers, check_scores
 
 T = TypeVar("T")
 
@@ -78,8 +78,8 @@ def checked_rows(
     """Check a batch, and return its row table (None if no row is left) and its tally."""
     layout = batch.layout
     if layout.scores:  # checked first, as wrong classes would also make every label unknown
-        ordered_scores(layout.scores, matcher.classes)
-    labels, tally, has_indices = _read_labels(batch, matcher, bool(rules.head))
+        ordered_scores(layout.scores, rules.model_classes)
+    labels, tally, has_indices = _read_labels(batch, matcher, rules)
     kept = np.ones(len(labels), bool)
 
     def leave_out(reason: str, mask: np.ndarray) -> None:
@@ -87,7 +87,7 @@ def checked_rows(
         kept[mask] = False
 
     if options.unlabelled is None and layout.scores and (labels == EMPTY).any():
-        tally.predicted_left_out = _count_predictions(batch, labels == EMPTY, rules)
+        tally.predicted_left_out = _count_predictions(batch, labels == EMPTY, matcher, rules)
     if not options.unlabelled:
         leave_out(NO_LABEL, labels == EMPTY)
         leave_out(DROPPED_BY_LABEL_MAP, labels == DROPPED)
@@ -127,12 +127,14 @@ def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
 
 
 def _read_labels(
-    batch: CellBatch, matcher: LabelMatcher, has_head: bool
+    batch: CellBatch, matcher: LabelMatcher, rules: ReadSettings
 ) -> tuple[np.ndarray, Tally, bool]:
     """Return each row's class, a tally of the labels, and whether any was written as an index."""
     if batch.layout.label is None:
         return np.full(len(batch.numbers), EMPTY, np.int16), Tally(), False
-    parse = partial(parse_labels, matcher=matcher, label_names=batch.label_names, has_head=has_head)
+    is_own = column_key(batch.layout.names[batch.layout.label]) == column_key(rules.head or "")
+    heads = [str(rules.head)] if is_own and rules.head else rules.heads
+    parse = partial(parse_labels, matcher=matcher, label_names=batch.label_names, heads=heads)
     labels, written, notices = batch.read(batch.layout.label, parse)
     tally = label_names_tally(written, matcher)
     tally.notices = {
@@ -192,13 +194,13 @@ def _build_row_table(
         if rules.is_labelling or rules.keeps_texts or not layout.scores:
             columns |= texts
     if layout.scores:
-        content, scores_tally = _read_scores(batch, layout.scores, rules, has_indices)
+        content, scores_tally = _read_scores(batch, matcher, rules, has_indices)
         columns["scores"] = content
         predictions = Predictions.from_scores(
-            parsed["label"], content, layout.scores.kind, rules.positive.rule
+            parsed["label"], content, layout.scores.kind, rules.decision.rule
         )
         scores_tally.predicted = _class_counts(predictions.predicted)
-        if layout.predicted is not None and rules.positive.threshold is None:
+        if layout.predicted is not None and rules.decision.threshold is None:
             own_classes = _predicted_classes(batch.columns[layout.predicted], matcher)
             scores_tally.own_predictions = OwnPredictions.of(own_classes, predictions)
     by_column = {n: batch.read(i, slices.parse_values) for n, i in layout.slice_columns.items()}
@@ -226,29 +228,37 @@ def _class_counts(classes: np.ndarray) -> Counter[int]:
     return Counter(dict(enumerate(np.bincount(classes).tolist())))
 
 
-def _count_predictions(batch: CellBatch, chosen: np.ndarray, rules: ReadSettings) -> Counter[int]:
+def _count_predictions(
+    batch: CellBatch, chosen: np.ndarray, matcher: LabelMatcher, rules: ReadSettings
+) -> Counter[int]:
     """Count the rows in the mask `chosen` by predicted class; empty if any has invalid scores."""
     columns = batch.layout.scores
     assert columns
     try:
-        matrix, _ = _read_scores(batch.take(np.flatnonzero(chosen)), columns, rules, False)
+        matrix, _ = _read_scores(batch.take(np.flatnonzero(chosen)), matcher, rules, False)
     except InputError:
         return Counter()
     labels = np.full(len(matrix), EMPTY)
     return _class_counts(
-        Predictions.from_scores(labels, matrix, columns.kind, rules.positive.rule).predicted
+        Predictions.from_scores(labels, matrix, columns.kind, rules.decision.rule).predicted
     )
 
 
 def _read_scores(
-    batch: CellBatch, columns: ScoreColumns, rules: ReadSettings, has_indices: bool
+    batch: CellBatch, matcher: LabelMatcher, rules: ReadSettings, has_indices: bool
 ) -> tuple[np.ndarray, Tally]:
     """Return the checked scores in class order, and a tally of any doubts about that order.
 
     `has_indices` says whether any label was written as a class's index rather than its name.
     """
-    classes = rules.classes
+    classes, columns = rules.model_classes, batch.layout.scores
+    assert columns
     indices = ordered_scores(columns, classes)
+    if columns.kind == "answers":
+        rules.decision.check("answers", len(classes))
+        how = matcher, batch.label_names, rules.heads, rules.decision.fallback is not None
+        answers = batch.read(indices[0], lambda column: parse_answers(column, *how))
+        return as_answers(answers, len(classes)), Tally()
     if columns.is_list:
         read = partial(scores.from_lists, class_lists=batch.class_lists(), classes=classes)
         matrix, reordered = batch.read(indices[0], read)
@@ -261,8 +271,7 @@ def _read_scores(
             f"one score column serves two classes, but there are {len(classes)}. "
             "Give a column for each class."
         )
-    if matrix.shape[1] == 1 and rules.positive.one_column_refusal:
-        raise InputError(rules.positive.one_column_refusal)
+    rules.decision.check(columns.kind, matrix.shape[1])
     if columns.are_logprobs:  # replace -inf, except in a row with nothing else, which is refused
         is_impossible = np.isneginf(matrix) & np.isfinite(matrix).any(axis=1, keepdims=True)
         matrix = np.where(is_impossible, _LOG_OF_ZERO, matrix)

@@ -27,7 +27,7 @@ LabelUse = Literal["required", "optional", "ignored"]
 class ScoreColumns:
     """The columns of a table that hold scores, and how the scores are arranged in them."""
 
-    prefix: str
+    prefix: str  # empty for a column of answers
     indices: list[int]
     class_names: list[str] | None = None  # set if each class has its own column
     is_list: bool = False  # one column holds all of a row's scores
@@ -35,7 +35,7 @@ class ScoreColumns:
 
     @property
     def kind(self) -> ScoreKind:
-        return SCORE_PREFIXES[self.prefix]
+        return SCORE_PREFIXES.get(self.prefix, "answers")
 
     @property
     def are_logprobs(self) -> bool:
@@ -99,7 +99,7 @@ class Layout:
         scores, guessed = self.scores, (self.likely_group, self.likely_weight, self.predicted)
         return Form(
             scores.kind if scores else None,
-            bool(scores and not scores.is_list and len(scores.indices) == 1),
+            bool(scores and scores.prefix and not scores.is_list and len(scores.indices) == 1),
             list(self.texts),
             self.slices,
             self.absent_roles,
@@ -141,13 +141,15 @@ def find_layout(
         return index
 
     label, texts = None, {}
-    if labels != "ignored":
+    if labels != "ignored" and head and _find(names, columns.label) is None:
+        label = _find(names, head)
+    if labels != "ignored" and label is None:
         advice = ", or to_label=600 to pick rows to label, or unlabelled=true to watch it for drift"
         label = required("label", advice) if labels == "required" else _find(names, columns.label)
     scores = None
     if not has_model:
         scores = _configured_scores(names, columns, may_lack=is_reference)
-        scores = scores or _scores_by_prefix(names, label, head, nesting_advice)
+        scores = scores or _scores_by_prefix(names, label, head, columns, nesting_advice)
     if has_model or columns.text_pair or _find(names, columns.text) is not None:
         texts["text"] = required("text", ", or leave model out to use scores" if has_model else "")
     if columns.text_pair:
@@ -179,10 +181,26 @@ def find_layout(
         guess_column(role, names, layout.used) if getattr(columns, role) is None else None
         for role in ("group", "weight")
     )
-    predicted = guess_column("predicted", names, [label, *scores.indices]) if scores else None
+    predicted = (
+        guess_column("predicted", names, [label, *scores.indices])
+        if scores and scores.prefix
+        else None
+    )
     return replace(
         layout, watched=watched, likely_group=group, likely_weight=weight, predicted=predicted
     )
+
+
+def refuse_shared_scores(layout: Layout, head: str) -> None:
+    """Refuse a column of scores that would stand for each of several heads."""
+    scores = layout.scores
+    if scores and scores.prefix and not scores.class_names:
+        name = layout.names[scores.indices[0]]
+        if column_key(name) != column_key(f"{scores.prefix}_{head}"):
+            raise InputError(
+                f"its {quoted(name)} column cannot hold the scores of several heads. Give a "
+                f"{scores.prefix}_<head> column for each, and leave columns.{scores.prefix} out."
+            )
 
 
 def ordered_scores(scores: ScoreColumns, classes: Sequence[str]) -> list[int]:
@@ -237,9 +255,10 @@ def _configured_scores(
 
 
 def _scores_by_prefix(
-    names: Sequence[str], label: int | None, head: str | None, further_advice: str
+    names: Sequence[str], label: int | None, head: str | None, columns: Columns, further_advice: str
 ) -> ScoreColumns:
-    """Find the score columns by their usual names, such as `prob_<class>`, or raise InputError."""
+    """Find the scores by their usual names, or else the answers, or raise InputError."""
+    answers = _find(names, columns.prediction)
     is_from_pipeline = {"score", "scores"} & set(map(column_key, names))
     advice = _PIPELINE_ADVICE if is_from_pipeline else ""
     for prefix in SCORE_PREFIXES:
@@ -250,6 +269,11 @@ def _scores_by_prefix(
         own = _find(names, f"{prefix}_{head}") if head and may_be_single else None
         if own is not None and _find(names, f"{prefix}_not_{head}") is None:
             return ScoreColumns(prefix, [own])
+        if len(named) > 2 and head and own is None:
+            heads = listed(match[2] for match in named.values())
+            raise InputError(
+                f"there is no {prefix}_{head} column. Those that it has are for {heads}."
+            )
         if len(named) > 1:
             # The class is joy in PROB_JOY and Prob Joy, but keeps its capital in prob_Joy.
             classes = [m[2] if m[1] == prefix else m[2].lower() for m in named.values()]
@@ -267,16 +291,21 @@ def _scores_by_prefix(
             return ScoreColumns(prefix, [index])
         if may_be_single and named:
             (match,) = named.values()
+            # Answers would silently leave these scores unjudged, unless the user has chosen them.
+            answers = answers if "prediction" in columns.model_fields_set else None
             advice = (
                 f" If {quoted(match[0])} is for one of two classes, set columns.{prefix} to it, "
                 "classes to their names, and positive to that class. If it is one output of a "
                 "multi-label model, set head to that output's name."
             )
+    if answers is not None and answers == label:
+        raise InputError("columns.prediction names the label column. Give the model's answers.")
+    if answers is not None:
+        return ScoreColumns("", [answers])
     raise InputError(
         f"there are no scores, and no model is set; the file has: {shown_columns(names)}. Set "
         "model= to score its texts, or add a prob_<class> or logit_<class> column for each class, "
         'a list column "probs" or "logits", or one column "prob" for the positive of two classes. '
-        "If the scores have another name, set columns.prob or columns.logit to it."
-        + advice
-        + further_advice
+        "If the scores have another name, set columns.prob or columns.logit to it. If the model "
+        "gives only answers, set columns.prediction to their column." + advice + further_advice
     )

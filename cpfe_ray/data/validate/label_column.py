@@ -14,12 +14,12 @@ from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, numbered_classe
 from cpfe_ray.errors import InputError, RowError, listed
 from cpfe_ray.notice import DoubtfulInput, Notice
 
+_FLAG = re.compile(r"true|false|[\d.-]+")
 _ONE_LABEL_ADVICE = "Give one class in each row: its name or index, alone or in a list of one"
-_MULTI_LABEL_ADVICE = (
-    f"{_ONE_LABEL_ADVICE}. For a multi-label model, audit one output at a time with head=NAME"
-)
+_MULTI_LABEL_ADVICE = f"{_ONE_LABEL_ADVICE}. For a multi-label model, set head=NAME or 'head=*'"
 _HEAD_ADVICE = (
-    "With head, give a list of names, or a column that says whether each row is of that head"
+    "With head, give a list of names, or a column that says whether each row is of that head. "
+    "For several heads, name each such column after its head, and have no label column"
 )
 
 
@@ -32,13 +32,13 @@ class ParsedLabels(NamedTuple):
 
 
 def parse_labels(
-    column: pa.Array, matcher: LabelMatcher, label_names: LabelNames, has_head: bool
+    column: pa.Array, matcher: LabelMatcher, label_names: LabelNames, heads: Sequence[str]
 ) -> ParsedLabels:
     """Convert a column of labels to class indices. Raise RowError at the first unknown label.
 
-    `has_head` says that one output of a multi-label model is audited, so a cell may list labels.
+    `heads` are the outputs of a multi-label model that this column has the labels of, if any.
     """
-    unwrapper = _Unwrapper(matcher, label_names, has_head)
+    unwrapper = _Unwrapper(matcher, label_names, heads)
     written, codes = unwrapper.distinct(column)
     matched = {label: matcher.match(label) for label in written}
     labels = np.array([matched[label] for label in written], np.int16)[codes]
@@ -51,14 +51,43 @@ def parse_labels(
     return ParsedLabels(labels, written, list(unwrapper.notices()))
 
 
+def parse_answers(
+    column: pa.Array,
+    matcher: LabelMatcher,
+    label_names: LabelNames,
+    heads: Sequence[str],
+    may_be_unusable: bool,
+) -> np.ndarray:
+    """Convert a model's answers to class indices as labels are, with unusable ones negative."""
+    unwrapper = _Unwrapper(matcher, label_names, heads)
+    written, codes = unwrapper.distinct(column, keeps_odd_cells=not heads)
+    classes = np.array([matcher.match_answer(each) for each in written], np.int16)[codes]
+    if not may_be_unusable and (classes < 0).any():
+        row = int((classes < 0).argmax())
+        raise RowError(matcher.unusable(written[codes[row]]), row)
+    return classes
+
+
+def written_labels(column: pa.Array, label_names: LabelNames) -> tuple[list[str], np.ndarray]:
+    """Return a column's distinct labels, and each row's index into them, without any classes."""
+    matcher = LabelMatcher(label_names.names or numbered_classes(2), {})
+    return _Unwrapper(matcher, label_names, ()).distinct(column)
+
+
 class _Unwrapper:
     """Reduces each cell to one label, by unpacking lists and replacing integers with their names.
 
     The names come from the file's metadata.
     """
 
-    def __init__(self, matcher: LabelMatcher, label_names: LabelNames, has_head: bool) -> None:
-        self._matcher, self._has_head, self._label_names = matcher, has_head, label_names
+    def __init__(
+        self, matcher: LabelMatcher, label_names: LabelNames, heads: Sequence[str]
+    ) -> None:
+        self._matcher, self._heads, self._label_names = (
+            matcher,
+            set(map(spelling, heads)),
+            label_names,
+        )
         # Numbered classes are not matched by name, as a star rating named "1" is not class 1.
         numbered = matcher.classes == numbered_classes(len(matcher.classes))
         self._is_known = matcher.is_key if numbered else matcher.knows
@@ -72,24 +101,36 @@ class _Unwrapper:
         }
         self._used_indices = False
 
-    def distinct(self, column: pa.Array) -> tuple[list[str], np.ndarray]:
-        """Return each distinct cell reduced to one label, and each row's index into them."""
+    def distinct(
+        self, column: pa.Array, keeps_odd_cells: bool = False
+    ) -> tuple[list[str], np.ndarray]:
+        """Return each distinct cell reduced to one label, and each row's index into them.
+
+        A cell that is no single label is refused, or with `keeps_odd_cells` left as it is.
+        """
         values, codes = cells.distinct(cells.spelled_out(column))
         labels = []
         for code, value in enumerate(values):
             try:
                 labels.append(self._unwrap(value))
             except InputError as error:
-                raise cells.CellFormatError(str(error), int((codes == code).argmax())) from None
+                if not keeps_odd_cells:
+                    raise cells.CellFormatError(str(error), int((codes == code).argmax())) from None
+                labels.append(value)
         return labels, codes
 
     def _unwrap(self, value: str) -> str:
         cell = value if self._matcher.knows(value) else cells.parse_literal(value)
         if isinstance(cell, str):
-            return self._name_of(cell)
+            # A yes or a no cannot hold for several heads, and one head's name is a list of one.
+            name = spelling(self._name_of(cell))
+            is_list = len(self._heads) > 1 and (name in self._heads or _FLAG.fullmatch(name))
+            if len(self._heads) > 1 and name in {"yes", "no"} - self._heads:
+                raise InputError(_HEAD_ADVICE)
+            return self._head_label([cell]) if is_list else self._name_of(cell)
         items = list(cell) if isinstance(cell, list | tuple | set) else [cell]
         is_flat = all(isinstance(item, str | int | float) for item in items)
-        if is_flat and self._has_head:
+        if is_flat and self._heads:
             return self._head_label([str(item) for item in items])
         if is_flat and len(items) == 1:
             return self._name_of(str(items[0]))
@@ -133,7 +174,7 @@ class _Unwrapper:
         matcher = self._matcher
         names = [item if matcher.is_key(item) else self._names.get(item, item) for item in items]
         # Numbers are ambiguous: they could be the heads' indices, or a flag or share for each.
-        flags = (name for name in map(spelling, names) if re.fullmatch(r"true|false|[\d.-]+", name))
+        flags = (name for name in map(spelling, names) if _FLAG.fullmatch(name))
         if not all(map(matcher.key, flags)):
             raise InputError(_HEAD_ADVICE)
         positive = (name for name in names if matcher.match(name) == 1)

@@ -88,6 +88,26 @@ class LabelMatcher:
         key = self.key(label)
         return self._class_index(text) if key is None else self._mapped[key]
 
+    def match_answer(self, answer: object) -> int:
+        """Return the index of the class that a model's answer names, or else a negative number."""
+        if answer is None:
+            return EMPTY
+        return self.match(answer) if self.is_key(answer) else self._class_index(spelling(answer))
+
+    def unusable(self, answer: object) -> str:
+        """Return the error message for an answer that names no class, where that is refused."""
+        problem = (
+            f"the answer {quoted_cell(answer)} names none of the classes ({listed(self.classes)})"
+        )
+        if _are_fractions([answer]):
+            return f"{problem}. If that is a probability, give it as one: see columns.prob"
+        if answer is None or spelling(answer) in ("", *MISSING):
+            problem = "the answer is empty"
+        return (
+            f"{problem}. Set fallback to the class that such rows get, or map the answer to a "
+            "class with label_map, or list every class with classes"
+        )
+
     def key(self, label: object) -> str | None:
         """Return the key of label_map that applies to a label, which may be `*`, or None."""
         text = spelling(label)

@@ -56,6 +56,8 @@ class OwnPredictions:
         if self.differing <= _TOLERATED_SHARE * self.rows:
             return
         fix = "Give the scores from which those predictions follow."
+        if len(classes) > 2:
+            fix += " If unsure rows get a class of their own, set fallback and threshold."
         if len(classes) == 2 and (threshold := self._threshold()):
             fix = (
                 f"A threshold on {classes[positive]} explains that. To audit those decisions, set "

@@ -14,6 +14,7 @@ class Calibration(Axis):
     name = "calibration"
     limits = ("ece_max",)
     source = "the study's reference bands"
+    needs_scores = True
 
     def n_checks(self, pair: Pair) -> int:
         return 1

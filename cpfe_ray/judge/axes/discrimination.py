@@ -192,7 +192,7 @@ def _loss_check(pair: Pair, measure: str, loss: IntervalAt | str) -> Iterator[Ch
 
 
 def _of_common_classes(pair: Pair) -> list[Check]:
-    """Return the checks of AUC and F1 without the rare classes. They are silent unless they fail."""
+    """Return the checks of AUC and F1 without rare classes, which are silent unless they fail."""
     common, narrowed, checks = pair.common_classes, pair.without_rare_aucs(), []
     if not pair.why_no_scores:
         checks += [*_auc_change_check(narrowed, _auc_change(narrowed)), *_chance_check(narrowed)]

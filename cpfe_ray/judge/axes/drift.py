@@ -8,8 +8,9 @@ import numpy as np
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
 from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.checks import check_limits, estimate, ratio_or_gap
+from cpfe_ray.judge.checks import check_limits, ratio_or_gap
 from cpfe_ray.judge.doubts import HERE, THERE, about_input, few_groups
+from cpfe_ray.judge.figures import distance_estimate
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.judge.status import Judgement, judge, round_up
@@ -24,7 +25,7 @@ _SHARE_RATIOS, _SHARE_GAPS = (0.8, 1.25), (-0.005, 0.005)  # a share is steady w
 # The other doubts about input are about labels.
 _DOUBTS_ABOUT_ROWS = "copied_files", "shared_rows", "unread_files", "unknown_key"
 _ROUNDING = 0.1  # in log-odds: scores this close count as equal
-_ROWS_TO_LABEL, _ROWS_PER_CLASS = 400, 20
+_ROWS_TO_LABEL = 400
 _NEW_SERIES = (
     "this run starts a new series, and so accepts today's traffic as it is. A later run is "
     "compared with it if it has the same name and output, and that name as its baseline"
@@ -84,7 +85,7 @@ class Drift(Axis):
         drift = platform.Drift(
             origin_run=past.origin_run,
             shares_before=list(before.shares),
-            distance=estimate(now.distance(before, sides.z), now.n),
+            distance=distance_estimate(now, before, sides.z),
             words=list(survey.new_words),
         )
         return Assessment(
@@ -111,7 +112,8 @@ def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Che
     for index in np.argsort(-changes, kind="stable").tolist():
         share = ComparedRate(now.share(index), before.share(index))
         checks.append(ratio_or_gap(sides, "share", index, share, _SHARE_RATIOS, _SHARE_GAPS))
-    checks.append(_distance_check(sides, now, before))
+    if now.has_scores and before.has_scores:
+        checks.append(_distance_check(sides, now, before))
     if (intake := pair.evidence.intake) and (rows_then := _past(pair).rows_offered):
         share = ComparedRate(now.left_out(intake.rows_offered), before.left_out(rows_then))
         ratios, gaps = (0, _SHARE_RATIOS[1]), (-math.inf, _SHARE_GAPS[1])
@@ -159,7 +161,7 @@ def _advice(pair: Pair, judgement: Judgement, notes: list[str]) -> Advice:
     if status == "fail" and any(check.topic[0] == "left_out" for check in judgement.outside):
         return advice.changed(step="check_left_out")
     if status == "fail" and (is_monitored or pair.platform.n < _ROWS_TO_LABEL):
-        rows = min(max(_ROWS_TO_LABEL, _ROWS_PER_CLASS * len(pair.classes)), survey.now.traffic.n)
+        rows = min(_ROWS_TO_LABEL, survey.now.traffic.n)
         return advice.changed(step="label_drift", action="label", rows=(rows, 0))
     if status == "fail":
         return advice.changed(step="see_other_axes")

@@ -27,7 +27,10 @@ def class_logits(logits: torch.Tensor) -> torch.Tensor:
 
 
 def logits_and_gradients(
-    model: Any, inputs: Mapping[str, torch.Tensor], targets: torch.Tensor | None
+    model: Any,
+    inputs: Mapping[str, torch.Tensor],
+    targets: torch.Tensor | None,
+    has_heads: bool = False,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Return the logits, the target classes' log-odds, and their gradient's norm at each token.
 
@@ -45,8 +48,8 @@ def logits_and_gradients(
     with torch.enable_grad(), _input_embeddings(model).register_forward_hook(capture):
         logits = class_logits(model(**inputs).logits)
         chosen = (logits.argmax(1) if targets is None else targets)[:, None]
-        others = logits.scatter(1, chosen, -torch.inf)
-        log_odds = logits.gather(1, chosen)[:, 0] - others.logsumexp(1)
+        others = 0 if has_heads else logits.scatter(1, chosen, -torch.inf).logsumexp(1)
+        log_odds = logits.gather(1, chosen)[:, 0] - others
         if not embedded:
             raise InputError(_NO_EMBEDDINGS)
         (gradient,) = torch.autograd.grad(log_odds.sum() * _GRADIENT_SCALE, embedded)

@@ -48,21 +48,19 @@ class Scorer:
         precision: str,
         gpus: float | None,
         batch_tokens: int | None,
-        output: int | None = None,
+        has_heads: bool = False,
     ) -> None:
-        """Load the model. If `output` is set, only that logit is read, as a sigmoid."""
+        """Load the model. With `has_heads`, each logit is read as a sigmoid of its own."""
         self.device = device_for(gpus)
         self.device_name = device_name(self.device, precision)
         self._precision = precision
         self._ways_to_fit = partial(ways_to_fit, self.device, gpus, precision)
         self._budget = batch_tokens or default_budget(self.device.type == "cuda")
-        self._n_classes = len(card.classes) if output is None else 2
+        self._n_classes, self._has_heads = len(card.classes), has_heads
         self.is_compiled = False
         trial = encode(card.plain_tokenizer or load_tokenizer(card), _TRIAL_TEXTS, card.max_length)
         try:
             self.model = load_weights(card, getattr(torch, precision), self.device)
-            if output is not None:
-                self.model.register_forward_hook(partial(_select_logit, output))
             self._pad_id = getattr(text_config(self.model), "pad_token_id", None)
             self._token_types = takes_token_types(self.model)
             self._takes_4d_mask = takes_4d_mask(self.model)
@@ -176,7 +174,7 @@ class Scorer:
             if targets is None:
                 return (class_logits(self.model(**batch).logits),)
             classes = self._to_device(targets[rows].astype(np.int64))
-            return logits_and_gradients(self.model, batch, classes)
+            return logits_and_gradients(self.model, batch, classes, self._has_heads)
 
     def _padded(self, inputs: Inputs, rows: np.ndarray) -> dict[str, np.ndarray]:
         pad_id, ids = self._pad_id, inputs["input_ids"]
@@ -225,7 +223,3 @@ class Scorer:
             together, alone = last_logits(0, 1), last_logits(1)
             is_unchanged = list(self.model.modules()) == parts
         return is_unchanged and bool((together - alone).abs().max() <= 1e-3 * alone.abs().max())
-
-
-def _select_logit(index: int, _model: Any, _inputs: Any, output: Any) -> None:
-    output.logits = output.logits[:, index : index + 1]

@@ -13,7 +13,7 @@ import numpy as np
 from cpfe_ray.errors import InputError, JobError, listed
 from cpfe_ray.model.outputs import take_rows
 from cpfe_ray.model.probe import AUTO, Probe, Tuning
-from cpfe_ray.model.protocol import Head, Inputs, Model, Saliency, Text, head_classes
+from cpfe_ray.model.protocol import Inputs, Model, Saliency, Text
 from cpfe_ray.model.transformers.batching import bytes_to_fill, default_budget, token_positions
 from cpfe_ray.model.transformers.card import ModelCard
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG
@@ -37,11 +37,12 @@ class Transformer(Model):
         card: ModelCard,
         precision: str = "float32",
         batch_tokens: int | None = None,
-        head: Head | None = None,
+        has_heads: bool = False,
     ) -> None:
-        self._card, self._batch_tokens, self._output = card, batch_tokens, _output(card, head)
+        _check_kind(card, has_heads)
+        self._card, self._batch_tokens, self.has_heads = card, batch_tokens, has_heads
         self.name, self.revision, self.parameters = card.name, card.revision, card.parameters
-        self.classes = head_classes(head.name) if head else card.classes
+        self.classes = card.classes
         configs = ((card.adapter, ADAPTER_CONFIG), (card.base, "config.json"))
         self.needed_files = [
             f"{files.source}/{name}" for files, name in configs if files and files.is_folder
@@ -53,7 +54,7 @@ class Transformer(Model):
             "precision": "float32" if precision == AUTO else precision,
             "tokenizer": card.tokenizer_fingerprint,
             "trust_remote_code": card.trust_remote_code,
-        } | ({"output": self._output} if head else {})
+        } | ({"output": "heads"} if has_heads else {})
 
     def prepare(self, texts: Sequence[Text]) -> Inputs:
         return encode(self._tokenizer(), texts, self._card.max_length)
@@ -146,7 +147,7 @@ class Transformer(Model):
         from cpfe_ray.model.transformers.state import default_torch_state
 
         with default_torch_state(torch.device("cpu")):
-            return Scorer(self._card, precision, self._gpus, self._batch_tokens, self._output)
+            return Scorer(self._card, precision, self._gpus, self._batch_tokens, self.has_heads)
 
     def _tokenizer(self) -> Any:
         if self._card.plain_tokenizer:
@@ -162,22 +163,19 @@ def _uses_gpu(gpus: float | None) -> bool:
     return uses_gpu(gpus)
 
 
-def _output(card: ModelCard, head: Head | None) -> int | None:
-    """Return the index of the logit that `head` selects, or None if `head` is None.
-
-    Refuse a multi-label model without `head`, and a single-label model with it.
-    """
-    if head and card.is_multi_label is False:
+def _check_kind(card: ModelCard, has_heads: bool) -> None:
+    """Refuse a multi-label model without `head`, and a single-label model with it."""
+    if has_heads and (card.is_multi_label is False or len(card.outputs) == 1):
         raise InputError(
             "head takes one output of a multi-label model, and this one's config.json does not "
             'have the problem_type "multi_label_classification". Leave head out, or correct that.'
         )
-    if card.is_multi_label and not head:
+    if card.is_multi_label and not has_heads:
         raise InputError(
             "it is for multi label classification, and the audit needs one class for each text. "
-            f"Audit one of its outputs ({listed(card.classes, 30)}) with head=NAME."
+            f"Audit one of its outputs ({listed(card.classes, 30)}) with head=NAME, or all "
+            "with 'head=*'."
         )
-    return head.index_in(card.classes) if head else None
 
 
 def _caution(card: ModelCard) -> str | None:

@@ -29,7 +29,8 @@ def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
     Each change is a function from a critical value to an interval.
     """
     shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
-    pooled = {"accuracy": today.rates.accuracy.interval, "ece": today.calibration.interval}
+    pooled = {"accuracy": today.rates.accuracy.interval}
+    pooled |= {"ece": today.calibration.interval} if today.has_scores else {}
     found = changes_among(today, earlier, shared) | {
         name: partial(_change, now, Interval(*ends), earlier.stored.alpha)
         for name, now in pooled.items()
@@ -64,7 +65,7 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
         ends = np.array([(each.value, each.low, each.high) for each in parts], float)
         return Interval(*ends.mean(axis=0).tolist())
 
-    if len(classes) > 1 and earlier.stored.estimates["macro_auc"].ends:
+    if len(classes) > 1 and today.has_scores and earlier.stored.estimates["macro_auc"].ends:
         then = stored_mean("auc")
         found["macro_auc"] = partial(
             _change, today.macro_auc(classes).interval, then, earlier.stored.alpha

@@ -29,6 +29,14 @@ class Outputs:
     saliency_texts: int  # how many texts of each class get saliency; may be 0
     seed: int
     is_reusable: bool  # later runs may reuse the files, which needs a model with a revision
+    head: int | None = None  # of a multi-label model, the one output that both classes have
+
+    def class_scores(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the model's cached outputs as scores with a column for each of its classes."""
+        scores = outputs[:, self.output_of_class]
+        if self.head is not None:
+            scores[:, 0] = 1 - scores[:, 1] if self.score_kind == "probs" else 0
+        return scores
 
     def staged_in(self, staging: Location) -> "Outputs":
         """Return self if later runs may reuse the files, or else a copy cached in `staging`."""
@@ -45,7 +53,9 @@ class Outputs:
 
     def samples(self, platform: PlatformRows) -> list[SaliencySample]:
         """Return the rows that get saliency in each of the platform's shards."""
-        return sample_by_shard(platform.shards, self.saliency_texts, self.seed)
+        return sample_by_shard(
+            platform.shards, self.saliency_texts, self.seed, len(self.output_of_class)
+        )
 
     def targets(self, sample: SaliencySample) -> np.ndarray:
         """Return, for each sampled row, the index of the model's output for the row's label."""

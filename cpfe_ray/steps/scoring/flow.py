@@ -16,11 +16,12 @@ from cpfe_ray.errors import InputError, RowError
 from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_rows
 from cpfe_ray.model.probe import Tuning
 from cpfe_ray.model.protocol import Explainable, Inputs, Model, Ragged
-from cpfe_ray.stats.scores import ScoreKind, check_scores
+from cpfe_ray.stats.scores import check_scores
 from cpfe_ray.steps.scoring.bundles import Bundle
 from cpfe_ray.steps.scoring.cached import Work, probe_metadata
 from cpfe_ray.storage.parquet import write_parquet
 
+_Check = Callable[[np.ndarray], None]  # raises a RowError on faulty scores
 _INPUT_PREFIX = "input_"  # the prefix of the columns that hold a model's prepared inputs
 _SALIENCY = pa.schema(
     {
@@ -39,7 +40,9 @@ def flow_of(model: Model) -> Flow:
         start=partial(_start, model),
         tune=partial(_tune, model),
         run=partial(_run, model),
-        store=partial(_store, model.score_kind),
+        store=partial(
+            _store, partial(check_scores, kind=model.score_kind, has_heads=model.has_heads)
+        ),
         parameters=model.parameters,
     )
 
@@ -115,7 +118,7 @@ def _inputs(table: pa.Table) -> Inputs:
     return {name.removeprefix(_INPUT_PREFIX): _from_arrow(table[name]) for name in names}
 
 
-def _store(kind: ScoreKind, bundle: Bundle, table: pa.Table) -> list[Failure]:
+def _store(check: _Check, bundle: Bundle, table: pa.Table) -> list[Failure]:
     """Write a bundle's outputs to the cache, and return a failure for each shard with bad ones.
 
     It is safe to repeat, as it writes the same files.
@@ -126,13 +129,13 @@ def _store(kind: ScoreKind, bundle: Bundle, table: pa.Table) -> list[Failure]:
         fault = RowError(table["fault"][0].as_py(), table["row"][0].as_py())
         raise InputError(str(Failure.of(work.platform, work.shard.file, fault)))
     failures = (
-        _store_shard(kind, work, table.slice(end - work.texts, work.texts))
+        _store_shard(check, work, table.slice(end - work.texts, work.texts))
         for work, end in zip(bundle, ends, strict=True)
     )
     return list(filter(None, failures))
 
 
-def _store_shard(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None:
+def _store_shard(check: _Check, work: Work, table: pa.Table) -> Failure | None:
     """Check a shard's outputs and write them to the cache, or return its platform's failure."""
     sampled = np.flatnonzero((table["target"].to_numpy() != NO_TARGET) & bool(work.saliency_file))
     columns = table.select(["tokens", "weights", "scale"]).take(sampled)
@@ -147,7 +150,7 @@ def _store_shard(kind: ScoreKind, work: Work, table: pa.Table) -> Failure | None
                 "and check that the tokenizer can read that text",
                 int(finite.argmin()),
             )
-        check_scores(scores, kind)
+        check(scores)
     except RowError as error:
         located = RowError(error.problem, table["row"][error.row].as_py())
         return Failure.of(work.platform, work.shard.file, located)

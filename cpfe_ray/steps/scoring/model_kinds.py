@@ -1,14 +1,13 @@
 """Turns the `model` setting into a Model. This is the one place that knows every kind."""
 
-from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from cpfe_ray.config import Inference
+from cpfe_ray.config import JobConfig
 from cpfe_ray.errors import InputError, quoted
 from cpfe_ray.model import require_nlp
 from cpfe_ray.model.predictor import OTHER_FORMATS, Predictor, as_a_function
-from cpfe_ray.model.protocol import Head, Model
+from cpfe_ray.model.protocol import Model
 from cpfe_ray.notice import DoubtfulInput, as_warning, refusal, refusing_doubts
 from cpfe_ray.user_code import IMPORT_PATH
 
@@ -22,20 +21,12 @@ _ADAPTER_HEAD = DoubtfulInput(
 )
 
 
-def model_of(
-    source: Any,
-    head: Head | None,
-    options: Inference,
-    classes: Sequence[str] | None = None,
-    as_given: Collection[str] = (),
-) -> Model | None:
+def model_of(source: Any, config: JobConfig) -> Model | None:
     """Return the Model for a folder, hub id, import path or object, or None if `source` is None."""
     if source is None or Model in type(source).__mro__:
         return source
     try:
-        if names_a_transformer(source):
-            return _transformer(source, head, options, classes, as_given)
-        return _predictor(source, head, options)
+        return (_transformer if names_a_transformer(source) else _predictor)(source, config)
     except InputError as error:
         name = source if isinstance(source, str) else type(source).__name__
         raise InputError(f"model {quoted(name, 200)}: {error}") from error.__cause__
@@ -46,20 +37,15 @@ def names_a_transformer(source: Any) -> bool:
     return isinstance(source, str) and (Path(source).is_dir() or not IMPORT_PATH.fullmatch(source))
 
 
-def _predictor(source: Any, head: Head | None, options: Inference) -> Model:
-    given = options.model_dump(exclude_defaults=True)
+def _predictor(source: Any, config: JobConfig) -> Model:
+    given = config.inference.model_dump(exclude_defaults=True)
     if changed := [key for key, value in given.items() if value != "float32"]:
         raise InputError(f"inference.{changed[0]} is for a transformers model alone. Leave it out.")
-    return Predictor(source, head)
+    as_given = config.suite.overlaid(config).as_given
+    return Predictor(source, bool(config.chosen("head")), "single_label_head" in as_given)
 
 
-def _transformer(
-    name: str,
-    head: Head | None,
-    options: Inference,
-    classes: Sequence[str] | None,
-    as_given: Collection[str],
-) -> Model:
+def _transformer(name: str, config: JobConfig) -> Model:
     """Check the transformers model in a folder or on the hub, and return it as a Model."""
     if name.lower().endswith(_PICKLES) and not Path(name).is_dir():
         raise InputError(
@@ -75,14 +61,16 @@ def _transformer(
     from cpfe_ray.model.transformers.describe import read_card
     from cpfe_ray.model.transformers.transformer import Transformer
 
+    options, has_heads = config.inference, bool(config.chosen("head"))
     card = read_card(name, options.max_length, options.trust_remote_code)
-    if card.naming_fault and not classes:
+    if card.naming_fault and not config.chosen("classes"):
         raise InputError(
             f"{card.naming_fault}, so it is unclear which output is which class. Correct its "
             "config.json, or name the outputs in order with 'classes=[...]'."
         )
-    model = Transformer(card, options.precision, options.batch_tokens, head)
-    if card.has_undescribed_head and not head:
+    model = Transformer(card, options.precision, options.batch_tokens, has_heads)
+    if card.has_undescribed_head and not has_heads:
+        as_given = config.suite.overlaid(config).as_given
         if doubts := refusing_doubts([_ADAPTER_HEAD], as_given):
             raise InputError(refusal(doubts))
         warning = as_warning(_ADAPTER_HEAD, as_given).message

@@ -21,7 +21,8 @@ def load_platform(
     size, form, scored = platform.tally.rows, platform.form, ScoredRows.of(platform, outputs)
     has_key = {"id": platform.has_ids, "text_hash": form.has_texts}
     keys = [key for key in has_key if with_keys and has_key[key]]
-    scores, tables = np.empty((size, 1 if form.has_one_score else n_classes)), []
+    n_columns = 1 if form.has_one_score else n_classes - platform.rule.adds_class
+    scores, tables = np.empty((size, n_columns)), []
     values = {entry: sorted(platform.tally.slice_values[entry]) for entry in form.slices}
     coded: dict[str, list[pa.Array]] = {entry: [] for entry in values}
     end = 0

@@ -31,5 +31,6 @@ def probing(platforms: Sequence[PlatformRows], outputs: Outputs, text_bytes: int
         rows, targets = random.choice(shard.rows, count, replace=False), np.full(count, NO_TARGET)
         bundle.append(Work(platform.name, platform.form.texts, shard, rows, targets, None, None))
         thresholds += [platform.rule.threshold] * count
-    positive = outputs.output_of_class[platforms[0].rule.positive]
-    return Probing(bundle, Tuning(text_bytes, np.array(thresholds, float), positive))
+    rule, has_heads = platforms[0].rule, outputs.head is not None
+    positive = outputs.output_of_class[rule.positive] if rule.fallback is None else None
+    return Probing(bundle, Tuning(text_bytes, np.array(thresholds, float), positive, has_heads))

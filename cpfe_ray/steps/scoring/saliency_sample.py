@@ -15,10 +15,13 @@ class SaliencySample(NamedTuple):
     labels: np.ndarray
 
 
-def sample_by_shard(shards: Sequence[Shard], per_class: int, seed: int) -> list[SaliencySample]:
+def sample_by_shard(
+    shards: Sequence[Shard], per_class: int, seed: int, n_classes: int
+) -> list[SaliencySample]:
     """Choose up to `per_class` labelled texts of each class, and return each shard's part.
 
-    The texts with the lowest seeded hashes are chosen, so the order of rows does not matter.
+    The texts with the lowest seeded hashes are chosen, so the order of rows does not matter. Only
+    the first `n_classes` have an output of the model to explain.
     """
     salt, multiplier = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     chosen = np.empty(0, [("label", "i2"), ("priority", "u8"), ("shard", "i4"), ("row", "i4")])
@@ -29,7 +32,7 @@ def sample_by_shard(shards: Sequence[Shard], per_class: int, seed: int) -> list[
         new = np.empty(shard.rows, chosen.dtype)
         new["label"], new["shard"], new["row"] = table["label"], index, np.arange(shard.rows)
         new["priority"] = (table["text_hash"].to_numpy() ^ salt) * (multiplier | np.uint64(1))
-        rows = np.concatenate([chosen, new[new["label"] >= 0]])
+        rows = np.concatenate([chosen, new[(new["label"] >= 0) & (new["label"] < n_classes)]])
         rows = rows[np.lexsort((rows["priority"], rows["label"]))]
         place_in_class = np.arange(len(rows)) - np.searchsorted(rows["label"], rows["label"])
         chosen = rows[place_in_class < per_class]

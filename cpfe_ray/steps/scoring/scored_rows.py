@@ -73,4 +73,4 @@ class ScoredRows:
             table = shard.read([*wanted, "scores"])
             return table.drop_columns("scores"), rows.scores_of(table)
         scores = rows.scores_of(read_parquet(self.outputs.scores_file(shard), ["scores"]))
-        return shard.read(wanted), scores[:, self.outputs.output_of_class]
+        return shard.read(wanted), self.outputs.class_scores(scores)

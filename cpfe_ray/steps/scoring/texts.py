@@ -96,7 +96,7 @@ def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attri
         hashes,
         [
             _token_sample(saliency.take(by_content[labels[by_content] == index]), options)
-            for index in range(len(outputs.output_of_class))
+            for index in range(len(outputs.output_of_class) + platform.rule.adds_class)
         ],
     )
 
