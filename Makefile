@@ -34,7 +34,7 @@ bench: .venv/.dev
 	for name in library model real_path executors beside_fairscope job scale limits autoscaler many_classes design_cost baseline_cost slices_cost drift_cost year; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 simulate: .venv/.dev evidently
-	for name in checks verdicts designs rounds regression alarms slices weak_spots policy honest nightly drift; do $(BIN)/python -m simulations.$$name || exit; done
+	for name in checks verdicts many_classes designs rounds regression alarms slices weak_spots policy honest nightly drift; do $(BIN)/python -m simulations.$$name || exit; done
 
 # Runs with any Python that has torch, transformers and accelerate; with Ray, it runs the whole job
 # too. MODEL may name a folder that holds DistilBERT.

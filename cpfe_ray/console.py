@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cpfe_ray.escapes import visible
-from cpfe_ray.notice import Notice
+from cpfe_ray.notice import Notice, grouped, of_group
 from cpfe_ray.redaction import redact
 
 _QUIET_SECONDS = 7.0
@@ -101,8 +101,8 @@ def show_left_out(failures: Iterable[object]) -> None:
 
 
 def show_notices(notices: Iterable[Notice]) -> None:
-    for notice in notices:
-        show_warning(str(notice), stderr=False)
+    for group in grouped(notices):
+        show_warning(of_group(group), stderr=False)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:

@@ -5,12 +5,15 @@ notices. The functions here decide what becomes of the platform, from those noti
 `as_given`, the setting that lists the kinds of doubt to override.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from cpfe_ray.config import DoubtKind
+from cpfe_ray.errors import listed
+
+_MANY = 4  # platforms with one kind of warning, which is then shown once
 
 
 class Notice(BaseModel):
@@ -85,3 +88,28 @@ def as_warning(notice: Notice, as_given: Collection[str]) -> Notice:
 
 def _not_overridden(notices: Iterable[Notice], as_given: Collection[str]) -> list[DoubtfulInput]:
     return [n for n in notices if isinstance(n, DoubtfulInput) and n.kind not in as_given]
+
+
+def grouped(notices: Iterable[Notice]) -> list[list[Notice]]:
+    """Return the notices in groups: one for a kind that many platforms have, and else one each."""
+    by_kind: dict[tuple[str, bool], list[Notice]] = {}
+    for each in (notices := list(notices)):
+        by_kind.setdefault((each.kind, each.platform is None), []).append(each)
+    groups = []
+    for each in notices:
+        alike = by_kind[each.kind, each.platform is None]
+        if len(alike) < _MANY or each.platform is None:
+            groups.append([each])
+        elif each is alike[0]:
+            groups.append(alike)
+    return groups
+
+
+def of_group(notices: Sequence[Notice]) -> str:
+    """Return one message for a group of notices of one kind."""
+    first, *others = notices
+    if not others:
+        return str(first)
+    if all(each.message == first.message for each in others):
+        return f"{listed(each.platform for each in notices)}: {first.message}"
+    return f"{first} The like holds on {listed(each.platform for each in others)}."

@@ -126,7 +126,9 @@ def _run(composed: DictConfig, sweeps_baseline: bool, finished: list["Finished"]
     is_uncompared = sweeps_baseline and (is_baseline or config.dry_run)
     sweep = Sweep(is_uncompared, arguments.is_swept("platform", sys.argv[1:]))
     with console.heartbeat():
-        return job.run(config, None, sweep, arguments.command_again(hydra_config), finished)
+        return job.run(
+            config, sweep=sweep, command=arguments.command_again(hydra_config), finished=finished
+        )
 
 
 def _names_own_data(values: dict[str, Any]) -> bool:

@@ -76,7 +76,7 @@ def _each_round(
     for number, size in enumerate(sizes, 1):
         doubts = {name: judge_gates(pair).doubts for name, pair in compared.items()}
         counts = counts + allocation.shares(
-            size, dict.fromkeys("ab", np.arange(len(classes))), counts, rows - counts, doubts
+            size, dict.fromkeys("ab", np.arange(counts.shape[1])), counts, rows - counts, doubts
         )
         compared = _judged(pools, strata, counts, settings, number)
         yield strata, counts, compared["b"]

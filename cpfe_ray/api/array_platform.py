@@ -136,7 +136,8 @@ def scores_in(name: str, data: Mapping[str, Any]) -> tuple[ScoreKind, Any]:
                 return kind, data[key]
     raise InputError(
         f'platform {quoted(name)} must be a dict of "y_true" and "probs" or "logits", or '
-        '"y_pred" for answers without scores. One that is not the reference may have only "unlabelled".'
+        '"y_pred" for answers without scores. One that is not the reference may have only '
+        '"unlabelled".'
     )
 
 

@@ -18,7 +18,12 @@ class ReadSettings:
     head: str | None = None  # the output of a multi-label model that is audited
     is_labelling: bool = False  # `to_label` or `labels` is set, so any row may get a label
     decision: Decision = field(default_factory=Decision)
-    heads: Sequence[str] = ()  # all that the command audits, each in a run of its own
+    other_heads: Sequence[str] = ()  # that the command audits, each in a run of its own
+
+    @property
+    def heads(self) -> list[str]:
+        """The outputs of a multi-label model that share the file's columns, if any."""
+        return [self.head, *self.other_heads] if self.head else []
 
     @property
     def model_classes(self) -> list[str]:

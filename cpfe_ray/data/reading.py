@@ -186,7 +186,7 @@ def cell_batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[
             source.is_reference,
             table.nested,
         )
-        if rules.heads[1:]:
+        if rules.other_heads:
             refuse_shared_scores(layout, str(rules.head))
         wanted = [index for index in layout.wanted if index < n_own]
         label_column = "" if layout.label is None else names[layout.label]

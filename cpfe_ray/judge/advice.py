@@ -116,11 +116,13 @@ def _without_remedy(pair: Pair, judgement: Judgement) -> Advice:
     wanted = judgement.rows_needed or (1e12, 1e12 * needs_reference)
     sides = list(zip(wanted, (pair.platform.n, pair.reference.n), strict=True))
     # The estimate often asks for far more, as from a few rows near a limit.
-    scale = min(1, *(max(_MOST_GROWTH * n, _MANY_ROWS) / max(rows, 1) for rows, n in sides))
-    here, there = (round_up(10 * math.ceil(max(scale * rows - n, 0) / 10)) for rows, n in sides)
-    step = (
-        "label_some" if scale < 1 else "label_to_decide" if judgement.outside else "label_to_pass"
-    )
+    caps = [max(_MOST_GROWTH * n, _MANY_ROWS) for _, n in sides]
+    scale, cap = min((cap / max(rows, 1), cap) for cap, (rows, _) in zip(caps, sides, strict=True))
+    more = (max(min(scale, 1) * rows - n, 0) for rows, n in sides)
+    here, there = (round_up(10 * math.ceil(each / 10)) for each in more)
+    if scale < 1:
+        return Advice(step="label_some", action="label", rows=(here, there), most_rows=cap)
+    step = "label_to_decide" if judgement.outside else "label_to_pass"
     return Advice(step=step, action="label", rows=(here, there))
 
 

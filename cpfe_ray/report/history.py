@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cpfe_ray.errors import listed
 from cpfe_ray.report.wording.headline import DRIFT_CLAIMS, WITHOUT_LABELS
-from cpfe_ray.report.wording.phrases import some
+from cpfe_ray.report.wording.phrases import percent, some
 from cpfe_ray.report.wording.status import ShownStatus, shown_status
 from cpfe_ray.runs.flat import Row
 from cpfe_ray.runs.manifest import Run
@@ -43,6 +43,23 @@ class Point(NamedTuple):
     def is_in_doubt(self) -> bool:
         """Return whether some gate fails or is inconclusive."""
         return self.row["status"] in ("fail", "inconclusive") and bool(self.deciding)
+
+    @property
+    def why(self) -> str:
+        """Return a few words on its status: any note, or else the gates that give it."""
+        if self.status.note or not self.is_in_doubt:
+            return self.status.note
+        is_leaning = self.row["status"] == "inconclusive" and self.row.get("is_past_a_limit")
+        return f"on {', '.join(self.deciding)}" + (", and past a limit" if is_leaning else "")
+
+    @property
+    def figure(self) -> str:
+        """Return its recall of the positive class, or else its accuracy, and the reference's."""
+        key, claim = ("recall", "finds") if "recall" in self.row else ("accuracy", "right on")
+        if self.row.get(key) is None:
+            return "has no examples" if key in self.row else ""
+        theirs = percent(self.run.platforms[0].get(key))
+        return f"{claim} {percent(self.row[key])} ({self.run.reference}: {theirs})"
 
     @property
     def trouble(self) -> str | None:

@@ -16,10 +16,12 @@ from cpfe_ray.config import MAX_PLATFORMS, NULL_TURNS_OFF
 from cpfe_ray.console import PLACES
 from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
+from cpfe_ray.notice import grouped, of_group
 from cpfe_ray.report import charts, history, overview
 from cpfe_ray.report.first_screen import PLATFORMS_ON_SCREEN, first_screen
 from cpfe_ray.report.tables import signed_points
 from cpfe_ray.report.wording import phrases, status
+from cpfe_ray.report.wording.findings import rare_classes
 from cpfe_ray.runs.document import DISCLAIMER, Document
 from cpfe_ray.runs.manifest import Run
 from cpfe_ray.runs.measures import measure_of
@@ -28,6 +30,7 @@ from cpfe_ray.runs.verdicts import worst_first
 from cpfe_ray.storage.runs import run_date, run_time
 
 _ROW_BUDGET, _SLICE_BUDGET = 2000, 1000  # classes, and slices, on a page, shared by its platforms
+_MOST_CLASSES = 8  # in one table
 
 
 class Example(NamedTuple):
@@ -105,14 +108,15 @@ def _scale_start(lows: Iterable[float | None]) -> float:
     return min(math.floor(10 * min((low for low in lows if low is not None), default=0)) / 10, 0.8)
 
 
-def _worst_classes(platform: Platform, limit: int) -> list[int]:
-    """Return up to `limit` of a platform's classes: those that fare worst beside the reference."""
-    keys = [key for key in ("recall_ratio", "precision_ratio") if key in platform.by_class]
-    by_class = zip(
-        *(platform.by_class[key] for key in keys or list(platform.by_class)[:1]), strict=True
-    )
-    lowest = [min(math.inf if e.value is None else e.value for e in each) for each in by_class]
-    return sorted(sorted(range(len(lowest)), key=lowest.__getitem__)[:limit])
+def _worst_classes(platform: Platform, positive: int | None) -> list[int]:
+    """Return the few classes that a platform's tables show: those with most errors, or answers."""
+    if positive is not None:
+        return [0, 1]
+    if not platform.n:
+        shares = [each.value or 0 for each in platform.by_class["share"]]
+        return sorted(range(len(shares)), key=lambda at: -shares[at])[:_MOST_CLASSES]
+    errors, present = platform.errors, (at for at, row in enumerate(platform.confusion) if any(row))
+    return sorted(present, key=lambda at: -errors[at])[:_MOST_CLASSES]
 
 
 def _worst_slices(
@@ -177,6 +181,9 @@ def _template(name: str) -> jinja2.Template:
         PLATFORMS_ON_SCREEN=PLATFORMS_ON_SCREEN,
         kind_of_text=phrases.kind_of_text,
         worst_slices=_worst_slices,
+        grouped=grouped,
+        of_group=of_group,
+        rare_classes=rare_classes,
         shown_status=status.shown_status,
         status_of=status.status_of,
         status_of_axis=status.status_of_axis,

@@ -68,6 +68,8 @@ def _severity(point: Point) -> int:
     return 0 if is_failing_reference else _WORST_FIRST.index(point.status.style)
 
 
-def _rank(points: Iterable[Point]) -> list[int]:
-    counts = Counter(map(_severity, points))
-    return [-counts[severity] for severity in range(3)]
+def _rank(points: Iterable[Point]) -> list[float]:
+    """Return a key that sorts by failures, errors, estimates past a limit, and then doubts."""
+    points = list(points)
+    counts, past = Counter(map(_severity, points)), sum("is_past_a_limit" in x.row for x in points)
+    return [-counts[0], -counts[1], -past, -counts[2]]

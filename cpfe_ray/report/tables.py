@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cpfe_ray.errors import texts_of
 from cpfe_ray.report.blocks import Block, Paragraph, Row, Table
+from cpfe_ray.report.wording.advice import most_errors
 from cpfe_ray.report.wording.headline import has_news_on_baseline
 from cpfe_ray.report.wording.phrases import limit_percent, percent
 from cpfe_ray.report.wording.status import ShownStatus, status_of
@@ -13,41 +14,43 @@ from cpfe_ray.runs.platform import Platform, Versus
 from cpfe_ray.runs.verdicts import WORST_FIRST, Estimate
 from cpfe_ray.storage.runs import run_date, run_time
 
-_COMMON_CLASS = 10  # examples; a rarer class is named as the worst only if there is no other
+_FLAG_RATES = "recall", "fpr", "precision"
 _VERDICTS = {"fail": "worse", "pass": "no worse", "inconclusive": "inconclusive"}
 
 
 def main_figures(document: Document) -> Iterator[Block]:
     """Yield the main figures of the reference, and then of each labelled platform, worst first."""
-    index = document.positive
-
-    def cells(platform: Platform) -> list[str]:
-        if index is not None:
-            return [
-                percent(platform.by_class[k][index].value) for k in ("recall", "fpr", "precision")
-            ]
-        recalls = enumerate(platform.by_class["recall"])
-        _, recall, worst = min(
-            ((each.n or 0) < _COMMON_CLASS, each.value, at)
-            for at, each in recalls
-            if each.value is not None
-        )
-        return [
-            percent(platform.estimates["accuracy"].value),
-            document.classes[worst],
-            percent(recall),
-        ]
-
-    rows = [Row(each.name, status_of(document, each), cells(each)) for each in _labelled(document)]
+    index, platforms = document.positive, _labelled(document)
     if index is None:
-        yield Table(
-            "figures",
-            ["Platform", "Status", "Accuracy", "Worst class", "Right on that class"],
-            rows,
-        )
+        columns = _of_classes(document, platforms)
     else:
-        yield Table("figures", ["Platform", "Status", *_flag_headings(document, index)], rows)
+        rates = ([percent(p.by_class[k][index].value) for p in platforms] for k in _FLAG_RATES)
+        columns = dict(zip(_flag_headings(document, index), rates, strict=True))
+    if fallback := document.settings.get("fallback"):
+        columns[f"Falls back to {fallback}"] = _percents(platforms, "fallback_share")
+    cells = zip(platforms, *columns.values(), strict=True)
+    rows = [Row(each.name, status_of(document, each), own) for each, *own in cells]
+    yield Table("figures", ["Platform", "Status", *columns], rows)
+    if index is not None:
         yield Paragraph(f"A flag is a text that the model calls {document.classes[index]}.", "note")
+
+
+def _of_classes(document: Document, platforms: list[Platform]) -> dict[str, list[str]]:
+    """Return the columns of a run without a positive class, by their headings."""
+    columns = {"Accuracy": _percents(platforms, "accuracy")}
+    if document.has_many_classes:
+        heading = f"On {document.reference}, for these classes"
+        columns[heading] = _percents(platforms, "reference_accuracy")
+    worst, recalls = [], []
+    for platform in platforms:
+        index, part = most_errors(platform) if any(platform.errors) else (None, "")
+        worst.append("" if index is None else f"{document.classes[index]} ({part})")
+        recalls.append("" if index is None else percent(platform.by_class["recall"][index].value))
+    return columns | {"Most errors": worst, "Right on that class": recalls}
+
+
+def _percents(platforms: list[Platform], key: str) -> list[str]:
+    return [percent(p.estimates[key].value) if key in p.estimates else "" for p in platforms]
 
 
 def traffic(document: Document) -> Iterator[Block]:
@@ -121,14 +124,21 @@ def differences(document: Document) -> Iterator[Block]:
     )
     settings, run = document.settings, document.provenance.baseline_run
     margin = settings["regression_margin"]
-    rows = [_difference_row(platform, versus, margin, run) for platform, versus in compared]
-    titles = (measure_of(key).title for key in HEADLINE)
+    judged, keys = ["macro_auc", "macro_f1"], list(HEADLINE)
+    if document.has_many_classes:  # macro F1 is then mostly the noise of rare classes
+        judged, keys = ["accuracy"], ["accuracy", "macro_auc", "ece"]
+    keys = [key for key in keys if any(versus.changes[key].ends for _, versus in compared)]
+    n_judged = sum(key in judged for key in keys)
+    rows = [_difference_row(*each, keys, n_judged, margin, run) for each in compared]
+    titles = [measure_of(key).title for key in keys]
     yield Table("differences", ["Platform", "Verdict", *titles, "Broken", "Fixed"], rows)
     dated, level = f" of {run_time(run)}" if run else "", limit_percent(1 - settings["alpha"])
     yield Paragraph(
         f"This run minus {settings['baseline']}{dated}, in points out of 100, with {level} "
-        f"intervals. AUC and F1 may each fall by {100 * margin:g} (regression_margin={margin:g}). "
-        "A lower ECE is better. Broken texts are those that only the baseline gets right.",
+        f"intervals. {' and '.join(titles[:n_judged]).replace(' Macro', '')} may fall by "
+        f"{100 * margin:g} (regression_margin={margin:g}). "
+        + "A lower ECE is better. " * ("ece" in keys)
+        + "Broken texts are those that only the baseline gets right.",
         "note",
     )
 
@@ -141,21 +151,27 @@ def signed_points(change: Estimate) -> str:
 
 
 def _difference_row(
-    platform: Platform, versus: Versus, margin: float, usual_run: str | None
+    platform: Platform,
+    versus: Versus,
+    keys: list[str],
+    n_judged: int,
+    margin: float,
+    usual_run: str | None,
 ) -> Row:
-    verdict, changes = platform.axes["regression"], [versus.changes[key] for key in HEADLINE]
+    verdict, changes = platform.axes["regression"], [versus.changes[key] for key in keys]
     run, role = versus.run_id or versus.anchor_run, "anchor" if versus.anchor_run else "run"
     note = f"({role} of {run_date(run)})" if run and run != usual_run else ""
+    word = "better" if platform.is_better else _VERDICTS[verdict.status]
     status = ShownStatus(
         verdict.status if verdict.is_gate else "information",
-        "still failing" if verdict.is_held else _VERDICTS[verdict.status],
+        "still failing" if verdict.is_held else word,
         note,
     )
     counts = ["unpaired" if each is None else f"{each:,}" for each in (versus.broken, versus.fixed)]
     reach = max(5 * margin, 0.05)  # of the plots, on each side of zero
     plots = tuple(
         tuple(min(max(0.5 + x / reach / 2, 0), 1) for x in (-margin, *sorted(ends)))
-        for each in changes[:2]
+        for each in changes[:n_judged]
         if (ends := each.ends) and changes[0].ends
     )
     return Row(platform.name, status, [*map(signed_points, changes), *counts], plots)

@@ -8,6 +8,7 @@ from rich.text import Text
 from cpfe_ray import console
 from cpfe_ray.console import STYLES, safe_text, say
 from cpfe_ray.errors import counted
+from cpfe_ray.notice import grouped
 from cpfe_ray.report.blocks import Entries, Table
 from cpfe_ray.report.first_screen import first_screen
 from cpfe_ray.report.history import Point
@@ -37,8 +38,11 @@ def show_overview(runs: Sequence[tuple[str, Sequence[Finished]]]) -> None:
     def cell(point: Point | None) -> Text:
         if point is None:
             return Text()
-        why = f"on {', '.join(point.deciding)}" if is_roomy and point.is_in_doubt else ""
-        return _status(point.status._replace(note=point.status.note or why))
+        if not is_roomy:
+            return _status(point.status)
+        return _status(point.status._replace(note="")) + safe_text(
+            f" {'; '.join(filter(None, [point.why, point.figure]))}"
+        )
 
     def cells(name: str, row: Mapping[str, Point]) -> list[str | Text]:
         if not row:
@@ -67,8 +71,8 @@ def as_text(document: Document) -> str:
 
 def show_warnings(document: Document) -> None:
     """Print a report's first warnings, and how many more it has."""
-    notices = document.notices
-    console.show_notices(notices[:_SHOWN_WARNINGS])
+    notices = grouped(document.notices)
+    console.show_notices(each for group in notices[:_SHOWN_WARNINGS] for each in group)
     if len(notices) > _SHOWN_WARNINGS:
         say(f"{len(notices) - _SHOWN_WARNINGS:,} more warnings are in the report.", stderr=False)
 

@@ -107,6 +107,9 @@ def _with_labels(platform: Platform, positive: int | None) -> Row:
     }
     row["design"] = ", ".join(name for name, is_used in uses.items() if is_used) or None
     row["versus_status"] = platform.versus and platform.status_on("regression")
+    row |= {"is_better": True} if platform.is_better else {}
+    checks = (check for v in platform.axes.values() if v.is_gate for check in v.checks)
+    row |= {"is_past_a_limit": True} if any(not check.inside for check in checks) else {}
     return row | _lowest_di(platform).flat("lowest_di")
 
 

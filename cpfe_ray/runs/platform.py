@@ -261,6 +261,18 @@ class Platform(Record):
         return [axis for axis, v in self.axes.items() if v.is_gate and v.status == self.status]
 
     @property
+    def errors(self) -> list[float]:
+        """Return each true class's number of errors, or under a design their weight."""
+        return [sum(row[:at]) + sum(row[at + 1 :]) for at, row in enumerate(self.confusion)]
+
+    @property
+    def is_better(self) -> bool:
+        """Return whether it passes against its baseline, and has clearly gained on it."""
+        return (
+            bool(self.versus and self.versus.is_better) and self.status_on("regression") == "pass"
+        )
+
+    @property
     def own_labels(self) -> int:
         """Return how many labels it has in its own files, as opposed to a filled-in one."""
         return 0 if self.intake and self.intake.has_drawn_labels else self.n

@@ -154,6 +154,7 @@ class Advice(Record):
     all_doubts: list[Doubt] = Field([], exclude=True)  # by which new labels are shared out
     notes: list[str] = []
     rows: tuple[int, int] = (0, 0)  # how many the step asks for, here and on the reference
+    most_rows: int | None = None  # set if it would take more than so many on one side, in all
     remedy: Remedy | None = None  # the one that is advised, or a refit worth mentioning as well
     flags_and_finds: tuple[float, float] | None = None  # the FPR and recall of another threshold
     observed: list[str] = []

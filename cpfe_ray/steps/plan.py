@@ -184,7 +184,7 @@ def _plan(
         head,
         bool(config.to_label or sheet),
         decision,
-        heads,
+        [each for each in heads if each != head],
     )
     inputs = Inputs(
         listings,

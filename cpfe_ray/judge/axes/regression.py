@@ -122,7 +122,7 @@ def _against(pair: Pair, earlier: _Earlier) -> Assessment:
         None if worst is None else 0.0 - worst,
         None if worst is None else bool(worst >= -pair.settings.regression_margin),
         fields={"versus": versus},
-        notes=[_how_compared(earlier)],
+        notes=[_how_compared(pair, earlier)],
     )
 
 
@@ -259,11 +259,10 @@ def _versus(
     return versus.changed(paired=True, n=earlier.known, **counts)
 
 
-def _how_compared(earlier: _Earlier) -> str:
+def _how_compared(pair: Pair, earlier: _Earlier) -> str:
     if isinstance(earlier, Unpaired):
-        return (
-            f"The comparison is unpaired, as {earlier.why}; macro F1 is at the earlier label mix."
-        )
+        mix = "accuracy is at today's" if pair.has_many_classes else "macro F1 is at the earlier"
+        return f"The comparison is unpaired, as {earlier.why}; {mix} label mix."
     key = earlier.matched_by.removesuffix("_hash")
     rows = f"{counted(earlier.known, 'row')} matched by {key}"
     if earlier.is_identical:

@@ -12,6 +12,7 @@ from cpfe_ray.storage.runs import run_date
 
 _MOST_SENTENCES = 2  # on the whole platform; its worst slices get one each
 _NOTABLE, _LARGE = 0.01, 0.10  # a loss since the baseline, and one beside the reference
+_FEW_ERRORS = 20
 _RARER = 0.8  # a class is much rarer at this fraction of its share on the reference
 _RETRAIN = "Retrain, with labelled texts from this platform."
 _AT_REFERENCES_RATE = "flagging {flags}, as on {reference}, it would find about {finds}."
@@ -36,9 +37,9 @@ STEPS = {
     "then, have people review its answers there.",
     "move_limit": "Retrain, or move the limit: it is too close for labels to settle.",
     "label_to_pass": "Label about {rows}. They would probably give a pass.{how}",
-    "label_to_decide": "Label about {rows}. They would show whether that is chance.{how}",
-    "label_some": "It is too soon to say how many labels it takes. Label up to {rows}, and audit "
-    "again.{how}",
+    "label_to_decide": "{mend}Label about {rows}.{use}{how}",
+    "label_some": "{mend}A verdict may take over {most:,} labelled rows. Label up to {rows}, and "
+    "audit again.{use}{how}",
     "label_drift": "To learn whether the model is still right, label {here:,} rows.",
     "draw_rows": "To learn whether the model is right here, draw rows with to_label.",
     "answer_failure": "Mend that, and show it on a night with {here:,} labels or more, which "
@@ -81,6 +82,7 @@ def observed(document: Document, platform: Platform, advice: Advice) -> list[str
         in_slices = [each for each in in_slices if each is not check]
     else:
         found = said(whole, _asides(document, platform))[:_MOST_SENTENCES]
+    found += _most_errors(document, platform, advice)
     return [*still_failing(document, platform.name), *found, *said(in_slices), *advice.notes]
 
 
@@ -108,7 +110,11 @@ def todo(document: Document, platform: Platform, advice: Advice) -> str:
     rows = [f"{here:,} more rows here"] if here else []
     rows += [f"{there:,} more rows on {document.reference}"] if there else []
     flags, finds = advice.flags_and_finds or (None, None)
+    past = next((check for check in advice.causes if check.doubts and not check.inside), None)
     step = STEPS[advice.step].format(
+        mend=f"{_mend(document, past)} " if past else "",
+        use=" New labels can both settle the verdict and train the model." if past else "",
+        most=advice.most_rows,
         here=here,
         rows=" and ".join(rows),
         how=_how_to_draw([(platform, here), (document.platforms[0], there)]),
@@ -134,6 +140,35 @@ def todo(document: Document, platform: Platform, advice: Advice) -> str:
     if remedy.recalls and (platform.slices or platform.versus):
         outcome += ", leaving aside slices and any baseline. Audit it again to judge those"
     return f"{step}: {effect}. {outcome}."
+
+
+def _mend(document: Document, check: Check) -> str:
+    """Return the fix for an estimate that is past its limit, though it is not yet shown to be."""
+    if check.against in ("baseline", "anchor"):
+        return f"Keep the model of {document.settings['baseline']} for now."
+    return "Recalibrate its scores for this platform." if check.measure == "ece" else _RETRAIN
+
+
+def _most_errors(document: Document, platform: Platform, advice: Advice) -> Iterator[str]:
+    """Yield a sentence on the class with most errors, if they are the trouble or most are its."""
+    errors, n_present = platform.errors, sum(map(any, platform.confusion))
+    if document.positive is not None or platform.role != "labelled" or n_present < 2:
+        return
+    is_notable = document.has_many_classes and max(errors) > max(sum(errors) / 2, _FEW_ERRORS)
+    is_at_fault = any(not c.inside and c.measure != "ece" for c in advice.causes)
+    if is_notable or (is_at_fault and max(errors) > 1):
+        index, share = most_errors(platform, "its ")
+        yield f"{share} errors are {texts_of(document.classes[index])}."
+
+
+def most_errors(platform: Platform, whose: str = "") -> tuple[int, str]:
+    """Return the class with most errors, and its part of them, as in "5 of 9" or "56% of"."""
+    errors = platform.errors
+    most, total = max(errors), sum(errors)
+    is_weighted = platform.sampling and (platform.sampling.has_weights or platform.unlabelled)
+    if is_weighted:
+        return errors.index(most), f"{percent(most / total)} of {whose or 'all'}".strip()
+    return errors.index(most), f"{most:,.0f} of {whose}{total:,.0f}"
 
 
 def weak_rates(document: Document, platform: Platform) -> list[str]:
@@ -163,7 +198,10 @@ def _asides(document: Document, platform: Platform) -> Iterator[Fact]:
     """Yield low or fallen rates that are worth a sentence although they miss no limit."""
     yield from more_errors(document, platform)
     weak, losses = weak_rates(document, platform), []
-    for rate in _IF_TOO_WEAK if platform.role == "labelled" else ():
+    # Among many classes, some always look worse by chance. Their alarms allow for that.
+    for rate in (
+        _IF_TOO_WEAK if platform.role == "labelled" and not document.has_many_classes else ()
+    ):
         sides = zip(platform.by_class[rate], document.platforms[0].by_class[rate], strict=True)
         for index, (here, there) in enumerate(sides):
             is_of_interest = rate == "recall" or document.positive in (None, index)

@@ -10,8 +10,9 @@ from cpfe_ray.report.wording.checks import Fact, clause
 from cpfe_ray.report.wording.headline import has_news_on_baseline, headline
 from cpfe_ray.report.wording.phrases import MOST_NAMED, kind_of_text, percent, some, where
 from cpfe_ray.runs.document import Document
-from cpfe_ray.runs.platform import Slice
+from cpfe_ray.runs.platform import Platform, Slice
 
+_FEW_EXAMPLES = 10
 _SLICES_THAT = {"fail": "failing", "inconclusive": "unsettled", "pass": "passing"}
 
 
@@ -22,6 +23,7 @@ def findings(document: Document) -> list[str]:
         *(baseline_findings(document) if has_news_on_baseline(document) else ()),
         *_overrides(document),
         *_reference(document),
+        *_unjudged(document),
         *_drift(document),
         *_series(document),
         *filter(None, [" ".join(_slices(document))]),
@@ -46,6 +48,32 @@ def _reference(document: Document) -> Iterator[str]:
     )
     if shared := listed((clause(document, document.platforms[0], f) for f in facts), 3, "; "):
         yield f"The model falls short on {document.reference}, the reference: {shared}."
+
+
+def _unjudged(document: Document) -> Iterator[str]:
+    """Yield sentences on what the verdicts leave out: scores, and absent or rare classes."""
+    compared = document.platforms[1:]
+    if names := [p.name for p in document.platforms if p.estimates["ece"].value is None]:
+        there = "" if len(names) == len(document.platforms) else f" on {some(names)}"
+        yield f"There are only answers{there}, and no scores, so there is no AUC or calibration."
+    if absent := [f"{listed(p.absent_classes)} on {p.name}" for p in compared if p.absent_classes]:
+        yield f"Classes that do not occur were left out: {listed(absent, MOST_NAMED, '; ')}."
+    passing = [p for p in compared if p.status == "pass" and document.has_many_classes]
+    if rare := {p.name: found for p in passing if (found := rare_classes(p))[1]}:
+        shares, counts = zip(*rare.values(), strict=True)
+        how_many = " to ".join(f"{each:,}" for each in sorted({min(counts), max(counts)}))
+        yield (
+            f"A pass can miss a loss on a class with under {_FEW_EXAMPLES} examples. On "
+            f"{some(list(rare))}, {how_many} of the {len(document.classes):,} classes have so few, "
+            f"and hold {'up to ' * (len(set(shares)) > 1)}{percent(max(shares))} of the rows."
+        )
+
+
+def rare_classes(platform: Platform) -> tuple[float, int]:
+    """Return the share of a platform's rows in classes with few examples, and their number."""
+    sizes = (each.n or 0 for each in platform.by_class["recall"])
+    rare = [sum(row) for row, n in zip(platform.confusion, sizes, strict=True) if n < _FEW_EXAMPLES]
+    return sum(rare) / platform.n, len(rare)
 
 
 def _drift(document: Document) -> Iterator[str]:
@@ -131,9 +159,15 @@ def _method(document: Document) -> Iterator[str]:
     if own or threshold is not None:
         name = document.settings["positive"] or document.classes[1]
         is_everywhere = len(own) == len(document.all_platforms)
-        rest = "" if is_everywhere else f"; elsewhere {threshold or 'over 0.5'}"
+        fallback = document.settings.get("fallback")
+        rest = (
+            "" if is_everywhere else f"; elsewhere {threshold or (0 if fallback else 'over 0.5')}"
+        )
         limits = f"{listed(own, MOST_NAMED)}{rest}" if own else threshold
-        yield f"A text counts as {name} where that class's probability is at least {limits}."
+        if fallback:
+            yield f"A text falls back to {fallback} where every probability is below {limits}."
+        else:
+            yield f"A text counts as {name} where that class's probability is at least {limits}."
     if later := [p for p in document.platforms if p.round > 1]:
         level = 100 * (1 - min(p.alpha for p in later))
         yield (

@@ -49,12 +49,14 @@ def _found_on(platform: Platform, axis: str) -> str | None:
 
 def _by_status(document: Document) -> Iterator[str]:
     ranked = [each for each in document.worst_first if not each.is_judged_on_drift]
+    miscalibrated = [each for each in ranked if _has_only_wrong_confidence(each)]
     passing, failing, unsure = (
-        [platform for platform in ranked if platform.status == status]
+        [each for each in ranked if each.status == status and not _has_only_wrong_confidence(each)]
         for status in ("pass", "fail", "inconclusive")
     )
     if failing:
         yield f"Do not rely on this model on {_names(failing, 'or')} without a fix."
+    yield from _on_confidence(document, miscalibrated)
     reference = document.platforms[0]
     if reference.has_failed("discrimination"):
         yield f"The model misses your limits on {document.reference}, the reference."
@@ -65,10 +67,37 @@ def _by_status(document: Document) -> Iterator[str]:
     if unsure:
         yield f"There is no verdict yet on {_names(unsure)}."
     if passing:
-        subject = "It" if failing or reference.status == "fail" else "The model"
+        subject = "It" if failing or miscalibrated or reference.status == "fail" else "The model"
         yield f"{subject} passes on {_names(passing)}{_but(document, passing)}."
     if document.failed:
         yield f"It could not be evaluated on {some([each.name for each in document.failed])}."
+
+
+def _has_only_wrong_confidence(platform: Platform) -> bool:
+    """Return whether calibration alone decides the status, with an ECE that is past its limit."""
+    if platform.deciding != ["calibration"]:
+        return False
+    verdict = platform.axes["calibration"]
+    return not verdict.is_held and any(not check.inside for check in verdict.checks)
+
+
+def _on_confidence(document: Document, platforms: Sequence[Platform]) -> Iterator[str]:
+    """Yield what is known of the answers where only the confidence is off."""
+    found: dict[tuple[bool, bool], list[Platform]] = {}
+    for each in platforms:
+        others = {v.status for axis, v in each.axes.items() if v.is_gate and axis != "calibration"}
+        found.setdefault(
+            (each.status == "fail", others - {"not_evaluated"} == {"pass"}), []
+        ).append(each)
+    for (has_failed, holds_up), members in found.items():
+        answers = "the answers hold up" if holds_up else "there is no verdict on the answers"
+        confidence = "is off" if has_failed else "seems off"
+        checks = (check for each in members for check in each.axes["calibration"].checks)
+        is_shared = any(check.reference_misses_limit for check in checks)
+        yield (
+            f"On {_names(members)}, {answers}, but the model's confidence {confidence}, "
+            f"{'as' if is_shared else 'unlike'} on {document.reference}, the reference."
+        )
 
 
 def _but(document: Document, passing: Sequence[Platform]) -> str:
@@ -96,7 +125,9 @@ def _against_baseline(document: Document) -> Iterator[str]:
             absent
         )
         return
-    clauses = [f"no worse on {_names(passing)}"] if passing else []
+    better, same = ([p for p in passing if p.is_better == is_so] for is_so in (True, False))
+    clauses = [f"better on {_names(better)}"] if better else []
+    clauses += [f"no worse on {_names(same)}"] if same else []
     clauses += [f"worse on {_names(worse)}{_broken_and_fixed(worse)}"] if worse else []
     clauses += [f"no verdict yet on {_names(unsure)}"] if unsure else []
     if names := [each.name for each in absent] + [each.name for each in document.failed]:

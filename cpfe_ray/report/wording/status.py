@@ -25,7 +25,7 @@ class ShownStatus(NamedTuple):
 def status_of(document: Document, platform: Platform) -> ShownStatus:
     """Return how to show a platform's status under its report's gates."""
     row = flat.statuses(platform) | {"versus_status": platform.status_on("regression")}
-    return shown_status(row, document.gates)
+    return shown_status(row | {"is_better": platform.is_better}, document.gates)
 
 
 def status_of_axis(axis: str, verdict: Verdict) -> ShownStatus:
@@ -62,7 +62,7 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
     if is_of_drift:
         return _of_drift(status, status)._replace(note=note)
     if list(gates) == ["regression"]:
-        return ShownStatus("information", "no worse", note)
+        return ShownStatus("information", "better" if row.get("is_better") else "no worse", note)
     return ShownStatus("information" if failing else status, word, note)
 
 
