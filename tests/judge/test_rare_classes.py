@@ -1,4 +1,4 @@
-"""A rare or absent class blocks a pass, and hides no failure."""
+"""A rare class blocks a pass, and neither it nor an absent one hides a failure."""
 
 import numpy as np
 import pytest
@@ -15,9 +15,13 @@ def with_rare_class(right, examples):
 
 
 @pytest.mark.parametrize("examples", [0, 1, 3, 9])
-def test_a_collapse_fails_and_a_good_model_does_not_pass(examples):
+def test_a_collapse_fails_and_a_good_model_passes_only_without_the_class(examples):
     gates = {"gates": ["discrimination"], "as_given": "swapped_labels"}
-    for right, status in ((200, "fail"), (420, "fail"), (570, "inconclusive")):
+    for right, status in (
+        (200, "fail"),
+        (420, "fail"),
+        (570, "inconclusive" if examples else "pass"),
+    ):
         assert status_of(audit(REFERENCE, with_rare_class(right, examples), **gates)) == status
 
 
@@ -25,7 +29,8 @@ def test_a_collapse_fails_and_a_good_model_does_not_pass(examples):
 @pytest.mark.parametrize("examples", [0, 1, 3])
 def test_a_loss_against_a_baseline_fails(examples, has_rows):
     baseline = audit(REFERENCE, with_rare_class(570, examples), rows=has_rows)
-    for right, status in ((480, "fail"), (569, "inconclusive")):
+    slight = "inconclusive" if examples else "pass"
+    for right, status in ((480, "fail"), (569, slight)):
         found = audit(REFERENCE, with_rare_class(right, examples), baseline=baseline).versus["b"]
         assert (found["paired"], found["status"]) == (has_rows, status)
 

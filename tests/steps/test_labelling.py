@@ -21,6 +21,7 @@ from testkit.support import (
     numbers,
     own_figures,
     sample_of,
+    score_frame,
     simulate,
     stored,
     summary_of,
@@ -241,3 +242,37 @@ def test_the_rows_needed_allow_for_the_next_rounds_level():
     assert [growth(each) for each in (None, 1, 3)] == pytest.approx(
         stats.norm.isf(np.divide(levels, 2)) ** 2
     )
+
+
+@pytest.fixture
+def many_classes(tmp_path):
+    """Writes a.csv and b.csv with 30 classes, of which the first is common, and without labels."""
+    names, frames = [f"c{index}" for index in range(30)], {}
+    for seed, name in enumerate("ab"):
+        frame = score_frame(simulate(4000, 30, 3, seed, [0.42] + [0.02] * 29), names)
+        frames[name] = frame.set_index(frame.index.astype(str).rename("key"))
+        frames[name].drop(columns="label").to_csv(tmp_path / f"{name}.csv")
+    return pd.concat(frames)
+
+
+@pytest.mark.parametrize("is_pooled", [True, False], ids=["pooled", "from 0.3"])
+def test_rare_classes_are_one_stratum_unless_an_earlier_file_kept_them_apart(
+    cli, many_classes, tmp_path, is_pooled
+):
+    rows = many_classes.assign(answer=many_classes.filter(like="prob_").idxmax(axis=1).str[5:])
+    rows["stratum"] = rows.answer.where((rows.answer == "c0") | (not is_pooled), "(rare classes)")
+    rows = rows.rename_axis(["platform", "id"]).reset_index()
+    strata = ["platform", "stratum"]
+    rows["stratum_rows"] = rows.groupby(strata).label.transform("size")
+    if is_pooled:
+        cli(*RUN, "to_label=200")
+        sheet = filled(latest(tmp_path), many_classes)
+        assert sheet.groupby(strata).size().tolist() == [50] * 4
+    else:
+        sheet = rows.groupby(strata).head(10)[[*strata, "id", "label", "stratum_rows"]]
+    report = run_with(cli, sheet, "to_label=700").report
+    drawn = rows.merge(sheet[["platform", "id"]]).query("platform == 'b'")
+    weights = drawn.stratum_rows / drawn.groupby("stratum").label.transform("size")
+    expected = np.average(drawn.label == drawn.answer, weights=weights)
+    assert report.performance["b"]["accuracy"] == pytest.approx(expected)
+    assert set(latest(tmp_path).stratum) == set(rows.stratum)
