@@ -13,6 +13,8 @@ import numpy as np
 from cpfe_ray.stats.cells import Cells
 from cpfe_ray.stats.intervals import Statistic
 
+_UNSEEN_ROWS = 4  # an interval allows for z² of them, which is about this many or more
+
 
 class Rate(NamedTuple):
     """The definition of a per-class rate, such as recall, as a ratio of two sums.
@@ -73,10 +75,14 @@ class Rates:
     def accuracy_at(self, mix: np.ndarray) -> Statistic:
         """Return the accuracy after weighting the true classes to the shares in `mix`."""
         hits, recalls = np.eye(len(mix)), recalls_or_accuracy(self.confusion)
-        influence = self._reweighting(mix) * (hits - recalls[:, None]) * (self.mix > 0)[:, None]
-        return self.cells.statistic(
-            (mix * recalls).sum(), influence + mix[self.mix == 0].sum() * hits
-        )
+        weights, lacking = self._reweighting(mix), mix[self.mix == 0].sum()
+        influence = weights * (hits - recalls[:, None]) * (self.mix > 0)[:, None] + lacking * hits
+        found = self.cells.statistic((mix * recalls).sum(), influence)
+        # A class can lose no more rows than it has, so one heavy row cannot excuse a large drop.
+        rows = np.ceil(self.confusion.sum(axis=1)).clip(max=_UNSEEN_ROWS).astype(int)
+        heaviest = np.sort(np.repeat(weights, rows))[-_UNSEEN_ROWS:].mean() + lacking
+        step = float(heaviest * self.cells.unseen_weights.max())
+        return found._replace(step_down=min(found.step_down, step))
 
     def accuracy_beside(self, reference: "Rates") -> Statistic:
         """Return the accuracy, to compare with `reference.accuracy_at(self.mix)`.

@@ -160,3 +160,9 @@ def test_platforms_that_share_the_references_wrong_confidence_are_told_only_that
     text = first_screen(CPFEProtocol(data, "site 0", n_boot=64).run())
     assert "the answers hold up, but the model's confidence is off, as on site 0" in text
     assert "Do not rely" not in text
+
+
+def test_a_class_with_one_example_on_the_reference_hides_no_loss():
+    reference = side([1] + [18] * 79, [0] + [2] * 79)
+    report = audit(reference, side([28] + [14] * 79, [12] + [6] * 79), **ON_ANSWERS)
+    assert checks_of(report).status["accuracy_drop"] == "fail"
