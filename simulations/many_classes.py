@@ -21,7 +21,7 @@ from cpfe_ray.stats.summary import bootstrapped
 from testkit.populations import trials
 from testkit.public_data import public_data
 
-TRIALS, GROUP_SIZE, CORRELATION = 200, 5, 0.3
+TRIALS, GROUP_SIZE, CORRELATION = 400, 5, 0.3
 SOURCES = {"151 classes": "router/test.parquet", "77 classes": "banking77.parquet"}
 SETTINGS = Settings(n_boot=64, gates=["discrimination", "equity"])
 AS_GIVEN = ["shared_rows"]  # both sides are drawn from the rows of one file
