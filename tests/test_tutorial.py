@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,13 +16,13 @@ CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 END_OF_STEP = "=== end of step ==="
 
 
-def tutorial_steps():
-    """Return each shell block of the tutorial, with the output that is quoted below it."""
+def steps_of(page):
+    """Return each shell block of a page, with the output that is quoted below it."""
     steps = []
-    for language, block in CODE_BLOCK.findall((ROOT / "docs/tutorial.md").read_text()):
+    for language, block in CODE_BLOCK.findall((ROOT / "docs" / page).read_text()):
         if language == "sh":
             steps.append((block, []))
-        else:
+        elif language != "csv":
             steps[-1][1].extend(line for line in block.splitlines() if line)
     return steps
 
@@ -29,19 +30,19 @@ def tutorial_steps():
 def pattern_for(quoted_lines):
     """Match these whole lines in this order. An ellipsis stands for any text within a line."""
     lines = (".*".join(map(re.escape, line.split("…"))) for line in quoted_lines)
+    lines = (re.sub(r"(\\ ){2,}", " +", line) for line in lines)  # columns may be wider
     return re.compile(r"\n(?:.*\n)*?".join(f"^{line} *$" for line in lines), re.MULTILINE)
 
 
-def test_the_tutorials_commands_print_what_it_quotes(tmp_path):
-    programs = Path(sys.executable).parent
-    steps = tutorial_steps()
-    assert len(steps) == 6
+def assert_prints_what_it_quotes(page, n_steps, folder, home):
+    programs, steps = Path(sys.executable).parent, steps_of(page)
+    assert len(steps) == n_steps
     script = "trap 'echo \"exited with $?\"' ERR\n"
     script += "".join(f"{commands}echo '{END_OF_STEP}'\n" for commands, _ in steps)
     shell = subprocess.run(
         ["bash", "-c", script],
-        cwd=ROOT,
-        env=os.environ | {"HOME": str(tmp_path), "PATH": f"{programs}:{os.environ['PATH']}"},
+        cwd=folder,
+        env=os.environ | {"HOME": str(home), "PATH": f"{programs}:{os.environ['PATH']}"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -51,6 +52,18 @@ def test_the_tutorials_commands_print_what_it_quotes(tmp_path):
         codes = re.findall(r"^exited with (\d+)$", output, re.MULTILINE)
         assert codes == re.findall(r"# exits with (\d+)", commands), output
         assert pattern_for(quoted_lines).search(output), output
+
+
+def test_the_worked_examples_of_other_classifiers_print_what_they_quote(public_data, tmp_path):
+    for name in ("intents", "answers", "multi_label"):
+        shutil.copytree(
+            public_data / name, tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile
+        )
+    assert_prints_what_it_quotes("classifiers.md", 5, tmp_path, tmp_path)
+
+
+def test_the_tutorials_commands_print_what_it_quotes(tmp_path):
+    assert_prints_what_it_quotes("tutorial.md", 6, ROOT, tmp_path)
     reports = tmp_path / "cpfe-tutorial/reports"
     pages = sorted(reports.glob("runs/*/report.html"))
     assert len(pages) == 5

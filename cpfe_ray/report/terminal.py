@@ -40,9 +40,8 @@ def show_overview(runs: Sequence[tuple[str, Sequence[Finished]]]) -> None:
             return Text()
         if not is_roomy:
             return _status(point.status)
-        return _status(point.status._replace(note="")) + safe_text(
-            f" {'; '.join(filter(None, [point.why, point.figure]))}"
-        )
+        why, figure = point.why and f" {point.why}", point.figure and f"; {point.figure}"
+        return _status(point.status._replace(note="")) + safe_text(why + figure)
 
     def cells(name: str, row: Mapping[str, Point]) -> list[str | Text]:
         if not row:
