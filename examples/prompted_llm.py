@@ -41,7 +41,7 @@ class PromptedLLM:
         response = http.request("POST", f"{self._url}/chat/completions", json=request)
         if response.status != 200:  # a fault of the service must not count as a wrong answer
             raise RuntimeError(f"the endpoint answered with status {response.status}")
-        return (response.json()["choices"][0]["message"]["content"] or "").strip(" .!\n\"'")
+        return response.json()["choices"][0]["message"]["content"]
 
 
 if __name__ == "__main__":

@@ -68,6 +68,8 @@ class Population:
             right, wrong = drawn(self.chances * is_right), drawn(self.chances * ~is_right)
             chosen = np.where(rng.random(rows) < accuracies[groups], right, wrong)
             further = {"groups": groups}
+        if design == "unlabelled":
+            further = {design: self.logits[np.concatenate([drawn(self.chances) for _ in range(4)])]}
         return {"y_true": self.labels[chosen], "logits": self.logits[chosen], **further}
 
 
@@ -127,4 +129,4 @@ def main(designs: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["plain", "weights", "groups"])
+    main(sys.argv[1:] or ["plain", "weights", "groups", "unlabelled"])

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn import metrics
 
 from cpfe_ray import CPFEProtocol, CPFEReport, InputError, audit
@@ -106,6 +107,7 @@ def test_answers_are_read_as_labels_are_but_for_the_wildcard():
     assert numbers(quick(with_answers(" GLAD", "2", "down"), label_map={"down": "sad"})) == numbers(
         plain
     )
+    assert numbers(quick(with_answers("Glad.", '"sad"\n', "**Sad**"))) == numbers(plain)
     wildcard = {"label_map": {"*": "sad"}, "classes": CLASSES}
     (failure,) = quick(with_answers("calm", "down"), **wildcard).to_dict()["failed"]
     assert 'row 1): the answer "down" names none' in failure["cause"]
@@ -155,6 +157,42 @@ def test_a_row_below_the_threshold_gets_the_fallback_and_auc_and_ece_stay(fallba
 def test_refusals(platforms, settings, message):
     with pytest.raises(InputError, match=message):
         quick(platforms, **settings)
+
+
+def test_a_new_fallback_does_not_make_five_classes_many():
+    rare = {name: simulate(1500, 5, 3, i, [0.249] * 4 + [0.004]) for i, name in enumerate("ab")}
+    data = {n: {"y_true": d["y_true"], "y_pred": d["probs"].argmax(1)} for n, d in rare.items()}
+    assert status_of(CPFEProtocol(data, "a", 5, fallback="unsure").run()) == "inconclusive"
+
+
+@pytest.mark.parametrize("kind", ["probs", "logits"])
+def test_a_new_fallback_that_rows_have_is_ranked_alike_in_a_baseline(kind):
+    def run(skill, **settings):
+        data = {name: simulate(2000, 4, skill, seed) for seed, name in enumerate("ab")}
+        for rows in data.values():
+            logits = np.log(rows.pop("probs")[:, :3])
+            rows[kind] = logits if kind == "logits" else softmax(logits, axis=1)
+            rows["y_true"] = np.append(NAMES, "other")[rows["y_true"]]
+        how = {"classes": CLASSES, "fallback": "other", "threshold": 0.8, "n_boot": 64}
+        return CPFEProtocol(data, "a", **how, **settings).run()
+
+    new = run(1.8, baseline=(old := run(2)))
+    change = new.performance["b"]["macro_auc"] - old.performance["b"]["macro_auc"]
+    assert new.versus["b"]["paired"]
+    assert new.versus["b"]["macro_auc"]["delta"] == pytest.approx(change)
+
+
+def test_too_much_confidence_under_a_fallback_needs_no_retraining():
+    sure = SCORED["b"] | {"probs": softmax(9 * np.log(SCORED["b"]["probs"]), axis=1)}
+    how = {"fallback": "unsure", "threshold": 0.35, "ece_max": 0.05, "n_boot": 64}
+    report = CPFEProtocol({"a": SCORED["a"], "b": sure}, "a", **how).run()
+    assert (status_of(report), advice_of(report)["action"]) == ("fail", "refit")
+
+
+def test_answers_that_are_named_beside_scores_must_agree_with_them():
+    frames = {name: score_frame(rows).assign(llm="calm") for name, rows in SCORED.items()}
+    with pytest.raises(InputError, match="other_predictions"):
+        quick(frames, columns={"prediction": "llm"})
 
 
 def test_two_models_of_answers_are_compared_row_by_row():

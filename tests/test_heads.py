@@ -80,12 +80,35 @@ def test_the_command_ends_with_one_table_and_the_worst_exit_code(cli):
     outcome = cli(*run, "head=*", "name=old", "fail_on=fail")
     table = outcome.text[outcome.text.index("Run, worst first") :].splitlines()
     rows = [line.split()[:2] for line in table if line.split()[:1] in [[h] for h in HEADS]]
-    assert rows == [["good", "FAIL"], ["rain", "pass"], ["slow", "pass"]]
+    assert rows == [["good", "FAIL"], ["rain", "pass;"], ["slow", "pass;"]]
     assert outcome.code == 3
     assert "To do" not in outcome.text
     outcome = cli(*run, "head=[rain,slow]", "name=new", "baseline=old", "fail_on=inconclusive")
     assert outcome.code == 0, outcome.text
     assert outcome.report.to_dict()["settings"]["baseline"] == "old/slow"
+    pd.read_csv("a.csv").drop(columns="prob_good").to_csv("a.csv", index=False)
+    outcome = cli(*run, "head=*", "name=old", "baseline=old")
+    assert (outcome.code, "heads that this run lacks (good)" in outcome.text) == (2, True)
+
+
+def test_limits_and_a_map_of_labels_may_name_any_of_the_heads():
+    renamed = {
+        name: frame.assign(label=[[x.replace("rain", "wet") for x in row] for row in frame.label])
+        for name, frame in TEXTS.items()
+    }
+    how = {"label_map": {"wet": "rain"}, "recall_min": {"slow": 0.9}, "n_boot": 64}
+    reports = audit(renamed, "a", Tagger(), head="*", **how)
+    for head, plain in audit(TEXTS, "a", Tagger(), head="*", n_boot=64).items():
+        assert reports[head].performance == plain.performance
+        assert ("recall" in set(reports[head].checks().measure)) == (head == "slow")
+
+
+def test_a_column_named_after_the_head_gives_no_labels_to_traffic_or_to_a_misspelt_setting():
+    frames = {"a": scored((2, 2, 2), 0), "b": scored((2, 2, 2), 1)}
+    report = audit(frames, "a", head="rain", unlabelled=True, n_boot=64)
+    assert [each["name"] for each in report.to_dict()["monitored"]] == ["b"]
+    with pytest.raises(InputError, match="gld"):
+        audit(frames, "a", head="rain", columns={"label": "gld"})
 
 
 def test_a_dict_of_reports_is_a_baseline():

@@ -89,7 +89,7 @@ def test_each_domain_is_judged_on_its_own_classes_in_a_short_report(intents):
         assert_accuracies(report, name, expected)
         assert holds_up(report, name) == (name != "out_of_scope")
     assert "restaurant" not in str(advice_of(report, "banking"))
-    assert len(page_of(report).split()) < 10_000
+    assert len(page_of(report).split()) < 15_000  # with every section unfolded
 
 
 def test_unsure_texts_fall_back_to_out_of_scope(intents):

@@ -1,9 +1,10 @@
 """Holds the settings that reading needs from the whole run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cpfe_ray.data.validate.decision import Decision
+from cpfe_ray.data.validate.labels import spelling
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,8 @@ class ReadSettings:
     def model_classes(self) -> list[str]:
         """The classes that have scores, which a new fallback does not."""
         return self.decision.without_new_class(self.classes)
+
+    def own_part_of(self, label_map: Mapping[str, str | None]) -> dict[str, str | None]:
+        """Return a map of labels in which those of the other heads are negatives of this one."""
+        others = set(map(spelling, self.other_heads))
+        return {k: self.classes[0] if spelling(to) in others else to for k, to in label_map.items()}

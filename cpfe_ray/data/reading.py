@@ -86,7 +86,7 @@ def read_piece(source: Source, piece: Piece, rules: ReadSettings, folder: Locati
     file = piece.place
     rules = replace(rules, decision=rules.decision.overridden(source.threshold))
     try:
-        matcher = LabelMatcher(rules.classes, source.options.label_map)
+        matcher = LabelMatcher(rules.classes, rules.own_part_of(source.options.label_map))
     except InputError as error:
         return Failure.of(source.name, source.origin, error)
     staged_columns = None
@@ -185,6 +185,7 @@ def cell_batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[
             labels,
             source.is_reference,
             table.nested,
+            _own_label_column(source, labels, rules),
         )
         if rules.other_heads:
             refuse_shared_scores(layout, str(rules.head))
@@ -196,6 +197,15 @@ def cell_batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[
             for index, value in enumerate(folders.values(), n_own):
                 by_index[index] = pa.repeat(value, len(numbers))
             yield CellBatch(piece.path, layout, numbers, by_index, label_names)
+
+
+def _own_label_column(source: Source, labels: LabelUse, rules: ReadSettings) -> str | None:
+    """Return the head's name, if a column of that name may hold its labels."""
+    columns = source.options.columns
+    # In traffic that needs no labels, such a column is as likely to hold the model's decisions.
+    is_expected = labels == "required" or source.is_reference or rules.other_heads
+    is_taken = column_key(rules.head or "") in map(column_key, columns.of_content)
+    return rules.head if is_expected and columns.label == "label" and not is_taken else None
 
 
 def _folder_columns(

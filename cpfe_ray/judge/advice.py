@@ -104,6 +104,9 @@ def _without_remedy(pair: Pair, judgement: Judgement) -> Advice:
     if judgement.is_only_in_slices:
         return Advice(step="retrain_for_slices", action="retrain")
     if judgement.status == "fail":
+        is_of_confidence = {check.measure for check in judgement.outside} == {"ece"}
+        if is_of_confidence and pair.settings.fallback and pair.platform.threshold is not None:
+            return Advice(step="recalibrate", action="refit")
         step, figures = _retraining(pair, judgement)
         return Advice(step=step, action="retrain", flags_and_finds=figures)
     if judgement.obstacle and judgement.obstacle.action:

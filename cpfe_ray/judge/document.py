@@ -59,10 +59,14 @@ def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenan
     return Document(
         reference=rules.reference,
         classes=list(rules.classes),
+        has_new_class=pairs[rules.reference].reference.has_new_class,
         settings=rules.settings.model_dump() | {"gates": used},
         platforms=[each for each in results if each.role != "monitored"],
         monitored=[each for each in results if each.role == "monitored"],
-        warnings=[*idle_limits(rules.settings, gates), *_unnamed_positive(platforms, rules)],
+        warnings=[
+            *idle_limits(rules.settings, gates, pairs[rules.reference].has_many_classes),
+            *_unnamed_positive(platforms, rules),
+        ],
         open_failures=[f for f in rules.failures if (f.platform, f.axis) not in answered],
         provenance=provenance,
     )
@@ -97,7 +101,15 @@ def _pair(own: Evidence, base: Evidence, rules: Rules) -> Pair:
     how, gates = (rules.classes, rules.settings), list(rules.settings.gates or ())
     if rules.has_default_gates and (own.summary or base.summary).is_decided:
         gates = [name for name in gates if name not in NEED_SCORES]
-    pair = Pair(base.summary, base.summary, *how, evidence=own, gates=gates, n_heads=rules.n_heads)
+    pair = Pair(
+        base.summary,
+        base.summary,
+        *how,
+        evidence=own,
+        gates=gates,
+        n_heads=rules.n_heads,
+        has_many_classes=base.summary.rates.cells.has_many_classes,
+    )
     if own.summary is None:
         return replace(pair, role="monitored")
     doubts = about_input(own.notices, own.as_given)

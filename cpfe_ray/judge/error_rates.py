@@ -12,13 +12,21 @@ from cpfe_ray.stats.differences import ClassChange
 from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
-SAME_MIX = "at the same mix of classes"
+_SAME_MIX = "at the same mix of classes"
 TOLERATED_GAP = 0.05  # a rate this close to the other side's is within its limit at any ratio
 
 
 def accuracy_check(sides: Sides, accuracy: ComparedRate) -> Check:
     """Return the check of the accuracy against the other side's at the same label mix."""
-    return _not_much_lower(sides, "adjusted_accuracy", None, accuracy).changed(remark=SAME_MIX)
+    check = _not_much_lower(sides, "adjusted_accuracy", None, accuracy)
+    return check.changed(remark=remark_on_mix(sides))
+
+
+def remark_on_mix(sides: Sides) -> str:
+    """Return what to say of two accuracies, of which the other side's is at this side's mix."""
+    sizes = sides.platform.class_sizes
+    is_lacking = sizes[sides.reference.class_sizes == 0].sum() > sizes.sum() / 2
+    return "though the two have mostly different classes" if is_lacking else _SAME_MIX
 
 
 def class_checks(
@@ -63,7 +71,7 @@ def precision_check(sides: Sides, rates: ComparedRates, index: int) -> list[Chec
         return []
     if precision := rates.precision[index]:
         check = _not_much_lower(sides, "precision", index, precision)
-        check.remark = SAME_MIX
+        check.remark = _SAME_MIX
     elif index in rates.never_predicted:
         check = never_predicted(sides, "precision_ratio", index)
     else:

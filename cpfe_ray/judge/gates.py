@@ -97,8 +97,10 @@ def judge_axis(pair: Pair, assessment: Assessment) -> Judgement:
     return judgement
 
 
-def idle_limits(settings: Settings, gates: Collection[str]) -> Iterator[Notice]:
-    """Yield a warning for each limit that the user set on an axis that is not among `gates`."""
+def idle_limits(
+    settings: Settings, gates: Collection[str], has_many_classes: bool
+) -> Iterator[Notice]:
+    """Yield a warning for each limit that the user set, but that no gate applies."""
     passed_over = {key for axis in axes.AXES if axis.name in gates for key in axis.limits}
     for axis in axes.AXES:
         for key in (key for key in axis.limits if key not in passed_over):
@@ -107,6 +109,9 @@ def idle_limits(settings: Settings, gates: Collection[str]) -> Iterator[Notice]:
                 cause = axis.why_absent(settings) or f"{axis.name} is not in gates"
                 message = f"{key} decides no status, as {cause}."
                 yield Notice(kind="idle_limit", message=message)
+    if settings.is_chosen("accuracy_drop_max") and not has_many_classes:
+        message = "accuracy_drop_max needs more than five classes. Set adjusted_f1_drop_max."
+        yield Notice(kind="idle_limit", message=message)
     is_used = settings.positive is not None and {"slices", "regression"} & set(gates)
     if settings.is_chosen("fpr_ratio_max") and not (has_false_flag_alarm(settings) or is_used):
         message = "fpr_ratio_max decides no status without a positive class and equity_on=adjusted."

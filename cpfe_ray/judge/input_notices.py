@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.data.tally import MANY_UNLABELLED, NO_LABEL
 from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, decimals_apart, listed, quoted
@@ -142,7 +141,7 @@ def _about_scores(
         yield Notice(kind="no_errors", message=message)
     sizes = summary.class_sizes[: len(classes) - summary.has_new_class]
     absent = listed(classes[c] for c in np.flatnonzero(sizes == 0).tolist())
-    if absent and summary.has_scores and len(classes) <= FEW_CLASSES:
+    if absent and summary.has_scores and not summary.rates.cells.has_many_classes:
         covered = listed(classes[c] for c in summary.aucs.classes)
         effect = f"macro AUC covers only {covered}" if covered else "one class alone has no AUC"
         yield Notice(kind="absent_class", message=f"No examples of {absent}: {effect}.")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cpfe_ray.config import FEW_CLASSES, Settings
+from cpfe_ray.config import Settings
 from cpfe_ray.runs.verdicts import Against, Doubt
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.summary import Sizes, common_classes
@@ -31,10 +31,7 @@ class Sides:
     input_doubts: Sequence[Doubt] = ()  # of either side
     absent: Sequence[int] = ()  # the classes that do not occur on the platform, and are left out
     n_heads: int = 1  # whose reports share one alpha for their joint intervals
-
-    @property
-    def has_many_classes(self) -> bool:
-        return len(self.classes) > FEW_CLASSES
+    has_many_classes: bool = False
 
     @property
     def common_classes(self) -> np.ndarray:

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cpfe_ray.runs.verdicts import Doubt
-from cpfe_ray.stats.census import LEAST_LABELS, by_stratum
+from cpfe_ray.stats.census import by_stratum
 
+LEAST_LABELS = 10  # of each stratum in each round, so that none is judged on its first few for good
 _MOST_GROWTH = 10.0  # a check that sits on its limit would otherwise take every label
 
 

@@ -71,8 +71,8 @@ def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Seque
             when_drawn += (spelling(entry.stratum) for entry in entries)
             now += predicted.tolist()
     # Later rounds keep the strata of the first, even those of a release that pooled none.
-    as_if = (0 * sizes if RARE_CLASSES in when_drawn else sizes) if drawn else labelled
-    stratum_of = strata_of(sizes, as_if)
+    are_apart = bool(drawn) and RARE_CLASSES not in when_drawn
+    stratum_of = strata_of(sizes, are_apart * sizes)
     is_pooled = np.bincount(stratum_of)[stratum_of] > 1
     names = [RARE_CLASSES if each else name for name, each in zip(classes, is_pooled, strict=True)]
     index_of = {spelling(name): index for name, index in zip(names, stratum_of, strict=True)}

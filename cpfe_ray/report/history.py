@@ -1,7 +1,7 @@
 """What the index page shows: each model name's line of runs on each platform, and its charts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -45,12 +45,16 @@ class Point(NamedTuple):
         return self.row["status"] in ("fail", "inconclusive") and bool(self.deciding)
 
     @property
+    def is_leaning(self) -> bool:
+        """Return whether it is inconclusive, with some estimate past its limit."""
+        return self.row["status"] == "inconclusive" and bool(self.row.get("is_past_a_limit"))
+
+    @property
     def why(self) -> str:
         """Return a few words on its status: any note, or else the gates that give it."""
         if self.status.note or not self.is_in_doubt:
             return self.status.note
-        is_leaning = self.row["status"] == "inconclusive" and self.row.get("is_past_a_limit")
-        return f"on {', '.join(self.deciding)}" + (", and past a limit" if is_leaning else "")
+        return f"on {', '.join(self.deciding)}" + (", and past a limit" if self.is_leaning else "")
 
     @property
     def figure(self) -> str:
@@ -117,9 +121,19 @@ def answer(lines: Sequence[Line]) -> str:
     unknown = list(dict.fromkeys(x.platform for x in lines if x.points[-1].row.get("monitored")))
     caveat = f" {WITHOUT_LABELS.format(some(unknown, 'or'))}" if unknown else ""
     unsure = [x.platform for x in lines if x.points[-1].is_in_doubt and not x.trouble]
-    if names := list(dict.fromkeys(unsure)):
-        caveat = f" There is no verdict yet on {some(names)}.{caveat}"
+    if not said and (names := list(dict.fromkeys(unsure))):
+        said = [f"There is no verdict yet on {some(names)}.", *leaning(x.points[-1] for x in lines)]
+        return " ".join(said) + caveat
     return " ".join(said) or f"No gate fails in the latest runs.{caveat}"
+
+
+def leaning(points: Iterable[Point]) -> list[str]:
+    """Return a sentence on the inconclusive results that are past a limit, if there are any."""
+    results = [x for x in points if x.status.style != "reference"]
+    if not (count := sum(x.is_leaning for x in results)):
+        return []
+    which = f" in {count:,} of {len(results):,} results" if results[1:] else ""
+    return [f"The model looks too weak{which}, but there are too few labels to be sure."]
 
 
 def _setup(run: Run) -> dict[str, Any]:

@@ -5,6 +5,7 @@ of platforms stays small and quick to write.
 """
 
 import math
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -82,6 +83,7 @@ def render_index(newest_first: Sequence[Run]) -> str:
     return _template("index").render(
         overview=overview.Overview.of(latest),
         tally=overview.tally,
+        shared_name=posixpath.dirname(posixpath.commonprefix([*latest])) if len(latest) > 1 else "",
         runs=newest_first,
         lines=lines,
         answer=history.answer(lines),

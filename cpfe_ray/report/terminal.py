@@ -11,7 +11,7 @@ from cpfe_ray.errors import counted
 from cpfe_ray.notice import grouped
 from cpfe_ray.report.blocks import Entries, Table
 from cpfe_ray.report.first_screen import first_screen
-from cpfe_ray.report.history import Point
+from cpfe_ray.report.history import Point, leaning
 from cpfe_ray.report.overview import Finished, Overview, tally
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.runs.document import Document
@@ -52,7 +52,9 @@ def show_overview(runs: Sequence[tuple[str, Sequence[Finished]]]) -> None:
     say("", stderr=False)
     headings = ["Run, worst first", *shown, *([f"The other {len(others):,}"] if others else [])]
     console.screen().print(console.table(headings, (cells(*each) for each in rows.items())))
-    say(f"In all: {tally(x for row in rows.values() for x in row.values())}.", "bold", stderr=False)
+    points, lost = [x for row in rows.values() for x in row.values()], [*rows.values()].count({})
+    total = f"In all: {tally(points)}" + (f", and {lost:,} without a report." if lost else ".")
+    say(" ".join([total, *leaning(points)]), "bold", stderr=False)
     finished = [each for _, of_setting in runs for each in of_setting if each.summary]
     if warnings := sum(each.warnings for each in finished if each.name):
         say(f"The reports have {counted(warnings, 'data warning')}.", "yellow", stderr=False)

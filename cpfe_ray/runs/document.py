@@ -66,6 +66,7 @@ class Document(Record):
     notice: str = DISCLAIMER
     reference: str
     classes: list[str]
+    has_new_class: bool = False  # the last is a fallback that the model does not have
     settings: dict[str, Any]
     findings: list[str] = []
     warnings: list[Notice] = []
@@ -100,7 +101,7 @@ class Document(Record):
 
     @property
     def has_many_classes(self) -> bool:
-        return len(self.classes) > FEW_CLASSES
+        return len(self.classes) - self.has_new_class > FEW_CLASSES
 
     @property
     def fpr_budget(self) -> float | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.scores import ScoreKind, as_answers
 
 if TYPE_CHECKING:
@@ -75,6 +75,8 @@ def read(
     columns = [table[name].to_numpy() for name in by_class]
     scores = np.column_stack(columns) if columns else as_answers(predicted, len(classes))
     found = replace(Predictions.from_scores(labels, scores, kind), decisions=predicted)
+    if columns and len(classes) > 3 and not found.probs[:, -1].any():  # a new fallback has no score
+        found = replace(found, rule=DecisionRule(fallback=len(classes) - 1, adds_class=True))
     return found, {name: table[name] for name in keys}
 
 

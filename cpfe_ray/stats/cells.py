@@ -36,6 +36,7 @@ class Cells:
     unlabelled_weight: float
     freedom: float
     stratum_of: np.ndarray  # by predicted class, if there are strata
+    has_many_classes: bool
 
     @classmethod
     def of(cls, rows: Outcomes, design: Design) -> "Cells":
@@ -71,6 +72,7 @@ class Cells:
             design.unlabelled_weight,
             design.freedom,
             stratum_of,
+            rows.has_many_classes,
         )
 
     def bounding(self, share: float) -> "Cells":

@@ -17,18 +17,17 @@ OtherRows = Callable[[], Iterable[Predictions]]
 # of a sum of whole groups is still estimated without bias.
 _POOLS = 4096
 _LEVELS, _LEVELS_PER_NAT = 256, 16
-LEAST_LABELS = 10  # of each stratum in each round, so that none is judged on its first few for good
 _RARE = 0.1  # of the predictions
 
 
 def strata_of(sizes: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Return each predicted class's stratum, as the index of that stratum's first class.
 
-    Among many classes the rare ones form one, unless each has enough labels to stand alone.
-    `sizes` and `labelled` count the rows and the labels by predicted class.
+    Among many classes the rare ones form one, unless each has a label. The labels may then have
+    been drawn by class. `sizes` and `labelled` count the rows and the labels by predicted class.
     """
     classes, is_rare = np.arange(len(sizes)), sizes < _RARE * sizes.sum()
-    if len(sizes) <= FEW_CLASSES or (labelled >= np.minimum(sizes, LEAST_LABELS)).all():
+    if len(sizes) <= FEW_CLASSES or labelled[sizes > 0].all():
         return classes
     return np.where(is_rare, is_rare.argmax(), classes)
 

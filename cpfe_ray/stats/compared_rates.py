@@ -6,7 +6,6 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.intervals import Interval, Statistic
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, Rates
@@ -75,7 +74,7 @@ class ComparedRates:
         """Pair two samples' rates. `correlations` has that of each class's two recalls, if any."""
         mix, accuracy = there.mix * (here.mix > 0), None
         by_class = np.zeros(len(mix)) if correlations is None else correlations
-        if len(mix) > FEW_CLASSES:
+        if here.cells.has_many_classes:
             # Weighting a rare class up would let one of its errors decide another's precision.
             mix = np.minimum(*(side.confusion.sum(axis=1) for side in (here, there)))
             mix = mix / (mix.sum() or 1)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.stats.fingerprint import fingerprint, row_hashes
 from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, as_decimals, sum_error
 
@@ -43,6 +44,7 @@ class Outcomes:
     confidence: np.ndarray  # the likeliest class's probability
     weights: np.ndarray | None
     groups: np.ndarray | None
+    has_many_classes: bool
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -176,7 +178,14 @@ class Predictions:
     @property
     def outcomes(self) -> Outcomes:
         decided = self.predicted, self.likeliest, self.confidence
-        return Outcomes(self.n_classes, self.labels, *decided, self.weights, self.groups)
+        return Outcomes(
+            self.n_classes,
+            self.labels,
+            *decided,
+            self.weights,
+            self.groups,
+            self.n_classes - self.rule.adds_class > FEW_CLASSES,
+        )
 
     @property
     def confidence(self) -> np.ndarray:

@@ -73,8 +73,7 @@ def _outcomes(rows: Predictions, fits: np.ndarray, folds: np.ndarray) -> Outcome
         after = _applied(rows.take(block), fits[folds[block]])
         predicted[block], likeliest[block] = after.predicted, after.likeliest
         confidence[block] = after.confidence
-    decided = predicted, likeliest, confidence
-    return Outcomes(rows.n_classes, rows.labels, *decided, rows.weights, rows.groups)
+    return replace(rows.outcomes, predicted=predicted, likeliest=likeliest, confidence=confidence)
 
 
 def _logits(predictions: Predictions) -> np.ndarray:

@@ -110,16 +110,20 @@ def _unlike(census: Census, design: Design) -> tuple[int, ...]:
     shift = np.abs(np.bincount(stratum, shifts, len(counts))) / design.stratum_weights
     noise = 1 / np.sqrt(12 * np.maximum(design.stratum_units, 1))
     is_unlike = (shift > np.maximum(_CLEAR * noise, _LEAST_SHIFT))[census.stratum_of] & (sizes > 0)
-    units = design.stratum_units[census.stratum_of]
-    is_unlike |= _are_off(np.bincount(census.predicted, design.weights, len(sizes)), sizes, units)
+    claimed = np.bincount(census.predicted, design.weights, len(sizes))
+    is_pooled = (np.bincount(census.stratum_of)[census.stratum_of] > 1) & (sizes > 0)
+    if is_pooled.any():
+        units = design.stratum_units[census.stratum_of[is_pooled.argmax()]]
+        is_unlike[is_pooled] |= _are_out_of_proportion(claimed[is_pooled], sizes[is_pooled], units)
     return tuple(np.flatnonzero(is_unlike).tolist())
 
 
-def _are_off(claimed: np.ndarray, sizes: np.ndarray, units: np.ndarray | float) -> np.ndarray:
-    """Return which classes' shares in a sample of so many units clearly differ from all rows'."""
-    true = sizes / sizes.sum()
-    noise = np.sqrt(true * (1 - true) / np.maximum(units, 1))
-    return np.abs(claimed / claimed.sum() - true) > np.maximum(_CLEAR * noise, _LEAST_SHIFT)
+def _are_out_of_proportion(claimed: np.ndarray, sizes: np.ndarray, units: float) -> bool:
+    """Return whether a sample of so many units clearly has another mix of classes than all rows."""
+    seen, expected = (units * each / (each.sum() or 1) for each in (claimed, sizes))
+    # Pearson's statistic less its mean. The 1 keeps a single row of a tiny class from deciding it.
+    excess = (((seen - expected) ** 2 - expected) / (expected + 1)).sum()
+    return bool(excess > max(_CLEAR * np.sqrt(2 * len(sizes)) + _CLEAR**2, _LEAST_SHIFT**2 * units))
 
 
 def _misweighted(census: Census) -> tuple[int, ...]:
@@ -132,5 +136,10 @@ def _misweighted(census: Census) -> tuple[int, ...]:
         return ()
     weights = census.weights / census.weights.max()
     claimed = np.bincount(census.predicted, weights, len(census.sizes))
-    is_off = _are_off(claimed, census.sizes, effective_size(np.bincount(census.unit, weights)))
+    true, units = (
+        census.sizes / census.sizes.sum(),
+        effective_size(np.bincount(census.unit, weights)),
+    )
+    noise = np.sqrt(true * (1 - true) / max(units, 1))
+    is_off = np.abs(claimed / claimed.sum() - true) > np.maximum(_CLEAR * noise, _LEAST_SHIFT)
     return tuple(np.flatnonzero(is_off).tolist())

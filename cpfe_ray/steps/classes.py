@@ -1,6 +1,7 @@
 """Settles a run's classes or heads, and which of the model's outputs stands for each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from cpfe_ray.cluster.choice import first_rows
 from cpfe_ray.config import Cluster, JobConfig
@@ -8,8 +9,9 @@ from cpfe_ray.data.classes import classes_in, has_one_choice, heads_in
 from cpfe_ray.data.discover.sources import Listing, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.reading import Piece
-from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
+from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes, spelling
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.judge.axes.discrimination import CLASS_LIMITS
 from cpfe_ray.model.predictor import ONE_CHOICE
 from cpfe_ray.model.protocol import Model, head_classes
 
@@ -50,6 +52,16 @@ def classes_of(
     classes = classes or _classes_of_tables(listings, config.cluster, reference)
     check_classes(classes)
     return classes
+
+
+def limits_of_head(config: JobConfig, head: str, heads: Sequence[str]) -> dict[str, Any]:
+    """Return each map of limits by class, without the entries that are for the other heads."""
+    others = {spelling(name) for each in heads if each != head for name in head_classes(each)}
+    return {
+        key: {name: limit for name, limit in limits.items() if spelling(name) not in others}
+        for key in CLASS_LIMITS.values()
+        if isinstance(limits := getattr(config, key), dict)
+    }
 
 
 def output_of_head(config: JobConfig, model: Model, head: str) -> int:

@@ -10,12 +10,12 @@ from cpfe_ray import console
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.labelling import allocation, sheet
+from cpfe_ray.labelling.allocation import LEAST_LABELS
 from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
 from cpfe_ray.labelling.strata import Strata
 from cpfe_ray.report.csv_files import to_csv
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.verdicts import Doubt
-from cpfe_ray.stats.census import LEAST_LABELS
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file

@@ -27,11 +27,17 @@ from cpfe_ray.model.predictor import Predictor
 from cpfe_ray.model.protocol import Explainable, Model
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.index import check_output
-from cpfe_ray.runs.baseline.choice import choose_baseline
+from cpfe_ray.runs.baseline.choice import choose_baseline, refuse_lost_heads
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.stored import StoredRun
-from cpfe_ray.steps.classes import classes_of, heads_of, output_of_head, outputs_of_classes
+from cpfe_ray.steps.classes import (
+    classes_of,
+    heads_of,
+    limits_of_head,
+    output_of_head,
+    outputs_of_classes,
+)
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.model_kinds import model_of, names_a_transformer
@@ -133,14 +139,17 @@ def make_plans(
         return {None: _plan(shared, config, baseline, command)}
     if config.to_label or sheet or config.fallback:
         raise InputError("to_label, labels and fallback take one head. Set head to its name.")
+    if config.chosen("head") == "*" and config.baseline:
+        refuse_lost_heads(config.baseline, heads, output)
     plans: dict[str | None, Plan] = {}
     for head in heads:
-        own = {"head": head, "name": f"{_name(config, model)}/{head}"}
+        own: dict[str, Any] = {"head": head, "name": f"{_name(config, model)}/{head}"}
         earlier = baseline.get(head) if isinstance(baseline, Mapping) else None
         if baseline and not earlier:
             raise InputError(f"baseline must be a dict with a report for the head {quoted(head)}.")
         own |= {"baseline": f"{config.baseline}/{head}"} if config.baseline else {}
         own_command = command and with_settings(command, own)
+        own |= limits_of_head(config, head, heads)
         plans[head] = _plan(shared, config.model_copy(update=own), earlier, own_command)
     return plans
 

@@ -78,7 +78,7 @@ def test_rows_past_the_limit_are_not_promised_a_pass():
     platform = from_confusion([[80, 20], [20, 80]], 0.8)
     advice = advice_of(audit(from_confusion(GOOD), platform))
     assert advice["action"] == "label"
-    assert advice["todo"].endswith("They would show whether that is chance.")
+    assert advice["todo"].endswith("New labels can both settle the verdict and train the model.")
 
 
 def test_an_absent_class_is_named():

@@ -194,7 +194,7 @@ def test_more_false_flags_are_named_even_within_the_margin():
     old, new = with_rates(0.7, 0.036), with_rates(0.8, 0.07)
     report = audit(new, old, baseline=audit(old, old, name="production", **TOXIC), **GATE, **TOXIC)
     assert report.versus["a"]["status"] == "pass"
-    assert "no worse on a and b. It wrongly flags more on a." in repr(report)
+    assert "better on a; no worse on b. It wrongly flags more on a." in repr(report)
     assert "It wrongly flags 7.0% of not_toxic texts (production: 3.6%)." in repr(report)
 
 

@@ -6,7 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpfe_ray import CPFEProtocol
-from testkit.support import advice_of, audit, axes_of, from_confusion, simulate, status_of, stored
+from testkit.support import (
+    advice_of,
+    audit,
+    axes_of,
+    from_confusion,
+    simulate,
+    status_of,
+    stored,
+    warnings_of,
+)
 
 ON_ANSWERS = {"gates": ["discrimination", "equity"], "n_boot": 64}
 
@@ -166,3 +175,23 @@ def test_a_class_with_one_example_on_the_reference_hides_no_loss():
     reference = side([1] + [18] * 79, [0] + [2] * 79)
     report = audit(reference, side([28] + [14] * 79, [12] + [6] * 79), **ON_ANSWERS)
     assert checks_of(report).status["accuracy_drop"] == "fail"
+
+
+@pytest.mark.parametrize("is_one_missed", [False, True])
+def test_a_few_labels_of_each_predicted_class_are_not_taken_for_a_random_draw(is_one_missed):
+    sizes, wrong = np.repeat([1000, 40], [10, 90]), np.repeat([4, 0], [10, 90])  # of 8 labels
+    labels = np.repeat([8, 0], [100 - is_one_missed, is_one_missed])
+    platform = from_confusion(confusion(labels - wrong, wrong).T)
+    platform["unlabelled"] = from_confusion(np.diag(sizes - labels))["probs"]
+    report = audit(side([18] * 100, 2), platform, **ON_ANSWERS)
+    if is_one_missed:
+        assert "unlike" in " ".join(warnings_of(report, "b"))
+    else:
+        assert report.performance["b"]["accuracy"] == pytest.approx(8600 / 13_600)
+    assert status_of(report) != "pass"
+
+
+def test_a_limit_on_accuracy_is_not_ignored_in_silence_among_few_classes():
+    few = side([90] * 3, 10)
+    (warning,) = audit(few, few, accuracy_drop_max=0.01).to_dict()["warnings"]
+    assert "needs more than five classes" in warning["message"]

@@ -64,6 +64,18 @@ def test_platforms_without_labels_never_look_like_a_pass(visit, tmp_path):
     assert (page.locator("rect.fail").count(), page.locator(".pass").count()) == (1, 0)
 
 
+def test_the_index_opens_with_30_runs_of_50_platforms_on_one_screen(visit, tmp_path):
+    data = {f"site {i}": simulate(300, 2, 2 - i / 30, i) for i in range(51)}
+    for run in range(30):
+        CPFEProtocol(data, "site 0", n_boot=2, name=f"model {run}", rows=False).run().save(tmp_path)
+    visit(tmp_path / "index.html", width=375)
+    table = visit(tmp_path / "index.html").locator("#overview")
+    assert table.locator("td[title]").count() == 30 * 50
+    assert table.locator("td[title]").first.get_attribute("class") == "fail"
+    box = table.bounding_box()
+    assert (box["x"] + box["width"] < 1280, box["y"] + box["height"] < 900) == (True, True)
+
+
 @pytest.mark.parametrize(("platforms", "classes"), [(2, 2), (5, 4), (200, 30)])
 def test_the_first_screen_and_the_size(visit, tmp_path, platforms, classes):
     skills = np.linspace(2, 0.3, platforms)
@@ -191,7 +203,7 @@ def test_the_index_opens_with_what_got_worse(visit, tmp_path):
     page = visit(tmp_path / "index.html", width=375)
     assert page.inner_text("h1") == "It fails on z."
     assert "That run changed to reference rows" in page.inner_text("#troubles")
-    assert page.locator("tbody th").all_inner_texts() == ["z", "a", "b"]
+    assert page.locator(".history tbody th").all_inner_texts() == ["z", "a", "b"]
     assert page.locator("tr:has(.fail)").count() == 1
     assert page.locator("#marks li").count() == 2
     page.locator("td a").first.click()

@@ -117,6 +117,7 @@ def find_layout(
     labels: LabelUse = "required",
     is_reference: bool = False,
     nested: Sequence[str] = (),
+    label_if_missing: str | None = None,
 ) -> Layout:
     """Find which of the columns `names` holds the labels, the texts, the scores and so on.
 
@@ -141,8 +142,8 @@ def find_layout(
         return index
 
     label, texts = None, {}
-    if labels != "ignored" and head and _find(names, columns.label) is None:
-        label = _find(names, head)
+    if labels != "ignored" and label_if_missing and _find(names, columns.label) is None:
+        label = _find(names, label_if_missing)
     if labels != "ignored" and label is None:
         advice = ", or to_label=600 to pick rows to label, or unlabelled=true to watch it for drift"
         label = required("label", advice) if labels == "required" else _find(names, columns.label)
@@ -181,11 +182,11 @@ def find_layout(
         guess_column(role, names, layout.used) if getattr(columns, role) is None else None
         for role in ("group", "weight")
     )
-    predicted = (
-        guess_column("predicted", names, [label, *scores.indices])
-        if scores and scores.prefix
-        else None
-    )
+    predicted = None
+    if scores and scores.prefix:
+        predicted = _find(names, columns.prediction) if columns.prediction != "prediction" else None
+        if predicted is None:
+            predicted = guess_column("predicted", names, [label, *scores.indices])
     return replace(
         layout, watched=watched, likely_group=group, likely_weight=weight, predicted=predicted
     )

@@ -18,6 +18,7 @@ UNKNOWN = -3  # the result for a label that matches no class and no key of label
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d{1,2})?")
 _BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _PYTHONS_MISSING = "None"  # as often a label of its own, so it is never guessed
+_AROUND_ANSWERS = " \t\r\n.!。\"'`*“”"  # what an LLM puts around its one word
 
 
 def spelling(label: object) -> str:
@@ -92,13 +93,20 @@ class LabelMatcher:
         """Return the index of the class that a model's answer names, or else a negative number."""
         if answer is None:
             return EMPTY
-        return self.match(answer) if self.is_key(answer) else self._class_index(spelling(answer))
+        for each in (answer, str(answer).strip(_AROUND_ANSWERS)):
+            if self.is_key(each):
+                return self.match(each)
+            if (index := self._class_index(spelling(each))) >= 0:
+                break
+        return index
 
     def unusable(self, answer: object) -> str:
         """Return the error message for an answer that names no class, where that is refused."""
         problem = (
             f"the answer {quoted_cell(answer)} names none of the classes ({listed(self.classes)})"
         )
+        if self.is_key(answer):
+            problem = f"label_map drops the answer {quoted_cell(answer)}"
         if _are_fractions([answer]):
             return f"{problem}. If that is a probability, give it as one: see columns.prob"
         if answer is None or spelling(answer) in ("", *MISSING):

@@ -12,7 +12,7 @@ from cpfe_ray.errors import counted
 from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, undefined
 from cpfe_ray.judge.doubts import few_examples
-from cpfe_ray.judge.error_rates import SAME_MIX
+from cpfe_ray.judge.error_rates import remark_on_mix
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.runs.verdicts import Check, Doubt
 from cpfe_ray.stats import intervals
@@ -128,7 +128,7 @@ def _accuracy_check(pair: Pair, accuracy: ComparedRate) -> Check:
     drop = partial(_drop, accuracy.platform, accuracy.reference)
     limit, figures = pair.settings.accuracy_drop_max, accuracy.values
     check = check_limits(pair, "accuracy_drop", drop, upper=limit, figures=figures)
-    return check.changed(remark=SAME_MIX)
+    return check.changed(remark=remark_on_mix(pair))
 
 
 def _recall_above_chance(pair: Pair, side: Summary) -> Iterator[Check]:

@@ -154,8 +154,8 @@ def _checks(pair: Pair, earlier: _Earlier, by_class: ClassChanges) -> list[Check
     else:
         here, there = pair.platform, Sizes(earlier.class_sizes, None)
         is_auc_sound = has_sound_auc_error(here.class_units, earlier.class_sizes)
-    how = pair.classes, pair.settings
-    few = few_examples(Sides(here, there, *how, against=pair.against, absent=pair.absent))
+    sides: Sides = pair
+    few = few_examples(replace(sides, platform=here, reference=there))
     checks = [
         check.doubting_a_pass(few)
         if is_auc_sound or check.measure != "macro_auc_change"

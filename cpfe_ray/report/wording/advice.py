@@ -35,6 +35,7 @@ STEPS = {
     "retrain_within_budget": _RETRAIN + " Held to flagging at most {flags}, it would find {finds}.",
     "retrain_for_slices": "Retrain, with more labelled texts from the slices that fail. Until "
     "then, have people review its answers there.",
+    "recalibrate": "Recalibrate its scores for this platform, and choose the threshold again.",
     "move_limit": "Retrain, or move the limit: it is too close for labels to settle.",
     "label_to_pass": "Label about {rows}. They would probably give a pass.{how}",
     "label_to_decide": "{mend}Label about {rows}.{use}{how}",
@@ -150,13 +151,13 @@ def _mend(document: Document, check: Check) -> str:
 
 
 def _most_errors(document: Document, platform: Platform, advice: Advice) -> Iterator[str]:
-    """Yield a sentence on the class with most errors, if they are the trouble or most are its."""
+    """Yield a sentence on the class with most errors, where its part of them stands out."""
     errors, n_present = platform.errors, sum(map(any, platform.confusion))
     if document.positive is not None or platform.role != "labelled" or n_present < 2:
         return
-    is_notable = document.has_many_classes and max(errors) > max(sum(errors) / 2, _FEW_ERRORS)
     is_at_fault = any(not c.inside and c.measure != "ece" for c in advice.causes)
-    if is_notable or (is_at_fault and max(errors) > 1):
+    is_most = max(errors) > max(sum(errors) / 2, _FEW_ERRORS)
+    if is_at_fault + is_most + document.has_many_classes >= 2 and max(errors) > 1:
         index, share = most_errors(platform, "its ")
         yield f"{share} errors are {texts_of(document.classes[index])}."
 

@@ -59,7 +59,7 @@ def _unjudged(document: Document) -> Iterator[str]:
     if absent := [f"{listed(p.absent_classes)} on {p.name}" for p in compared if p.absent_classes]:
         yield f"Classes that do not occur were left out: {listed(absent, MOST_NAMED, '; ')}."
     passing = [p for p in compared if p.status == "pass" and document.has_many_classes]
-    if rare := {p.name: found for p in passing if (found := rare_classes(p))[1]}:
+    if rare := {p.name: found for p in passing if (found := rare_classes(p))[0]}:
         shares, counts = zip(*rare.values(), strict=True)
         how_many = " to ".join(f"{each:,}" for each in sorted({min(counts), max(counts)}))
         yield (

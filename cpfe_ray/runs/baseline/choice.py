@@ -61,6 +61,16 @@ def choose_baseline(
     )
 
 
+def refuse_lost_heads(baseline: str, heads: Sequence[str], output: Location) -> None:
+    """Refuse a run of every head that lacks one of the baseline's, which may be failing."""
+    earlier = (r.head for r in history_in(output).runs if r.name == f"{baseline}/{r.head}")
+    if lost := listed(dict.fromkeys(head for head in earlier if head not in heads)):
+        raise InputError(
+            f"baseline {quoted(baseline, 200)} has heads that this run lacks ({lost}). Restore "
+            "their scores or, if that is meant, list the others with 'head=[...]'."
+        )
+
+
 def refuse_while_failing(name: str, history: History, command: str | None = None) -> None:
     """Refuse a run that would start a series anew, if some failure in that series is unanswered."""
     failures = _series(name, history)[0].failures if history.has_series(name) else []

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.runs.baseline.comparison import Unpaired
 from cpfe_ray.stats import intervals
@@ -36,7 +35,7 @@ def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
         for name, now in pooled.items()
         if (ends := earlier.stored.estimates[name].ends)
     }
-    if len(today.class_sizes) > FEW_CLASSES:
+    if today.rates.cells.has_many_classes:
         then = _accuracy_at(earlier, today.rates.mix)
         found["accuracy"] = partial(_change, pooled["accuracy"], then, earlier.stored.alpha)
     return found
