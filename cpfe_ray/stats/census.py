@@ -23,13 +23,28 @@ _RARE = 0.1  # of the predictions
 def strata_of(sizes: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Return each predicted class's stratum, as the index of that stratum's first class.
 
-    Among many classes the rare ones form one, unless each has a label. The labels may then have
-    been drawn by class. `sizes` and `labelled` count the rows and the labels by predicted class.
+    Among many classes the rare ones form one, unless each has labels and those may have been drawn
+    by class. `sizes` and `labelled` count the rows and the labels by predicted class.
     """
     classes, is_rare = np.arange(len(sizes)), sizes < _RARE * sizes.sum()
-    if len(sizes) <= FEW_CLASSES or labelled[sizes > 0].all():
+    if len(sizes) <= FEW_CLASSES or not sizes[is_rare].any():
+        return classes
+    own = labelled[is_rare]
+    # Keeping them apart only costs precision, so slight evidence is enough.
+    if labelled[sizes > 0].all() and disproportion(own, sizes[is_rare], own.sum()) > 2:
         return classes
     return np.where(is_rare, is_rare.argmax(), classes)
+
+
+def disproportion(sampled: np.ndarray, sizes: np.ndarray, units: float) -> float:
+    """Return how many standard errors a sample's mix of classes is from that of all the rows."""
+    order = np.argsort(sizes, kind="stable")
+    seen, expected = (units * each[order] / (each.sum() or 1) for each in (sampled, sizes))
+    # The first test finds a quota for each class. The second, Pearson's, finds any other choice,
+    # and its 1 keeps a single row of a tiny class from deciding it.
+    trend = ((seen - expected) * (expected.cumsum() - expected / 2)).sum() / max(units, 1) ** 1.5
+    excess = (((seen - expected) ** 2 - expected) / (expected + 1)).sum()
+    return float(max(abs(trend) * 12**0.5, excess / (np.sqrt(2 * len(sizes)) + 4)))
 
 
 def by_stratum(by_class: np.ndarray, stratum_of: np.ndarray) -> np.ndarray:

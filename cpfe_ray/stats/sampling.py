@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpfe_ray.stats.census import Census, OtherRows
+from cpfe_ray.stats.census import Census, OtherRows, disproportion
 from cpfe_ray.stats.design import Design, effective_size
 from cpfe_ray.stats.predictions import Outcomes, Predictions
 
@@ -114,16 +114,9 @@ def _unlike(census: Census, design: Design) -> tuple[int, ...]:
     is_pooled = (np.bincount(census.stratum_of)[census.stratum_of] > 1) & (sizes > 0)
     if is_pooled.any():
         units = design.stratum_units[census.stratum_of[is_pooled.argmax()]]
-        is_unlike[is_pooled] |= _are_out_of_proportion(claimed[is_pooled], sizes[is_pooled], units)
+        units = min(units, (_CLEAR / _LEAST_SHIFT) ** 2)  # more would find harmless differences
+        is_unlike[is_pooled] |= disproportion(claimed[is_pooled], sizes[is_pooled], units) > _CLEAR
     return tuple(np.flatnonzero(is_unlike).tolist())
-
-
-def _are_out_of_proportion(claimed: np.ndarray, sizes: np.ndarray, units: float) -> bool:
-    """Return whether a sample of so many units clearly has another mix of classes than all rows."""
-    seen, expected = (units * each / (each.sum() or 1) for each in (claimed, sizes))
-    # Pearson's statistic less its mean. The 1 keeps a single row of a tiny class from deciding it.
-    excess = (((seen - expected) ** 2 - expected) / (expected + 1)).sum()
-    return bool(excess > max(_CLEAR * np.sqrt(2 * len(sizes)) + _CLEAR**2, _LEAST_SHIFT**2 * units))
 
 
 def _misweighted(census: Census) -> tuple[int, ...]:
