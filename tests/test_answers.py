@@ -23,6 +23,7 @@ from testkit.support import (
     status_of,
     stored,
     text_frame,
+    warnings_of,
 )
 from testkit.word_models import log_odds
 
@@ -112,6 +113,11 @@ def test_answers_are_read_as_labels_are_but_for_the_wildcard():
     (failure,) = quick(with_answers("calm", "down"), **wildcard).to_dict()["failed"]
     assert 'row 1): the answer "down" names none' in failure["cause"]
     assert "Set fallback" in failure["cause"]
+
+
+def test_a_misspelt_label_on_the_reference_is_named():
+    misspelt = ANSWERED["a"].assign(label=["glda", *ANSWERED["a"].label[1:]])
+    assert '"glda"' in warnings_of(quick(ANSWERED | {"a": misspelt}), "a")["stray_label"]
 
 
 def test_an_unusable_answer_gets_the_fallback():

@@ -140,6 +140,12 @@ def _about_scores(
         message = f"All {summary.n:,} rows are predicted right. {_CHECK_FOR_LEAKS}"
         yield Notice(kind="no_errors", message=message)
     sizes = summary.class_sizes[: len(classes) - summary.has_new_class]
+    # Beside answers the labels name the classes, so nothing else would catch a misspelt one.
+    is_stray = (sizes == 1) & (summary.rates.confusion.sum(axis=0)[: len(sizes)] == 0)
+    if summary is reference and not summary.has_scores and is_stray.any():
+        names = listed(quoted(classes[c]) for c in np.flatnonzero(is_stray).tolist())
+        message = f"Only one row has the label {names}, and no answer does. Is it misspelt?"
+        yield Notice(kind="stray_label", message=message)
     absent = listed(classes[c] for c in np.flatnonzero(sizes == 0).tolist())
     if absent and summary.has_scores and not summary.rates.cells.has_many_classes:
         covered = listed(classes[c] for c in summary.aucs.classes)
