@@ -141,7 +141,7 @@ def _about_scores(
         yield Notice(kind="no_errors", message=message)
     sizes = summary.class_sizes[: len(classes) - summary.has_new_class]
     # Beside answers the labels name the classes, so nothing else would catch a misspelt one.
-    is_stray = (sizes == 1) & (summary.rates.confusion.sum(axis=0)[: len(sizes)] == 0)
+    is_stray = (sizes == 1) & (summary.predicted_sizes[: len(sizes)] == 0)
     if summary is reference and not summary.has_scores and is_stray.any():
         names = listed(quoted(classes[c]) for c in np.flatnonzero(is_stray).tolist())
         message = f"Only one row has the label {names}, and no answer does. Is it misspelt?"
