@@ -34,7 +34,7 @@ def class_checks(
 ) -> Iterator[tuple[Check, IntervalAt]]:
     """Yield each check of these classes' rates, with the difference between its two sides."""
     for index in classes:
-        if recall := rates.recall[index]:
+        if recall := rates.recall_for_alarms[index]:
             yield recall_check(sides, rates, index), recall.difference
     if fpr := rates.fpr[sides.positive or 0]:
         for check in false_flag_alarm(sides, rates.fpr, sides.alarm_z(1)):

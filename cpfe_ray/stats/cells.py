@@ -6,6 +6,7 @@ are kept, which makes one statistic for each class cost no more than rows times 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -83,6 +84,26 @@ class Cells:
             next_row_weights=self.next_row_weights / share,
             unseen_weights=self.unseen_weights / share,
         )
+
+    @cached_property
+    def recall_steps_and_biases(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return, by true class, the share of its weight in a typical unit, and its recall's bias.
+
+        Both are of the order of one over its units. The bias is Tin's, and is 0 in a plain sample.
+        """
+        at, k = np.flatnonzero(self.true >= 0), len(self.stratum_of)
+        true, is_right = self.true[at], self.true[at] == self.predicted[at]
+        totals = np.maximum(np.bincount(true, self.weights[at], k), 1e-100)
+        recalls = np.bincount(true, self.weights[at] * is_right, k) / totals
+        covariance = self.products if self.unit_weights is None else self.unit_weights
+        assert covariance is not None
+        ones, residuals = (
+            sparse.csr_array((each / totals[true], (at, true)), (covariance.shape[1], k))
+            for each in (1, recalls[true] - is_right)
+        )
+        left = ones if self.unit_weights is None else covariance @ ones
+        steps, biases = (left.multiply(covariance @ x).sum(axis=0) for x in (ones, residuals))
+        return steps, biases.round(12)
 
     def statistic(self, value: float, influence: np.ndarray) -> Statistic:
         """Return a value with its error, given a row's influence by true and predicted class."""

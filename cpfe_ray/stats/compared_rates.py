@@ -66,6 +66,7 @@ class ComparedRates:
     fpr: list[ComparedRate | None]
     never_predicted: set[int]  # the classes that only the reference has a precision for
     accuracy: ComparedRate | None  # only with many classes
+    recall_for_alarms: list[ComparedRate | None]  # whose differences decide if an alarm sounds
 
     @classmethod
     def of(
@@ -74,19 +75,26 @@ class ComparedRates:
         """Pair two samples' rates. `correlations` has that of each class's two recalls, if any."""
         mix, accuracy = there.mix * (here.mix > 0), None
         by_class = np.zeros(len(mix)) if correlations is None else correlations
+        recall = for_alarms = ComparedRate.each(
+            here.by_class(RECALL), there.by_class(RECALL), by_class
+        )
         if here.cells.has_many_classes:
             # Weighting a rare class up would let one of its errors decide another's precision.
             mix = np.minimum(*(side.confusion.sum(axis=1) for side in (here, there)))
             mix = mix / (mix.sum() or 1)
             accuracy = ComparedRate.of_accuracy(here, there, min((here.mix * by_class).sum(), 0.0))
+            for_alarms = ComparedRate.each(
+                here.recalls_for_alarms, there.recalls_for_alarms, by_class
+            )
         ours, theirs = here.precisions_at(mix), there.precisions_at(mix, None if accuracy else here)
         our_fprs, their_fprs = (side.by_class(FALSE_POSITIVES) for side in (here, there))
         # The other rates rest on every class's errors, so they take the most cautious figure.
         least = min(by_class[mix > 0], default=0.0)
         return cls(
-            ComparedRate.each(here.by_class(RECALL), there.by_class(RECALL), by_class),
+            recall,
             ComparedRate.each(ours, theirs, least),
             ComparedRate.each(our_fprs, their_fprs, least),
             {index for index, own in enumerate(ours) if theirs[index] and not own},
             accuracy,
+            for_alarms,
         )

@@ -77,12 +77,31 @@ class Rates:
         hits, recalls = np.eye(len(mix)), recalls_or_accuracy(self.confusion)
         weights, lacking = self._reweighting(mix), mix[self.mix == 0].sum()
         influence = weights * (hits - recalls[:, None]) * (self.mix > 0)[:, None] + lacking * hits
-        found = self.cells.statistic((mix * recalls).sum(), influence)
+        # The small biases of many recalls do not average out, as their errors do.
+        bias = self.cells.recall_steps_and_biases[1] if self.cells.has_many_classes else 0
+        found = self.cells.statistic((mix * (recalls - bias)).sum(), influence)
         # A class can lose no more rows than it has, so one heavy row cannot excuse a large drop.
         rows = np.ceil(self.confusion.sum(axis=1)).clip(max=_UNSEEN_ROWS).astype(int)
         heaviest = np.sort(np.repeat(weights, rows))[-_UNSEEN_ROWS:].mean() + lacking
         step = float(heaviest * self.cells.unseen_weights.max())
         return found._replace(step_down=min(found.step_down, step))
+
+    @cached_property
+    def recalls_for_alarms(self) -> list[Statistic | None]:
+        """Return the recalls as plain proportions, each of as many trials as its class is worth.
+
+        Allowing for the heaviest unit of any class would keep a small class's alarm from sounding.
+        """
+        steps, _ = self.cells.recall_steps_and_biases
+        return [
+            each
+            and each._replace(
+                step_down=min(each.step_down, each.value * step),
+                step_up=min(each.step_up, (1 - each.value) * step),
+                excess_skew=0.0,
+            )
+            for each, step in zip(self.by_class(RECALL), steps.tolist(), strict=True)
+        ]
 
     def accuracy_beside(self, reference: "Rates") -> Statistic:
         """Return the accuracy, to compare with `reference.accuracy_at(self.mix)`.

@@ -195,3 +195,30 @@ def test_a_limit_on_accuracy_is_not_ignored_in_silence_among_few_classes():
     few = side([90] * 3, 10)
     (warning,) = audit(few, few, accuracy_drop_max=0.01).to_dict()["warnings"]
     assert "needs more than five classes" in warning["message"]
+
+
+def test_weighted_recalls_of_small_classes_add_up_to_an_unbiased_accuracy():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(400), 8)
+    platform, found = from_confusion(np.eye(400, dtype=int)), []
+    for _ in range(10):  # half of all rows are wrong, and those are drawn three times as often
+        is_wrong = rng.random(len(labels)) < 0.75
+        reference = {"y_true": labels, "y_pred": (labels + is_wrong) % 400}
+        data = {"a": reference | {"sample_weight": 3 - 2 * is_wrong}, "b": platform}
+        report = CPFEProtocol(data, "a", 400, n_boot=2, gates=["discrimination"]).run()
+        found.append(stored(report, "b")["estimates"]["reference_accuracy"]["value"])
+    assert np.mean(found) == pytest.approx(0.5, abs=0.02)  # the plain ratios give 0.46
+
+
+def test_groups_that_share_their_errors_do_not_silence_a_class_that_they_only_touch():
+    def grouped(lost):
+        labels, groups = np.tile(np.arange(100), 30), np.arange(3000) // 10
+        is_wrong = (groups % 11 == 0) | ((labels == 0) & (groups < 10 * lost))
+        return {
+            "y_true": labels,
+            "y_pred": (labels + is_wrong * (1 + groups % 7)) % 100,
+            "groups": groups,
+        }
+
+    for lost, passes in ((1, True), (22, False)):
+        report = CPFEProtocol({"a": grouped(0), "b": grouped(lost)}, "a", n_boot=2).run()
+        assert (axes_of(report)["equity"]["status"] == "pass") == passes
