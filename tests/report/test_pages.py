@@ -204,7 +204,7 @@ def test_the_index_opens_with_what_got_worse(visit, tmp_path):
     assert page.inner_text("h1") == "It fails on z."
     assert "That run changed to reference rows" in page.inner_text("#troubles")
     assert page.locator(".history tbody th").all_inner_texts() == ["z", "a", "b"]
-    assert page.locator("tr:has(.fail)").count() == 1
+    assert page.locator(".history tr:has(.fail)").count() == 1
     assert page.locator("#marks li").count() == 2
     page.locator("td a").first.click()
     expect(page.locator(".grid")).to_have_count(1, timeout=30_000)
