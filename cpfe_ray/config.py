@@ -32,6 +32,7 @@ PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 FEW_CLASSES = 5  # with more, the whole must be shown to hold up, and each class has only alarms
+MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
 MAX_CLASSES = 1_000
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped

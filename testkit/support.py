@@ -135,6 +135,10 @@ def status_of(report, name="b"):
     return report.deployment_readiness()[name]["status"]
 
 
+def first_screen(report):
+    return " ".join(repr(report).split())
+
+
 def advice_of(report, name="b"):
     advice = stored(report, name)["advice"]
     return advice | {"observed": " ".join(advice["observed"])}

@@ -8,15 +8,11 @@ import pytest
 
 from cpfe_ray import InputError, audit
 from cpfe_ray.report.html import render_report
-from testkit.support import advice_of, axes_of, status_of, stored
+from testkit.support import advice_of, axes_of, first_screen, status_of, stored
 
 
 def expected_in(folder):
     return json.loads((folder / "expected.json").read_text())
-
-
-def first_screen(report):
-    return " ".join(repr(report).split())
 
 
 def page_of(report):

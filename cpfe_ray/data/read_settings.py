@@ -32,6 +32,6 @@ class ReadSettings:
         return self.decision.without_new_class(self.classes)
 
     def own_part_of(self, label_map: Mapping[str, str | None]) -> dict[str, str | None]:
-        """Return a map of labels in which those of the other heads are negatives of this one."""
+        """Return `label_map` for this head, which counts any other head's label as a negative."""
         others = set(map(spelling, self.other_heads))
         return {k: self.classes[0] if spelling(to) in others else to for k, to in label_map.items()}

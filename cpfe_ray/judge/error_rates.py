@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.judge.checks import alarm, never_predicted, ratio_or_gap, undefined
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.sides import Sides
@@ -10,7 +11,6 @@ from cpfe_ray.runs.verdicts import Check
 from cpfe_ray.stats.compared_rates import ComparedRate, ComparedRates
 from cpfe_ray.stats.differences import ClassChange
 from cpfe_ray.stats.intervals import IntervalAt
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 
 _SAME_MIX = "at the same mix of classes"
 TOLERATED_GAP = 0.05  # a rate this close to the other side's is within its limit at any ratio
@@ -23,7 +23,7 @@ def accuracy_check(sides: Sides, accuracy: ComparedRate) -> Check:
 
 
 def remark_on_mix(sides: Sides) -> str:
-    """Return what to say of two accuracies, of which the other side's is at this side's mix."""
+    """Return the words that say whether two sides' accuracies are over the same classes."""
     sizes = sides.platform.class_sizes
     is_lacking = sizes[sides.reference.class_sizes == 0].sum() > sizes.sum() / 2
     return "though the two have mostly different classes" if is_lacking else _SAME_MIX

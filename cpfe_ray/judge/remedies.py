@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.judge.error_rates import TOLERATED_GAP
 from cpfe_ray.judge.gates import judge_gates
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.judge.status import Judgement
 from cpfe_ray.runs.verdicts import WORST_FIRST, Remedy
 from cpfe_ray.stats.rates import RECALL, Rates, class_rates
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.thresholds import Certified
 
 _LEAST_GAIN = 0.01  # in accuracy, for a refit to be worth the work

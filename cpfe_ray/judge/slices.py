@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cpfe_ray.config import Settings
+from cpfe_ray.config import MIN_CLASS_EXAMPLES, Settings
 from cpfe_ray.judge.checks import estimate
 from cpfe_ray.judge.doubts import with_doubts_of
 from cpfe_ray.judge.error_rates import accuracy_check, class_checks, rate_alarm
@@ -19,7 +19,7 @@ from cpfe_ray.stats.intervals import IntervalAt
 from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.slice_aucs import SLICE_AUCS
 from cpfe_ray.stats.slices import SliceSummary
-from cpfe_ray.stats.summary import FEW_ROWS, MIN_CLASS_EXAMPLES
+from cpfe_ray.stats.summary import FEW_ROWS
 
 
 class JudgedSlice(NamedTuple):

@@ -17,7 +17,7 @@ from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import listed
 from cpfe_ray.notice import DoubtfulInput, Notice
 from cpfe_ray.stats.agreement import are_unrelated
-from cpfe_ray.stats.census import by_stratum, strata_of
+from cpfe_ray.stats.census import by_stratum, pooled_strata
 from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.scored_rows import ScoredRows
@@ -72,7 +72,7 @@ def count_strata(platform: PlatformRows, outputs: Outputs | None, classes: Seque
             now += predicted.tolist()
     # Later rounds keep the strata of the first, even those of a release that pooled none.
     are_apart = bool(drawn) and RARE_CLASSES not in when_drawn
-    stratum_of = np.arange(n_classes) if are_apart else strata_of(sizes, 0 * sizes)
+    stratum_of = np.arange(n_classes) if are_apart else pooled_strata(sizes)
     is_pooled = np.bincount(stratum_of)[stratum_of] > 1
     names = [RARE_CLASSES if each else name for name, each in zip(classes, is_pooled, strict=True)]
     index_of = {spelling(name): index for name, index in zip(names, stratum_of, strict=True)}

@@ -87,9 +87,10 @@ class Cells:
 
     @cached_property
     def recall_steps_and_biases(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return, by true class, the share of its weight in a typical unit, and its recall's bias.
+        """Return how far one typical row or group moves each class's recall, and its bias.
 
-        Both are of the order of one over its units. The bias is Tin's, and is 0 in a plain sample.
+        A weighted recall is a ratio of two sums, and so is biased in a small class. This is Tin's
+        estimate of that bias, which is 0 for independent rows of equal weight.
         """
         at, k = np.flatnonzero(self.true >= 0), len(self.stratum_of)
         true, is_right = self.true[at], self.true[at] == self.predicted[at]

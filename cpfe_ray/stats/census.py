@@ -20,20 +20,30 @@ _LEVELS, _LEVELS_PER_NAT = 256, 16
 _RARE = 0.1  # of the predictions
 
 
-def strata_of(sizes: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Return each predicted class's stratum, as the index of that stratum's first class.
+def pooled_strata(sizes: np.ndarray) -> np.ndarray:
+    """Return each predicted class's stratum, where the rare ones among many form one together.
 
-    Among many classes the rare ones form one, unless each has labels and those may have been drawn
-    by class. `sizes` and `labelled` count the rows and the labels by predicted class.
+    `sizes` counts the rows by predicted class. A stratum goes by the index of its first class.
     """
     classes, is_rare = np.arange(len(sizes)), sizes < _RARE * sizes.sum()
     if len(sizes) <= FEW_CLASSES or not sizes[is_rare].any():
         return classes
-    own = labelled[is_rare]
-    # Keeping them apart only costs precision, so slight evidence is enough.
-    if labelled[sizes > 0].all() and disproportion(own, sizes[is_rare], own.sum()) > 2:
-        return classes
     return np.where(is_rare, is_rare.argmax(), classes)
+
+
+def strata_of(sizes: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Return the pooled strata, or one for each class if the labels may have been drawn by class.
+
+    `sizes` and `labelled` count the rows and the labels by predicted class.
+    """
+    pooled = pooled_strata(sizes)
+    is_pooled = np.bincount(pooled)[pooled] > 1
+    if is_pooled.any() and labelled[sizes > 0].all():
+        own = labelled[is_pooled]
+        # Keeping the classes apart only costs precision, so slight evidence is enough.
+        if disproportion(own, sizes[is_pooled], own.sum()) > 2:
+            return np.arange(len(sizes))
+    return pooled
 
 
 def disproportion(sampled: np.ndarray, sizes: np.ndarray, units: float) -> float:

@@ -90,10 +90,9 @@ def differences_among(
     now: Predictions, then: Predictions, design: Design, classes: np.ndarray
 ) -> dict[str, Difference]:
     """Return the change in macro F1 and AUC since the earlier model, over `classes` alone."""
-    measures = [
-        ("macro_f1", _f1, 1),
-        *[("macro_auc", _auc, 2)] * (now.has_scores & then.has_scores),
-    ]
+    measures = [("macro_f1", _f1, 1)]
+    if now.has_scores and then.has_scores:
+        measures.append(("macro_auc", _auc, 2))
     defined = {
         name: partial(measure, classes=classes)
         for name, measure, least_classes in measures

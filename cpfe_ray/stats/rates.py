@@ -88,9 +88,10 @@ class Rates:
 
     @cached_property
     def recalls_for_alarms(self) -> list[Statistic | None]:
-        """Return the recalls as plain proportions, each of as many trials as its class is worth.
+        """Return the recalls with intervals that allow only for their own class's rows.
 
-        Allowing for the heaviest unit of any class would keep a small class's alarm from sounding.
+        The usual ones allow for the heaviest row or group of any class. That makes them too wide
+        for a small class's alarm to sound.
         """
         steps, _ = self.cells.recall_steps_and_biases
         return [

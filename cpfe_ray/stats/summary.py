@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cpfe_ray.config import Settings
+from cpfe_ray.config import MIN_CLASS_EXAMPLES, Settings
 from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.bootstrap import all_replicate_aucs
 from cpfe_ray.stats.cuts import Uncertified
@@ -17,7 +17,6 @@ from cpfe_ray.stats.swaps import Swap, find_swap
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
 from cpfe_ray.stats.thresholds import Certified, roc_curve
 
-MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
 FEW_ROWS = 100  # a slice with fewer is too small to be judged
 NO_SCORES = "has answers, and no scores"
 _MIN_AUC_EXAMPLES = 5  # the error of an AUC that rests on fewer cannot be estimated

@@ -29,6 +29,7 @@ from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.index import check_output
 from cpfe_ray.runs.baseline.choice import choose_baseline, refuse_lost_heads
 from cpfe_ray.runs.baseline.run import Baseline
+from cpfe_ray.runs.history import History, history_in
 from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.classes import (
@@ -82,7 +83,7 @@ class _Shared(NamedTuple):
     sheet: Sheet | None
     model: Model | None
     heads: list[str]
-    output: Location
+    history: History
     cache: Location
     sweep: Sweep
 
@@ -132,7 +133,10 @@ def make_plans(
     model = model_of(given, config)
     heads = heads_of(config, model, listings)
     names = [source.name for source in skipped]
-    shared = _Shared(reference, sources, listings, names, sheet, model, heads, output, cache, sweep)
+    history = history_in(output)
+    shared = _Shared(
+        reference, sources, listings, names, sheet, model, heads, history, cache, sweep
+    )
     if not _has_run_for_each_head(config):
         if isinstance(baseline, Mapping):
             raise InputError("baseline is a dict of reports, which needs head to be a list or '*'.")
@@ -140,7 +144,7 @@ def make_plans(
     if config.to_label or sheet or config.fallback:
         raise InputError("to_label, labels and fallback take one head. Set head to its name.")
     if config.chosen("head") == "*" and config.baseline:
-        refuse_lost_heads(config.baseline, heads, output)
+        refuse_lost_heads(config.baseline, heads, history)
     plans: dict[str | None, Plan] = {}
     for head in heads:
         own: dict[str, Any] = {"head": head, "name": f"{_name(config, model)}/{head}"}
@@ -166,7 +170,7 @@ def _plan(
     shared: _Shared, config: JobConfig, baseline: StoredRun | None, command: str | None
 ) -> Plan:
     """Settle one run's classes, decision and baseline."""
-    reference, sources, listings, skipped, sheet, model, heads, output, cache, sweep = shared
+    reference, sources, listings, skipped, sheet, model, heads, history, cache, sweep = shared
     head, as_given = config.chosen("head"), config.suite.overlaid(config).as_given
     own_classes = classes_of(config, model, head, listings, reference)
     decision = _decision(config, own_classes, head, sources) if listings else Decision()
@@ -180,7 +184,9 @@ def _plan(
     if listings:
         own = config.model_copy(update={"baseline": None}) if sweep.is_baseline else config
         name = _name(config, model)
-        chosen = choose_baseline(own, name, classes, baseline, command, sweep.varies_platform)
+        chosen = choose_baseline(
+            own, history, name, classes, baseline, command, sweep.varies_platform
+        )
         settings = settings.model_copy(update={"baseline": chosen.name}) if chosen else settings
         has_saliency = outputs.saliency_texts > 0 if outputs else None
         settings = resolve_settings(settings, classes, decision, has_saliency)
@@ -210,7 +216,9 @@ def _plan(
     demand = _demand(listings, model, cache, config.n_boot)
     # Later runs go by fail_on, so it must stay as it is.
     shown = redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on}
-    return Plan(config, rules, inputs, model, outputs, chosen, demand, output, shown, command)
+    return Plan(
+        config, rules, inputs, model, outputs, chosen, demand, history.output, shown, command
+    )
 
 
 def _decision(

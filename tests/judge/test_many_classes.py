@@ -10,6 +10,7 @@ from testkit.support import (
     advice_of,
     audit,
     axes_of,
+    first_screen,
     from_confusion,
     simulate,
     status_of,
@@ -33,10 +34,6 @@ def side(right, wrong):
 
 def checks_of(report, axis="discrimination"):
     return report.checks().query("platform == 'b' and axis == @axis").set_index("measure")
-
-
-def first_screen(report):
-    return " ".join(repr(report).split())
 
 
 REFERENCE = side([45] * 40, 5)

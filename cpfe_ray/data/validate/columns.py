@@ -124,6 +124,7 @@ def find_layout(
     Raise InputError if a required column is missing. The reference may lack the weight, group and
     score columns that the settings name. `head` is the audited output of a multi-label model.
     `nested` names the columns that hold objects, which only affects the error's advice.
+    `label_if_missing` names a column to take the labels from if there is no label column.
     """
     if nested := [name for name in nested if column_key(name) not in ("probs", "logits")]:
         nesting_advice = (

@@ -157,7 +157,8 @@ def _most_errors(document: Document, platform: Platform, advice: Advice) -> Iter
         return
     is_at_fault = any(not c.inside and c.measure != "ece" for c in advice.causes)
     is_most = max(errors) > max(sum(errors) / 2, _FEW_ERRORS)
-    if is_at_fault + is_most + document.has_many_classes >= 2 and max(errors) > 1:
+    stands_out = (is_at_fault or is_most) if document.has_many_classes else is_at_fault and is_most
+    if stands_out and max(errors) > 1:
         index, share = most_errors(platform, "its ")
         yield f"{share} errors are {texts_of(document.classes[index])}."
 

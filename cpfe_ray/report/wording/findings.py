@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.errors import counted, listed
 from cpfe_ray.report.wording.advice import still_failing
 from cpfe_ray.report.wording.baseline import baseline_findings
@@ -12,7 +13,6 @@ from cpfe_ray.report.wording.phrases import MOST_NAMED, kind_of_text, percent, s
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.platform import Platform, Slice
 
-_FEW_EXAMPLES = 10
 _SLICES_THAT = {"fail": "failing", "inconclusive": "unsettled", "pass": "passing"}
 
 
@@ -63,7 +63,7 @@ def _unjudged(document: Document) -> Iterator[str]:
         shares, counts = zip(*rare.values(), strict=True)
         how_many = " to ".join(f"{each:,}" for each in sorted({min(counts), max(counts)}))
         yield (
-            f"A pass can miss a loss on a class with under {_FEW_EXAMPLES} examples. On "
+            f"A pass can miss a loss on a class with under {MIN_CLASS_EXAMPLES} examples. On "
             f"{some(list(rare))}, {how_many} of the {len(document.classes):,} classes have so few, "
             f"and hold {'up to ' * (len(set(shares)) > 1)}{percent(max(shares))} of the rows."
         )
@@ -72,7 +72,9 @@ def _unjudged(document: Document) -> Iterator[str]:
 def rare_classes(platform: Platform) -> tuple[float, int]:
     """Return the share of a platform's rows in classes with few examples, and their number."""
     sizes = (each.n or 0 for each in platform.by_class["recall"])
-    rare = [sum(row) for row, n in zip(platform.confusion, sizes, strict=True) if n < _FEW_EXAMPLES]
+    rare = [
+        sum(row) for row, n in zip(platform.confusion, sizes, strict=True) if n < MIN_CLASS_EXAMPLES
+    ]
     return sum(rare) / platform.n, len(rare)
 
 

@@ -9,7 +9,7 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.redaction import redact
 from cpfe_ray.runs.baseline.run import Baseline, accepting
-from cpfe_ray.runs.history import History, history_in
+from cpfe_ray.runs.history import History
 from cpfe_ray.runs.series import SERIES_FILE, Series, step
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.storage import runs
@@ -20,6 +20,7 @@ _CLOCK_SKEW = timedelta(minutes=10)  # between the machines that share an output
 
 def choose_baseline(
     config: JobConfig,
+    history: History,
     name: str,
     classes: Sequence[str],
     given: StoredRun | None,
@@ -31,8 +32,8 @@ def choose_baseline(
     `name` is this run's, and `command` the one that started it. `sweeps_platform` says that a sweep
     varies `platform`, so this run need not have them all.
     """
-    output = Location.parse(config.output)
-    history, folder, baseline = history_in(output), None if given else output, None
+    output = history.output
+    folder, baseline = None if given else output, None
     try:
         if not given and config.baseline and runs.read_manifest(Location.parse(config.baseline)):
             given = StoredRun.open(folder := Location.parse(config.baseline))
@@ -61,9 +62,9 @@ def choose_baseline(
     )
 
 
-def refuse_lost_heads(baseline: str, heads: Sequence[str], output: Location) -> None:
-    """Refuse a run of every head that lacks one of the baseline's, which may be failing."""
-    earlier = (r.head for r in history_in(output).runs if r.name == f"{baseline}/{r.head}")
+def refuse_lost_heads(baseline: str, heads: Sequence[str], history: History) -> None:
+    """Refuse `head=*` if it lacks one of the baseline's heads, as a failure could then vanish."""
+    earlier = (r.head for r in history.runs if r.name == f"{baseline}/{r.head}")
     if lost := listed(dict.fromkeys(head for head in earlier if head not in heads)):
         raise InputError(
             f"baseline {quoted(baseline, 200)} has heads that this run lacks ({lost}). Restore "

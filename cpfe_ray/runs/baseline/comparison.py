@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import InputError, counted, quoted, texts_of
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
@@ -29,7 +30,7 @@ from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.sample import Sample
 from cpfe_ray.stats.sampling import Sampling
 from cpfe_ray.stats.slices import SliceSummary
-from cpfe_ray.stats.summary import MIN_CLASS_EXAMPLES, Sizes, common_classes, independent_examples
+from cpfe_ray.stats.summary import Sizes, common_classes, independent_examples
 
 NEARLY_ALL = 0.99
 _TOLERATED_LOSS, _LEAST_TRAFFIC = 0.1, 0.1
