@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,3 +33,17 @@ def median_seconds(contenders: dict[Any, Callable[[], Any]], turns: int) -> dict
 
 def show_ratio(work: str, ours: float, theirs: float, target: str) -> None:
     print(f"{work}: {ours:.3f} s beside {theirs:.3f} s = {theirs / ours:.2f}x (target {target})")
+
+
+def narrow_model(folder: Path, source: str = MODEL) -> str:
+    """DistilBERT's tokenizer, and so its batches, with a network that a CPU runs quickly."""
+    import torch
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(source, dim=32, hidden_dim=64, n_heads=2)
+    config.n_layers = 2
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(source).save_pretrained(folder)
+    return str(folder)

@@ -17,17 +17,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-import transformers
 
-from benchmarks.common import timed
+from benchmarks.common import narrow_model, timed
 from benchmarks.model import MODEL, ON_GPU, load_texts
 from cpfe_ray import CPFEReport, job
 from cpfe_ray.cluster import session
 from cpfe_ray.config import JobConfig
 from cpfe_ray.model.outputs import NO_TARGET, outputs_of
 from cpfe_ray.model.transformers.batching import default_budget
-from cpfe_ray.model.transformers.describe import read_card, silence_libraries
+from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.transformer import Transformer
 from testkit.isolation import keep_ray_on_loopback
 
@@ -69,17 +67,6 @@ def write_files(folder: Path, count: int, files: int) -> list[str]:
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("text", "label"), *rows[index::files]])
     return [text for text, _ in rows]
-
-
-def narrow_model(folder: Path) -> str:
-    """DistilBERT's tokenizer, and so its batches, with a network that a CPU runs quickly."""
-    config = transformers.AutoConfig.from_pretrained(MODEL, dim=32, hidden_dim=64, n_heads=2)
-    config.n_layers = 2
-    silence_libraries()
-    torch.manual_seed(0)
-    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
-    return str(folder)
 
 
 def run_job(folder: Path, model: Watched, count: int) -> dict[str, float]:
@@ -141,7 +128,9 @@ def main() -> None:
             measure("DistilBERT", MODEL, 2_000_000, 500, gpu_budget)
         else:
             with tempfile.TemporaryDirectory() as folder:
-                measure("A narrow model", narrow_model(Path(folder)), 200_000, 500, gpu_budget)
+                measure(
+                    "A narrow model", narrow_model(Path(folder), MODEL), 200_000, 500, gpu_budget
+                )
             measure("DistilBERT", MODEL, 2_000, 20, default_budget(on_gpu=False))
     finally:
         session.disconnect()

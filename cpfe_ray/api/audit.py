@@ -15,6 +15,7 @@ from cpfe_ray.cluster.named import cluster_settings
 from cpfe_ray.config import JobConfig, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.report.terminal import show_warnings
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.plan import Plan, make_plans
@@ -82,7 +83,7 @@ def audit(
     live = None if isinstance(model, str) else model
     platforms = {str(name): _as_builtin(rows) for name, rows in platforms.items()}
     frames, thresholds = _frames(platforms), pop_own_thresholds(settings, platforms)
-    with scratch() as folder, console.heartbeat():
+    with scratch() as folder, console.heartbeat(), rarely_collected():
         values = _checked(settings) | {
             "reference": reference,
             "model": None if live is not None else model,

@@ -27,6 +27,7 @@ from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.judge.document import Rules
 from cpfe_ray.judge.evidence import (
     Evidence,
@@ -120,6 +121,7 @@ class CPFEProtocol:
             for notice in (self._platforms.get(key) or self._monitored[key]).notices:
                 warnings.warn(str(notice.about(key)), stacklevel=2)
 
+    @rarely_collected()
     def run(self) -> CPFEReport:
         """Evaluate every platform, and return the report."""
         evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}

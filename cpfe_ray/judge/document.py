@@ -89,7 +89,7 @@ def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]
     n_slice_checks = max(sum(_n_slice_checks(p, rules.settings) for p in platforms.values()), 1)
     for name, pair in pairs.items():
         family = replace(pair, n_compared=n_compared, n_checks=n_slice_checks)
-        parts = [slices.judge_slice(each, family) for each in pair.evidence.slices]
+        parts = [slices.judge_slice(s, family, bool(rules.failures)) for s in pair.evidence.slices]
         pairs[name] = replace(
             family, n_checks=max(n_checks, 1), slices=parts, n_slice_checks=n_slice_checks
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import lt
 from typing import Any, NamedTuple
 
 from cpfe_ray.config import MIN_CLASS_EXAMPLES, Settings
@@ -36,11 +37,14 @@ def n_checks(summary: SliceSummary, settings: Settings) -> int:
     return (2 * shared if shared > 1 else shared) + of_whole
 
 
-def judge_slice(summary: SliceSummary, family: Sides) -> JudgedSlice:
+def judge_slice(summary: SliceSummary, family: Sides, has_open_failures: bool) -> JudgedSlice:
     """Judge one slice. `family` has the settings and error levels of the report's slices."""
     sides = replace(family, platform=summary, reference=summary.rest, against="rest")
     figures, z = _figures(summary, sides.z), sides.alarm_z(sides.n_checks)
     classes = sorted(summary.shared_classes, key=lambda index: -figures.classes[index].shortfall)
+    # Thousands of silent alarms are slow to make, and serve only to end an earlier failure.
+    if sides.has_many_classes and not has_open_failures:
+        classes = _may_sound(summary, classes, z)
     made = list(_checks(sides, summary.compared, classes))
     checks = with_doubts_of(sides, [check for check, _ in made])
     ungrouped = (check for check, _ in _checks(sides, summary.if_independent, classes))
@@ -66,6 +70,19 @@ def of_slice(check: Check, name: SliceName) -> Check:
         for each in (() if check.is_silent else check.doubts)
     )
     return check.changed(slice=tuple(name), stands_alone=True, doubts=doubts)
+
+
+def _may_sound(summary: SliceSummary, classes: list[int], z: float) -> list[int]:
+    """Return those of the classes whose recall or precision is lower in the slice beyond chance."""
+
+    def is_lower(rates: ComparedRates, index: int) -> bool:
+        return any(
+            rate and lt(*rate.values) and rate.difference(z).high < 0
+            for rate in (rates.recall_for_alarms[index], rates.precision[index])
+        )
+
+    both = [rates for rates in (summary.compared, summary.if_independent) if rates]
+    return [index for index in classes if any(is_lower(rates, index) for rates in both)]
 
 
 def _checks(

@@ -7,6 +7,7 @@ are kept, which makes one statistic for each class cost no more than rows times 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -78,12 +79,14 @@ class Cells:
 
     def bounding(self, share: float) -> "Cells":
         """Return cells that give upper bounds on the variances in any `share` of the sample."""
-        return replace(
+        bounds = replace(
             self,
             bessel_factors=self.bessel_factors / share,
             next_row_weights=self.next_row_weights / share,
             unseen_weights=self.unseen_weights / share,
         )
+        vars(bounds)["recall_steps_and_biases"] = self.recall_steps_and_biases  # slow, and the same
+        return bounds
 
     @cached_property
     def recall_steps_and_biases(self) -> tuple[np.ndarray, np.ndarray]:
@@ -113,26 +116,34 @@ class Cells:
         return self._statistics(np.array([value]), in_cells, lowest, highest)[0]
 
     def class_statistics(
-        self, values: np.ndarray, if_predicted: np.ndarray, otherwise: np.ndarray
-    ) -> list[Statistic]:
-        """Return one value for each class, each with its error.
+        self,
+        values: np.ndarray,
+        if_predicted: np.ndarray,
+        otherwise: np.ndarray,
+        wanted: np.ndarray | bool = True,
+    ) -> list[Any]:
+        """Return each class's value as a Statistic, or None for a class that is not `wanted`.
 
         On class c's value, a row of true class t has the influence `if_predicted[t, c]` if it is
         predicted as c, and `otherwise[t, c]` if it is not.
         """
-        classes, found = np.arange(len(values)), []
+        classes, found = np.arange(len(values)), dict[int, Statistic]()
         step = max(_LEAST_BLOCK, BLOCK_CELLS // max(len(self.true), len(values)))
-        for block in np.split(classes, classes[step::step]):
+        chosen = classes[np.broadcast_to(wanted, len(values))]
+        for block in (chosen[start : start + step] for start in range(0, len(chosen), step)):
             own, rest = if_predicted[:, block], np.ascontiguousarray(otherwise[:, block])
             in_cells = rest.take(self.true, axis=0)
-            at = np.flatnonzero((self.predicted >= block[0]) & (self.predicted <= block[-1]))
-            columns = self.predicted[at] - block[0]
+            column_of = np.full(len(values), -1)
+            column_of[block] = range(len(block))
+            at = np.flatnonzero(column_of[self.predicted] >= 0)
+            columns = column_of[self.predicted[at]]
             in_cells[at, columns] = own[self.true[at], columns]
             is_own = classes[:, None] == block
             lowest = np.where(is_own, own.min(axis=0), rest.min(axis=0))
             highest = np.where(is_own, own.max(axis=0), rest.max(axis=0))
-            found += self._statistics(values[block], in_cells, lowest, highest)
-        return found
+            statistics = self._statistics(values[block], in_cells, lowest, highest)
+            found.update(zip(block.tolist(), statistics, strict=True))
+        return [found.get(index) for index in range(len(values))]
 
     def _statistics(
         self, values: np.ndarray, influence: np.ndarray, lowest: np.ndarray, highest: np.ndarray

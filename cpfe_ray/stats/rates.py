@@ -40,6 +40,7 @@ class Rates:
 
     confusion: np.ndarray  # counts or, under a design, weights whose mean is 1
     cells: Cells
+    wanted: np.ndarray | bool = True  # the classes whose rates get errors; the others' are None
     _by_class: dict[Rate, list[Statistic | None]] = field(default_factory=dict, compare=False)
 
     @cached_property
@@ -57,14 +58,12 @@ class Rates:
             values, denominators = _ratios(self.confusion, rate)
             hit, miss, false_positive, true_negative = list(class_influence(self.confusion, rate))
             is_class = np.eye(len(values), dtype=bool)
-            found = self.cells.class_statistics(
+            self._by_class[rate] = self.cells.class_statistics(
                 values,
                 np.where(is_class, hit, false_positive),
                 np.where(is_class, miss, true_negative),
+                self.wanted & (denominators > 0),
             )
-            self._by_class[rate] = [
-                each if rows > 0 else None for each, rows in zip(found, denominators, strict=True)
-            ]
         return self._by_class[rate]
 
     @property
@@ -151,10 +150,8 @@ class Rates:
                 predicted
             )
             from_mix = values * shift * (mix > 0)[:, None]
-        found = self.cells.class_statistics(
-            values, from_mix + slope * (1 - given_class), from_mix - slope * given_class
-        )
-        return [each if rate > 0 else None for each, rate in zip(found, predicted, strict=True)]
+        influences = from_mix + slope * (1 - given_class), from_mix - slope * given_class
+        return self.cells.class_statistics(values, *influences, self.wanted & (predicted > 0))
 
     def macro_f1_as_reference(self, platform: "Rates") -> Statistic:
         """Return the reference's macro F1, to subtract `platform.macro_f1_at(self.mix)` from.

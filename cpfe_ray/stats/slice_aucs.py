@@ -24,8 +24,8 @@ def slice_aucs(rows: Predictions, slices: Sequence[np.ndarray]) -> np.ndarray:
         positives_above = positive.sum() - _weight_below(scores, positive)
         all_weights, all_rows = (positive.sum(), negative.sum()), (is_own.sum(), (~is_own).sum())
         for number, chosen in enumerate(slices):
-            ours, others = positive[chosen], negative[chosen]
-            within = (ours * _weight_below(scores[chosen], others)).sum()
+            ours, others, n_own = positive[chosen], negative[chosen], is_own[chosen].sum()
+            within = (ours * _weight_below(scores[chosen], others)).sum() if n_own else 0
             wins = (
                 within,
                 (others * positives_above[chosen]).sum() - within,
@@ -33,7 +33,6 @@ def slice_aucs(rows: Predictions, slices: Sequence[np.ndarray]) -> np.ndarray:
             )
             pairs = _pairs(ours.sum(), others.sum(), *all_weights)
             # Counts tell exactly whether there is any pair, where sums of weights leave a trace.
-            n_own = is_own[chosen].sum()
             has_pairs = _pairs(n_own, len(chosen) - n_own, *all_rows) > 0
             np.divide(wins, pairs, found[number, :, index], where=has_pairs)
     return found.clip(0, 1)

@@ -1,7 +1,7 @@
 """Summarises each slice of a platform, beside the rest of that platform."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,6 +59,8 @@ def summarise_slices(
         rest_sizes, rest_confusion = Sizes(0 * sizes, None), 0 * confusion
         if len(chosen) < len(sample.rows):
             rest_sizes, rest = _rest(sample, whole, confusion, chosen, part)
+            if whole.cells.has_many_classes:  # most slices lack most of them
+                rest = replace(rest, wanted=sizes > 0)
             correlations = recall_correlations(sample, totals, chosen, own, rest)
             compared, rest_confusion = ComparedRates.of(own, rest, correlations), rest.confusion
             if Sizes(sizes, part.sampling).is_from_few_groups:
