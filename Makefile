@@ -13,7 +13,7 @@ TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 .PHONY: demo quick test oldest lint bench simulate gpu-check submit s3 azurite actionlint evidently
 
 demo: .venv/.nlp
-	$(BIN)/python -m cpfe_ray.run $(ARGS)
+	$(BIN)/python -m cpfe_ray.run cluster=embedded $(ARGS)
 
 quick: .venv/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest $(TWO_AT_ONCE) -m "not slow" $(ARGS)

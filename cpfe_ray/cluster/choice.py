@@ -19,13 +19,15 @@ from cpfe_ray.storage.location import Location
 # From this size, Ray's start is worth it, to keep the rows out of the driver and to run all of
 # Python's work on every core. See benchmarks.executors.
 RAY_PAYS_FROM_BYTES = 170_000_000
+# Actors use many cores better than one model's threads do, but take ten seconds or more to start.
+RAY_PAYS_FROM_MODEL_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Demand:
     """The size of a run's work and the files that it needs, as known before any row is read."""
 
-    has_model: bool
+    model_seconds: float | None  # roughly, on one core or GPU; None without a model
     equivalent_bytes: float  # the uncompressed text that would take as long at 2,000 replicates
     cache: Location
     required_files: Mapping[Location, str]  # each with the error for a node that lacks it
@@ -59,10 +61,10 @@ def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
     return user_datasets.first_rows(dataset, options)
 
 
-def runs_in_process(options: Cluster, demand: Demand) -> bool:
+def runs_in_process(options: Cluster, equivalent_bytes: float, model_seconds: float | None) -> bool:
     """Return whether to run without Ray: if `options` say so, or by default for a small run.
 
-    A run is small if it has few bytes and no model. A configured address always means Ray.
+    A configured address always means Ray, as does any of Ray's settings for a model's actors.
     """
     if options.mode == "in_process":
         for key in ("address", "actors", "wait_s"):
@@ -72,18 +74,22 @@ def runs_in_process(options: Cluster, demand: Demand) -> bool:
                     "Leave it out, or set cluster=embedded."
                 )
         return True
-    is_small = not demand.has_model and demand.equivalent_bytes < RAY_PAYS_FROM_BYTES
-    return options.mode == "auto" and is_small and not session.configured_address(options)
+    if options.mode != "auto" or session.configured_address(options):
+        return False
+    if model_seconds is not None and (options.actors or options.wait_s):
+        return False
+    is_quick = (model_seconds or 0) < RAY_PAYS_FROM_MODEL_SECONDS
+    return is_quick and equivalent_bytes < RAY_PAYS_FROM_BYTES
 
 
 @contextmanager
 def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
     """Yield the run's executor with a staging folder, which is removed afterwards."""
-    in_process = runs_in_process(options, demand)
+    in_process = runs_in_process(options, demand.equivalent_bytes, demand.model_seconds)
     is_shared = bool(session.address(options)) and not in_process
     with staged(demand.cache, is_shared) as staging:
         if in_process:
             with InProcess(staging, options.gpus_per_actor, options.cpus) as executor:
                 yield executor
         else:
-            yield OnRay(options, staging, demand.has_model, demand.required_files)
+            yield OnRay(options, staging, demand.model_seconds is not None, demand.required_files)

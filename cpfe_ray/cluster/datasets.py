@@ -16,7 +16,8 @@ from cpfe_ray.cluster.supervisor import supervised
 from cpfe_ray.cluster.timeouts import NodeTimeout
 from cpfe_ray.config import Cluster
 
-_BLOCKS_PER_CPU = 32  # with more items than this, one task takes several
+# With more items than this, one task takes several: Ray Data idles for up to 0.1 s after each task.
+_BLOCKS_PER_CPU = 8
 WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 
 

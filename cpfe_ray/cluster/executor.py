@@ -123,11 +123,12 @@ class Executor(Protocol):
         return self.next_done([task]).result
 
     def gather(
-        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str
+        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str, memory: int = 0
     ) -> Iterator[Result]:
         """Run `step` on every item in parallel, and yield the results in the items' order.
 
-        If a worker crashes, the JobError says "<doing> broke", with the cause.
+        If a worker crashes, the JobError says "<doing> broke", with the cause. `memory` is the most
+        bytes that one call holds. Ray is not asked for them, as model actors may have them already.
         """
         if items:
             self.start()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from operator import itemgetter
 from typing import Any
 
@@ -42,10 +43,7 @@ class InProcess(Executor):
         return machine.physical_memory()
 
     def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
-        if self.cpus() == 1:  # on one thread, each step reuses the memory that the last one freed
-            return (Done(index, step(item)) for index, item in enumerate(items))
-        tasks = [self.submit(step, item) for item in items]
-        return (Done(index, self.result(task)) for index, task in enumerate(tasks))
+        return map(Done, count(), self.gather(step, items))
 
     def map_blocks(self, step: Callable[[Any], Any], dataset: object) -> Iterator[Done]:
         raise AssertionError("the plan refuses a Dataset without Ray")
@@ -88,6 +86,12 @@ class InProcess(Executor):
         return Done(index, tasks[index].result())
 
     def gather(
-        self, step: Callable[[Item], Result], items: Sequence[Item], doing: str
+        self,
+        step: Callable[[Item], Result],
+        items: Sequence[Item],
+        doing: str = "",
+        memory: int = 0,
     ) -> Iterator[Result]:
-        return map(step, items)  # in turn, as each may hold a whole platform, of unstated size
+        if self.cpus() == 1:  # on one thread, each step reuses the memory that the last one freed
+            return map(step, items)
+        return map(self.result, [self.submit(step, item, memory=memory) for item in items])

@@ -1,5 +1,7 @@
 """How much memory the tasks of one platform may take, which Ray's scheduler is told."""
 
+from collections.abc import Iterable
+
 from cpfe_ray.config import MAX_SEARCHED_ROWS
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
@@ -29,6 +31,13 @@ def search_memory(platform: PlatformRows, n_classes: int) -> int:
     row_bytes = sum(shard.size for shard in platform.shards) // platform.tally.staged
     n_rows = min(platform.tally.rows, MAX_SEARCHED_ROWS)
     return _with_worker(n_rows * (4 * row_bytes + 32 * n_classes))
+
+
+def holding_memory(platforms: Iterable[PlatformRows], n_classes: int = 0) -> int:
+    """Return the bytes that holding the ids and scores of all the largest one's rows may take."""
+    return _with_worker(
+        max((p.tally.staged for p in platforms), default=0) * (100 + 24 * n_classes)
+    )
 
 
 def replicate_memory(n_rows: int, n_classes: int) -> int:

@@ -27,6 +27,7 @@ _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     # Otherwise a Dataset's thread that outlives an interrupted run would start an unguarded Ray.
     "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_IGNORE_UNHANDLED_ERRORS": "1",  # of tasks that outlive it, and find their files gone
 }
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
 _ON_ONE_MACHINE = {
@@ -34,6 +35,7 @@ _ON_ONE_MACHINE = {
     # While actors hold every core, Ray ends idle workers after a second. The tasks that load and
     # store bundles would then keep waiting for new processes.
     "RAY_idle_worker_killing_time_threshold_ms": "60000",
+    "RAY_prestart_worker_first_driver": "0",  # those workers lack our HOME, and are never used
     "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",  # the default eight are slow to start
 }
 

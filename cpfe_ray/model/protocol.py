@@ -39,6 +39,7 @@ class Ragged:
 
 Text = str | tuple[str, str]  # one text, or a pair of texts
 Inputs = Mapping[str, Any]  # arrays or Raggeds by name, each with a row for every text
+MOST_BYTES_PER_SECOND = 250_000  # that any model is expected to score
 WITHOUT_BFLOAT16 = ", emulating bfloat16"  # ends the name of a GPU that has no instructions for it
 
 
@@ -72,6 +73,10 @@ class Model(Protocol):
         Smaller shards are scored together, even across files. `gpus` is as in `start`.
         """
         return 0
+
+    def bytes_per_second(self, gpus: float | None) -> float:
+        """Return roughly how fast one core or GPU scores texts, for the choice of an executor."""
+        return 10_000
 
     def start(self, gpus: float | None) -> str:
         """Load the weights and return the device's name. Each actor calls this once.

@@ -87,7 +87,7 @@ class Summary(Sizes, Measurements):
 def summarise(
     sample: Sample, settings: Settings, may_refit: bool = True
 ) -> tuple[Summary, Ranking | None]:
-    """Return a sample's summary and, for a plain sample, the ranking that its bootstrap needs.
+    """Return a sample's summary and, for a plain sample of scores, its bootstrap's ranking.
 
     A plain sample's AUCs have no errors until the summary's `with_replicates` is given the
     bootstrap's results, which several workers may compute.
@@ -102,7 +102,9 @@ def summarise(
         fallback_share = float(np.average(rows.falls_back, weights=rows.weights))
     rates, calibration = rates_and_calibration(rows.outcomes, sample.design, n_bins)
     ranking = None
-    if sample.sampling is None:
+    if not rows.has_scores:  # no AUC is reported
+        aucs = ClassAucs(np.full(rows.n_classes, np.nan), np.zeros((rows.n_classes,) * 2))
+    elif sample.sampling is None:
         values, ranking = rank(rows)
         aucs = ClassAucs(values)
     else:

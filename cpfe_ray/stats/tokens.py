@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import filterfalse
 
 import numpy as np
@@ -76,12 +77,12 @@ def private_tokens(texts: Sequence[str], tokens: Sequence[Sequence[str]]) -> set
 
     `tokens` has each text's distinct tokens.
     """
-    balance = Counter[str]()
+    balance, bare = Counter[str](), cache(_bare)
     for text, own in zip(texts, tokens, strict=True):
         private = _bare(" ".join(private_parts(text)))
-        public = set(map(_bare, words_in(text))) if private else ()
+        public = set(map(bare, words_in(text))) if private else ()
         for token in own:
-            is_private = private and _bare(token) in private and _bare(token) not in public
+            is_private = private and bare(token) in private and bare(token) not in public
             balance[token] += 1 if is_private else -1
     return {token for token in balance if balance[token] >= 0 or any(map(str.isnumeric, token))}
 

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from cpfe_ray.stats.words import folded, script_of, words_in
+from cpfe_ray.stats.words import folded, script_of, words_in_chunk
 
 MIN_TEXTS = 10  # a rarer word is no candidate
 _HASH_BITS = 20, 23  # the fewest and the most
@@ -52,7 +52,7 @@ class Chunks(NamedTuple):
     def words(self) -> Iterator[list[str]]:
         """Yield each distinct chunk's words."""
         for start in range(0, len(self.distinct), 1024):
-            yield from map(words_in, self.distinct[start : start + 1024].to_pylist())
+            yield from map(words_in_chunk, self.distinct[start : start + 1024].to_pylist())
 
 
 class WordTable(NamedTuple):

@@ -43,10 +43,14 @@ _PRIVATE_SIGN = regex.compile(
 
 def words_in(text: str) -> list[str]:
     """Return a text's words as it spells them, leaving out its private parts."""
-    bare = text.strip('.,!?"()')
-    if bare.isascii() and bare.isalnum() and len(bare) < 18:  # the usual case, quickly
+    return [word for chunk in text.split() for word in words_in_chunk(chunk)]
+
+
+def words_in_chunk(chunk: str) -> list[str]:
+    """Return the words of a string without spaces, leaving out its private parts."""
+    if bare := _if_plain(chunk):
         return [bare] if bare.isalpha() else []
-    public = _STRING.sub(lambda m: " " if _is_private(m[0]) else m[0], _INVISIBLE.sub("", text))
+    public = _STRING.sub(lambda m: " " if _is_private(m[0]) else m[0], _INVISIBLE.sub("", chunk))
     found: list[str] = []
     for run, word in _WORD.findall(public):
         if run:
@@ -59,7 +63,17 @@ def words_in(text: str) -> list[str]:
 
 def private_parts(text: str) -> list[str]:
     """Return a text's addresses, handles, links and keys, and its strings that hold a digit."""
-    return list(filter(_is_private, _STRING.findall(_INVISIBLE.sub("", text))))
+    unusual = " ".join(chunk for chunk in text.split() if not _if_plain(chunk).isalpha())
+    return list(filter(_is_private, _STRING.findall(_INVISIBLE.sub("", unusual))))
+
+
+def _if_plain(chunk: str) -> str:
+    """Return a chunk without its punctuation if that leaves a few ASCII letters or digits, or "".
+
+    Most chunks are such, and need none of the slow patterns.
+    """
+    bare = chunk.strip('.,!?"()')
+    return bare if bare.isascii() and bare.isalnum() and len(bare) < 18 else ""
 
 
 def _is_private(string: str) -> bool:

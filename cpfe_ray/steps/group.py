@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from cpfe_ray.cluster.executor import Executor
-from cpfe_ray.cluster.memory import too_large
+from cpfe_ray.cluster.memory import holding_memory, too_large
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.rows import is_evaluated
 from cpfe_ray.data.shards import Shard
@@ -36,7 +36,8 @@ def group(
         if each.tally.rows and (each.form.likely_group or each.form.has_texts)
     ]
     step = partial(_grouped, n_classes=n_classes, memory=executor.largest_memory())
-    grouped = {each.name: each for each in executor.gather(step, chosen, "the search for groups")}
+    found = executor.gather(step, chosen, "the search for groups", holding_memory(chosen))
+    grouped = {each.name: each for each in found}
     return [grouped.get(each.name, each) for each in platforms]
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cpfe_ray.cluster import session
-from cpfe_ray.cluster.choice import Demand, refuse_client, refuse_in_process
+from cpfe_ray.cluster.choice import Demand, refuse_client, refuse_in_process, runs_in_process
 from cpfe_ray.config import JobConfig
 from cpfe_ray.data.discover.selection import choose_sources
 from cpfe_ray.data.discover.sources import Listing, Source, TableObject
@@ -24,7 +24,7 @@ from cpfe_ray.judge.gates import resolve_settings
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model import importing_nlp
 from cpfe_ray.model.predictor import Predictor
-from cpfe_ray.model.protocol import Explainable, Model
+from cpfe_ray.model.protocol import MOST_BYTES_PER_SECOND, Explainable, Model
 from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.index import check_output
 from cpfe_ray.runs.baseline.choice import choose_baseline, refuse_lost_heads
@@ -127,8 +127,7 @@ def make_plans(
         listings = list(
             pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
         )
-    is_large = stored_bytes(listings) > SMALL_INPUT_BYTES and not config.dry_run
-    if is_large and names_a_transformer(given) and config.cluster.mode != "in_process":
+    if names_a_transformer(given) and _needs_ray_for_any_model(config, listings):
         session.connect(config.cluster, meanwhile=importing_nlp)  # each takes seconds
     model = model_of(given, config)
     heads = heads_of(config, model, listings)
@@ -156,6 +155,13 @@ def make_plans(
         own |= limits_of_head(config, head, heads)
         plans[head] = _plan(shared, config.model_copy(update=own), earlier, own_command)
     return plans
+
+
+def _needs_ray_for_any_model(config: JobConfig, listings: Sequence[Listing | Failure]) -> bool:
+    """Return whether the input is large, and will go to Ray however fast the model is."""
+    size = stored_bytes(listings)
+    is_large = size > SMALL_INPUT_BYTES and not config.dry_run
+    return is_large and not runs_in_process(config.cluster, size, size / MOST_BYTES_PER_SECOND)
 
 
 def _has_run_for_each_head(config: JobConfig) -> bool:
@@ -213,7 +219,7 @@ def _plan(
     )
     failures = chosen.failures if chosen else ()
     rules = Rules(reference, classes, settings, config.gates is None, failures, len(heads) or 1)
-    demand = _demand(listings, model, cache, config.n_boot)
+    demand = _demand(listings, model, cache, config)
     # Later runs go by fail_on, so it must stay as it is.
     shown = redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on}
     return Plan(
@@ -264,7 +270,7 @@ def _outputs(
 
 
 def _demand(
-    listings: Sequence[Listing | Failure], model: Model | None, cache: Location, n_boot: int
+    listings: Sequence[Listing | Failure], model: Model | None, cache: Location, config: JobConfig
 ) -> Demand:
     """Return an estimate of the run's work, from which the executor is chosen."""
     readable = [listing for listing in listings if isinstance(listing, Listing)]
@@ -279,5 +285,6 @@ def _demand(
         for file in map(Location.parse, model.needed_files if model else ())
     }
     size = math.inf if any(each.source.dataset for each in readable) else size
+    seconds = size / model.bytes_per_second(config.cluster.gpus_per_actor) if model else None
     # At 2,000 replicates, reading and resampling take about equally long.
-    return Demand(model is not None, size * (1 + n_boot / 2000) / 2, cache, needs)
+    return Demand(seconds, size * (1 + config.n_boot / 2000) / 2, cache, needs)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cpfe_ray import console
 from cpfe_ray.cluster.executor import Crash, Executor
-from cpfe_ray.cluster.memory import too_large
+from cpfe_ray.cluster.memory import holding_memory, too_large
 from cpfe_ray.data.discover.sources import File, Listing, Source, TableObject
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
@@ -229,7 +229,8 @@ def _with_distinct_ids(
 ) -> list[PlatformRows | Failure]:
     """Return the results, with a failure in place of each platform whose id column has a repeat."""
     with_ids = {i: r for i, r in enumerate(results) if isinstance(r, PlatformRows) and r.has_ids}
-    searches = executor.gather(repeated_id, list(with_ids.values()), "the search for repeated ids")
+    chosen, doing = list(with_ids.values()), "the search for repeated ids"
+    searches = executor.gather(repeated_id, chosen, doing, holding_memory(chosen))
     failures = dict(zip(with_ids, searches, strict=True))
     return [failures.get(index) or result for index, result in enumerate(results)]
 

@@ -24,6 +24,7 @@ from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SoFar
 from cpfe_ray.steps.scoring.platform_arrays import load_platform
+from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 from cpfe_ray.steps.scoring.text_search import search_texts
 from cpfe_ray.steps.scoring.texts import TextSummary, gather_texts, summarise_texts
 from cpfe_ray.storage import runs
@@ -59,7 +60,7 @@ def summarise(
     unfinished: dict[Task, str] = {}
     evidence = {}
     with Progress("Summarise", "replicates") as progress:
-        progress.start(sum(platform.is_plain for platform in platforms) * plan.config.n_boot)
+        progress.start(sum(_is_bootstrapped(each, run) for each in platforms) * plan.config.n_boot)
         # The chance of a false weak spot is shared among the platforms that are searched.
         theirs, n_searches = None, sum(each.form.has_texts for each in platforms)
         if platforms[0].form.has_texts:
@@ -120,7 +121,7 @@ def _submit(
             partial(search_texts, settings=settings, n_searches=n_searches),
             platform,
             outputs,
-            evidence,
+            evidence if platform.uses_unlabelled else None,  # or else they run side by side
             memory=int(min(search_memory(platform, len(classes)), executor.largest_memory())),
         )
     if platform.form.has_texts:
@@ -135,9 +136,13 @@ def _submit(
     replicates = [
         executor.submit(replicate_aucs, ranking, settings.seed, part, memory=each, spread=True)
         for part in split_replicates(settings.n_boot, chunks)
-        if platform.is_plain
+        if _is_bootstrapped(platform, run)
     ]
     return _Tasks(platform, evidence, replicates, texts, search, memory)
+
+
+def _is_bootstrapped(platform: PlatformRows, run: SoFar) -> bool:
+    return platform.is_plain and ScoredRows.of(platform, run.outputs).kind != "answers"
 
 
 def _earlier_runs(platform: PlatformRows, baseline: Baseline, executor: Executor) -> EarlierRuns:

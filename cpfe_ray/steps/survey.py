@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.cluster.memory import holding_memory
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.text_sample import SAMPLED_TEXTS
 from cpfe_ray.data.validate.cells import PLACEHOLDER_HASHES
@@ -48,7 +49,9 @@ def survey(run: SoFar, plan: Plan, executor: Executor) -> dict[str, Evidence]:
     found = {}
     with Progress("Survey", "rows") as progress:
         items = [(p, _past_of(p, plan), p.is_monitored(reference)) for p in platforms]
-        results = executor.gather(step, items, "surveying the traffic")
+        weighted = [each for each in platforms if "weight" in each.design_columns]  # held whole
+        memory = holding_memory(weighted, len(plan.rules.classes))
+        results = executor.gather(step, items, "surveying the traffic", memory)
         for platform, evidence in zip(platforms, results, strict=True):
             if plan.baseline:
                 earlier, has_labels = (

@@ -13,7 +13,7 @@ import numpy as np
 from cpfe_ray.errors import InputError, JobError, listed
 from cpfe_ray.model.outputs import take_rows
 from cpfe_ray.model.probe import AUTO, Probe, Tuning
-from cpfe_ray.model.protocol import Inputs, Model, Saliency, Text
+from cpfe_ray.model.protocol import MOST_BYTES_PER_SECOND, Inputs, Model, Saliency, Text
 from cpfe_ray.model.transformers.batching import bytes_to_fill, default_budget, token_positions
 from cpfe_ray.model.transformers.card import ModelCard
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 AUTO_FROM_TEXTS = 100_000  # with fewer, float16 would save only seconds
 # Compiling takes up to 20 s. It saves as much from this product of parameters and bytes of text.
 _COMPILE_FROM = 1e16
+_CORE_RATE, _GPU_RATE = 2.5e11, 1.5e13  # that product for each second; the GPU is a modest one
 
 
 class Transformer(Model):
@@ -65,6 +66,10 @@ class Transformer(Model):
     def bundle_bytes(self, gpus: float | None) -> int:
         budget = self._batch_tokens or default_budget(_uses_gpu(gpus))
         return bytes_to_fill(budget, self.parameters)
+
+    def bytes_per_second(self, gpus: float | None) -> float:
+        rate = _GPU_RATE if _uses_gpu(gpus) else _CORE_RATE
+        return min(rate / self.parameters, MOST_BYTES_PER_SECOND)
 
     def precision_to_probe(self, gpus: float | None, texts: int) -> str | None:
         if self._precision == AUTO:

@@ -13,6 +13,7 @@ from cpfe_ray.cluster.executor import Flow
 from cpfe_ray.data import rows
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.errors import InputError, RowError
+from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_rows
 from cpfe_ray.model.probe import Tuning
 from cpfe_ray.model.protocol import Explainable, Inputs, Model, Ragged
@@ -47,6 +48,7 @@ def flow_of(model: Model) -> Flow:
     )
 
 
+@rarely_collected()
 def _prepare(model: Model, bundle: Bundle) -> pa.Table:
     """Return the prepared rows of all a bundle's shards, one shard after another."""
     return pa.concat_tables(_prepare_shard(model, work) for work in bundle)
@@ -77,6 +79,7 @@ def _prepare_shard(model: Model, work: Work) -> pa.Table:
     )
 
 
+@rarely_collected()
 def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
     """Start the model in an actor, and return the name of its device.
 

@@ -18,14 +18,17 @@ from cpfe_ray.steps.scoring.texts import joined_texts
 def search_texts(
     platform: PlatformRows,
     outputs: Outputs | None,
-    evidence: Evidence,
+    evidence: Evidence | None,
     settings: Settings,
     n_searches: int,
 ) -> WeakSpots:
-    """Return a platform's weak spots. A large one is sampled by the seeded hashes of its texts."""
-    assert evidence.summary, "only a platform with labels is searched"
+    """Return a platform's weak spots. A large one is sampled by the seeded hashes of its texts.
+
+    `evidence` is needed only for a platform with unlabelled rows, which change the rows' weights.
+    """
     scored, columns = ScoredRows.of(platform, outputs), platform.form.texts
-    shares, salt = _sampled_shares(evidence.summary.class_sizes), np.uint64(settings.seed)
+    sizes, salt = platform.tally.class_sizes, np.uint64(settings.seed)
+    shares = _sampled_shares(np.array([sizes[index] for index in range(max(sizes) + 1)]))
     collected, tables, scores = TextFeatures(), [], []
     for table, shard_scores in scored.evaluated(["text_hash", *columns]):
         draws = scrambled(table["text_hash"].to_numpy() ^ salt) / 2**64
@@ -38,7 +41,8 @@ def search_texts(
     if not tables:
         return WeakSpots(0, [])
     whole = pa.concat_tables(tables)
-    rows = as_weighted(scored.predictions(whole, np.concatenate(scores)), evidence.summary.sampling)
+    sampling = evidence.sampling if evidence else None
+    rows = as_weighted(scored.predictions(whole, np.concatenate(scores)), sampling)
     hashes = whole["text_hash"].to_numpy()
     return find_weak_spots(rows, hashes, *collected.table(), settings.alpha, n_searches)
 
