@@ -148,8 +148,7 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     verified = (each.platform.with_notices(moved_rows_notices(each)) for each in strata)
     run = run.with_roster(run.roster.without(unready).updated(verified))
 
-    evidence = survey(run, plan, executor)
-    evidence |= summarise(run, evidence, plan, executor)
+    evidence = summarise(run, survey(run, plan, executor), plan, executor)
     evidence = with_input_notices(
         evidence, plan.rules.reference, plan.rules.classes, plan.rules.settings
     )

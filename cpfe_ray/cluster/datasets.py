@@ -16,8 +16,7 @@ from cpfe_ray.cluster.supervisor import supervised
 from cpfe_ray.cluster.timeouts import NodeTimeout
 from cpfe_ray.config import Cluster
 
-# With more items than this, one task takes several: Ray Data idles for up to 0.1 s after each task.
-_BLOCKS_PER_CPU = 8
+_BLOCKS_PER_CPU = 32  # with more items than this, one task takes several
 WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 
 
@@ -37,6 +36,8 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
             apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
         )
         keep_off_model_nodes(dataset)
+        # Ray Data's budget leaves cores idle between short tasks. Only an autoscaler needs it.
+        dataset.context.op_resource_reservation_enabled = bool(options.wait_s)
         for row in supervisor.rows(dataset, NodeTimeout(options)):
             yield Done(row["index"], pickle.loads(row["result"]), row["node"])
 

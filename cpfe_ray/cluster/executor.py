@@ -125,14 +125,16 @@ class Executor(Protocol):
     def gather(
         self, step: Callable[[Item], Result], items: Sequence[Item], doing: str, memory: int = 0
     ) -> Iterator[Result]:
-        """Run `step` on every item in parallel, and yield the results in the items' order.
+        """Schedule `step` for every item at once, and return the results in order as they end.
 
         If a worker crashes, the JobError says "<doing> broke", with the cause. `memory` is the most
         bytes that one call holds. Ray is not asked for them, as model actors may have them already.
         """
         if items:
             self.start()
-        tasks = [self.submit(step, item) for item in items]
+        return self._results([self.submit(step, item) for item in items], doing)
+
+    def _results(self, tasks: Sequence[Task], doing: str) -> Iterator[Any]:
         try:
             yield from map(self.result, tasks)
         except Crash as crash:

@@ -7,10 +7,9 @@ only those whose hash is common are then kept as strings.
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import compress, count
-from operator import itemgetter
+from itertools import compress, count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +18,10 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from cpfe_ray.stats.words import folded, script_of, words_in_chunk
+from cpfe_ray.stats.words import folded, script_of, words_in_chunks
 
 MIN_TEXTS = 10  # a rarer word is no candidate
+_BATCH_BYTES = 1 << 18
 _HASH_BITS = 20, 23  # the fewest and the most
 
 
@@ -49,10 +49,11 @@ class Chunks(NamedTuple):
         ]
         return cls(distinct, sparse.vstack(parts, "csr"))
 
-    def words(self) -> Iterator[list[str]]:
-        """Yield each distinct chunk's words."""
-        for start in range(0, len(self.distinct), 1024):
-            yield from map(words_in_chunk, self.distinct[start : start + 1024].to_pylist())
+    def words(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        """Yield the distinct chunks' words in batches, with how many each chunk has."""
+        batch_of = pc.binary_length(self.distinct).to_numpy().cumsum() // _BATCH_BYTES
+        for start, end in pairwise([0, *np.flatnonzero(np.diff(batch_of)) + 1, len(batch_of)]):
+            yield words_in_chunks(self.distinct[start:end])
 
 
 class WordTable(NamedTuple):
@@ -65,21 +66,23 @@ class WordTable(NamedTuple):
 
     @classmethod
     def of(cls, chunks: Chunks) -> "WordTable":
-        hashes, scripts, starts = array("I"), array("B"), array("i", [0])
+        hashes, scripts, counts = array("I"), array("B"), []
         code_of = defaultdict(count(1).__next__, {"": 0})
         code_of_letter = cache(lambda letter: code_of[script_of(letter)])
-        for words in chunks.words():
-            hashes.extend(word_hashes(words))
-            scripts.extend(map(code_of_letter, map(itemgetter(0), words)))
-            starts.append(len(hashes))
+        for words, per_chunk in chunks.words():
+            hashes.extend(word_hashes(words.to_pylist()))
+            letters = pc.utf8_slice_codeunits(words, 0, 1)
+            scripts.frombytes(_coded(letters, code_of_letter, np.uint8))
+            counts.append(per_chunk)
+        starts = np.append(0, np.concatenate(counts).cumsum())
         has_other_script = _has_other_script(chunks, _incidence(scripts, starts, len(code_of) + 1))
         n_hashes = 1 << int(np.clip(len(hashes).bit_length(), *_HASH_BITS))
         cells = np.frombuffer(hashes, np.int32)
         cells &= n_hashes - 1
         by_hash = _texts_with(chunks.has @ _incidence(cells, starts, n_hashes))
-        may_be_common = (by_hash >= MIN_TEXTS)[cells].tobytes()
+        may_be_common = (by_hash >= MIN_TEXTS)[cells]
         del hashes, cells, scripts
-        return cls(*_common_words(chunks, may_be_common, starts), by_hash, has_other_script)
+        return cls(*_common_words(chunks, may_be_common), by_hash, has_other_script)
 
 
 def word_hashes(words: Sequence[str]) -> Iterable[int]:
@@ -87,19 +90,14 @@ def word_hashes(words: Sequence[str]) -> Iterable[int]:
     return map(zlib.crc32, folded("\n".join(words)).encode().split(b"\n")) if words else ()
 
 
-def _common_words(
-    chunks: Chunks, may_be_common: bytes, starts: Sequence[int]
-) -> tuple[list[str], sparse.csr_array]:
-    """Return the common words, and which texts have them.
-
-    `may_be_common` has a flag for each word of each chunk, and `starts` says where a chunk's begin.
-    """
+def _common_words(chunks: Chunks, may_be_common: np.ndarray) -> tuple[list[str], sparse.csr_array]:
+    """Return the common words, and which texts have them, given a flag for every chunk's words."""
     spellings: dict[str, int] = defaultdict(count().__next__)
-    columns, kept_starts = array("i"), array("i", [0])
-    for index, words in enumerate(chunks.words()):
-        kept = compress(words, may_be_common[starts[index] : starts[index + 1]])
-        columns.extend(map(spellings.__getitem__, kept))
-        kept_starts.append(len(columns))
+    columns, kept_starts, end = array("i"), array("i", [0]), 0
+    for words, per_chunk in chunks.words():
+        is_kept = may_be_common[end : (end := end + len(words))]
+        kept_starts.extend(len(columns) + np.append(0, is_kept.cumsum())[per_chunk.cumsum()])
+        columns.frombytes(_coded(words.filter(is_kept), spellings.__getitem__, np.int32))
     has_spelling = chunks.has @ _incidence(columns, kept_starts, len(spellings))
     by_use = sorted(zip(_texts_with(has_spelling).tolist(), spellings, strict=True))
     commonest = {folded(spelling): spelling for _, spelling in by_use}
@@ -108,6 +106,13 @@ def _common_words(
     has_word = has_spelling @ _incidence(word_of, np.arange(len(word_of) + 1), len(commonest))
     is_common = _texts_with(has_word) >= MIN_TEXTS
     return list(compress(commonest.values(), is_common)), has_word[:, np.flatnonzero(is_common)]
+
+
+def _coded(strings: pa.Array, code_of: Callable[[str], int], dtype: type) -> bytes:
+    """Return the strings' codes as the bytes of an array, looking each distinct one up once."""
+    encoded = strings.dictionary_encode()
+    codes: np.ndarray = np.fromiter(map(code_of, encoded.dictionary.to_pylist()), dtype)
+    return codes[encoded.indices.to_numpy()].tobytes()
 
 
 def _has_other_script(chunks: Chunks, has_script: sparse.csr_array) -> np.ndarray:

@@ -6,6 +6,9 @@ An emoji is a word too. A script without spaces gives pairs of characters in pla
 import unicodedata
 from operator import add
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 
 # The letters of Thai and its neighbours, of Chinese and of Japanese.
@@ -18,7 +21,7 @@ _WORD = regex.compile(
     rf"|((?={_EMOJI})\X|[{_LETTER}--{_MARK}](?:['\u2019]?{_LETTER})*)"
 )
 _GRAPHEME, _ANY_MARK = regex.compile(r"\X"), regex.compile(_MARK)
-_LONGEST_WORD = 40
+_LONGEST_WORD, _LONGEST_PLAIN, _PUNCTUATION = 40, 17, '.,!?"()'
 # Soft hyphens, marks of direction and the like, but not joiners, tags or the zero-width space.
 _INVISIBLE = regex.compile(r"(?V1)[\p{Cf}--\p{Grapheme_Extend}--\p{Join_Control}--\u200b]")
 # What the spellings of one word may differ in: joiners, skin tones, and optional vowel marks.
@@ -43,11 +46,25 @@ _PRIVATE_SIGN = regex.compile(
 
 def words_in(text: str) -> list[str]:
     """Return a text's words as it spells them, leaving out its private parts."""
-    return [word for chunk in text.split() for word in words_in_chunk(chunk)]
+    return [word for chunk in text.split() for word in _words_in_chunk(chunk)]
 
 
-def words_in_chunk(chunk: str) -> list[str]:
-    """Return the words of a string without spaces, leaving out its private parts."""
+def words_in_chunks(chunks: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Return the words of some strings without spaces, end to end, and how many each string has.
+
+    Arrow takes the plain ones, and meanwhile leaves Python's lock to other threads.
+    """
+    bare = pc.ascii_trim(chunks, _PUNCTUATION).cast(pa.large_string())
+    is_short = pc.binary_length(bare).to_numpy() <= _LONGEST_PLAIN
+    is_word = is_short & np.array(pc.ascii_is_alpha(bare))
+    unusual = np.flatnonzero(~(is_short & np.array(pc.ascii_is_alnum(bare))))
+    others = pa.array(map(_words_in_chunk, chunks.take(unusual).to_pylist()), pa.list_(bare.type))
+    owners = np.append(np.flatnonzero(is_word), unusual[others.value_parent_indices().to_numpy()])
+    words = pa.concat_arrays([bare.filter(is_word), others.flatten()])
+    return words.take(np.argsort(owners, kind="stable")), np.bincount(owners, minlength=len(bare))
+
+
+def _words_in_chunk(chunk: str) -> list[str]:
     if bare := _if_plain(chunk):
         return [bare] if bare.isalpha() else []
     public = _STRING.sub(lambda m: " " if _is_private(m[0]) else m[0], _INVISIBLE.sub("", chunk))
@@ -72,8 +89,8 @@ def _if_plain(chunk: str) -> str:
 
     Most chunks are such, and need none of the slow patterns.
     """
-    bare = chunk.strip('.,!?"()')
-    return bare if bare.isascii() and bare.isalnum() and len(bare) < 18 else ""
+    bare = chunk.strip(_PUNCTUATION)
+    return bare if bare.isascii() and bare.isalnum() and len(bare) <= _LONGEST_PLAIN else ""
 
 
 def _is_private(string: str) -> bool:

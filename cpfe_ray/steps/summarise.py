@@ -5,7 +5,7 @@ The rows stay on the workers, and only each platform's evidence comes back.
 
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -50,9 +50,9 @@ class _Tasks:
 
 
 def summarise(
-    run: SoFar, surveyed: Mapping[str, Evidence], plan: Plan, executor: Executor
+    run: SoFar, surveys: Iterable[tuple[str, Evidence]], plan: Plan, executor: Executor
 ) -> dict[str, Evidence]:
-    """Return each labelled platform's evidence by name, including its part of `surveyed`."""
+    """Return each platform's evidence by name: its survey, with what any labels add to that."""
     platforms, cpus = run.roster.labelled, executor.cpus()
     total_rows = sum(platform.tally.rows for platform in platforms)
     waiting = list(reversed(platforms))
@@ -88,7 +88,8 @@ def summarise(
                 names = listed(map(quoted, running), 4)
                 raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
     run.timings.append(progress.record())
-    return {
+    surveyed = dict(surveys)  # only now, so that they ran beside the tasks above
+    return surveyed | {
         name: replace(
             e, survey=surveyed[name].survey, notices=[*e.notices, *surveyed[name].notices]
         )

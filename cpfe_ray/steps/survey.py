@@ -41,28 +41,31 @@ _UNUSED_WEIGHTS = Notice(
 )
 
 
-def survey(run: SoFar, plan: Plan, executor: Executor) -> dict[str, Evidence]:
-    """Return what each platform's rows show without their labels."""
-    platforms, (reference, _, settings, *_) = run.roster.platforms, plan.rules
+def survey(run: SoFar, plan: Plan, executor: Executor) -> Iterator[tuple[str, Evidence]]:
+    """Schedule the surveys, and return an iterator that waits for each platform's.
+
+    That holds what the platform's rows show without their labels.
+    """
+    platforms, (reference, classes, settings, *_) = run.roster.platforms, plan.rules
     word_alpha = settings.alpha / (len(platforms) - 1) if plan.config.weak_spots else None
     step = partial(_survey, run.outputs, settings.positive is not None, word_alpha)
-    found = {}
+    items = [(p, _past_of(p, plan), p.is_monitored(reference)) for p in platforms]
+    weighted = [
+        each for each in platforms if "weight" in each.design_columns
+    ]  # these are held whole
+    memory = holding_memory(weighted, len(classes))
+    return _awaited(executor.gather(step, items, "surveying the traffic", memory), run, plan)
+
+
+def _awaited(results: Iterator[Evidence], run: SoFar, plan: Plan) -> Iterator[tuple[str, Evidence]]:
     with Progress("Survey", "rows") as progress:
-        items = [(p, _past_of(p, plan), p.is_monitored(reference)) for p in platforms]
-        weighted = [each for each in platforms if "weight" in each.design_columns]  # held whole
-        memory = holding_memory(weighted, len(plan.rules.classes))
-        results = executor.gather(step, items, "surveying the traffic", memory)
-        for platform, evidence in zip(platforms, results, strict=True):
+        for platform, evidence in zip(run.roster.platforms, results, strict=True):
             if plan.baseline:
-                earlier, has_labels = (
-                    plan.baseline.earlier(platform.name),
-                    bool(platform.tally.rows),
-                )
-                evidence = evidence.held_to(earlier, has_labels)
-            found[platform.name] = evidence
+                earlier = plan.baseline.earlier(platform.name)
+                evidence = evidence.held_to(earlier, bool(platform.tally.rows))
+            yield platform.name, evidence
             progress.advance(platform.tally.staged)
     run.timings.append(progress.record())
-    return found
 
 
 def _past_of(platform: PlatformRows, plan: Plan) -> Past | None:
