@@ -102,11 +102,11 @@ def summarise(
         fallback_share = float(np.average(rows.falls_back, weights=rows.weights))
     rates, calibration = rates_and_calibration(rows.outcomes, sample.design, n_bins)
     ranking = None
-    if not rows.has_scores:  # no AUC is reported
-        aucs = ClassAucs(np.full(rows.n_classes, np.nan), np.zeros((rows.n_classes,) * 2))
-    elif sample.sampling is None:
+    if sample.sampling is None:
         values, ranking = rank(rows)
         aucs = ClassAucs(values)
+        if not rows.has_scores:  # no AUC of answers is reported, so none needs its error
+            aucs, ranking = ClassAucs(values, np.zeros((len(values), len(values)))), None
     else:
         aucs = ClassAucs.from_influence(rows, sample.design)
     summary = Summary(
