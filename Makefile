@@ -31,7 +31,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.dev
-	for name in library model real_path executors beside_fairscope job scale limits autoscaler many_classes heads design_cost baseline_cost slices_cost drift_cost year; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in survey library model real_path executors beside_fairscope job scale limits autoscaler many_classes heads design_cost baseline_cost slices_cost drift_cost year; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 simulate: .venv/.dev evidently
 	for name in checks verdicts many_classes designs rounds regression alarms slices weak_spots policy honest nightly drift; do $(BIN)/python -m simulations.$$name || exit; done

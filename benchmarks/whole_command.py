@@ -23,6 +23,7 @@ from testkit.isolation import keep_ray_on_loopback
 LABELLED, UNLABELLED = (1_000_000, 8_000_000) if ON_GPU else (400, 800)
 PLATFORMS, FILES = (10, 100) if ON_GPU else (2, 4)
 RUNS = 3 if ON_GPU else 1
+ON_RAY = () if ON_GPU else ("cluster=embedded",)  # as the default is, at full size
 SAMPLE_SECONDS = 0.1
 
 
@@ -70,7 +71,7 @@ def run_timed(*command: str) -> tuple[float, float]:
 def audit(folder: Path, *settings: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as output:  # so the cache is empty
         places = f"reference={folder}/p0", f"platform={folder}/p*", f"output={output}"
-        return run_timed("-m", "cpfe_ray.run", f"model={MODEL}", *places, *settings)
+        return run_timed("-m", "cpfe_ray.run", f"model={MODEL}", *places, *ON_RAY, *settings)
 
 
 def beside_plain_script(folder: Path) -> None:

@@ -73,6 +73,7 @@ def test_the_command_audit_and_the_protocol_agree_with_scikit_learn(cli):
     assert (status_of(report, "b"), status_of(report, "c")) == ("pass", "fail")
     assert "There are only answers, and no scores" in outcome.text
     assert not report.rows().filter(like="prob_").size
+    assert "replicates" not in outcome.text
 
 
 def test_what_needs_scores_is_null_with_a_reason_and_no_default_gate():

@@ -213,7 +213,7 @@ def test_other_tools_exports_of_texts(run_job, public_data, platform):
 def test_a_pretrained_model_on_five_platforms(cli, public_data, shared_ray):
     folder = public_data / "sentiment"
     files = f"reference={folder}/movies.csv", f"platform={folder}/*.csv"
-    report = cli(f"model={DISTILBERT}", *files).report
+    report = cli(f"model={DISTILBERT}", *files, "cluster=embedded").report
     for name, expected in json.loads((folder / "expected.json").read_text())["platforms"].items():
         assert_matches(report, name, expected, 1e-4, 0.06)
         for index, label in enumerate(report.classes):

@@ -5,9 +5,11 @@ import pytest
 
 from cpfe_ray import CPFEProtocol
 from cpfe_ray.cluster import memory
-from cpfe_ray.cluster.choice import Demand, runs_in_process
+from cpfe_ray.cluster.choice import runs_in_process
 from cpfe_ray.cluster.session import embedded_environment
 from cpfe_ray.config import Cluster
+from cpfe_ray.model.transformers.describe import read_card
+from cpfe_ray.model.transformers.transformer import Transformer
 from testkit import support
 from testkit.support import CLASSES, executor_of, numbers, rival
 
@@ -15,20 +17,23 @@ FILES = "reference=a.csv", "platform=*.csv"
 
 
 @pytest.mark.parametrize(
-    ("mode", "address", "has_model", "size", "expected"),
+    ("options", "address", "model_seconds", "size", "expected"),
     [
-        ("auto", "", False, 1e6, True),
-        ("auto", "local", False, 1e6, True),
-        ("auto", "", False, 1e10, False),
-        ("auto", "", True, 1, False),
-        ("auto", "127.0.0.1:6379", False, 1, False),
-        ("in_process", "127.0.0.1:6379", True, 1e10, True),
-        ("ray", "", False, 1, False),
+        ({}, "", None, 1e6, True),
+        ({}, "local", None, 1e6, True),
+        ({}, "", None, 1e10, False),
+        ({}, "", 60, 1e6, True),
+        ({}, "", 600, 1e6, False),
+        ({"actors": 2}, "", 1, 1, False),
+        ({"wait_s": 60}, "", 1, 1, False),
+        ({}, "127.0.0.1:6379", None, 1, False),
+        ({"mode": "in_process"}, "127.0.0.1:6379", 600, 1e10, True),
+        ({"mode": "ray"}, "", None, 1, False),
     ],
 )
-def test_what_runs_in_process(monkeypatch, mode, address, has_model, size, expected):
+def test_what_runs_in_process(monkeypatch, options, address, model_seconds, size, expected):
     monkeypatch.setenv("RAY_ADDRESS", address)
-    assert runs_in_process(Cluster(mode=mode), Demand(has_model, size, None, {})) is expected
+    assert runs_in_process(Cluster(**options), size, model_seconds) is expected
 
 
 def test_a_small_run_imports_no_ray_and_says_where_it_ran(score_files, tmp_path):
@@ -38,6 +43,21 @@ def test_a_small_run_imports_no_ray_and_says_where_it_ran(score_files, tmp_path)
     assert executor_of(outcome.report) == "in_process"
     for text in (outcome.text, outcome.report._repr_html_()):
         assert "in one process, without Ray" in text
+
+
+def test_a_small_audit_of_a_transformer_runs_in_process(cli, text_files, tiny_model):
+    report = cli(*text_files, f"model={tiny_model()}", "n_boot=64").report
+    assert executor_of(report) == "in_process"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "gpus", "megabytes", "in_process"),
+    [(67e6, 0, 0.1, True), (67e6, 0, 1, False), (67e6, 1, 10, True), (1e6, 1, 100, False)],
+)
+def test_a_transformers_size_and_device_decide(tiny_model, parameters, gpus, megabytes, in_process):
+    model, size = Transformer(read_card(str(tiny_model()))), 1e6 * megabytes
+    model.parameters = parameters
+    assert runs_in_process(Cluster(), size, size / model.bytes_per_second(gpus)) is in_process
 
 
 @pytest.mark.parametrize("setting", ["address=127.0.0.1:1", "actors=2", "wait_s=5"])

@@ -156,13 +156,15 @@ def test_for_a_large_input_ray_starts_while_transformers_is_imported(
     program = """if True:
         from cpfe_ray import run
         from cpfe_ray.cluster import session
+        from cpfe_ray.model import protocol
         from cpfe_ray.steps import plan
 
         def model_of(*given, usual=plan.model_of):
             print("Before the model is opened:", bool(session._connected_address()))
             return usual(*given)
 
-        plan.SMALL_INPUT_BYTES, plan.model_of = 0, model_of
+        plan.SMALL_INPUT_BYTES, plan.MOST_BYTES_PER_SECOND, plan.model_of = 0, 1, model_of
+        protocol.MOST_BYTES_PER_SECOND = 1
         run.command()
     """
     arguments = *text_files, f"model={tiny_model()}", "n_boot=64"
@@ -170,6 +172,7 @@ def test_for_a_large_input_ray_starts_while_transformers_is_imported(
     early = support.finish_command(process, tmp_path)
     assert "Before the model is opened: True" in early.text
     on_ray = early.report
+    assert support.executor_of(on_ray) == "embedded"
     plain = cli(*arguments, "cluster=in_process", "cache=other").report
     support.assert_agree_to_rounding(on_ray, plain)
 
@@ -177,7 +180,7 @@ def test_for_a_large_input_ray_starts_while_transformers_is_imported(
 def test_a_gpu_that_cannot_be_had_is_an_error_and_no_wait(cli, text_files, tiny_model, shared_ray):
     if shared_ray.cluster_resources().get("GPU"):
         pytest.skip("this machine has a GPU")
-    for cluster in ("cluster=auto", "cluster=in_process"):
+    for cluster in ("cluster=auto", "cluster=embedded", "cluster=in_process"):
         outcome = cli(*text_files, f"model={tiny_model()}", cluster, "cluster.gpus_per_actor=1")
         outcome.assert_refused("has no GPU")
 

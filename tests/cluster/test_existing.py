@@ -300,7 +300,8 @@ def test_one_core_gives_the_clusters_bits_quietly_and_leaves_only_the_report(
     undisturbed, transformer, tmp_path
 ):
     home = sorted(os.scandir(os.environ["HOME"]), key=str)
-    outcome = support.run_command(tmp_path, f"model={transformer}", *ON_FEWER, "cluster.cpus=1")
+    one_core = "cluster=embedded", "cluster.cpus=1"
+    outcome = support.run_command(tmp_path, f"model={transformer}", *ON_FEWER, *one_core)
     assert support.executor_of(outcome.report) == "embedded"
     assert numbers(outcome.report) == numbers(undisturbed)
     assert not any(noise in outcome.text for noise in ("INFO", "Warning", "raylet", ".cc:", "\x1b"))

@@ -65,6 +65,20 @@ def test_tasks_run_side_by_side_as_far_as_cores_and_memory_allow(cores, gib_each
     assert max(task.result() for task in tasks) <= most
 
 
+def test_gather_runs_side_by_side_unless_each_call_needs_all_the_memory():
+    running = []
+
+    def company(_):
+        running.append(None)
+        time.sleep(0.05)
+        return len(running), running.pop()
+
+    with InProcess(None, cpus=3) as executor:
+        assert list(executor.gather(in_company(abs, 3), [-3, 1, -2, 5], "")) == [3, 1, 2, 5]
+        alone = executor.gather(company, range(3), "", machine.memory_for_threads())
+        assert [count for count, _ in alone] == [1, 1, 1]
+
+
 def test_a_task_gets_an_earlier_ones_result_or_its_error():
     with InProcess(None, cpus=2) as executor:
         quotient, rest = executor.submit_pair(divmod, 17, 5, memory=0)

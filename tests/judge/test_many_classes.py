@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpfe_ray import CPFEProtocol
+from cpfe_ray.judge import slices
 from testkit.support import (
     advice_of,
     audit,
@@ -219,3 +220,22 @@ def test_groups_that_share_their_errors_do_not_silence_a_class_that_they_only_to
     for lost, passes in ((1, True), (22, False)):
         report = CPFEProtocol({"a": grouped(0), "b": grouped(lost)}, "a", n_boot=2).run()
         assert (axes_of(report)["equity"]["status"] == "pass") == passes
+
+
+@pytest.mark.parametrize("n_groups", [None, 12, 300])
+def test_skipping_the_alarms_of_slices_that_cannot_sound_changes_no_result(monkeypatch, n_groups):
+    rng, platform = np.random.default_rng(0), simulate(6000, 12, 3, 1)
+    parts = rng.choice(6, 6000, p=[0.5, 0.3, 0.1, 0.05, 0.03, 0.02])
+    is_harmed = (platform["y_true"] == parts) & (rng.random(6000) < 0.15 * parts + 0.2)
+    platform["probs"][is_harmed] = np.roll(platform["probs"][is_harmed], 1, axis=1)
+    platform |= {"slices": {"part": parts}}
+    platform |= {"groups": rng.integers(n_groups, size=6000)} if n_groups else {}
+
+    def judged():
+        report = audit(simulate(3000, 12, 3, 0), platform, n_boot=64)
+        return report.checks().query("axis == 'slices'").reset_index(drop=True), report.slices()
+
+    checks, figures = judged()
+    monkeypatch.setattr(slices, "_may_sound", lambda _summary, classes, _z: classes)
+    assert checks["class"].notna().any()
+    assert all(a.equals(b) for a, b in zip((checks, figures), judged(), strict=True))

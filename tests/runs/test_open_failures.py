@@ -269,3 +269,23 @@ def test_a_flood_from_two_authors_is_drift_from_an_origin_that_had_none(night):
         0,
         3,
     ]
+
+
+def test_a_class_that_recovers_in_a_slice_ends_its_failure_among_many_classes(tmp_path):
+    def platform(right_in_french):
+        counts = np.diag([190] * 8) + np.roll(np.diag([10] * 8), 1, axis=1)
+        french = counts.copy()
+        french[0, :2] = right_in_french, 200 - right_in_french
+        sides = {"en": counts, "fr": french}
+        return pd.concat(
+            score_frame(from_confusion(each, 0.9), list("abcdefgh")).assign(lang=lang)
+            for lang, each in sides.items()
+        )
+
+    def status(right_in_french):
+        how = {"slices": ["lang"], "gates": ["slices"], "as_given": ["shared_rows"]}
+        platforms = {"ref": platform(190), "shop": platform(right_in_french)}
+        report = watch(tmp_path, platforms, **how)
+        return report.deployment_readiness()["shop"]["axes"]["slices"]["status"]
+
+    assert [status(right) for right in (60, 189)] == ["fail", "pass"]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from cpfe_ray.stats.text_features import TextFeatures
 from cpfe_ray.stats.word_growth import WordCounts, count_words
-from cpfe_ray.stats.words import words_in
+from cpfe_ray.stats.words import words_in, words_in_chunks
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,17 @@ from cpfe_ray.stats.words import words_in
 )
 def test_words(text, words):
     assert words_in(text) == words
+
+
+CHUNKS = st.text('aZ7.,!"(@/_é中😀', max_size=8) | st.text("ab", min_size=16, max_size=19)
+
+
+@given(st.lists(CHUNKS))
+def test_arrow_splits_chunks_as_python_does(chunks):
+    words, counts = words_in_chunks(pa.array(chunks, pa.string()))
+    expected = list(map(words_in, chunks))
+    assert words.to_pylist() == [word for each in expected for word in each]
+    assert counts.tolist() == list(map(len, expected))
 
 
 SPELLINGS = ["a", "A", "b,", "(b)", "B-a", "cc", "d", "7"]
