@@ -9,6 +9,8 @@ EVIDENTLY := 0.7.23
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Only two processes, as each may start a Ray. A file's tests stay together, to share servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
+IF_RAY = @if $(PYTHON) -c 'import cpfe_ray.job, ray' 2>/dev/null; then $(PYTHON) -m benchmarks.$1 $(MODEL); \
+	else echo "benchmarks.$1 was not run, as it needs Ray and cpfe_ray's other dependencies."; fi
 
 .PHONY: demo quick test oldest lint bench simulate gpu-check submit s3 azurite actionlint evidently
 
@@ -37,14 +39,14 @@ simulate: .venv/.dev evidently
 	for name in checks verdicts many_classes designs rounds regression alarms slices weak_spots policy honest nightly drift; do $(BIN)/python -m simulations.$$name || exit; done
 
 # Runs with any Python that has torch, transformers and accelerate; with Ray, it runs the whole job
-# too. MODEL may name a folder that holds DistilBERT.
+# too. MODEL may name a folder that holds DistilBERT. Without a GPU, the first two run at a small
+# size, and the third fails.
 gpu-check:
+	$(PYTHON) -m benchmarks.compiled $(MODEL)
+	$(call IF_RAY,whole_command)
 	$(PYTHON) -m benchmarks.gpu $(MODEL)
 	$(PYTHON) -m benchmarks.model $(MODEL)
-	$(PYTHON) -m benchmarks.compiled $(MODEL)
-	@if $(PYTHON) -c 'import cpfe_ray.job, ray' 2>/dev/null; then \
-		$(PYTHON) -m benchmarks.real_path $(MODEL) && $(PYTHON) -m benchmarks.whole_command $(MODEL); \
-		else echo "The whole job was not run, as it needs Ray and cpfe_ray's other dependencies."; fi
+	$(call IF_RAY,real_path)
 
 # Ships this checkout to the cluster at RAY_API_SERVER_ADDRESS, whose nodes have the dependencies.
 # HF_TOKEN goes through a pipe, so that no command line shows it.

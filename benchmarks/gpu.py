@@ -70,7 +70,7 @@ def main() -> None:
     try:
         device_for(1)
     except InputError as error:
-        raise SystemExit(f"Nothing was checked: {str(error).partition(', or set')[0]}.") from None
+        raise SystemExit(f"No GPU was checked: {str(error).partition(', or set')[0]}.") from None
     versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
     print(f"{torch.cuda.get_device_name()}, {versions}")
     texts, labels = load_texts()

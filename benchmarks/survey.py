@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -179,8 +179,8 @@ def interfaces(feature: Feature, n_rows: int, folder: Path) -> dict[str, Callabl
 
 
 def measure(feature: Feature, n_rows: int) -> list[str]:
-    accuracies = []
-    with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()):
+    accuracies, unseen = [], io.StringIO()
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(unseen), redirect_stderr(unseen):
         contenders = {
             name: lambda run=run: accuracies.append(run().performance["p0"]["accuracy"])
             for name, run in interfaces(feature, n_rows, Path(folder)).items()

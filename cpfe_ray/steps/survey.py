@@ -50,10 +50,8 @@ def survey(run: SoFar, plan: Plan, executor: Executor) -> Iterator[tuple[str, Ev
     word_alpha = settings.alpha / (len(platforms) - 1) if plan.config.weak_spots else None
     step = partial(_survey, run.outputs, settings.positive is not None, word_alpha)
     items = [(p, _past_of(p, plan), p.is_monitored(reference)) for p in platforms]
-    weighted = [
-        each for each in platforms if "weight" in each.design_columns
-    ]  # these are held whole
-    memory = holding_memory(weighted, len(classes))
+    held_whole = [each for each in platforms if "weight" in each.design_columns]
+    memory = holding_memory(held_whole, len(classes))
     return _awaited(executor.gather(step, items, "surveying the traffic", memory), run, plan)
 
 
