@@ -1,2 +1,2 @@
-# Use the cluster that RAY_ADDRESS names. Without one, audit small files of scores in this process,
-# and anything else on a private Ray. These are the default settings, so this file changes none.
+# Use the cluster that RAY_ADDRESS names. Without one, run a small audit in this process,
+# and a larger one on a private Ray. These are the default settings, so this file changes none.

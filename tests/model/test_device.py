@@ -132,3 +132,5 @@ def test_gpu_check_needs_only_torch_and_transformers_and_fails_without_a_gpu(tmp
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert torchs_reason() in done.stderr
+    assert "Qwen3-0.6B: " in done.stdout
+    assert "benchmarks.whole_command was not run" in done.stdout
