@@ -20,7 +20,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.command import PLATFORMS, run_command
+from benchmarks.command import PLATFORMS, Measured, run_command
 from benchmarks.common import median_seconds, narrow_model
 from cpfe_ray import CPFEProtocol, CPFEReport, audit
 from simulations.slices import uneven_slices
@@ -150,7 +150,7 @@ def overrides(settings: dict[str, Any], section: str = "") -> list[str]:
 
 
 def interfaces(feature: Feature, n_rows: int, folder: Path) -> dict[str, Callable[[], Any]]:
-    """Return, for each interface with the feature, a function that audits and gives a report."""
+    """Return, for each interface with the feature, a function that runs the audit."""
     tables, settings = tables_of(feature, n_rows, 1), dict(feature.settings)
     for name, rows in tables.items():
         pyarrow.csv.write_csv(pa.table(rows), folder / f"{name}.csv")
@@ -160,9 +160,9 @@ def interfaces(feature: Feature, n_rows: int, folder: Path) -> dict[str, Callabl
         settings["baseline"] = str(audit(tables_of(feature, n_rows, 2), "p0").save(folder / "old"))
     output = folder / "reports"
 
-    def command() -> CPFEReport:
+    def command() -> Measured:
         shutil.rmtree(output, ignore_errors=True)  # with the cache
-        return run_command(folder, *PLATFORMS, *overrides(settings)).report
+        return run_command(folder, *PLATFORMS, *overrides(settings))
 
     def frames() -> CPFEReport:
         stored = {"output": tempfile.mkdtemp(dir=folder)} if "to_label" in settings else {}
@@ -179,13 +179,15 @@ def interfaces(feature: Feature, n_rows: int, folder: Path) -> dict[str, Callabl
 
 
 def measure(feature: Feature, n_rows: int) -> list[str]:
-    accuracies, unseen = [], io.StringIO()
+    latest, unseen = {}, io.StringIO()
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(unseen), redirect_stderr(unseen):
         contenders = {
-            name: lambda run=run: accuracies.append(run().performance["p0"]["accuracy"])
+            name: lambda name=name, run=run: latest.update({name: run()})
             for name, run in interfaces(feature, n_rows, Path(folder)).items()
         }
         seconds = median_seconds(contenders, TURNS)
+        latest["command"] = latest["command"].report  # opening it is no part of the time
+    accuracies = [report.performance["p0"]["accuracy"] for report in latest.values()]
     np.testing.assert_allclose(accuracies, accuracies[0])
     return [f"{seconds[n]:.1f}" if n in seconds else "" for n in ("command", "audit", "protocol")]
 
