@@ -125,10 +125,15 @@ def evaluate(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     """Run the steps, starting again if a file that they wrote is lost. `folder` is the run's."""
     for _ in range(_RESTARTS):
         try:
-            return _steps(plan, executor, folder)
+            return _attempt(plan, executor, folder)
         except LostWork as lost:  # as when the cache is pruned
             console.say(f"{lost} Starting again, from what the cache still has.")
-    return _steps(plan, executor, folder)
+    return _attempt(plan, executor, folder)
+
+
+def _attempt(plan: Plan, executor: Executor, folder: Location) -> Outcome:
+    with executor.ending_tasks():  # a stray one could write users' rows to a removed folder
+        return _steps(plan, executor, folder)
 
 
 def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:

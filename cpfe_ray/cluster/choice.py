@@ -89,7 +89,6 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
     is_shared = bool(session.address(options)) and not in_process
     with staged(demand.cache, is_shared) as staging:
         if in_process:
-            with InProcess(staging, options.gpus_per_actor, options.cpus) as executor:
-                yield executor
+            yield InProcess(staging, options.gpus_per_actor, options.cpus)
         else:
             yield OnRay(options, staging, demand.model_seconds is not None, demand.required_files)

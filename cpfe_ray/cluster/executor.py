@@ -66,6 +66,10 @@ class Executor(Protocol):
         """Return whether the workers are sure to see the files on the driver's own disk."""
         return self.name != "existing"
 
+    def ending_tasks(self) -> AbstractContextManager[None]:
+        """Return a context that no task of this process outlives, even after an error."""
+        return nullcontext()
+
     def start(self) -> None:
         """Get ready to run work. Call this before the methods below; a second call is harmless."""
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
 from operator import itemgetter
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from cpfe_ray import machine
 from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Probing, Result, Task
@@ -21,20 +24,21 @@ class InProcess(Executor):
         self, staging: Location, gpus: float | None = None, cpus: int | None = None
     ) -> None:
         """By default, a model uses a GPU if there is one, and tasks use every core."""
-        self.staging, self.timings, self._gpus = staging, [], gpus
+        self.staging, self.timings, self._gpus, self._cpus = staging, [], gpus, cpus
         self._threads = Threads(cpus or machine.cores(), machine.memory_for_threads())
 
     def start(self) -> None:
         pass
 
-    def __enter__(self) -> "InProcess":
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        """Let no task outlive the run, as it could write to the staging folder."""
-        if isinstance(error, KeyboardInterrupt):
+    @contextmanager
+    def ending_tasks(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt:
             self._threads.interrupt()
-        self._threads.close()
+            raise
+        finally:
+            self._threads.clear()
 
     def cpus(self) -> int:
         return self._threads.cores
@@ -55,10 +59,11 @@ class InProcess(Executor):
         self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
     ) -> Iterator[Done]:
         device = flow.start(self._gpus, lambda: None)
-        if probing:
-            flow.tune(probing.tuning, flow.load(probing.bundle))
         # While the model runs one bundle, the next is loaded and the one before is stored.
-        with ThreadPoolExecutor(1) as loader, ThreadPoolExecutor(1) as storer:
+        loader, storer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        with threadpool_limits(self._cpus), loader, storer:
+            if probing:
+                flow.tune(probing.tuning, flow.load(probing.bundle))
             loading, storing = loader.submit(flow.load, bundles[0]), None
             for index, bundle in enumerate(bundles):
                 rows = loading.result()

@@ -34,10 +34,9 @@ def search_memory(platform: PlatformRows, n_classes: int) -> int:
 
 
 def holding_memory(platforms: Iterable[PlatformRows], n_classes: int = 0) -> int:
-    """Return the bytes that holding the ids and scores of all the largest one's rows may take."""
-    return _with_worker(
-        max((p.tally.staged for p in platforms), default=0) * (100 + 24 * n_classes)
-    )
+    """Return the bytes that a task may take to hold the ids and scores of any one platform."""
+    most_rows = max((platform.tally.staged for platform in platforms), default=0)
+    return _with_worker(most_rows * (100 + 24 * n_classes))
 
 
 def replicate_memory(n_rows: int, n_classes: int) -> int:

@@ -78,10 +78,11 @@ class Threads:
             ident, quiet_exit = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, quiet_exit)
 
-    def close(self) -> None:
-        """Wait for the tasks that are running. The others never start."""
+    def clear(self) -> None:
+        """Wait for the tasks that are running, and forget all tasks."""
         for thread in filter(Thread.is_alive, self._running.values()):
             thread.join()
+        self._waiting, self._running, self._ended = [], {}, SimpleQueue()
         self._lift_blas_limit()
 
     def _start_ready_tasks(self) -> None:

@@ -41,7 +41,8 @@ def class_checks(
             yield check, fpr.difference
     # A precision that weights a rare class up is too unsure to sound by itself.
     is_sound = (sides.platform.class_units[list(classes)] >= MIN_CLASS_EXAMPLES).all()
-    for index in classes if sum(map(bool, rates.recall)) > 1 else ():
+    has_several = len(classes) > 1 or sum(map(bool, rates.recall)) > 1
+    for index in classes if has_several else ():
         precision = rates.precision[index] if is_sound or sides.has_many_classes else None
         if compared := precision or rates.recall[index]:
             yield from ((c, compared.difference) for c in precision_check(sides, rates, index))

@@ -87,8 +87,8 @@ def summarise(
             except Crash as crash:
                 names = listed(map(quoted, running), 4)
                 raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
+        surveyed = dict(surveys)  # only now, so that they ran beside the tasks above
     run.timings.append(progress.record())
-    surveyed = dict(surveys)  # only now, so that they ran beside the tasks above
     return surveyed | {
         name: replace(
             e, survey=surveyed[name].survey, notices=[*e.notices, *surveyed[name].notices]

@@ -18,7 +18,6 @@ from cpfe_ray.data.validate.cells import PLACEHOLDER_HASHES
 from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.input_notices import notices_without_labels
 from cpfe_ray.notice import Notice
-from cpfe_ray.progress import Progress
 from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.series import ScoredBy, outgrows
 from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey, from_parquet
@@ -42,9 +41,9 @@ _UNUSED_WEIGHTS = Notice(
 
 
 def survey(run: SoFar, plan: Plan, executor: Executor) -> Iterator[tuple[str, Evidence]]:
-    """Schedule the surveys, and return an iterator that waits for each platform's.
+    """Schedule a survey of each platform's rows without their labels, and return the results.
 
-    That holds what the platform's rows show without their labels.
+    The iterator waits for each only when it is asked, so other work can run beside them.
     """
     platforms, (reference, classes, settings, *_) = run.roster.platforms, plan.rules
     word_alpha = settings.alpha / (len(platforms) - 1) if plan.config.weak_spots else None
@@ -56,14 +55,11 @@ def survey(run: SoFar, plan: Plan, executor: Executor) -> Iterator[tuple[str, Ev
 
 
 def _awaited(results: Iterator[Evidence], run: SoFar, plan: Plan) -> Iterator[tuple[str, Evidence]]:
-    with Progress("Survey", "rows") as progress:
-        for platform, evidence in zip(run.roster.platforms, results, strict=True):
-            if plan.baseline:
-                earlier = plan.baseline.earlier(platform.name)
-                evidence = evidence.held_to(earlier, bool(platform.tally.rows))
-            yield platform.name, evidence
-            progress.advance(platform.tally.staged)
-    run.timings.append(progress.record())
+    for platform, evidence in zip(run.roster.platforms, results, strict=True):
+        if plan.baseline:
+            earlier = plan.baseline.earlier(platform.name)
+            evidence = evidence.held_to(earlier, bool(platform.tally.rows))
+        yield platform.name, evidence
 
 
 def _past_of(platform: PlatformRows, plan: Plan) -> Past | None:

@@ -1,5 +1,6 @@
 """A run in one process: on every core, within its memory, and with the same bits."""
 
+import errno
 import gc
 import signal
 import threading
@@ -9,12 +10,12 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from cpfe_ray import CPFEProtocol, machine
+from cpfe_ray import CPFEProtocol, audit, machine
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.threads import Threads
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.stats import bootstrap
-from cpfe_ray.steps import summarise
+from cpfe_ray.steps import save_rows, summarise
 from testkit import support
 from testkit.support import CLASSES, numbers
 
@@ -73,14 +74,14 @@ def test_gather_runs_side_by_side_unless_each_call_needs_all_the_memory():
         time.sleep(0.05)
         return len(running), running.pop()
 
-    with InProcess(None, cpus=3) as executor:
+    with (executor := InProcess(None, cpus=3)).ending_tasks():
         assert list(executor.gather(in_company(abs, 3), [-3, 1, -2, 5], "")) == [3, 1, 2, 5]
         alone = executor.gather(company, range(3), "", machine.memory_for_threads())
         assert [count for count, _ in alone] == [1, 1, 1]
 
 
 def test_a_task_gets_an_earlier_ones_result_or_its_error():
-    with InProcess(None, cpus=2) as executor:
+    with (executor := InProcess(None, cpus=2)).ending_tasks():
         quotient, rest = executor.submit_pair(divmod, 17, 5, memory=0)
         assert executor.result(executor.submit(pow, quotient, rest)) == 9
         with pytest.raises(ZeroDivisionError):
@@ -98,9 +99,44 @@ def test_the_callers_settings_come_back():
 
     np.ones((2, 2)) @ np.ones(2)
     before = blas_threads(), gc.get_threshold()
-    with InProcess(None, cpus=2) as executor:
+    with (executor := InProcess(None, cpus=2)).ending_tasks():
         assert [done.result for done in executor.map(step, [0.05, 0.2])] == [{1}, {1}]
         assert (blas_threads(), gc.get_threshold()) == before
+
+
+def test_a_failed_save_leaves_no_rows_from_the_tasks_beside_it(tmp_path, monkeypatch):
+    def save_part(*arguments):
+        if arguments[-1][1].platform == "a":
+            raise OSError(errno.ENOSPC, "full")
+        time.sleep(0.5)
+        return save(*arguments)
+
+    save, threads = save_rows._save_part, set(threading.enumerate())
+    monkeypatch.setattr(save_rows, "_save_part", save_part)
+    frames = {name: support.score_frame(support.simulate(300, 3, 1, ord(name))) for name in "abc"}
+    with pytest.raises(Exception, match="full"):
+        audit(frames, "a", output=tmp_path, cluster={"mode": "in_process", "cpus": 2})
+    assert set(threading.enumerate()) <= threads
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+def test_a_model_keeps_to_the_cores_that_the_run_may_use(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import pathlib, torch\n"
+        "class Model:\n"
+        "    classes_ = 'no', 'yes'\n"
+        "    def predict_proba(self, texts):\n"
+        "        (torch.ones(500, 500) @ torch.ones(500, 500)).exp()\n"
+        "        pathlib.Path(f'threads-{torch.get_num_threads()}').touch()\n"
+        "        return [[0.2, 0.8] if 'yes' in text else [0.7, 0.3] for text in texts]\n"
+    )
+    for name in "ab":
+        rows = (f"{name} {index} {label},{label}" for index in range(20) for label in ("no", "yes"))
+        (tmp_path / f"{name}.csv").write_text("\n".join(["text,label", *rows]))
+    settings = "model=own:Model", "reference=a.csv", "platform=b.csv", "cluster.cpus=1"
+    outcome = support.finish_command(support.start_command(tmp_path, *settings), tmp_path)
+    assert support.executor_of(outcome.report) == "in_process"
+    assert [path.name for path in tmp_path.glob("threads-*")] == ["threads-1"]
 
 
 def test_ctrl_c_does_not_wait_for_a_long_task(tmp_path):
