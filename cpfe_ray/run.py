@@ -75,7 +75,7 @@ def main() -> int:
                 sys.argv[1:] = arguments.with_override_last(sys.argv[1:], baseline_sweep)
             run_once()
         except KeyboardInterrupt:
-            print("Interrupted. Finished model work is kept for the next run.", file=sys.stderr)
+            print("Interrupted. Any cached scores are kept for the next run.", file=sys.stderr)
             return ExitCode.INTERRUPTED
         except Exception as error:
             return _report_error(InputError(arguments.explain_config_error(error)))
