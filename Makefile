@@ -9,6 +9,7 @@ EVIDENTLY := 0.7.23
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # Only two processes, as each may start a Ray. A file's tests stay together, to share servers.
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
+# Runs the named benchmark, or says that this Python lacks what the whole job needs.
 IF_RAY = @if $(PYTHON) -c 'import cpfe_ray.job, ray' 2>/dev/null; then $(PYTHON) -m benchmarks.$1 $(MODEL); \
 	else echo "benchmarks.$1 was not run, as it needs Ray and cpfe_ray's other dependencies."; fi
 
@@ -39,8 +40,8 @@ simulate: .venv/.dev evidently
 	for name in checks verdicts many_classes designs rounds regression alarms slices weak_spots policy honest nightly drift; do $(BIN)/python -m simulations.$$name || exit; done
 
 # Runs with any Python that has torch, transformers and accelerate; with Ray, it runs the whole job
-# too. MODEL may name a folder that holds DistilBERT. Without a GPU, the first two run at a small
-# size, and the third fails.
+# too. MODEL may name a folder that holds DistilBERT. Without a GPU, `compiled` and
+# `whole_command` run at a small size, and then `gpu` fails.
 gpu-check:
 	$(PYTHON) -m benchmarks.compiled $(MODEL)
 	$(call IF_RAY,whole_command)

@@ -132,7 +132,7 @@ def evaluate(plan: Plan, executor: Executor, folder: Location) -> Outcome:
 
 
 def _attempt(plan: Plan, executor: Executor, folder: Location) -> Outcome:
-    with executor.ending_tasks():  # a stray one could write users' rows to a removed folder
+    with executor.ending_tasks():  # or a task could write rows after a failed run's clean-up
         return _steps(plan, executor, folder)
 
 

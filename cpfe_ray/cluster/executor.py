@@ -67,7 +67,7 @@ class Executor(Protocol):
         return self.name != "existing"
 
     def ending_tasks(self) -> AbstractContextManager[None]:
-        """Return a context that no task of this process outlives, even after an error."""
+        """Return a context whose end waits for running threads, and drops the tasks not begun."""
         return nullcontext()
 
     def start(self) -> None:

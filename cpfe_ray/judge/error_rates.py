@@ -41,6 +41,7 @@ def class_checks(
             yield check, fpr.difference
     # A precision that weights a rare class up is too unsure to sound by itself.
     is_sound = (sides.platform.class_units[list(classes)] >= MIN_CLASS_EXAMPLES).all()
+    # One class has no precision to judge. For a slice, `classes` may omit some that it has.
     has_several = len(classes) > 1 or sum(map(bool, rates.recall)) > 1
     for index in classes if has_several else ():
         precision = rates.precision[index] if is_sound or sides.has_many_classes else None

@@ -120,20 +120,17 @@ def test_a_failed_save_leaves_no_rows_from_the_tasks_beside_it(tmp_path, monkeyp
     assert not list(tmp_path.rglob("*.parquet"))
 
 
-def test_a_model_keeps_to_the_cores_that_the_run_may_use(tmp_path):
+def test_a_model_keeps_to_the_cores_that_the_run_may_use(text_files, tmp_path):
     (tmp_path / "own.py").write_text(
         "import pathlib, torch\n"
         "class Model:\n"
-        "    classes_ = 'no', 'yes'\n"
+        "    classes_ = 'negative', 'positive'\n"
         "    def predict_proba(self, texts):\n"
         "        (torch.ones(500, 500) @ torch.ones(500, 500)).exp()\n"
         "        pathlib.Path(f'threads-{torch.get_num_threads()}').touch()\n"
-        "        return [[0.2, 0.8] if 'yes' in text else [0.7, 0.3] for text in texts]\n"
+        "        return [[0.2, 0.8] if 'good' in text else [0.7, 0.3] for text in texts]\n"
     )
-    for name in "ab":
-        rows = (f"{name} {index} {label},{label}" for index in range(20) for label in ("no", "yes"))
-        (tmp_path / f"{name}.csv").write_text("\n".join(["text,label", *rows]))
-    settings = "model=own:Model", "reference=a.csv", "platform=b.csv", "cluster.cpus=1"
+    settings = "model=own:Model", *text_files, "cluster.cpus=1"
     outcome = support.finish_command(support.start_command(tmp_path, *settings), tmp_path)
     assert support.executor_of(outcome.report) == "in_process"
     assert [path.name for path in tmp_path.glob("threads-*")] == ["threads-1"]
