@@ -2,6 +2,9 @@
 
 Run as `python -m simulations.alarms`. Each trial compares two models on one platform, and is judged
 at the level of a report with a reference and three platforms.
+
+A model as good as its baseline gets 500 trials, as does each rise in false flags. Recalls on the
+margin get 1,000.
 """
 
 from dataclasses import replace

@@ -2,6 +2,13 @@
 
 Two classes, with Gaussian evidence, so that the truth is known in closed form. A report has five
 platforms and a reference of the same size, all drawn afresh.
+
+The error rates are the worst among ERROR_SIZES, with 400 reports at each. False fails are a share
+of reports, and false passes a share of platforms. The rows needed are the smallest size in LADDER
+at which 80% of the verdicts are right.
+
+A harmless platform has the reference's model, which is right on 89% of texts, or on 69% for
+`auc_min` and `ece_max`. Some cases give it another share of positives than the reference has.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,10 @@
 """A seeded simulation of verdicts on samples with groups, weights and unlabelled rows.
 
 Run as `python -m simulations.designs`, or name some of its parts.
+
+Each line has 2,000 trials. `groups` and `weights` draw from synthetic populations, and are also
+judged with the design ignored. `unlabelled` draws from the study's BERT scores, with 2,000 labels a
+side on Twitter or 4,000 on Reddit, and 200,000 unlabelled rows. `gain` has 400 trials.
 """
 
 import sys

@@ -2,6 +2,10 @@
 
 Run as `python -m simulations.drift`, or name parts: whole_reports, on_the_limit, creep, words,
 beside_evidently. The last needs `make evidently`. Every platform is judged as one of 20.
+
+The first night flags 4% of its texts. `on_the_limit` has 50,000 rows a night. `beside_evidently`
+gives both tools the same nights, which `drift_nights.CASES` lists with their numbers of trials.
+`words` compares random halves of the public sentiment texts, 400 times.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""How often is ordinary data refused as doubtful? Run as `python -m simulations.honest`."""
+"""How often is ordinary data refused as doubtful? Run as `python -m simulations.honest`.
+
+Each platform has 50 to 5,000 rows and 2 to 10 classes, a weak or a strong model, and one of the
+forms of scores.
+"""
 
 import contextlib
 import io

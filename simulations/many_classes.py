@@ -1,6 +1,11 @@
 """A seeded simulation of the rule for many classes, on platforms drawn from real predictions.
 
 Run as `python -m simulations.many_classes`. It needs the public data.
+
+Both sides are drawn from a router's scores on CLINC150 (151 classes) or Banking77, 400 times for
+each cell. Discrimination and equity are judged, and a loss of 10 points is on the limit. With
+weights, the less confident half of the rows is drawn three times as often. Groups have five rows,
+whose errors correlate by 0.3. There are four unlabelled rows for each labelled one.
 """
 
 import sys

@@ -3,6 +3,9 @@ honest user left alone?
 
 Every night is a real run, stored in one output. Run as `python -m simulations.nightly`, or name
 some of its parts.
+
+`decay` and `mix` have 5,000 labelled rows a night. `honest` has five platforms of 4,000 to 20,000
+rows, with 600 labels each every fortnight, and deletes runs after 30 days.
 """
 
 import contextlib
@@ -132,7 +135,7 @@ def _honest_night(rng: np.random.Generator, has_labels: bool, has_authors: bool)
 
 
 def _red_nights(seed: int) -> int:
-    """Run the recipe of docs/monitoring.md on five platforms, keeping 30 days of runs."""
+    """Run the recipe of docs/guide/nightly.md on five platforms, keeping 30 days of runs."""
     rng, red = np.random.default_rng(seed), 0
     recipe = {"name": "production", "baseline": "production", "unlabelled": True, "fail_on": "fail"}
     files = {"reference": "reference.parquet", "platform": "day/*", "n_boot": 256}

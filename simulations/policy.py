@@ -1,6 +1,10 @@
 """How often a certified threshold breaks its budget of false flags, and what it finds beside MAPIE.
 
 Run as `python -m simulations.policy`. The scores are Gaussian, so every true rate is known.
+
+Each line has 2,000 trials, and about 2,000 labelled rows unless its groups hold more. A tenth of
+the texts are positive. Each sample is tried with a model that now flags 6.7% of the negatives, and
+with one that flags 0.8%. The manual gives the worse share over the budget, and the first's recall.
 """
 
 import warnings

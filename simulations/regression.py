@@ -1,6 +1,10 @@
 """How often a comparison with a baseline is wrong, and what pairing saves.
 
 Run as `python -m simulations.regression`, or name parts: errors, families, saving.
+
+`errors` has 2,000 trials for each of CASES, with one model exactly on the margin and one as good as
+its baseline. The manual gives the lower of their coverages. `families` counts false fails in whole
+reports, at 500 rows a platform. `saving` compares the study's RoBERTa with its BERT.
 """
 
 import sys

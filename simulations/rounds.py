@@ -2,6 +2,10 @@
 
 The rounds are split as the job splits them, on arrays in place of files, which is far quicker.
 Run as `python -m simulations.rounds`, or name some of its parts.
+
+`bias` labels two rounds of 600 rows, and also uses those labels for another model. `stopping`
+labels up to five such rounds. Both have 2,000 trials. `saving` interpolates between sizes that have
+100 trials each.
 """
 
 import sys

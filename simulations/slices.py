@@ -1,6 +1,9 @@
 """How often a slice fails, rightly and wrongly, and how slices change the regression gate.
 
 Run as `python -m simulations.slices`, or name parts: alike, on_the_limit, harmed, regression.
+
+`alike` has 10,000 rows and `harmed` has 5,000. Both take 400 reports with 5 or 50 slices, and 100
+with 500. `on_the_limit` takes 1,000 reports at each of 600 and 6,000 rows.
 """
 
 import sys

@@ -1,6 +1,10 @@
 """A seeded simulation of how often a whole report and its intervals are wrong.
 
 Run as `python -m simulations.verdicts`.
+
+False fails are counted on ten platforms like their reference, with four uneven classes and 50 to
+3,000 rows. Alarms are counted on ten with two classes, five slices, an equally good baseline and
+200 to 5,000 rows. Both take 200 reports at each size. Coverage takes 2,000 trials.
 """
 
 from collections import defaultdict

@@ -2,6 +2,9 @@
 
 Run as `python -m simulations.weak_spots`, or name parts: false_finds, planted. The texts are the
 public sentiment data, and the errors are made up.
+
+Each line has 400 trials. False finds are counted at error rates of 3%, 10% and 30%. The planted
+word is in 60 texts of one class, and half of those are wrong, against 10% of the others.
 """
 
 import sys
