@@ -1,4 +1,8 @@
-"""What a comparison with a baseline adds to the command's time and memory."""
+"""What a comparison with a baseline adds to the command's time and memory.
+
+Shuffled rows of four classes are matched by id, on Ray. The cases with ten platforms are medians of
+three, and the case with all the rows on one platform is a single run.
+"""
 
 import tempfile
 from functools import partial

@@ -1,4 +1,7 @@
-"""Where Ray begins to pay: the whole command in one process and on embedded Ray."""
+"""Where Ray begins to pay: the whole command in one process and on embedded Ray.
+
+It audits the demo, and ten CSV files of scores for four classes. Each figure is a median of three.
+"""
 
 import shutil
 import tempfile

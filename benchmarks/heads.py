@@ -1,4 +1,7 @@
-"""Auditing all six heads of a multi-label transformer, beside auditing one."""
+"""Auditing all six heads of a multi-label transformer, beside auditing one.
+
+It times the whole command on the demo's 1,240 texts, with random labels and without attribution.
+"""
 
 import shutil
 import tempfile

@@ -1,4 +1,8 @@
-"""What the readers' limits cost: files that must be refused, and files with many platforms."""
+"""What the readers' limits cost: files that must be refused, and files with many platforms.
+
+The refused files have a line of 2 GB, plain or compressed; a cell of 1 GB in Parquet, Arrow or a
+workbook; or 100,000 keys or columns. The many platforms are shuffled together in one file.
+"""
 
 import tempfile
 from pathlib import Path

@@ -3,6 +3,12 @@
 Needs only torch, transformers and accelerate. Without fairscope and Captum, the saliency peer is
 the same computation in plain autograd, one text at a time; without the public data, the demo texts
 serve. An argument names a folder to load the model from.
+
+It scores 2,500 sentiment texts of 21 tokens on average, or 24,360 on a GPU, and takes saliency on
+every fifth. A time is five times the median of five turns, each on a fifth of the texts.
+
+The manual's H100 figures are from Python 3.12, torch 2.11 and transformers 5.17. There DistilBERT's
+weights had been rounded to 8 bits and stored as float32, which leaves its work the same.
 """
 
 import gc

@@ -2,6 +2,10 @@
 are, how busy its actors, and its rate beside the bare model's.
 
 It uses a GPU if there is one. An argument names DistilBERT's folder.
+
+There are ten platforms, and saliency is taken on up to a tenth of the texts. *Busy* is the share of
+an actor's time, from its first batch to its last, that it spends in the model. The *bare model*
+runs in one process, and gets all the texts at once, already tokenised.
 """
 
 import csv

@@ -1,6 +1,10 @@
 """What each feature costs through the command, `audit` and `CPFEProtocol`, on two sizes of input.
 
 Run as `python -m benchmarks.survey`, or name some features. It prints a Markdown table of seconds.
+
+There are four platforms of simulated scores for four classes, unless a feature says otherwise, and
+ROWS counts them together. The command reads CSV files and stores its report, `audit` takes data
+frames, and `CPFEProtocol` takes arrays.
 """
 
 import io
