@@ -37,6 +37,6 @@ hydra:
       4 report written, but some platform could not be evaluated.
 
       $APP_CONFIG_GROUPS
-      Settings (docs/configuration.md explains each):
+      Settings (docs/reference/settings.md explains each):
 
       $CONFIG

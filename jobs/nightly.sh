@@ -1,6 +1,6 @@
 #!/bin/sh
 # Watches one day's traffic for drift, and exits with 3 if some platform has drifted.
-# docs/monitoring.md explains it. $TRAFFIC/<day>/ holds a file or a folder for each platform.
+# docs/guide/nightly.md explains it. $TRAFFIC/<day>/ holds a file or a folder for each platform.
 #
 #   nightly.sh                                 yesterday's traffic
 #   nightly.sh 2027-03-09 to_label=400         that day's, and draws rows to label from it

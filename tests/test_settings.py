@@ -48,7 +48,7 @@ def test_a_new_field_is_a_setting_with_no_other_edit(score_files, tmp_path):
 
 def test_the_docs_have_a_row_for_every_setting():
     documented = set()
-    for line in (ROOT / "docs/configuration.md").read_text().splitlines():
+    for line in (ROOT / "docs/reference/settings.md").read_text().splitlines():
         if not line.startswith(("|", "`gates`")):  # gates has a section to itself
             continue
         section = ""
