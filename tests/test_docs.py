@@ -34,7 +34,7 @@ STEPS_AND_RUNS = {
     "first-audit.md": (3, 2),
     "many-classes.md": (4, 5),
     "groups-and-thresholds.md": (3, 3),
-    "labelling.md": (2, 2),
+    "labelling.md": (3, 3),
     "new-model.md": (3, 3),
     "nightly.md": (4, 7),
     "cluster.md": (1, 1),
