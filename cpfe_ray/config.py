@@ -1,12 +1,11 @@
-"""Every setting with its type and its default, and the limits on what a run accepts.
+"""Every setting, with its type and its default.
 
-To add a setting, add a field here and a row to docs/configuration.md. The command line and `audit`
-then accept it.
+To add one, add a field here and a row to docs/reference/settings.md.
 """
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Literal, Self, get_args
@@ -24,23 +23,13 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.redaction import without_uri_credentials
 
 PACKAGE = Path(__file__).resolve().parent
 # Hydra's files are inside the package once it is installed, and beside it in a checkout.
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
-FEW_CLASSES = 5  # with more, the whole must be shown to hold up, and each class has only alarms
-MIN_CLASS_EXAMPLES = 10  # with fewer, no interval for the class is trusted
-MAX_CLASSES = 1_000
-MAX_COLUMNS = 20_000
-MAX_LINE_CHARACTERS = 16_000_000  # room for the longest text, with every character escaped
-MAX_PLATFORMS = 5_000
-MAX_PLATFORM_ROWS = 1_000_000_000  # a row number and two flag bits share 32 bits in the kernel
-MAX_SEARCHED_ROWS = 200_000  # of one platform, for weak spots
-MAX_SLICE_VALUES = 500
-MAX_TEXT_CHARACTERS = 1_000_000
 
 # YAML and Hydra turn a name such as 2024 or true into a number or a boolean.
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
@@ -378,3 +367,15 @@ def unknown_key(key: str) -> str:
     if setting in JobConfig.model_fields and in_suite:
         hint = f" Give {setting} on the command line."
     return f"{quoted(key, 80)} is not a setting.{hint} {guide} lists the settings."
+
+
+def pop_own_thresholds(settings: dict[str, Any], names: Collection[str]) -> dict[str, float | None]:
+    """Take `threshold` out of the settings and return it, if it is a dict by platform."""
+    if not isinstance(settings.get("threshold"), Mapping):
+        return {}
+    given = {str(name): value for name, value in settings.pop("threshold").items()}
+    for name in given.keys() - names:
+        raise InputError(
+            f"threshold names {quoted(name)}, which is not one of the platforms ({listed(names)})."
+        )
+    return {name: Settings.checked({"threshold": value}).threshold for name, value in given.items()}

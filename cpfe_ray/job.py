@@ -23,14 +23,13 @@ from cpfe_ray.runs.series import SERIES_FILE
 from cpfe_ray.runs.traffic import TRAFFIC_FILE
 from cpfe_ray.steps.check_decisions import check_decisions
 from cpfe_ray.steps.conclude import conclude, traffic_file
-from cpfe_ray.steps.draw import draw, draw_command
+from cpfe_ray.steps.draw import draw, draw_command, stratify
 from cpfe_ray.steps.dry_run import dry_run
 from cpfe_ray.steps.plan import NO_SWEEP, Plan, Sweep, make_plans
 from cpfe_ray.steps.publish import publish
 from cpfe_ray.steps.read import SoFar, read
 from cpfe_ray.steps.save_rows import Saved, save_rows
 from cpfe_ray.steps.score import loading_early, score
-from cpfe_ray.steps.stratify import stratify
 from cpfe_ray.steps.summarise import summarise
 from cpfe_ray.steps.survey import survey
 from cpfe_ray.storage.location import Location

@@ -26,7 +26,7 @@ from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.summary import Sizes
 from cpfe_ray.stats.traffic import Traffic, measure_traffic
-from cpfe_ray.stats.word_growth import count_words
+from cpfe_ray.stats.word_table import count_words
 from simulations.drift_nights import CASES, Case, night
 from simulations.weak_spots import real_texts
 from testkit.populations import shown, trials

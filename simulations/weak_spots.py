@@ -16,8 +16,7 @@ from scipy import special
 
 from cpfe_ray.data.validate.cells import text_hashes
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.text_features import TextFeatures
-from cpfe_ray.stats.weak_spots import WeakSpot, find_weak_spots
+from cpfe_ray.stats.weak_spots import TextFeatures, WeakSpot, find_weak_spots
 from simulations.slices import scored, uneven_slices
 from testkit.populations import shown, trials
 from testkit.public_data import public_data, read_rows

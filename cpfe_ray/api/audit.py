@@ -9,10 +9,9 @@ import numpy as np
 
 from cpfe_ray import console, job
 from cpfe_ray.api.report import CPFEReport
-from cpfe_ray.api.thresholds import pop_own_thresholds
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.named import cluster_settings
-from cpfe_ray.config import JobConfig, without_unset
+from cpfe_ray.config import JobConfig, pop_own_thresholds, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.garbage import rarely_collected

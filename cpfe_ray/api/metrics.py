@@ -9,12 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpfe_ray.api.arrays import (
-    checked_predictions,
-    checked_scores,
-    column_names,
-    in_order,
-)
+from cpfe_ray.api.arrays import checked_predictions, checked_scores, column_names, in_order
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.labels import numbered_classes
 from cpfe_ray.errors import InputError

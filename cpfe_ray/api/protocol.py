@@ -20,8 +20,7 @@ from cpfe_ray.api.array_platform import (
 )
 from cpfe_ray.api.arrays import checked_scores, column, column_names
 from cpfe_ray.api.report import CPFEReport
-from cpfe_ray.api.thresholds import pop_own_thresholds
-from cpfe_ray.config import MAX_PLATFORMS, Settings, without_unset
+from cpfe_ray.config import Settings, pop_own_thresholds, without_unset
 from cpfe_ray.data.classes import classes_of_labels
 from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
@@ -29,13 +28,9 @@ from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.judge.document import Rules
-from cpfe_ray.judge.evidence import (
-    Evidence,
-    PlatformArrays,
-    evaluate_platform,
-    with_input_notices,
-)
+from cpfe_ray.judge.evidence import Evidence, PlatformArrays, evaluate_platform, with_input_notices
 from cpfe_ray.judge.gates import resolve_settings
+from cpfe_ray.limits import MAX_PLATFORMS
 from cpfe_ray.notice import refusal, refusing_doubts
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.runs.platform import KeptRows
@@ -44,7 +39,7 @@ from cpfe_ray.runs.rows import file_name, to_parquet
 from cpfe_ray.runs.stored import File, StoredRun
 from cpfe_ray.runs.traffic import TRAFFIC_FILE, StoredTraffic, Survey
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.sampling import as_weighted
+from cpfe_ray.stats.sample import as_weighted
 from cpfe_ray.stats.summary import bootstrapped
 from cpfe_ray.stats.traffic import ALONE, measure_traffic
 from cpfe_ray.steps.conclude import conclude, traffic_file

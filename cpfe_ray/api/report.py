@@ -12,7 +12,7 @@ from cpfe_ray.report.terminal import as_text
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.accessors import Result
 from cpfe_ray.runs.baseline.choice import refuse_while_failing
-from cpfe_ray.runs.history import history_in
+from cpfe_ray.runs.manifest import history_in
 from cpfe_ray.runs.series import SERIES_FILE
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.publish import publish

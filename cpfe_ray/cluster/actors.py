@@ -17,8 +17,14 @@ from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Crash, Done, Flow, Probing
 from cpfe_ray.cluster.placement import off_model_nodes
 from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool, gpus_per_actor
-from cpfe_ray.cluster.supervisor import Supervisor, supervised
-from cpfe_ray.cluster.timeouts import POLL_SECONDS, STALL_SECONDS, NodeTimeout, StallTimeout
+from cpfe_ray.cluster.supervisor import (
+    POLL_SECONDS,
+    STALL_SECONDS,
+    NodeTimeout,
+    StallTimeout,
+    Supervisor,
+    supervised,
+)
 from cpfe_ray.config import Cluster
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.model.probe import Tuning

@@ -56,9 +56,9 @@ def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
     This connects to Ray before an executor is open. The executor then uses the same connection.
     """
     session.connect(options)
-    from cpfe_ray.cluster import user_datasets
+    from cpfe_ray.cluster import datasets
 
-    return user_datasets.first_rows(dataset, options)
+    return datasets.first_rows(dataset, options)
 
 
 def runs_in_process(options: Cluster, equivalent_bytes: float, model_seconds: float | None) -> bool:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from cpfe_ray.config import MAX_SEARCHED_ROWS
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
+from cpfe_ray.limits import MAX_SEARCHED_ROWS
 
 _WORKER_BYTES, _MEMORY_STEP = 400 << 20, 128 << 20
 

@@ -66,9 +66,9 @@ class OnRay(Executor):
         return datasets.mapped(step, items, self._options)
 
     def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
-        from cpfe_ray.cluster import user_datasets
+        from cpfe_ray.cluster import datasets
 
-        return user_datasets.mapped(step, dataset, self._options)
+        return datasets.mapped_blocks(step, dataset, self._options)
 
     def actor_gpus(self) -> float:
         from cpfe_ray.cluster import resources

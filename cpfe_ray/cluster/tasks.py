@@ -8,7 +8,7 @@ import ray
 from cpfe_ray.cluster import resources
 from cpfe_ray.cluster.executor import Done, Task
 from cpfe_ray.cluster.placement import off_gpu_nodes
-from cpfe_ray.cluster.timeouts import POLL_SECONDS, NodeTimeout
+from cpfe_ray.cluster.supervisor import POLL_SECONDS, NodeTimeout
 from cpfe_ray.config import Cluster
 
 

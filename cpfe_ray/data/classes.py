@@ -9,7 +9,6 @@ from itertools import chain
 
 import numpy as np
 
-from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.data.discover.sources import Source
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.read_settings import ReadSettings
@@ -19,6 +18,7 @@ from cpfe_ray.data.validate.checking import CellBatch
 from cpfe_ray.data.validate.label_column import written_labels
 from cpfe_ray.data.validate.labels import check_classes, numbered_classes, spelling
 from cpfe_ray.errors import InputError
+from cpfe_ray.limits import MAX_CLASSES
 from cpfe_ray.stats.scores import are_of_one_choice
 
 _ANY_CLASSES = ReadSettings([], False, [])

@@ -7,20 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.data.copies import copy_doubts
 from cpfe_ray.data.discover.sources import Listing, Source
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import NO_ROWS, UNSPLIT_ADVICE, Part, Parts
 from cpfe_ray.data.shards import Shard
-from cpfe_ray.data.tally import MANY_UNLABELLED, Tally
+from cpfe_ray.data.tally import MANY_UNLABELLED, Tally, copy_doubts
 from cpfe_ray.data.validate import cells, unnamed_columns
 from cpfe_ray.data.validate.columns import Form
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import InputError, RowError, counted, listed, quoted
 from cpfe_ray.notice import NoPass, Notice, as_warning, refusing_doubts
 from cpfe_ray.stats.predictions import DecisionRule
-from cpfe_ray.stats.sampling import clearly_other_share
+from cpfe_ray.stats.sample import clearly_other_share
 
 
 class SheetRow(NamedTuple):

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.config import MAX_PLATFORMS, FileOptions
-from cpfe_ray.data.copies import Contents
+from cpfe_ray.config import FileOptions
 from cpfe_ray.data.discover.folders import partitions
 from cpfe_ray.data.discover.sources import File, Source
 from cpfe_ray.data.failure import Failure
@@ -20,7 +19,7 @@ from cpfe_ray.data.formats.files import open_table
 from cpfe_ray.data.formats.table import LabelNames, Table, column_key
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.shards import Shard, ShardWriter
-from cpfe_ray.data.tally import Tally
+from cpfe_ray.data.tally import Contents, Tally
 from cpfe_ray.data.text_sample import TextSample
 from cpfe_ray.data.validate import cells, slices
 from cpfe_ray.data.validate.checking import CellBatch, checked_rows
@@ -28,6 +27,7 @@ from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout, refuse_s
 from cpfe_ray.data.validate.labels import LabelMatcher, spelling
 from cpfe_ray.errors import InputError
 from cpfe_ray.garbage import rarely_collected
+from cpfe_ray.limits import MAX_PLATFORMS
 from cpfe_ray.storage.location import Location
 
 UNSPLIT_ADVICE = "or set columns.platform=false to read the file as one platform"

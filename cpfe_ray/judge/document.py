@@ -5,27 +5,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge import figures, slices
-from cpfe_ray.judge.advice import advise
-from cpfe_ray.judge.answers import blank_what_needs_scores
-from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.checks import estimate
+from cpfe_ray.judge import figures
+from cpfe_ray.judge.advice import Trial, advise, refit_of
+from cpfe_ray.judge.axes import slices
+from cpfe_ray.judge.checks import estimate, round_up
 from cpfe_ray.judge.doubts import about_input
 from cpfe_ray.judge.evidence import Evidence
-from cpfe_ray.judge.failures import advice_on, with_open_failures
+from cpfe_ray.judge.figures import blank_what_needs_scores
 from cpfe_ray.judge.gates import (
     NEED_SCORES,
     Assessed,
+    advice_on,
     assess,
     axes_of,
     idle_limits,
     judge_axis,
     judge_gates,
     with_default_gates,
+    with_open_failures,
 )
-from cpfe_ray.judge.pair import Pair
-from cpfe_ray.judge.remedies import Trial, refit_of
-from cpfe_ray.judge.status import round_up
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.notice import Notice, as_warning, blocking_doubts, overridden
 from cpfe_ray.runs.document import Document, OpenFailure
 from cpfe_ray.runs.platform import Platform

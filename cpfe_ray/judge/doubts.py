@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.errors import counted
 from cpfe_ray.judge.sides import Sides
+from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.notice import Notice, blocking_doubts
 from cpfe_ray.runs.verdicts import Check, Doubt
-from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.sample import MIN_GROUPS
 from cpfe_ray.stats.summary import Sizes
 
 HERE = "here"

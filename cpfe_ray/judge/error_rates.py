@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.judge.checks import alarm, never_predicted, ratio_or_gap, undefined
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.sides import Sides
+from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.runs.verdicts import Check
 from cpfe_ray.stats.compared_rates import ComparedRate, ComparedRates
 from cpfe_ray.stats.differences import ClassChange

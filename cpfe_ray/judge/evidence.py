@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from cpfe_ray.config import Settings
-from cpfe_ray.data.validate.across_platforms import shared_rows
+from cpfe_ray.data.roster import shared_rows
 from cpfe_ray.judge.input_notices import missing_slices, notices_about, unsplit_lists
 from cpfe_ray.notice import Notice
 from cpfe_ray.runs.baseline.comparison import EarlierRuns, Paired, TodaysRows, Unpaired
@@ -19,8 +19,7 @@ from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.stats.ranking import Ranking
-from cpfe_ray.stats.sample import Sample
-from cpfe_ray.stats.sampling import Sampling
+from cpfe_ray.stats.sample import Sample, Sampling
 from cpfe_ray.stats.slices import SliceSummary, summarise_slices
 from cpfe_ray.stats.summary import Summary, summarise
 from cpfe_ray.stats.thresholds import certify

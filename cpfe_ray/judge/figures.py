@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from cpfe_ray.errors import listed, texts_of
-from cpfe_ray.judge.checks import estimate
+from cpfe_ray.judge.checks import estimate, round_up
 from cpfe_ray.judge.pair import Pair
-from cpfe_ray.judge.status import round_up
 from cpfe_ray.runs import platform as stored
+from cpfe_ray.runs.platform import Platform, ZTest
 from cpfe_ray.runs.verdicts import Estimate
 from cpfe_ray.stats.compared_rates import ComparedRate
-from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.intervals import Interval, folded
 from cpfe_ray.stats.rates import (
     F1,
@@ -24,7 +23,9 @@ from cpfe_ray.stats.rates import (
     Rate,
     disparate_impact,
 )
+from cpfe_ray.stats.slices import SLICE_AUCS
 from cpfe_ray.stats.summary import NO_SCORES, Summary
+from cpfe_ray.stats.thresholds import Uncertified
 from cpfe_ray.stats.tokens import ClassTokens, permutation_p
 from cpfe_ray.stats.traffic import Traffic
 from cpfe_ray.stats.weak_spots import WeakSpots
@@ -175,3 +176,30 @@ def _weak_spots(search: WeakSpots, classes: Sequence[str]) -> stored.WeakSpots:
         for spot in search.found
     ]
     return stored.WeakSpots(rows=search.rows, found=found)
+
+
+def blank_what_needs_scores(platform: Platform, pair: Pair) -> None:
+    """Make each figure null that rests on scores which the platform or the reference lacks."""
+    if pair.role == "labelled" and not all(side.has_scores for side in pair.sides):
+        platform.estimates["delta_auc_pct"] = Estimate(n=platform.n, reason=pair.why_no_scores)
+        platform.significance = ZTest(n_boot=pair.settings.n_boot, reason=pair.why_no_scores)
+        _blank_verdict(platform, "discrimination")
+    if pair.role == "monitored" or pair.platform.has_scores:
+        return
+    reason = f"the platform {NO_SCORES}"
+    platform.estimates |= dict.fromkeys(("macro_auc", "ece"), Estimate(n=platform.n, reason=reason))
+    platform.by_class["auc"] = [Estimate(n=e.n, reason=reason) for e in platform.by_class["auc"]]
+    _blank_verdict(platform, "calibration")
+    for part in platform.slices:
+        part.macro_auc, part.ece, part.reason = None, None, reason
+        part.classes = [
+            each.changed(
+                **dict.fromkeys(SLICE_AUCS), reason="; ".join(filter(None, [each.reason, reason]))
+            )
+            for each in part.classes
+        ]
+
+
+def _blank_verdict(platform: Platform, axis: str) -> None:
+    if verdict := platform.axes.get(axis):
+        verdict.value = verdict.passed = None

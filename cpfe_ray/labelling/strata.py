@@ -16,9 +16,9 @@ from cpfe_ray.data.validate.design_columns import unseen_classes
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import listed
 from cpfe_ray.notice import DoubtfulInput, Notice
-from cpfe_ray.stats.agreement import are_unrelated
 from cpfe_ray.stats.census import by_stratum, pooled_strata
 from cpfe_ray.stats.predictions import EMPTY
+from cpfe_ray.stats.swaps import are_unrelated
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.steps.scoring.scored_rows import ScoredRows
 

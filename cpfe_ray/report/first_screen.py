@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cpfe_ray.errors import listed
 from cpfe_ray.report import tables
-from cpfe_ray.report.blocks import Block, Entries, Entry, Paragraph, Row, Table
+from cpfe_ray.report.tables import Block, Entries, Entry, Paragraph, Row, Table
 from cpfe_ray.report.wording.status import shown_status, status_of
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.platform import Platform

@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from cpfe_ray.config import MAX_PLATFORMS, NULL_TURNS_OFF
+from cpfe_ray.config import NULL_TURNS_OFF
 from cpfe_ray.console import PLACES
 from cpfe_ray.errors import listed
 from cpfe_ray.escapes import visible
+from cpfe_ray.limits import MAX_PLATFORMS
 from cpfe_ray.notice import grouped, of_group
-from cpfe_ray.report import charts, history, overview
+from cpfe_ray.report import history, overview
 from cpfe_ray.report.first_screen import PLATFORMS_ON_SCREEN, first_screen
 from cpfe_ray.report.tables import signed_points
 from cpfe_ray.report.wording import phrases, status
@@ -88,9 +89,9 @@ def render_index(newest_first: Sequence[Run]) -> str:
         lines=lines,
         answer=history.answer(lines),
         marks=[(marks[key], key[1]) for key in sorted(marks, reverse=True)],
-        charts=charts.Charts(lines, newest_first),
-        WIDTH=charts.WIDTH,
-        HEIGHT=charts.HEIGHT,
+        charts=history.Charts(lines, newest_first),
+        WIDTH=history.WIDTH,
+        HEIGHT=history.HEIGHT,
     )
 
 

@@ -9,8 +9,7 @@ import re
 from cpfe_ray.errors import InputError
 from cpfe_ray.report.csv_files import index_csv
 from cpfe_ray.report.html import render_index
-from cpfe_ray.runs.history import cached_manifests, complete_runs
-from cpfe_ray.runs.manifest import Run
+from cpfe_ray.runs.manifest import Run, cached_manifests, complete_runs
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 

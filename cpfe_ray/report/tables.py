@@ -1,9 +1,9 @@
-"""The first screen's tables, each with its caption. A function yields nothing where it has none."""
+"""The kinds of block on a first screen, and its tables, each with its caption."""
 
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from cpfe_ray.errors import texts_of
-from cpfe_ray.report.blocks import Block, Paragraph, Row, Table
 from cpfe_ray.report.wording.advice import most_errors
 from cpfe_ray.report.wording.headline import has_news_on_baseline
 from cpfe_ray.report.wording.phrases import limit_percent, percent
@@ -16,6 +16,42 @@ from cpfe_ray.storage.runs import run_date, run_time
 
 _FLAG_RATES = "recall", "fpr", "precision"
 _VERDICTS = {"fail": "worse", "pass": "no worse", "inconclusive": "inconclusive"}
+
+
+class Paragraph(NamedTuple):
+    text: str
+    kind: Literal["headline", "finding", "note", "command"] = "finding"
+
+
+class Row(NamedTuple):
+    name: str
+    status: ShownStatus | None
+    cells: list[str]
+    # For the first cells: where a margin, a low end, a value and a high end lie, from 0 to 1.
+    plots: tuple[tuple[float, ...], ...] = ()
+
+
+class Table(NamedTuple):
+    id: str
+    headings: list[str]  # including those of the name and any status
+    rows: list[Row]
+
+
+class Entry(NamedTuple):
+    """One platform's status, what goes wrong there, and what to do."""
+
+    name: str
+    status: ShownStatus
+    says: str
+    todo: str
+    action: str
+
+
+class Entries(NamedTuple):
+    entries: list[Entry]
+
+
+Block = Paragraph | Table | Entries
 
 
 def main_figures(document: Document) -> Iterator[Block]:

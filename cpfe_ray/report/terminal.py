@@ -9,10 +9,10 @@ from cpfe_ray import console
 from cpfe_ray.console import STYLES, safe_text, say
 from cpfe_ray.errors import counted
 from cpfe_ray.notice import grouped
-from cpfe_ray.report.blocks import Entries, Table
 from cpfe_ray.report.first_screen import first_screen
 from cpfe_ray.report.history import Point, leaning
 from cpfe_ray.report.overview import Finished, Overview, tally
+from cpfe_ray.report.tables import Entries, Table
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.runs.document import Document
 

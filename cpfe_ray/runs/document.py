@@ -7,8 +7,8 @@ SCHEMA_VERSION, migrate in migrations.py, and store a sample under tests/samples
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cpfe_ray.config import FEW_CLASSES
 from cpfe_ray.data.validate.labels import spelling
+from cpfe_ray.limits import FEW_CLASSES
 from cpfe_ray.notice import Notice
 from cpfe_ray.runs.platform import Platform
 from cpfe_ray.runs.provenance import PRECOMPUTED, Provenance

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.stats.score_quantiles import Quantiles
 from cpfe_ray.stats.traffic import Traffic
-from cpfe_ray.stats.word_growth import WordCounts
+from cpfe_ray.stats.word_table import WordCounts
 
 TRAFFIC_FILE = "traffic.parquet"
 

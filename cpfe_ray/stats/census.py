@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from cpfe_ray.config import FEW_CLASSES
+from cpfe_ray.limits import FEW_CLASSES
 from cpfe_ray.stats.predictions import DROPPED, Outcomes, Predictions
 
 # Each call yields, a part at a time, the rows whose label is EMPTY or DROPPED.

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from cpfe_ray.config import FEW_CLASSES
+from cpfe_ray.limits import FEW_CLASSES
 from cpfe_ray.stats.fingerprint import fingerprint, row_hashes
 from cpfe_ray.stats.scores import ROWS_TO_SUSPECT, ScoreKind, as_decimals, sum_error
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.predictions import BLOCK_CELLS, Outcomes, Predictions
-from cpfe_ray.stats.sample import Measurements, Sample, rates_and_calibration
-from cpfe_ray.stats.sampling import design_of
+from cpfe_ray.stats.sample import Measurements, Sample, design_of, rates_and_calibration
 from cpfe_ray.stats.temperature import COLDEST, HOTTEST, MIN_ROWS, centred, most_fitted
 
 _FOLDS = 5

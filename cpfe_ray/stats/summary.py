@@ -4,18 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cpfe_ray.config import MIN_CLASS_EXAMPLES, Settings
+from cpfe_ray.config import Settings
+from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.stats.aucs import ClassAucs
 from cpfe_ray.stats.bootstrap import all_replicate_aucs
-from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.predictions import Lookalike
 from cpfe_ray.stats.ranking import Ranking, rank
 from cpfe_ray.stats.refit import Refit, refit
-from cpfe_ray.stats.sample import Measurements, Sample, rates_and_calibration
-from cpfe_ray.stats.sampling import MIN_GROUPS, Sampling
+from cpfe_ray.stats.sample import MIN_GROUPS, Measurements, Sample, Sampling, rates_and_calibration
 from cpfe_ray.stats.swaps import Swap, find_swap
 from cpfe_ray.stats.temperature import Recalibration, try_temperature
-from cpfe_ray.stats.thresholds import Certified, roc_curve
+from cpfe_ray.stats.thresholds import Certified, Uncertified, roc_curve
 
 FEW_ROWS = 100  # a slice with fewer is too small to be judged
 NO_SCORES = "has answers, and no scores"

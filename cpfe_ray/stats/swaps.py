@@ -1,4 +1,4 @@
-"""Finds out whether a model would be far better if the labels stood for other classes."""
+"""Finds signs that labels stand for other classes, or belong to other rows."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from cpfe_ray.stats.ranking import class_aucs, macro
 
 _LEAST_GAIN = 0.2  # in mean recall
 _FALSE_ALARMS = 0.001  # for labels that say nothing of the predictions
+_LEAST_KAPPA = 0.5
 
 
 @dataclass(frozen=True)
@@ -77,3 +78,15 @@ def _is_beyond_chance(rows: Predictions, reading: np.ndarray) -> bool:
     log_readings = math.lgamma(len(reading) + 1) - math.lgamma(len(reading) - moved + 1)
     z = -NormalDist().inv_cdf(max(_FALSE_ALARMS * math.exp(-log_readings), 1e-300))
     return bool(gains.sum() > z * math.sqrt((gains**2).sum()))
+
+
+def are_unrelated(a: np.ndarray, b: np.ndarray) -> bool:
+    """Return whether two lists of classes agree little better than chance, by Cohen's kappa.
+
+    A strongly negative kappa counts as related: it only means that two classes were swapped.
+    """
+    if not (changed := (a != b).sum()):
+        return False
+    k = max(a.max(), b.max()) + 1
+    by_chance = len(a) - np.bincount(a, minlength=k) @ np.bincount(b, minlength=k) / len(a)
+    return bool(abs(1 - changed / by_chance) < _LEAST_KAPPA)

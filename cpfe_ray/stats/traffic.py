@@ -13,7 +13,7 @@ from scipy import special
 
 from cpfe_ray.stats.intervals import Interval, Statistic, student
 from cpfe_ray.stats.predictions import BLOCK_CELLS, Predictions
-from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.sample import MIN_GROUPS
 from cpfe_ray.stats.score_quantiles import (
     N_BINS,
     N_QUANTILES,

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.validate.own_predictions import OwnPredictions
+from cpfe_ray.data.validate.unnamed_columns import OwnPredictions
 from cpfe_ray.model.protocol import Deciding, Text
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.steps.plan import Plan

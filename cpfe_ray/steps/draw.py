@@ -1,24 +1,53 @@
-"""Picks the next rows to label, and writes them with those labelled so far."""
+"""Counts each platform's strata, and writes the next rows to label with those labelled so far."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from cpfe_ray import console
 from cpfe_ray.cluster.executor import Executor
+from cpfe_ray.data.failure import Failure
+from cpfe_ray.data.platforms import SheetRow
+from cpfe_ray.data.validate import cells
+from cpfe_ray.data.validate.labels import LabelMatcher
 from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.labelling import allocation, sheet
 from cpfe_ray.labelling.allocation import LEAST_LABELS
-from cpfe_ray.labelling.drawing import DrawRequest, draw_rows
-from cpfe_ray.labelling.strata import Strata
+from cpfe_ray.labelling.strata import Strata, count_strata, missing_labels
 from cpfe_ray.report.csv_files import to_csv
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.verdicts import Doubt
+from cpfe_ray.stats.predictions import EMPTY
 from cpfe_ray.steps.plan import Plan
+from cpfe_ray.steps.read import SoFar
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import to_label_file
+
+
+def stratify(run: SoFar, plan: Plan, executor: Executor) -> tuple[list[Strata], list[Failure]]:
+    """Count the rows by predicted class, on each platform with unlabelled or drawn rows.
+
+    Also return a failure for each such platform that has no labels, or none in a stratum that needs
+    them. A monitored platform is counted only if the run draws rows to label.
+    """
+    reference, classes = plan.rules.reference, plan.rules.classes
+    platforms = run.roster.platforms if plan.config.to_label else run.roster.labelled
+    chosen = [each for each in platforms if each.has_strata]
+    step = partial(count_strata, outputs=run.outputs, classes=classes)
+    strata = list(executor.gather(step, chosen, "counting the unlabelled rows"))
+    return strata, [f for each in strata if (f := missing_labels(each, reference))]
+
+
+class DrawRequest(NamedTuple):
+    """How many rows to draw from each of one platform's strata, and the round they belong to."""
+
+    strata: Strata
+    shares: np.ndarray
+    round: int
 
 
 def draw(
@@ -127,3 +156,47 @@ def _next_round(strata: Strata, doubts: Mapping[str, Sequence[Doubt]]) -> int:
     """
     drawn = strata.platform.drawn
     return 1 + (drawn.round if drawn else strata.platform.name in doubts)
+
+
+def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[SheetRow]:
+    """Return a platform's next rows to label, and all its labelled ones.
+
+    Each stratum gives its rows in the order of their ids' seeded hashes.
+    """
+    strata, shares, next_round = request
+    platform, texts = strata.platform, strata.platform.form.texts
+    salt = f"{seed} {platform.name}"
+    waiting: list[pa.Table] = []
+    labelled = []
+    for table, part in strata.rows.all_rows(["id", *texts]):
+        ids = table["id"].combine_chunks()
+        turn = cells.text_hashes(pa.repeat(salt, len(ids)), ids)
+        stratum = strata.stratum_of[part.predicted]
+        table = table.append_column("stratum", [stratum]).append_column("turn", [turn])
+        labelled.append(table.filter(part.labels != EMPTY))
+        waiting = [_first(pa.concat_tables([*waiting, table.filter(part.labels == EMPTY)]), shares)]
+    matcher = LabelMatcher(classes, platform.source.options.label_map)
+    filled = platform.drawn.labels if platform.drawn else {}
+
+    def entry(row: dict[str, Any]) -> SheetRow:
+        earlier = filled.get(row["id"])
+        own_round = next_round if row["label"] == EMPTY else 1
+        return SheetRow(
+            platform.name,
+            row["id"],
+            sheet.shown_text([row[name] for name in texts]),
+            earlier.label if earlier else matcher.word_for(row["label"]),
+            strata.names[row["stratum"]],
+            int(strata.sizes[row["stratum"]]),
+            earlier.round if earlier else own_round,
+        )
+
+    return [entry(row) for table in (*waiting, *labelled) for row in table.to_pylist()]
+
+
+def _first(table: pa.Table, shares: np.ndarray) -> pa.Table:
+    """Return the `shares[s]` rows of each stratum `s` with the lowest `turn`, a seeded hash."""
+    stratum = table["stratum"].to_numpy()
+    order = np.lexsort((table["turn"].to_numpy(), stratum))
+    place = np.arange(len(order)) - np.searchsorted(stratum[order], stratum[order])
+    return table.take(order[place < shares[stratum[order]]])

@@ -6,10 +6,10 @@ from cpfe_ray import console
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.validate.across_platforms import sharing_rows, unused_label_keys
+from cpfe_ray.data.roster import sharing_rows, unused_label_keys
 from cpfe_ray.errors import ExitCode, InputError, listed
+from cpfe_ray.labelling.joining import unknown_platform_notices
 from cpfe_ray.notice import Notice
-from cpfe_ray.steps.join import unknown_platform_notices
 from cpfe_ray.steps.read import Inputs, make_roster, read_all
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.scratch import scratch

@@ -14,7 +14,7 @@ from cpfe_ray.data.shards import Shard
 from cpfe_ray.data.validate.design_columns import split_placeholders
 from cpfe_ray.errors import quoted
 from cpfe_ray.notice import NoPass, Notice
-from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.sample import MIN_GROUPS
 from cpfe_ray.steps.scoring.texts import Repeats, cell_hashes
 
 _NOTICE_KINDS = {"likely_group": "unnamed_groups", "text_hash": "repeated_texts"}

@@ -29,7 +29,7 @@ from cpfe_ray.redaction import redact_values
 from cpfe_ray.report.index import check_output
 from cpfe_ray.runs.baseline.choice import choose_baseline, refuse_lost_heads
 from cpfe_ray.runs.baseline.run import Baseline
-from cpfe_ray.runs.history import History, history_in
+from cpfe_ray.runs.manifest import History, history_in
 from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.steps.classes import (
@@ -40,9 +40,8 @@ from cpfe_ray.steps.classes import (
     outputs_of_classes,
 )
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
-from cpfe_ray.steps.scoring.cached import Outputs
+from cpfe_ray.steps.scoring.cached import Outputs, ScoreCache
 from cpfe_ray.steps.scoring.model_kinds import model_of, names_a_transformer
-from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable, output_locations
 

@@ -16,21 +16,21 @@ from cpfe_ray.data.failure import Failure
 from cpfe_ray.data.platforms import PlatformRows, platforms_of, repeated_id
 from cpfe_ray.data.read_settings import ReadSettings
 from cpfe_ray.data.reading import Parts, Piece, read_piece, renumber_block, rows_read
-from cpfe_ray.data.roster import Roster
-from cpfe_ray.data.validate.across_platforms import (
+from cpfe_ray.data.roster import (
+    Roster,
     refuse_unused_platform_column,
     sharing_rows,
     unused_label_keys,
 )
 from cpfe_ray.data.validate.slices import refuse_unused
 from cpfe_ray.errors import InputError, JobError
+from cpfe_ray.labelling.joining import check_any_to_draw, join, unknown_platform_notices
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.labelling.strata import no_labels_failure
 from cpfe_ray.notice import Notice
 from cpfe_ray.progress import Progress, Timing
 from cpfe_ray.runs.provenance import ModelUsed
 from cpfe_ray.steps.group import group
-from cpfe_ray.steps.join import check_any_to_draw, join, unknown_platform_notices
 from cpfe_ray.steps.scoring.cached import Outputs
 from cpfe_ray.storage.location import Location
 

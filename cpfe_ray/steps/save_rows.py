@@ -17,7 +17,7 @@ from cpfe_ray.runs import rows
 from cpfe_ray.runs.baseline.comparison import Paired
 from cpfe_ray.runs.document import Document
 from cpfe_ray.runs.platform import KeptRows, Platform
-from cpfe_ray.stats.sampling import Sampling, as_weighted
+from cpfe_ray.stats.sample import Sampling, as_weighted
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SoFar
 from cpfe_ray.steps.scoring.cached import Outputs

@@ -6,24 +6,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from cpfe_ray import console
 from cpfe_ray.cluster.executor import Crash, Done, Executor, Probing
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.errors import JobError, counted
-from cpfe_ray.model.probe import AUTO, Probe, Tunable
+from cpfe_ray.model.outputs import NO_TARGET
+from cpfe_ray.model.probe import AUTO, Probe, Tunable, Tuning
 from cpfe_ray.model.protocol import WITHOUT_BFLOAT16, Model
 from cpfe_ray.notice import Notice
 from cpfe_ray.progress import Progress
 from cpfe_ray.runs.provenance import NO_REVISION, ModelUsed, ProbeResult
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, SoFar, stored_bytes
-from cpfe_ray.steps.scoring.bundles import bundles_of
 from cpfe_ray.steps.scoring.cached import Lookup, Outputs, Work, look_up
-from cpfe_ray.steps.scoring.flow import flow_of
-from cpfe_ray.steps.scoring.probe_sample import probing
+from cpfe_ray.steps.scoring.flow import bundles_of, flow_of
 from cpfe_ray.storage.location import Location
 
 _MAX_FAILED_ATTEMPTS = 3
+# A probe is a fiftieth of the run, within these bounds, so that it costs a small run little.
+_SHARE, _LEAST_TEXTS, _MOST_TEXTS = 0.02, 200, 2000
+_LEAST_SHARDS = 64  # reading every shard for a few of its texts would be slow
 
 
 def loading_early(plan: Plan, executor: Executor) -> AbstractContextManager[None]:
@@ -175,3 +179,24 @@ def _notices(model: Model, used: ModelUsed) -> Iterator[Notice]:
             kind="half_precision",
             message=f"Texts were scored in {used.precision}. {used.probe or unknown}",
         )
+
+
+def probing(platforms: Sequence[PlatformRows], outputs: Outputs, text_bytes: int) -> Probing:
+    """Draw a seeded probe from the platforms' texts, of which `text_bytes` are still to score."""
+    shards = [(platform, shard) for platform in platforms for shard in platform.shards]
+    shards.sort(key=lambda each: (each[0].name, each[1].texts_digest))
+    sizes = np.array([shard.rows for _, shard in shards])
+    count = min(np.clip(int(_SHARE * sizes.sum()), _LEAST_TEXTS, _MOST_TEXTS), sizes.sum())
+    random = np.random.default_rng(outputs.seed)
+    order = random.permutation(len(shards))
+    chosen = order[: max(_LEAST_SHARDS, np.searchsorted(sizes[order].cumsum(), count) + 1)]
+    counts = random.multivariate_hypergeometric(sizes[chosen], count)
+    bundle, thresholds = [], []
+    for index, count in zip(chosen[counts > 0], counts[counts > 0], strict=True):
+        platform, shard = shards[index]
+        rows, targets = random.choice(shard.rows, count, replace=False), np.full(count, NO_TARGET)
+        bundle.append(Work(platform.name, platform.form.texts, shard, rows, targets, None, None))
+        thresholds += [platform.rule.threshold] * count
+    rule, has_heads = platforms[0].rule, outputs.head is not None
+    positive = outputs.output_of_class[rule.positive] if rule.fallback is None else None
+    return Probing(bundle, Tuning(text_bytes, np.array(thresholds, float), positive, has_heads))

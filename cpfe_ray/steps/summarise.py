@@ -23,10 +23,8 @@ from cpfe_ray.runs.provenance import InputFile, Intake
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SoFar
-from cpfe_ray.steps.scoring.platform_arrays import load_platform
-from cpfe_ray.steps.scoring.scored_rows import ScoredRows
-from cpfe_ray.steps.scoring.text_search import search_texts
-from cpfe_ray.steps.scoring.texts import TextSummary, gather_texts, summarise_texts
+from cpfe_ray.steps.scoring.scored_rows import ScoredRows, load_platform
+from cpfe_ray.steps.scoring.texts import TextSummary, gather_texts, search_texts, summarise_texts
 from cpfe_ray.storage import runs
 from cpfe_ray.storage.location import Location
 

@@ -22,9 +22,9 @@ from cpfe_ray.runs.provenance import PRECOMPUTED
 from cpfe_ray.runs.series import ScoredBy, outgrows
 from cpfe_ray.runs.traffic import Past, StoredTraffic, Survey, from_parquet
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.sampling import MIN_GROUPS
+from cpfe_ray.stats.sample import MIN_GROUPS
 from cpfe_ray.stats.traffic import ALONE, GROUP, LIKELY_GROUP, TEXT, Part, measure_traffic
-from cpfe_ray.stats.word_growth import count_words
+from cpfe_ray.stats.word_table import count_words
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SoFar
 from cpfe_ray.steps.scoring.cached import Outputs

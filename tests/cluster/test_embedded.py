@@ -254,11 +254,11 @@ def test_sigterm_is_an_interruption(score_files, tmp_path):
 
 @pytest.mark.timeout(120)
 def test_losing_the_only_node_large_enough_is_no_hang(cli, score_files, shared_ray, monkeypatch):
-    from cpfe_ray.cluster import timeouts
+    from cpfe_ray.cluster import supervisor
 
     monkeypatch.setattr(read, "too_large", lambda *_: None)  # the node was there at ingest
     monkeypatch.setattr(memory, "summary_memory", lambda *_: 1 << 45)
-    monkeypatch.setattr(timeouts, "_GRACE_SECONDS", 1)
+    monkeypatch.setattr(supervisor, "_GRACE_SECONDS", 1)
     outcome = cli(*EMBEDDED)
     assert outcome.code == 1
     assert "no worker node with 32768.0 GiB" in outcome.text
@@ -268,13 +268,13 @@ def test_losing_the_only_node_large_enough_is_no_hang(cli, score_files, shared_r
 def test_tasks_left_with_only_the_nodes_that_they_avoid_go_there(
     cli, score_files, shared_ray, monkeypatch
 ):
-    from cpfe_ray.cluster import placement, timeouts
+    from cpfe_ray.cluster import placement, supervisor
 
     at_first = [[node["NodeID"] for node in shared_ray.nodes()]]  # as if there had been another
     monkeypatch.setattr(
         placement, "gpu_nodes_to_avoid", lambda *_: at_first.pop() if at_first else []
     )
-    monkeypatch.setattr(timeouts, "_GRACE_SECONDS", 1)
+    monkeypatch.setattr(supervisor, "_GRACE_SECONDS", 1)
     outcome = cli(*EMBEDDED, "n_boot=64")
     assert (outcome.code, outcome.text.count("nodes without a GPU were lost")) == (0, 1)
 

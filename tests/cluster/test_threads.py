@@ -11,8 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from cpfe_ray import CPFEProtocol, audit, machine
-from cpfe_ray.cluster.in_process import InProcess
-from cpfe_ray.cluster.threads import Threads
+from cpfe_ray.cluster.in_process import InProcess, Threads
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.stats import bootstrap
 from cpfe_ray.steps import save_rows, summarise

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpfe_ray import CPFEProtocol
-from cpfe_ray.judge import slices
+from cpfe_ray.judge.axes import slices
 from testkit.support import (
     advice_of,
     audit,

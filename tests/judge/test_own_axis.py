@@ -10,8 +10,8 @@ from scipy import stats
 
 from cpfe_ray import CPFEReport
 from cpfe_ray.judge import axes
-from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits
+from cpfe_ray.judge.pair import Assessment, Axis
 from testkit.support import ROOT, audit, axes_of, from_confusion, run_command, score_frame, stored
 
 GOOD, POOR = from_confusion([[475, 25], [25, 475]]), from_confusion([[450, 50], [50, 450]], 0.9)

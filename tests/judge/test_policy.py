@@ -12,7 +12,7 @@ from sklearn.metrics import precision_score, recall_score, roc_curve
 
 import cpfe_ray
 from cpfe_ray import InputError
-from cpfe_ray.stats.cuts import _count_until_failure
+from cpfe_ray.stats.thresholds import _count_until_failure
 from simulations import policy
 from testkit.support import advice_of, audit, axes_of, simulate, status_of, stored
 

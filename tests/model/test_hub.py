@@ -10,7 +10,7 @@ import peft
 import pytest
 
 from cpfe_ray.errors import JobError
-from cpfe_ray.model.transformers import hub
+from cpfe_ray.model.transformers import checkpoint
 from cpfe_ray.model.transformers.describe import read_card
 from cpfe_ray.model.transformers.load import load_tokenizer
 from testkit.started import Started
@@ -60,7 +60,7 @@ def server(tiny_model, monkeypatch, tmp_path):
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", address)
         monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", files)
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
-        monkeypatch.setattr(hub, "_RETRY_SECONDS", 0.6)
+        monkeypatch.setattr(checkpoint, "_RETRY_SECONDS", 0.6)
         monkeypatch.setenv("HF_TOKEN", TOKEN)
         new_machine("driver")
         yield server

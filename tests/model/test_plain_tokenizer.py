@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cpfe_ray.model.transformers.describe import read_card
-from cpfe_ray.model.transformers.plain_tokenizer import PlainTokenizer
-from cpfe_ray.model.transformers.tokenising import encode, token_names
+from cpfe_ray.model.transformers.tokenising import PlainTokenizer, encode, token_names
 from cpfe_ray.model.transformers.transformer import Transformer
 from tests.model.support import TEXTS, one_at_a_time, started, tokenizer_of
 from tests.models import FAMILIES

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray.report.history import lines_of
-from cpfe_ray.runs.history import history_in
+from cpfe_ray.runs.manifest import history_in
 from cpfe_ray.storage.location import Location
 from testkit.support import audit, from_confusion
 

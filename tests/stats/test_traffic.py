@@ -11,7 +11,7 @@ from scipy import special, stats
 from cpfe_ray.runs import traffic as stored
 from cpfe_ray.stats.predictions import EMPTY, Predictions
 from cpfe_ray.stats.traffic import measure_traffic
-from cpfe_ray.stats.word_growth import count_words
+from cpfe_ray.stats.word_table import count_words
 
 
 def measured(scores, parts=1, **design):

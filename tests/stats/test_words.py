@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpfe_ray.stats.text_features import TextFeatures
-from cpfe_ray.stats.word_growth import WordCounts, count_words
+from cpfe_ray.stats.weak_spots import TextFeatures
+from cpfe_ray.stats.word_table import WordCounts, count_words
 from cpfe_ray.stats.words import words_in, words_in_chunks
 
 
@@ -91,8 +91,8 @@ def test_no_word_is_new_only_because_format_3_did_not_count_it():
 CHINESE = """
 import re, sys
 import numpy as np, pyarrow as pa
-from cpfe_ray.stats.text_features import TextFeatures
-from cpfe_ray.stats.word_growth import count_words
+from cpfe_ray.stats.weak_spots import TextFeatures
+from cpfe_ray.stats.word_table import count_words
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])

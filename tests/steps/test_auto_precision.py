@@ -92,7 +92,7 @@ def test_a_text_that_overflows_after_the_probe_is_scored_in_float32(
     def overflow(model, tokenizer):
         model.bert.embeddings.word_embeddings.weight[tokenizer.vocab["zebra"], 0] = 1e6
 
-    monkeypatch.setattr("cpfe_ray.steps.scoring.probe_sample._LEAST_TEXTS", 20)
+    monkeypatch.setattr("cpfe_ray.steps.score._LEAST_TEXTS", 20)
     monkeypatch.setattr("cpfe_ray.model.transformers.device.has_room", lambda *_: fits_twice)
     model = altered(tiny_model(), tmp_path / "overflowing", overflow)
     rows = pd.read_csv("c.csv")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from cpfe_ray.errors import InputError, RowError
-from cpfe_ray.steps.scoring.bundles import bundles_of
+from cpfe_ray.steps.scoring.flow import bundles_of
 from testkit.support import numbers, text_frame, work
 from testkit.word_models import ExplainedWords
 

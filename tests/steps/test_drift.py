@@ -15,7 +15,7 @@ import cpfe_ray
 from cpfe_ray import CPFEReport
 from cpfe_ray.data.text_sample import SAMPLED_TEXTS, TextSample
 from cpfe_ray.report.history import lines_of
-from cpfe_ray.runs.history import history_in
+from cpfe_ray.runs.manifest import history_in
 from cpfe_ray.storage.location import Location
 from testkit.support import ROOT, score_frame, simulate, text_frame
 from testkit.word_models import Words

@@ -116,16 +116,20 @@ def test_a_full_disk_is_named_and_harms_nothing(cli, score_files, tmp_path, monk
 def test_a_stall_is_no_batch_for_too_long_and_is_reported_once(
     run_job, shared_ray, monkeypatch, tmp_path
 ):
-    from cpfe_ray.cluster import supervisor, timeouts
+    from cpfe_ray.cluster import supervisor
 
-    in_batch, stuck, check = tmp_path / "in_batch", tmp_path / "stuck", timeouts.StallTimeout.check
+    in_batch, stuck, check = (
+        tmp_path / "in_batch",
+        tmp_path / "stuck",
+        supervisor.StallTimeout.check,
+    )
     activity_by_batch = []
 
     def check_with_a_fast_clock(timeout, activity):
         """Let a slow batch last 20 minutes and a stuck one 40, and no time pass otherwise."""
         is_new_batch = in_batch.exists() and activity not in activity_by_batch
         minutes = 40 if stuck.exists() else 20 if is_new_batch else 0
-        for _ in range(60 * minutes // timeouts.POLL_SECONDS):
+        for _ in range(60 * minutes // supervisor.POLL_SECONDS):
             check(timeout, activity)
         if is_new_batch:
             activity_by_batch.append(activity)
@@ -155,7 +159,7 @@ def test_a_stall_is_no_batch_for_too_long_and_is_reported_once(
 
     for name in "ab":
         text_frame(12 * 256).assign(text="so").to_csv(tmp_path / f"{name}.csv")
-    monkeypatch.setattr(timeouts.StallTimeout, "check", check_with_a_fast_clock)
+    monkeypatch.setattr(supervisor.StallTimeout, "check", check_with_a_fast_clock)
     monkeypatch.setattr(supervisor, "POLL_SECONDS", 0.2)
     monkeypatch.setattr(supervisor, "_PULSE_SECONDS", 0)  # so that this process's is restored
     model = run_job(Slow(), cluster=ON_RAY).to_dict()["provenance"]["model"]

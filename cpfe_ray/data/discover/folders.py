@@ -1,14 +1,17 @@
 """Chooses which of a folder's files to read, and reports what is doubtful about them."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from cpfe_ray.data.discover.endings import Ending
 from cpfe_ray.errors import InputError, counted, listed
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
+from cpfe_ray.storage.location import Location
 
 _HIDDEN = re.compile(r"(^|/)[._~]")  # markers, checksums and editors' lock files
 # The files that Hugging Face's `datasets` saves beside its Arrow files.
@@ -17,6 +20,39 @@ _TRAIN, _TEST, _VALIDATION = (
     re.compile(rf"(?i)(?<![a-z])({names})(?![a-z])")
     for names in ("train|training", "test|testing", "validation|valid|val|dev|eval")
 )
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".json": "json",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
+}
+_CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
+# For each table format: the folder that holds its log, and the pattern of a log file's path.
+_LOGS = {
+    "Delta": ("_delta_log", r"/_delta_log/"),
+    "Iceberg": ("metadata", r"/metadata/[^/]*\.metadata\.json$"),
+    "Hudi": (".hoodie", r"/\.hoodie/"),
+}
+
+
+class Ending(NamedTuple):
+    """The stem, format and compression codec that a file name such as `posts.csv.gz` shows."""
+
+    stem: str
+    format: str | None  # None if the ending is unknown
+    codec: str | None
+    is_archive: bool
+
+    @classmethod
+    def of(cls, name: str) -> "Ending":
+        path = PurePosixPath(name)
+        if codec := _CODECS.get(path.suffix.lower()):
+            path = PurePosixPath(path.stem)
+        suffix = path.suffix.lower()
+        return cls(path.stem, _FORMATS.get(suffix), codec, suffix in _ARCHIVES)
 
 
 def choose_files(
@@ -106,3 +142,44 @@ def _training_file_doubts(folder: str, paths: Sequence[str]) -> Iterator[Notice]
             f"{listed(held_out, 2)}), which flatters a model that learned from them.",
             fix=f"For the test files alone, {advice} instead.",
         )
+
+
+def refuse_table_formats(
+    place: Location, data_files: Sequence[Location], all_files: Sequence[Location]
+) -> None:
+    """Raise InputError if the files to be read belong to a Delta, Iceberg or Hudi table.
+
+    A Delta table is accepted if none of `data_files` has deleted rows. `all_files` is everything
+    that was found at `place`, including any log.
+    """
+    if not (data_files := [file for file in data_files if file.name.endswith(".parquet")]):
+        return
+    root = place.parent if place in data_files else place
+    while "=" in root.name or root.name == "data":  # climb from a partition to the table's folder
+        root = root.parent
+    for name, (folder, pattern) in _LOGS.items():
+        log = [file for file in all_files if re.search(pattern, file.path)]
+        with suppress(OSError):  # the user may not be allowed to list the table's folder
+            log = log or [f for f in (root / folder).children() if re.search(pattern, f.path)]
+        if log and not (name == "Delta" and _are_all_live(data_files, log)):
+            raise InputError(
+                f"it is a table in the {name} format, or part of one, and only its log says which "
+                "files are live. Read it in a suite with dataset: and a function that returns "
+                f"ray.data.read_{name.lower()}(...); see docs/inputs.md."
+            )
+
+
+def _are_all_live(data_files: Sequence[Location], log: Sequence[Location]) -> bool:
+    """Return whether a Delta log added each of these files and deleted none of their rows."""
+    live: set[str] = set()
+    commits = (file for file in log if re.fullmatch(r"\d+\.json", file.name))
+    try:
+        for line in (line for commit in commits for line in commit.read().splitlines()):
+            match json.loads(line):
+                case {"remove": {"path": str(path)}}:
+                    live.discard(path.rpartition("/")[2])
+                case {"add": {"path": str(path)} as added} if not added.get("deletionVector"):
+                    live.add(path.rpartition("/")[2])
+    except ValueError:
+        return False
+    return all(file.name in live for file in data_files)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from cpfe_ray.data.discover.endings import Ending
+from cpfe_ray.data.discover.folders import Ending
 from cpfe_ray.errors import InputError
 from cpfe_ray.storage.location import Location
 

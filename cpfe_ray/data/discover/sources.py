@@ -9,9 +9,7 @@ from typing import Any, Literal
 
 from cpfe_ray.config import FileOptions
 from cpfe_ray.data.discover import globs
-from cpfe_ray.data.discover.endings import Ending
-from cpfe_ray.data.discover.folders import choose_files, partitions
-from cpfe_ray.data.discover.lakehouse import refuse_table_formats
+from cpfe_ray.data.discover.folders import Ending, choose_files, partitions, refuse_table_formats
 from cpfe_ray.data.formats.table import column_key
 from cpfe_ray.errors import InputError, first_line
 from cpfe_ray.notice import Notice

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
+from cpfe_ray.config import FileOptions
 from cpfe_ray.data.formats import size_limits
 from cpfe_ray.data.formats.plain_lines import SEPARATORS, parse_if_plain
 from cpfe_ray.data.formats.table import (
@@ -23,6 +23,7 @@ from cpfe_ray.data.formats.table import (
     batch_of,
 )
 from cpfe_ray.errors import InputError, RowError
+from cpfe_ray.limits import MAX_TEXT_CHARACTERS
 
 _SNIFFED_CHARACTERS = 200_000
 _MOST_LINES = 200  # of one text, in a file that has no other column to tell rows by

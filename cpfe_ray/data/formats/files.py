@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from cpfe_ray.config import FileOptions
-from cpfe_ray.data.discover.endings import Ending
+from cpfe_ray.data.discover.folders import Ending
 from cpfe_ray.data.formats import size_limits
 from cpfe_ray.data.formats.arrow import ARROW_ROWS, table_of_batches
 from cpfe_ray.data.formats.delimited import read_delimited

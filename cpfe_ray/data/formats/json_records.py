@@ -10,7 +10,6 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.data.formats import size_limits
 from cpfe_ray.data.formats.table import (
     BATCH_ROWS,
@@ -21,6 +20,7 @@ from cpfe_ray.data.formats.table import (
     holds_objects,
 )
 from cpfe_ray.errors import InputError, RowError, first_line, quoted
+from cpfe_ray.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS
 
 _LAYOUT_ADVICE = (
     'Give one object on each line, or one array of objects (in pandas, orient="records").'

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cpfe_ray.config import MAX_TEXT_CHARACTERS
+from cpfe_ray.limits import MAX_TEXT_CHARACTERS
 
 SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 4 * MAX_TEXT_CHARACTERS  # holds the longest line

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from cpfe_ray.config import MAX_COLUMNS, MAX_LINE_CHARACTERS
 from cpfe_ray.errors import InputError
+from cpfe_ray.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS
 
 # Compressed data may expand by this factor, and may always expand to this many bytes.
 _MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 256 << 20

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.config import MAX_TEXT_CHARACTERS, FileOptions
+from cpfe_ray.config import FileOptions
 from cpfe_ray.data import rows
 from cpfe_ray.data.formats.table import LabelNames, column_key
 from cpfe_ray.data.read_settings import ReadSettings
@@ -19,8 +19,9 @@ from cpfe_ray.data.validate import cells, design_columns, scores, slices, unname
 from cpfe_ray.data.validate.columns import Layout, ordered_scores
 from cpfe_ray.data.validate.label_column import parse_answers, parse_labels
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
-from cpfe_ray.data.validate.own_predictions import OwnPredictions
+from cpfe_ray.data.validate.unnamed_columns import OwnPredictions
 from cpfe_ray.errors import InputError, RowError, quoted
+from cpfe_ray.limits import MAX_TEXT_CHARACTERS
 from cpfe_ray.notice import Notice
 from cpfe_ray.stats.fingerprint import row_sum
 from cpfe_ray.stats.predictions import DROPPED, EMPTY, Predictions

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
-from cpfe_ray.config import MAX_CLASSES
 from cpfe_ray.data.formats.table import column_key
 from cpfe_ray.data.validate.cells import MISSING
 from cpfe_ray.errors import InputError, listed, may_be_a_text, quoted, quoted_cell
 from cpfe_ray.escapes import visible
+from cpfe_ray.limits import MAX_CLASSES
 from cpfe_ray.model.protocol import head_classes
 from cpfe_ray.stats.predictions import DROPPED, EMPTY
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cpfe_ray.config import MAX_SLICE_VALUES
 from cpfe_ray.data.validate import cells
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.limits import MAX_SLICE_VALUES
 from cpfe_ray.stats.grouping import Grouping
 
 NO_VALUE = "(empty)"  # the slice of rows whose cell is empty

@@ -8,7 +8,7 @@ from cpfe_ray.judge.axes.equity import Equity
 from cpfe_ray.judge.axes.regression import Regression
 from cpfe_ray.judge.axes.significance import Significance
 from cpfe_ray.judge.axes.slices import Slices
-from cpfe_ray.judge.axis import Axis
+from cpfe_ray.judge.pair import Axis
 
 AXES: tuple[Axis, ...] = (
     Discrimination(),

@@ -1,10 +1,9 @@
 """Axis 2: can the model's confidence be taken at face value?"""
 
-from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.errors import counted
-from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
+from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.runs.verdicts import Doubt
 from cpfe_ray.stats.summary import NO_SCORES
 

@@ -9,19 +9,17 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, undefined
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.error_rates import remark_on_mix
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.runs.verdicts import Check, Doubt
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.compared_rates import ComparedRate
-from cpfe_ray.stats.cuts import Uncertified
 from cpfe_ray.stats.intervals import Interval, IntervalAt, Statistic
 from cpfe_ray.stats.rates import CLASS_RATES, mix_of
 from cpfe_ray.stats.summary import Summary, has_sound_auc_error
-from cpfe_ray.stats.thresholds import Certified
+from cpfe_ray.stats.thresholds import Certified, Uncertified
 
 CLASS_LIMITS = {"recall": "recall_min", "precision": "precision_min", "fpr": "fpr_max"}
 # A limit passes only with so many groups that this many could be all wrong and still meet it.

@@ -7,13 +7,11 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.checks import check_limits, ratio_or_gap
+from cpfe_ray.judge.checks import Judgement, check_limits, judge, ratio_or_gap, round_up
 from cpfe_ray.judge.doubts import HERE, THERE, about_input, few_groups
 from cpfe_ray.judge.figures import distance_estimate
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.judge.sides import Sides
-from cpfe_ray.judge.status import Judgement, judge, round_up
 from cpfe_ray.runs import platform
 from cpfe_ray.runs.traffic import Past, Survey
 from cpfe_ray.runs.verdicts import Advice, Check, Doubt

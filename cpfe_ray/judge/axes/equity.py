@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, ratio_estimate, undefined
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.error_rates import (
@@ -18,7 +17,7 @@ from cpfe_ray.judge.error_rates import (
     recall_check,
 )
 from cpfe_ray.judge.figures import impact_estimate
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.runs.verdicts import Check, Estimate
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.compared_rates import ComparedRate, ComparedRates

@@ -6,14 +6,12 @@ from dataclasses import replace
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.judge.axis import Assessment, Axis
-from cpfe_ray.judge.checks import alarm, check_limits
+from cpfe_ray.judge.axes.slices import of_slice
+from cpfe_ray.judge.checks import alarm, check_limits, judge
 from cpfe_ray.judge.doubts import HERE, THERE, few_examples, few_groups, with_doubts_of
 from cpfe_ray.judge.error_rates import false_flag_alarm
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.judge.sides import Sides
-from cpfe_ray.judge.slices import of_slice
-from cpfe_ray.judge.status import judge
 from cpfe_ray.runs.baseline import unpaired
 from cpfe_ray.runs.baseline.comparison import NEARLY_ALL, Paired, Unpaired
 from cpfe_ray.runs.baseline.matching import RERUN

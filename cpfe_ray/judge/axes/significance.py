@@ -5,9 +5,8 @@ import math
 from scipy import special
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.axis import Assessment, Axis
 from cpfe_ray.judge.doubts import few_examples
-from cpfe_ray.judge.pair import Pair
+from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.runs.platform import ZTest
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
 from cpfe_ray.stats.aucs import ClassAucs

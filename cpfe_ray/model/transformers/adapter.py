@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
-from cpfe_ray.model.transformers import hub
+from cpfe_ray.model.transformers import checkpoint
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
 
 _HEAD_WEIGHTS = (
@@ -44,7 +44,7 @@ def base_of(adapter: Checkpoint) -> Checkpoint:
         return Checkpoint.named(f"{name}@{revision}" if is_on_hub else name)
     except Exception as error:  # the hub raises many unrelated types
         weights = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
-        if adapter.is_folder and adapter.file(*weights) and not hub.was_down():
+        if adapter.is_folder and adapter.file(*weights) and not checkpoint.was_down():
             return adapter
         raise InputError(
             f"its base model {quoted(name, 200)} cannot be loaded: "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cpfe_ray.model.protocol import lower_if_all_caps
 from cpfe_ray.model.transformers.checkpoint import Checkpoint
-from cpfe_ray.model.transformers.plain_tokenizer import PlainTokenizer
+from cpfe_ray.model.transformers.tokenising import PlainTokenizer
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,26 @@
-"""Locates a model's files, in a folder or on the hub."""
+"""Locates a model's files, in a folder or on the hub, and rides out an outage of the hub."""
 
 import hashlib
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from huggingface_hub import get_token, hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import get_hf_file_metadata, get_token, hf_hub_download, hf_hub_url
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
-from cpfe_ray.errors import InputError
+from cpfe_ray.errors import InputError, JobError, first_line, quoted
 from cpfe_ray.model.predictor import OTHER_FORMATS
-from cpfe_ray.model.transformers import hub
 
 ADAPTER_CONFIG = "adapter_config.json"
 _WEIGHTS = (".safetensors", ".bin")
 _MODEL_FILES = (*_WEIGHTS, ".json", ".txt", ".model", ".spm", ".codes", ".py", ".tiktoken")
+T = TypeVar("T")
+_RETRY_SECONDS = 30
+# The cause of any outage in the latest attempt, by repository and token.
+_outages: dict[tuple[str, str | None], str | None] = {}
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Checkpoint:
         """Return the keyword arguments with which `from_pretrained` loads this revision."""
         if self.is_folder:
             return {}
-        local = hub.is_down_for(self.source, self.token)
+        local = is_down_for(self.source, self.token)
         return {"revision": self.revision, "token": self.token, "local_files_only": local}
 
     def file(self, *names: str) -> Path | None:
@@ -85,3 +90,53 @@ def _folder_hash(folder: Path) -> str:
         with path.open("rb") as stream:
             digest.update(path.name.encode() + hashlib.file_digest(stream, "sha256").digest())
     return f"sha256:{digest.hexdigest()}"
+
+
+def is_down_for(repository: str, token: str | None) -> bool:
+    """Return whether the hub is unreachable for this repository.
+
+    The answer is kept until `with_retries` next tries a load. Knowing it saves time: during an
+    outage, the hub's client would wait 20 seconds for each file that a model lacks.
+    """
+    if (asked := (repository, token)) not in _outages:
+        _outages[asked] = _outage(*asked)
+    return _outages[asked] is not None
+
+
+def was_down() -> bool:
+    """Return whether the latest attempt to load a model found the hub unreachable."""
+    return any(_outages.values())
+
+
+def with_retries(name: str, load: Callable[[], T]) -> T:
+    """Return `load()`, retrying it for a while if it fails during an outage of the hub."""
+    deadline = time.monotonic() + _RETRY_SECONDS
+    while True:
+        _outages.clear()
+        try:
+            return load()
+        except Exception as error:
+            # The hub may have gone down since it was last asked.
+            causes = (cause or _outage(*asked) for asked, cause in _outages.items())
+            if not (cause := next(filter(None, causes), None)):
+                raise
+            if time.monotonic() > deadline:
+                raise JobError(
+                    f"model {quoted(name, 200)}: the model hub cannot be reached ({cause}), and "
+                    "this machine has no whole copy. Try again later, or give a model's folder."
+                ) from error
+        time.sleep(_RETRY_SECONDS / 6)
+
+
+def _outage(repository: str, token: str | None) -> str | None:
+    """Return why the hub cannot be reached, or None if it answers or the user is offline."""
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, "config.json"), token=token, timeout=10)
+    except HfHubHTTPError as error:
+        status = error.response.status_code
+        return f"HTTP {status}" if status >= 500 or status in (408, 429) else None
+    except (OSError, ValueError):  # offline by choice, or an invalid repository name
+        return None
+    except Exception as error:  # the type depends on the client's HTTP library
+        return first_line(error)
+    return None

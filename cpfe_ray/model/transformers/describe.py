@@ -10,13 +10,12 @@ from huggingface_hub.utils import disable_progress_bars
 
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model.predictor import as_a_function
-from cpfe_ray.model.transformers import hub
+from cpfe_ray.model.transformers import checkpoint
 from cpfe_ray.model.transformers.adapter import adapter_config, base_of, head_size
 from cpfe_ray.model.transformers.card import ModelCard
 from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
-from cpfe_ray.model.transformers.plain_tokenizer import PlainTokenizer
 from cpfe_ray.model.transformers.state import default_torch_state
-from cpfe_ray.model.transformers.tokenising import fingerprint
+from cpfe_ray.model.transformers.tokenising import PlainTokenizer, fingerprint
 
 _LENGTH_WHEN_UNSTATED = 512
 # A config may name another kind of attention or experts, which transformers fetches from the hub.
@@ -41,7 +40,9 @@ def read_card(
     """Describe and check the model `name`: a folder, a Hugging Face id, or `id@revision`."""
     silence_libraries()
     try:
-        return hub.with_retries(name, partial(_read_card, name, max_length, trust_remote_code))
+        return checkpoint.with_retries(
+            name, partial(_read_card, name, max_length, trust_remote_code)
+        )
     except (InputError, JobError):
         raise
     except Exception as error:  # the hub and the loaders raise many unrelated types
@@ -100,7 +101,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
         implementations=implementations,
-        is_local_copy=hub.was_down(),
+        is_local_copy=checkpoint.was_down(),
     )
 
 

@@ -1,12 +1,19 @@
 """Turns texts into token ids, and ids into readable tokens."""
 
 import hashlib
+import threading
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from cpfe_ray.model.protocol import Inputs, Ragged, Text
+
+_REPLACED_METHODS = "__call__", "_encode_plus", "convert_ids_to_tokens", "convert_tokens_to_string"
+_one_at_a_time = threading.Lock()  # threads share a parsed tokenizer, and so its limit on length
 
 
 def encode(tokenizer: Any, texts: Sequence[Text], limit: int) -> Inputs:
@@ -44,3 +51,63 @@ def token_names(tokenizer: Any, ids: Ragged) -> list[list[str | None]]:
         is_fragment = token.startswith("##") or "\ufffd" in decoded  # of a word or a character
         names[token_id] = token if is_fragment else decoded
     return [[names[i] for i in ids.row(row).tolist()] for row in range(len(ids.lengths))]
+
+
+@dataclass(frozen=True)
+class PlainTokenizer:
+    """The Rust part of a transformers tokenizer, behind the few methods that the audit calls."""
+
+    digest: str
+    definition: bytes = field(compare=False, repr=False)  # as in tokenizer.json
+    truncation_side: str
+    splits_special_tokens: bool
+    has_token_types: bool
+    all_special_ids: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> "PlainTokenizer | None":
+        """Return the Rust part of a tokenizer, or None if some of its work is done in Python."""
+        from transformers import TokenizersBackend
+
+        kind = type(tokenizer)
+        if any(
+            getattr(kind, m, None) is not getattr(TokenizersBackend, m) for m in _REPLACED_METHODS
+        ):
+            return None
+        try:
+            definition = tokenizer.backend_tokenizer.to_str().encode()
+        except Exception:  # a part that is written in Python raises a bare Exception
+            return None
+        return cls(
+            hashlib.sha256(definition).hexdigest(),
+            definition,
+            tokenizer.truncation_side,
+            tokenizer.split_special_tokens,
+            "token_type_ids" in tokenizer.model_input_names,
+            tuple(tokenizer.all_special_ids),
+        )
+
+    def __call__(self, texts: Sequence[Text], max_length: int, **_: Any) -> dict[str, Any]:
+        backend = _parsed(self)
+        with _one_at_a_time:
+            backend.enable_truncation(max_length, direction=self.truncation_side)
+            encodings = backend.encode_batch_fast(texts)
+        tokens = {"input_ids": [each.ids for each in encodings]}
+        if self.has_token_types:
+            tokens["token_type_ids"] = [each.type_ids for each in encodings]
+        return tokens
+
+    def convert_ids_to_tokens(self, token_id: int) -> str | None:
+        return _parsed(self).id_to_token(token_id)
+
+    def convert_tokens_to_string(self, tokens: list[str]) -> str:
+        decoder = _parsed(self).decoder
+        return decoder.decode(tokens) if decoder else " ".join(tokens)
+
+
+@lru_cache(maxsize=1)  # a worker gets the definition anew with every task
+def _parsed(plain: PlainTokenizer) -> Tokenizer:
+    tokenizer = Tokenizer.from_buffer(plain.definition)
+    tokenizer.encode_special_tokens = plain.splits_special_tokens
+    tokenizer.no_padding()
+    return tokenizer

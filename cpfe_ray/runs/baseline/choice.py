@@ -9,7 +9,7 @@ from cpfe_ray.config import JobConfig
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.redaction import redact
 from cpfe_ray.runs.baseline.run import Baseline, accepting
-from cpfe_ray.runs.history import History
+from cpfe_ray.runs.manifest import History
 from cpfe_ray.runs.series import SERIES_FILE, Series, step
 from cpfe_ray.runs.stored import StoredRun
 from cpfe_ray.storage import runs

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from cpfe_ray.config import MIN_CLASS_EXAMPLES
 from cpfe_ray.data.validate.labels import spelling
 from cpfe_ray.errors import InputError, counted, quoted, texts_of
+from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.runs import rows
 from cpfe_ray.runs.baseline.matching import KeyedRows, NoMatch, match
@@ -27,8 +27,7 @@ from cpfe_ray.stats.differences import (
 )
 from cpfe_ray.stats.grouping import Grouping, SliceName, members
 from cpfe_ray.stats.predictions import EMPTY, Predictions
-from cpfe_ray.stats.sample import Sample
-from cpfe_ray.stats.sampling import Sampling
+from cpfe_ray.stats.sample import Sample, Sampling
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import Sizes, common_classes, independent_examples
 

@@ -11,8 +11,8 @@ from cpfe_ray.data.validate import ids
 from cpfe_ray.errors import counted
 from cpfe_ray.notice import Notice
 from cpfe_ray.runs.platform import MatchedBy
-from cpfe_ray.stats.agreement import are_unrelated
 from cpfe_ray.stats.predictions import Predictions
+from cpfe_ray.stats.swaps import are_unrelated
 
 RERUN = "Audit the baseline's model again on these rows, and compare with that run."
 _NAME_IDS = "Give each row one id for good, and set columns.id in both runs."

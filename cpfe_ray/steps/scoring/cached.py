@@ -1,8 +1,10 @@
 """Works out which cache files hold a platform's model outputs, and which are still missing."""
 
+import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +12,43 @@ from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.shards import Shard
 from cpfe_ray.model.probe import Probe
 from cpfe_ray.stats.scores import ScoreKind
-from cpfe_ray.steps.scoring.saliency_sample import SaliencySample, sample_by_shard
-from cpfe_ray.storage.cache import ScoreCache
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.parquet import is_whole, metadata_if_whole
 
 _GRADIENT_COST = 2.2  # the time of a pass with gradients, relative to one without
 _PROBE = b"probe"
+_LAYOUT = 4  # raise it when a change to the model pass would alter what is stored
+
+
+@dataclass(frozen=True)
+class ScoreCache:
+    """The folder that holds one model's cached scores and saliency, with files for each shard."""
+
+    folder: Location
+
+    @classmethod
+    def for_model(
+        cls, root: Location, revision: str | None, options: Mapping[str, Any]
+    ) -> "ScoreCache":
+        """Return the cache under `root` for this revision of a model, with these options."""
+        key = json.dumps([_LAYOUT, revision, options], sort_keys=True)
+        return cls(root / "scores" / _digest(key.encode()))
+
+    def scores(self, texts_digest: str) -> Location:
+        """Return the file for the scores of the shard whose texts have this hash."""
+        return self.folder / f"{texts_digest}.parquet"
+
+    def saliency(self, texts_digest: str, rows: np.ndarray, outputs: np.ndarray) -> Location:
+        """Return the file for the saliency of a shard's sampled rows, for these target outputs."""
+        sample = np.concatenate([rows, outputs]).astype("<i8").tobytes()
+        return self.folder / f"{texts_digest}-saliency-{_digest(sample)}.parquet"
+
+
+class SaliencySample(NamedTuple):
+    """The rows of one shard that get saliency, in ascending order, and their labels."""
+
+    rows: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -126,3 +158,33 @@ def probe_metadata(probe: Probe | None) -> dict[bytes, str]:
 
 def _if_missing(file: Location) -> Location | None:
     return None if is_whole(file) else file
+
+
+def sample_by_shard(
+    shards: Sequence[Shard], per_class: int, seed: int, n_classes: int
+) -> list[SaliencySample]:
+    """Choose up to `per_class` labelled texts of each class, and return each shard's part.
+
+    The texts with the lowest seeded hashes are chosen, so the order of rows does not matter. Only
+    the first `n_classes` have an output of the model to explain.
+    """
+    salt, multiplier = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    chosen = np.empty(0, [("label", "i2"), ("priority", "u8"), ("shard", "i4"), ("row", "i4")])
+    for index, shard in enumerate(shards if per_class else ()):
+        if not shard.evaluated:
+            continue
+        table = shard.read(["label", "text_hash"])
+        new = np.empty(shard.rows, chosen.dtype)
+        new["label"], new["shard"], new["row"] = table["label"], index, np.arange(shard.rows)
+        new["priority"] = (table["text_hash"].to_numpy() ^ salt) * (multiplier | np.uint64(1))
+        rows = np.concatenate([chosen, new[(new["label"] >= 0) & (new["label"] < n_classes)]])
+        rows = rows[np.lexsort((rows["priority"], rows["label"]))]
+        place_in_class = np.arange(len(rows)) - np.searchsorted(rows["label"], rows["label"])
+        chosen = rows[place_in_class < per_class]
+    chosen = chosen[np.lexsort((chosen["row"], chosen["shard"]))]
+    parts = np.split(chosen, np.searchsorted(chosen["shard"], np.arange(1, len(shards))))
+    return [SaliencySample(part["row"].copy(), part["label"].copy()) for part in parts]
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -2,7 +2,7 @@
 task stores it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,6 @@ from cpfe_ray.model.outputs import NO_TARGET, TextSaliency, outputs_of, take_row
 from cpfe_ray.model.probe import Tuning
 from cpfe_ray.model.protocol import Explainable, Inputs, Model, Ragged
 from cpfe_ray.stats.scores import check_scores
-from cpfe_ray.steps.scoring.bundles import Bundle
 from cpfe_ray.steps.scoring.cached import Work, probe_metadata
 from cpfe_ray.storage.parquet import write_parquet
 
@@ -32,6 +31,7 @@ _SALIENCY = pa.schema(
         "mean": pa.float64(),
     }
 )
+Bundle = Sequence[Work]
 
 
 def flow_of(model: Model) -> Flow:
@@ -180,3 +180,20 @@ def _from_arrow(column: pa.ChunkedArray) -> np.ndarray | Ragged:
     if isinstance(array, pa.FixedSizeListArray):
         return array.flatten().to_numpy(zero_copy_only=False).reshape(len(array), -1)
     return array.to_numpy(zero_copy_only=False)
+
+
+def bundles_of(todo: Sequence[Work], least_bytes: int) -> list[Bundle]:
+    """Join the shards into bundles of at least `least_bytes` of texts. One may be smaller.
+
+    The costliest come first, so that no large one is left until the end. Taking whole bundles out
+    of `todo` leaves the others as they were, so a resumed run makes the same batches.
+    """
+    bundles: list[list[Work]] = []
+    size = least_bytes
+    for work in sorted(todo, key=lambda work: -work.shard.size):
+        if size >= least_bytes:
+            bundles.append([])
+            size = 0
+        bundles[-1].append(work)
+        size += work.shard.size
+    return sorted(bundles, key=lambda bundle: -sum(work.cost for work in bundle))
