@@ -165,7 +165,7 @@ def scoring(folder: Path) -> None:
         return result
 
     def through_ray() -> float:
-        list(executor.stream(replace(flow, run=run_and_log), [[work]] * 6))
+        list(executor.stream(replace(flow, run=run_and_log), [[work]] * 6, None))
         round_ends = np.loadtxt(log)[-6:].reshape(3, 2).mean(axis=1)  # over the two actors
         return np.diff(round_ends).mean()
 

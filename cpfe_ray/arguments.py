@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import RunMode
 
-from cpfe_ray.config import CONF, JobConfig, unknown_key
+from cpfe_ray.config import CONF, TRACK_IF_SET, JobConfig, Section, Subject, unknown_key
 from cpfe_ray.errors import InputError, first_line, listed, quoted
 from cpfe_ray.escapes import hydra_quoted
 from cpfe_ray.redaction import redact
@@ -20,9 +20,7 @@ _AS_A_LIST = "Give several platforms as one list: 'platform=[b.csv,c.csv]'."
 
 
 def refuse_shadowed_files(hydra_config: Any) -> None:
-    """Refuse a user's suite or cluster file that has the name of a bundled one, as Hydra would
-    silently use the bundled file.
-    """
+    """Refuse a suite or cluster file with a bundled one's name, as Hydra would use that one."""
     folders = _users_folders(hydra_config)
     for group in ("suite", "cluster"):
         name = f"{group}/{hydra_config.runtime.choices.get(group)}.yaml"
@@ -56,25 +54,19 @@ def refuse_other_launchers(hydra_config: Any) -> None:
 def is_swept(key: str, arguments: Sequence[str]) -> bool:
     """Return whether the arguments give `key` several values to sweep over."""
     parser = OverridesParser.create()
-    matching = (each for each in arguments if re.match(rf"\+*{key}=", each))
+    matching = (each for each in arguments if re.match(rf"\+*{re.escape(key)}=", each))
     return any(parser.parse_override(each).is_sweep_override() for each in matching)
 
 
 def swept_values(hydra_config: Any, arguments: Sequence[str]) -> str:
     """Return this run's values of the settings that a sweep varies, apart from `platform`."""
-    keys = (
-        (each, re.escape(each.partition("=")[0].lstrip("+")))
-        for each in hydra_config.overrides.task
-    )
-    return redact(
-        " ".join(each for each, key in keys if key != "platform" and is_swept(key, arguments))
-    )
+    overrides = {each: each.partition("=")[0].lstrip("+") for each in hydra_config.overrides.task}
+    swept = (e for e, key in overrides.items() if key != "platform" and is_swept(key, arguments))
+    return redact(" ".join(swept))
 
 
 def check_syntax(arguments: list[str]) -> None:
-    """Raise an InputError that shows the fix, if Hydra cannot parse an argument or would drop a
-    repeated `platform`.
-    """
+    """Refuse, with the fix, an argument that Hydra cannot parse or would silently drop."""
     if sum(argument.startswith("platform=") for argument in set(arguments)) > 1:
         raise InputError(f"platform is given twice, and only the last would count. {_AS_A_LIST}")
     parser = OverridesParser.create()
@@ -154,9 +146,21 @@ def baseline_sweep_override(arguments: Sequence[str]) -> str | None:
 
 
 def with_override_last(arguments: Sequence[str], override: str) -> list[str]:
-    """Return the arguments with `override` moved after every other key=value, and before any flags
-    that follow them.
-    """
+    """Return the arguments with `override` moved to just after the last other key=value."""
     others = [each for each in arguments if each != override]
     last = max(at for at, each in enumerate(others) if "=" in each and not each.startswith("-"))
     return [*others[: last + 1], override, *others[last + 1 :]]
+
+
+def command_line_defaults() -> dict[str, Any]:
+    """Return every key that the command line accepts, with its default, for Hydra to override.
+
+    A key is null, which means unset, if its default must not hide a suite's value, or must not
+    look as if the user had set it.
+    """
+    defaults = JobConfig().model_dump(mode="json", exclude={"suite"})
+    for name, field in JobConfig.model_fields.items():
+        if name in Subject.model_fields or TRACK_IF_SET in field.metadata:
+            is_section = isinstance(field.default, Section)
+            defaults[name] = dict.fromkeys(defaults[name]) if is_section else None
+    return dict.fromkeys(["reference", "platform", "model"]) | defaults  # --help shows these first

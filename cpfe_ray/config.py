@@ -74,9 +74,10 @@ NameOrList = Annotated[
     Discriminator(lambda value: "list" if isinstance(value, list | tuple) else "single"),
 ]
 AsGiven = Annotated[list[DoubtKind], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+_PATH_AS_ENTRY = BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v or {})
 _UNION_TAGS = ("number", "single", "map", "list")
 # Marks a field where setting any value, even the default, differs from leaving it out.
-_TRACK_IF_SET = object()
+TRACK_IF_SET = object()
 
 
 def _refuse_credentials(name: str) -> str:
@@ -93,9 +94,8 @@ def _require_one_path(value: object) -> object:
 
 def _require_one_threshold(value: object) -> object:
     if isinstance(value, Mapping):
-        raise PydanticCustomError(
-            "threshold", "Give one number, or one for each platform in a suite"
-        )
+        advice = "Give one number, or one for each platform in a suite"
+        raise PydanticCustomError("threshold", advice)
     return value
 
 
@@ -103,6 +103,9 @@ class Section(BaseModel):
     """A group of settings that cannot be changed once made, and that refuses unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
@@ -131,7 +134,7 @@ class Settings(Section):
     delta_auc_pct_max: float = Field(30.0, ge=0, le=100)
     ece_max: Share = 0.10
     disparate_impact_min: float = Field(0.80, gt=0, le=1)
-    jaccard_min: Annotated[Share, _TRACK_IF_SET] = 0.20  # setting it makes attribution a gate
+    jaccard_min: Annotated[Share, TRACK_IF_SET] = 0.20  # setting it makes attribution a gate
     tpr_gap_max: Share | None = None
     f1_drop_max: Share | None = None
     auc_min: Share | None = 0.55
@@ -255,8 +258,8 @@ class FileOptions(Section):
     def overlaid(self, other: "FileOptions") -> "FileOptions":
         """Return these options combined with `other`, which wins wherever it sets a value."""
         return FileOptions(
-            columns=self.columns.model_copy(update=other.columns.model_dump(exclude_unset=True)),
-            read=self.read.model_copy(update=other.read.model_dump(exclude_unset=True)),
+            columns=self.columns.changed(**other.columns.model_dump(exclude_unset=True)),
+            read=self.read.changed(**other.read.model_dump(exclude_unset=True)),
             label_map=self.label_map | other.label_map,
             unlabelled=self.unlabelled if other.unlabelled is None else bool(other.unlabelled),
             as_given=[*self.as_given, *other.as_given],
@@ -287,12 +290,7 @@ class Suite(Subject):
     """The contents of a suite file: named platforms, and the settings that they share."""
 
     description: str | None = None
-    platforms: dict[
-        Name,
-        Annotated[
-            SuitePlatform, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v or {})
-        ],
-    ] = {}
+    platforms: dict[Name, Annotated[SuitePlatform, _PATH_AS_ENTRY]] = {}
 
 
 class JobConfig(Subject, Settings):
@@ -319,23 +317,13 @@ class JobConfig(Subject, Settings):
         return getattr(self.suite if getattr(self, key) is None else self, key)
 
     @property
+    def file_options(self) -> FileOptions:
+        return self.suite.overlaid(self)
+
+    @property
     def settings(self) -> Settings:
         """Return only the fields of `Settings`, remembering which of them the user set."""
         return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
-
-
-def command_line_defaults() -> dict[str, Any]:
-    """Return every key that the command line accepts, with its default, for Hydra to override.
-
-    A key is null, which means unset, if its default must not hide a suite's value, or must not
-    look as if the user had set it.
-    """
-    defaults = JobConfig().model_dump(mode="json", exclude={"suite"})
-    for name, field in JobConfig.model_fields.items():
-        if name in Subject.model_fields or _TRACK_IF_SET in field.metadata:
-            is_section = isinstance(field.default, Section)
-            defaults[name] = dict.fromkeys(defaults[name]) if is_section else None
-    return dict.fromkeys(["reference", "platform", "model"]) | defaults  # --help shows these first
 
 
 def without_unset(values: Mapping[str, Any], section: str = "") -> dict[str, Any]:

@@ -89,11 +89,6 @@ def show_warning(message: str, stderr: bool = True) -> None:
     say(f"warning: {message}", "yellow", stderr)
 
 
-def show_executor(name: str) -> None:
-    """Print where the job runs: in this process, on its own Ray, or on a cluster."""
-    say(f"Running {PLACES[name]}.")
-
-
 def show_left_out(failures: Iterable[object]) -> None:
     """Print each platform's failure, and that the audit goes on without that platform."""
     for failure in failures:

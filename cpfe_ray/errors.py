@@ -1,7 +1,8 @@
 """Defines the exceptions and exit codes, and the helpers that format error messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from cpfe_ray.escapes import visible
@@ -34,12 +35,16 @@ def worst(codes: Iterable[ExitCode]) -> ExitCode:
 class InputError(ValueError):
     """The settings or input are wrong. Each argument states a problem, its place and its fix."""
 
+    starts_with_place = False
+
     def __str__(self) -> str:
         return "\n".join(visible(str(problem)) for problem in self.args)
 
 
 class RowError(InputError):
     """One row is faulty. The code that raises this does not know the file; a caller adds it."""
+
+    starts_with_place = True
 
     def __init__(self, problem: str, row: int) -> None:
         super().__init__(problem, row)
@@ -67,6 +72,17 @@ class JobError(RuntimeError):
 
 class LostWork(JobError):
     """A file that the job wrote is gone or damaged, so the job can start again and remake it."""
+
+
+@contextmanager
+def faults_in(place: str) -> Iterator[None]:
+    """Put a place, such as a platform, before the message of an InputError from the block."""
+    try:
+        yield
+    except InputError as error:
+        placed = InputError(f"{place}{',' if error.starts_with_place else ':'} {error}")
+        placed.starts_with_place = True
+        raise placed from error.__cause__
 
 
 def quoted(value: object, limit: int = 40) -> str:

@@ -88,7 +88,7 @@ def executor_of(plans: Mapping[str | None, Plan]) -> Iterator[Executor]:
     """Yield one executor for all the heads, in whose staging folder they share any scores."""
     first = next(iter(plans.values()))
     with open_executor(first.config.cluster, first.demand) as executor:
-        console.show_executor(executor.name)
+        console.say(f"Running {console.PLACES[executor.name]}.")
         yield executor
 
 
@@ -122,17 +122,15 @@ def _run_one(plan: Plan, executor: Executor, done: Finished) -> ExitCode:
 
 def evaluate(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     """Run the steps, starting again if a file that they wrote is lost. `folder` is the run's."""
-    for _ in range(_RESTARTS):
+    restarts = 0
+    while True:
         try:
-            return _attempt(plan, executor, folder)
+            with executor.ending_tasks():  # or a task could write rows after the run's clean-up
+                return _steps(plan, executor, folder)
         except LostWork as lost:  # as when the cache is pruned
+            if (restarts := restarts + 1) > _RESTARTS:
+                raise
             console.say(f"{lost} Starting again, from what the cache still has.")
-    return _attempt(plan, executor, folder)
-
-
-def _attempt(plan: Plan, executor: Executor, folder: Location) -> Outcome:
-    with executor.ending_tasks():  # or a task could write rows after a failed run's clean-up
-        return _steps(plan, executor, folder)
 
 
 def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
@@ -153,9 +151,7 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
     run = run.with_roster(run.roster.without(unready).updated(verified))
 
     evidence = summarise(run, survey(run, plan, executor), plan, executor)
-    evidence = with_input_notices(
-        evidence, plan.rules.reference, plan.rules.classes, plan.rules.settings
-    )
+    evidence = with_input_notices(evidence, plan.rules)
     refusals = (each.refusal(evidence[each.name].notices) for each in run.roster.platforms)
     run = run.with_roster(run.roster.without(filter(None, refusals)))
     evidence = {each.name: evidence[each.name] for each in run.roster.platforms}
@@ -174,12 +170,8 @@ def _steps(plan: Plan, executor: Executor, folder: Location) -> Outcome:
 def _conclude(
     run: SoFar, evidence: dict[str, Evidence], plan: Plan, executor: Executor
 ) -> Document:
-    provenance = Provenance(
-        config=plan.shown_config,
-        model=run.model,
-        stages=[*executor.timings, *run.timings],
-        executor=executor.name,
-    )
+    stages, shown = [*executor.timings, *run.timings], plan.shown_config
+    provenance = Provenance(config=shown, model=run.model, stages=stages, executor=executor.name)
     with Progress("Compare", "platforms") as progress:
         how = plan.rules, provenance, plan.config.name, plan.baseline
         document = conclude(evidence, *how, run.notices, run.roster.failures)

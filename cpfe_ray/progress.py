@@ -60,10 +60,8 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
         if error is None and self._done and self._total and not console.activity.is_brief:
-            rate = f"{self._done / self._seconds:,.0f}/s"
-            console.say(
-                f"{self._name}: {self._done:,} {self._unit} in {self._seconds:.1f} s, {rate}"
-            )
+            rate = f"in {self._seconds:.1f} s, {self._done / self._seconds:,.0f}/s"
+            console.say(f"{self._name}: {self._done:,} {self._unit} {rate}")
 
     def start(self, total: int, unit: str | None = None) -> None:
         """Announce the total to do. Pass `unit` if it is not in the stage's unit, as for tables."""

@@ -17,7 +17,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cpfe_ray import __version__, arguments
-from cpfe_ray.config import CONF, PACKAGE, JobConfig, command_line_defaults, without_unset
+from cpfe_ray.arguments import command_line_defaults
+from cpfe_ray.config import CONF, PACKAGE, JobConfig, without_unset
 from cpfe_ray.errors import ExitCode, InputError, JobError, first_line, worst
 from cpfe_ray.garbage import rarely_collected
 from cpfe_ray.storage.scratch import scratch
@@ -94,10 +95,7 @@ def _run(composed: DictConfig, sweeps_baseline: bool, finished: list["Finished"]
 
     `sweeps_baseline` says that this run is part of a sweep whose first run is the baseline.
     """
-    from cpfe_ray import (
-        console,
-        job,  # imported here, so that --help stays quick
-    )
+    from cpfe_ray import console, job  # only now, so that --help stays quick
     from cpfe_ray.redaction import redact
     from cpfe_ray.steps.plan import Sweep
 
@@ -125,10 +123,9 @@ def _run(composed: DictConfig, sweeps_baseline: bool, finished: list["Finished"]
     # A dry run stores no baseline for the sweep's later runs, so none of them is compared.
     is_uncompared = sweeps_baseline and (is_baseline or config.dry_run)
     sweep = Sweep(is_uncompared, arguments.is_swept("platform", sys.argv[1:]))
+    again = arguments.command_again(hydra_config)
     with console.heartbeat():
-        return job.run(
-            config, sweep=sweep, command=arguments.command_again(hydra_config), finished=finished
-        )
+        return job.run(config, sweep=sweep, command=again, finished=finished)
 
 
 def _names_own_data(values: dict[str, Any]) -> bool:

@@ -29,16 +29,10 @@ def import_object(path: str) -> Any:
 
 
 def cause_of(error: BaseException) -> str:
-    """Describe an exception from the user's code in one line, with the file and line that raised
-    it.
-    """
+    """Describe an exception from the user's code in one line, with where it was raised."""
     message = redact(first_line(error)).rstrip(".:")[:300]
     cause = ": ".join(dict.fromkeys([type(error).__name__, message]))
     frames = traceback.extract_tb(error.__traceback__)
     # Frames in libraries say little about what to fix.
-    user_frames = [f for f in frames if not re.search(r"^<|/lib/python|/cpfe_ray/", f.filename)]
-    return cause + (
-        f" ({Path(user_frames[-1].filename).name}, line {user_frames[-1].lineno})"
-        if user_frames
-        else ""
-    )
+    own = [f for f in frames if not re.search(r"^<|/lib/python|/cpfe_ray/", f.filename)]
+    return f"{cause} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else cause

@@ -14,11 +14,11 @@ from itertools import product
 import numpy as np
 
 from cpfe_ray import CPFEProtocol
-from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.api.array_platform import DictReader
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.decision import Decision
-from cpfe_ray.judge.document import Rules, pairs_of
-from cpfe_ray.judge.evidence import evaluate_platform
+from cpfe_ray.judge.document import pairs_of
+from cpfe_ray.judge.evidence import Rules, evaluate_platform
 from cpfe_ray.judge.gates import judge_gates
 from cpfe_ray.runs.baseline.run import Baseline
 from cpfe_ray.stats.summary import bootstrapped
@@ -51,7 +51,7 @@ def statuses(
         data, "reference", n_boot=64, rows=is_paired, as_given="swapped_labels"
     ).run()
     earlier = Baseline.of(old._stored, classes).earlier("b")
-    load = partial(platform_from_dict, "b", now, classes, [], Decision())
+    load = partial(DictReader(classes, Decision()).labelled, now)
     evidence, ranking = evaluate_platform(load, SETTINGS, True, earlier)
     evidence = replace(evidence, summary=bootstrapped(evidence.summary, ranking, SETTINGS))
     report = dict.fromkeys(map(str, range(PLATFORMS)), evidence)

@@ -16,11 +16,11 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.api.array_platform import DictReader
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.decision import Decision
-from cpfe_ray.judge.document import Rules, pairs_of
-from cpfe_ray.judge.evidence import evaluate_platform, with_input_notices
+from cpfe_ray.judge.document import pairs_of
+from cpfe_ray.judge.evidence import Rules, evaluate_platform, with_input_notices
 from cpfe_ray.judge.gates import judge_gates
 from cpfe_ray.stats.summary import bootstrapped
 from testkit.populations import trials
@@ -108,14 +108,12 @@ def trial(source: str, platform: str, design: str, rows: int, number: int) -> di
     classes = [str(index) for index in range(base.logits.shape[1])]
     sides, evidence = {"a": base, "b": PLATFORMS[platform](base, rng.permutation(len(classes)))}, {}
     for name, side in sides.items():
-        load = partial(
-            platform_from_dict, name, side.draw(rows, design, rng), classes, [], Decision()
-        )
+        load = partial(DictReader(classes, Decision()).labelled, side.draw(rows, design, rng))
         found, ranking = evaluate_platform(load, SETTINGS, is_reference=True)  # spares a refit
         evidence[name] = replace(
             found, summary=bootstrapped(found.summary, ranking, SETTINGS), as_given=AS_GIVEN
         )
-    evidence = with_input_notices(evidence, "a", classes, SETTINGS)
+    evidence = with_input_notices(evidence, Rules("a", classes, SETTINGS))
     pair = pairs_of(evidence, Rules("a", classes, SETTINGS))["b"]
     status = judge_gates(pair).status
     return {"pass": status == "pass", "fail": status == "fail"}

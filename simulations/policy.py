@@ -14,7 +14,7 @@ import numpy as np
 from mapie.risk_control import BinaryClassificationController
 from scipy.special import expit, logit, ndtr, ndtri
 
-from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.api.array_platform import DictReader
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.judge.axes.discrimination import Discrimination
@@ -93,7 +93,7 @@ SAMPLES = {
 
 
 def threshold_of(side: Platform) -> float | None:
-    arrays = platform_from_dict("a", side, ["0", "1"], [], Decision())
+    arrays = DictReader(["0", "1"], Decision()).labelled(side)
     found = certify(Sample.of(arrays.rows, arrays.others), BUDGET, ALPHA)
     return found.threshold if isinstance(found, Certified) else None
 
@@ -124,7 +124,7 @@ def passes_on_the_limit(kind: str, number: int, positive: str | None = "1") -> d
     settings = Settings(
         fpr_max={"1": BUDGET}, positive=positive, gates=["discrimination"], n_boot=2
     )
-    load = partial(platform_from_dict, "a", side, ["0", "1"], [], Decision())
+    load = partial(DictReader(["0", "1"], Decision()).labelled, side)
     evidence, ranking = evaluate_platform(load, settings, is_reference=True)
     summary = bootstrapped(evidence.summary, ranking, settings)
     pair = Pair(summary, summary, ["0", "1"], settings, 1, 9)

@@ -16,11 +16,11 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.api.array_platform import DictReader
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.decision import Decision
-from cpfe_ray.judge.document import Rules, pairs_of
-from cpfe_ray.judge.evidence import evaluate_platform
+from cpfe_ray.judge.document import pairs_of
+from cpfe_ray.judge.evidence import Rules, evaluate_platform
 from cpfe_ray.judge.gates import judge_gates
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.labelling import allocation
@@ -63,9 +63,7 @@ def _judged(
     """The two sides after that round, as the job would compare them."""
     classes, evidence = list(map(str, range(counts.shape[1]))), {}
     for name, side in zip("ab", map(_labelled, pools, strata, counts), strict=True):
-        load = partial(
-            replace, platform_from_dict(name, side, classes, [], Decision()), round=number
-        )
+        load = partial(replace, DictReader(classes, Decision()).labelled(side), round=number)
         evidence[name], _ = evaluate_platform(load, settings, is_reference=True)  # so, no refit
     return pairs_of(evidence, Rules("a", classes, settings))
 

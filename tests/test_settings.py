@@ -88,11 +88,11 @@ def test_defaults_neither_hide_a_suites_values_nor_count_as_set(configured, tmp_
     (tmp_path / "suite").mkdir()
     (tmp_path / "suite/own.yaml").write_text("columns: {text: body}\nread: {encoding: utf-16}")
     config = configured("--config-dir", ".", "suite=own")
-    options = config.suite.overlaid(config)
+    options = config.file_options
     assert (options.columns.text, options.read.encoding) == ("body", "utf-16")
     assert "jaccard_min" not in config.settings.model_fields_set
     config = configured("--config-dir", ".", "suite=own", "columns.text=text", "jaccard_min=0.2")
-    assert config.suite.overlaid(config).columns.text == "text"
+    assert config.file_options.columns.text == "text"
     assert "jaccard_min" in config.settings.model_fields_set
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from cpfe_ray import console, job
 from cpfe_ray.api.report import CPFEReport
+from cpfe_ray.cluster.choice import cluster_settings
 from cpfe_ray.cluster.executor import Executor
-from cpfe_ray.cluster.named import cluster_settings
 from cpfe_ray.config import JobConfig, pop_own_thresholds, without_unset
 from cpfe_ray.data.discover.sources import TableObject
 from cpfe_ray.errors import InputError, listed, quoted
@@ -73,27 +73,24 @@ def audit(
         raise InputError(f"reference must be one of the platforms' names ({listed(platforms)}).")
     model = _as_builtin(model)
     settings = {key: _as_builtin(value) for key, value in settings.items()}
-    if baseline := _stored(settings.get("baseline")):
-        settings["baseline"] = (
-            baseline.document.model_name if isinstance(baseline, StoredRun) else None
-        )
+    if isinstance(baseline := _stored(settings.get("baseline")), StoredRun):
+        settings["baseline"] = baseline.document.model_name
+    elif baseline:
+        del settings["baseline"]
     elif (named := settings.get("baseline")) and not settings.get("output"):
         _check_is_folder(str(named))
     live = None if isinstance(model, str) else model
     platforms = {str(name): _as_builtin(rows) for name, rows in platforms.items()}
     frames, thresholds = _frames(platforms), pop_own_thresholds(settings, platforms)
     with scratch() as folder, console.heartbeat(), rarely_collected():
-        values = _checked(settings) | {
-            "reference": reference,
-            "model": None if live is not None else model,
-        }
+        values = _checked(settings) | {"reference": reference}
+        values["model"] = model if live is None else None
         entries = {
             name: {"path": str(frames.get(name, rows)), "threshold": thresholds.get(name)}
             for name, rows in platforms.items()
         }
-        config = JobConfig.checked(
-            {"output": str(folder), "suite": {"platforms": entries}} | values
-        )
+        suite = {"platforms": entries}
+        config = JobConfig.checked({"output": str(folder), "suite": suite} | values)
         if config.to_label and "output" not in values:
             raise InputError("to_label writes a file. Give output, the folder for it.")
         plans = make_plans(config, live, frames, baseline)
@@ -127,7 +124,7 @@ def _report(plan: Plan, executor: Executor, is_stored: bool) -> CPFEReport | Non
             return CPFEReport(StoredRun(document, in_memory), saved.examples)
         publish(document, folder, saved.checksums, saved.examples)
     console.say(f"Report: {folder}/report.html")
-    stored = StoredRun(document.model_copy(update={"run_id": folder.name}), files)
+    stored = StoredRun(document.changed(run_id=folder.name), files)
     return CPFEReport(stored, saved.examples)
 
 

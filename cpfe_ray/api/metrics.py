@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from cpfe_ray.api.arrays import checked_predictions, checked_scores, column_names, in_order
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.labels import numbered_classes
-from cpfe_ray.errors import InputError
+from cpfe_ray.errors import InputError, faults_in
 from cpfe_ray.judge.axes.significance import z_test
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
@@ -49,7 +49,8 @@ def per_class_disparate_impact(
     """Return, by class index, the smaller of the two sides' prediction rates over the larger."""
 
     def prediction_rates(name: str, probs: ArrayLike) -> list[float]:
-        scores = checked_scores(name, probs, "probs", n_classes)
+        with faults_in(name):
+            scores = checked_scores(probs, "probs", n_classes)
         predicted = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0.5
         return (np.bincount(predicted, minlength=n_classes) / len(scores)).tolist()
 
@@ -63,13 +64,9 @@ def per_class_equalized_odds(
     y_a: ArrayLike, probs_a: ArrayLike, y_b: ArrayLike, probs_b: ArrayLike, n_classes: int
 ) -> dict[int, float | None]:
     """Return, by class index, the absolute gap between the two sides' true positive rates."""
-    a, b = (
-        rates.class_rates(side.confusion, rates.RECALL)
-        for side in _sides(y_a, probs_a, y_b, probs_b, numbered_classes(n_classes))
-    )
-    return {
-        index: None if math.isnan(gap) else gap for index, gap in enumerate(abs(a - b).tolist())
-    }
+    sides = _sides(y_a, probs_a, y_b, probs_b, numbered_classes(n_classes))
+    a, b = (rates.class_rates(side.confusion, rates.RECALL) for side in sides)
+    return dict(enumerate(None if math.isnan(gap) else gap for gap in abs(a - b).tolist()))
 
 
 def bootstrap_macro_auc_test(
@@ -140,4 +137,5 @@ def _sides(
 
 def _like(probs_a: ArrayLike, probs_b: ArrayLike) -> ArrayLike:
     """Return the second side's scores with their columns in the first side's order."""
-    return in_order("side b", probs_b, column_names(probs_a))
+    with faults_in("side b"):
+        return in_order(probs_b, column_names(probs_a))

@@ -11,13 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpfe_ray.api.array_platform import (
-    MonitoredArrays,
-    is_monitored,
-    monitored_from_dict,
-    platform_from_dict,
-    scores_in,
-)
+from cpfe_ray.api.array_platform import DictReader, MonitoredArrays, scores_in
 from cpfe_ray.api.arrays import checked_scores, column, column_names
 from cpfe_ray.api.report import CPFEReport
 from cpfe_ray.config import Settings, pop_own_thresholds, without_unset
@@ -25,10 +19,15 @@ from cpfe_ray.data.classes import classes_of_labels
 from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import check_classes, class_order, numbered_classes
 from cpfe_ray.data.validate.slices import refuse_unused
-from cpfe_ray.errors import InputError, listed, quoted
+from cpfe_ray.errors import InputError, faults_in, listed, quoted
 from cpfe_ray.garbage import rarely_collected
-from cpfe_ray.judge.document import Rules
-from cpfe_ray.judge.evidence import Evidence, PlatformArrays, evaluate_platform, with_input_notices
+from cpfe_ray.judge.evidence import (
+    Evidence,
+    PlatformArrays,
+    Rules,
+    evaluate_platform,
+    with_input_notices,
+)
 from cpfe_ray.judge.gates import resolve_settings
 from cpfe_ray.limits import MAX_PLATFORMS
 from cpfe_ray.notice import refusal, refusing_doubts
@@ -72,94 +71,82 @@ class CPFEProtocol:
     ) -> None:
         _check_keywords(settings)
         _check_names(platform_data, reference)
-        kind, scores = scores_in(reference, platform_data[reference])
-        place, are_listed = f"platform {quoted(reference)}", classes is not None
-        if n_classes is None and classes is None and kind == "answers":
-            classes = _classes_of_labels(place, platform_data[reference]["y_true"])
-        elif n_classes is None and classes is None:
-            n_classes = max(checked_scores(place, scores, kind).shape[1], 2)
-        own_classes, self._keeps_rows = _class_names(n_classes, classes), rows
-        self._name = None if name is None else str(name)
-        columns = column_names(scores)
+        are_listed = classes is not None
+        with faults_in(f"platform {quoted(reference)}"):
+            kind, scores = scores_in(platform_data[reference])
+            if n_classes is None and classes is None and kind == "answers":
+                classes = _classes_of_labels(platform_data[reference]["y_true"])
+            elif n_classes is None and classes is None:
+                n_classes = max(checked_scores(scores, kind).shape[1], 2)
+        own_classes, columns = _class_names(n_classes, classes), column_names(scores)
         own = pop_own_thresholds(settings, platform_data)
         checked = Settings.checked(without_unset(settings))
         # A data frame's columns say what the classes are, even where those are only numbered.
         are_names = len(columns) == len(own_classes) and not class_order(columns, own_classes)
         names = columns if classes is None and are_names else own_classes
-        decision = Decision.of(
-            names, checked.positive, checked.threshold, are_listed, own.values(), checked.fallback
-        )
-        self._classes = decision.with_new_class(own_classes)
-        self._baseline = None if baseline is None else _as_baseline(baseline, self._classes)
+        decision = Decision.of(names, checked, are_listed, own.values())
+        classes = decision.with_new_class(own_classes)
+        self._name, self._keeps_rows = None if name is None else str(name), rows
+        self._baseline = None if baseline is None else _as_baseline(baseline, classes)
         if self._baseline:
             self._baseline.require_shared_platform(platform_data)
-            checked = checked.model_copy(update={"baseline": self._baseline.name})
-        self._platforms: dict[str, PlatformArrays] = {}
-        self._monitored: dict[str, MonitoredArrays] = {}
+            checked = checked.changed(baseline=self._baseline.name)
+        read = {}
         for key, data in platform_data.items():
-            how = self._classes, columns, decision.overridden(own.get(key))
-            if is_monitored(data):
-                self._monitored[key] = monitored_from_dict(key, data, kind, *how)
-            else:
-                self._platforms[key] = platform_from_dict(key, data, *how, checked.slices)
-        by_platform = [platform.slices for platform in self._platforms.values()]
-        refuse_unused(checked.slices or (), by_platform)
-        used = list(dict.fromkeys(entry for each in by_platform for entry in each))
-        self._settings = resolve_settings(
-            checked.model_copy(update={"slices": used or None}),
-            self._classes,
-            decision,
-            has_saliency=None,
-        )
-        self._rules = Rules(reference, self._classes, self._settings, checked.gates is None)
-        for key in platform_data:
-            for notice in (self._platforms.get(key) or self._monitored[key]).notices:
+            own_decision = decision.overridden(own.get(key))
+            with faults_in(f"platform {quoted(key)}"):
+                read[key] = DictReader(classes, own_decision, columns, kind, checked.slices).read(
+                    data
+                )
+        self._platforms = {key: p for key, p in read.items() if isinstance(p, PlatformArrays)}
+        self._monitored = {key: p for key, p in read.items() if isinstance(p, MonitoredArrays)}
+        used = list(dict.fromkeys(entry for p in self._platforms.values() for entry in p.slices))
+        refuse_unused(checked.slices or (), used)
+        self._settings = resolve_settings(checked.changed(slices=used or None), classes, decision)
+        self._rules = Rules(reference, classes, self._settings, checked.gates is None)
+        for key, platform in read.items():
+            for notice in platform.notices:
                 warnings.warn(str(notice.about(key)), stacklevel=2)
 
     @rarely_collected()
     def run(self) -> CPFEReport:
         """Evaluate every platform, and return the report."""
-        evidence = {name: self._evaluate(name, each) for name, each in self._platforms.items()}
-        evidence |= {name: self._monitor(name, each) for name, each in self._monitored.items()}
-        evidence = with_input_notices(
-            evidence, self._rules.reference, self._classes, self._settings
-        )
+        evidence = {name: self._evaluate(name) for name in self._platforms}
+        evidence |= {name: self._monitor(name) for name in self._monitored}
+        evidence = with_input_notices(evidence, self._rules)
         _refuse_doubtful(evidence)
         document = conclude(evidence, self._rules, Provenance(), self._name, self._baseline)
         files: dict[str, File] = {TRAFFIC_FILE: partial(traffic_file, evidence)}
         for index, platform in enumerate(document.platforms if self._keeps_rows else ()):
             platform.rows = KeptRows(has_ids="id" in self._platforms[platform.name].keys)
-            files[file_name(index)] = partial(
-                self._row_file, platform.name, evidence[platform.name]
-            )
+            files[file_name(index)] = partial(self._row_file, platform.name, evidence)
         return CPFEReport(StoredRun(document, files))
 
-    def _evaluate(self, name: str, platform: PlatformArrays) -> Evidence:
-        settings, is_reference = self._settings, name == self._rules.reference
+    def _evaluate(self, name: str) -> Evidence:
+        platform, settings = self._platforms[name], self._settings
         earlier = self._baseline.earlier(name) if self._baseline else None
         load = partial(replace, platform, as_given=settings.as_given)
-        evidence, ranking = evaluate_platform(load, settings, is_reference, earlier)
+        evidence, ranking = evaluate_platform(
+            load, settings, name == self._rules.reference, earlier
+        )
         summary = evidence.summary and bootstrapped(evidence.summary, ranking, settings)
         return replace(evidence, summary=summary, survey=self._survey(_all_rows(platform)))
 
-    def _monitor(self, name: str, platform: MonitoredArrays) -> Evidence:
-        evidence = Evidence(
-            threshold=platform.threshold,
-            notices=platform.notices,
-            as_given=self._settings.as_given,
-            survey=self._survey(platform.rows()),
-        )
+    def _monitor(self, name: str) -> Evidence:
+        rows, threshold, notices = self._monitored[name]
+        evidence = Evidence(threshold=threshold, notices=notices, survey=self._survey(rows()))
+        evidence = replace(evidence, as_given=self._settings.as_given)
         return evidence.held_to(self._baseline.earlier(name), False) if self._baseline else evidence
 
     def _survey(self, parts: Iterable[Predictions]) -> Survey:
         has_positive = self._settings.positive is not None
         return Survey(StoredTraffic(measure_traffic(((rows, {}) for rows in parts), has_positive)))
 
-    def _row_file(self, name: str, evidence: Evidence) -> bytes:
+    def _row_file(self, name: str, evidence: Mapping[str, Evidence]) -> bytes:
         """Return a platform's rows as Parquet. Rows without ids get their positions as ids."""
-        platform, sampling = self._platforms[name], evidence.sampling
-        rows = as_weighted(platform.rows.in_input_order(), sampling)
-        return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, self._classes, {})
+        platform, classes = self._platforms[name], self._rules.classes
+        rows = as_weighted(platform.rows.in_input_order(), evidence[name].sampling)
+        return to_parquet(name, platform.keys.get("id", rows.input_rows), rows, classes, {})
 
 
 def _all_rows(platform: PlatformArrays) -> Iterator[Predictions]:
@@ -204,12 +191,9 @@ def _refuse_doubtful(evidence: Mapping[str, Evidence]) -> None:
         raise InputError(*problems)
 
 
-def _classes_of_labels(place: str, y_true: Any) -> list[str]:
-    labels = pd.Series(column(place, "y_true", y_true, np.size(y_true))).dropna()
-    try:
-        return classes_of_labels(Counter(map(str, labels)), {})
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+def _classes_of_labels(y_true: Any) -> list[str]:
+    labels = pd.Series(column("y_true", y_true, np.size(y_true))).dropna()
+    return classes_of_labels(Counter(map(str, labels)), {})
 
 
 def _class_names(n_classes: Any, classes: Sequence[str] | None) -> list[str]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import ray
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.executor import Crash, Done, Flow, Probing
+from cpfe_ray.cluster.executor import Bundles, Crash, Done, Flow, Probing
 from cpfe_ray.cluster.placement import off_model_nodes
 from cpfe_ray.cluster.sizing import TASK_CPUS, actor_pool, gpus_per_actor
 from cpfe_ray.cluster.supervisor import (
@@ -126,7 +126,7 @@ class Pool(ExitStack):
             started = actor.start.remote(self._flow_ref, self.size.gpus, self._supervisor)
             self._starting[started] = actor
 
-    def stream(self, bundles: Sequence[Sequence[Any]], probing: Probing | None) -> Iterator[Done]:
+    def stream(self, bundles: Bundles, probing: Probing | None) -> Iterator[Done]:
         """Send every bundle through the flow's stages, and yield each result as it arrives."""
         self.start_actors(len(bundles))
         starting = self._tuned(probing) if probing else dict(self._starting)
@@ -193,12 +193,8 @@ class Pool(ExitStack):
             raise Crash("The actor that ran the model died, as when memory runs out") from None
 
 
-def _parts(
-    bundles: Sequence[Sequence[Any]], count: int
-) -> Iterator[tuple[int, Sequence[Any], bool]]:
-    """Cut each bundle into up to `count` parts, and yield each with its bundle's index and whether
-    it is that bundle's last.
-    """
+def _parts(bundles: Bundles, count: int) -> Iterator[tuple[int, Sequence[Any], bool]]:
+    """Yield up to `count` parts of each bundle, with its index and whether the part is its last."""
     for index, bundle in enumerate(bundles):
         size = math.ceil(len(bundle) / count)
         for start in range(0, len(bundle), size):

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
+from omegaconf import OmegaConf
 
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.cluster.staging import staged
-from cpfe_ray.config import Cluster
+from cpfe_ray.config import CONF, Cluster
 from cpfe_ray.data.discover.sources import TableObject
-from cpfe_ray.errors import InputError
+from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.storage.location import Location
 
 # From this size, Ray's start is worth it, to keep the rows out of the driver and to run all of
@@ -92,3 +94,14 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
             yield InProcess(staging, options.gpus_per_actor, options.cpus)
         else:
             yield OnRay(options, staging, demand.model_seconds is not None, demand.required_files)
+
+
+def cluster_settings(name: str) -> Any:
+    """Return, as a dict, the settings that `cluster=<name>` changes on the command line.
+
+    The bundled files have no Hydra `defaults` list, so that each can be read on its own.
+    """
+    files = {file.stem: file for file in sorted(CONF.glob("cluster/*.yaml"))}
+    if name not in files:
+        raise InputError(f"cluster is {quoted(name)}. Give one of {listed(files)}, or a dict.")
+    return OmegaConf.to_object(OmegaConf.load(files[name]))

@@ -2,7 +2,7 @@
 
 import logging
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ import ray
 import ray.data
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.executor import Crash, Done
+from cpfe_ray.cluster.executor import Crash, Done, Step
 from cpfe_ray.cluster.placement import off_gpu_nodes, off_model_nodes
 from cpfe_ray.cluster.supervisor import STALL_SECONDS, NodeTimeout, supervised
 from cpfe_ray.config import Cluster
@@ -25,7 +25,7 @@ _BLOCKS_PER_CPU = 32  # with more items than this, one task takes several
 WHOLE_BLOCKS = {"batch_size": None, "batch_format": "pyarrow"}
 
 
-def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
+def mapped(step: Step, items: Sequence[Any], options: Cluster) -> Iterator[Done]:
     """Run `step` on every item in Ray Data's tasks, and yield each result as it arrives."""
     with supervised() as supervisor:
 
@@ -37,9 +37,8 @@ def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -
 
         blocks = len(items) if options.wait_s else _BLOCKS_PER_CPU * resources.total_cpus()
         # There is no stall timeout here, as one large file may take any time to read.
-        dataset = _dataset(items, blocks).map_batches(
-            apply, **WHOLE_BLOCKS, **off_gpu_nodes(options)
-        )
+        placed = WHOLE_BLOCKS | off_gpu_nodes(options)
+        dataset = _dataset(items, blocks).map_batches(apply, **placed)
         keep_off_model_nodes(dataset)
         # Ray Data's budget leaves cores idle between short tasks. Only an autoscaler needs it.
         dataset.context.op_resource_reservation_enabled = bool(options.wait_s)
@@ -82,9 +81,7 @@ def first_rows(source: TableObject, options: Cluster) -> pa.Table:
         return dataset.take_batch(BATCH_ROWS, batch_format="pyarrow")
 
 
-def mapped_blocks(
-    step: Callable[[pa.Table], Any], source: TableObject, options: Cluster
-) -> Iterator[Done]:
+def mapped_blocks(step: Step, source: TableObject, options: Cluster) -> Iterator[Done]:
     """Run `step` on every block of the Dataset, and yield the results in the Dataset's order."""
     with _opened(source, options) as dataset, supervised() as supervisor:
         metadata = _metadata(dataset)
@@ -92,9 +89,8 @@ def mapped_blocks(
         def apply(block: pa.Table) -> pa.Table:
             supervisor.count_attempt()
             block = block.replace_schema_metadata(metadata or block.schema.metadata)
-            return pa.table(
-                {"result": [pickle.dumps(step(block))], "node": [resources.this_node()]}
-            )
+            result = pickle.dumps(step(block))
+            return pa.table({"result": [result], "node": [resources.this_node()]})
 
         checked = dataset.map_batches(apply, **WHOLE_BLOCKS, **off_gpu_nodes(options))
         rows = supervisor.rows(checked, NodeTimeout(options))
@@ -109,9 +105,8 @@ def _metadata(dataset: Any) -> dict[bytes, bytes] | None:
     that case it is marked BEFORE_CHANGES, as the names may no longer fit the labels.
     """
     plan = dataset._logical_plan  # private, but Ray has no public way to see earlier steps
-    by_step = [
-        getattr(step.infer_schema(), "metadata", None) for step in plan.dag.post_order_iter()
-    ]
+    steps = plan.dag.post_order_iter()
+    by_step = [getattr(step.infer_schema(), "metadata", None) for step in steps]
     if by_step[-1] and len(plan.sources()) == 1:
         return by_step[-1]
     return next((each | {STALE_METADATA_KEY: b""} for each in by_step if each), None)

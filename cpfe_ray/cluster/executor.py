@@ -14,6 +14,8 @@ from cpfe_ray.progress import Timing
 from cpfe_ray.storage.location import Location
 
 Task = Any  # a handle on a future result, which may be passed as an argument to a later task
+Step = Callable[..., Any]
+Bundles = Sequence[Sequence[Any]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -24,9 +26,7 @@ class Crash(JobError):
 
 @dataclass(frozen=True)
 class Flow:
-    """The stages of scoring a bundle of shards: `load` in a CPU task, `run` in a model actor, and
-    `store` in another CPU task.
-    """
+    """The stages of scoring a bundle: a task loads it, an actor runs it, and a task stores it."""
 
     load: Callable[[Sequence[Any]], pa.Table]  # it may get a bundle in several consecutive parts
     # Loads the model, once in each actor, and returns the name of its device. It takes the actor's
@@ -72,6 +72,7 @@ class Executor(Protocol):
 
     def start(self) -> None:
         """Get ready to run work. Call this before the methods below; a second call is harmless."""
+        return
 
     def cpus(self) -> int:
         """Return how many CPUs the workers have in all."""
@@ -79,11 +80,12 @@ class Executor(Protocol):
     def largest_memory(self) -> float:
         """Return the most bytes of memory that one task can be given."""
 
-    def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
+    def map(self, step: Step, items: Sequence[Any]) -> Iterator[Done]:
         """Run `step` on every item, and yield the results in any order."""
 
-    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
+    def map_blocks(self, step: Step, dataset: TableObject) -> Iterator[Done]:
         """Run `step` on every block of a user's Ray Dataset, and yield the results in order."""
+        raise AssertionError("the plan refuses a Dataset without Ray")
 
     def actor_gpus(self) -> float | None:
         """Return the share of a GPU that `stream` would pass to `Flow.start`."""
@@ -95,22 +97,16 @@ class Executor(Protocol):
         """
         return nullcontext()
 
-    def stream(
-        self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
-    ) -> Iterator[Done]:
+    def stream(self, flow: Flow, bundles: Bundles, probing: Probing | None) -> Iterator[Done]:
         """Send every bundle through the stages of `flow`, and yield the results in any order."""
 
-    def submit(
-        self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
-    ) -> Task:
+    def submit(self, step: Step, *arguments: Any, memory: int = 0, spread: bool = False) -> Task:
         """Schedule `step(*arguments)`, and return its task without waiting.
 
         `memory` is the bytes to reserve for it. With `spread`, tasks are spread over the nodes.
         """
 
-    def submit_pair(
-        self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
-    ) -> tuple[Task, Task]:
+    def submit_pair(self, step: Step, *arguments: Any, memory: int) -> tuple[Task, Task]:
         """Schedule a step that returns two values, and return a task for each.
 
         One value can then go straight to other tasks, without passing through the driver.

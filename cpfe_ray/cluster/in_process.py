@@ -13,7 +13,17 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from cpfe_ray import machine
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Item, Probing, Result, Task
+from cpfe_ray.cluster.executor import (
+    Bundles,
+    Done,
+    Executor,
+    Flow,
+    Item,
+    Probing,
+    Result,
+    Step,
+    Task,
+)
 from cpfe_ray.storage.location import Location
 
 _LEAST_MEMORY = 256 << 20  # assumed for a task that states less
@@ -22,7 +32,7 @@ _LEAST_MEMORY = 256 << 20  # assumed for a task that states less
 class ThreadTask:
     """One call of a step. Any ThreadTask among its arguments stands for that task's result."""
 
-    def __init__(self, step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> None:
+    def __init__(self, step: Step, arguments: Sequence[Any], memory: int) -> None:
         self._step, self._arguments, self.memory = step, arguments, max(memory, _LEAST_MEMORY)
         self._value: Any = None
         self._error: BaseException | None = None
@@ -63,7 +73,7 @@ class Threads:
         self._ended: SimpleQueue[ThreadTask] = SimpleQueue()
         self._blas_limit: Any = None
 
-    def submit(self, step: Callable[..., Any], arguments: Sequence[Any], memory: int) -> ThreadTask:
+    def submit(self, step: Step, arguments: Sequence[Any], memory: int) -> ThreadTask:
         """Queue `step(*arguments)`, which may need `memory` bytes."""
         self._waiting.append(task := ThreadTask(step, arguments, memory))
         return task
@@ -123,9 +133,6 @@ class InProcess(Executor):
         self.staging, self.timings, self._gpus, self._cpus = staging, [], gpus, cpus
         self._threads = Threads(cpus or machine.cores(), machine.memory_for_threads())
 
-    def start(self) -> None:
-        pass
-
     @contextmanager
     def ending_tasks(self) -> Iterator[None]:
         try:
@@ -142,18 +149,13 @@ class InProcess(Executor):
     def largest_memory(self) -> float:
         return machine.physical_memory()
 
-    def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
+    def map(self, step: Step, items: Sequence[Any]) -> Iterator[Done]:
         return map(Done, count(), self.gather(step, items))
-
-    def map_blocks(self, step: Callable[[Any], Any], dataset: object) -> Iterator[Done]:
-        raise AssertionError("the plan refuses a Dataset without Ray")
 
     def actor_gpus(self) -> float | None:
         return self._gpus
 
-    def stream(
-        self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
-    ) -> Iterator[Done]:
+    def stream(self, flow: Flow, bundles: Bundles, probing: Probing | None) -> Iterator[Done]:
         device = flow.start(self._gpus, lambda: None)
         # While the model runs one bundle, the next is loaded and the one before is stored.
         loader, storer = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -171,14 +173,10 @@ class InProcess(Executor):
             assert storing
             yield Done(len(bundles) - 1, storing.result(), device=device)
 
-    def submit(
-        self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
-    ) -> Task:
+    def submit(self, step: Step, *arguments: Any, memory: int = 0, spread: bool = False) -> Task:
         return self._threads.submit(step, arguments, memory)
 
-    def submit_pair(
-        self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
-    ) -> tuple[Task, Task]:
+    def submit_pair(self, step: Step, *arguments: Any, memory: int) -> tuple[Task, Task]:
         both = self.submit(step, *arguments, memory=memory)
         return self.submit(itemgetter(0), both), self.submit(itemgetter(1), both)
 

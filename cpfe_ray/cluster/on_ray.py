@@ -1,13 +1,11 @@
 """The executor that uses Ray. It imports Ray only once `start` has set Ray's environment."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import pyarrow as pa
-
 from cpfe_ray.cluster import session
-from cpfe_ray.cluster.executor import Done, Executor, Flow, Probing, Task
+from cpfe_ray.cluster.executor import Bundles, Done, Executor, Flow, Probing, Step, Task
 from cpfe_ray.cluster.sizing import gpus_per_actor
 from cpfe_ray.config import Cluster
 from cpfe_ray.data.discover.sources import TableObject
@@ -56,16 +54,15 @@ class OnRay(Executor):
 
         return float("inf") if self._options.wait_s else resources.largest_memory()
 
-    def map(self, step: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Done]:
+    def map(self, step: Step, items: Sequence[Any]) -> Iterator[Done]:
         if session.is_client(self._options):  # Ray Data cannot run through a ray:// address
-            from cpfe_ray.cluster import tasks
-
-            return tasks.mapped(step, items, self._options)
+            tasks = [self.submit(step, item) for item in items]
+            return (self.next_done([task])._replace(item=at) for at, task in enumerate(tasks))
         from cpfe_ray.cluster import datasets
 
         return datasets.mapped(step, items, self._options)
 
-    def map_blocks(self, step: Callable[[pa.Table], Any], dataset: TableObject) -> Iterator[Done]:
+    def map_blocks(self, step: Step, dataset: TableObject) -> Iterator[Done]:
         from cpfe_ray.cluster import datasets
 
         return datasets.mapped_blocks(step, dataset, self._options)
@@ -92,25 +89,19 @@ class OnRay(Executor):
             finally:
                 self._early = None
 
-    def stream(
-        self, flow: Flow, bundles: Sequence[Sequence[Any]], probing: Probing | None = None
-    ) -> Iterator[Done]:
+    def stream(self, flow: Flow, bundles: Bundles, probing: Probing | None) -> Iterator[Done]:
         from cpfe_ray.cluster import actors
 
         early, self._early = self._early, None
         with early or actors.Pool(flow, self._options) as pool:
             yield from pool.stream(bundles, probing)
 
-    def submit(
-        self, step: Callable[..., Any], *arguments: Any, memory: int = 0, spread: bool = False
-    ) -> Task:
+    def submit(self, step: Step, *arguments: Any, memory: int = 0, spread: bool = False) -> Task:
         from cpfe_ray.cluster import tasks
 
         return tasks.submit(step, arguments, self._options, memory, spread)
 
-    def submit_pair(
-        self, step: Callable[..., tuple[Any, Any]], *arguments: Any, memory: int
-    ) -> tuple[Task, Task]:
+    def submit_pair(self, step: Step, *arguments: Any, memory: int) -> tuple[Task, Task]:
         from cpfe_ray.cluster import tasks
 
         return tasks.submit(step, arguments, self._options, memory, is_pair=True)

@@ -27,9 +27,8 @@ def worker_nodes() -> dict[str, Node]:
 
 def task_nodes() -> dict[str, Node]:
     """Return the worker nodes that may run tasks, which are those not labelled MODEL_ONLY."""
-    return {
-        n["NodeID"]: n["Resources"] for n in _workers() if MODEL_ONLY not in n["Labels"].items()
-    }
+    nodes = (node for node in _workers() if MODEL_ONLY not in node["Labels"].items())
+    return {node["NodeID"]: node["Resources"] for node in nodes}
 
 
 def free_resources(nodes: Mapping[str, Node]) -> list[Node]:
@@ -65,9 +64,7 @@ def this_node() -> str:
 
 
 def check_capacity(options: Cluster, has_model: bool) -> None:
-    """Raise an InputError if no node has the CPU or GPU that the run needs, as Ray would wait for
-    ever. A cluster that autoscales is not checked.
-    """
+    """Refuse a fixed cluster that lacks a needed CPU or GPU, as Ray would wait for ever."""
     if options.wait_s:
         return
     advice = "or, on a cluster that autoscales, set cluster.wait_s."
@@ -86,9 +83,7 @@ def largest_memory() -> float:
 
 
 def check_reachable(staging: Location, required_files: Mapping[Location, str]) -> None:
-    """Raise an InputError unless every worker node can see the staging folder and each required
-    file. `required_files` maps each file to its error message.
-    """
+    """Refuse a cluster whose workers miss the staging folder or a file, with that file's error."""
     unshared = (
         f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache to "
         "object storage, or a shared folder, that every node can use."
@@ -110,11 +105,9 @@ def check_reachable(staging: Location, required_files: Mapping[Location, str]) -
 def runs_as_this_user() -> bool:
     """Return whether the workers on every node have the same user id as the driver."""
     nodes = list(worker_nodes()) or [this_node()]  # an autoscaler's workers are like its head
+    asked = [_on_node(node, _user_id).remote() for node in nodes]
     with translated_errors():
-        users = ray.get(
-            [_on_node(node, _user_id).remote() for node in nodes], timeout=_PROBE_SECONDS
-        )
-    return set(users) == {os.getuid()}
+        return set(ray.get(asked, timeout=_PROBE_SECONDS)) == {os.getuid()}
 
 
 def _on_node(node: str, task: Any) -> Any:
@@ -128,9 +121,7 @@ def _user_id() -> int:
 
 @contextmanager
 def translated_errors() -> Iterator[None]:
-    """Unwrap Ray's errors: an InputError or JobError is raised as it was on the worker, and
-    anything else becomes a Crash.
-    """
+    """Raise a worker's InputError or JobError as it was, and any other error as a Crash."""
     try:
         yield
     except ray.exceptions.RayError as error:

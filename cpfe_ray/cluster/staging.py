@@ -35,9 +35,8 @@ def staged(cache: Location, is_shared: bool) -> Iterator[Location]:
     with scratch() as local:
         could_clear = _clear_abandoned(root)
         if is_shared:
-            name = (
-                f"{datetime.now(UTC):%Y%m%d}-cpfe_ray-run-{this_process()}-{secrets.token_hex(4)}"
-            )
+            day = f"{datetime.now(UTC):%Y%m%d}"
+            name = f"{day}-cpfe_ray-run-{this_process()}-{secrets.token_hex(4)}"
             with _leased(root / name) as folder:
                 yield folder
         else:

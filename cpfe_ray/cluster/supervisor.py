@@ -1,6 +1,4 @@
-"""Ends work that Ray would go on with for ever: it retries some crashing tasks without limit, and
-waits without limit for a node that is gone.
-"""
+"""Ends the retries and the waits that Ray would go on with for ever."""
 
 import queue
 import threading
@@ -20,7 +18,7 @@ from cpfe_ray.errors import JobError, LostWork
 
 _ATTEMPTS = 4  # as many as Ray gives an ordinary task
 _PULSE_SECONDS = 1
-POLL_SECONDS = 2
+POLL_SECONDS = 2  # time is counted in polls, so that a paused driver does not time out
 STALL_SECONDS = 1800  # long enough to download and load a large model
 _GRACE_SECONDS = 30  # for a lost node to come back
 

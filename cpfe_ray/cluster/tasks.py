@@ -1,12 +1,12 @@
 """Runs steps as ordinary Ray tasks, which Ray tries four times if their worker dies."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ray
 
 from cpfe_ray.cluster import resources
-from cpfe_ray.cluster.executor import Done, Task
+from cpfe_ray.cluster.executor import Done, Step, Task
 from cpfe_ray.cluster.placement import off_gpu_nodes
 from cpfe_ray.cluster.supervisor import POLL_SECONDS, NodeTimeout
 from cpfe_ray.config import Cluster
@@ -20,7 +20,7 @@ class _Result(NamedTuple):
 
 
 @ray.remote
-def _run(step: Callable[..., Any], is_pair: bool, *arguments: Any) -> Any:
+def _run(step: Step, is_pair: bool, *arguments: Any) -> Any:
     """Call the step, unwrapping any argument that is an earlier task's result."""
     found = step(*(each.value if isinstance(each, _Result) else each for each in arguments))
     node = resources.this_node()
@@ -28,7 +28,7 @@ def _run(step: Callable[..., Any], is_pair: bool, *arguments: Any) -> Any:
 
 
 def submit(
-    step: Callable[..., Any],
+    step: Step,
     arguments: Sequence[Any],
     options: Cluster,
     memory: int = 0,
@@ -44,12 +44,6 @@ def submit(
         **off_gpu_nodes(options, memory),
     )
     return task.remote(step, is_pair, *arguments)
-
-
-def mapped(step: Callable[[Any], Any], items: Sequence[Any], options: Cluster) -> Iterator[Done]:
-    """Run `step` on every item in a task of its own, and yield the results in order."""
-    for index, pending in enumerate([submit(step, [item], options) for item in items]):
-        yield next_done([pending], options, 0)._replace(item=index)
 
 
 def next_done(tasks: Sequence[Task], options: Cluster, memory: int) -> Done:

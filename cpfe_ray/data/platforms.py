@@ -69,9 +69,8 @@ class PlatformRows:
     def design_columns(self) -> list[str]:
         """The sampling columns that the rows have: `weight`, `group`, both or neither."""
         columns = self.source.options.columns
-        named = {r for r in ("weight", "group") if getattr(columns, r)} - set(
-            self.form.absent_roles
-        )
+        named = {role for role in ("weight", "group") if getattr(columns, role)}
+        named -= set(self.form.absent_roles)
         added = {"weight": self.drawn, "group": self.has_default_groups}
         return [role for role, is_added in added.items() if is_added or role in named]
 
@@ -151,10 +150,9 @@ def platforms_of(
         unnamed = parts[""][0]
         problem = f"it names no platform. Fill in that column, {UNSPLIT_ADVICE}"
         return [Failure.of(source.name, unnamed.file, RowError(problem, unnamed.first_row))]
+    values = {key: each[0].value for key, each in parts.items()}
     try:
-        names, notices = _platform_names(
-            source, {key: each[0].value for key, each in parts.items()}
-        )
+        names, notices = _platform_names(source, values)
     except InputError as error:
         return [Failure.of(source.name, source.origin, error)]
     platforms = []
@@ -220,11 +218,8 @@ def _join_parts(
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in tally.left_out.items())
         problem = f"all {counted(tally.rows_read, 'row')} are left out: {reasons}."
         return Failure(name, str(listing.source.origin), problem)
-    found = [
-        *tally.notices.values(),
-        *unnamed_columns.doubts(tally.marked_rows, tally.staged),
-        *listing.notices,
-    ]
+    marked = unnamed_columns.doubts(tally.marked_rows, tally.staged)
+    found = [*tally.notices.values(), *marked, *listing.notices]
     if not any(notice.kind == "copied_files" for notice in found):
         found += copy_doubts(part.contents for part in parts)
     rule = rules.decision.overridden(listing.source.threshold).rule

@@ -150,19 +150,12 @@ def renumber_block(parts: Parts, rows: int, has_ids: bool) -> Parts:
 
     if isinstance(parts, Failure):
         return renumbered(parts)
-    offset_columns = ("row",) if has_ids else ("row", "id")
-    return {
-        key: replace(
-            part,
-            first_row=part.first_row + rows,
-            shards=[
-                replace(each, row_offset=rows, offset_columns=offset_columns)
-                for each in part.shards
-            ],
-            failure=part.failure and renumbered(part.failure),
-        )
-        for key, part in parts.items()
-    }
+    shifted = ("row",) if has_ids else ("row", "id")
+    for part in parts.values():
+        part.first_row += rows
+        part.shards = [replace(s, row_offset=rows, offset_columns=shifted) for s in part.shards]
+        part.failure = part.failure and renumbered(part.failure)
+    return parts
 
 
 def cell_batches(source: Source, piece: Piece, rules: ReadSettings) -> Iterator[CellBatch]:
@@ -239,11 +232,8 @@ def _split_by_platform(batches: Iterator[CellBatch]) -> Iterator[tuple[str, Cell
         buffered.append(batch)
         rows += len(batch.numbers)
         size += sum(column.nbytes for column in batch.columns.values())
-        if (
-            rows >= _BUFFERED_ROWS_PER_PLATFORM * len(seen)
-            or size > _MAX_BUFFERED_BYTES
-            or len(seen) > MAX_PLATFORMS
-        ):
+        is_enough = rows >= _BUFFERED_ROWS_PER_PLATFORM * len(seen)
+        if is_enough or size > _MAX_BUFFERED_BYTES or len(seen) > MAX_PLATFORMS:
             yield from _split(buffered)
             buffered, rows, size = [], 0, 0
     if buffered:

@@ -112,12 +112,10 @@ def sharing_rows(platforms: Sequence[PlatformRows], reference: str) -> Iterator[
     if reference_rows is None:
         return
     files = {canonical(file.location) for file in reference_rows.listing.files}
+    theirs = reference_rows.tally
     for other in (platform for platform in platforms if platform is not reference_rows):
         hint = ""
-        if (
-            reference_rows.tally.rows
-            and other.tally.fingerprint == reference_rows.tally.fingerprint
-        ):
+        if theirs.rows and other.tally.fingerprint == theirs.fingerprint:
             message = "Its rows are the reference's own, so no gap can show."
         elif not _are_apart(reference_rows, other) and any(
             canonical(file.location) in files for file in other.listing.files
@@ -159,10 +157,8 @@ def refuse_unused_platform_column(platforms: Sequence[PlatformRows]) -> None:
     """Refuse a `columns.platform` that splits no file, as one platform could then hide another."""
     split = (p for p in platforms if p.value or partition_name(p.source.origin, p.source.options))
     expected = {*map(_platform_column, split), "platform"}
-    unused = {
-        p.source.options.columns.platform for p in platforms if _platform_column(p) not in expected
-    }
-    for column in sorted(unused):
+    unused = (p for p in platforms if _platform_column(p) not in expected)
+    for column in sorted(p.source.options.columns.platform for p in unused):
         raise InputError(
             f"columns.platform is {quoted(column)}, but no file is split by such a column. Check "
             "its spelling, and that slices does not name it too."

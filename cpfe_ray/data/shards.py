@@ -51,9 +51,8 @@ class Shard:
         """Write a new version of the shard from a table with the same texts, and return it."""
         location = self.location.parent / f"again-{self.location.name}"
         write_parquet(location, table)
-        return replace(
-            self, location=location, evaluated=int(is_evaluated(table).sum()), offset_columns=()
-        )
+        evaluated = int(is_evaluated(table).sum())
+        return replace(self, location=location, evaluated=evaluated, offset_columns=())
 
 
 class ShardWriter:
@@ -91,11 +90,8 @@ class ShardWriter:
         location = self._folder / f"{len(self.shards)}.parquet"
         if self._staged_columns != []:
             write_parquet(location, table.select(self._staged_columns or table.column_names))
-        self.shards.append(
-            Shard(
-                location, self._file, len(table), self._size, digest, int(is_evaluated(table).sum())
-            )
-        )
+        evaluated = int(is_evaluated(table).sum())
+        self.shards.append(Shard(location, self._file, len(table), self._size, digest, evaluated))
         self._earlier_size += self._size
         self._parts, self._size = [], 0
 
@@ -109,6 +105,5 @@ class ShardWriter:
         total_sizes = self._size + np.cumsum(sizes)
         unit = _UNIT if self._earlier_size < _LARGE_FROM else _LARGE_UNIT
         is_boundary = table["text_hash"].to_numpy() / 2**64 < sizes / (_MEAN_EXTRA_UNITS * unit)
-        return total_sizes, (is_boundary & (total_sizes >= unit)) | (
-            total_sizes >= _MAX_UNITS * unit
-        )
+        is_full = total_sizes >= _MAX_UNITS * unit
+        return total_sizes, is_full | (is_boundary & (total_sizes >= unit))

@@ -13,7 +13,7 @@ from cpfe_ray.judge.gates import Assessed, judge_gates
 from cpfe_ray.judge.pair import Pair
 from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.runs.measures import RATES
-from cpfe_ray.runs.verdicts import WORST_FIRST, Advice, Check, Remedy, worst_first
+from cpfe_ray.runs.verdicts import WORST_FIRST, Action, Advice, Check, Remedy, worst_first
 from cpfe_ray.stats.rates import FALSE_POSITIVES, RECALL, Rates, class_rates
 from cpfe_ray.stats.thresholds import Certified
 
@@ -99,11 +99,9 @@ def _step(pair: Pair, judgement: Judgement, refit: Trial | None) -> Advice:
         if any(check.against == earlier for check in judgement.outside):
             return Advice(step=f"keep_{earlier}", action="keep")
     if pair.role != "monitored" and (best := best_remedy(pair, judgement, refit)):
-        is_refit = best.remedy.threshold is None
         remedy = best.remedy.changed(status=best.judgement.status)
-        return Advice(
-            step="apply_remedy", action="refit" if is_refit else "threshold", remedy=remedy
-        )
+        action: Action = "refit" if remedy.threshold is None else "threshold"
+        return Advice(step="apply_remedy", action=action, remedy=remedy)
     advice = _without_remedy(pair, judgement)
     is_gain = refit and refit.gains_accuracy and status_gain(judgement, refit) >= 0
     if refit and is_gain and not may_give_up_a_class(pair, refit.rates):
@@ -153,9 +151,8 @@ def _retraining(pair: Pair, judgement: Judgement) -> tuple[str, tuple[float, flo
         if not isinstance(policy, Certified) or pair.input_doubts:
             return "retrain", None
         return "retrain_within_budget", (budget, class_rates(policy.rates.confusion, RECALL)[index])
-    recall, fpr = (
-        class_rates(pair.reference.rates.confusion, r)[index] for r in (RECALL, FALSE_POSITIVES)
-    )
+    theirs = pair.reference.rates.confusion
+    recall, fpr = (class_rates(theirs, rate)[index] for rate in (RECALL, FALSE_POSITIVES))
     # The best chance of passing equity is at the most false flags that it tolerates.
     ratio, least = pair.settings.fpr_ratio_max, pair.settings.disparate_impact_min
     tolerated = min(ratio * fpr if ratio else 1, 1 - least * (1 - fpr))
@@ -171,7 +168,8 @@ def refit_of(pair: Pair) -> Trial | None:
     after = refit.measurements
     remedy = Remedy(temperature=refit.temperature, bias=refit.bias, ece=after.calibration.ece)
     trial = _tried(pair, remedy, **vars(after))
-    if trial.judgement.status != "fail" and pair.has_failed_slice:
+    has_failed_slice = any(each.figures.status == "fail" for each in pair.slices)
+    if trial.judgement.status != "fail" and has_failed_slice and "slices" in pair.gates:
         remedy.status, remedy.reason = "not_evaluated", "its failing slices were not judged again"
     gain = after.rates.accuracy.value - pair.platform.accuracy
     recalls_now, recalls_after = _recalls(pair, after.rates)
@@ -198,12 +196,9 @@ def best_remedy(pair: Pair, now: Judgement, refit: Trial | None) -> Trial | None
         candidates = [refit, _temperature_alone(pair)]
     else:
         candidates = [refit, _certified_threshold(pair)]
-    useful = [
-        each
-        for each in candidates
-        if each and _helps(pair, now, each) and not may_give_up_a_class(pair, each.rates)
-    ]
-    return max(useful, key=merit, default=None)
+    useful = (each for each in candidates if each and _helps(pair, now, each))
+    safe = (each for each in useful if not may_give_up_a_class(pair, each.rates))
+    return max(safe, key=merit, default=None)
 
 
 def status_gain(now: Judgement, trial: Trial) -> int:

@@ -106,10 +106,8 @@ def ratio_or_gap(
     lower, upper = (math.log(ratio) if ratio else -math.inf for ratio in ratios)
     checks = [check_limits(sides, f"{name}_change", rate.difference, *gaps, index, rate.values)]
     if any(rate.values):
-        ratio = check_limits(
-            sides, f"{name}_ratio", rate.log_ratio, lower, upper, index, rate.values, in_logs=True
-        )
-        checks.insert(0, ratio)
+        how = rate.log_ratio, lower, upper, index, rate.values
+        checks.insert(0, check_limits(sides, f"{name}_ratio", *how, in_logs=True))
     if inside := [check for check in checks if check.inside]:
         return min(inside, key=lambda check: sum(growth_to_settle(check.doubts)))
     return checks[0].changed(doubts=tuple(doubt for check in checks for doubt in check.doubts))

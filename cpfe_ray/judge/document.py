@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from cpfe_ray.config import Settings
 from cpfe_ray.judge import figures
@@ -10,7 +9,7 @@ from cpfe_ray.judge.advice import Trial, advise, refit_of
 from cpfe_ray.judge.axes import slices
 from cpfe_ray.judge.checks import estimate, round_up
 from cpfe_ray.judge.doubts import about_input
-from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.evidence import Evidence, Rules
 from cpfe_ray.judge.figures import blank_what_needs_scores
 from cpfe_ray.judge.gates import (
     NEED_SCORES,
@@ -35,21 +34,10 @@ from cpfe_ray.stats.summary import absent_classes
 from cpfe_ray.stats.traffic import Traffic
 
 
-class Rules(NamedTuple):
-    """What a run's platforms are judged by."""
-
-    reference: str
-    classes: Sequence[str]
-    settings: Settings  # as `resolve_settings` returns them
-    has_default_gates: bool = True  # then axes that need no labels gate what labels do not pass
-    failures: Sequence[OpenFailure] = ()  # of earlier nights
-    n_heads: int = 1  # that the command audits, each in a run of its own
-
-
 def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenance) -> Document:
     """Judge evidence that has been through `with_input_notices`, and return the results."""
     pairs = pairs_of(platforms, rules)
-    theirs = _traffic(platforms[rules.reference])
+    theirs = platforms[rules.reference].surveyed.now.traffic
     results = [_platform(name, pair, theirs, rules) for name, pair in pairs.items()]
     gates = {axis for each in results for axis, verdict in each.axes.items() if verdict.is_gate}
     used = [g for g in rules.settings.gates or () if any(g in p.gates for p in pairs.values())]
@@ -74,10 +62,8 @@ def judged(platforms: Mapping[str, Evidence], rules: Rules, provenance: Provenan
 def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]:
     """Pair every platform with the reference, and count the report's checks for joint intervals."""
     base = platforms[rules.reference]
-    pairs = {
-        name: _pair(each, base, rules)
-        for name, each in {rules.reference: base, **platforms}.items()
-    }
+    names = dict.fromkeys([rules.reference, *platforms])
+    pairs = {name: _pair(platforms[name], base, rules) for name in names}
     n_checks = sum(
         axis.n_checks(pair)
         for pair in pairs.values()
@@ -89,9 +75,8 @@ def pairs_of(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Pair]
     for name, pair in pairs.items():
         family = replace(pair, n_compared=n_compared, n_checks=n_slice_checks)
         parts = [slices.judge_slice(s, family, bool(rules.failures)) for s in pair.evidence.slices]
-        pairs[name] = replace(
-            family, n_checks=max(n_checks, 1), slices=parts, n_slice_checks=n_slice_checks
-        )
+        family = replace(family, slices=parts, n_slice_checks=n_slice_checks)
+        pairs[name] = replace(family, n_checks=max(n_checks, 1))
     return pairs
 
 
@@ -134,13 +119,11 @@ def _n_slice_checks(platform: Evidence, settings: Settings) -> int:
 
 
 def _platform(name: str, own: Pair, reference_traffic: Traffic, rules: Rules) -> Platform:
-    evidence, traffic = own.evidence, _traffic(own.evidence)
+    evidence, traffic = own.evidence, own.evidence.surveyed.now.traffic
     doubts = blocking_doubts(evidence.notices, evidence.as_given)
     tonight = {axis: assess(own, axis) for axis in axes_of(own)}
-    gated, refit = (
-        with_default_gates(own, tonight) if rules.has_default_gates else own,
-        refit_of(own),
-    )
+    gated = with_default_gates(own, tonight) if rules.has_default_gates else own
+    refit = refit_of(own)
     failures = [each for each in rules.failures if each.platform == name]
     pair, assessed, answered = with_open_failures(gated, tonight, failures)
     if pair.role == "monitored":
@@ -197,11 +180,6 @@ def _advice(
     return advise(gated, tonight, by_own_gates, refit)
 
 
-def _traffic(evidence: Evidence) -> Traffic:
-    assert evidence.survey, "every platform's traffic is surveyed"
-    return evidence.survey.now.traffic
-
-
 def _verdict(pair: Pair, axis: Axis, found: Assessment) -> Verdict:
     judgement, settings = judge_axis(pair, found), pair.settings
     verdict = Verdict(status=judgement.status, is_gate=axis.name in pair.gates, value=found.value)
@@ -239,8 +217,6 @@ def _unnamed_positive(platforms: Mapping[str, Evidence], rules: Rules) -> Iterat
             f"{' and '.join(uses)}. Set positive to confirm or change that.",
         )
     if rules.settings.fpr_max is not None:
-        remedy = (
-            "set positive to the class to find" if len(rules.classes) == 2 else "audit two classes"
-        )
+        remedy = "audit two classes" if rules.classes[2:] else "set positive to the class to find"
         message = f"To get the threshold that keeps to fpr_max, {remedy}."
         yield Notice(kind="unnamed_positive", message=message)

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-import numpy as np
-
 from cpfe_ray.errors import counted
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.limits import MIN_CLASS_EXAMPLES
@@ -30,21 +28,16 @@ def few_examples(sides: Sides, class_index: int | None = None) -> list[Doubt]:
         rarest = classes[sizes[classes].argmin()]
         if (count := int(sizes[rarest])) >= MIN_CLASS_EXAMPLES:
             continue
-        name = sides.classes[rarest]
-        found = (
-            f"examples in {counted(count, 'group')}" if side.groups else counted(count, "example")
-        )
-        doubt = Doubt(
-            cause=f"class {name} has {found} {where}, where {MIN_CLASS_EXAMPLES} are needed"
-        )
+        name, found = sides.classes[rarest], counted(count, "example")
+        found = f"examples in {counted(count, 'group')}" if side.groups else found
+        needed = f"where {MIN_CLASS_EXAMPLES} are needed"
+        doubt = Doubt(cause=f"class {name} has {found} {where}, {needed}")
         if count:
             doubt = _needing(doubt, where, MIN_CLASS_EXAMPLES / count)
         else:
             fix = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {where}: it has none."
             doubt = doubt.changed(action="label", fix=fix)
-        own = tuple(
-            np.equal(range(len(sizes)), rarest).astype(float).tolist()
-        )  # its likely stratum
+        own = tuple(float(at == rarest) for at in range(len(sizes)))  # its likely stratum
         doubts.append(doubt.changed(**{"strata" if where == HERE else "reference_strata": own}))
     return doubts
 
@@ -64,14 +57,9 @@ def about_input(
 
     They are those that touch every axis or, with `gate`, those that single out that one.
     """
-    found = (
-        each
-        for each in blocking_doubts(notices, as_given)
-        if (gate in each.axes if gate else not each.axes)
-    )
-    return [
-        Doubt(cause=where + each.cause, action=each.action, fix=each.remedies) for each in found
-    ]
+    blocking = blocking_doubts(notices, as_given)
+    found = (each for each in blocking if (gate in each.axes if gate else not each.axes))
+    return [Doubt(cause=where + d.cause, action=d.action, fix=d.remedies) for d in found]
 
 
 def with_doubts_of(sides: Sides, checks: Sequence[Check]) -> list[Check]:

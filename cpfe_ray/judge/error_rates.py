@@ -52,9 +52,8 @@ def class_checks(
 def rate_alarm(sides: Sides, check: Check, loss: IntervalAt, z: float) -> Check:
     """Return the check of a rate as an alarm that sounds at `z`."""
     # With weights or groups, one or two rows can get an interval that is far too narrow.
-    sizes = (
-        s.class_sizes[check.class_index] for s in (sides.platform, sides.reference) if s.sampling
-    )
+    designed = (side for side in (sides.platform, sides.reference) if side.sampling)
+    sizes = (side.class_sizes[check.class_index] for side in designed)
     is_unsure = check.class_index is not None and any(n < MIN_CLASS_EXAMPLES for n in sizes)
     return check.silenced() if is_unsure and check.status != "fail" else alarm(check, loss, z)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from cpfe_ray.data.roster import shared_rows
 from cpfe_ray.judge.input_notices import missing_slices, notices_about, unsplit_lists
 from cpfe_ray.notice import Notice
 from cpfe_ray.runs.baseline.comparison import EarlierRuns, Paired, TodaysRows, Unpaired
+from cpfe_ray.runs.document import OpenFailure
 from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.runs.traffic import Survey
 from cpfe_ray.stats import fingerprint
@@ -27,6 +29,17 @@ from cpfe_ray.stats.tokens import ClassTokens
 from cpfe_ray.stats.weak_spots import WeakSpots
 
 
+class Rules(NamedTuple):
+    """What a run's platforms are judged by."""
+
+    reference: str
+    classes: Sequence[str]
+    settings: Settings  # as `resolve_settings` returns them
+    has_default_gates: bool = True  # then axes that need no labels gate what labels do not pass
+    failures: Sequence[OpenFailure] = ()  # of earlier nights
+    n_heads: int = 1  # that the command audits, each in a run of its own
+
+
 @dataclass(frozen=True)
 class PlatformArrays:
     """One platform in memory, whether it was read from files or given as arrays."""
@@ -38,9 +51,9 @@ class PlatformArrays:
     keys: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)
     others: OtherRows | None = None
     notices: Sequence[Notice] = ()
+    is_sorted: bool = False  # the rows are in content order already, which spares a copy
     as_given: Sequence[str] = ()
     round: int | None = None  # of labelling; None outside the loop
-    is_sorted: bool = False  # the rows are in content order already, which spares a copy
 
     def for_comparison(self) -> TodaysRows:
         return TodaysRows(self.rows.in_input_order(), self.keys, self.others, self.slices)
@@ -68,13 +81,17 @@ class Evidence:
     survey: Survey | None = None
 
     @property
+    def surveyed(self) -> Survey:
+        assert self.survey, "every platform's traffic is surveyed"
+        return self.survey
+
+    @property
     def sampling(self) -> Sampling | None:
         return self.summary.sampling if self.summary else None
 
     def held_to(self, earlier: EarlierRuns, has_labels: bool) -> "Evidence":
         """Return a survey's evidence, with what follows from the platform's earlier runs."""
-        assert self.survey
-        notices = [*self.notices, *earlier.lost_traffic(self.survey.now.traffic.n, has_labels)]
+        notices = [*self.notices, *earlier.lost_traffic(self.surveyed.now.traffic.n, has_labels)]
         return replace(self, notices=notices, awaits_anchor=earlier.awaits_anchor)
 
 
@@ -119,10 +136,9 @@ def evaluate_platform(
     return evidence, ranking
 
 
-def with_input_notices(
-    platforms: Mapping[str, Evidence], reference: str, classes: Sequence[str], settings: Settings
-) -> dict[str, Evidence]:
+def with_input_notices(platforms: Mapping[str, Evidence], rules: Rules) -> dict[str, Evidence]:
     """Return the platforms, with notices added where statistics make their input suspect."""
+    reference, classes, settings, *_ = rules
     found, base, z = {}, platforms[reference], critical_value(settings.alpha)
     for name, each in platforms.items():
         notices = [*unsplit_lists([part.name for part in each.slices]), *each.notices]

@@ -23,7 +23,6 @@ from cpfe_ray.stats.rates import (
     Rate,
     disparate_impact,
 )
-from cpfe_ray.stats.slices import SLICE_AUCS
 from cpfe_ray.stats.summary import NO_SCORES, Summary
 from cpfe_ray.stats.thresholds import Uncertified
 from cpfe_ray.stats.tokens import ClassTokens, permutation_p
@@ -62,6 +61,7 @@ def with_labels(pair: Pair, is_in_doubt: bool) -> dict[str, Any]:
     summary, evidence, bins = pair.platform, pair.evidence, pair.platform.calibration
     sums = zip(bins.rows.tolist(), bins.confidence.tolist(), bins.correct.tolist(), strict=True)
     sampling, n_own = summary.sampling, len(pair.classes) - summary.has_new_class
+    scaled = summary.recalibration
     absent = [pair.classes[i] for i in pair.absent if i < n_own and not pair.has_many_classes]
     return {
         "n": summary.n,
@@ -74,9 +74,7 @@ def with_labels(pair: Pair, is_in_doubt: bool) -> dict[str, Any]:
             for rows, sure, right in sums
             if rows and summary.has_scores
         ],
-        "recalibration": stored.Recalibration.model_validate(
-            summary.recalibration, from_attributes=True
-        ),
+        "recalibration": stored.Recalibration.model_validate(scaled, from_attributes=True),
         "roc_curve": summary.curve,
         "slices": [each.figures for each in pair.slices],
         "weak_spots": evidence.weak_spots and _weak_spots(evidence.weak_spots, pair.classes),
@@ -166,20 +164,14 @@ def _attribution(tokens: ClassTokens, pair: Pair) -> stored.ClassAttribution:
 
 
 def _weak_spots(search: WeakSpots, classes: Sequence[str]) -> stored.WeakSpots:
-    figures = "n", "errors", "error_rate", "rest_error_rate", "p_adjusted"
-    found = [
-        stored.WeakSpot(
-            label=classes[spot.class_index],
-            **spot.feature._asdict(),
-            **{name: getattr(spot, name) for name in figures},
-        )
-        for spot in search.found
-    ]
-    return stored.WeakSpots(rows=search.rows, found=found)
+    spots = (
+        vars(s) | s.feature._asdict() | {"label": classes[s.class_index]} for s in search.found
+    )
+    return stored.WeakSpots(rows=search.rows, found=[stored.WeakSpot(**spot) for spot in spots])
 
 
 def blank_what_needs_scores(platform: Platform, pair: Pair) -> None:
-    """Make each figure null that rests on scores which the platform or the reference lacks."""
+    """Make null each figure that needs scores, as answers were counted as scores of 0 and 1."""
     if pair.role == "labelled" and not all(side.has_scores for side in pair.sides):
         platform.estimates["delta_auc_pct"] = Estimate(n=platform.n, reason=pair.why_no_scores)
         platform.significance = ZTest(n_boot=pair.settings.n_boot, reason=pair.why_no_scores)
@@ -192,12 +184,9 @@ def blank_what_needs_scores(platform: Platform, pair: Pair) -> None:
     _blank_verdict(platform, "calibration")
     for part in platform.slices:
         part.macro_auc, part.ece, part.reason = None, None, reason
-        part.classes = [
-            each.changed(
-                **dict.fromkeys(SLICE_AUCS), reason="; ".join(filter(None, [each.reason, reason]))
-            )
-            for each in part.classes
-        ]
+        for each in part.classes:
+            each.auc = each.bpsn_auc = each.bnsp_auc = None
+            each.reason = "; ".join(filter(None, [each.reason, reason]))
 
 
 def _blank_verdict(platform: Platform, axis: str) -> None:

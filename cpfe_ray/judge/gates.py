@@ -25,23 +25,21 @@ Assessed = Mapping[Axis, Assessment]
 
 
 def resolve_settings(
-    settings: Settings, classes: Sequence[str], decision: Decision, has_saliency: bool | None
+    settings: Settings, classes: Sequence[str], decision: Decision, has_saliency: bool | None = None
 ) -> Settings:
     """Return the settings with `gates` and `positive` filled in, and classes given by their names.
 
     `has_saliency` says whether the model gives any, and is None without a model.
     """
-    positive, fallback = (
-        None if i is None else classes[i] for i in (decision.positive, decision.fallback)
-    )
-    changes: dict[str, Any] = {"positive": positive, "fallback": fallback}
+    indices = {"positive": decision.positive, "fallback": decision.fallback}
+    changes: dict[str, Any] = {k: None if at is None else classes[at] for k, at in indices.items()}
     changes["gates"] = _gates(settings, has_saliency)
     for key in CLASS_LIMITS.values():
         if isinstance(limits := getattr(settings, key), dict):
             changes[key] = _limits_by_name(key, limits, classes) or None
-    if positive is not None and isinstance(settings.fpr_max, float):
-        changes["fpr_max"] = {positive: settings.fpr_max}
-    resolved = settings.model_copy(update=changes)
+    if changes["positive"] is not None and isinstance(settings.fpr_max, float):
+        changes["fpr_max"] = {changes["positive"]: settings.fpr_max}
+    resolved = settings.changed(**changes)
     _check_budget(resolved)
     return resolved
 
@@ -192,8 +190,7 @@ def advice_on(held: Sequence[OpenFailure], has_passed: bool) -> Advice:
 
 def _is_answered(failure: OpenFailure, pair: Pair, axis: Axis, tonight: Assessment) -> bool:
     """Return whether enough sound rows put the estimate of every failed check inside its limit."""
-    evidence, survey = pair.evidence, pair.evidence.survey
-    assert survey, "every platform's traffic is surveyed"
+    evidence, survey = pair.evidence, pair.evidence.surveyed
     rows = pair.platform.n if axis.needs_labels else survey.now.traffic.n
     doubts = blocking_doubts(evidence.notices, evidence.as_given)
     if 2 * rows < failure.rows or any(not d.axes or axis.name in d.axes for d in doubts):

@@ -74,9 +74,8 @@ def missing_slices(entries: Sequence[str], slices: Sequence[SliceSummary]) -> It
 def _too_good(summary: Summary, reference: Summary, z: float) -> Iterator[NoPass]:
     """Yield a doubt if a platform has far fewer errors than the reference would at its mix."""
     expected = float(summary.rates.mix @ (1 - recalls_or_accuracy(reference.rates.confusion)))
-    has_none = (
-        round(summary.accuracy, 12) == 1 and round(expected * summary.n, 6) >= _TELLING_ERRORS
-    )
+    is_telling = round(expected * summary.n, 6) >= _TELLING_ERRORS
+    has_none = is_telling and round(summary.accuracy, 12) == 1
     if has_none or 1 - summary.rates.accuracy.interval(z).low < expected / 10:
         yield NoPass(
             kind="too_good",

@@ -38,11 +38,6 @@ class Pair(Sides):
     slices: Sequence[JudgedSlice] = ()
     n_slice_checks: int = 1  # in the whole report, whose slices are a family of their own
 
-    @property
-    def has_failed_slice(self) -> bool:
-        """Return whether `slices` is a gate, and some slice fails."""
-        return "slices" in self.gates and any(s.figures.status == "fail" for s in self.slices)
-
     def names(self, classes: Iterable[int]) -> str:
         """Return the names of the classes with these indices, as a short list in words."""
         return listed((self.classes[index] for index in classes), 6)
@@ -126,6 +121,8 @@ class Axis:
     limits: Sequence[str]  # the names of its settings, with the main limit first
     source = "illustrative"  # of the main limit's default
     counts_for_ready = True
+    is_default_gate = True
+    is_for_reference = False
     needs_labels = True
     needs_scores = False  # then it is no default gate where there are only answers
     is_a_fault = True  # whether a failure is worth a reader's attention even where it is no gate
@@ -136,11 +133,11 @@ class Axis:
 
     def gates_by_default(self, settings: Settings) -> bool:
         """Return whether this axis decides a labelled platform's status where `gates` is unset."""
-        return True
+        return self.is_default_gate
 
     def judges_reference(self, settings: Settings) -> bool:
         """Return whether this axis also assesses the reference, paired with itself."""
-        return False
+        return self.is_for_reference
 
     def why_exempt(self, pair: Pair) -> str | None:
         """Return the reason why there is nothing to judge yet, with or without labels, or None."""

@@ -25,9 +25,8 @@ def shares(
     each class. `doubts` has those of each judged platform, the reference first, if any.
     """
     variances, none = _variances(doubts), np.zeros(left.shape[1])
-    spread = np.sqrt(
-        labelled * [by_stratum(variances.get(n, none), s) for n, s in strata_of.items()]
-    )
+    of_strata = [by_stratum(variances.get(name, none), each) for name, each in strata_of.items()]
+    spread = np.sqrt(labelled * of_strata)
     if spread.any():  # a platform that is not in the report yet gets an ordinary share
         spread[[name not in doubts for name in strata_of]] = spread[spread > 0].mean()
     return allocate(total, labelled.ravel(), left.ravel(), spread.ravel()).reshape(left.shape)

@@ -45,19 +45,12 @@ def join(
         if isinstance(each, PlatformRows) and any(entry.label for entry in own_entries):
             _check_drawable(each, "labels")
             chosen[index] = each, own_entries
-    step = partial(_join_one, sheet.place, classes)
+    step = partial(_joined, file=sheet.place, classes=classes)
     outcomes = list(executor.gather(step, list(chosen.values()), "joining the labels"))
     if failures := [str(each) for each in outcomes if isinstance(each, Failure)]:
         raise InputError(*failures)
     labelled = dict(zip(chosen, outcomes, strict=True))
     return [labelled.get(index, each) for index, each in enumerate(results)]
-
-
-def _join_one(
-    file: str, classes: Sequence[str], item: tuple[PlatformRows, list[SheetRow]]
-) -> PlatformRows | Failure:
-    platform, entries = item
-    return joined(platform, entries, file, classes)
 
 
 def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[Notice]:
@@ -122,14 +115,15 @@ class _Row(NamedTuple):
     text: str | None
 
 
-def joined(
-    platform: PlatformRows, entries: Sequence[SheetRow], file: str, classes: Sequence[str]
+def _joined(
+    item: tuple[PlatformRows, list[SheetRow]], file: str, classes: Sequence[str]
 ) -> PlatformRows | Failure:
-    """Return the platform with the labels in `entries` in place of its own, or else a Failure.
+    """Return the platform with the labels of its entries in place of its own, or else a Failure.
 
     Its shards are rewritten. Each labelled row's weight is the number of rows in its stratum
     divided by the number of labels in it. `file` names the labels file in messages.
     """
+    platform, entries = item
     matcher = LabelMatcher(classes, platform.source.options.label_map)
     try:
         sizes = _stratum_sizes(entries)

@@ -35,12 +35,8 @@ class TextSaliency:
         for name, weight in sorted(scored):
             if name and mean:  # bare whitespace counts towards the mean but has nothing to show
                 by_token.setdefault(name, []).append(weight / mean)
-        return cls(
-            list(by_token),
-            [len(each) for each in by_token.values()],
-            [sum(each) for each in by_token.values()],
-            mean * scale,
-        )
+        weights_of = by_token.values()
+        return cls([*by_token], [*map(len, weights_of)], [*map(sum, weights_of)], mean * scale)
 
 
 def take_rows(inputs: Inputs, rows: np.ndarray) -> Inputs:

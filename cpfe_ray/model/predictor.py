@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cpfe_ray.errors import InputError, RowError, counted, quoted
+from cpfe_ray.errors import InputError, RowError, counted, faults_in, quoted
 from cpfe_ray.model.protocol import Inputs, Model, Text
 from cpfe_ray.stats.scores import are_of_one_choice, as_answers, as_array, check_scores
 from cpfe_ray.user_code import USERS_ERRORS, cause_of, import_object
@@ -85,6 +85,7 @@ class Predictor(Model):
         self.options = {**self.options, "answers": [classes, label_map, may_be_unusable]}
 
     def decisions(self, texts: Sequence[Text], head: int | None) -> list[int]:
+        """Return the index of the class that `predict` gives each text, or -1 for none."""
         indices: list[int] = []
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             part = tuple(texts[start : start + _TEXTS_PER_CALL])
@@ -136,9 +137,8 @@ class Predictor(Model):
         except USERS_ERRORS as error:
             raise self._locate_error(texts, error) from error
         if passed != texts and sorted(map(id, passed)) == sorted(map(id, texts)):
-            raise self._row_error(
-                "reordered its list of texts. Return the rows in the given order", 0
-            )
+            problem = "reordered its list of texts. Return the rows in the given order"
+            raise self._row_error(problem, 0)
         if self.score_kind == "answers":
             return self._answers(returned, len(texts))
         scores = self._as_array(returned, len(texts))
@@ -169,15 +169,11 @@ class Predictor(Model):
 
     def _load_on_worker(self) -> Any:
         """Import the object on a worker, and check that it matches the driver's."""
-        try:
+        with faults_in(f"model {quoted(self.name, 200)}, on a worker"):
             again = _instantiated(import_object(str(self._path)))
-            if (getattr(again, "revision", None), _classes_of(again)) != (
-                self.revision,
-                self._outputs,
-            ):
+            revision = getattr(again, "revision", None)
+            if revision != self.revision or _classes_of(again) != self._outputs:
                 raise InputError("its revision or classes_ differ from the driver's.")
-        except InputError as error:
-            raise InputError(f"model {quoted(self.name, 200)}, on a worker: {error}") from None
         return again
 
     def _as_array(self, returned: Any, rows: int) -> np.ndarray:
@@ -233,9 +229,8 @@ class Predictor(Model):
 
 def _instantiated(source: Any) -> Any:
     """Return the object that predicts, calling `source` if it is a function or class."""
-    is_model = any(
-        hasattr(source, name) for name in ("predict_proba", "predict", "save_pretrained")
-    )
+    methods = "predict_proba", "predict", "save_pretrained"
+    is_model = any(hasattr(source, name) for name in methods)
     if isinstance(source, type) or (callable(source) and not is_model):
         try:
             source = source()

@@ -139,13 +139,3 @@ class Explainable(Protocol):
 
     def saliency(self, inputs: Inputs, targets: np.ndarray) -> Saliency:
         """Return the texts' scores, and their tokens' saliency for each text's target class."""
-
-
-@runtime_checkable
-class Deciding(Protocol):
-    """A model with a `predict` of its own, which may choose another class than the likeliest."""
-
-    decides: bool  # whether `decisions` can be called
-
-    def decisions(self, texts: Sequence[Text], head: int | None) -> list[int]:
-        """Return each text's index into `classes`, or a head's 0 or 1; -1 where there is none."""

@@ -69,9 +69,8 @@ def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
 def _metrics_row(document: Document, platform: Platform) -> flat.Row:
     row = {"platform": platform.name, "n": platform.n} | flat.statuses(platform)
     row |= flat.figures(platform, document.positive)
-    row["action"] = (
-        platform.advice.action if platform.advice and platform.role != "reference" else None
-    )
+    advice = None if platform.role == "reference" else platform.advice
+    row["action"] = advice and advice.action
     if platform.significance:
         row |= platform.significance.model_dump(include={"z", "p_value", "p_adjusted"})
     if platform.versus:

@@ -61,9 +61,8 @@ def _entries(document: Document) -> Iterator[Entry]:
     for each in document.failed:
         yield Entry(each.name, error, "Could not be evaluated.", each.cause, _ACTIONS["check"])
     reference = document.platforms[0]
-    has_news = (
-        reference.status != "not_evaluated" and reference.advice and reference.advice.observed
-    )
+    advice = reference.advice
+    has_news = reference.status != "not_evaluated" and advice and advice.observed
     platforms = [*document.worst_first, *([reference] if has_news else [])]
     for platform in sorted(platforms, key=lambda each: each.rank[0]):
         yield _entry(document, platform)

@@ -157,12 +157,8 @@ def _setup(run: Run) -> dict[str, Any]:
     model = {"model": run.model, "revision": run.revision and run.revision[:19]}
     # Formats differ in their fingerprints, so each has a key of its own.
     rows = {f"reference rows (format {run.format})": run.reference_fingerprint[:12]}
-    return (
-        model
-        | rows
-        | settings
-        | {"reference": run.reference, "classes": run.classes, "format": run.format}
-    )
+    others = {"reference": run.reference, "classes": run.classes, "format": run.format}
+    return model | rows | settings | others
 
 
 def _marks(points: Sequence[Point], setups: dict[str, dict[str, Any]]) -> Iterator[tuple[int, str]]:

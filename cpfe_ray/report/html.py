@@ -50,10 +50,8 @@ class Example(NamedTuple):
 def render_report(
     document: Document, examples: Mapping[str, Sequence[Example]] | None = None
 ) -> str:
-    config, in_page_order = (
-        document.provenance.config or {},
-        [*document.worst_first, document.platforms[0]],
-    )
+    config = document.provenance.config or {}
+    in_page_order = [*document.worst_first, document.platforms[0]]
     lows = (platform.estimates["macro_auc"].low for platform in document.platforms)
     return _template("report").render(
         report=document,
@@ -127,9 +125,8 @@ def _worst_slices(
 ) -> tuple[list[Slice], float]:
     """Return up to `limit` slices, the worst first, and where their scale of false flags ends."""
     shown = sorted(platform.slices, key=lambda each: (not each.regressed, each.rank))[:limit]
-    plotted = (
-        s.classes[s.worst_class if positive is None else positive] for s in shown if s.classes
-    )
+    judged = (each for each in shown if each.classes)
+    plotted = (s.classes[s.worst_class if positive is None else positive] for s in judged)
     highest = max((rate or 0 for c in plotted for rate in (c.fpr.value, c.rest_fpr)), default=0)
     return shown, min(math.floor(15 * highest + 1) / 10, 1)
 

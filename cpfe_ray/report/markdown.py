@@ -19,9 +19,8 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&~|$]|(?<!\w)_|_(?!\w)")
 def render_markdown(document: Document) -> str:
     text, model = _escaper(document), document.provenance.model
     parts = [part for block in first_screen(document) for part in _rendered(block, text)]
-    source = (
-        f"Model {_code(document.model_name)}" if document.name or model else "Precomputed scores"
-    )
+    is_named = document.name or model
+    source = f"Model {_code(document.model_name)}" if is_named else "Precomputed scores"
     if model and model.precision and model.precision != "float32":
         source += f" in {text(model.precision)}"
     warnings = f"{counted(len(document.notices), 'data warning')} and " if document.notices else ""
@@ -60,11 +59,8 @@ def _escaper(document: Document) -> Callable[[str], str]:
     """
     slices = [each for platform in document.platforms for each in platform.slices]
     names = {each.name for each in document.all_platforms} | {each.name for each in document.failed}
-    names |= {
-        *document.classes,
-        document.settings.get("baseline") or "",
-        *(s.column for s in slices),
-    }
+    names |= {*document.classes, *(each.column for each in slices)}
+    names.add(document.settings.get("baseline") or "")
     odd = {name for name in names if not _ORDINARY.fullmatch(name)}
     odd |= {shown_value(each.value) for each in slices if not _ORDINARY.fullmatch(each.value)}
     any_odd = "|".join(map(re.escape, sorted(filter(None, odd), key=len, reverse=True))) or "(?!)"

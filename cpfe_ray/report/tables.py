@@ -94,9 +94,8 @@ def traffic(document: Document) -> Iterator[Block]:
     positive = document.positive
 
     def row(platform: Platform) -> Row:
-        now, theirs = (
-            [e.value or 0 for e in p.by_class["share"]] for p in (platform, document.platforms[0])
-        )
+        both = platform, document.platforms[0]
+        now, theirs = ([each.value or 0 for each in p.by_class["share"]] for p in both)
         before = platform.drift.shares_before if platform.drift else []
         gains = [ours - earlier for ours, earlier in zip(now, before or theirs, strict=True)]
         index = gains.index(max(gains)) if positive is None else positive
@@ -113,11 +112,8 @@ def traffic(document: Document) -> Iterator[Block]:
 
 def thresholds(document: Document, most: int) -> Iterator[Block]:
     """Yield each platform's certified threshold and what it gives, or why it has none."""
-    budget, index, share = (
-        document.fpr_budget,
-        document.positive,
-        document.settings.get("review_share"),
-    )
+    budget, index = document.fpr_budget, document.positive
+    share = document.settings.get("review_share")
     if budget is None or index is None:
         return
     rows, remarks = [], []
@@ -133,17 +129,14 @@ def thresholds(document: Document, most: int) -> Iterator[Block]:
     if rows:
         headings = ["Platform", "Threshold", *_flag_headings(document, index)]
         yield Table("policy", [*headings, *(["Finds with review"] if share else [])], rows)
-        yield Paragraph(
+        caption = (
             f"The lowest thresholds that wrongly flag at most {limit_percent(budget)} of "
             f"{texts_of(document.classes[1 - index])}, each with "
             f"{limit_percent(1 - document.settings['alpha'] / 2)} confidence."
-            + (
-                f" In review, people read the next {limit_percent(share)} of all texts."
-                if share
-                else ""
-            ),
-            "note",
         )
+        if share:
+            caption += f" In review, people read the next {limit_percent(share)} of all texts."
+        yield Paragraph(caption, "note")
     yield from (Paragraph(remark, "note") for remark in remarks[:most])
 
 
@@ -152,12 +145,8 @@ def differences(document: Document) -> Iterator[Block]:
     compared = [(p, p.versus.deciding) for p in document.platforms if p.versus]
     if not (compared and has_news_on_baseline(document)):
         return
-    compared.sort(
-        key=lambda e: (
-            WORST_FIRST.index(e[0].status_on("regression")),
-            e[1].changes["macro_f1"].value or 0,
-        )
-    )
+    compared.sort(key=lambda each: each[1].changes["macro_f1"].value or 0)
+    compared.sort(key=lambda each: WORST_FIRST.index(each[0].status_on("regression")))
     settings, run = document.settings, document.provenance.baseline_run
     margin = settings["regression_margin"]
     judged, keys = ["macro_auc", "macro_f1"], list(HEADLINE)
@@ -198,11 +187,8 @@ def _difference_row(
     run, role = versus.run_id or versus.anchor_run, "anchor" if versus.anchor_run else "run"
     note = f"({role} of {run_date(run)})" if run and run != usual_run else ""
     word = "better" if platform.is_better else _VERDICTS[verdict.status]
-    status = ShownStatus(
-        verdict.status if verdict.is_gate else "information",
-        "still failing" if verdict.is_held else word,
-        note,
-    )
+    style = verdict.status if verdict.is_gate else "information"
+    status = ShownStatus(style, "still failing" if verdict.is_held else word, note)
     counts = ["unpaired" if each is None else f"{each:,}" for each in (versus.broken, versus.fixed)]
     reach = max(5 * margin, 0.05)  # of the plots, on each side of zero
     plots = tuple(

@@ -86,19 +86,14 @@ def _print(screen: Console, document: Document) -> None:
 def _renderables(document: Document) -> Iterator[RenderableType]:
     for block in first_screen(document):
         if isinstance(block, Table):
-            rows = (
-                [
-                    safe_text(r.name),
-                    *map(_status, filter(None, [r.status])),
-                    *map(safe_text, r.cells),
-                ]
-                for r in block.rows
-            )
+            rows: list[list[str | Text]] = [
+                [r.name, *map(_status, filter(None, [r.status])), *r.cells] for r in block.rows
+            ]
             yield from (Text(), console.table(block.headings, rows), Text())
         elif isinstance(block, Entries):
             for entry in block.entries:
-                yield (
-                    Text("\n") + safe_text(entry.name, "bold") + Text("  ") + _status(entry.status)
+                yield Text.assemble(
+                    "\n", safe_text(entry.name, "bold"), "  ", _status(entry.status)
                 )
                 yield from (safe_text(f"  {entry.says}"), safe_text(f"  To do: {entry.todo}"))
             yield Text()

@@ -144,7 +144,5 @@ class Document(Record):
         With a regression gate and fail_on=inconclusive, it is unless it is shown to be no worse.
         """
         is_strict = (self.provenance.config or {}).get("fail_on") == "inconclusive"
-        status = platform.status_on("regression")
-        return status == "fail" or (
-            status == "inconclusive" and is_strict and "regression" in self.gates
-        )
+        status, is_gate = platform.status_on("regression"), "regression" in self.gates
+        return status == "fail" or (status == "inconclusive" and is_strict and is_gate)

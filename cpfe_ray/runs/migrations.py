@@ -122,11 +122,8 @@ def _lay_out_comparison(platform: Stored) -> None:
     platform["fix"] = {"reason": "the run was stored before there were fixes"}
     platform |= found | {"role": "labelled"}
     platform["estimates"] |= {k: v for k, v in found.items() if isinstance(v, dict) and "n" in v}
-    for key, name in (
-        ("equity", "{}"),
-        ("error_ratios", "{}_ratio"),
-        ("adjusted_rates", "rate_{}"),
-    ):
+    names = {"equity": "{}", "error_ratios": "{}_ratio", "adjusted_rates": "rate_{}"}
+    for key, name in names.items():
         for of_class in found.get(key, ()):
             for measure, estimate in of_class.items():
                 platform["by_class"].setdefault(name.format(measure), []).append(estimate)

@@ -186,9 +186,7 @@ class KeptRows(Record):
 
 
 class Sampling(Record):
-    """How a platform's rows were drawn, if they have weights, groups or unlabelled rows beside
-    them.
-    """
+    """How a platform's rows were drawn, if they have weights, groups or unlabelled rows too."""
 
     has_weights: bool
     groups: int | None
@@ -268,9 +266,8 @@ class Platform(Record):
     @property
     def is_better(self) -> bool:
         """Return whether it passes against its baseline, and has clearly gained on it."""
-        return (
-            bool(self.versus and self.versus.is_better) and self.status_on("regression") == "pass"
-        )
+        has_gained = bool(self.versus and self.versus.is_better)
+        return has_gained and self.status_on("regression") == "pass"
 
     @property
     def own_labels(self) -> int:

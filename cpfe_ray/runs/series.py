@@ -35,9 +35,8 @@ class ScoredBy(NamedTuple):
     def of(cls, document: Document, platform: Platform) -> "ScoredBy":
         used, settings = document.provenance.model, document.settings
         name, revision = (used.name, used.revision) if used else (PRECOMPUTED, None)
-        return cls(
-            name, revision, settings["positive"], platform.threshold or settings["threshold"]
-        )
+        threshold = platform.threshold or settings["threshold"]
+        return cls(name, revision, settings["positive"], threshold)
 
     def matches(self, other: "ScoredBy") -> bool:
         """Return whether two runs share a threshold, a positive class and, if known, a model."""
@@ -178,11 +177,8 @@ def _with_labels(
         is_much_smaller = outgrows(baseline.figures.n, platform.n)
         if platform.doubts or document.is_worse(platform) or is_much_smaller:
             return state
-        if (
-            platform.is_new_anchor
-            or anchor.figures.doubts
-            or outgrows(platform.n, anchor.figures.n)
-        ):
+        is_weak = anchor.figures.doubts or outgrows(platform.n, anchor.figures.n)
+        if platform.is_new_anchor or is_weak:
             anchor = tonight
     is_renewed = platform.versus is None or platform.versus.has_new_rows
     rows = platform.n if is_renewed else max(platform.n, state.labelled_rows)

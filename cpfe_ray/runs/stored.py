@@ -50,9 +50,7 @@ class StoredRun:
 
     @property
     def row_files(self) -> dict[str, File]:
-        return {
-            name: self.files[name] for name in sorted(self.files) if name.startswith(rows.FOLDER)
-        }
+        return {n: self.files[n] for n in sorted(self.files) if n.startswith(rows.FOLDER)}
 
     def kept(self) -> dict[str, Kept]:
         """Return, for each platform with labels, what a later run needs to compare with it."""

@@ -64,7 +64,6 @@ def from_parquet(
             name, words, stored = (row.pop(key) for key in ("platform", "words", "quantiles"))
             row |= {key: [row[key][i] for i in order] for key in ("shares", "rows_for_shares")}
             quantiles = Quantiles(np.array(stored["keys"]), stored["dropped_bits"])
-            found[name] = StoredTraffic(
-                Traffic(**row, quantiles=quantiles), words and WordCounts(**words)
-            )
+            counts = words and WordCounts(**words)
+            found[name] = StoredTraffic(Traffic(**row, quantiles=quantiles), counts)
     return found

@@ -93,6 +93,7 @@ def bins_of(rows: Outcomes, n_bins: int) -> Bins:
 
 
 def bin_of(confidence: np.ndarray, n_bins: int) -> np.ndarray:
+    # These edges are fairscope's too. A probability of 0.3, 0.6 or 0.7 falls just below its own.
     return np.searchsorted(np.linspace(0, 1, n_bins + 1)[1:-1], confidence, side="right")
 
 
@@ -102,9 +103,8 @@ def noise_bias(gaps: np.ndarray, noise: np.ndarray, z: float) -> float:
     `gaps` holds each bin's absolute gap, and `noise` holds the standard error of that gap.
     """
     least_gap = np.maximum(gaps / noise - z, 0)  # in units of the bin's noise
-    folded_excess = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2) - (
-        2 * least_gap * special.ndtr(-least_gap)
-    )
+    density = _MEAN_ABS_NORMAL * np.exp(-(least_gap**2) / 2)
+    folded_excess = density - 2 * least_gap * special.ndtr(-least_gap)
     return float((noise * folded_excess).sum())
 
 

@@ -165,9 +165,8 @@ class Cells:
             residuals -= means[stratum]
         # How far one more row, labelled or not, could move each value.
         expected = means[self.stratum_of]
-        down, up = (
-            (e - centre - expected) * self.unseen_weights[:, None] for e in (lowest, highest)
-        )
+        unseen = self.unseen_weights[:, None]
+        down, up = ((end - centre - expected) * unseen for end in (lowest, highest))
         steps = np.vstack([down, up, means * self.unlabelled_weight])
         terms = residuals * self.bessel_factors[self.predicted, None]
         strata: list[tuple[float, ...]] = [()] * len(values)
@@ -183,10 +182,8 @@ class Cells:
         columns = self._variances(terms), -steps.min(axis=0), steps.max(axis=0)
         rows = np.column_stack([values, *columns, self._excess_skews(values, residuals)]).tolist()
         return [
-            Statistic(value, variance, self.freedom, step_down, step_up, shares, skew)
-            for (value, variance, step_down, step_up, skew), shares in zip(
-                rows, strata, strict=True
-            )
+            Statistic(value, variance, self.freedom, down, up, shares, skew)
+            for (value, variance, down, up, skew), shares in zip(rows, strata, strict=True)
         ]
 
     def _excess_skews(self, values: np.ndarray, residuals: np.ndarray) -> np.ndarray:

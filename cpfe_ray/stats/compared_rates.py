@@ -75,17 +75,15 @@ class ComparedRates:
         """Pair two samples' rates. `correlations` has that of each class's two recalls, if any."""
         mix, accuracy = there.mix * (here.mix > 0), None
         by_class = np.zeros(len(mix)) if correlations is None else correlations
-        recall = for_alarms = ComparedRate.each(
-            here.by_class(RECALL), there.by_class(RECALL), by_class
-        )
+        recall = ComparedRate.each(here.by_class(RECALL), there.by_class(RECALL), by_class)
+        for_alarms = recall
         if here.cells.has_many_classes:
             # Weighting a rare class up would let one of its errors decide another's precision.
             mix = np.minimum(*(side.confusion.sum(axis=1) for side in (here, there)))
             mix = mix / (mix.sum() or 1)
             accuracy = ComparedRate.of_accuracy(here, there, min((here.mix * by_class).sum(), 0.0))
-            for_alarms = ComparedRate.each(
-                here.recalls_for_alarms, there.recalls_for_alarms, by_class
-            )
+            recalls = here.recalls_for_alarms, there.recalls_for_alarms
+            for_alarms = ComparedRate.each(*recalls, by_class)
         ours, theirs = here.precisions_at(mix), there.precisions_at(mix, None if accuracy else here)
         our_fprs, their_fprs = (side.by_class(FALSE_POSITIVES) for side in (here, there))
         # The other rates rest on every class's errors, so they take the most cautious figure.

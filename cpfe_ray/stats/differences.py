@@ -15,6 +15,7 @@ import numpy as np
 from cpfe_ray.stats import intervals
 from cpfe_ray.stats.calibration import bin_of, bins_of, noise_bias
 from cpfe_ray.stats.design import Design
+from cpfe_ray.stats.intervals import Statistic
 from cpfe_ray.stats.predictions import DecisionRule, Predictions
 from cpfe_ray.stats.ranking import weighted_aucs
 from cpfe_ray.stats.rates import (
@@ -37,6 +38,9 @@ class _Measured(NamedTuple):
     bias: Callable[[float], float] | None = None  # the most that noise has added, at a z
 
 
+_Measure = Callable[[Predictions], _Measured]
+
+
 @dataclass(frozen=True)
 class Difference:
     """One model's value minus another's, with its error. With no arguments, both are 0."""
@@ -51,9 +55,8 @@ class Difference:
 
     def interval(self, z: float) -> intervals.Interval:
         """Return the interval, widened for disagreements too rare to have shown in the sample."""
-        half = math.hypot(
-            intervals.student(z, self.freedom) * self.se, intervals.unseen_share(self.rows, z)
-        )
+        spread = intervals.student(z, self.freedom) * self.se
+        half = math.hypot(spread, intervals.unseen_share(self.rows, z))
         down, up = (bias(z) if bias else 0.0 for bias in self.biases)
         # A few rows that all changed one way have no variance, yet the next could go the other way.
         unseen = intervals.exact_unseen_share(self.rows, z)
@@ -71,7 +74,7 @@ def differences(
     now: Predictions, then: Predictions, design: Design, n_bins: int
 ) -> dict[str, Difference]:
     """Return today's model minus the earlier one in each headline measure that is defined."""
-    measures: dict[str, Callable[[Predictions], _Measured]] = {
+    measures: dict[str, _Measure] = {
         "macro_auc": _auc,
         "macro_f1": _f1,
         "accuracy": _accuracy,
@@ -90,15 +93,10 @@ def differences_among(
     now: Predictions, then: Predictions, design: Design, classes: np.ndarray
 ) -> dict[str, Difference]:
     """Return the change in macro F1 and AUC since the earlier model, over `classes` alone."""
-    measures = [("macro_f1", _f1, 1)]
-    if now.has_scores and then.has_scores:
-        measures.append(("macro_auc", _auc, 2))
-    defined = {
-        name: partial(measure, classes=classes)
-        for name, measure, least_classes in measures
-        if len(classes) >= least_classes
-    }
-    return _differences(now, then, design, defined)
+    measures = {"macro_f1": partial(_f1, classes=classes)} if len(classes) else {}
+    if now.has_scores and then.has_scores and len(classes) > 1:
+        measures["macro_auc"] = partial(_auc, classes=classes)
+    return _differences(now, then, design, measures)
 
 
 class ClassChange(NamedTuple):
@@ -149,9 +147,7 @@ def class_changes(
                 for value, cells, side in zip(rates, (ours, theirs), (now, then), strict=True):
                     variance = design.variance(cells[_outcome(side, index)])
                     steps = value / rows, (1 - value) / rows
-                    alone.append(
-                        intervals.Statistic(value, variance, design.freedom, *steps).interval
-                    )
+                    alone.append(Statistic(value, variance, design.freedom, *steps).interval)
             found[measure, index] = ClassChange(rates, change.interval, alone, change.se)
     return found
 
@@ -162,10 +158,7 @@ def _outcome(rows: Predictions, index: int) -> np.ndarray:
 
 
 def _differences(
-    now: Predictions,
-    then: Predictions,
-    design: Design,
-    measures: Mapping[str, Callable[[Predictions], _Measured]],
+    now: Predictions, then: Predictions, design: Design, measures: Mapping[str, _Measure]
 ) -> dict[str, Difference]:
     sides = design.weighted(now), design.weighted(then)
     # By true and predicted class, the weight of one more row that only one model gets right.

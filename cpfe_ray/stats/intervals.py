@@ -175,9 +175,8 @@ def _log(value: float) -> float:
 
 
 def _logged(interval: Interval) -> Interval:
-    return interval._replace(
-        value=_log(interval.value), low=_log(interval.low), high=_log(interval.high)
-    )
+    value, low, high = map(_log, interval[:3])
+    return interval._replace(value=value, low=low, high=high)
 
 
 def _share(part: float, other: float) -> float:

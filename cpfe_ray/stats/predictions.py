@@ -107,18 +107,12 @@ class Predictions:
         return self if is_in_order else self.take(np.argsort(self.input_rows))
 
     def content_order(self, *last_keys: np.ndarray) -> np.ndarray:
-        """Return the order by true class and then by score, so that no result depends on the
-        input's order.
-
-        `last_keys` break ties between rows with equal scores.
-        """
+        """Return an order that the input's cannot change: by class, score and `last_keys`."""
         further = [each for each in (self.weights, self.groups) if each is not None]
         return _content_order(self.labels, self.scores, [*last_keys, *further])
 
     def take(self, rows: np.ndarray) -> "Predictions":
-        """Return the rows at these positions. Ascending ones keep the order that the bootstrap
-        needs.
-        """
+        """Return the rows at these positions. The bootstrap needs those to be ascending."""
         return replace(
             self,
             labels=self.labels[rows],
@@ -130,9 +124,7 @@ class Predictions:
         )
 
     def same_within_groups(self, draws: np.ndarray) -> np.ndarray:
-        """Give every row of a group the random draw of that group's first row, so that groups stay
-        whole.
-        """
+        """Give every row of a group its first row's random draw, so that groups stay whole."""
         if self.groups is None:
             return draws
         _, first, codes = np.unique(self.groups, return_index=True, return_inverse=True)
@@ -178,21 +170,14 @@ class Predictions:
     @property
     def outcomes(self) -> Outcomes:
         decided = self.predicted, self.likeliest, self.confidence
-        return Outcomes(
-            self.n_classes,
-            self.labels,
-            *decided,
-            self.weights,
-            self.groups,
-            self.n_classes - self.rule.adds_class > FEW_CLASSES,
-        )
+        is_many = self.n_classes - self.rule.adds_class > FEW_CLASSES
+        return Outcomes(self.n_classes, self.labels, *decided, self.weights, self.groups, is_many)
 
     @property
     def confidence(self) -> np.ndarray:
         """Return each row's highest probability."""
-        top = (self.scores if self.kind == "probs" else self._log_odds)[
-            np.arange(len(self)), self.likeliest
-        ]
+        scores = self.scores if self.kind == "probs" else self._log_odds
+        top = scores[np.arange(len(self)), self.likeliest]
         return np.minimum(top, 1.0) if self.kind == "probs" else 1 / (1 + np.exp(-top))
 
     @property
@@ -251,10 +236,8 @@ class Predictions:
                 return "log_probabilities"
             in_range = given.min() >= 0 and given.max() <= 1
             return "probabilities" if in_range and sum_error(given).max() < 0.05 else None
-        is_suspect = (
-            self.from_one_column and self.class_sizes.all() and 0.5 <= given.min() < given.max()
-        )
-        return "confidences" if is_suspect else None
+        has_both = self.from_one_column and self.class_sizes.all()
+        return "confidences" if has_both and 0.5 <= given.min() < given.max() else None
 
     def ranking_scores(self, class_index: int) -> np.ndarray:
         """Return scores that order the rows by a class's probability, without false ties."""

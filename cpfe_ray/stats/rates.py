@@ -127,9 +127,8 @@ class Rates:
         """Return how often each class would be predicted if the true classes had these shares."""
         given_class, factor = _given_class(self.confusion), self._reweighting(mix)
         values = (mix[:, None] * given_class).sum(axis=0)
-        return self.cells.class_statistics(
-            values, factor * (1 - given_class), -factor * given_class
-        )
+        influences = factor * (1 - given_class), -factor * given_class
+        return self.cells.class_statistics(values, *influences)
 
     def precisions_at(
         self, mix: np.ndarray, platform: "Rates | None" = None
@@ -146,9 +145,8 @@ class Rates:
         from_mix = 0.0
         if platform is not None:
             theirs = _given_class(platform.confusion)
-            shift = theirs / _or_one((mix[:, None] * theirs).sum(axis=0)) - given_class / _or_one(
-                predicted
-            )
+            relative = theirs / _or_one((mix[:, None] * theirs).sum(axis=0))
+            shift = relative - given_class / _or_one(predicted)
             from_mix = values * shift * (mix > 0)[:, None]
         influences = from_mix + slope * (1 - given_class), from_mix - slope * given_class
         return self.cells.class_statistics(values, *influences, self.wanted & (predicted > 0))

@@ -1,4 +1,4 @@
-"""A sample: labelled rows and the way they were drawn. Any subset of one is a sample too."""
+"""A sample: labelled rows, how they were drawn, and whether that draw looks random."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -38,10 +38,6 @@ class Sampling:
     misweighted: tuple[int, ...] = ()  # those whose share by weight is not their share of rows
     unseen: tuple[int, ...] = ()  # those without a labelled row, so that no unlabelled row is used
 
-    def of_subset(self, rows: Outcomes, design: Design) -> "Sampling":
-        """Return this description with its sizes counted anew, for a subset of the rows."""
-        return replace(self, **_sizes(rows, design))
-
 
 @dataclass(frozen=True)
 class Sample:
@@ -64,9 +60,8 @@ class Sample:
     def subset(self, chosen: np.ndarray) -> "Sample":
         """Return the sample of the rows at these ascending positions, keeping their design."""
         rows, design = self.rows.take(chosen), self.design.subset(chosen)
-        return Sample(
-            rows, design, self.sampling and self.sampling.of_subset(rows.outcomes, design)
-        )
+        sampling = self.sampling and replace(self.sampling, **_sizes(rows.outcomes, design))
+        return Sample(rows, design, sampling)
 
     def as_if_independent(self) -> "Sample":
         """Return the sample of the same rows and weights, without their groups."""
@@ -131,9 +126,7 @@ def design_of(rows: Outcomes, others: OtherRows | None) -> tuple[Design, Samplin
 
 
 def as_weighted(rows: Predictions, sampling: Sampling | None) -> Predictions:
-    """Return the rows with their weights scaled to stand for the unlabelled rows too, if there are
-    any.
-    """
+    """Return the rows with their weights scaled to stand for any unlabelled rows too."""
     if sampling is None or sampling.scales is None:
         return rows
     given = 1 if rows.weights is None else rows.weights
@@ -141,11 +134,7 @@ def as_weighted(rows: Predictions, sampling: Sampling | None) -> Predictions:
 
 
 def clearly_other_share(counts: np.ndarray, others: np.ndarray) -> int | None:
-    """Return the class whose share of `counts` most exceeds its share of `others`.
-
-    Only classes whose two shares clearly differ, in either direction, count. Without any, return
-    None.
-    """
+    """Return, of the classes whose shares clearly differ, the one most in excess in `counts`."""
     pooled = (counts + others) / (counts.sum() + others.sum())
     noise = np.sqrt(pooled * (1 - pooled) * (1 / counts.sum() + 1 / others.sum()))
     gap = counts / counts.sum() - others / others.sum()
@@ -157,19 +146,15 @@ def _sizes(rows: Outcomes, design: Design) -> dict[str, Any]:
     """Return those fields of a Sampling that say how much independent evidence the rows hold."""
     weights, effective = np.sort(design.evaluated_weights), design.effective_rows
     heaviest = weights[int((1 - _HEAVY_ROWS) * len(rows)) :].sum()
-    found = {
-        "effective_rows": effective,
-        "has_few_heavy_rows": bool(effective < len(rows) / 2 and heaviest > _HEAVY_SHARE),
-    }
+    is_heavy = bool(effective < len(rows) / 2 and heaviest > _HEAVY_SHARE)
+    found = {"effective_rows": effective, "has_few_heavy_rows": is_heavy}
     if rows.groups is None or design.unit is None:
         return found
     unit, k = design.unit[: len(rows)], rows.n_classes
     pairs = np.sort(unit * k + rows.labels)  # np.unique hashes, and takes ten times as long
     class_groups = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % k, minlength=k)
-    return found | {
-        "groups": int(np.count_nonzero(np.bincount(unit))),
-        "class_groups": class_groups,
-    }
+    groups = int(np.count_nonzero(np.bincount(unit)))
+    return found | {"groups": groups, "class_groups": class_groups}
 
 
 def _unlike(census: Census, design: Design) -> tuple[int, ...]:
@@ -193,8 +178,7 @@ def _unlike(census: Census, design: Design) -> tuple[int, ...]:
 
 
 def _misweighted(census: Census) -> tuple[int, ...]:
-    """Return the predicted classes whose share by the given weights is clearly not their share of
-    all rows.
+    """Return the predicted classes whose share by weight is clearly not their share of rows.
 
     That happens when the unlabelled rows are only some of the rest. Equal weights claim no shares.
     """
@@ -202,10 +186,8 @@ def _misweighted(census: Census) -> tuple[int, ...]:
         return ()
     weights = census.weights / census.weights.max()
     claimed = np.bincount(census.predicted, weights, len(census.sizes))
-    true, units = (
-        census.sizes / census.sizes.sum(),
-        effective_size(np.bincount(census.unit, weights)),
-    )
+    true = census.sizes / census.sizes.sum()
+    units = effective_size(np.bincount(census.unit, weights))
     noise = np.sqrt(true * (1 - true) / max(units, 1))
     is_off = np.abs(claimed / claimed.sum() - true) > np.maximum(_CLEAR * noise, _LEAST_SHIFT)
     return tuple(np.flatnonzero(is_off).tolist())

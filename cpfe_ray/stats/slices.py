@@ -103,7 +103,11 @@ def _rest(
 
 
 def slice_aucs(rows: Predictions, slices: Sequence[np.ndarray]) -> np.ndarray:
-    """Return the AUCs by slice, kind and class, or NaN. `slices` has each one's rows' positions."""
+    """Return the subgroup, BPSN and BNSP AUCs (Borkan et al. 2019) by slice, kind and class.
+
+    In the first, both rows of a pair are in the slice. In BPSN only the other class's row is, and
+    in BNSP only the class's own. `slices` has each one's rows' positions.
+    """
     found = np.full((len(slices), len(SLICE_AUCS), rows.n_classes), np.nan)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     for index in np.flatnonzero(rows.class_sizes).tolist():

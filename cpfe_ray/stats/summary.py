@@ -141,9 +141,8 @@ def bootstrapped(summary: Summary, ranking: Ranking | None, settings: Settings) 
 
 def independent_examples(class_sizes: np.ndarray, sampling: Sampling | None) -> np.ndarray:
     """Count each class's examples or, where rows are grouped, the groups that have any."""
-    return (
-        class_sizes if sampling is None or sampling.class_groups is None else sampling.class_groups
-    )
+    groups = sampling.class_groups if sampling else None
+    return class_sizes if groups is None else groups
 
 
 def has_sound_auc_error(*examples: np.ndarray) -> bool:

@@ -61,9 +61,7 @@ def try_temperature(sample: Sample, n_bins: int, seed: int) -> Recalibration:
 
 
 def centred(predictions: Predictions) -> np.ndarray:
-    """Return the logits less each row's largest, with a row for each class, which NumPy sums
-    fastest.
-    """
+    """Return the logits less each row's largest, transposed, as NumPy sums that fastest."""
     logits = np.ascontiguousarray(predictions.logits.T)
     return logits - logits.max(axis=0)
 

@@ -1,4 +1,8 @@
-"""What other thresholds on the positive class would give, above all the certified one."""
+"""What other thresholds on the positive class would give, above all the certified one.
+
+A *cut* is a score that stands for the threshold just above it. The *negatives* are the rows whose
+true class is not the positive one.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -54,9 +58,8 @@ class _FalseFlags:
         weights = design.evaluated_weights
         next_row = self._group_effect * np.average(weights[alike], weights=weights[alike])
         step = next_row / weights[self.is_negative].sum()
-        return Statistic(
-            value, variance, design.freedom, step * value, step * (1 - value), (), skew
-        )
+        steps = step * value, step * (1 - value)
+        return Statistic(value, variance, design.freedom, *steps, (), skew)
 
     @cached_property
     def _group_effect(self) -> float:

@@ -135,17 +135,11 @@ def _resplit_jaccards(
     vocabulary = np.union1d(first.vocabulary, second.vocabulary)
 
     def pooled(a: sparse.csr_array, b: sparse.csr_array) -> sparse.csr_array:
-        widened = [
-            sparse.csr_array(
-                (
-                    part.data,
-                    np.searchsorted(vocabulary, side.vocabulary)[part.indices],
-                    part.indptr,
-                ),
-                (side.n_texts, len(vocabulary)),
-            )
-            for side, part in ((first, a), (second, b))
-        ]
+        widened = []
+        for side, part in ((first, a), (second, b)):
+            columns = np.searchsorted(vocabulary, side.vocabulary)[part.indices]
+            shape = side.n_texts, len(vocabulary)
+            widened.append(sparse.csr_array((part.data, columns, part.indptr), shape))
         return sparse.vstack(widened).T.tocsr()
 
     scores = pooled(first.scores, second.scores)

@@ -74,9 +74,7 @@ class Traffic:
         Scores within `tolerance` of each other in log-odds count as equal.
         """
         value = self.quantiles.distance(other.quantiles, tolerance)
-        ours, theirs = (
-            (student(z, each.freedom) / z) ** 2 / each.rows_for_scores for each in (self, other)
-        )
+        ours, theirs = ((student(z, s.freedom) / z) ** 2 / s.rows_for_scores for s in (self, other))
         noise, rounding = math.sqrt(ours + theirs), 1 / N_QUANTILES
         low = value - noise * math.sqrt(-special.log_ndtr(-z) / 2) - rounding
         high = value + noise * z / 2 + rounding

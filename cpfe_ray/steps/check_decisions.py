@@ -10,7 +10,8 @@ import pyarrow as pa
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.data.platforms import PlatformRows
 from cpfe_ray.data.validate.unnamed_columns import OwnPredictions
-from cpfe_ray.model.protocol import Deciding, Text
+from cpfe_ray.model.predictor import Predictor
+from cpfe_ray.model.protocol import Text
 from cpfe_ray.stats.predictions import Predictions
 from cpfe_ray.steps.plan import Plan
 from cpfe_ray.steps.read import SoFar
@@ -25,7 +26,7 @@ _MAX_SHARDS = 8
 def check_decisions(run: SoFar, plan: Plan, executor: Executor) -> Iterator[PlatformRows]:
     """Yield each platform that was checked, with a doubt if `predict` disagrees with the scores."""
     platforms, outputs, model = run.roster.platforms, run.outputs, plan.model
-    if outputs is None or not isinstance(model, Deciding) or not model.decides:
+    if outputs is None or not isinstance(model, Predictor) or not model.decides:
         return
     size = min(max(_TOTAL_TEXTS // len(platforms), _MIN_TEXTS), _MAX_TEXTS)
     chosen = [each for each in platforms if each.rule.threshold is None]
@@ -38,9 +39,8 @@ def check_decisions(run: SoFar, plan: Plan, executor: Executor) -> Iterator[Plat
         predicted = np.array([class_of.get(output, -1) for output in decisions])
         comparison = OwnPredictions.of(predicted, audited)
         source = "On a sample, the model's own predict"
-        yield platform.with_notices(
-            comparison.doubts(source, plan.rules.classes, platform.rule.positive)
-        )
+        doubts = comparison.doubts(source, plan.rules.classes, platform.rule.positive)
+        yield platform.with_notices(doubts)
 
 
 def _sample(platform: PlatformRows, outputs: Outputs, size: int) -> tuple[list[Text], Predictions]:

@@ -108,17 +108,13 @@ def _classes_of_tables(listings: Listings, cluster: Cluster, reference: str) -> 
     """
     problems = []
     for each in listings:
-        found: list[str] | Failure
-        try:
-            found = (
-                each
-                if isinstance(each, Failure)
-                else classes_in(each.source, _pieces(each, cluster), reference)
-            )
-        except InputError as error:
-            assert isinstance(each, Listing)
-            found = Failure.of(each.source.name, each.source.origin, error)
-        if not isinstance(found, Failure):
+        found: list[str] | Failure | Listing = each
+        if isinstance(each, Listing):
+            try:
+                found = classes_in(each.source, _pieces(each, cluster), reference)
+            except InputError as error:
+                found = Failure.of(each.source.name, each.source.origin, error)
+        if isinstance(found, list):
             return found
         problems.append(str(found))
     if problems:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from cpfe_ray.data.failure import Failure
-from cpfe_ray.judge.document import Rules, judged
-from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.document import judged
+from cpfe_ray.judge.evidence import Evidence, Rules
 from cpfe_ray.notice import Notice
 from cpfe_ray.report.wording import put_in_words
 from cpfe_ray.runs import traffic
@@ -31,10 +31,8 @@ def conclude(
         provenance.continues_series = baseline.continues_series
         provenance.accepts_series = baseline.series is not None and not baseline.continues_series
         if baseline.series and provenance.accepts_series:
-            document.open_failures = baseline.series.only({f.name for f in failed}).failures
-            document.accepted = [
-                f for f in baseline.series.failures if f not in document.open_failures
-            ]
+            left = document.open_failures = baseline.series.only({f.name for f in failed}).failures
+            document.accepted = [each for each in baseline.series.failures if each not in left]
         names = {*evidence, *(each.name for each in failed)}
         notices = [*notices, *baseline.notices(names, rules.settings.as_given)]
     document.warnings[:0] = notices

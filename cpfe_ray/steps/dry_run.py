@@ -26,15 +26,10 @@ def dry_run(inputs: Inputs) -> ExitCode:
     sharing = {platform.name: platform for platform in sharing_rows(readable, inputs.reference)}
     console.show_notices(n for p in readable for n in sharing.get(p.name, p).warnings)
     console.show_notices(unused_label_keys(readable))
-    console.show_notices(
-        unknown_platform_notices(inputs.labels, [*(r.name for r in results), *inputs.skipped])
-    )
-    console.show_notices(
-        Notice(
-            kind="skipped", platform=name, message="A dry run starts no Ray, so it skips a dataset."
-        )
-        for name in inputs.skipped
-    )
+    names = [*(each.name for each in results), *inputs.skipped]
+    console.show_notices(unknown_platform_notices(inputs.labels, names))
+    skipped = Notice(kind="skipped", message="A dry run starts no Ray, so it skips a dataset.")
+    console.show_notices(map(skipped.about, inputs.skipped))
     if inputs.skipped:  # a skipped Dataset may hold the reference, or a slice's column
         failures = [result for result in results if isinstance(result, Failure)]
     else:

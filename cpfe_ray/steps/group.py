@@ -44,10 +44,8 @@ def group(
 def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformRows:
     """Return the platform grouped by a column such as author, or by text, if enough rows repeat."""
     by_column = _repeats(platform, "likely_group")
-    name = quoted(platform.form.likely_group)
-    column_evidence = (
-        f"The {name} column has {by_column.distinct:,} values in {by_column.rows:,} rows"
-    )
+    name, distinct = quoted(platform.form.likely_group), by_column.distinct
+    column_evidence = f"The {name} column has {distinct:,} values in {by_column.rows:,} rows"
     column_repeats = by_column.distinct > 1 and by_column.are_at_least(*_MIN_COLUMN_REPEATS)
     if column_repeats and by_column.distinct >= MIN_GROUPS:
         return _grouped_by(platform, "likely_group", column_evidence, n_classes, memory)
@@ -55,9 +53,8 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
     if by_text.are_at_least(*_MIN_TEXT_REPEATS):
         text_evidence = f"{by_text.count:,} of {by_text.rows:,} texts repeat an earlier row's"
         if platform.form.score_kind and by_text.distinct < MIN_GROUPS:  # the texts may be dummies
-            return _ungrouped(
-                platform, "text_hash", text_evidence, "Too few are distinct to group by."
-            )
+            why = "Too few are distinct to group by."
+            return _ungrouped(platform, "text_hash", text_evidence, why)
         return _grouped_by(platform, "text_hash", text_evidence, n_classes, memory)
     if column_repeats:
         return _ungrouped(platform, "likely_group", column_evidence, "That is too few to group by.")
@@ -73,9 +70,8 @@ def _grouped_by(
     """
     grouped = replace(platform, has_default_groups=True)
     if too_large(grouped, n_classes, memory):
-        return _ungrouped(
-            platform, column, evidence, "There are too many rows or classes to group."
-        )
+        why = "There are too many rows or classes to group."
+        return _ungrouped(platform, column, evidence, why)
     message = (
         f"{evidence}. Such rows are seldom independent, so they were grouped by that; "
         "columns.group=false turns it off."

@@ -19,7 +19,7 @@ from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.data.validate.labels import LabelMatcher
 from cpfe_ray.errors import InputError, first_line, quoted
 from cpfe_ray.escapes import with_settings
-from cpfe_ray.judge.document import Rules
+from cpfe_ray.judge.evidence import Rules
 from cpfe_ray.judge.gates import resolve_settings
 from cpfe_ray.labelling.sheet import Sheet
 from cpfe_ray.model import importing_nlp
@@ -40,7 +40,7 @@ from cpfe_ray.steps.classes import (
     outputs_of_classes,
 )
 from cpfe_ray.steps.read import SMALL_INPUT_BYTES, Inputs, stored_bytes
-from cpfe_ray.steps.scoring.cached import Outputs, ScoreCache
+from cpfe_ray.steps.scoring.cached import Outputs, cache_folder
 from cpfe_ray.steps.scoring.model_kinds import model_of, names_a_transformer
 from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.runs import check_writable, output_locations
@@ -84,7 +84,6 @@ class _Shared(NamedTuple):
     heads: list[str]
     history: History
     cache: Location
-    sweep: Sweep
 
 
 def make_plans(
@@ -111,34 +110,28 @@ def make_plans(
     check_output(output)
     if config.cache:
         check_writable(cache, "cache")
-    options = config.suite.overlaid(config)
-    sheet = (
-        Sheet.read(Location.parse(config.labels), options.read.encoding) if config.labels else None
-    )
+    encoding = config.file_options.read.encoding
+    sheet = Sheet.read(Location.parse(config.labels), encoding) if config.labels else None
     datasets = [source for source in sources if source.dataset]
     if datasets:
         refuse_in_process(config.cluster, f"platform {quoted(datasets[0].name)} is a dataset")
-    skipped = datasets if config.dry_run else []
+    skipped = [source.name for source in datasets if config.dry_run]
+    to_list = [source for source in sources if source.name not in skipped]
     given = (config.model or config.suite.model or None) if live is None else live
     if (given is not None or datasets) and not config.dry_run:
         refuse_client(config.cluster, "a dataset" if datasets else "a model")
     with ThreadPoolExecutor(16) as pool:  # in object storage, each is a few round trips
-        listings = list(
-            pool.map(partial(_listing, written), (s for s in sources if s not in skipped))
-        )
+        listings = list(pool.map(partial(_listing, written), to_list))
     if names_a_transformer(given) and _needs_ray_for_any_model(config, listings):
         session.connect(config.cluster, meanwhile=importing_nlp)  # each takes seconds
     model = model_of(given, config)
     heads = heads_of(config, model, listings)
-    names = [source.name for source in skipped]
     history = history_in(output)
-    shared = _Shared(
-        reference, sources, listings, names, sheet, model, heads, history, cache, sweep
-    )
-    if not _has_run_for_each_head(config):
+    shared = _Shared(reference, sources, listings, skipped, sheet, model, heads, history, cache)
+    if not (isinstance(config.chosen("head"), list) or config.chosen("head") == "*"):
         if isinstance(baseline, Mapping):
             raise InputError("baseline is a dict of reports, which needs head to be a list or '*'.")
-        return {None: _plan(shared, config, baseline, command)}
+        return {None: _plan(shared, config, baseline, sweep, command)}
     if config.to_label or sheet or config.fallback:
         raise InputError("to_label, labels and fallback take one head. Set head to its name.")
     if config.chosen("head") == "*" and config.baseline:
@@ -152,7 +145,7 @@ def make_plans(
         own |= {"baseline": f"{config.baseline}/{head}"} if config.baseline else {}
         own_command = command and with_settings(command, own)
         own |= limits_of_head(config, head, heads)
-        plans[head] = _plan(shared, config.model_copy(update=own), earlier, own_command)
+        plans[head] = _plan(shared, config.changed(**own), earlier, sweep, own_command)
     return plans
 
 
@@ -163,36 +156,31 @@ def _needs_ray_for_any_model(config: JobConfig, listings: Sequence[Listing | Fai
     return is_large and not runs_in_process(config.cluster, size, size / MOST_BYTES_PER_SECOND)
 
 
-def _has_run_for_each_head(config: JobConfig) -> bool:
-    return isinstance(head := config.chosen("head"), list) or head == "*"
-
-
 def _name(config: JobConfig, model: Model | None) -> str:
     return config.name or (model.name if model else PRECOMPUTED)
 
 
 def _plan(
-    shared: _Shared, config: JobConfig, baseline: StoredRun | None, command: str | None
+    shared: _Shared,
+    config: JobConfig,
+    baseline: StoredRun | None,
+    sweep: Sweep,
+    command: str | None,
 ) -> Plan:
     """Settle one run's classes, decision and baseline."""
-    reference, sources, listings, skipped, sheet, model, heads, history, cache, sweep = shared
-    head, as_given = config.chosen("head"), config.suite.overlaid(config).as_given
+    reference, sources, listings, skipped, sheet, model, heads, history, cache = shared
+    head, as_given = config.chosen("head"), config.file_options.as_given
     own_classes = classes_of(config, model, head, listings, reference)
     decision = _decision(config, own_classes, head, sources) if listings else Decision()
-    classes, slices = (
-        decision.with_new_class(own_classes),
-        list(dict.fromkeys(config.chosen("slices") or ())),
-    )
+    classes = decision.with_new_class(own_classes)
+    slices = list(dict.fromkeys(config.chosen("slices") or ()))
     outputs = _outputs(model, own_classes, decision, cache, config) if model else None
-    with_suite = {"as_given": as_given, "slices": slices or None}
-    settings, chosen = config.settings.model_copy(update=with_suite), None
+    settings, chosen = config.settings.changed(as_given=as_given, slices=slices or None), None
     if listings:
-        own = config.model_copy(update={"baseline": None}) if sweep.is_baseline else config
-        name = _name(config, model)
-        chosen = choose_baseline(
-            own, history, name, classes, baseline, command, sweep.varies_platform
-        )
-        settings = settings.model_copy(update={"baseline": chosen.name}) if chosen else settings
+        own = config.changed(baseline=None) if sweep.is_baseline else config
+        name, is_swept = _name(config, model), sweep.varies_platform
+        chosen = choose_baseline(own, history, name, classes, baseline, command, is_swept)
+        settings = settings.changed(baseline=chosen.name) if chosen else settings
         has_saliency = outputs.saliency_texts > 0 if outputs else None
         settings = resolve_settings(settings, classes, decision, has_saliency)
     reading = ReadSettings(
@@ -221,17 +209,16 @@ def _plan(
     demand = _demand(listings, model, cache, config)
     # Later runs go by fail_on, so it must stay as it is.
     shown = redact_values(config.model_dump(mode="json")) | {"fail_on": config.fail_on}
-    return Plan(
-        config, rules, inputs, model, outputs, chosen, demand, history.output, shown, command
-    )
+    output = history.output
+    return Plan(config, rules, inputs, model, outputs, chosen, demand, output, shown, command)
 
 
 def _decision(
     config: JobConfig, classes: Sequence[str], head: str | None, sources: Sequence[Source]
 ) -> Decision:
-    named, are_typed = config.chosen("positive"), bool(config.chosen("classes"))
+    settings = config.changed(positive=config.chosen("positive"))
     thresholds = (source.threshold for source in sources)
-    decision = Decision.of(classes, named, config.threshold, are_typed, thresholds, config.fallback)
+    decision = Decision.of(classes, settings, bool(config.chosen("classes")), thresholds)
     if head and decision.positive != 1:
         raise InputError(f"head makes {quoted(head)} the positive class. Leave positive out.")
     return decision
@@ -253,12 +240,12 @@ def _outputs(
     for threshold in (None, *(each.threshold for each in config.suite.platforms.values())):
         decision.overridden(threshold).check(model.score_kind, len(classes))
     if isinstance(model, Predictor) and model.score_kind == "answers":
-        label_map, order = config.suite.overlaid(config).label_map, sorted(order)
+        label_map, order = config.file_options.label_map, sorted(order)
         reader = LabelMatcher(decision.with_new_class(classes), label_map)
         model.read_answers(reader, classes, label_map, decision.fallback is not None)
     explains = config.attribution.enabled and isinstance(model, Explainable)
     return Outputs(
-        ScoreCache.for_model(cache, model.revision, model.options),
+        cache_folder(cache, model.revision, model.options),
         order,
         model.score_kind,
         config.attribution.max_texts if explains else 0,

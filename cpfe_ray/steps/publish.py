@@ -25,7 +25,7 @@ def publish(
 
     `written` has the checksums of the files that are in that folder already.
     """
-    document = document.model_copy(update={"run_id": run.name})
+    document = document.changed(run_id=run.name)
     files = {
         "report.json": visible_json(document.model_dump_json(indent=1)).encode(),
         "report.html": render_report(document, examples).encode(),
@@ -45,6 +45,5 @@ def publish(
         if not isinstance(error, PermissionError):
             error.add_note(f"{stored}; the next run will add it.")
             raise
-        console.show_warning(
-            f"{stored} ({first_line(error)}). Allow the index.* files to be replaced."
-        )
+        advice = "Allow the index.* files to be replaced."
+        console.show_warning(f"{stored} ({first_line(error)}). {advice}")

@@ -136,7 +136,7 @@ def make_roster(inputs: Inputs, results: Sequence[PlatformRows | Failure]) -> Ro
     roster = Roster.of([*results, *missing], inputs.reference)
     if inputs.may_lack_labels:
         check_any_to_draw(roster.platforms)
-    refuse_unused(inputs.rules.slices, (platform.form.slices for platform in roster.platforms))
+    refuse_unused(inputs.rules.slices, {each for p in roster.platforms for each in p.form.slices})
     if not roster.failures:  # a refused file may have had the column
         refuse_unused_platform_column(roster.platforms)
     if inputs.needs_texts and not any(p.form.has_texts for p in roster.platforms):
@@ -188,9 +188,8 @@ def _read_files(
 
 
 def _read_file(rules: ReadSettings, each: _File) -> Parts:
-    return read_piece(
-        each.source, Piece.of_file(each.file, each.source.options), rules, each.folder
-    )
+    piece = Piece.of_file(each.file, each.source.options)
+    return read_piece(each.source, piece, rules, each.folder)
 
 
 def _read_object(

@@ -81,10 +81,8 @@ def save_rows(
                 if folder != run_folder:
                     runs.write_file(run_folder, name, runs.read_file(folder, name, checksum))
             if errors:
-                found = [*examples.get(part.platform, []), *errors]
-                examples[part.platform] = choose(
-                    found, how.examples, [t.title for t in part.topics]
-                )
+                found, titles = examples.get(part.platform, []), [t.title for t in part.topics]
+                examples[part.platform] = choose([*found, *errors], how.examples, titles)
             progress.advance(sum(shard.evaluated for shard in part.rows.shards))
     document.provenance.stages.append(progress.record())
     return Saved(checksums, examples)
@@ -126,8 +124,5 @@ def _save_part(
         further = {column: table[column] for column in hashes}
         data = rows.to_parquet(part.platform, table["id"], predictions, classes, further)
         checksum = runs.write_file(folder, name, data)
-    if not examples:
-        return checksum, []
-    return checksum, examples_in(
-        table, texts, predictions, part.broken, part.topics, classes, examples
-    )
+    how = predictions, part.broken, part.topics, classes, examples
+    return checksum, examples_in(table, texts, *how) if examples else []

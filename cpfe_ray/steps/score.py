@@ -60,9 +60,8 @@ def score(run: SoFar, plan: Plan, executor: Executor) -> SoFar:
         if todo:
             text_bytes = sum(work.shard.size for work in todo if work.scores_file)
             probe = probing(roster.platforms, outputs, text_bytes) if half else None
-            finished, probes = _fill_cache(
-                todo, roster.platforms, model, probe, outputs, executor, progress
-            )
+            how = model, probe, outputs, executor, progress
+            finished, probes = _fill_cache(todo, roster.platforms, *how)
     total = sum(len(platform.shards) for platform in roster.platforms)
     if (reused := total - len(cached.missing)) and not console.activity.is_brief:
         console.say(f"Score: {reused:,} of {total:,} shards came from the cache")
@@ -91,10 +90,8 @@ def _precision(setting: str | None, probes: set[Probe | None]) -> dict[str, Any]
     used = [probe for probe in measured if probe.is_used]
     if not (worst := max(used or measured, key=lambda probe: probe[2:], default=None)):
         return {"precision": setting}
-    return {
-        "precision": worst.precision if used else "float32",
-        "probe": ProbeResult.model_validate(worst._asdict()),
-    }
+    precision = worst.precision if used else "float32"
+    return {"precision": precision, "probe": ProbeResult.model_validate(worst._asdict())}
 
 
 def _fill_cache(
@@ -138,9 +135,8 @@ def _fill_cache(
             )
         if todo := left:
             progress.expect(sum(work.texts for work in todo))
-            console.say(
-                f"Scoring was interrupted ({cause}); retrying {counted(len(todo), 'shard')}."
-            )
+            shards = counted(len(todo), "shard")
+            console.say(f"Scoring was interrupted ({cause}); retrying {shards}.")
     return finished, cached.probes
 
 
@@ -175,10 +171,8 @@ def _notices(model: Model, used: ModelUsed) -> Iterator[Notice]:
         )
     if model.options.get("precision") not in (None, "float32"):
         unknown = "That moves some models' scores far: compare with inference.precision=float32."
-        yield Notice(
-            kind="half_precision",
-            message=f"Texts were scored in {used.precision}. {used.probe or unknown}",
-        )
+        message = f"Texts were scored in {used.precision}. {used.probe or unknown}"
+        yield Notice(kind="half_precision", message=message)
 
 
 def probing(platforms: Sequence[PlatformRows], outputs: Outputs, text_bytes: int) -> Probing:

@@ -42,10 +42,6 @@ class _Tasks:
     search: Task | None  # for weak spots
     memory: int
 
-    @property
-    def awaited(self) -> list[Task]:
-        return self.chunks or [self.evidence]
-
 
 def summarise(
     run: SoFar, surveys: Iterable[tuple[str, Evidence]], plan: Plan, executor: Executor
@@ -62,18 +58,16 @@ def summarise(
         # The chance of a false weak spot is shared among the platforms that are searched.
         theirs, n_searches = None, sum(each.form.has_texts for each in platforms)
         if platforms[0].form.has_texts:
-            theirs = executor.submit(
-                gather_texts, platforms[0], run.outputs, plan.config.attribution
-            )
+            options = plan.config.attribution
+            theirs = executor.submit(gather_texts, platforms[0], run.outputs, options)
         while waiting or running:
             # A window of platforms, so that their rankings do not pile up in the object store.
             while waiting and len(running) < 2 * cpus + 2:
                 platform = waiting.pop()
                 share = math.ceil(2 * cpus * platform.tally.rows / total_rows)
-                running[platform.name] = _submit(
-                    platform, run, plan, theirs, n_searches, share, executor
-                )
-                unfinished |= dict.fromkeys(running[platform.name].awaited, platform.name)
+                submitted = _submit(platform, run, plan, theirs, n_searches, share, executor)
+                running[platform.name] = submitted
+                unfinished |= dict.fromkeys(submitted.chunks or [submitted.evidence], platform.name)
             tasks = list(unfinished)
             try:
                 done = executor.next_done(tasks, max(each.memory for each in running.values()))
@@ -87,12 +81,10 @@ def summarise(
                 raise JobError(f"summarising broke, on one of {names}: {crash}.") from None
         surveyed = dict(surveys)  # only now, so that they ran beside the tasks above
     run.timings.append(progress.record())
-    return surveyed | {
-        name: replace(
-            e, survey=surveyed[name].survey, notices=[*e.notices, *surveyed[name].notices]
-        )
-        for name, e in evidence.items()
-    }
+    for name, own in evidence.items():
+        notices = [*own.notices, *surveyed[name].notices]
+        surveyed[name] = replace(own, survey=surveyed[name].survey, notices=notices)
+    return surveyed
 
 
 def _submit(
@@ -124,10 +116,8 @@ def _submit(
             memory=int(min(search_memory(platform, len(classes)), executor.largest_memory())),
         )
     if platform.form.has_texts:
-        theirs = None if is_reference else reference_texts
-        texts = executor.submit(
-            summarise_texts, platform, outputs, theirs, config.attribution, settings.seed
-        )
+        step = partial(summarise_texts, options=config.attribution, seed=settings.seed)
+        texts = executor.submit(step, platform, outputs, None if is_reference else reference_texts)
     chunks = config.cluster.replicate_chunks or max(
         least_chunks, math.ceil(math.prod(size) * settings.n_boot / _CELLS_PER_CHUNK)
     )
@@ -157,9 +147,8 @@ def _earlier_runs(platform: PlatformRows, baseline: Baseline, executor: Executor
 def _copied(earlier: EarlierPlatform, parent: Location) -> EarlierPlatform:
     """Copy an earlier platform's files into a new folder, one at a time, and point it at those."""
     folder = parent / secrets.token_hex(8)
-    written = [
-        (str(i), runs.write_file(folder, str(i), read())) for i, read in enumerate(earlier.files)
-    ]
+    contents = ((str(at), read()) for at, read in enumerate(earlier.files))
+    written = [(name, runs.write_file(folder, name, data)) for name, data in contents]
     return replace(earlier, files=[partial(runs.read_file, folder, *each) for each in written])
 
 

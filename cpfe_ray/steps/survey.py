@@ -87,9 +87,8 @@ def _survey(
 ) -> Evidence:
     """Survey one platform. `word_alpha` is the chance of a false new word; None counts no words."""
     platform, past, is_monitored = item
-    traffic = measure_traffic(
-        _parts(platform, outputs), has_positive, past.busiest if past else None
-    )
+    busiest = past.busiest if past else None
+    traffic = measure_traffic(_parts(platform, outputs), has_positive, busiest)
     words, grown = None, list[str]()
     if word_alpha and platform.form.has_texts:
         before = past.origin.words if past and past.origin else None

@@ -96,11 +96,7 @@ def write_file(run: Location, name: str, data: bytes) -> str:
 
 def finish_run(run: Location, checksums: Mapping[str, str], for_index: Mapping[str, Any]) -> None:
     """Write the manifest, which completes the run. `for_index` is what the index will show."""
-    manifest: dict[str, Any] = {
-        "schema_version": MANIFEST_VERSION,
-        "run_id": run.name,
-        "files": checksums,
-    }
+    manifest = {"schema_version": MANIFEST_VERSION, "run_id": run.name, "files": checksums}
     manifest |= for_index
     manifest["checksum"] = _checksum(manifest)
     (run / MANIFEST).write(json.dumps(manifest, allow_nan=False).encode())

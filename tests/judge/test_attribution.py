@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.document import Rules
-from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.evidence import Evidence, Rules
 from cpfe_ray.runs.provenance import Provenance
 from cpfe_ray.runs.traffic import StoredTraffic, Survey
 from cpfe_ray.stats.tokens import ClassTokens

@@ -5,8 +5,8 @@ import pytest
 
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.decision import Decision
-from cpfe_ray.judge.document import Rules, pairs_of
-from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.document import pairs_of
+from cpfe_ray.judge.evidence import Evidence, Rules
 from cpfe_ray.judge.gates import (
     assess,
     judge_axis,

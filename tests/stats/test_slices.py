@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from cpfe_ray.api.array_platform import platform_from_dict
+from cpfe_ray.api.array_platform import DictReader
 from cpfe_ray.data.validate.decision import Decision
 from cpfe_ray.stats import slices
 from cpfe_ray.stats.sample import Sample
@@ -15,7 +15,7 @@ from testkit.support import audit, simulate
 
 
 def summaries(side):
-    arrays = platform_from_dict("b", side, ["0", "1"], [], Decision())
+    arrays = DictReader(["0", "1"], Decision()).labelled(side)
     sample = Sample.of(arrays.rows, arrays.others)
     found = slices.summarise_slices(sample, sample.rates(), arrays.slices, 10)
     return {each.name.value: each for each in found}

@@ -11,8 +11,8 @@ from scipy import stats
 import cpfe_ray
 from cpfe_ray.config import Settings
 from cpfe_ray.judge.checks import check_limits
-from cpfe_ray.judge.document import Rules, pairs_of
-from cpfe_ray.judge.evidence import Evidence
+from cpfe_ray.judge.document import pairs_of
+from cpfe_ray.judge.evidence import Evidence, Rules
 from cpfe_ray.stats.intervals import Interval
 from testkit.support import (
     CLASSES,

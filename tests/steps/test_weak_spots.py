@@ -12,7 +12,6 @@ from scipy import stats
 import cpfe_ray
 from cpfe_ray.data import shards
 from cpfe_ray.stats.excess_errors import fisher_tail
-from cpfe_ray.steps.scoring import texts
 from testkit.support import numbers, stored
 from testkit.word_models import Words
 
@@ -149,7 +148,7 @@ def test_each_platform_that_is_searched_adds_to_the_correction():
 
 def test_a_large_platform_is_sampled_alike_in_any_order_and_keeps_its_rare_class(monkeypatch):
     frame = pd.concat([planted(lambda text: text[:-2] + "zz"), texts(8000, 1).assign(label=0)])
-    monkeypatch.setattr(texts, "MAX_SEARCHED_ROWS", 3000)
+    monkeypatch.setattr("cpfe_ray.steps.scoring.texts.MAX_SEARCHED_ROWS", 3000)
     report = audited(frame)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 20_000)
     search = stored(report, "b")["weak_spots"]

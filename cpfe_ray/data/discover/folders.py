@@ -98,9 +98,8 @@ def partitions(path: str) -> dict[str, str]:
 
 def _unread(paths: Sequence[str], reason: str, fix: str, may_hold_rows: bool) -> Iterator[Notice]:
     """Yield a notice about skipped files, which blocks a pass if they may hold many rows."""
-    message = (
-        f"{counted(len(paths), 'file')} {reason} in the folder went unread: {listed(paths, 5)}."
-    )
+    files = counted(len(paths), "file")
+    message = f"{files} {reason} in the folder went unread: {listed(paths, 5)}."
     if paths and may_hold_rows:
         yield NoPass(kind="unread_files", message=message, cause="some files went unread", fix=fix)
     elif paths:

@@ -23,8 +23,7 @@ def choose_sources(
 
     `frames` holds data frames by platform name, which take the place of the suite's paths.
     """
-    suite = config.suite
-    options = suite.overlaid(config)
+    suite, options = config.suite, config.file_options
     dataset = cache(_dataset)  # entries that name the same function share one Dataset
     origins = {
         name: frames.get(name) or _origin(name, entry, dataset)
@@ -75,9 +74,7 @@ def choose_sources(
     ]
     if config.to_label or config.labels:
         with_unlabelled = FileOptions(unlabelled=True)
-        sources = [
-            replace(each, options=each.options.overlaid(with_unlabelled)) for each in sources
-        ]
+        sources = [replace(s, options=s.options.overlaid(with_unlabelled)) for s in sources]
     return reference, sources
 
 

@@ -11,7 +11,7 @@ from cpfe_ray.config import FileOptions
 from cpfe_ray.data.discover import globs
 from cpfe_ray.data.discover.folders import Ending, choose_files, partitions, refuse_table_formats
 from cpfe_ray.data.formats.table import column_key
-from cpfe_ray.errors import InputError, first_line
+from cpfe_ray.errors import InputError, faults_in, first_line
 from cpfe_ray.notice import Notice
 from cpfe_ray.storage.location import Location
 
@@ -72,10 +72,8 @@ class Source:
         self, own: "Listing", pool: Location, output_folders: Sequence[Location]
     ) -> "Listing":
         """Return the listing `own`, plus the files at `pool`, whose rows count as unlabelled."""
-        try:
+        with faults_in(f"unlabelled ({pool})"):
             found = self._listing(pool, output_folders)
-        except InputError as error:
-            raise InputError(f"unlabelled ({pool}): {error}") from None
         known = {globs.canonical(file.location) for file in own.files}
         files = [
             File(file.location, f"unlabelled/{file.path}", file.size, is_pool=True)
@@ -101,9 +99,8 @@ class Source:
         sizes = {path: file.size for path, file in found.items()}
         paths, notices = choose_files(str(root), sizes, bool(self.options.read.format))
         files = [found[path] for path in paths]
-        refuse_table_formats(
-            root, [f.location for f in files], [f.location for f in found.values()]
-        )
+        everything = [file.location for file in found.values()]
+        refuse_table_formats(root, [file.location for file in files], everything)
         return Listing(self, files, notices)
 
 

@@ -35,10 +35,8 @@ def table_of_batches(
         for whole in read(chosen):
             for start in range(0, len(whole), ARROW_ROWS):
                 batch = whole.slice(start, ARROW_ROWS)
-                yield (
-                    np.arange(first, first + len(batch)),
-                    [_storage_column(batch, n) for n in chosen],
-                )
+                columns = [_storage_column(batch, name) for name in chosen]
+                yield np.arange(first, first + len(batch)), columns
                 first += len(batch)
 
     nested = [field.name for field in schema if "struct<" in str(field.type)]

@@ -92,11 +92,9 @@ def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManag
         if codec == "gzip"
         else io.BufferedReader(pa.CompressedInputStream(stream, codec))
     )
-    return (
-        size_limits.unpacked_to_disk(unpacked, stream)
-        if kind in _BINARY_FORMATS
-        else nullcontext(unpacked)
-    )
+    if kind in _BINARY_FORMATS:
+        return size_limits.unpacked_to_disk(unpacked, stream)
+    return nullcontext(unpacked)
 
 
 def check_encoding(options: FileOptions) -> None:
@@ -134,9 +132,8 @@ def _read_arrow(stream: IO[bytes], options: FileOptions) -> Table:
         reader = pa.ipc.open_stream(stream)
         return table_of_batches(reader.schema, lambda _: reader)
     file = pa.ipc.open_file(stream)
-    return table_of_batches(
-        file.schema, lambda _: map(file.get_batch, range(file.num_record_batches))
-    )
+    indices = range(file.num_record_batches)
+    return table_of_batches(file.schema, lambda _: map(file.get_batch, indices))
 
 
 def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
@@ -153,7 +150,7 @@ def _read_workbook(stream: IO[bytes], options: FileOptions) -> Table:
         sheets = [name for name in names if name == options.read.sheet]
     else:
         heads = {name: rows(name, HEADER_SEARCH_ROWS) for name in names}
-        by_label = options.model_copy(update={"unlabelled": False})
+        by_label = options.changed(unlabelled=False)
         sheets = [name for name in names if find_header(heads[name], by_label) is not None]
         sheets = sheets or [name for name in names if heads[name]] or names[:1]
     if len(sheets) != 1:

@@ -131,9 +131,8 @@ def _array_items(line: int, start: str, text: IO[str], decoder: json.JSONDecoder
         items += 1
         yield item
     if buffer[begin + 1 :].strip() or any(map(str.strip, size_limits.lines(text))):
-        raise _invalid_json(
-            line, json.JSONDecodeError("Extra data", buffer, _after_blanks(buffer, begin + 1))
-        )
+        extra = json.JSONDecodeError("Extra data", buffer, _after_blanks(buffer, begin + 1))
+        raise _invalid_json(line, extra)
 
 
 def _after_blanks(text: str, position: int) -> int:

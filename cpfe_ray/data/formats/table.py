@@ -91,9 +91,7 @@ def find_header(head: Sequence[list[str]], options: FileOptions) -> int | None:
         for index in candidates
         if any(key == text or re.match(SCORE_PREFIX_PATTERN, key) for key in keyed[index])
     )
-    unlabelled = (
-        i for i, row in enumerate(head) if options.unlabelled and _is_header(row, options)
-    )
+    unlabelled = (i for i, r in enumerate(head) if options.unlabelled and _is_header(r, options))
     return next(chain(complete, unlabelled, candidates), None)
 
 

@@ -19,7 +19,7 @@ from cpfe_ray.data.validate import cells, design_columns, scores, slices, unname
 from cpfe_ray.data.validate.columns import Layout, ordered_scores
 from cpfe_ray.data.validate.label_column import parse_answers, parse_labels
 from cpfe_ray.data.validate.labels import UNKNOWN, LabelMatcher, spelling
-from cpfe_ray.data.validate.unnamed_columns import OwnPredictions
+from cpfe_ray.data.validate.unnamed_columns import OwnPredictions, count_marked
 from cpfe_ray.errors import InputError, RowError, quoted
 from cpfe_ray.limits import MAX_TEXT_CHARACTERS
 from cpfe_ray.notice import Notice
@@ -138,9 +138,8 @@ def _read_labels(
     parse = partial(parse_labels, matcher=matcher, label_names=batch.label_names, heads=heads)
     labels, written, notices = batch.read(batch.layout.label, parse)
     tally = label_names_tally(written, matcher)
-    tally.notices = {
-        each.kind: each for each in (*notices, *boolean_label_notices(written, matcher))
-    }
+    notices += boolean_label_notices(written, matcher)
+    tally.notices = {each.kind: each for each in notices}
     return labels, tally, any(map(matcher.is_index, written))
 
 
@@ -184,12 +183,6 @@ def _build_row_table(
         columns["likely_group"] = unnamed_columns.text_or_empty(batch.columns[layout.likely_group])
     if "id" not in columns:
         columns["id"] = rows.default_ids(batch.path, batch.numbers)
-    marked_rows = {
-        (kind, layout.names[index]): unnamed_columns.count_marked(
-            kind, layout.names[index], batch.columns[index]
-        )
-        for index, kind in layout.watched.items()
-    }
     if texts := {name: batch.read(index, cells.as_text) for name, index in layout.texts.items()}:
         columns["text_hash"] = content = cells.text_hashes(*texts.values())
         if rules.is_labelling or rules.keeps_texts or not layout.scores:
@@ -197,9 +190,8 @@ def _build_row_table(
     if layout.scores:
         content, scores_tally = _read_scores(batch, matcher, rules, has_indices)
         columns["scores"] = content
-        predictions = Predictions.from_scores(
-            parsed["label"], content, layout.scores.kind, rules.decision.rule
-        )
+        rule = rules.decision.rule
+        predictions = Predictions.from_scores(parsed["label"], content, layout.scores.kind, rule)
         scores_tally.predicted = _class_counts(predictions.predicted)
         if layout.predicted is not None and rules.decision.threshold is None:
             own_classes = _predicted_classes(batch.columns[layout.predicted], matcher)
@@ -208,7 +200,9 @@ def _build_row_table(
     sliced = {entry: slices.values_of(entry, by_column) for entry in layout.slices}
     tally = labels_tally(parsed["label"], content)
     tally.slice_values = {entry: slices.distinct_values(entry, v) for entry, v in sliced.items()}
-    tally.marked_rows = Counter(marked_rows)
+    for index, kind in layout.watched.items():
+        name = layout.names[index]
+        tally.marked_rows[kind, name] = count_marked(kind, name, batch.columns[index])
     tally.add(scores_tally)
     if (groups := columns.get("group")) is not None:
         tally.notices |= {each.kind: each for each in design_columns.placeholder_notices(groups)}
@@ -240,9 +234,8 @@ def _count_predictions(
     except InputError:
         return Counter()
     labels = np.full(len(matrix), EMPTY)
-    return _class_counts(
-        Predictions.from_scores(labels, matrix, columns.kind, rules.decision.rule).predicted
-    )
+    found = Predictions.from_scores(labels, matrix, columns.kind, rules.decision.rule)
+    return _class_counts(found.predicted)
 
 
 def _read_scores(
@@ -282,9 +275,8 @@ def _read_scores(
         raise batch.row_error(error.problem, error.row) from None
     tally = Tally()
     if reordered is None:
-        tally.marked_rows[unnamed_columns.SORTED, batch.layout.names[indices[0]]] = (
-            unnamed_columns.count_descending(matrix)
-        )
+        descending = int((matrix[:, :-1] >= matrix[:, 1:]).all(axis=1).sum())
+        tally.marked_rows[unnamed_columns.SORTED, batch.layout.names[indices[0]]] = descending
     elif reordered and has_indices:
         tally.notices["column_order"] = Notice(
             kind="column_order",

@@ -126,13 +126,12 @@ def find_layout(
     `nested` names the columns that hold objects, which only affects the error's advice.
     `label_if_missing` names a column to take the labels from if there is no label column.
     """
+    nesting_advice = ""
     if nested := [name for name in nested if column_key(name) not in ("probs", "logits")]:
         nesting_advice = (
             f" The export is nested (in {shown_columns(nested)}), and only top-level fields are "
             "read. Export it flat, with a column for each field, as a CSV export has."
         )
-    else:
-        nesting_advice = ""
 
     def required(role: str, advice: str = "") -> int:
         index = _find(names, name := getattr(columns, role))

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
+from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.labels import LabelMatcher, check_classes, spelling
 from cpfe_ray.errors import InputError, listed, quoted
 from cpfe_ray.stats.predictions import DecisionRule
@@ -24,20 +26,19 @@ class Decision:
     def of(
         cls,
         classes: Sequence[str],
-        named: str | None,
-        threshold: float | None,
-        user_set_order: bool,
+        settings: Settings,
+        user_set_order: bool = False,
         own_thresholds: Iterable[float | None] = (),
-        fallback: str | None = None,
     ) -> "Decision":
         """Find the positive class and the fallback among the model's `classes`.
 
-        `named` is the `positive` setting. `user_set_order` says whether the user listed the
-        classes, and so chose their order. `own_thresholds` are those of single platforms.
+        `user_set_order` says whether the user listed the classes, and so chose their order.
+        `own_thresholds` are those of single platforms.
         """
+        named, threshold, fallback = settings.positive, settings.threshold, settings.fallback
         has_threshold = any(each is not None for each in (threshold, *own_thresholds))
         if len(classes) > 2:
-            return cls._of_several(classes, named, threshold, has_threshold, fallback)
+            return cls._of_several(classes, settings, has_threshold)
         index = None if fallback is None else _index_of("fallback", fallback, classes)
         if named is not None:
             return cls(_index_of("positive", named, classes), threshold, None, index)
@@ -52,14 +53,8 @@ class Decision:
         return cls(obvious, threshold, refusal, index)
 
     @classmethod
-    def _of_several(
-        cls,
-        classes: Sequence[str],
-        named: str | None,
-        threshold: float | None,
-        has_threshold: bool,
-        fallback: str | None,
-    ) -> "Decision":
+    def _of_several(cls, classes: Sequence[str], settings: Settings, has_threshold: bool) -> Self:
+        named, threshold, fallback = settings.positive, settings.threshold, settings.fallback
         too_many = f"needs two classes, and there are {len(classes)}. Leave it out"
         if named is not None:
             raise InputError(f"positive {too_many}, and the likeliest class is predicted.")

@@ -1,9 +1,8 @@
 """Parses a table's label column into class indices, which every later step takes as they are."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,18 +22,10 @@ _HEAD_ADVICE = (
 )
 
 
-class ParsedLabels(NamedTuple):
-    """A label column as class indices, with its distinct labels as written and any notices."""
-
-    labels: np.ndarray  # each row's class index, or EMPTY or DROPPED
-    written: list[str]  # the distinct labels, as the file spells them
-    notices: list[Notice]
-
-
 def parse_labels(
     column: pa.Array, matcher: LabelMatcher, label_names: LabelNames, heads: Sequence[str]
-) -> ParsedLabels:
-    """Convert a column of labels to class indices. Raise RowError at the first unknown label.
+) -> tuple[np.ndarray, list[str], list[Notice]]:
+    """Return each row's class index, the distinct labels as written, and any notices.
 
     `heads` are the outputs of a multi-label model that this column has the labels of, if any.
     """
@@ -48,7 +39,7 @@ def parse_labels(
         example = matcher.example_map(unknown[0])
         advice = f"{start} or drop labels with label_map, as in {example}; see docs/inputs.md"
         raise RowError(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
-    return ParsedLabels(labels, written, list(unwrapper.notices()))
+    return labels, written, list(unwrapper.notices())
 
 
 def parse_answers(
@@ -80,14 +71,9 @@ class _Unwrapper:
     The names come from the file's metadata.
     """
 
-    def __init__(
-        self, matcher: LabelMatcher, label_names: LabelNames, heads: Sequence[str]
-    ) -> None:
-        self._matcher, self._heads, self._label_names = (
-            matcher,
-            set(map(spelling, heads)),
-            label_names,
-        )
+    def __init__(self, matcher: LabelMatcher, label_names: LabelNames, heads: Iterable[str]):
+        self._matcher, self._label_names = matcher, label_names
+        self._heads = set(map(spelling, heads))
         # Numbered classes are not matched by name, as a star rating named "1" is not class 1.
         numbered = matcher.classes == numbered_classes(len(matcher.classes))
         self._is_known = matcher.is_key if numbered else matcher.knows
@@ -96,9 +82,8 @@ class _Unwrapper:
             self._is_known(name) and matcher.match(name) != index
             for index, name in enumerate(label_names.names)
         )
-        self._names = {
-            str(i): name for i, name in enumerate(label_names.names) if label_names.is_current
-        }
+        current = label_names.names if label_names.is_current else ()
+        self._names = {str(index): name for index, name in enumerate(current)}
         self._used_indices = False
 
     def distinct(

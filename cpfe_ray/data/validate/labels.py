@@ -102,9 +102,8 @@ class LabelMatcher:
 
     def unusable(self, answer: object) -> str:
         """Return the error message for an answer that names no class, where that is refused."""
-        problem = (
-            f"the answer {quoted_cell(answer)} names none of the classes ({listed(self.classes)})"
-        )
+        classes = listed(self.classes)
+        problem = f"the answer {quoted_cell(answer)} names none of the classes ({classes})"
         if self.is_key(answer):
             problem = f"label_map drops the answer {quoted_cell(answer)}"
         if _are_fractions([answer]):
@@ -163,9 +162,8 @@ class LabelMatcher:
         k = len(self.classes)
         verb = "are" if labels[2:] else "is"
         others = f" Nor {verb} {listed(map(quoted_cell, labels[1:]), 5)}." if labels[1:] else ""
-        message = (
-            f"label {quoted_cell(labels[0])} is not one of the classes ({listed(self.classes)})"
-        )
+        classes = listed(self.classes)
+        message = f"label {quoted_cell(labels[0])} is not one of the classes ({classes})"
         if self._class_index(str(k - 1)) == k - 1 and _NUMBER.fullmatch(spelling(labels[0])):
             message += f", whose indices run from 0 to {k - 1}"
         if _PYTHONS_MISSING in labels:
@@ -175,9 +173,7 @@ class LabelMatcher:
     def example_map(self, label: object) -> str:
         """Return an example of a label_map setting that would accept this unknown label."""
         text, k = spelling(label), len(self.classes)
-        targets = [
-            c if re.fullmatch(r"\w+", c, re.ASCII) else i for i, c in enumerate(self.classes)
-        ]
+        targets = [c if re.fullmatch(r"(?a)\w+", c) else i for i, c in enumerate(self.classes)]
         if text == str(k) and k <= 10:
             pairs = [f"{index + 1}:{target}" for index, target in enumerate(targets)]
             return f"'label_map={{{','.join(pairs)}}}' if the labels count from 1"

@@ -157,9 +157,8 @@ def _listed_classes(column: pa.Array | None) -> list[Names]:
     if column is None:
         return []
     values, codes = cells.distinct(cells.spelled_out(column))
-    lists = [
-        each if isinstance(each, list | tuple) else [] for each in map(cells.parse_literal, values)
-    ]
+    parsed = map(cells.parse_literal, values)
+    lists = [each if isinstance(each, list | tuple) else [] for each in parsed]
     names = [tuple(_class_name(name) for name in each if isinstance(name, str)) for each in lists]
     return [names[code] for code in codes.tolist()]
 

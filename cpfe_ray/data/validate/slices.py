@@ -1,7 +1,7 @@
 """Reads slice columns, whose cells may be lists and may be crossed, and groups rows by them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -31,9 +31,8 @@ def usable(entries: Iterable[str], columns: Iterable[str]) -> list[str]:
     return [entry for entry in entries if present.issuperset(columns_of(entry))]
 
 
-def refuse_unused(entries: Iterable[str], by_platform: Iterable[Iterable[str]]) -> None:
-    """Refuse an entry of `slices` that is not among the usable entries of any platform."""
-    used = {entry for own in by_platform for entry in own}
+def refuse_unused(entries: Iterable[str], used: Collection[str]) -> None:
+    """Refuse an entry of `slices` that is not among those that some platform can use."""
     for entry in (entry for entry in entries if entry not in used):
         which = "all those columns" if columns_of(entry)[1:] else "that column"
         raise InputError(

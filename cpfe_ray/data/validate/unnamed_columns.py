@@ -78,17 +78,14 @@ def columns_to_watch(names: Sequence[str]) -> dict[int, str]:
 
 def guess_column(role: str, names: Sequence[str], used: Sequence[int | None]) -> int | None:
     """Return the index of the first unused column that has a usual name for this role, or None."""
-    found = (
-        i for i, name in enumerate(names) if re.fullmatch(_USUAL_NAMES[role], column_key(name))
-    )
-    return next((index for index in found if index not in used), None)
+    unused = (index for index in range(len(names)) if index not in used)
+    return next((i for i in unused if re.fullmatch(_USUAL_NAMES[role], column_key(names[i]))), None)
 
 
 def count_marked(kind: str, name: str, column: pa.Array) -> int:
     """Count the column's cells that raise this kind of doubt, such as `train` in `split`."""
-    return pc.match_substring_regex(
-        text_or_empty(column), _DOUBT_RULES[kind].patterns[column_key(name)], ignore_case=True
-    ).true_count
+    pattern = _DOUBT_RULES[kind].patterns[column_key(name)]
+    return pc.match_substring_regex(text_or_empty(column), pattern, ignore_case=True).true_count
 
 
 def text_or_empty(column: pa.Array) -> pa.Array:
@@ -97,11 +94,6 @@ def text_or_empty(column: pa.Array) -> pa.Array:
         return pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")
     except pa.ArrowException:
         return pa.repeat("", len(column))
-
-
-def count_descending(scores: np.ndarray) -> int:
-    """Count the rows whose scores run from high to low."""
-    return int((scores[:, :-1] >= scores[:, 1:]).all(axis=1).sum())
 
 
 def doubts(marked_rows: MarkedRows, rows: int) -> Iterator[Notice]:
@@ -115,10 +107,9 @@ def doubts(marked_rows: MarkedRows, rows: int) -> Iterator[Notice]:
         # If every row is training data, it may well have been for some other model.
         if kind == "training_rows" and count == rows:
             continue
-        message = _DOUBT_RULES[kind].message.format(
-            column=quoted(column), rows=f"{count:,} of {rows:,} rows"
-        )
-        yield DoubtfulInput(kind=kind, message=message, fix=_DOUBT_RULES[kind].fix)
+        rule = _DOUBT_RULES[kind]
+        message = rule.message.format(column=quoted(column), rows=f"{count:,} of {rows:,} rows")
+        yield DoubtfulInput(kind=kind, message=message, fix=rule.fix)
 
 
 @dataclass(frozen=True)
@@ -142,12 +133,8 @@ class OwnPredictions:
         differs = own_scores < predictions.scores.max(axis=1)
         probs = predictions.positive_probs
         is_flagged = own_classes == predictions.rule.positive
-        return cls(
-            rows,
-            int(differs.sum()),
-            float(probs[is_flagged].min(initial=1.0)),
-            float(probs[~is_flagged].max(initial=0.0)),
-        )
+        nearest = probs[is_flagged].min(initial=1.0), probs[~is_flagged].max(initial=0.0)
+        return cls(rows, int(differs.sum()), *map(float, nearest))
 
     def __add__(self, other: "OwnPredictions") -> "OwnPredictions":
         return OwnPredictions(

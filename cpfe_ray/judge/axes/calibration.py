@@ -21,9 +21,8 @@ class Calibration(Axis):
 
     def assess(self, pair: Pair) -> Assessment:
         limit, ours, theirs = pair.settings.ece_max, *(side.calibration for side in pair.sides)
-        check = check_limits(
-            pair, "ece", ours.interval, upper=limit, figures=(ours.ece, theirs.ece)
-        )
+        figures = ours.ece, theirs.ece
+        check = check_limits(pair, "ece", ours.interval, upper=limit, figures=figures)
         check.inside = bool(ours.ece < limit)
         is_real = theirs.ece > theirs.noise_ceiling(pair.z)
         check.reference_misses_limit = bool(theirs.ece >= limit and is_real)

@@ -42,13 +42,10 @@ _GROUPED_BY = {
 class Drift(Axis):
     name = "drift"
     limits = ("drift_max",)
-    counts_for_ready = needs_labels = is_a_fault = False
+    counts_for_ready = is_default_gate = needs_labels = is_a_fault = False
 
     def why_absent(self, settings: Settings) -> str | None:
         return None if settings.baseline else "it needs a baseline that is the run's own name"
-
-    def gates_by_default(self, settings: Settings) -> bool:
-        return False
 
     def applies_to(self, pair: Pair) -> bool:
         survey = pair.evidence.survey
@@ -59,20 +56,17 @@ class Drift(Axis):
         return len(pair.classes) + 2 if _past(pair).origin else 0
 
     def assess(self, pair: Pair) -> Assessment:
-        survey, past = _survey(pair), _past(pair)
+        survey, past = pair.evidence.surveyed, _past(pair)
         if past.origin is None:
             why = _NO_ORIGIN if survey.past else _NEW_SERIES
-            if past.outgrown:
-                why = (
-                    f"its origin had only {counted(past.outgrown, 'row')}, so this run replaces it"
-                )
-            advice = _advice(
-                pair, Judgement("not_evaluated"), [f"Traffic was not compared: {why}."]
-            )
-            fields = {"drift": platform.Drift()}
-            is_waived = bool(survey.past) or self.name not in pair.gates
+            if rows := past.outgrown:
+                why = f"its origin had only {counted(rows, 'row')}, so this run replaces it"
+            notes = [f"Traffic was not compared: {why}."]
             return Assessment(
-                (), fields=fields, why_not_evaluated=why, is_waived=is_waived, advice=advice
+                fields={"drift": platform.Drift()},
+                why_not_evaluated=why,
+                is_waived=bool(survey.past) or self.name not in pair.gates,
+                advice=_advice(pair, Judgement("not_evaluated"), notes),
             )
         now, before = survey.now.traffic, past.origin.traffic
         here, there = (Sizes(np.array([each.n]), None) for each in (now, before))
@@ -95,13 +89,8 @@ class Drift(Axis):
         )
 
 
-def _survey(pair: Pair) -> Survey:
-    assert pair.evidence.survey, "every platform's traffic is surveyed"
-    return pair.evidence.survey
-
-
 def _past(pair: Pair) -> Past:
-    return _survey(pair).past or Past()
+    return pair.evidence.surveyed.past or Past()
 
 
 def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Check]:
@@ -126,10 +115,8 @@ def _checks(sides: Sides, pair: Pair, now: Traffic, before: Traffic) -> list[Che
 
 def _distance_check(sides: Sides, now: Traffic, before: Traffic) -> Check:
     """Check the distance between two nights' scores, unless rounding could explain a high one."""
-    limit, beyond_rounding = (
-        sides.settings.drift_max,
-        partial(now.distance, before, tolerance=_ROUNDING),
-    )
+    limit = sides.settings.drift_max
+    beyond_rounding = partial(now.distance, before, tolerance=_ROUNDING)
     check = check_limits(sides, "distance", partial(now.distance, before), upper=limit)
     left = beyond_rounding(sides.joint_z)
     if check.status == "pass" or (left.value > limit and left.low > 0):
@@ -153,7 +140,11 @@ def _beyond_labels(check: Check) -> Check:
 
 
 def _advice(pair: Pair, judgement: Judgement, notes: list[str]) -> Advice:
-    survey, status, is_monitored = _survey(pair), judgement.status, pair.role == "monitored"
+    survey, status, is_monitored = (
+        pair.evidence.surveyed,
+        judgement.status,
+        pair.role == "monitored",
+    )
     advice = Advice(action="check", causes=list(judgement.outside), notes=notes)
     advice.doubt = judgement.obstacle or next(iter(judgement.doubts), None)
     if status == "fail" and any(check.topic[0] == "left_out" for check in judgement.outside):

@@ -46,16 +46,12 @@ class Equity(Axis):
         errors = ComparedRates.of(here, there)
         shares = ComparedRate.each(here.by_class(PREDICTED), there.by_class(PREDICTED))
         checks = _checks(pair, errors, shares)
-        tpr_checks, by_class = (
-            list(_tpr_checks(pair, errors.recall)),
-            _figures(pair, errors, shares),
-        )
+        tpr_checks = list(_tpr_checks(pair, errors.recall))
+        by_class = _figures(pair, errors, shares)
         impacts = [1 if e.value is None else e.value for e in by_class["disparate_impact"]]
         violations = [i for i, di in enumerate(impacts) if di < pair.settings.disparate_impact_min]
-        value = {
-            "violations": violations,
-            "severe": [i for i in violations if impacts[i] < _SEVERE_DI],
-        }
+        severe = [index for index in violations if impacts[index] < _SEVERE_DI]
+        value = {"violations": violations, "severe": severe}
         passed = not violations and all(check.inside for check in tpr_checks)
         return Assessment([*checks, *tpr_checks], value, passed, by_class=by_class)
 
@@ -86,10 +82,8 @@ def _impact_check(pair: Pair, index: int, share: ComparedRate | None) -> Check:
     check = never_predicted(pair, "share_ratio", index)
     if share and any(share.values):
         log = math.log(pair.settings.disparate_impact_min)
-        ratio = share.log_ratio
-        check = check_limits(
-            pair, "share_ratio", ratio, log, -log, index, share.values, in_logs=True
-        )
+        limits = share.log_ratio, log, -log
+        check = check_limits(pair, "share_ratio", *limits, index, share.values, in_logs=True)
     return check.doubting_a_pass(few_examples(pair, index))
 
 
@@ -132,8 +126,6 @@ def _figures(pair: Pair, errors: ComparedRates, shares: _ByClass) -> dict[str, l
         "fpr_ratio": [ratio(each, _NO_OTHERS) for each in errors.fpr],
         "disparate_impact": [impact_estimate(each, z, n) for each in shares],
         "disparate_impact_adjusted": adjusted,
-        "equalized_odds": [
-            gap(each, _NO_EXAMPLES, sizes[i]) for i, each in enumerate(errors.recall)
-        ],
+        "equalized_odds": [gap(r, _NO_EXAMPLES, sizes[i]) for i, r in enumerate(errors.recall)],
         "fpr_gap": [gap(each, _NO_OTHERS, n - sizes[i]) for i, each in enumerate(errors.fpr)],
     }

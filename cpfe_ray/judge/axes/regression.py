@@ -44,21 +44,18 @@ class Regression(Axis):
     name = "regression"
     limits = ("regression_margin", "regression_class_margin", "fpr_ratio_max")
     counts_for_ready = False
+    is_for_reference = True
 
     def why_absent(self, settings: Settings) -> str | None:
         return None if settings.baseline else "it needs a baseline"
-
-    def judges_reference(self, settings: Settings) -> bool:
-        return True
 
     def why_exempt(self, pair: Pair) -> str | None:
         is_first = pair.evidence.awaits_anchor
         return "it has no earlier run with labels to be compared with" if is_first else None
 
     def n_checks(self, pair: Pair) -> int:
-        return (len(_MACRO) + pair.has_many_classes) * (1 + bool(pair.evidence.anchor)) + _n_alarms(
-            pair
-        )
+        of_whole = (len(_MACRO) + pair.has_many_classes) * (1 + bool(pair.evidence.anchor))
+        return of_whole + _n_alarms(pair)
 
     def assess(self, pair: Pair) -> Assessment:
         baseline, anchor = pair.evidence.versus, pair.evidence.anchor
@@ -82,9 +79,8 @@ class Regression(Axis):
 
 def _n_alarms(pair: Pair) -> int:
     """Return how many alarms a platform has, against its baseline and any other anchor."""
-    of_classes = (
-        len(_ALARMS) * len(pair.classes) * (pair.settings.regression_class_margin is not None)
-    )
+    has_alarms = pair.settings.regression_class_margin is not None
+    of_classes = len(_ALARMS) * len(pair.classes) * has_alarms
     return (of_classes + pair.settings.limits_false_flags) * (1 + bool(pair.evidence.anchor))
 
 
@@ -169,10 +165,8 @@ def _checks(pair: Pair, earlier: _Earlier, by_class: ClassChanges) -> list[Check
     alarms = *false_flag_alarm(pair, fprs, z, _TOLERATED_FALSE_FLAGS), *_alarms(pair, by_class, z)
     checks = [check.doubting(_few_groups(earlier)) for check in (*alarms, *checks)]
     if isinstance(earlier, Paired) and earlier.is_identical:
-        return [
-            Check(measure="comparison", inside=True, stands_alone=True),
-            *map(Check.silenced, checks),
-        ]
+        is_same = Check(measure="comparison", inside=True, stands_alone=True)
+        return [is_same, *map(Check.silenced, checks)]
     if isinstance(earlier, Unpaired):  # more labels would not narrow the interval that it stored
         for check in checks:
             causes = (each.cause or "its rows could not be matched" for each in check.doubts)

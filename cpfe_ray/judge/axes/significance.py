@@ -4,7 +4,6 @@ import math
 
 from scipy import special
 
-from cpfe_ray.config import Settings
 from cpfe_ray.judge.doubts import few_examples
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.runs.platform import ZTest
@@ -16,11 +15,8 @@ class Significance(Axis):
     name = "significance"
     limits = ("alpha",)
     source = "alpha, with Bonferroni's correction for the platforms"
-    counts_for_ready = False
+    counts_for_ready = is_default_gate = False
     is_a_fault = False  # with many rows, any slight drop is significant
-
-    def gates_by_default(self, settings: Settings) -> bool:
-        return False
 
     def assess(self, pair: Pair) -> Assessment:
         test, few = _adjusted_test(pair), few_examples(pair)

@@ -31,19 +31,16 @@ class Slices(Axis):
     limits = ("disparate_impact_min", "fpr_ratio_max")
     source = "the four-fifths rule"
     counts_for_ready = False
+    is_for_reference = True
 
     def why_absent(self, settings: Settings) -> str | None:
         return None if settings.slices else "it needs columns in slices"
 
-    def judges_reference(self, settings: Settings) -> bool:
-        return True
-
     def assess(self, pair: Pair) -> Assessment:
         if not (compared := [each for each in pair.evidence.slices if each.is_comparable]):
             why = "no column in slices gives anything to compare"
-            return Assessment(
-                why_not_evaluated=why, is_waived="missing_slices" in pair.evidence.as_given
-            )
+            is_waived = "missing_slices" in pair.evidence.as_given
+            return Assessment(why_not_evaluated=why, is_waived=is_waived)
         enough = Check(measure="slice_size", inside=True, doubts=tuple(_too_small(compared)))
         ranked = sorted(pair.slices, key=lambda each: each.figures.rank)
         failing = sum(each.figures.status == "fail" for each in ranked)

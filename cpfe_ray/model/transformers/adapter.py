@@ -11,15 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from cpfe_ray.errors import InputError, first_line, listed, quoted
-from cpfe_ray.model.transformers import checkpoint
-from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
+from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint, was_down
 
-_HEAD_WEIGHTS = (
-    ".classifier.weight",
-    ".score.weight",
-    "classifier.out_proj.weight",
-    "head.out_proj.weight",
-)
+_HEADS = ".classifier", ".score", "classifier.out_proj", "head.out_proj"
+_HEAD_WEIGHTS = tuple(f"{head}.weight" for head in _HEADS)
 
 
 def adapter_config(adapter: Checkpoint) -> dict[str, Any]:
@@ -44,7 +39,7 @@ def base_of(adapter: Checkpoint) -> Checkpoint:
         return Checkpoint.named(f"{name}@{revision}" if is_on_hub else name)
     except Exception as error:  # the hub raises many unrelated types
         weights = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
-        if adapter.is_folder and adapter.file(*weights) and not checkpoint.was_down():
+        if adapter.is_folder and adapter.file(*weights) and not was_down():
             return adapter
         raise InputError(
             f"its base model {quoted(name, 200)} cannot be loaded: "

@@ -10,10 +10,14 @@ from huggingface_hub.utils import disable_progress_bars
 
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
 from cpfe_ray.model.predictor import as_a_function
-from cpfe_ray.model.transformers import checkpoint
 from cpfe_ray.model.transformers.adapter import adapter_config, base_of, head_size
 from cpfe_ray.model.transformers.card import ModelCard
-from cpfe_ray.model.transformers.checkpoint import ADAPTER_CONFIG, Checkpoint
+from cpfe_ray.model.transformers.checkpoint import (
+    ADAPTER_CONFIG,
+    Checkpoint,
+    was_down,
+    with_retries,
+)
 from cpfe_ray.model.transformers.state import default_torch_state
 from cpfe_ray.model.transformers.tokenising import PlainTokenizer, fingerprint
 
@@ -40,9 +44,8 @@ def read_card(
     """Describe and check the model `name`: a folder, a Hugging Face id, or `id@revision`."""
     silence_libraries()
     try:
-        return checkpoint.with_retries(
-            name, partial(_read_card, name, max_length, trust_remote_code)
-        )
+        read = partial(_read_card, name, max_length, trust_remote_code)
+        return with_retries(name, read)
     except (InputError, JobError):
         raise
     except Exception as error:  # the hub and the loaders raise many unrelated types
@@ -101,7 +104,7 @@ def _read_card(name: str, max_length: int | None, trust_remote_code: bool) -> Mo
         parameters=sum(parameter.numel() for parameter in skeleton.parameters()),
         trust_remote_code=trust_remote_code,
         implementations=implementations,
-        is_local_copy=checkpoint.was_down(),
+        is_local_copy=was_down(),
     )
 
 
@@ -161,9 +164,8 @@ def usable_length(model: Any, tokenizer: Any) -> int | None:
         positions -= reserved + 1
     if positions and getattr(model.config, "attention_type", None) == "block_sparse":
         positions -= positions % getattr(model.config, "block_size", 1)  # it pads to whole blocks
-    return min(
-        (n for n in (positions, tokenizer.model_max_length) if n and 0 < n < 1e9), default=None
-    )
+    limits = positions, tokenizer.model_max_length
+    return min((each for each in limits if each and 0 < each < 1e9), default=None)
 
 
 def _check_saved_as(config: Any, checkpoint: Checkpoint) -> None:

@@ -57,9 +57,8 @@ def ways_to_fit(device: torch.device, gpus: float | None, precision: str, *other
     """Return a sentence that lists ways to fit a model into memory, starting with `others`."""
     ways = list(others)
     if precision == "float32":
-        ways.append(
-            f"set inference.precision={'float16' if lacks_bfloat16(device) else 'bfloat16'}"
-        )
+        half = "float16" if lacks_bfloat16(device) else "bfloat16"
+        ways.append(f"set inference.precision={half}")
     if gpus and gpus < 1:
         ways.append("raise cluster.gpus_per_actor, so that fewer actors share a GPU")
     return f"To make it fit, {', or '.join([*ways, 'use a device with more memory'])}."

@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from cpfe_ray.errors import InputError, JobError, first_line, listed, quoted
-from cpfe_ray.model.transformers import checkpoint
 from cpfe_ray.model.transformers.adapter import apply_adapter, without_adapter
 from cpfe_ray.model.transformers.card import ModelCard
+from cpfe_ray.model.transformers.checkpoint import with_retries
 from cpfe_ray.model.transformers.describe import silence_libraries, text_config
 from cpfe_ray.model.transformers.first_token import skip_unread_tokens
 from cpfe_ray.model.transformers.precision import bodies_built_in, halve_body
@@ -88,7 +88,7 @@ def _load_checked(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) 
     """
     silence_libraries()
     try:
-        loaded = checkpoint.with_retries(card.name, partial(load, card))
+        loaded = with_retries(card.name, partial(load, card))
         # Otherwise other files' scores would be reported, and cached, under this revision.
         if any(each.has_changed() for each in card.checkpoints):
             raise InputError(

@@ -1,7 +1,7 @@
 """Runs a model's body in half precision, on GPUs and on CPUs with or without support for it."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatchcase
 from typing import Any
@@ -76,9 +76,8 @@ def fastest_kernels(precision: str, device: torch.device) -> AbstractContextMana
     """Return a context in which the device uses its fastest kernels for this precision."""
     if device.type == "cuda":
         # Not cuDNN's attention: it plans anew for each shape, which takes longer than the batch.
-        return sdpa_kernel(
-            [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-        )
+        kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+        return sdpa_kernel(kernels)
     return nullcontext() if is_native(precision, device) else _Float32Products()
 
 
@@ -89,13 +88,7 @@ class _Float32Products(TorchFunctionMode):
     times slower, which looks like a hang.
     """
 
-    def __torch_function__(
-        self,
-        function: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function in _PRODUCTS and "out" not in kwargs:
             dtypes = {value.dtype for value in (*args, *kwargs.values()) if torch.is_tensor(value)}
@@ -107,13 +100,7 @@ class _Float32Products(TorchFunctionMode):
 class InFloat32(TorchFunctionMode):
     """Runs a model that has half-precision weights in float32, converting each as it is used."""
 
-    def __torch_function__(
-        self,
-        function: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         # A float32 copy of all the embeddings may not fit, so only those looked up are converted.
         if function.__name__ in ("embedding", "__get__"):
@@ -121,9 +108,7 @@ class InFloat32(TorchFunctionMode):
         return _call_in_float32(function, args, kwargs)
 
 
-def _call_in_float32(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
+def _call_in_float32(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return function(*_to_float32(tuple(args)), **_to_float32(kwargs))
 
 

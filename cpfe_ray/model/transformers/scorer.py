@@ -151,9 +151,8 @@ class Scorer:
                 self._budget = size // 2
         # Retry outside the handler, whose traceback keeps the failed batch's tensors alive.
         for half in np.array_split(rows, 2):
-            yield from self._run_or_split(
-                inputs, half, len(inputs["input_ids"].row(half[0])), targets
-            )
+            longest = len(inputs["input_ids"].row(half[0]))
+            yield from self._run_or_split(inputs, half, longest, targets)
 
     def _run_batch(self, inputs: Inputs, rows: np.ndarray, targets: np.ndarray | None) -> _Tensors:
         arrays = self._padded(inputs, rows)

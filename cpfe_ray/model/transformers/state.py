@@ -46,12 +46,8 @@ def _without_hub_kernels() -> Iterator[None]:
 def _full_float32() -> Iterator[None]:
     """Have float32 mean float32, and not the TF32 or bfloat16 that torch may put in its place."""
     backends: Any = torch.backends
-    kernels = (
-        backends.cuda.matmul,
-        backends.cudnn.conv,
-        backends.mkldnn.matmul,
-        backends.mkldnn.conv,
-    )
+    cpu = backends.mkldnn
+    kernels = backends.cuda.matmul, backends.cudnn.conv, cpu.matmul, cpu.conv
     with ExitStack() as restore:
         for each in kernels:
             restore.callback(setattr, each, "fp32_precision", each.fp32_precision)

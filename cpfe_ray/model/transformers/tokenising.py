@@ -69,10 +69,8 @@ class PlainTokenizer:
         """Return the Rust part of a tokenizer, or None if some of its work is done in Python."""
         from transformers import TokenizersBackend
 
-        kind = type(tokenizer)
-        if any(
-            getattr(kind, m, None) is not getattr(TokenizersBackend, m) for m in _REPLACED_METHODS
-        ):
+        kind, stock = type(tokenizer), TokenizersBackend
+        if any(getattr(kind, name, None) is not getattr(stock, name) for name in _REPLACED_METHODS):
             return None
         try:
             definition = tokenizer.backend_tokenizer.to_str().encode()

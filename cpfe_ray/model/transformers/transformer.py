@@ -45,9 +45,7 @@ class Transformer(Model):
         self.name, self.revision, self.parameters = card.name, card.revision, card.parameters
         self.classes = card.classes
         configs = ((card.adapter, ADAPTER_CONFIG), (card.base, "config.json"))
-        self.needed_files = [
-            f"{files.source}/{name}" for files, name in configs if files and files.is_folder
-        ]
+        self.needed_files = [f"{c.source}/{name}" for c, name in configs if c and c.is_folder]
         self.caution = _caution(card)
         self._precision = precision
         self.options = {

@@ -130,10 +130,8 @@ def todo(document: Document, platform: Platform, advice: Advice) -> str:
     if not (remedy := advice.remedy):
         return step
     what = "its scores" if remedy.bias else "only its confidence"
-    refit, effect = (
-        f"{what}, with the numbers in its section of the report",
-        _effect(document, platform, remedy),
-    )
+    refit = f"{what}, with the numbers in its section of the report"
+    effect = _effect(document, platform, remedy)
     if step:
         return f"{step} Meanwhile, you can refit {refit}: {effect}."
     step = f"Use a threshold of {remedy.threshold} here" if remedy.threshold else f"Refit {refit}"
@@ -187,10 +185,8 @@ def more_errors(document: Document, platform: Platform) -> Iterator[Fact]:
         return
     versus = platform.versus.deciding
     for rate, worse in (("fpr", 1), ("recall", -1)):
-        ends, now = (
-            versus.classes[document.classes[index]][rate].ends,
-            platform.by_class[rate][index],
-        )
+        ends = versus.classes[document.classes[index]][rate].ends
+        now = platform.by_class[rate][index]
         if ends and now.value is not None and min(worse * end for end in ends) > _NOTABLE:
             against = "anchor" if versus.anchor_run else "baseline"
             yield Fact(rate, index, now.value, now.value - ends[0], against=against)
@@ -201,9 +197,8 @@ def _asides(document: Document, platform: Platform) -> Iterator[Fact]:
     yield from more_errors(document, platform)
     weak, losses = weak_rates(document, platform), []
     # Among many classes, some always look worse by chance. Their alarms allow for that.
-    for rate in (
-        _IF_TOO_WEAK if platform.role == "labelled" and not document.has_many_classes else ()
-    ):
+    is_compared = platform.role == "labelled" and not document.has_many_classes
+    for rate in _IF_TOO_WEAK if is_compared else ():
         sides = zip(platform.by_class[rate], document.platforms[0].by_class[rate], strict=True)
         for index, (here, there) in enumerate(sides):
             is_of_interest = rate == "recall" or document.positive in (None, index)

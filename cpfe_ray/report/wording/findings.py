@@ -71,10 +71,8 @@ def _unjudged(document: Document) -> Iterator[str]:
 
 def rare_classes(platform: Platform) -> tuple[float, int]:
     """Return the share of a platform's rows in classes with few examples, and their number."""
-    sizes = (each.n or 0 for each in platform.by_class["recall"])
-    rare = [
-        sum(row) for row, n in zip(platform.confusion, sizes, strict=True) if n < MIN_CLASS_EXAMPLES
-    ]
+    classes = zip(platform.confusion, platform.by_class["recall"], strict=True)
+    rare = [sum(row) for row, recall in classes if (recall.n or 0) < MIN_CLASS_EXAMPLES]
     return sum(rare) / platform.n, len(rare)
 
 
@@ -108,9 +106,7 @@ def _slices(document: Document) -> Iterator[str]:
     if not ranked:
         return
     counts = Counter[str | None](each.status for _, each in ranked)
-    tally = [
-        f"{counts[status]:,} {word}" for status, word in _SLICES_THAT.items() if counts[status]
-    ]
+    tally = [f"{counts[key]:,} {word}" for key, word in _SLICES_THAT.items() if counts[key]]
     yield f"There are {counted(len(ranked), 'slice')}: {some(tally)}."
     for claim, chosen in (
         ("It fails", [entry for entry in ranked if entry[1].status == "fail"]),
@@ -138,11 +134,7 @@ def _against_rest(part: Slice) -> Fact | None:
 
 def _weak_spots(document: Document) -> Iterator[str]:
     """Yield a sentence on the strongest weak spot, and one on that of the worst failed platform."""
-    spots = {
-        p.name: p.weak_spots.found[0]
-        for p in document.platforms
-        if p.weak_spots and p.weak_spots.found
-    }
+    spots = {p.name: s.found[0] for p in document.platforms if (s := p.weak_spots) and s.found}
     strongest = sorted(spots, key=lambda name: spots[name].p_adjusted)[:1]
     failed = [p.name for p in document.worst_first if p.status == "fail" and p.name in spots][:1]
     for name in dict.fromkeys(strongest + failed):
@@ -162,9 +154,8 @@ def _method(document: Document) -> Iterator[str]:
         name = document.settings["positive"] or document.classes[1]
         is_everywhere = len(own) == len(document.all_platforms)
         fallback = document.settings.get("fallback")
-        rest = (
-            "" if is_everywhere else f"; elsewhere {threshold or (0 if fallback else 'over 0.5')}"
-        )
+        usual = threshold or (0 if fallback else "over 0.5")
+        rest = "" if is_everywhere else f"; elsewhere {usual}"
         limits = f"{listed(own, MOST_NAMED)}{rest}" if own else threshold
         if fallback:
             yield f"A text falls back to {fallback} where every probability is below {limits}."

@@ -86,9 +86,8 @@ def _on_confidence(document: Document, platforms: Sequence[Platform]) -> Iterato
     found: dict[tuple[bool, bool], list[Platform]] = {}
     for each in platforms:
         others = {v.status for axis, v in each.axes.items() if v.is_gate and axis != "calibration"}
-        found.setdefault(
-            (each.status == "fail", others - {"not_evaluated"} == {"pass"}), []
-        ).append(each)
+        holds_up = others - {"not_evaluated"} == {"pass"}
+        found.setdefault((each.status == "fail", holds_up), []).append(each)
     for (has_failed, holds_up), members in found.items():
         answers = "the answers hold up" if holds_up else "there is no verdict on the answers"
         confidence = "is off" if has_failed else "seems off"
@@ -121,9 +120,8 @@ def _against_baseline(document: Document) -> Iterator[str]:
         for status in ("pass", "fail", "inconclusive", "not_evaluated")
     )
     if not (passing or worse or unsure or document.failed):
-        yield from [f"Nothing was compared, as {baseline} has no earlier run with labels."] * bool(
-            absent
-        )
+        if absent:
+            yield f"Nothing was compared, as {baseline} has no earlier run with labels."
         return
     better, same = ([p for p in passing if p.is_better == is_so] for is_so in (True, False))
     clauses = [f"better on {_names(better)}"] if better else []
@@ -133,19 +131,17 @@ def _against_baseline(document: Document) -> Iterator[str]:
     if names := [each.name for each in absent] + [each.name for each in document.failed]:
         clauses.append(f"not compared on {some(names)}")
     yield f"Against {baseline}: {'; '.join(clauses)}."
+    facts = [(p, fact.measure) for p in document.platforms for fact in more_errors(document, p)]
     for rate, claim in (("fpr", "wrongly flags more"), ("recall", "misses more")):
-        found = [
-            p for p in document.platforms for f in more_errors(document, p) if f.measure == rate
-        ]
-        yield from [f"It {claim} on {_names(found)}."] if found else ()
+        if found := [platform for platform, measure in facts if measure == rate]:
+            yield f"It {claim} on {_names(found)}."
 
 
 def _broken_and_fixed(worse: Sequence[Platform]) -> str:
     found = [p.versus.deciding for p in worse if p.versus and p.versus.deciding.paired]
     broken, fixed = sum(each.broken or 0 for each in found), sum(each.fixed or 0 for each in found)
-    return (
-        f": {counted(broken, 'text')} broken, {fixed:,} fixed" if len(found) == len(worse) else ""
-    )
+    is_known = len(found) == len(worse)
+    return f": {counted(broken, 'text')} broken, {fixed:,} fixed" if is_known else ""
 
 
 def _names(platforms: Sequence[Platform], joiner: str = "and") -> str:

@@ -49,11 +49,9 @@ def shown_status(row: Mapping[str, Any], gates: Sequence[str]) -> ShownStatus:
     if status == "reference" and row.get("discrimination_status") == "fail":
         return ShownStatus(status, word, "but past your limits")
     if row.get("monitored"):
-        is_of_labels = status == "fail" and row["drift_status"] != "fail"
-        shown = (
-            ShownStatus(status, word) if is_of_labels else _of_drift(row["drift_status"], status)
-        )
-        return shown._replace(note="(no labels)")
+        if status == "fail" and row["drift_status"] != "fail":
+            return ShownStatus(status, word, "(no labels)")
+        return _of_drift(row["drift_status"], status)._replace(note="(no labels)")
     is_of_drift = list(gates) == ["drift"] and row.get("drift_status") == status
     if status != "pass" and not is_of_drift:
         return ShownStatus(status, word)

@@ -167,13 +167,9 @@ class EarlierPlatform:
 
         `known` of the earlier rows are still there, so any further loss is only a change of label.
         """
-        then, now = (
-            self.without_rows,
-            {(s.name.column, spelling(s.name.value)): s.n for s in slices},
-        )
-        parts = [
-            *zip(map(texts_of, self.classes), today.class_sizes, then.class_sizes, strict=True)
-        ]
+        then, names = self.without_rows, map(texts_of, self.classes)
+        now = {(each.name.column, spelling(each.name.value)): each.n for each in slices}
+        parts = list(zip(names, today.class_sizes, then.class_sizes, strict=True))
         columns = {column for column, _ in now}
         for each in (each for each in then.stored.slices if each.column in columns):
             left = now.get((each.column, spelling(each.value)), 0)

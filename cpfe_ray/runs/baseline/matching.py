@@ -87,9 +87,8 @@ def _by_id(now: KeyedRows, then: KeyedRows) -> Match | NoMatch:
     if not texts_vouch and are_unrelated(now.labels[here], then.labels[there]):
         return NoMatch("so many labels differ that its ids seem to name other rows", _NAME_IDS)
     message = f"{counted(rewritten or 0, 'row')} had another text under that id in the baseline."
-    return Match(
-        "id", partners, (Notice(kind="other_texts", message=message),) if rewritten else ()
-    )
+    notices = (Notice(kind="other_texts", message=message),) if rewritten else ()
+    return Match("id", partners, notices)
 
 
 def _by_position(now: Predictions, then: Predictions) -> Match | NoMatch:

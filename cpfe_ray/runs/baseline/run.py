@@ -58,9 +58,7 @@ class Baseline:
         cls, name: str, series: Series, folders: Mapping[str, Location], classes: Sequence[str]
     ) -> "Baseline":
         """Return a series as a baseline. `folders` has those of its runs that are left, by id."""
-        listing = cache(
-            lambda folder: {each.name for each in (folder / rows.FOLDER[:-1]).children()}
-        )
+        listing = cache(lambda run: {each.name for each in (run / rows.FOLDER[:-1]).children()})
 
         def opened(kept: Kept, is_anchor: bool) -> EarlierPlatform:
             folder, files = folders.get(kept.run_id or ""), []
@@ -148,10 +146,8 @@ def _earlier(
             f"baseline {quoted(name, 200)} has the classes ({listed(kept.classes)}), and "
             f"this run has ({listed(classes)}). Audit both with the same classes."
         )
-    order, role = (
-        [theirs[spelling(each)] for each in classes],
-        "anchor" if is_anchor else "baseline",
-    )
+    order = [theirs[spelling(each)] for each in classes]
+    role = "anchor" if is_anchor else "baseline"
     why = f"the {role}'s rows were deleted" if kept.files else f"the {role} was stored without rows"
     without_rows = Unpaired(why, RERUN, kept.figures, order, kept.run_id, is_anchor)
     return EarlierPlatform(files, [kept.classes[at] for at in order], without_rows)

@@ -65,10 +65,8 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
         return Interval(*ends.mean(axis=0).tolist())
 
     if len(classes) > 1 and today.has_scores and earlier.stored.estimates["macro_auc"].ends:
-        then = stored_mean("auc")
-        found["macro_auc"] = partial(
-            _change, today.macro_auc(classes).interval, then, earlier.stored.alpha
-        )
+        auc = today.macro_auc(classes).interval
+        found["macro_auc"] = partial(_change, auc, stored_mean("auc"), earlier.stored.alpha)
     if len(classes):
         mix = mix_of(earlier.confusion, classes)
         then = _moved(stored_mean("f1"), macro_f1_at(earlier.confusion, mix))

@@ -20,30 +20,6 @@ _PROBE = b"probe"
 _LAYOUT = 4  # raise it when a change to the model pass would alter what is stored
 
 
-@dataclass(frozen=True)
-class ScoreCache:
-    """The folder that holds one model's cached scores and saliency, with files for each shard."""
-
-    folder: Location
-
-    @classmethod
-    def for_model(
-        cls, root: Location, revision: str | None, options: Mapping[str, Any]
-    ) -> "ScoreCache":
-        """Return the cache under `root` for this revision of a model, with these options."""
-        key = json.dumps([_LAYOUT, revision, options], sort_keys=True)
-        return cls(root / "scores" / _digest(key.encode()))
-
-    def scores(self, texts_digest: str) -> Location:
-        """Return the file for the scores of the shard whose texts have this hash."""
-        return self.folder / f"{texts_digest}.parquet"
-
-    def saliency(self, texts_digest: str, rows: np.ndarray, outputs: np.ndarray) -> Location:
-        """Return the file for the saliency of a shard's sampled rows, for these target outputs."""
-        sample = np.concatenate([rows, outputs]).astype("<i8").tobytes()
-        return self.folder / f"{texts_digest}-saliency-{_digest(sample)}.parquet"
-
-
 class SaliencySample(NamedTuple):
     """The rows of one shard that get saliency, in ascending order, and their labels."""
 
@@ -55,7 +31,7 @@ class SaliencySample(NamedTuple):
 class Outputs:
     """Where one model's scores and saliency are cached, and which texts get saliency."""
 
-    cache: ScoreCache
+    folder: Location
     output_of_class: list[int]  # the model's output for each of the audit's classes
     score_kind: ScoreKind
     saliency_texts: int  # how many texts of each class get saliency; may be 0
@@ -72,32 +48,31 @@ class Outputs:
 
     def staged_in(self, staging: Location) -> "Outputs":
         """Return self if later runs may reuse the files, or else a copy cached in `staging`."""
-        return self if self.is_reusable else replace(self, cache=ScoreCache(staging / "scores"))
+        return self if self.is_reusable else replace(self, folder=staging / "scores")
 
     def in_auto_precision(self) -> "Outputs":
         """Return a copy with a cache of its own, for scores that `auto` may give in float16."""
-        folder = self.cache.folder
-        return replace(self, cache=ScoreCache(folder.parent / f"{folder.name}-auto"))
+        return replace(self, folder=self.folder.parent / f"{self.folder.name}-auto")
 
     def may_be_cached(self) -> bool:
         """Return whether an earlier run has left any scores of this model."""
-        return any(each.cache.folder.is_folder() for each in (self, self.in_auto_precision()))
+        return any(each.folder.is_folder() for each in (self, self.in_auto_precision()))
 
     def samples(self, platform: PlatformRows) -> list[SaliencySample]:
         """Return the rows that get saliency in each of the platform's shards."""
-        return sample_by_shard(
-            platform.shards, self.saliency_texts, self.seed, len(self.output_of_class)
-        )
+        n_classes = len(self.output_of_class)
+        return sample_by_shard(platform.shards, self.saliency_texts, self.seed, n_classes)
 
     def targets(self, sample: SaliencySample) -> np.ndarray:
         """Return, for each sampled row, the index of the model's output for the row's label."""
         return np.array(self.output_of_class)[sample.labels]
 
     def scores_file(self, shard: Shard) -> Location:
-        return self.cache.scores(str(shard.texts_digest))
+        return self.folder / f"{shard.texts_digest}.parquet"
 
     def saliency_file(self, shard: Shard, sample: SaliencySample) -> Location:
-        return self.cache.saliency(str(shard.texts_digest), sample.rows, self.targets(sample))
+        chosen = np.concatenate([sample.rows, self.targets(sample)]).astype("<i8").tobytes()
+        return self.folder / f"{shard.texts_digest}-saliency-{_digest(chosen)}.parquet"
 
 
 @dataclass(frozen=True)
@@ -132,6 +107,12 @@ class Lookup(NamedTuple):
 
     missing: list[Work]
     probes: set[Probe | None]  # None stands for scores that came without one
+
+
+def cache_folder(root: Location, revision: str | None, options: Mapping[str, Any]) -> Location:
+    """Return a model's folder, named by a hash of everything that determines its scores."""
+    key = json.dumps([_LAYOUT, revision, options], sort_keys=True)
+    return root / "scores" / _digest(key.encode())
 
 
 def look_up(platform: PlatformRows, outputs: Outputs) -> Lookup:

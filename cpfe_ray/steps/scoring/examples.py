@@ -37,22 +37,14 @@ def topics_of(
 ) -> list[Topic]:
     """Return up to `most` of a platform's failing slices, and then as many of its weak spots."""
     failing = sorted((each for each in slices if each.status == "fail"), key=lambda each: each.rank)
-    of_slices = [
-        Topic(
-            f"Failing slice: {where(s.column, s.value)}",
-            s.worst_class,
-            SliceName(s.column, s.value),
-        )
-        for s in failing[:most]
-    ]
-    return of_slices + [
-        Topic(
-            f"Weak spot: {kind_of_text(classes[spot.class_index], *spot.feature)}",
-            spot.class_index,
-            hashes=spot.examples,
-        )
-        for spot in (weak_spots.found[:most] if weak_spots else ())
-    ]
+    topics = []
+    for each in failing[:most]:
+        name = SliceName(each.column, each.value)
+        topics.append(Topic(f"Failing slice: {where(*name)}", each.worst_class, name))
+    for spot in weak_spots.found[:most] if weak_spots else ():
+        title = f"Weak spot: {kind_of_text(classes[spot.class_index], *spot.feature)}"
+        topics.append(Topic(title, spot.class_index, hashes=spot.examples))
+    return topics
 
 
 def examples_in(

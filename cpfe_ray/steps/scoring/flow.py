@@ -1,6 +1,4 @@
-"""Takes a bundle of shards through the model: a task prepares it, an actor runs it, and another
-task stores it.
-"""
+"""Takes shards through the model in *bundles*, which are large enough to fill its batches."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -36,16 +34,9 @@ Bundle = Sequence[Work]
 
 def flow_of(model: Model) -> Flow:
     """Return the functions with which an executor scores shards with this model."""
-    return Flow(
-        load=partial(_prepare, model),
-        start=partial(_start, model),
-        tune=partial(_tune, model),
-        run=partial(_run, model),
-        store=partial(
-            _store, partial(check_scores, kind=model.score_kind, has_heads=model.has_heads)
-        ),
-        parameters=model.parameters,
-    )
+    stages = partial(_prepare, model), partial(_start, model), partial(_tune, model)
+    check = partial(check_scores, kind=model.score_kind, has_heads=model.has_heads)
+    return Flow(*stages, partial(_run, model), partial(_store, check), model.parameters)
 
 
 @rarely_collected()

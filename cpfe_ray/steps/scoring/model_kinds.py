@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cpfe_ray.config import JobConfig
-from cpfe_ray.errors import InputError, quoted
+from cpfe_ray.errors import InputError, faults_in, quoted
 from cpfe_ray.model import require_nlp
 from cpfe_ray.model.predictor import OTHER_FORMATS, Predictor, as_a_function
 from cpfe_ray.model.protocol import Model
@@ -25,11 +25,9 @@ def model_of(source: Any, config: JobConfig) -> Model | None:
     """Return the Model for a folder, hub id, import path or object, or None if `source` is None."""
     if source is None or Model in type(source).__mro__:
         return source
-    try:
+    name = source if isinstance(source, str) else type(source).__name__
+    with faults_in(f"model {quoted(name, 200)}"):
         return (_transformer if names_a_transformer(source) else _predictor)(source, config)
-    except InputError as error:
-        name = source if isinstance(source, str) else type(source).__name__
-        raise InputError(f"model {quoted(name, 200)}: {error}") from error.__cause__
 
 
 def names_a_transformer(source: Any) -> bool:
@@ -41,7 +39,7 @@ def _predictor(source: Any, config: JobConfig) -> Model:
     given = config.inference.model_dump(exclude_defaults=True)
     if changed := [key for key, value in given.items() if value != "float32"]:
         raise InputError(f"inference.{changed[0]} is for a transformers model alone. Leave it out.")
-    as_given = config.suite.overlaid(config).as_given
+    as_given = config.file_options.as_given
     return Predictor(source, bool(config.chosen("head")), "single_label_head" in as_given)
 
 
@@ -70,7 +68,7 @@ def _transformer(name: str, config: JobConfig) -> Model:
         )
     model = Transformer(card, options.precision, options.batch_tokens, has_heads)
     if card.has_undescribed_head and not has_heads:
-        as_given = config.suite.overlaid(config).as_given
+        as_given = config.file_options.as_given
         if doubts := refusing_doubts([_ADAPTER_HEAD], as_given):
             raise InputError(refusal(doubts))
         warning = as_warning(_ADAPTER_HEAD, as_given).message

@@ -107,6 +107,6 @@ def load_platform(
         {key: whole[key] for key in keys},
         scored.others if platform.uses_unlabelled else None,
         platform.notices,
-        platform.as_given,
-        platform.drawn.round if platform.drawn else None,
+        as_given=platform.as_given,
+        round=platform.drawn.round if platform.drawn else None,
     )

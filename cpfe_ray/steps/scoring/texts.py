@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -98,13 +99,9 @@ def gather_texts(platform: PlatformRows, outputs: Outputs | None, options: Attri
     )
     saliency = saliency.append_column("text", joined_texts(sampled, columns))
     by_content = np.argsort(sampled["text_hash"].to_numpy(), kind="stable")
-    return Texts(
-        hashes,
-        [
-            _token_sample(saliency.take(by_content[labels[by_content] == index]), options)
-            for index in range(len(outputs.output_of_class) + platform.rule.adds_class)
-        ],
-    )
+    classes = range(len(outputs.output_of_class) + platform.rule.adds_class)
+    parts = (saliency.take(by_content[labels[by_content] == index]) for index in classes)
+    return Texts(hashes, [_token_sample(part, options) for part in parts])
 
 
 def summarise_texts(
@@ -118,16 +115,9 @@ def summarise_texts(
     texts = gather_texts(platform, outputs, options)
     tokens = truncated = None
     if texts.by_class:
-        reference_samples = reference.by_class if reference else None
-        tokens = [
-            describe(
-                sample,
-                reference_samples[index] if reference_samples else None,
-                options,
-                [seed, index],
-            )
-            for index, sample in enumerate(texts.by_class)
-        ]
+        theirs = (reference and reference.by_class) or []
+        both = enumerate(zip_longest(texts.by_class, theirs))
+        tokens = [describe(own, other, options, [seed, index]) for index, (own, other) in both]
     if outputs:
         truncated = sum(_truncated(shard, outputs) for shard in platform.shards if shard.evaluated)
     summary = TextSummary(truncated, None, tokens, Repeats.among(texts.hashes).count)
