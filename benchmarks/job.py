@@ -21,9 +21,9 @@ from cpfe_ray.cluster.in_process import InProcess
 from cpfe_ray.cluster.on_ray import OnRay
 from cpfe_ray.config import Cluster, JobConfig
 from cpfe_ray.data.rows import scores_of
+from cpfe_ray.stats.aucs import rank
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import rank
 from cpfe_ray.steps.plan import make_plans
 from cpfe_ray.steps.read import read_all
 from cpfe_ray.steps.scoring.cached import look_up

@@ -52,7 +52,6 @@ def refuse_other_launchers(hydra_config: Any) -> None:
 
 
 def is_swept(key: str, arguments: Sequence[str]) -> bool:
-    """Return whether the arguments give `key` several values to sweep over."""
     parser = OverridesParser.create()
     matching = (each for each in arguments if re.match(rf"\+*{re.escape(key)}=", each))
     return any(parser.parse_override(each).is_sweep_override() for each in matching)
@@ -127,10 +126,7 @@ def explain_config_error(error: Exception) -> str:
 
 
 def baseline_sweep_override(arguments: Sequence[str]) -> str | None:
-    """Return the `model=a,b` or `name=a,b` argument whose first value is the baseline.
-
-    Return None if the baseline is not among the values, and raise an InputError if it comes later.
-    """
+    """Return any `model=a,b` or `name=a,b` argument that has the baseline, which must be first."""
     parser, pattern = OverridesParser.create(), re.compile(r"(model|name|baseline)=")
     overrides = {key[1]: parser.parse_override(a) for a in arguments if (key := pattern.match(a))}
     swept, baseline = overrides.get("name") or overrides.get("model"), overrides.get("baseline")

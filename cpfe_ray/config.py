@@ -342,10 +342,10 @@ def without_unset(values: Mapping[str, Any], section: str = "") -> dict[str, Any
 def unknown_key(key: str) -> str:
     """Return the error message for a key that is no setting, with the closest known key."""
     section: type[Section] = JobConfig
-    setting, guide = key, "docs/configuration.md"
+    setting, guide = key, "docs/reference/settings.md"
     if in_suite := re.fullmatch(r"suite\.(platforms\..+?\.)?((?:columns\.|read\.)?[^.]+)", key):
         section = SuitePlatform if in_suite[1] else Suite
-        setting, guide = in_suite[2], "docs/inputs.md"
+        setting, guide = in_suite[2], "docs/reference/inputs.md"
     known = []
     for name, field in section.model_fields.items():
         inner = getattr(field.annotation, "model_fields", {})

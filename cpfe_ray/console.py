@@ -41,7 +41,6 @@ activity = _Activity()
 
 @cache
 def screen(stderr: bool = False) -> Console:
-    """Return the shared console for standard output, or for standard error."""
     found = Console(stderr=stderr, highlight=False)
     if not found.is_terminal:
         found.width = 160
@@ -101,7 +100,6 @@ def show_notices(notices: Iterable[Notice]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """Return a table whose plain cells are safe to print."""
     found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in headings:
         found.add_column(safe_text(heading), overflow="fold")
@@ -111,6 +109,5 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Tabl
 
 
 def show_to_label(message: str) -> None:
-    """Print the message about the rows drawn for labelling, unless it is empty."""
     if message:
         say(message, "bold", stderr=False)

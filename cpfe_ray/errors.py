@@ -16,7 +16,7 @@ _PRIVATE = re.compile(
 
 
 class ExitCode(IntEnum):
-    """The command's exit codes, which docs/operations.md explains."""
+    """The command's exit codes, which docs/reference/operations.md explains."""
 
     OK = 0
     BROKE = 1
@@ -114,7 +114,6 @@ def listed(values: Iterable[object], limit: int = 12, separator: str = ", ") -> 
 
 
 def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, such as `1 row` or `1,200 rows`."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 

@@ -9,11 +9,7 @@ _THRESHOLD = 50_000  # well above the number of objects in a batch of rows
 
 @contextmanager
 def rarely_collected() -> Iterator[None]:
-    """Make garbage collection rare during the block.
-
-    It otherwise takes a third of the time spent in importing and in reading rows, and frees
-    nothing.
-    """
+    """Make garbage collection rare, as it takes a third of the time of importing and reading."""
     before = gc.get_threshold()
     if before[0] == _THRESHOLD:  # another block has raised it, perhaps on another thread
         yield

@@ -1,4 +1,4 @@
-"""One run of the job: its steps in order. docs/development.md walks through them."""
+"""One run of the job: its steps in order. docs/reference/development.md walks through them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

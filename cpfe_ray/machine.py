@@ -11,10 +11,8 @@ def cores() -> int:
 
 
 def physical_memory() -> int:
-    """Return the machine's memory in bytes."""
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def memory_for_threads() -> int:
-    """Return how many bytes the tasks that run side by side may need in all."""
     return physical_memory() // 2

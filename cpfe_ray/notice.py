@@ -27,7 +27,6 @@ class Notice(BaseModel):
     message: str
 
     def about(self, platform: str) -> Self:
-        """Return a copy of this notice that names the platform."""
         return self.model_copy(update={"platform": platform})
 
     def __str__(self) -> str:
@@ -35,10 +34,7 @@ class Notice(BaseModel):
 
 
 class DoubtfulInput(Notice):
-    """A notice that keeps its platform from being evaluated, unless `as_given` lists its kind.
-
-    Its message gives the evidence.
-    """
+    """Evidence that keeps its platform from being evaluated, unless `as_given` lists its kind."""
 
     fix: str
 

@@ -76,10 +76,7 @@ class Progress:
         self._total = self._done + count
 
     def advance(self, count: int, node: str | None = None, steps: int | None = None) -> None:
-        """Add `count` finished units, which `node` did.
-
-        If the total has a unit of its own, `steps` is the progress in that unit.
-        """
+        """Add `count` units that `node` did, and `steps` if the total has a unit of its own."""
         self._done += count
         if node:
             self._nodes.add(node)

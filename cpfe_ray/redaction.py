@@ -40,7 +40,6 @@ def without_uri_credentials(text: str) -> str:
 
 
 def redact_values(tree: Any) -> Any:
-    """Return a copy of nested dicts and lists with every string value redacted."""
     if isinstance(tree, dict):
         return {key: redact_values(value) for key, value in tree.items()}
     if isinstance(tree, list):

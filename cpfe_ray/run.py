@@ -33,7 +33,6 @@ OmegaConf.register_new_resolver("cpfe_ray_demo", lambda: str(PACKAGE / "demo"), 
 
 
 def command() -> NoReturn:
-    """Run the command as a program, and exit with its code."""
     # `python -m` finds the user's modules in the working directory, and so must `cpfe-ray`.
     # Ray does the same for its workers.
     if not sys.flags.safe_path:
@@ -91,10 +90,7 @@ def main() -> int:
 
 
 def _run(composed: DictConfig, sweeps_baseline: bool, finished: list["Finished"]) -> ExitCode:
-    """Validate the settings that Hydra composed, run the job once, and return its exit code.
-
-    `sweeps_baseline` says that this run is part of a sweep whose first run is the baseline.
-    """
+    """Validate the settings that Hydra composed, run the job once, and return its exit code."""
     from cpfe_ray import console, job  # only now, so that --help stays quick
     from cpfe_ray.redaction import redact
     from cpfe_ray.steps.plan import Sweep
@@ -138,7 +134,6 @@ def _names_own_data(values: dict[str, Any]) -> bool:
 
 
 def _report_error(error: Exception) -> ExitCode:
-    """Show the error to the user, and return the exit code that it calls for."""
     from cpfe_ray import console
 
     if os.environ.get(_DEBUG_VARIABLE):

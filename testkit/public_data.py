@@ -14,7 +14,9 @@ def public_data() -> Path:
 
 def read_rows(path: Path) -> list[dict[str, str]]:
     if not path.exists():
-        raise SystemExit(f"{path} is missing. Set CPFE_TEST_DATA; see docs/development.md.")
+        raise SystemExit(
+            f"{path} is missing. Set CPFE_TEST_DATA; see docs/reference/development.md."
+        )
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 

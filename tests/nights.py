@@ -77,7 +77,7 @@ def as_texts(frame):
 
 
 class Nightly:
-    """The recipe of docs/monitoring.md, in the working directory."""
+    """The recipe of docs/guide/nightly.md, in the working directory."""
 
     def __init__(self, cli, *settings, reference=REFERENCE):
         self.cli, self.settings = cli, settings

@@ -1,4 +1,4 @@
-"""A week of the recipe in docs/monitoring.md, with a real model and a real bucket."""
+"""A week of the recipe in docs/guide/nightly.md, with a real model and a real bucket."""
 
 import io
 import os

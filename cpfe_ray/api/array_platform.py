@@ -179,10 +179,7 @@ def _ids(cells: pa.Array) -> np.ndarray:
 
 
 def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
-    """Return a warning for each key of `data` that is not in `known`.
-
-    If the key seems to say how the rows were drawn, its warning also blocks a pass.
-    """
+    """Return a warning for each unknown key, which blocks a pass if it seems to be of a design."""
 
     def notice(key: object) -> Notice:
         message = f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}."

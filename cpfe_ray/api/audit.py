@@ -107,7 +107,6 @@ def _stored(baseline: Any) -> StoredRun | dict[str, StoredRun] | None:
 
 
 def _report(plan: Plan, executor: Executor, is_stored: bool) -> CPFEReport | None:
-    """Run a plan and return its report, which is published only if `is_stored`."""
     if not is_stored:
         plan.shown_config["output"] = None
     with runs.new_run(plan.output) as folder:

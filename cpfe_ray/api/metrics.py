@@ -16,11 +16,10 @@ from cpfe_ray.errors import InputError, faults_in
 from cpfe_ray.judge.axes.significance import z_test
 from cpfe_ray.model import require_nlp
 from cpfe_ray.stats import rates, tokens
-from cpfe_ray.stats.aucs import ClassAucs
+from cpfe_ray.stats.aucs import ClassAucs, macro, rank
 from cpfe_ray.stats.bootstrap import all_replicate_aucs
 from cpfe_ray.stats.calibration import bins_of
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import macro, rank
 
 _DEFAULTS = Settings()
 
@@ -113,10 +112,7 @@ def jaccard_topk(
 def token_saliency(
     model: Any, tokenizer: Any, text: str, target: int | None = None
 ) -> dict[str, float]:
-    """Return each token's largest gradient norm for class `target`, by default the predicted one.
-
-    Special tokens are left out. This needs the `nlp` extra.
-    """
+    """Return each ordinary token's largest gradient norm for `target`, or the predicted class."""
     require_nlp()
     from cpfe_ray.model.transformers.saliency import saliency_of_text
 

@@ -47,16 +47,13 @@ def refuse_client(options: Cluster, reason: str) -> None:
     """Raise an InputError if the address is ray://. `reason` names what cannot run there."""
     if session.is_client(options) and options.mode != "in_process":
         raise InputError(
-            f"{reason} cannot be used through a ray:// address. Submit the job "
-            "with make submit, or run it on a node of the cluster; see docs/operations.md."
+            f"{reason} cannot be used through a ray:// address. Submit the job with make submit, "
+            "or run it on a node of the cluster; see docs/reference/operations.md."
         )
 
 
 def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
-    """Return the first batch of a user's Ray Dataset.
-
-    This connects to Ray before an executor is open. The executor then uses the same connection.
-    """
+    """Return the first batch of a user's Ray Dataset, on a connection that the executor reuses."""
     session.connect(options)
     from cpfe_ray.cluster import datasets
 
@@ -64,10 +61,7 @@ def first_rows(dataset: TableObject, options: Cluster) -> pa.Table:
 
 
 def runs_in_process(options: Cluster, equivalent_bytes: float, model_seconds: float | None) -> bool:
-    """Return whether to run without Ray: if `options` say so, or by default for a small run.
-
-    A configured address always means Ray, as does any of Ray's settings for a model's actors.
-    """
+    """Return whether to run without Ray: if `options` say so, or by default for a small run."""
     if options.mode == "in_process":
         for key in ("address", "actors", "wait_s"):
             if getattr(options, key):
@@ -97,10 +91,7 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
 
 
 def cluster_settings(name: str) -> Any:
-    """Return, as a dict, the settings that `cluster=<name>` changes on the command line.
-
-    The bundled files have no Hydra `defaults` list, so that each can be read on its own.
-    """
+    """Return the settings of `cluster=<name>`, from a file that needs no Hydra `defaults`."""
     files = {file.stem: file for file in sorted(CONF.glob("cluster/*.yaml"))}
     if name not in files:
         raise InputError(f"cluster is {quoted(name)}. Give one of {listed(files)}, or a dict.")

@@ -76,7 +76,6 @@ def _dataset(items: Sequence[Any], blocks: int) -> Any:
 
 
 def first_rows(source: TableObject, options: Cluster) -> pa.Table:
-    """Return the first batch of the Dataset's rows."""
     with _opened(source, options) as dataset:
         return dataset.take_batch(BATCH_ROWS, batch_format="pyarrow")
 

@@ -91,26 +91,17 @@ class Executor(Protocol):
         """Return the share of a GPU that `stream` would pass to `Flow.start`."""
 
     def loading_early(self, flow: Flow, bundles: int) -> AbstractContextManager[None]:
-        """Return a context in which actors may load the model for about so many bundles already.
-
-        The first call of `stream` in it uses those actors.
-        """
+        """Return a context in which the actors of the first `stream` may load the model already."""
         return nullcontext()
 
     def stream(self, flow: Flow, bundles: Bundles, probing: Probing | None) -> Iterator[Done]:
         """Send every bundle through the stages of `flow`, and yield the results in any order."""
 
     def submit(self, step: Step, *arguments: Any, memory: int = 0, spread: bool = False) -> Task:
-        """Schedule `step(*arguments)`, and return its task without waiting.
-
-        `memory` is the bytes to reserve for it. With `spread`, tasks are spread over the nodes.
-        """
+        """Schedule `step(*arguments)` with `memory` bytes reserved, and return its task at once."""
 
     def submit_pair(self, step: Step, *arguments: Any, memory: int) -> tuple[Task, Task]:
-        """Schedule a step that returns two values, and return a task for each.
-
-        One value can then go straight to other tasks, without passing through the driver.
-        """
+        """Return a task for each of a step's two values, so that one can bypass the driver."""
 
     def next_done(self, tasks: Sequence[Task], memory: int = 0) -> Done:
         """Wait until one of the tasks has finished, and return its index and result.
@@ -119,7 +110,6 @@ class Executor(Protocol):
         """
 
     def result(self, task: Task) -> Any:
-        """Wait for one task, and return its result."""
         return self.next_done([task]).result
 
     def gather(

@@ -53,7 +53,6 @@ class ThreadTask:
         ended.put(self)
 
     def result(self) -> Any:
-        """Return what the finished step returned, or raise what it raised."""
         if self._error:
             raise self._error
         return self._value
@@ -74,7 +73,6 @@ class Threads:
         self._blas_limit: Any = None
 
     def submit(self, step: Step, arguments: Sequence[Any], memory: int) -> ThreadTask:
-        """Queue `step(*arguments)`, which may need `memory` bytes."""
         self._waiting.append(task := ThreadTask(step, arguments, memory))
         return task
 
@@ -97,7 +95,6 @@ class Threads:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, quiet_exit)
 
     def clear(self) -> None:
-        """Wait for the tasks that are running, and forget all tasks."""
         for thread in filter(Thread.is_alive, self._running.values()):
             thread.join()
         self._waiting, self._running, self._ended = [], {}, SimpleQueue()

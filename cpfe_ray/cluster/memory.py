@@ -22,7 +22,6 @@ def matching_memory(n_rows: int, earlier_rows: int, n_classes: int) -> int:
 
 
 def summary_memory(n_rows: int, n_classes: int) -> int:
-    """Return the bytes that summarising a plain sample may take."""
     return _with_worker(n_rows * (80 + 28 * n_classes))
 
 
@@ -40,7 +39,6 @@ def holding_memory(platforms: Iterable[PlatformRows], n_classes: int = 0) -> int
 
 
 def replicate_memory(n_rows: int, n_classes: int) -> int:
-    """Return the bytes that one task of bootstrap replicates may take."""
     return _with_worker(n_rows * (72 + 4 * n_classes))
 
 

@@ -51,7 +51,6 @@ def has_stranded_tasks() -> bool:
 
 
 def forget_tasks() -> None:
-    """Forget which nodes earlier tasks avoid, before the run starts again with new tasks."""
     _requests.clear()
 
 
@@ -61,10 +60,7 @@ def _large_enough(nodes: dict[str, Node], memory: int) -> dict[str, Node]:
 
 @lru_cache(maxsize=1)
 def _cached_nodes(_second: int) -> dict[str, Node]:
-    """Return the nodes that may run tasks, counting only the CPUs that other jobs left free.
-
-    Ray is asked at most once in each second.
-    """
+    """Return, anew each second, the nodes for tasks, with the CPUs that other jobs left free."""
     return {
         node_id: {**node, "CPU": _free_at_start.get(node_id, node).get("CPU", 0) // 1}
         for node_id, node in resources.task_nodes().items()

@@ -59,7 +59,6 @@ def total_cpus() -> int:
 
 
 def this_node() -> str:
-    """Return the id of the Ray node on which the caller runs."""
     return ray.get_runtime_context().get_node_id()
 
 
@@ -95,7 +94,7 @@ def check_reachable(staging: Location, required_files: Mapping[Location, str]) -
     except ray.exceptions.RayError as error:
         raise JobError(
             f"a node cannot run cpfe_ray: {_cause_of(error)}. Install this version on every node, "
-            "or submit the job with its code; see docs/operations.md."
+            "or submit the job with its code; see docs/reference/operations.md."
         ) from None
     for answer in answers:
         if answer is not None:
@@ -103,7 +102,6 @@ def check_reachable(staging: Location, required_files: Mapping[Location, str]) -
 
 
 def runs_as_this_user() -> bool:
-    """Return whether the workers on every node have the same user id as the driver."""
     nodes = list(worker_nodes()) or [this_node()]  # an autoscaler's workers are like its head
     asked = [_on_node(node, _user_id).remote() for node in nodes]
     with translated_errors():

@@ -46,10 +46,7 @@ _connecting = threading.Lock()
 
 
 def address(options: Cluster) -> str | None:
-    """Return the address of the existing cluster that a run would use, or None for embedded Ray.
-
-    A Ray that the caller's own program has started or joined is such a cluster.
-    """
+    """Return the address of the cluster to use, or of the caller's own Ray; None if embedded."""
     running = _connected_address()
     return configured_address(options) or (None if running in _embedded_addresses else running)
 
@@ -79,10 +76,7 @@ def embedded_environment(current: Mapping[str, str]) -> dict[str, str]:
 
 
 def connect(options: Cluster, meanwhile: Meanwhile = nullcontext) -> None:
-    """Start or join Ray, unless this process is already connected. So a sweep shares one Ray.
-
-    `meanwhile` gives a context that is open while a private Ray's processes start.
-    """
+    """Start or join Ray unless connected. `meanwhile` is open while a private Ray starts."""
     with _connecting:
         if _connected_address():
             return
@@ -94,7 +88,6 @@ def connect(options: Cluster, meanwhile: Meanwhile = nullcontext) -> None:
 
 
 def _connected_address() -> str | None:
-    """Return the address of the Ray that this process is connected to, if there is one."""
     ray = sys.modules.get("ray")
     return ray.get_runtime_context().gcs_address if ray and ray.is_initialized() else None
 

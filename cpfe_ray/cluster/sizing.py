@@ -58,10 +58,7 @@ def gpus_per_actor(options: Cluster, nodes: Collection[Node]) -> float:
 def actor_pool(
     options: Cluster, parameters: int, nodes: Collection[Node], free: Collection[Node]
 ) -> ActorPool:
-    """Return the pool for a model with this many parameters.
-
-    `nodes` holds all that each node has, and `free` what other jobs have left of it.
-    """
+    """Return a model's pool, given all that each node has and what other jobs left `free`."""
     if gpus := gpus_per_actor(options, nodes):
         return _on_gpus(options, gpus, _GPU_ACTOR_BYTES + 4.0 * parameters, nodes, free)
     return _on_cpus(options, _CPU_ACTOR_BYTES + 8.0 * parameters, nodes, free)
@@ -108,20 +105,13 @@ def _on_cpus(
 
 
 def _size(options: Cluster, capacity: int, free_capacity: int) -> int:
-    """Return the number of actors: by default, as many as can start at once, or else one.
-
-    A number that the user sets may exceed `capacity` only if the cluster autoscales.
-    """
+    """Return the number of actors, which may exceed `capacity` only if the cluster autoscales."""
     wanted = options.actors or free_capacity
     return max(1, wanted if options.wait_s else min(wanted, capacity))
 
 
 def gpu_nodes_to_avoid(nodes: Mapping[str, Node], autoscales: bool) -> list[str]:
-    """Return the ids of the nodes with GPUs, which tasks should avoid.
-
-    The list is empty if no other node has a CPU, or if the GPU nodes have most of the CPUs of a
-    cluster that cannot grow.
-    """
+    """Return the ids of the GPU nodes, if the other nodes have enough CPUs for the tasks."""
     with_gpus = [node_id for node_id, node in nodes.items() if node.get("GPU")]
     cpus = {node_id: node.get("CPU", 0) for node_id, node in nodes.items()}
     elsewhere = sum(cpus.values()) - sum(cpus[node_id] for node_id in with_gpus)

@@ -27,10 +27,7 @@ _UNLEASED_LIFE = timedelta(days=7)  # for a folder whose deletion was cut short
 
 @contextmanager
 def staged(cache: Location, is_shared: bool) -> Iterator[Location]:
-    """Yield a new staging folder, and remove it afterwards.
-
-    It is in `cache` if it must be shared with other machines, and otherwise a temporary folder.
-    """
+    """Yield a staging folder, in `cache` if other machines share it, and then remove it."""
     root = cache / "staging"
     with scratch() as local:
         could_clear = _clear_abandoned(root)
@@ -76,7 +73,6 @@ def _clear_abandoned(root: Location) -> bool:
 
 
 def _is_abandoned(folder: Location) -> bool:
-    """Return whether this is the staging folder of a run whose driver has died."""
     name = re.fullmatch(r"(\d{8})-cpfe_ray-run-(\w+)(-\w+)?", folder.name)
     if name is None:  # not ours
         return False

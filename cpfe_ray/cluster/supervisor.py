@@ -24,10 +24,7 @@ _GRACE_SECONDS = 30  # for a lost node to come back
 
 
 class NodeTimeout:
-    """Ends a wait once the cluster has had no node that can run the work for too long.
-
-    The work is either tasks that ask for `memory` bytes, or actors that need `actor_resource`.
-    """
+    """Ends a wait once no node has had `memory` bytes, or `actor_resource`, for too long."""
 
     def __init__(
         self, options: Cluster, memory: int = 0, actor_resource: str | None = None
@@ -101,10 +98,7 @@ class Supervisor:
         return ray.get(self._register.activity.remote())
 
     def rows(self, dataset: Any, node_timeout: NodeTimeout) -> Iterator[dict[str, Any]]:
-        """Execute the Dataset and yield its rows, raising if its nodes are gone.
-
-        The Dataset runs in another thread, so that this one is free to watch it.
-        """
+        """Yield a Dataset's rows from another thread, so that this one can watch for lost nodes."""
         arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=_drain, args=(dataset, arrivals), daemon=True).start()
         while True:

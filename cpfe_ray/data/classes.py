@@ -25,10 +25,7 @@ _ANY_CLASSES = ReadSettings([], False, [])
 
 
 def classes_in(source: Source, pieces: Sequence[Piece], reference: str) -> list[str] | Failure:
-    """Return the classes that a source's scores name or, if it has answers, that its labels do.
-
-    Scores that name none get the classes `0`, `1` and so on.
-    """
+    """Return the classes that a source's scores name or number, or else that its labels name."""
     try:
         batch = _first_batch(source, pieces[0])
         columns = batch.layout.scores

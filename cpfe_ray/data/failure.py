@@ -22,7 +22,6 @@ class Failure:
 
     @classmethod
     def of(cls, name: str, place: object, error: InputError) -> "Failure":
-        """Build a platform's failure from an error, with any credentials redacted."""
         if isinstance(error, RowError):
             return cls(name, str(place), redact(f"{error.problem}."), error.row)
         failure = cls(name, str(place), redact(str(error)))
@@ -32,7 +31,6 @@ class Failure:
 
     @classmethod
     def from_doubts(cls, name: str, place: object, doubts: Sequence[DoubtfulInput]) -> "Failure":
-        """Build the failure of a platform that is refused for doubtful input."""
         return cls(name, str(place), refusal(doubts), doubts=tuple(each.kind for each in doubts))
 
     @property

@@ -76,7 +76,6 @@ class PlatformRows:
 
     @property
     def as_given(self) -> Sequence[str]:
-        """The kinds of doubtful input that the user has accepted for this platform."""
         return self.source.options.as_given
 
     @property
@@ -91,10 +90,7 @@ class PlatformRows:
 
     @property
     def uses_unlabelled(self) -> bool:
-        """Whether the platform has unlabelled rows that its estimates can use.
-
-        They cannot be used if the platform's size has changed since its rows to label were drawn.
-        """
+        """Whether it has unlabelled rows, and has kept its size since any were drawn."""
         return self.tally.unlabelled > 0 and (self.drawn is None or self.drawn.is_current)
 
     def is_monitored(self, reference: str) -> bool:
@@ -113,20 +109,16 @@ class PlatformRows:
 
     @property
     def place(self) -> str:
-        """The platform's path, or its data frame's description, for messages."""
         return str(self.source.origin)
 
     def failure(self, problem: str) -> Failure:
-        """Return a failure of this platform with this message."""
         return Failure(self.name, self.place, problem)
 
     @property
     def warnings(self) -> list[Notice]:
-        """The platform's notices, in the form that a report stores."""
         return [as_warning(notice, self.as_given) for notice in self.notices]
 
     def with_notices(self, notices: Iterable[Notice]) -> "PlatformRows":
-        """Return a copy of the platform with these notices added."""
         return replace(self, notices=[*self.notices, *(each.about(self.name) for each in notices)])
 
     def refusal(self, notices: Iterable[Notice]) -> Failure | None:

@@ -18,9 +18,8 @@ from cpfe_ray.data.formats.arrow import table_in_memory
 from cpfe_ray.data.formats.files import open_table
 from cpfe_ray.data.formats.table import LabelNames, Table, column_key
 from cpfe_ray.data.read_settings import ReadSettings
-from cpfe_ray.data.shards import Shard, ShardWriter
+from cpfe_ray.data.shards import Shard, ShardWriter, TextSample
 from cpfe_ray.data.tally import Contents, Tally
-from cpfe_ray.data.text_sample import TextSample
 from cpfe_ray.data.validate import cells, slices
 from cpfe_ray.data.validate.checking import CellBatch, checked_rows
 from cpfe_ray.data.validate.columns import Form, LabelUse, find_layout, refuse_shared_scores
@@ -140,10 +139,7 @@ def rows_read(parts: Parts) -> int:
 
 
 def renumber_block(parts: Parts, rows: int, has_ids: bool) -> Parts:
-    """Return a Dataset block's parts with `rows`, the count of earlier rows, added to row numbers.
-
-    Without `has_ids`, the ids are row numbers, so they are shifted too.
-    """
+    """Return a block's parts with their row numbers, and any ids made of those, after `rows`."""
 
     def renumbered(failure: Failure) -> Failure:
         return failure if failure.row is None else replace(failure, row=failure.row + rows)

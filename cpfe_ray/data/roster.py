@@ -26,10 +26,7 @@ class Roster:
 
     @classmethod
     def of(cls, results: Sequence[PlatformRows | Failure], reference: str) -> "Roster":
-        """Split results into usable platforms and failures.
-
-        Raise InputError unless the reference and at least one other platform are usable.
-        """
+        """Split results into failures and platforms, or refuse if too few are usable."""
         check_names([(result.name, result.place) for result in results])
         failures = [result for result in results if isinstance(result, Failure)]
         usable = [result for result in results if isinstance(result, PlatformRows)]
@@ -55,10 +52,7 @@ class Roster:
         return [each for each in self.platforms if not each.is_monitored(self.platforms[0].name)]
 
     def updated(self, platforms: Iterable[PlatformRows]) -> "Roster":
-        """Return a roster in which these platforms replace those of the same names.
-
-        Any of them that is refused for doubtful input moves to the failures.
-        """
+        """Return a roster with these platforms, or their refusals, replacing their namesakes."""
         changed = {platform.name: platform for platform in platforms}
         roster = replace(self, platforms=[changed.get(p.name, p) for p in self.platforms])
         return roster.without(f for p in changed.values() if (f := p.refusal(p.notices)))
@@ -70,10 +64,7 @@ class Roster:
         return reference and any(others)
 
     def without(self, failures: Iterable[Failure]) -> "Roster":
-        """Return a roster with these failures in place of their platforms.
-
-        Raise InputError unless the reference and at least one other platform remain.
-        """
+        """Return a roster with these failures, or refuse if too few platforms are left."""
         failed = {failure.name: failure for failure in failures}
         results = [failed.get(platform.name, platform) for platform in self.platforms]
         return Roster.of([*self.failures, *results], self.platforms[0].name)
@@ -91,18 +82,15 @@ def check_names(named: Sequence[tuple[str, object]]) -> None:
             places = listed((place for each, place in named if each == name), 4)
             raise InputError(
                 f"{count} platforms are called {quoted(name)}: {places}. Rename a file, or name "
-                "the platforms in a suite; see docs/inputs.md."
+                "the platforms in a suite; see docs/reference/inputs.md."
             )
 
 
 def _with_suite_advice(failure: Failure) -> Failure:
-    """Return the failure, with advice to use a suite if a `read` or `columns` setting may fix it.
-
-    A suite can change such a setting for one file without affecting the others.
-    """
+    """Return the failure, advising a suite if a setting for that file alone may fix it."""
     if not failure.is_about_format:
         return failure
-    advice = "To set an option for this file alone, use a suite; see docs/inputs.md."
+    advice = "To set an option for this file alone, use a suite; see docs/reference/inputs.md."
     return replace(failure, problem=f"{failure.problem} {advice}", is_about_format=False)
 
 

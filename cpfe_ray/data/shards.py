@@ -22,6 +22,7 @@ _SCORE_SHARD_BYTES = 16 << 20
 _UNIT, _LARGE_UNIT, _LARGE_FROM = 32 << 10, 256 << 10, 32 << 20
 _MEAN_EXTRA_UNITS, _MAX_UNITS = 2, 8
 _TEXT_OVERHEAD_BYTES = 8  # allows for a text's special tokens
+SAMPLED_TEXTS = 10_000  # their words are counted, to show what is new on a platform
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +57,7 @@ class Shard:
 
 
 class ShardWriter:
-    """Cuts a stream of row tables into shards, and writes them to a folder.
-
-    Only the columns in `staged_columns` are written. None means all, and an empty list writes no
-    file.
-    """
+    """Cuts a stream of row tables into shards, and writes their `staged_columns` (None is all)."""
 
     def __init__(self, file: str, folder: Location, staged_columns: Sequence[str] | None) -> None:
         self.shards: list[Shard] = []
@@ -80,7 +77,6 @@ class ShardWriter:
             table = table.slice(count)
 
     def flush(self) -> None:
-        """End the current shard, and write its rows."""
         if not self._parts:
             return
         table = pa.concat_tables(self._parts)
@@ -107,3 +103,29 @@ class ShardWriter:
         is_boundary = table["text_hash"].to_numpy() / 2**64 < sizes / (_MEAN_EXTRA_UNITS * unit)
         is_full = total_sizes >= _MAX_UNITS * unit
         return total_sizes, is_full | (is_boundary & (total_sizes >= unit))
+
+
+class TextSample:
+    """Keeps track of the lowest hashes among the texts that it has seen."""
+
+    def __init__(self) -> None:
+        self.hashes = np.empty(0, np.uint64)
+
+    def add(self, hashes: np.ndarray) -> np.ndarray:
+        """Note some more texts, and return a mask of those that are now in the sample."""
+        is_full = len(self.hashes) == SAMPLED_TEXTS
+        lower = hashes[hashes < self.hashes[-1]] if is_full else hashes
+        if len(lower):
+            merged = np.sort(np.append(self.hashes, lower))
+            self.hashes = merged[np.append(True, merged[1:] != merged[:-1])][:SAMPLED_TEXTS]
+        return hashes <= self.hashes[-1]
+
+    def thinned(self, table: pa.Table) -> pa.Table:
+        """Return a row table with its texts emptied, but for evaluated rows and sampled ones."""
+        if "text" not in table.column_names or (is_kept := is_evaluated(table)).all():
+            return table
+        is_kept = is_kept | self.add(table["text_hash"].to_numpy())
+        for place, name in enumerate(table.column_names):
+            if name in ("text", "text_pair"):
+                table = table.set_column(place, name, pc.if_else(is_kept, table[name], ""))
+        return table

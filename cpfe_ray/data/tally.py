@@ -62,7 +62,6 @@ class Tally:
         return fingerprint(self.rows, self.row_sum)
 
     def add(self, other: "Tally") -> None:
-        """Add another tally to this one. Raise InputError if the sum is over a limit."""
         self.class_sizes += other.class_sizes
         self.left_out += other.left_out
         if len(self.label_classes) < _MAX_RECORDED_LABELS:

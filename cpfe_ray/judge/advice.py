@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpfe_ray.judge.checks import Judgement, growth_to_settle, round_up
-from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.checks import Judgement, few_examples, growth_to_settle, round_up
 from cpfe_ray.judge.error_rates import TOLERATED_GAP
 from cpfe_ray.judge.gates import Assessed, judge_gates
 from cpfe_ray.judge.pair import Pair
@@ -139,10 +138,7 @@ def _without_remedy(pair: Pair, judgement: Judgement) -> Advice:
 
 
 def _retraining(pair: Pair, judgement: Judgement) -> tuple[str, tuple[float, float] | None]:
-    """Return which advice to retrain a failure gets, and what another threshold would give.
-
-    The latter is its false positive rate and recall, or None if no threshold is worth mentioning.
-    """
+    """Return the step that advises retraining, and any FPR and recall at another threshold."""
     index, curve, policy = pair.positive, pair.platform.curve, pair.platform.policy
     failed = {check.measure for check in judgement.outside if not check.slice}
     if index is None or not curve or few_examples(pair) or failed <= {"ece", *_RANKING}:
@@ -178,10 +174,7 @@ def refit_of(pair: Pair) -> Trial | None:
 
 
 def best_remedy(pair: Pair, now: Judgement, refit: Trial | None) -> Trial | None:
-    """Return the remedy that gives the best status, or None if none is worth advising.
-
-    Among equals, a threshold comes first, and then a refit that costs no class much of its recall.
-    """
+    """Return the remedy with the best status, if any helps. Among equals, a threshold wins."""
 
     def merit(trial: Trial) -> tuple[int, bool, bool]:
         before, after = _recalls(pair, trial.rates)
@@ -238,10 +231,7 @@ def _certified_threshold(pair: Pair) -> Trial | None:
 
 
 def _temperature_alone(pair: Pair) -> Trial | None:
-    """Return the refit that only scales by a temperature, and so changes no predicted class.
-
-    There is none if no temperature was fitted, or if a threshold is set.
-    """
+    """Return the refit that only scales by a temperature, and so changes no predicted class."""
     scaling = pair.platform.recalibration
     if scaling.after is None or pair.platform.threshold is not None:
         return None

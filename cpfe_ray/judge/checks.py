@@ -1,16 +1,21 @@
-"""Holds a measure to its limits, and gives the status of some checks and the rows to settle it."""
+"""Holds measures to their limits, doubts what a sample cannot show, and gives the status."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from cpfe_ray.errors import counted
 from cpfe_ray.judge.sides import Sides
+from cpfe_ray.limits import MIN_CLASS_EXAMPLES
+from cpfe_ray.notice import Notice, blocking_doubts
 from cpfe_ray.runs.measures import measure_of
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate, Status
-from cpfe_ray.stats import rows_needed
+from cpfe_ray.stats import intervals
 from cpfe_ray.stats.compared_rates import ComparedRate
 from cpfe_ray.stats.differences import ClassChange
 from cpfe_ray.stats.intervals import Interval, IntervalAt
+from cpfe_ray.stats.sample import MIN_GROUPS
+from cpfe_ray.stats.summary import Sizes
 
 Limits = tuple[float, float]  # the lower and the upper
 
@@ -21,6 +26,14 @@ _FEW_UNLABELLED = {
     "fix": "Add unlabelled rows, here or on the reference: labels alone would not settle it.",
 }
 _HOPELESS_ROWS = 10**6
+HERE = "here"
+THERE = {
+    "reference": "on the reference",
+    "rest": "in the rest",
+    "baseline": "in the baseline",
+    "anchor": "in the anchor",
+    "origin": "in the first run",
+}
 
 
 class Judgement(NamedTuple):
@@ -114,7 +127,6 @@ def ratio_or_gap(
 
 
 def undefined(measure: str, reason: str, class_index: int | None = None) -> Check:
-    """Return a check that can neither pass nor fail, because its measure has no value."""
     title = measure_of(measure).title
     doubt = Doubt(cause=f"there is no {title[0].lower()}{title[1:]}, as {reason}")
     check = Check(measure=measure, inside=True, class_index=class_index)
@@ -149,14 +161,14 @@ def growth_to_settle(doubts: Sequence[Doubt]) -> tuple[float, float]:
 
 def _too_wide(sides: Sides, interval: Interval, limit: float, is_joint: bool) -> Doubt:
     sizes, share = (sides.platform.n, sides.reference.n), interval.reference_share
-    here, there = rows_needed.growth(interval, limit, *sizes, sides.widening(is_joint))
+    here, there = intervals.growth_to_clear(interval, limit, *sizes, sides.widening(is_joint))
     doubt = Doubt(
         growth=here,
         reference_growth=there,
         strata=tuple((1 - share) * each for each in interval.strata),
         reference_strata=tuple(share * each for each in interval.reference_strata),
     )
-    needs_unlabelled_rows = math.isinf(here) and rows_needed.from_counts(interval) > 0.5
+    needs_unlabelled_rows = math.isinf(here) and intervals.share_from_counts(interval) > 0.5
     return doubt.changed(**_FEW_UNLABELLED) if needs_unlabelled_rows else doubt
 
 
@@ -180,3 +192,62 @@ def round_up(rows: float) -> int:
     """Round a number of rows up to two significant figures."""
     unit = 10 ** max(0, int(math.log10(max(rows, 1))) - 1)
     return math.ceil(rows / unit) * unit
+
+
+def few_examples(sides: Sides, class_index: int | None = None) -> list[Doubt]:
+    """Return a doubt for each side with too few examples of that class, or else of its rarest."""
+    doubts, classes = [], sides.judged_classes if class_index is None else [class_index]
+    for where, side in _named(sides) if len(classes) else ():
+        sizes = side.class_units
+        rarest = classes[sizes[classes].argmin()]
+        if (count := int(sizes[rarest])) >= MIN_CLASS_EXAMPLES:
+            continue
+        name, found = sides.classes[rarest], counted(count, "example")
+        found = f"examples in {counted(count, 'group')}" if side.groups else found
+        needed = f"where {MIN_CLASS_EXAMPLES} are needed"
+        doubt = Doubt(cause=f"class {name} has {found} {where}, {needed}")
+        if count:
+            doubt = _needing(doubt, where, MIN_CLASS_EXAMPLES / count)
+        else:
+            fix = f"Label at least {MIN_CLASS_EXAMPLES} texts of class {name} {where}: it has none."
+            doubt = doubt.changed(action="label", fix=fix)
+        own = tuple(float(at == rarest) for at in range(len(sizes)))  # its likely stratum
+        doubts.append(doubt.changed(**{"strata" if where == HERE else "reference_strata": own}))
+    return doubts
+
+
+def few_groups(where: str, count: int | None) -> list[Doubt]:
+    """Return a doubt if the rows of one side, such as HERE, come in too few groups."""
+    if count is None or count >= MIN_GROUPS:
+        return []
+    doubt = Doubt(cause=f"there are {count:,} of the {MIN_GROUPS} groups needed {where}")
+    return [_needing(doubt, where, MIN_GROUPS / count)]
+
+
+def about_input(
+    notices: Iterable[Notice], as_given: Collection[str], where: str = "", gate: str | None = None
+) -> list[Doubt]:
+    """Return the doubts about input that keep every axis, or `gate` alone, from passing."""
+    blocking = blocking_doubts(notices, as_given)
+    found = (each for each in blocking if (gate in each.axes if gate else not each.axes))
+    return [Doubt(cause=where + d.cause, action=d.action, fix=d.remedies) for d in found]
+
+
+def with_doubts_of(sides: Sides, checks: Sequence[Check]) -> list[Check]:
+    """Return the checks with the doubts that hold for all the checks of these two sides."""
+    few = [doubt for where, side in _named(sides) for doubt in few_groups(where, side.groups)]
+    return [
+        check if check.stands_alone else check.doubting(few).doubting_a_pass(sides.input_doubts)
+        for check in checks
+    ]
+
+
+def _named(sides: Sides) -> list[tuple[str, Sizes]]:
+    both = [(HERE, sides.platform), (THERE[sides.against], sides.reference)]
+    return both[:1] if sides.platform is sides.reference else both
+
+
+def _needing(doubt: Doubt, where: str, growth: float) -> Doubt:
+    if where == HERE:
+        return doubt.changed(growth=growth)
+    return doubt.changed(growth=1.0, reference_growth=growth)

@@ -7,8 +7,7 @@ from cpfe_ray.config import Settings
 from cpfe_ray.judge import figures
 from cpfe_ray.judge.advice import Trial, advise, refit_of
 from cpfe_ray.judge.axes import slices
-from cpfe_ray.judge.checks import estimate, round_up
-from cpfe_ray.judge.doubts import about_input
+from cpfe_ray.judge.checks import about_input, estimate, round_up
 from cpfe_ray.judge.evidence import Evidence, Rules
 from cpfe_ray.judge.figures import blank_what_needs_scores
 from cpfe_ray.judge.gates import (

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from cpfe_ray.judge.checks import alarm, never_predicted, ratio_or_gap, undefined
-from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.checks import alarm, few_examples, never_predicted, ratio_or_gap, undefined
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.runs.verdicts import Check
@@ -17,7 +16,6 @@ TOLERATED_GAP = 0.05  # a rate this close to the other side's is within its limi
 
 
 def accuracy_check(sides: Sides, accuracy: ComparedRate) -> Check:
-    """Return the check of the accuracy against the other side's at the same label mix."""
     check = _not_much_lower(sides, "adjusted_accuracy", None, accuracy)
     return check.changed(remark=remark_on_mix(sides))
 
@@ -59,7 +57,6 @@ def rate_alarm(sides: Sides, check: Check, loss: IntervalAt, z: float) -> Check:
 
 
 def recall_check(sides: Sides, rates: ComparedRates, index: int) -> Check:
-    """Return the check of one class's recall."""
     few = few_examples(sides, index)
     if (recall := rates.recall[index]) is None:
         return undefined("recall_ratio", "one side has no examples", index).doubting(few)

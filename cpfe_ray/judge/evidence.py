@@ -16,11 +16,11 @@ from cpfe_ray.runs.document import OpenFailure
 from cpfe_ray.runs.provenance import Intake
 from cpfe_ray.runs.traffic import Survey
 from cpfe_ray.stats import fingerprint
+from cpfe_ray.stats.aucs import Ranking
 from cpfe_ray.stats.census import OtherRows
 from cpfe_ray.stats.grouping import Grouping
 from cpfe_ray.stats.intervals import alpha_in_round, critical_value
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import Ranking
 from cpfe_ray.stats.sample import Sample, Sampling
 from cpfe_ray.stats.slices import SliceSummary, summarise_slices
 from cpfe_ray.stats.summary import Summary, summarise

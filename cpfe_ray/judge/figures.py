@@ -34,7 +34,6 @@ _ONE_CLASS = "all rows have one true class, so there is nothing to rank"
 
 
 def impact_estimate(rate: ComparedRate | None, z: float, n: int) -> Estimate:
-    """Return the disparate impact of two sides' rates of predicting a class."""
     if rate is None or (value := disparate_impact(*rate.values)) is None:
         return estimate("the class is predicted on neither side", n)
     log = folded(rate.log_ratio(z))

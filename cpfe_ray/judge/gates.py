@@ -12,8 +12,7 @@ from cpfe_ray.judge import axes
 from cpfe_ray.judge.axes.attribution import NEEDS_SALIENCY, Attribution
 from cpfe_ray.judge.axes.discrimination import CLASS_LIMITS
 from cpfe_ray.judge.axes.equity import has_false_flag_alarm
-from cpfe_ray.judge.checks import Judgement, judge
-from cpfe_ray.judge.doubts import about_input, with_doubts_of
+from cpfe_ray.judge.checks import Judgement, about_input, judge, with_doubts_of
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.notice import Notice, blocking_doubts
 from cpfe_ray.runs.document import OpenFailure, Topic

@@ -11,9 +11,9 @@ from cpfe_ray.data.validate.slices import NO_VALUE
 from cpfe_ray.errors import counted, decimals_apart, listed, quoted
 from cpfe_ray.notice import DoubtfulInput, NoPass, Notice
 from cpfe_ray.runs.provenance import Intake
+from cpfe_ray.stats.aucs import macro
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.rates import recalls_or_accuracy
 from cpfe_ray.stats.slices import SliceSummary
 from cpfe_ray.stats.summary import FEW_ROWS, Summary

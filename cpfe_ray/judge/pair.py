@@ -39,7 +39,6 @@ class Pair(Sides):
     n_slice_checks: int = 1  # in the whole report, whose slices are a family of their own
 
     def names(self, classes: Iterable[int]) -> str:
-        """Return the names of the classes with these indices, as a short list in words."""
         return listed((self.classes[index] for index in classes), 6)
 
     @property
@@ -54,7 +53,6 @@ class Pair(Sides):
 
     @property
     def shared_classes(self) -> np.ndarray:
-        """Return the classes that have any example on both sides."""
         return np.flatnonzero(np.minimum(self.platform.class_sizes, self.reference.class_sizes))
 
     @property
@@ -65,7 +63,6 @@ class Pair(Sides):
 
     @property
     def auc_classes(self) -> np.ndarray:
-        """Return the classes that have an AUC on both sides."""
         return self.platform.aucs.shared_with(self.reference.aucs)
 
     def without_rare_aucs(self) -> "Pair":
@@ -75,7 +72,6 @@ class Pair(Sides):
 
     @property
     def why_no_auc(self) -> str | None:
-        """Return the reason why the two sides' AUCs cannot be compared, or None if they can."""
         for side, summary in (("platform", self.platform), ("reference", self.reference)):
             if not len(summary.aucs.classes):
                 return f"the {side} has one true class only, so it has no AUC"
@@ -144,7 +140,6 @@ class Axis:
         return None
 
     def applies_to(self, pair: Pair) -> bool:
-        """Return whether this axis gives this platform a status."""
         is_judged = pair.role != "reference" or self.judges_reference(pair.settings)
         return is_judged and not self.why_absent(pair.settings)
 

@@ -14,10 +14,7 @@ from cpfe_ray.stats.summary import Sizes, common_classes
 
 @dataclass(frozen=True)
 class Sides:
-    """The sizes of two samples, with the settings and error levels that they are judged by.
-
-    `reference` is the other side, and `against` says what that is.
-    """
+    """The sizes of two samples, and what they are judged by. `against` names the second."""
 
     platform: Sizes
     reference: Sizes
@@ -47,7 +44,6 @@ class Sides:
 
     @cached_property
     def z(self) -> float:
-        """Return the critical value of a check's own interval, which decides a pass."""
         return self._z(self.round or 1, joint=False)
 
     @cached_property
@@ -60,10 +56,7 @@ class Sides:
         return critical_value(self.settings.alpha / max(n_alarms, 1))
 
     def widening(self, joint: bool) -> float:
-        """Return how many times wider the next labelling round's stricter level makes an interval.
-
-        With `joint`, that is the interval at `joint_z`, and otherwise the one at `z`.
-        """
+        """Return how many times wider the next round's level makes an interval."""
         if self.round is None:
             return 1.0
         return self._z(self.round + 1, joint) / self._z(self.round, joint)

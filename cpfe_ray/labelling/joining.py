@@ -54,10 +54,7 @@ def join(
 
 
 def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[Notice]:
-    """Return a warning if the labels file has platforms that are not among `names`.
-
-    Refuse the file if none of its platforms is among them.
-    """
+    """Warn if the labels file has platforms outside `names`, and refuse it if all are."""
     if sheet is None:
         return []
     in_file = sheet.by_platform(names)
@@ -74,10 +71,7 @@ def unknown_platform_notices(sheet: Sheet | None, names: Sequence[str]) -> list[
 
 
 def check_any_to_draw(platforms: Sequence[PlatformRows]) -> None:
-    """Refuse `to_label` if no platform has unlabelled rows, or if one cannot be drawn from.
-
-    That is so if it has its own weights, no stable ids, or other rows than in the earlier rounds.
-    """
+    """Refuse `to_label` if no platform has unlabelled rows, or if one cannot be drawn from."""
     if not (drawable := [each for each in platforms if each.has_strata]):
         raise InputError(
             "to_label draws rows without a label, and every row has one. Give a platform whose "
@@ -170,7 +164,6 @@ def _joined(
 
 
 def _stratum_sizes(entries: Sequence[SheetRow]) -> dict[str, int]:
-    """Return each stratum's number of rows, and refuse entries that disagree on it."""
     first: dict[str, SheetRow] = {}
     for entry in entries:
         other = first.setdefault(spelling(entry.stratum), entry)
@@ -186,10 +179,7 @@ def _stratum_sizes(entries: Sequence[SheetRow]) -> dict[str, int]:
 def _check_sizes(
     platform: PlatformRows, has_texts: bool, sizes: dict[str, int], filled: Counter[str]
 ) -> None:
-    """Refuse stratum sizes that are below their label counts, or show that row numbers shifted.
-
-    `sizes` and `filled` count each stratum's rows and labels, according to the labels file.
-    """
+    """Refuse strata with more labels than rows, or whose `sizes` show that row numbers shifted."""
     for stratum, count in filled.items():
         if count > sizes[stratum]:
             raise InputError(

@@ -1,7 +1,4 @@
-"""Writes the cells of the labels file, and reads it back after a spreadsheet has saved it.
-
-The labels file is the CSV that `to_label` writes, and that the user fills in and gives as `labels`.
-"""
+"""Writes the cells of the file of `to_label`, and reads it back as a spreadsheet saves it."""
 
 import re
 import unicodedata
@@ -82,7 +79,6 @@ def normalised_name(name: str) -> str:
 
 
 def normalised_ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Apply `normalised_name` to a whole column of ids."""
     return pc.utf8_ltrim(ids.comparable(pc.utf8_ltrim(pc.utf8_lower(column), "'")), "'0")
 
 

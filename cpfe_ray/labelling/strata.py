@@ -43,10 +43,7 @@ class Strata(NamedTuple):
 
     @property
     def moved_message(self) -> str | None:
-        """A message on how many labelled rows are now predicted as another class than when drawn.
-
-        It is None if hardly any are.
-        """
+        """A message on the labelled rows that are now in another stratum, unless hardly any are."""
         if self.moved <= _TOLERATED_MOVES * self.labelled.sum():
             return None
         return (
@@ -94,10 +91,7 @@ def no_labels_failure(platform: PlatformRows, reference: str) -> Failure | None:
 
 
 def moved_rows_notices(strata: Strata) -> Iterator[Notice]:
-    """Yield a notice if many labelled rows are now predicted as another class than when drawn.
-
-    The labels may then be on the wrong rows. There is no notice if texts have confirmed the ids.
-    """
+    """Yield a notice if labels that no text confirms have moved, and may be on the wrong rows."""
     drawn, moved = strata.platform.drawn, strata.moved_message
     if not moved or not drawn or drawn.has_texts:
         return

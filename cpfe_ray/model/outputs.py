@@ -40,7 +40,6 @@ class TextSaliency:
 
 
 def take_rows(inputs: Inputs, rows: np.ndarray) -> Inputs:
-    """Return the prepared inputs of the texts at these row numbers."""
     return {name: values[rows] for name, values in inputs.items()}
 
 

@@ -14,7 +14,7 @@ from cpfe_ray.user_code import USERS_ERRORS, cause_of, import_object
 _TEXTS_PER_CALL = 256  # each call that returns shows that a slow model is alive
 OTHER_FORMATS = (
     "For a model in another format, such as ONNX, have a function load() in mine.py return an "
-    "object with predict_proba and classes_, and set model=mine:load; see docs/inputs.md."
+    "object with predict_proba and classes_, and set model=mine:load; see docs/reference/inputs.md."
 )
 ONE_CHOICE = (
     "its scores are those of one choice among the classes, so head would audit another decision "
@@ -168,7 +168,6 @@ class Predictor(Model):
         return as_answers(classes, len(self.classes))
 
     def _load_on_worker(self) -> Any:
-        """Import the object on a worker, and check that it matches the driver's."""
         with faults_in(f"model {quoted(self.name, 200)}, on a worker"):
             again = _instantiated(import_object(str(self._path)))
             revision = getattr(again, "revision", None)
@@ -199,10 +198,7 @@ class Predictor(Model):
         return scores
 
     def _locate_error(self, texts: Sequence[Text], error: BaseException) -> RowError:
-        """Return an error that names the text on which the object raises.
-
-        The text is found by bisection, which scores at most as many texts again.
-        """
+        """Return an error that names the text on which the object raises, found by bisection."""
 
         def error_on(start: int, end: int) -> BaseException | None:
             try:
@@ -244,7 +240,7 @@ def _instantiated(source: Any) -> Any:
     if not (hasattr(source, "predict_proba") or hasattr(source, "predict")):
         raise InputError(
             f"its {type(source).__name__} has no predict_proba or predict. Wrap it in an object "
-            "with classes_ and one of those; see docs/inputs.md."
+            "with classes_ and one of those; see docs/reference/inputs.md."
         )
     return source
 
@@ -261,7 +257,7 @@ def _classes_of(estimator: Any) -> list[str]:
         if any(list(each) != [0, 1] for each in estimator.classes_):
             raise InputError(
                 "it has several outputs, and not all are 0 or 1. Wrap one of them in an object "
-                "with predict_proba(texts) and classes_; see docs/inputs.md."
+                "with predict_proba(texts) and classes_; see docs/reference/inputs.md."
             )
         return [str(index) for index in range(len(estimator.classes_))]
     classes = np.asarray(getattr(estimator, "classes_", None), object)

@@ -14,19 +14,16 @@ from cpfe_ray.storage.runs import run_time
 
 
 def metrics_csv(document: Document) -> bytes:
-    """Return a run's `metrics.csv`, which has a row for each platform."""
     rows = [_metrics_row(document, platform) for platform in document.all_platforms]
     rows += [{"platform": f.name, "status": "error", "cause": f.cause} for f in document.failed]
     return _report_csv([row | {"notice": document.notice} for row in rows])
 
 
 def slices_csv(document: Document) -> bytes:
-    """Return a run's `slices.csv`, which has a row for each platform, slice and class."""
     return _report_csv(flat.slice_rows(document), flat.SLICE_COLUMNS)
 
 
 def index_csv(newest_first: Sequence[Run]) -> bytes:
-    """Return an output's `index.csv`, which has a row for each platform of each run."""
     rows = [
         {
             "run_id": run.run_id,
@@ -47,7 +44,6 @@ def index_csv(newest_first: Sequence[Run]) -> bytes:
 
 
 def _report_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> bytes:
-    """Return the rows as CSV, with control characters escaped."""
     return visible(to_csv(rows, columns).decode(), keep_layout=True).encode()
 
 

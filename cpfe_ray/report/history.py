@@ -57,7 +57,6 @@ class Point(NamedTuple):
 
     @property
     def is_in_doubt(self) -> bool:
-        """Return whether some gate fails or is inconclusive."""
         return self.row["status"] in ("fail", "inconclusive") and bool(self.deciding)
 
     @property
@@ -219,10 +218,7 @@ class Charts:
         return "".join(f"M{place * self._step} 0v{HEIGHT}" for place in sorted(places))
 
     def statuses(self, line: Line) -> Iterator[tuple[str, int, int]]:
-        """Return each stretch of one status in a line, as its style, left edge and width.
-
-        Where several runs fall on one spot, the worst status is shown.
-        """
+        """Return each stretch of one status, the worst at each spot, as a style, edge and width."""
         worst: dict[int, str] = {}
         for point in line.points:
             x = self._x[point.run.folder] // self._step * self._step
@@ -252,11 +248,9 @@ class Charts:
 
 
 def _svg_path(points: Sequence[str]) -> str:
-    """Return an SVG path through points that are written as `x y`."""
     return f"M{' '.join(points)}h0" if points else ""  # h0 gives a lone point its dot
 
 
 def _range(line: Line, key: str) -> tuple[float, float]:
-    """Return the lowest and highest value of a column in a line."""
     values = [row[key] for _, row in line.points if row.get(key) is not None]
     return min(values, default=0), max(values, default=0)

@@ -20,8 +20,7 @@ from cpfe_ray.escapes import visible
 from cpfe_ray.limits import MAX_PLATFORMS
 from cpfe_ray.notice import grouped, of_group
 from cpfe_ray.report import history, overview
-from cpfe_ray.report.first_screen import PLATFORMS_ON_SCREEN, first_screen
-from cpfe_ray.report.tables import signed_points
+from cpfe_ray.report.first_screen import PLATFORMS_ON_SCREEN, first_screen, signed_points
 from cpfe_ray.report.wording import phrases, status
 from cpfe_ray.report.wording.findings import rare_classes
 from cpfe_ray.runs.document import DISCLAIMER, Document

@@ -28,7 +28,6 @@ def check_output(output: Location) -> None:
 
 
 def refresh_index(output: Location) -> None:
-    """Rewrite an output's index files, so that they list every complete run."""
     _refuse_users_files(output)
     known, indexed = cached_manifests(output), None
     # Storage offers no lock, so look again afterwards: another run may have finished meanwhile.
@@ -42,7 +41,6 @@ def refresh_index(output: Location) -> None:
 
 
 def _refuse_users_files(output: Location) -> None:
-    """Refuse an output that has a file of the user's under one of the index's names."""
     for name, pattern in _INDEX_PATTERNS.items():
         if name == "index.json" and output.is_local:  # it is written only in buckets
             continue

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from cpfe_ray.errors import counted
 from cpfe_ray.escapes import visible
-from cpfe_ray.report.first_screen import first_screen
-from cpfe_ray.report.tables import Block, Entries, Table
+from cpfe_ray.report.first_screen import Block, Entries, Table, first_screen
 from cpfe_ray.report.wording.phrases import shown_value
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.runs.document import Document

@@ -9,10 +9,9 @@ from cpfe_ray import console
 from cpfe_ray.console import STYLES, safe_text, say
 from cpfe_ray.errors import counted
 from cpfe_ray.notice import grouped
-from cpfe_ray.report.first_screen import first_screen
+from cpfe_ray.report.first_screen import Entries, Table, first_screen
 from cpfe_ray.report.history import Point, leaning
 from cpfe_ray.report.overview import Finished, Overview, tally
-from cpfe_ray.report.tables import Entries, Table
 from cpfe_ray.report.wording.status import ShownStatus
 from cpfe_ray.runs.document import Document
 
@@ -21,7 +20,6 @@ _KINDS = {"headline": "bold", "note": "dim"}
 
 
 def show_report(document: Document, run: str) -> None:
-    """Print a report's first screen, its warnings, and its path in the folder `run`."""
     say("")
     _print(console.screen(), document)
     show_warnings(document)
@@ -30,7 +28,6 @@ def show_report(document: Document, run: str) -> None:
 
 
 def show_overview(runs: Sequence[tuple[str, Sequence[Finished]]]) -> None:
-    """Print one table of a command's runs, given those for each of its swept settings."""
     platforms, rows = Overview.of_sweep(runs)
     shown, others = platforms[:_SHOWN_PLATFORMS], platforms[_SHOWN_PLATFORMS:]
     is_roomy = len(platforms) <= 2
@@ -71,7 +68,6 @@ def as_text(document: Document) -> str:
 
 
 def show_warnings(document: Document) -> None:
-    """Print a report's first warnings, and how many more it has."""
     notices = grouped(document.notices)
     console.show_notices(each for group in notices[:_SHOWN_WARNINGS] for each in group)
     if len(notices) > _SHOWN_WARNINGS:

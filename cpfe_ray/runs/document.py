@@ -85,7 +85,6 @@ class Document(Record):
 
     @property
     def worst_first(self) -> list[Platform]:
-        """Return the platforms other than the reference, by their status."""
         return sorted(self.all_platforms[1:], key=lambda platform: platform.rank)
 
     @property

@@ -55,7 +55,6 @@ def headline(platform: Platform) -> Row:
 
 
 def statuses(platform: Platform) -> Row:
-    """Return a platform's status, and that of each axis."""
     row: Row = {f"{axis}_status": verdict.status for axis, verdict in platform.axes.items()}
     if platform.role == "reference":
         shown = row if platform.slices else {k: v for k, v in row.items() if v != "not_evaluated"}
@@ -79,7 +78,6 @@ def traffic(platform: Platform, positive: int | None) -> Row:
 
 
 def figures(platform: Platform, positive: int | None) -> Row:
-    """Return all the numbers of a platform that do not go by class."""
     row = headline(platform) if platform.n else {}
     row |= {key: each.value for key, each in platform.estimates.items()}
     if versus := platform.versus:
@@ -92,7 +90,6 @@ def figures(platform: Platform, positive: int | None) -> Row:
 
 
 def check_rows(document: Document) -> list[Row]:
-    """Return a row for each stored check."""
     return [
         {
             "platform": platform.name,
@@ -112,7 +109,6 @@ def check_rows(document: Document) -> list[Row]:
 
 
 def slice_rows(document: Document) -> list[Row]:
-    """Return a row for each platform, slice and class."""
     return [
         (record(of_class) if of_class else {})
         | {"platform": platform.name, "column": each.column, "value": each.value}

@@ -57,7 +57,6 @@ class Run:
 
 
 def is_readable(manifest: dict[str, Any]) -> bool:
-    """Return whether a manifest has everything that a run needs, under the right keys."""
     try:
         rows = Run.of("", manifest).platforms
         labelled = (row for row in rows if row["status"] != "error" and not row.get("monitored"))
@@ -67,7 +66,6 @@ def is_readable(manifest: dict[str, Any]) -> bool:
 
 
 def for_manifest(document: Document) -> dict[str, Any]:
-    """Return the summary of a report that goes into its run's manifest."""
     model, accepts = document.provenance.model, document.provenance.accepts_series
     settings: dict[str, Any] = dict(document.settings)
     if model and document.provenance.config:
@@ -144,7 +142,6 @@ class History(NamedTuple):
 
 
 def history_in(output: Location) -> History:
-    """Read the manifests of all the runs in an output folder."""
     folders = (output / "runs").children()
     found = complete_runs(cached_manifests(output) if folders else {}, folders)
     others = (each for each in folders if each.name not in found)

@@ -81,7 +81,6 @@ def read(
 
 
 def to_frame(files: Iterable[bytes]) -> "pd.DataFrame":
-    """Return the rows of some stored files as one data frame."""
     import pandas as pd
 
     tables = [pq.read_table(pa.BufferReader(data)) for data in files]

@@ -100,7 +100,6 @@ class Series(Record):
         return self.platforms.get(platform, PlatformState())
 
     def only(self, names: Collection[str]) -> "Series":
-        """Return what is remembered of these platforms, and of no others."""
         return Series(
             platforms={name: each for name, each in self.platforms.items() if name in names},
             failures=[each for each in self.failures if each.platform in names],

@@ -66,6 +66,5 @@ class StoredRun:
         }
 
     def traffic(self) -> dict[str, StoredTraffic]:
-        """Return each platform's traffic, if the run stored any."""
         read, classes = self.files.get(TRAFFIC_FILE), self.document.classes
         return from_parquet(read(), classes, classes) if read else {}

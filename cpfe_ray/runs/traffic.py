@@ -41,7 +41,6 @@ class Survey(NamedTuple):
 
 
 def to_parquet(platforms: Mapping[str, StoredTraffic]) -> bytes:
-    """Return a Parquet file with one row for each platform."""
     rows = [
         vars(traffic)
         | {"quantiles": traffic.quantiles._asdict(), "words": words and words._asdict()}

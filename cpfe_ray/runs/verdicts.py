@@ -17,7 +17,6 @@ class Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True)
 
     def changed(self, **fields: Any) -> Self:
-        """Return a copy with these fields."""
         return self.model_copy(update=fields)
 
 

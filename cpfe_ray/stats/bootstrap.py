@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from cpfe_ray import machine
-from cpfe_ray.stats.ranking import Ranking
+from cpfe_ray.stats.aucs import Ranking
 
 GROUP = 64  # replicates that share a seed; the kernel computes them together
 _DRAWS_WORTH_THREADS, _DRAWS_PER_CHUNK = 10**7, 10**9
@@ -60,14 +60,6 @@ def all_replicate_aucs(ranking: Ranking, seed: int, n_boot: int) -> np.ndarray:
     chunks = split_replicates(n_boot, threads * -(-rows * n_boot // _DRAWS_PER_CHUNK))
     with ThreadPoolExecutor(threads) as pool:
         return np.concatenate(list(pool.map(partial(replicate_aucs, ranking, seed), chunks)))
-
-
-def auc_covariance(replicates: np.ndarray) -> np.ndarray:
-    """Return the covariance of the classes' AUCs over some replicates."""
-    shifted = replicates - replicates[0]  # constant replicates then give exactly zero
-    centred = shifted - shifted.mean(axis=0)
-    # einsum, unlike BLAS, sums in an order that does not depend on the number of threads.
-    return np.einsum("ri,rj->ij", centred, centred) / (len(replicates) - 1)
 
 
 def _cache_aligned(rows: int, width: int) -> np.ndarray:

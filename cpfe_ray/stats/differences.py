@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cpfe_ray.stats import intervals
+from cpfe_ray.stats.aucs import weighted_aucs
 from cpfe_ray.stats.calibration import bin_of, bins_of, noise_bias
 from cpfe_ray.stats.design import Design
 from cpfe_ray.stats.intervals import Statistic
 from cpfe_ray.stats.predictions import DecisionRule, Predictions
-from cpfe_ray.stats.ranking import weighted_aucs
 from cpfe_ray.stats.rates import (
     CLASS_RATES,
     F1,

@@ -12,12 +12,10 @@ _SAMPLED, _TELLING_ROWS, _DISTINCT = 2048, 50, 0.9
 
 
 def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
-    """Return the sum of the rows' hashes, which adds up over a platform's parts."""
     return int(row_hashes(labels, content).sum())
 
 
 def row_hashes(labels: np.ndarray, content: np.ndarray) -> np.ndarray:
-    """Return a 64-bit hash of each row's label and content."""
     content = content.reshape(len(labels), -1)
     salts = scrambled(np.arange(1, content.shape[1] + 1, dtype=np.uint64))
     hashes, step = labels.astype(np.uint64), max(1, _BLOCK_CELLS // content.shape[1])

@@ -25,10 +25,7 @@ class SliceName(NamedTuple):
 def members(
     rows: Predictions, columns: Mapping[str, Grouping]
 ) -> Iterator[tuple[SliceName, np.ndarray]]:
-    """Yield each slice that some of these rows are in, with their positions in ascending order.
-
-    Within a column, the largest slice comes first.
-    """
+    """Yield each slice of these rows with its ascending positions, a column's largest first."""
     for column, grouping in columns.items():
         position_of = np.full(grouping.input_rows.max() + 1, -1)
         position_of[rows.input_rows] = np.arange(len(rows))

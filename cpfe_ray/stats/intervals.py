@@ -1,7 +1,4 @@
-"""Confidence intervals, and how to combine those of two samples.
-
-`z` is always the two-sided normal critical value of the wanted level.
-"""
+"""Confidence intervals and their combinations. `z` is always a two-sided normal critical value."""
 
 import math
 from collections.abc import Callable
@@ -112,10 +109,7 @@ def exact_unseen_share(rows: float, z: float) -> float:
 
 
 def difference(platform: Interval, reference: Interval, correlation: float = 0.0) -> Interval:
-    """Return the interval of platform minus reference, from those of the two sides (MOVER).
-
-    `correlation` is that of the two sides' errors.
-    """
+    """Return platform minus reference from the sides' intervals and errors' correlation (MOVER)."""
 
     def margin(ours: float, theirs: float) -> float:
         shared = correlation * theirs if math.isfinite(theirs) else 0.0
@@ -160,10 +154,7 @@ def folded(signed: Interval) -> Interval:
 
 
 def _unseen_move(step: float, room: float, z: float) -> float:
-    """Return how far unseen rows could move a value that one such row moves by `step`.
-
-    `room` is the distance from the value to the end of its scale, which the move never passes.
-    """
+    """Return how far, within `room`, unseen rows could move a value that each moves by `step`."""
     if step <= 0 or room <= 0:
         return 0.0
     rows = room / step
@@ -183,3 +174,40 @@ def _share(part: float, other: float) -> float:
     """Return part² / (part² + other²), the first error's share of the variance, or else 0.5."""
     total = part**2 + other**2
     return part**2 / total if 0 < total < math.inf else 0.5
+
+
+def growth_to_clear(
+    interval: Interval, limit: float, rows: int, reference_rows: int, widening: float = 1.0
+) -> tuple[float, float]:
+    """Return the factors by which the platform's and the reference's rows must grow.
+
+    They are those that bring the interval clear of `limit` with the fewest rows in all. Each side's
+    part of the variance shrinks with its own rows. `widening` is how many times wider the interval
+    will be by then, for the same rows, as its level will be stricter.
+    """
+    value, low, high, share, *_ = interval
+    end = high if limit > value else low
+    if math.isinf(value):  # the log of a rate of zero, whose interval shrinks with the rows
+        times = 2 * widening**2 * math.exp(min(abs(end - limit), 50))
+        return (times, 1.0) if value < 0 else (1.0, times)
+    if math.isinf(end) or limit == value:
+        return math.inf, 1.0
+    factor = (widening * (end - value) / (limit - value)) ** 2
+    if fixed := share_from_counts(interval):
+        if factor * fixed >= 1:
+            return math.inf, 1.0
+        share *= sum(interval.reference_strata or [1]) / (1 - fixed)
+        factor, share = factor * (1 - fixed) / (1 - factor * fixed), min(share, 1.0)
+    cost = factor * (math.sqrt((1 - share) * rows) + math.sqrt(share * reference_rows))
+    here, there = cost * math.sqrt((1 - share) / rows), cost * math.sqrt(share / reference_rows)
+    if there <= 1:
+        return factor * (1 - share) / (1 - share * factor), 1.0
+    if here <= 1:
+        return 1.0, factor * share / (1 - (1 - share) * factor)
+    return here, there
+
+
+def share_from_counts(interval: Interval) -> float:
+    """Return the share of an interval's variance that only more unlabelled rows would shrink."""
+    here, there = (1 - sum(each or [1]) for each in (interval.strata, interval.reference_strata))
+    return max((1 - interval.reference_share) * here + interval.reference_share * there, 0.0)

@@ -112,7 +112,6 @@ class Predictions:
         return _content_order(self.labels, self.scores, [*last_keys, *further])
 
     def take(self, rows: np.ndarray) -> "Predictions":
-        """Return the rows at these positions. The bootstrap needs those to be ascending."""
         return replace(
             self,
             labels=self.labels[rows],
@@ -204,7 +203,6 @@ class Predictions:
 
     @property
     def hashes(self) -> np.ndarray:
-        """Return a hash of each row's label and scores."""
         return row_hashes(self.labels, self._given_scores)
 
     @property
@@ -222,10 +220,7 @@ class Predictions:
 
     @property
     def lookalike(self) -> Lookalike | None:
-        """Return what the scores seem to be if not what they were given as, or else None.
-
-        For example, "logits" may look like probabilities, or "probabilities" like 0/1 decisions.
-        """
+        """Return what misnamed scores seem to be, such as "probabilities" for logits, or None."""
         given = self._given_scores
         if self.kind == "probs" and all(np.isin(column, (0, 1)).all() for column in given.T):
             return "decisions"

@@ -53,7 +53,6 @@ class Rates:
         return self.cells.statistic(value, np.eye(len(self.confusion)))
 
     def by_class(self, rate: Rate) -> list[Statistic | None]:
-        """Return that rate for each class, or None for a class whose denominator is 0."""
         if rate not in self._by_class:
             values, denominators = _ratios(self.confusion, rate)
             hit, miss, false_positive, true_negative = list(class_influence(self.confusion, rate))
@@ -68,7 +67,6 @@ class Rates:
 
     @property
     def mean_recall(self) -> Statistic:
-        """Return the mean recall of the classes that have examples."""
         return self.accuracy_at((self.mix > 0) / np.count_nonzero(self.mix))
 
     def accuracy_at(self, mix: np.ndarray) -> Statistic:

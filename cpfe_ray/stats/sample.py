@@ -64,11 +64,9 @@ class Sample:
         return Sample(rows, design, sampling)
 
     def as_if_independent(self) -> "Sample":
-        """Return the sample of the same rows and weights, without their groups."""
         return Sample.of(replace(self.rows, groups=None))
 
     def rates(self) -> Rates:
-        """Return the sample's confusion matrix and its statistics, with errors by its design."""
         rows = with_design_weights(self.rows.outcomes, self.design)
         return Rates(rows.confusion, Cells.of(rows, self.design))
 

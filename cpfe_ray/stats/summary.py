@@ -6,10 +6,9 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.limits import MIN_CLASS_EXAMPLES
-from cpfe_ray.stats.aucs import ClassAucs
+from cpfe_ray.stats.aucs import ClassAucs, Ranking, rank
 from cpfe_ray.stats.bootstrap import all_replicate_aucs
 from cpfe_ray.stats.predictions import Lookalike
-from cpfe_ray.stats.ranking import Ranking, rank
 from cpfe_ray.stats.refit import Refit, refit
 from cpfe_ray.stats.sample import MIN_GROUPS, Measurements, Sample, Sampling, rates_and_calibration
 from cpfe_ray.stats.swaps import Swap, find_swap
@@ -133,7 +132,6 @@ def summarise(
 
 
 def bootstrapped(summary: Summary, ranking: Ranking | None, settings: Settings) -> Summary:
-    """Complete what `summarise` returned, computing any replicates in this process."""
     if ranking is None:
         return summary
     return summary.with_replicates(all_replicate_aucs(ranking, settings.seed, settings.n_boot))
@@ -146,10 +144,7 @@ def independent_examples(class_sizes: np.ndarray, sampling: Sampling | None) -> 
 
 
 def has_sound_auc_error(*examples: np.ndarray) -> bool:
-    """Return whether every class that is present has enough examples to estimate its AUC's error.
-
-    Each argument holds one sample's `class_units`, and every sample must have enough.
-    """
+    """Return whether each sample has enough examples of every present class for its AUC's error."""
     return all((each[each > 0] >= _MIN_AUC_EXAMPLES).all() for each in examples)
 
 

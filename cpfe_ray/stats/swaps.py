@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from cpfe_ray.stats.aucs import class_aucs, macro
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import class_aucs, macro
 
 _LEAST_GAIN = 0.2  # in mean recall
 _FALSE_ALARMS = 0.001  # for labels that say nothing of the predictions

@@ -145,10 +145,7 @@ def _decided_at(sample: Sample, threshold: float) -> tuple[Outcomes, Design]:
 
 
 def _just_above(cut: float, scores: np.ndarray) -> float:
-    """Return a short decimal that is above `cut`, but not above any higher score.
-
-    It is below 1 too, if any number is.
-    """
+    """Return a short decimal above `cut`, not above any higher score, and if possible below 1."""
     ceiling = scores[scores > cut].min(initial=np.nextafter(1, 0))
     if cut >= ceiling:
         return 1.0

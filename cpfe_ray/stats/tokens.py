@@ -73,10 +73,7 @@ class ClassTokens:
 
 
 def private_tokens(texts: Sequence[str], tokens: Sequence[Sequence[str]]) -> set[str]:
-    """Return the tokens that are mostly pieces of addresses, handles, links, keys or numbers.
-
-    `tokens` has each text's distinct tokens.
-    """
+    """Return those of the texts' tokens that are mostly pieces of addresses, keys or numbers."""
     balance, bare = Counter[str](), cache(_bare)
     for text, own in zip(texts, tokens, strict=True):
         private = _bare(" ".join(private_parts(text)))

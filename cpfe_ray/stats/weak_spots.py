@@ -40,7 +40,6 @@ class TextFeatures:
         self._lengths: list[np.ndarray] = []
 
     def add(self, texts: pa.Array) -> None:
-        """Note some more texts."""
         self._lengths.append(pc.utf8_length(texts).to_numpy())
         self._batches.append(Chunks.of(texts))
 

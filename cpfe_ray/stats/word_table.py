@@ -45,7 +45,6 @@ class Chunks(NamedTuple):
 
     @classmethod
     def joined(cls, batches: Sequence["Chunks"]) -> "Chunks":
-        """Return the chunks of all these batches' texts, one batch after another."""
         encoded = pa.chunked_array([each.distinct for each in batches]).dictionary_encode()
         distinct = encoded.chunks[0].dictionary
         parts = [
@@ -143,10 +142,7 @@ def _incidence(columns: ArrayLike, row_starts: ArrayLike, width: int) -> sparse.
 
 
 class WordCounts(NamedTuple):
-    """How many of a sample's texts have each word, by the word's hash.
-
-    Many words share each hash, so a count is an upper bound.
-    """
+    """How many of a sample's texts have each word at most, as many words share each hash."""
 
     n_texts: int
     compressed: bytes

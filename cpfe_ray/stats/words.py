@@ -85,10 +85,7 @@ def private_parts(text: str) -> list[str]:
 
 
 def _if_plain(chunk: str) -> str:
-    """Return a chunk without its punctuation if that leaves a few ASCII letters or digits, or "".
-
-    Most chunks are such, and need none of the slow patterns.
-    """
+    """Return a chunk without punctuation if that leaves a few ASCII letters or digits, or ""."""
     bare = chunk.strip(_PUNCTUATION)
     return bare if bare.isascii() and bare.isalnum() and len(bare) <= _LONGEST_PLAIN else ""
 

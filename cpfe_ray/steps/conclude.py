@@ -41,5 +41,4 @@ def conclude(
 
 
 def traffic_file(evidence: Mapping[str, Evidence]) -> bytes:
-    """Return the file that keeps the platforms' traffic for later runs."""
     return traffic.to_parquet({name: e.survey.now for name, e in evidence.items() if e.survey})

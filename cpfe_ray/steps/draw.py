@@ -57,10 +57,7 @@ def draw(
     run: Location,
     executor: Executor,
 ) -> str:
-    """Write the file of rows to label, and return what to tell the user about it.
-
-    `document` is None if there is no report yet.
-    """
+    """Write the rows to label, and return what to tell the user. There may be no `document` yet."""
     wanted, classes, seed = plan.config.to_label, plan.rules.classes, plan.config.seed
     strata = _worth_labelling(strata, document) if document else strata
     judged = document.platforms if document else ()
@@ -150,19 +147,13 @@ def _shares(
 
 
 def _next_round(strata: Strata, doubts: Mapping[str, Sequence[Doubt]]) -> int:
-    """Return the number of the round that a platform's new labels will belong to.
-
-    Labels that came in the platform's own files count as round 1 if it has been evaluated on them.
-    """
+    """Return the round of a platform's new labels. Its own are round 1 once it is evaluated."""
     drawn = strata.platform.drawn
     return 1 + (drawn.round if drawn else strata.platform.name in doubts)
 
 
 def draw_rows(request: DrawRequest, classes: Sequence[str], seed: int) -> list[SheetRow]:
-    """Return a platform's next rows to label, and all its labelled ones.
-
-    Each stratum gives its rows in the order of their ids' seeded hashes.
-    """
+    """Return a platform's next rows to label, by seeded hashes of ids, and its labelled ones."""
     strata, shares, next_round = request
     platform, texts = strata.platform, strata.platform.form.texts
     salt = f"{seed} {platform.name}"

@@ -50,7 +50,6 @@ def _show_table(platforms: Sequence[PlatformRows], inputs: Inputs) -> None:
 
 
 def _table_row(platform: PlatformRows, inputs: Inputs) -> dict[str, str]:
-    """Return the cells that describe a platform in the dry run's table, by heading."""
     tally, classes = platform.tally, inputs.rules.classes
     class_sizes = (f"{name} {tally.class_sizes[index]:,}" for index, name in enumerate(classes))
     return {

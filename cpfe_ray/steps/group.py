@@ -25,10 +25,7 @@ _MIN_COLUMN_REPEATS, _MIN_TEXT_REPEATS = (20, 0.2), (5, 0.05)
 def group(
     platforms: Sequence[PlatformRows], n_classes: int, executor: Executor
 ) -> list[PlatformRows]:
-    """Return the platforms, with rows grouped by author, thread or text where many share one.
-
-    A platform that has a group column, or `columns.group=false`, is left as it is.
-    """
+    """Return the platforms, grouped by a repeating author, thread or text if no setting decides."""
     chosen = [
         each
         for each in platforms
@@ -64,10 +61,7 @@ def _grouped(platform: PlatformRows, n_classes: int, memory: float) -> PlatformR
 def _grouped_by(
     platform: PlatformRows, column: str, evidence: str, n_classes: int, memory: float
 ) -> PlatformRows:
-    """Return the platform with its rows grouped by `column`, and a notice that says so.
-
-    If it would then need over `memory` bytes, it stays ungrouped and cannot pass.
-    """
+    """Return the platform grouped by `column`, or with a doubt if `memory` is too little."""
     grouped = replace(platform, has_default_groups=True)
     if too_large(grouped, n_classes, memory):
         why = "There are too many rows or classes to group."
@@ -103,7 +97,6 @@ def _repeats(platform: PlatformRows, column: str) -> Repeats:
 
 
 def _with_groups(shard: Shard, column: str) -> Shard:
-    """Stage the shard again, with groups from `column`."""
     table = shard.read(None)
     groups = split_placeholders(cell_hashes(table, column), table["id"].combine_chunks())
     return shard.rewritten(table.append_column("group", [groups]))

@@ -167,7 +167,6 @@ def _plan(
     sweep: Sweep,
     command: str | None,
 ) -> Plan:
-    """Settle one run's classes, decision and baseline."""
     reference, sources, listings, skipped, sheet, model, heads, history, cache = shared
     head, as_given = config.chosen("head"), config.file_options.as_given
     own_classes = classes_of(config, model, head, listings, reference)

@@ -21,10 +21,7 @@ def publish(
     written: Mapping[str, str],
     examples: Mapping[str, Sequence[Example]] | None = None,
 ) -> None:
-    """Write a report's files and manifest into the folder `run`, then refresh the index.
-
-    `written` has the checksums of the files that are in that folder already.
-    """
+    """Write a report beside the files already `written`, and then its manifest and the index."""
     document = document.changed(run_id=run.name)
     files = {
         "report.json": visible_json(document.model_dump_json(indent=1)).encode(),

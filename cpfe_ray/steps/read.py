@@ -53,7 +53,6 @@ class Inputs:
 
 
 def stored_bytes(listings: Sequence[Listing | Failure]) -> int:
-    """Return the bytes that the listed files take where they are stored."""
     return sum(file.size for each in listings if isinstance(each, Listing) for file in each.files)
 
 
@@ -81,7 +80,6 @@ class _File(NamedTuple):
 
 
 def read(inputs: Inputs, executor: Executor) -> SoFar:
-    """Read and check all the inputs, and return the platforms that can be audited."""
     results, timing = read_all(inputs, executor)
     notices = unknown_platform_notices(inputs.labels, [each.name for each in results])
     roster = make_roster(inputs, results)
@@ -167,7 +165,6 @@ def _read_files(
     executor: Executor,
     progress: Progress,
 ) -> dict[Location, Parts]:
-    """Read and stage all the files, and return each one's parts by its staging folder."""
     step, parts = partial(_read_file, rules), {}
 
     def collect(file: _File, result: Parts, node: str | None = None) -> None:
@@ -195,7 +192,6 @@ def _read_file(rules: ReadSettings, each: _File) -> Parts:
 def _read_object(
     source: Source, rules: ReadSettings, folder: Location, executor: Executor, progress: Progress
 ) -> list[Parts]:
-    """Read a data frame on the driver, or a Dataset's blocks on the workers."""
     table = source.origin
     assert isinstance(table, TableObject)
     if not table.is_dataset:
@@ -218,7 +214,6 @@ def _read_object(
 def _read_block(
     source: Source, rules: ReadSettings, folder: Location, block: pa.Table
 ) -> tuple[int, Parts]:
-    """Stage one block of a Dataset, and return its number of rows and its parts."""
     piece = Piece.in_memory(source.origin, block)
     return len(block), read_piece(source, piece, rules, folder / secrets.token_hex(8))
 

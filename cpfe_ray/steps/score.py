@@ -31,10 +31,7 @@ _LEAST_SHARDS = 64  # reading every shard for a few of its texts would be slow
 
 
 def loading_early(plan: Plan, executor: Executor) -> AbstractContextManager[None]:
-    """Return a context in which the model may load while a large input is read.
-
-    The model does not load early if the cache may hold every score already.
-    """
+    """Return a context in which a model without cached scores loads while a large input is read."""
     model, outputs, input_bytes = plan.model, plan.outputs, stored_bytes(plan.inputs.listings)
     if not (model and outputs) or input_bytes <= SMALL_INPUT_BYTES or outputs.may_be_cached():
         return nullcontext()
@@ -141,7 +138,6 @@ def _fill_cache(
 
 
 def _look_up(platforms: Sequence[PlatformRows], outputs: Outputs, executor: Executor) -> Lookup:
-    """Have workers check the cache for all the platforms."""
     found = Lookup([], set())
     for each in executor.gather(partial(look_up, outputs=outputs), platforms, "reading the cache"):
         found.missing.extend(each.missing)

@@ -1,7 +1,4 @@
-"""Streams all of each platform's rows through a worker, to summarise its traffic and its words.
-
-A platform without labels needs nothing more.
-"""
+"""Streams all of each platform's rows through a worker, to summarise its traffic and words."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +10,7 @@ import pyarrow as pa
 from cpfe_ray.cluster.executor import Executor
 from cpfe_ray.cluster.memory import holding_memory
 from cpfe_ray.data.platforms import PlatformRows
-from cpfe_ray.data.text_sample import SAMPLED_TEXTS
+from cpfe_ray.data.shards import SAMPLED_TEXTS
 from cpfe_ray.data.validate.cells import PLACEHOLDER_HASHES
 from cpfe_ray.judge.evidence import Evidence
 from cpfe_ray.judge.input_notices import notices_without_labels
@@ -41,10 +38,7 @@ _UNUSED_WEIGHTS = Notice(
 
 
 def survey(run: SoFar, plan: Plan, executor: Executor) -> Iterator[tuple[str, Evidence]]:
-    """Schedule a survey of each platform's rows without their labels, and return the results.
-
-    The iterator waits for each only when it is asked, so other work can run beside them.
-    """
+    """Schedule a survey of each platform, and return an iterator that waits only when asked."""
     platforms, (reference, classes, settings, *_) = run.roster.platforms, plan.rules
     word_alpha = settings.alpha / (len(platforms) - 1) if plan.config.weak_spots else None
     step = partial(_survey, run.outputs, settings.positive is not None, word_alpha)

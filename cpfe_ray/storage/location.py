@@ -44,7 +44,6 @@ class Location:
 
     @classmethod
     def parse(cls, path_or_uri: str | os.PathLike[str]) -> "Location":
-        """Return the location that a local path or a URI names."""
         text = os.fspath(path_or_uri)
         uri = _URI.fullmatch(text)
         if uri is None or uri["scheme"] == "file":
@@ -86,7 +85,6 @@ class Location:
         return inside and _public_uri(self.store) == _public_uri(folder.store)
 
     def path_within(self, folder: "Location") -> str:
-        """Return this location's path relative to `folder`, which must contain it."""
         return self.path[len(folder.path) :].lstrip("/")
 
     def exists(self) -> bool:
@@ -112,8 +110,6 @@ class Location:
         return [self / name for name in sorted(self._call(lambda store, path: store.names(path)))]
 
     def files(self) -> list[tuple["Location", int]]:
-        """Return every file below this folder with its size in bytes, sorted by path."""
-
         def walk(store: Store, path: str) -> list[tuple[str, int]]:
             entries = store.system.get_file_info(fs.FileSelector(path, True, recursive=True))
             return [(e.path[len(path) :].lstrip("/"), e.size) for e in entries if e.is_file]
@@ -239,5 +235,4 @@ def _downloaded(store: Store, path: str) -> IO[bytes]:
 
 @cache
 def _public_uri(store: str) -> str:
-    """Return a store's URI without its credentials and options."""
     return without_uri_credentials(store).partition("?")[0]

@@ -39,7 +39,6 @@ def read_parquet(location: Location, columns: Sequence[str] | None = None) -> pa
 
 
 def is_whole(location: Location) -> bool:
-    """Return whether the file exists and matches its checksum."""
     return _verified(location) is not None
 
 

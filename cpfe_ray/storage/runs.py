@@ -18,6 +18,7 @@ from cpfe_ray.storage.location import Location
 from cpfe_ray.storage.unfinished import MANIFEST
 
 MANIFEST_VERSION = 3
+_RESTORE = "Restore it, or remove that run's whole folder and run again."
 _RUN_ID = re.compile(r"\d{8}T\d{6}\.\d{6}Z-[0-9a-f]{6}")
 
 
@@ -27,7 +28,6 @@ def new_run_id() -> str:
 
 
 def run_datetime(run_id: str) -> datetime:
-    """Return the time in a run's id, to the second."""
     return datetime.strptime(run_id[:15], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
 
 
@@ -84,12 +84,10 @@ def new_run(output: Location) -> Iterator[Location]:
 
 
 def to_label_file(run: Location) -> Location:
-    """Return the private CSV file to which a run writes its rows to label."""
     return (run.parent.parent / "to_label" / f"{run.name}.csv").private()
 
 
 def write_file(run: Location, name: str, data: bytes) -> str:
-    """Write one file of a run, and return its checksum for the manifest."""
     (run / name).write(data)
     return hashlib.sha256(data).hexdigest()
 
@@ -118,13 +116,11 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
 
 
 def claims_to_be_finished(run: Location) -> bool:
-    """Return whether a folder is named as a run and has a manifest, readable or not."""
     has_manifest = _RUN_ID.fullmatch(run.name) and (run / MANIFEST).is_file()
     return bool(has_manifest and not unfinished.is_being_written(run))
 
 
 def damaged_message(run: Location) -> str:
-    """Return the error message for a run whose manifest cannot be read."""
     return (
         f"the manifest of {run} is damaged, or is from a newer cpfe_ray. Restore it or upgrade, "
         "or else remove that whole folder."
@@ -141,7 +137,6 @@ def read_manifest(run: Location) -> dict[str, Any] | None:
 
 
 def is_manifest(value: Any) -> bool:
-    """Return whether parsed JSON has the keys that every format of manifest has."""
     match value:
         case {"schema_version": int(), "run_id": str(run_id), "files": dict()}:
             with suppress(ValueError):
@@ -150,11 +145,7 @@ def is_manifest(value: Any) -> bool:
 
 
 def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
-    """Return the folder and manifest of the complete run with the latest id.
-
-    The manifest is None if there is no such run. A run whose folder was renamed still counts, by
-    the id in its manifest.
-    """
+    """Return the folder and manifest, if any, of the run with the latest id, even if renamed."""
     latest, latest_manifest, latest_id = output, None, ""
     for run in reversed((output / "runs").children()):
         if _RUN_ID.fullmatch(run.name) and run.name < latest_id:
@@ -170,11 +161,7 @@ def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
 
 
 def find_run(place: Location) -> tuple[Location, dict[str, str]]:
-    """Return a run's folder, and its files' checksums by file name.
-
-    `place` is the run's folder, its `report.json`, or an output folder, which stands for its latest
-    complete run.
-    """
+    """Return the folder and checksums of a run, given that, its `report.json` or its output."""
     run = place.parent if place.name == "report.json" else place
     manifest = read_manifest(run)
     if manifest is None:
@@ -192,7 +179,7 @@ def read_file(run: Location, name: str, checksum: str | None) -> bytes:
     try:
         data = (run / name).read()
     except OSError as error:
-        raise InputError(f"{run / name} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{run / name} cannot be read: {error.strerror}. {_RESTORE}") from None
     if hashlib.sha256(data).hexdigest() != checksum:
-        raise InputError(f"{run / name} has changed since it was written. Restore it or run again.")
+        raise InputError(f"{run / name} has changed since it was written. {_RESTORE}")
     return data

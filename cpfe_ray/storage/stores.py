@@ -31,7 +31,6 @@ class Store:
         self.system, self.root = system, root
 
     def path(self, within: str) -> str:
-        """Return the file system's full path for a path within the store."""
         return self.root.rstrip("/") + within
 
     def names(self, folder: str) -> set[str]:
@@ -78,10 +77,7 @@ class Disk(Store):
 
 class _Bucket(Store):
     def path(self, within: str) -> str:
-        """Return the full path with no slash at either end.
-
-        On Azure the root may be empty, which would otherwise leave a slash before the container.
-        """
+        """Return the full path with no slash at either end, as Azure's root may be empty."""
         return super().path(within).strip("/")
 
 
@@ -95,17 +91,11 @@ class _Gcs(_Bucket):
     refusal = r"Status\((PERMISSION_DENIED|UNAUTHENTICATED|INVALID_ARGUMENT|FAILED_PRECONDITION)"
 
     def info(self, path: str) -> fs.FileInfo:
-        """Return a path's type, size and time. A bucket's root is assumed to be a folder.
-
-        Asking GCS about the bucket itself needs a permission that the user may lack.
-        """
+        """Take a bucket's root for a folder, as the user may lack the permission to ask."""
         return super().info(path) if "/" in path else fs.FileInfo(path, fs.FileType.Directory)
 
     def names(self, folder: str) -> set[str]:
-        """Return the names of a folder's direct entries.
-
-        They come from a recursive listing, as a shallow one misses folders with no marker object.
-        """
+        """List a folder recursively, as a shallow listing misses folders with no marker object."""
         found = self.system.get_file_info(fs.FileSelector(folder, True, recursive=True))
         return {entry.path[len(folder) + 1 :].partition("/")[0] for entry in found} - {""}
 
@@ -159,7 +149,6 @@ KINDS: dict[str, type[Store]] = {
 
 
 def kind_of(uri: str) -> type[Store]:
-    """Return the class of store for a URI's scheme."""
     return KINDS[uri.partition(":")[0]]
 
 
@@ -173,11 +162,7 @@ def store_at(uri: str) -> Store:
 
 @cache
 def _client(uri: str, variables: frozenset[tuple[str, str]]) -> Store:
-    """Open a store once for each URI and each set of environment variables.
-
-    `variables` is only part of the cache's key: a client keeps the server and account that the
-    environment named when it was opened.
-    """
+    """Open a store once for each URI and environment, as a client keeps its server and account."""
     kind, opened = kind_of(uri), uri
     for option, value in kind.defaults.items():
         if f"{option}=" not in uri:

@@ -27,7 +27,6 @@ def release(run: Location) -> None:
 
 
 def is_being_written(run: Location) -> bool:
-    """Return whether any process has marked this run's folder as unfinished."""
     names = (PARTIAL_NAME.fullmatch(each.name) for each in _marker(run).parent.children())
     return any(name["subject"] == run.name for name in names if name)
 
@@ -46,7 +45,6 @@ def clear_remains(output: Location) -> None:
 
 
 def _markers_folder(output: Location) -> Location:
-    """Return the folder that holds the markers of an output's unfinished runs."""
     # In a bucket, listing the output itself could take a request for each thousand files.
     return output if output.is_local else output / ".cpfe_ray-unfinished"
 

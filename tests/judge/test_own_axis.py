@@ -1,4 +1,4 @@
-"""A further axis from this file alone, and a further measure as docs/development.md adds it."""
+"""The development page says how to add an axis and a measure. These do exactly that."""
 
 import csv
 import re
@@ -83,7 +83,9 @@ def test_its_reports_open_where_the_axis_is_unknown(added, monkeypatch, tmp_path
 def test_the_manuals_new_measure_gets_a_limit_a_sentence_and_a_column(tmp_path):
     for folder in ("cpfe_ray", "conf"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    diff = re.search(r"```diff\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.DOTALL)
+    diff = re.search(
+        r"```diff\n(.*?)```", (ROOT / "docs/reference/development.md").read_text(), re.DOTALL
+    )
     changes = re.findall(r"^@@ (\S+)\n([^@]*)", diff[1], re.MULTILINE)
     for name, lines in changes:
         before, after = (

@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 import cpfe_ray
 from cpfe_ray.stats import kernel
+from cpfe_ray.stats.aucs import rank
 from cpfe_ray.stats.bootstrap import replicate_aucs, split_replicates
 from cpfe_ray.stats.predictions import Predictions
-from cpfe_ray.stats.ranking import rank
 from testkit.support import audit, simulate
 
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 import cpfe_ray
 from cpfe_ray import CPFEReport
-from cpfe_ray.data.text_sample import SAMPLED_TEXTS, TextSample
+from cpfe_ray.data.shards import SAMPLED_TEXTS, TextSample
 from cpfe_ray.report.history import lines_of
 from cpfe_ray.runs.manifest import history_in
 from cpfe_ray.storage.location import Location

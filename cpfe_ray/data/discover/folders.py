@@ -164,7 +164,7 @@ def refuse_table_formats(
             raise InputError(
                 f"it is a table in the {name} format, or part of one, and only its log says which "
                 "files are live. Read it in a suite with dataset: and a function that returns "
-                f"ray.data.read_{name.lower()}(...); see docs/inputs.md."
+                f"ray.data.read_{name.lower()}(...); see docs/reference/inputs.md."
             )
 
 

@@ -19,10 +19,7 @@ from cpfe_ray.user_code import IMPORT_PATH, USERS_ERRORS, cause_of, import_objec
 def choose_sources(
     config: JobConfig, frames: Mapping[str, TableObject], output_folders: Sequence[Location]
 ) -> tuple[str, list[Source]]:
-    """Return the reference's name and the run's distinct sources.
-
-    `frames` holds data frames by platform name, which take the place of the suite's paths.
-    """
+    """Return the reference's name and the distinct sources. `frames` replace a suite's paths."""
     suite, options = config.suite, config.file_options
     dataset = cache(_dataset)  # entries that name the same function share one Dataset
     origins = {

@@ -35,10 +35,7 @@ class TableObject:
 
 @dataclass(frozen=True)
 class Source:
-    """A path or table that the user named, with the options for reading it.
-
-    It supplies one platform, or several if its platform column has several values.
-    """
+    """A path or table that supplies one platform or several, with its options for reading."""
 
     name: str
     origin: Location | TableObject  # a location may be a file, a folder or a glob

@@ -44,10 +44,7 @@ def table_of_batches(
 
 
 def table_in_memory(data: Any) -> Table:
-    """Open a data frame, a Hugging Face Dataset, or anything that `pa.table` accepts, as a Table.
-
-    Its rows are numbered from 0.
-    """
+    """Open a data frame, a Hugging Face Dataset or an Arrow table, with rows numbered from 0."""
     if hasattr(type(data), "with_format"):  # a Hugging Face Dataset or DatasetDict
         if isinstance(data, dict):
             raise InputError(f"it holds several splits ({listed(data)}). Give one of them.")

@@ -120,10 +120,7 @@ def _name_pattern(name: str) -> str:
 
 
 def _name_with_separators(name: str, head: list[str]) -> str | None:
-    """Find a column's name in a file's first lines, and return it with its separators, or None.
-
-    `name` is a regular expression. An example of the result is `;label;`.
-    """
+    """Return the first match of the pattern `name` with its separators, such as `;label;`."""
     beside = re.compile(rf"(^|[{SEPARATORS}]) *{name} *([{SEPARATORS}] ?|\s*$)", re.IGNORECASE)
     matches = (beside.search(re.sub("[\"'\ufeff]", "", line)) for line in head)
     return next((m[0] for m in matches if m and set(m[0]) & set(SEPARATORS)), None)

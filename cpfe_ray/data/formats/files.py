@@ -77,10 +77,7 @@ def open_table(file: Location, options: FileOptions) -> Iterator[Table]:
 
 
 def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManager[Any]:
-    """Return a context manager that gives the stream, decompressed if need be.
-
-    `codec` is the compression that the file's name shows, and `kind` is the file's format.
-    """
+    """Return a context that gives the stream, decompressed by any `codec` that its name shows."""
     start = stream.peek(4)
     if codec in (None, "gzip"):  # an object store may add or remove gzip, whatever the name
         codec = "gzip" if start.startswith(b"\x1f\x8b") else None
@@ -98,7 +95,6 @@ def _unpacked(stream: Any, codec: str | None, kind: str) -> AbstractContextManag
 
 
 def check_encoding(options: FileOptions) -> None:
-    """Raise InputError if `read.encoding` is not the name of a text encoding."""
     try:
         _decoded(io.BytesIO(), options)
     except LookupError:

@@ -23,10 +23,7 @@ _WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str
 def parse_if_plain(
     lines: list[str], dialect: Mapping[str, Any], width: int, wanted: Sequence[int]
 ) -> list[pa.Array] | None:
-    """Return the `wanted` columns of lines with `width` fields, or None if they may not be plain.
-
-    `dialect` holds the options that the strict reader gives to `csv.reader`.
-    """
+    """Return the `wanted` columns of lines of `width` fields, or None if they may not be plain."""
     separator, has_quoting = dialect["delimiter"], dialect.get("quoting") != csv.QUOTE_NONE
     if not _pyarrow_has(dialect) or max(map(len, lines)) > MAX_TEXT_CHARACTERS:
         return None

@@ -49,7 +49,6 @@ def lines_in_blocks(text: IO[str]) -> Iterator[list[str]]:
 
 
 def too_long(what: str) -> InputError:
-    """Return the error for a line, row or cell that is over the length limit."""
     return InputError(
         f"{what} has over {MAX_LINE_CHARACTERS:,} characters, the limit. Give one row on each line "
         "or, in JSON, one array of rows with nothing around it. Leave out any huge cell."
@@ -77,10 +76,7 @@ def _check_expansion(
 
 @contextmanager
 def unpacked_to_disk(unpacking: IO[bytes], packed: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Yield a temporary copy of `unpacking`, the stream that decompresses `packed`.
-
-    Raise InputError if the copy grows too large for the compressed bytes read so far.
-    """
+    """Yield a temporary copy of what `packed` decompresses to, unless that grows too large."""
     with tempfile.TemporaryFile() as copy:
         while chunk := unpacking.read(_CHUNK_BYTES):
             copy.write(chunk)

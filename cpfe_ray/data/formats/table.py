@@ -127,10 +127,7 @@ class Header:
         return cls(names, skipped, keys.index(label_key) if label_key in keys else None)
 
     def fitted(self, rows: list[list[str]], first: int) -> tuple[list[list[str]], list[int]]:
-        """Return the rows that are not blank, at this header's width, and their row numbers.
-
-        `first` is the number of the first row. Rows are numbered as in a spreadsheet.
-        """
+        """Return the rows that are not blank, at this header's width, numbered from `first`."""
         numbers, width = list(range(first, first + len(rows))), len(self.names)
         if all(len(row) == width and row[self.label or 0].strip() for row in rows):
             return rows, numbers
@@ -159,10 +156,7 @@ def table_of_rows(rows: list[list[str]], options: FileOptions) -> Table:
 def _without_blanks(
     chunk: list[list[str]], numbers: list[int], names: list[str]
 ) -> tuple[list[list[str]], list[int]]:
-    """Return the rows that are not blank, fitted to the header's width, and their row numbers.
-
-    `names` is the header. Refuse a row that lacks a named column, or has a value beyond the header.
-    """
+    """Return the rows that are not blank with their numbers, and refuse any of another width."""
     width = len(names)
     named = max(index + 1 for index, name in enumerate(names) if name.strip())
     rows, kept_numbers = [], []

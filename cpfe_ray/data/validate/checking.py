@@ -62,7 +62,6 @@ class CellBatch:
             raise self.row_error(problem, error.row) from None
 
     def row_error(self, problem: str, index: int) -> RowError:
-        """Return an error about the batch's row at `index`, numbered as in the file."""
         return RowError(problem, int(self.numbers[index]))
 
     def class_lists(self) -> pa.Array | None:
@@ -111,10 +110,7 @@ def checked_rows(
 
 
 def labels_tally(labels: np.ndarray, content: np.ndarray) -> Tally:
-    """Count staged rows by label, and hash the evaluated ones for the platform's fingerprint.
-
-    `content` holds the rows' scores or, if a model is to score them, their texts' hashes.
-    """
+    """Count staged rows by label, and hash the evaluated ones with their scores or texts."""
     unlabelled, dropped = int((labels == EMPTY).sum()), int((labels == DROPPED).sum())
     if unlabelled or dropped:
         labels, content = labels[labels >= 0], content[labels >= 0]

@@ -193,7 +193,6 @@ def find_layout(
 
 
 def refuse_shared_scores(layout: Layout, head: str) -> None:
-    """Refuse a column of scores that would stand for each of several heads."""
     scores = layout.scores
     if scores and scores.prefix and not scores.class_names:
         name = layout.names[scores.indices[0]]
@@ -258,7 +257,6 @@ def _configured_scores(
 def _scores_by_prefix(
     names: Sequence[str], label: int | None, head: str | None, columns: Columns, further_advice: str
 ) -> ScoreColumns:
-    """Find the scores by their usual names, or else the answers, or raise InputError."""
     answers = _find(names, columns.prediction)
     is_from_pipeline = {"score", "scores"} & set(map(column_key, names))
     advice = _PIPELINE_ADVICE if is_from_pipeline else ""

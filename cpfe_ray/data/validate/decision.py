@@ -99,10 +99,7 @@ class Decision:
 
 
 def obvious_class(classes: Sequence[str]) -> int | None:
-    """Return the index of the class whose name marks it as positive, or None.
-
-    Examples are `toxic` beside `not_toxic`, and `yes` beside `no`.
-    """
+    """Return the index of a class that is plainly positive, as `toxic` beside `not_toxic` is."""
     if len(classes) != 2:
         return None
     names = list(map(spelling, classes))

@@ -37,7 +37,9 @@ def parse_labels(
         are_numbered = matcher.classes[0] == "0"
         start = "Name the classes in order with 'classes=[...]', or map" if are_numbered else "Map"
         example = matcher.example_map(unknown[0])
-        advice = f"{start} or drop labels with label_map, as in {example}; see docs/inputs.md"
+        advice = (
+            f"{start} or drop labels with label_map, as in {example}; see docs/reference/inputs.md"
+        )
         raise RowError(matcher.refusal(unknown, advice), int((labels == UNKNOWN).argmax()))
     return labels, written, list(unwrapper.notices())
 
@@ -66,10 +68,7 @@ def written_labels(column: pa.Array, label_names: LabelNames) -> tuple[list[str]
 
 
 class _Unwrapper:
-    """Reduces each cell to one label, by unpacking lists and replacing integers with their names.
-
-    The names come from the file's metadata.
-    """
+    """Reduces each cell to one label: it unpacks lists, and names integers by a file's metadata."""
 
     def __init__(self, matcher: LabelMatcher, label_names: LabelNames, heads: Iterable[str]):
         self._matcher, self._label_names = matcher, label_names

@@ -48,17 +48,13 @@ def _are_fractions(labels: Sequence[object]) -> bool:
 
 
 def check_classes(classes: Sequence[str]) -> None:
-    """Raise InputError for too few or too many classes, or for empty or repeated names."""
     _check_class_count(len(classes))
     if len({spelling(name) for name in classes} - {""}) < len(classes):
         raise InputError(f"the classes ({listed(classes)}) need distinct, non-empty names.")
 
 
 def class_order(found: Sequence[str], classes: Sequence[str]) -> list[int] | None:
-    """Return each class's position in `found`, which lists the classes' names or their indices.
-
-    Return None if `found` is not exactly the classes, in some order.
-    """
+    """Return each class's place among the names or indices in `found`, or None if those differ."""
     keys = [column_key(spelling(name)) for name in found]
     for wanted in ([column_key(spelling(c)) for c in classes], list(map(str, range(len(classes))))):
         if sorted(keys) == sorted(wanted):
@@ -136,7 +132,6 @@ class LabelMatcher:
         return self.key(label) not in (None, "*")
 
     def knows(self, label: object) -> bool:
-        """Return whether a label is a class's name or a key of label_map."""
         return spelling(label) in self._by_name or self.is_key(label)
 
     def is_index(self, label: object) -> bool:
@@ -152,7 +147,6 @@ class LabelMatcher:
         )
 
     def refusal(self, labels: Sequence[object], advice: str) -> str:
-        """Return the error message for labels that match no class."""
         if _are_fractions(labels):
             return (
                 f"some labels are fractions ({listed((str(x)[:6] for x in labels), 3)}), as shares "

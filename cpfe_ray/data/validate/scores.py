@@ -33,11 +33,7 @@ Names = tuple[str, ...]
 
 
 def parse_numbers(column: pa.Array, advice: str = _AS_A_NUMBER) -> np.ndarray:
-    """Convert a column to floats, accepting decimal commas and percentages.
-
-    Raise RowError at the first cell that is not a number. If no cell is a number, the error's
-    message is `advice`.
-    """
+    """Convert a column to floats, or raise RowError: with `advice` if no cell is a number."""
     try:
         return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowException:

@@ -100,7 +100,6 @@ def distinct_values(entry: str, lists: pa.Array) -> set[str]:
 
 
 def check_count(entry: str, n_values: int) -> None:
-    """Refuse an entry of `slices` that has more distinct values than the limit."""
     if n_values > MAX_SLICE_VALUES:
         raise InputError(
             f"slice column {quoted(entry)} has more than {MAX_SLICE_VALUES} distinct values. "
@@ -115,10 +114,7 @@ def as_codes(lists: pa.Array, values: Sequence[str]) -> pa.Array:
 
 
 def slice_grouping(values: Sequence[str], coded: pa.Array) -> Grouping:
-    """Group rows by slice value, merging spellings such as EN and en under the commonest one.
-
-    `coded` holds each row's list of indices into `values`.
-    """
+    """Group rows by their indices into `values`, merging spellings under the commonest one."""
     codes = pc.list_flatten(coded).to_numpy()
     counts, names = np.bincount(codes, minlength=len(values)), dict[str, str]()
     for _, value in sorted(zip(counts.tolist(), values, strict=True)):

@@ -97,10 +97,7 @@ def text_or_empty(column: pa.Array) -> pa.Array:
 
 
 def doubts(marked_rows: MarkedRows, rows: int) -> Iterator[Notice]:
-    """Yield the doubts raised by `marked_rows`, the counts of suspect cells by kind and column.
-
-    `rows` is the number of rows that the platform has.
-    """
+    """Yield the doubts that the counts of suspect cells raise on a platform of so many `rows`."""
     for (kind, column), count in marked_rows.items():
         if kind == SORTED and count < max(rows, ROWS_TO_SUSPECT):
             continue
@@ -145,10 +142,7 @@ class OwnPredictions:
         )
 
     def doubts(self, source: str, classes: Sequence[str], positive: int) -> Iterator[DoubtfulInput]:
-        """Yield a doubt if the model's own predictions too often differ from the likeliest class.
-
-        `source` names those predictions at the start of the message.
-        """
+        """Yield a doubt if the predictions of `source` are too seldom the likeliest class."""
         if self.differing <= _TOLERATED_SHARE * self.rows:
             return
         fix = "Give the scores from which those predictions follow."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.checks import few_examples
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate

@@ -9,8 +9,7 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, undefined
-from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.checks import check_limits, estimate, few_examples, never_predicted, undefined
 from cpfe_ray.judge.error_rates import remark_on_mix
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.runs.verdicts import Check, Doubt

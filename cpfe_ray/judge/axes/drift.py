@@ -7,8 +7,17 @@ import numpy as np
 
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
-from cpfe_ray.judge.checks import Judgement, check_limits, judge, ratio_or_gap, round_up
-from cpfe_ray.judge.doubts import HERE, THERE, about_input, few_groups
+from cpfe_ray.judge.checks import (
+    HERE,
+    THERE,
+    Judgement,
+    about_input,
+    check_limits,
+    few_groups,
+    judge,
+    ratio_or_gap,
+    round_up,
+)
 from cpfe_ray.judge.figures import distance_estimate
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.judge.sides import Sides
@@ -164,7 +173,6 @@ def _advice(pair: Pair, judgement: Judgement, notes: list[str]) -> Advice:
 
 
 def _more_traffic(survey: Survey, judgement: Judgement) -> dict[str, object]:
-    """Return the step that would settle a comparison, with any rows that it asks for."""
     assert survey.past and survey.past.origin
     rows_then = survey.past.origin.traffic.n
     if judgement.obstacle:

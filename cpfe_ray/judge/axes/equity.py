@@ -6,8 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cpfe_ray.config import Settings
-from cpfe_ray.judge.checks import check_limits, estimate, never_predicted, ratio_estimate, undefined
-from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.checks import (
+    check_limits,
+    estimate,
+    few_examples,
+    never_predicted,
+    ratio_estimate,
+    undefined,
+)
 from cpfe_ray.judge.error_rates import (
     accuracy_check,
     class_checks,
@@ -73,12 +79,10 @@ def _checks(pair: Pair, errors: ComparedRates, shares: _ByClass) -> list[Check]:
 
 
 def has_false_flag_alarm(settings: Settings) -> bool:
-    """Return whether these settings hold the positive class's FPR to the reference's."""
     return settings.limits_false_flags and settings.equity_on == "adjusted"
 
 
 def _impact_check(pair: Pair, index: int, share: ComparedRate | None) -> Check:
-    """Check that neither side predicts a class much more often than the other."""
     check = never_predicted(pair, "share_ratio", index)
     if share and any(share.values):
         log = math.log(pair.settings.disparate_impact_min)

@@ -7,8 +7,16 @@ from dataclasses import replace
 from cpfe_ray.config import Settings
 from cpfe_ray.errors import counted
 from cpfe_ray.judge.axes.slices import of_slice
-from cpfe_ray.judge.checks import alarm, check_limits, judge
-from cpfe_ray.judge.doubts import HERE, THERE, few_examples, few_groups, with_doubts_of
+from cpfe_ray.judge.checks import (
+    HERE,
+    THERE,
+    alarm,
+    check_limits,
+    few_examples,
+    few_groups,
+    judge,
+    with_doubts_of,
+)
 from cpfe_ray.judge.error_rates import false_flag_alarm
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.judge.sides import Sides

@@ -4,7 +4,7 @@ import math
 
 from scipy import special
 
-from cpfe_ray.judge.doubts import few_examples
+from cpfe_ray.judge.checks import few_examples
 from cpfe_ray.judge.pair import Assessment, Axis, Pair
 from cpfe_ray.runs.platform import ZTest
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate

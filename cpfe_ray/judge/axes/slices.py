@@ -9,18 +9,17 @@ from typing import Any
 
 from cpfe_ray.config import Settings
 from cpfe_ray.data.validate.slices import NO_VALUE
-from cpfe_ray.judge.checks import estimate, judge, round_up
-from cpfe_ray.judge.doubts import with_doubts_of
+from cpfe_ray.judge.checks import estimate, judge, round_up, with_doubts_of
 from cpfe_ray.judge.error_rates import accuracy_check, class_checks, rate_alarm
 from cpfe_ray.judge.pair import Assessment, Axis, JudgedSlice, Pair
 from cpfe_ray.judge.sides import Sides
 from cpfe_ray.limits import MIN_CLASS_EXAMPLES
 from cpfe_ray.runs.platform import Slice, SliceClass
 from cpfe_ray.runs.verdicts import Check, Doubt, Estimate
+from cpfe_ray.stats.aucs import macro
 from cpfe_ray.stats.compared_rates import ComparedRates
 from cpfe_ray.stats.grouping import SliceName
 from cpfe_ray.stats.intervals import IntervalAt
-from cpfe_ray.stats.ranking import macro
 from cpfe_ray.stats.sample import MIN_GROUPS
 from cpfe_ray.stats.slices import SLICE_AUCS, SliceSummary
 from cpfe_ray.stats.summary import FEW_ROWS

@@ -18,7 +18,6 @@ _HEAD_WEIGHTS = tuple(f"{head}.weight" for head in _HEADS)
 
 
 def adapter_config(adapter: Checkpoint) -> dict[str, Any]:
-    """Return the contents of the adapter's `adapter_config.json`."""
     return json.loads(Path(str(adapter.file(ADAPTER_CONFIG))).read_bytes())
 
 

@@ -18,7 +18,6 @@ _SMALL_MODEL_PARAMETERS = 150e6  # a larger model keeps a GPU busy with fewer to
 
 
 def default_budget(on_gpu: bool) -> int:
-    """Return how many tokens a batch may hold, unless the user says otherwise."""
     return _GPU_TOKENS if on_gpu else _CPU_TOKENS
 
 
@@ -77,10 +76,7 @@ def token_positions(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, 
 def padded(
     inputs: Inputs, rows: np.ndarray, pad_id: int, token_types: bool
 ) -> dict[str, np.ndarray]:
-    """Return these rows as the model's input arrays, with their attention mask.
-
-    Padding always goes on the right, where it shifts no token's position.
-    """
+    """Return these rows as input arrays with a mask, padded on the right to shift no token."""
     mask, tokens = token_positions(inputs["input_ids"].offsets, rows)
     fillers = {"input_ids": pad_id}
     if token_types and "token_type_ids" in inputs:  # some decoders embed zeros only if given them

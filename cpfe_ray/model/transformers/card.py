@@ -31,7 +31,6 @@ class ModelCard:
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
-        """Return the distinct checkpoints that make up the model: any adapter, then the base."""
         return list(dict.fromkeys(filter(None, (self.adapter, self.base))))
 
     @property

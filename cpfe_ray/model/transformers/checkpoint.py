@@ -56,10 +56,7 @@ class Checkpoint:
         return {"revision": self.revision, "token": self.token, "local_files_only": local}
 
     def file(self, *names: str) -> Path | None:
-        """Return the local path of the first of these files that exists, or None.
-
-        A file on the hub is downloaded.
-        """
+        """Return the local path of the first of these files that exists, after any download."""
         for name in names:
             if not self.is_folder:
                 with suppress(EntryNotFoundError):

@@ -140,7 +140,6 @@ def _config(
 
 
 def _naming_fault(config: Any) -> str | None:
-    """Return why the config's class names cannot be trusted, or None if they can."""
     if sorted(config.id2label) != list(range(config.num_labels)):
         keys = listed(sorted(config.id2label))
         return f"its id2label has the keys {keys}, where outputs count from 0"
@@ -169,7 +168,6 @@ def usable_length(model: Any, tokenizer: Any) -> int | None:
 
 
 def _check_saved_as(config: Any, checkpoint: Checkpoint) -> None:
-    """Refuse a checkpoint that was saved without a sequence classification head."""
     saved_as = config.architectures or []
     if not saved_as or any("SequenceClassification" in each for each in saved_as):
         return

@@ -15,10 +15,7 @@ def uses_gpu(gpus: float | None) -> bool:
 
 
 def device_for(gpus: float | None) -> torch.device:
-    """Return the device for an actor with this share of a GPU.
-
-    A GPU that cannot be used is an error, and never a silent fall back to the CPU.
-    """
+    """Return the device for this share of a GPU, and never fall back to the CPU in silence."""
     if not uses_gpu(gpus):
         return torch.device("cpu")
     try:
@@ -29,7 +26,7 @@ def device_for(gpus: float | None) -> torch.device:
         raise InputError(
             f"this machine has no GPU that torch {torch.__version__} can use: "
             f"{first_line(error).rstrip('.')}. Install a torch that suits the GPU and its driver "
-            "(see docs/operations.md), or set cluster.gpus_per_actor=0 to use CPUs."
+            "(see docs/reference/operations.md), or set cluster.gpus_per_actor=0 to use CPUs."
         ) from None
     return torch.device("cuda")
 
@@ -46,7 +43,6 @@ def lacks_bfloat16(device: torch.device) -> bool:
 
 
 def device_name(device: torch.device, precision: str) -> str:
-    """Return the device's name for the report."""
     if device.type == "cpu":
         return "cpu"
     is_emulating = precision == "bfloat16" and lacks_bfloat16(device)

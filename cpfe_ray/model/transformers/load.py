@@ -19,7 +19,6 @@ from cpfe_ray.model.transformers.tokenising import fingerprint
 
 @lru_cache(maxsize=1)  # a worker gets the card anew with every shard
 def load_tokenizer(card: ModelCard) -> Any:
-    """Load the model's tokenizer, and check that it is the one that the driver saw."""
     return _load_checked(card, "tokenizer", _tokenizer)
 
 
@@ -82,10 +81,7 @@ def _weights(body_dtype: torch.dtype, device: torch.device, card: ModelCard) -> 
 
 
 def _load_checked(card: ModelCard, part: str, load: Callable[[ModelCard], Any]) -> Any:
-    """Return `load(card)`, retrying during a hub outage, and refuse files that have changed.
-
-    `part` says what is being loaded, such as the tokenizer, for error messages.
-    """
+    """Return `load(card)` for a `part` of the model, with retries, and refuse changed files."""
     silence_libraries()
     try:
         loaded = with_retries(card.name, partial(load, card))

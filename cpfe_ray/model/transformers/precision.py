@@ -65,7 +65,6 @@ def _convert_weights(module: torch.nn.Module, dtype: torch.dtype) -> None:
 
 
 def is_native(precision: str, device: torch.device) -> bool:
-    """Return whether the device has instructions for matrix products in this precision."""
     if precision == "float32" or device.type != "cpu":
         return precision != "bfloat16" or not lacks_bfloat16(device)
     capabilities = torch.cpu.get_capabilities()

@@ -18,10 +18,7 @@ _NO_EMBEDDINGS = "this model's input embeddings cannot be reached. Set attributi
 
 
 def class_logits(logits: torch.Tensor) -> torch.Tensor:
-    """Return float32 logits with a column for each class.
-
-    A single logit becomes (0, logit), whose softmax equals its sigmoid.
-    """
+    """Return float32 logits with a column for each class. A single logit becomes (0, logit)."""
     logits = logits.float()
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 
@@ -74,10 +71,7 @@ def probability_slope(log_odds: np.ndarray) -> np.ndarray:
 
 
 def saliency_of_text(model: Any, tokenizer: Any, text: str, target: int | None) -> dict[str, float]:
-    """Return the highest saliency of each distinct token in one text, for the `target` class.
-
-    Without a target, the likeliest class is used.
-    """
+    """Return each distinct token's highest saliency in one text, for `target` or the likeliest."""
     n_classes = max(model.config.num_labels, 2)
     if target is not None and not 0 <= target < n_classes:
         raise InputError(f"target is {target}; the model's classes run from 0 to {n_classes - 1}.")

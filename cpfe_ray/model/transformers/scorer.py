@@ -130,10 +130,7 @@ class Scorer:
     def _run_or_split(
         self, inputs: Inputs, rows: np.ndarray, width: int, targets: np.ndarray | None
     ) -> Iterator[tuple[np.ndarray, _Tensors]]:
-        """Run a batch and yield its rows and outputs, in smaller batches if memory runs out.
-
-        `width` is the number of tokens in the batch's longest text.
-        """
+        """Yield the rows and outputs of a batch, in smaller batches if memory runs out."""
         size = len(rows) * width
         if size <= self._budget or len(rows) == 1:
             try:

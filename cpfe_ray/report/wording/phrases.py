@@ -50,7 +50,6 @@ def number(value: float | None, spec: str = ".3f") -> str:
 
 
 def in_table(value: float | None, measure: str) -> str:
-    """Format a value of a measure for a table."""
     spec = measure_of(measure).spec
     return percent(value) if spec == PERCENT else number(value, ".3f" if spec == POINTS else spec)
 
@@ -69,12 +68,10 @@ def as_sentence(clause: str) -> str:
 
 
 def shown_value(value: str) -> str:
-    """Return a slice's value as a sentence shows it."""
     return quoted(value, 60)
 
 
 def where(column: str, value: str) -> str:
-    """Return a clause that names a slice, such as `where language is "fr"`."""
     return f"where {column} is {shown_value(value)}"
 
 

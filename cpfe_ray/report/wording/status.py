@@ -23,7 +23,6 @@ class ShownStatus(NamedTuple):
 
 
 def status_of(document: Document, platform: Platform) -> ShownStatus:
-    """Return how to show a platform's status under its report's gates."""
     row = flat.statuses(platform) | {"versus_status": platform.status_on("regression")}
     return shown_status(row | {"is_better": platform.is_better}, document.gates)
 

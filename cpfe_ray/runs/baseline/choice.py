@@ -122,11 +122,7 @@ def _named(name: str, history: History, classes: Sequence[str]) -> Baseline:
 
 
 def _check_history(name: str, history: History, since: str) -> None:
-    """Refuse to choose a baseline by name from a history that cannot be trusted.
-
-    That is so if a run later than the id `since` is damaged, or if the name's latest run is dated
-    in the future.
-    """
+    """Refuse a history with a damaged run after the id `since`, or a run dated in the future."""
     unknown, named = f"baseline {quoted(name, 200)} cannot be chosen:", history.named(name)
     if damaged := [folder for folder in history.damaged if folder.name > since]:
         raise InputError(f"{unknown} {runs.damaged_message(damaged[-1])}")

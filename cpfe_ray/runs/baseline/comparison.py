@@ -67,7 +67,6 @@ class Paired:
 
     @property
     def known(self) -> int:
-        """Return how many of today's rows are in the earlier run."""
         return int(self.class_sizes.sum())
 
     @property

@@ -116,7 +116,6 @@ class Baseline:
         return [Notice(kind=_MISSING.kind, message=message)] if gone else []
 
     def require_shared_platform(self, names: Collection[str]) -> None:
-        """Refuse a baseline that has none of the platforms with these names."""
         known = {*self.platforms, *self.expected}
         if known and known.isdisjoint(names):
             raise InputError(

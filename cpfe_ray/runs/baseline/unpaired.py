@@ -23,10 +23,7 @@ from cpfe_ray.stats.summary import Summary
 
 
 def changes(today: Summary, earlier: Unpaired) -> dict[str, IntervalAt]:
-    """Return this run's change in accuracy, ECE, macro F1 and macro AUC, where both runs have them.
-
-    Each change is a function from a critical value to an interval.
-    """
+    """Return the change in each headline measure that both runs have, as an interval at any z."""
     shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
     pooled = {"accuracy": today.rates.accuracy.interval}
     pooled |= {"ece": today.calibration.interval} if today.has_scores else {}
@@ -51,10 +48,7 @@ def _accuracy_at(earlier: Unpaired, mix: np.ndarray) -> Interval:
 
 
 def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dict[str, IntervalAt]:
-    """Return the change in macro F1 and macro AUC since the earlier run, over `classes` alone.
-
-    Today's F1 is weighted to the earlier label mix, so that a change of mix is no regression.
-    """
+    """Return the change in those classes' macro AUC, and in their macro F1 at the earlier mix."""
     found = dict[str, IntervalAt]()
 
     def stored_mean(measure: str) -> Interval:
@@ -76,10 +70,7 @@ def changes_among(today: Summary, earlier: Unpaired, classes: np.ndarray) -> dic
 
 
 def class_changes(today: Summary, earlier: Unpaired) -> ClassChanges:
-    """Return the change in each class's recall, precision and FPR, where both runs have one.
-
-    Today's precision is weighted to the earlier label mix, so a change of mix is no regression.
-    """
+    """Return the change in each class's recall and FPR, and in its precision at the earlier mix."""
     shared = np.flatnonzero(np.minimum(today.class_sizes, earlier.class_sizes))
     if not len(shared):
         return {}

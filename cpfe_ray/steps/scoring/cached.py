@@ -77,10 +77,7 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Work:
-    """What the model has to do for one shard.
-
-    `scores_file` and `saliency_file` say where the results go, and are None if they are not needed.
-    """
+    """What the model has to do for one shard. A file is None if its results are not needed."""
 
     platform: str
     text_columns: list[str]
@@ -92,12 +89,10 @@ class Work:
 
     @property
     def texts(self) -> int:
-        """Return how many texts the model has to run on."""
         return self.shard.rows if self.scores_file else len(self.sampled_rows)
 
     @property
     def cost(self) -> float:
-        """Estimate the time that this work takes, in arbitrary units, for ordering shards."""
         passes = self.texts + (_GRADIENT_COST - 1) * len(self.sampled_rows)
         return self.shard.size / self.shard.rows * passes
 

@@ -33,7 +33,6 @@ Bundle = Sequence[Work]
 
 
 def flow_of(model: Model) -> Flow:
-    """Return the functions with which an executor scores shards with this model."""
     stages = partial(_prepare, model), partial(_start, model), partial(_tune, model)
     check = partial(check_scores, kind=model.score_kind, has_heads=model.has_heads)
     return Flow(*stages, partial(_run, model), partial(_store, check), model.parameters)
@@ -46,7 +45,6 @@ def _prepare(model: Model, bundle: Bundle) -> pa.Table:
 
 
 def _prepare_shard(model: Model, work: Work) -> pa.Table:
-    """Read a shard, and return its rows with the model's inputs in place of their texts."""
     table = work.shard.read(["row", *work.text_columns])
     targets = np.full(len(table), NO_TARGET, np.int16)
     targets[work.sampled_rows] = work.targets
@@ -72,10 +70,7 @@ def _prepare_shard(model: Model, work: Work) -> pa.Table:
 
 @rarely_collected()
 def _start(model: Model, gpus: float | None, pulse: Callable[[], None]) -> str:
-    """Start the model in an actor, and return the name of its device.
-
-    The model calls `pulse` to show that it has not stalled.
-    """
+    """Start the model, which calls `pulse` to show that it has not stalled, and name its device."""
     vars(model).update(pulse=pulse, probe=None)
     return model.start(gpus)
 
@@ -113,10 +108,7 @@ def _inputs(table: pa.Table) -> Inputs:
 
 
 def _store(check: _Check, bundle: Bundle, table: pa.Table) -> list[Failure]:
-    """Write a bundle's outputs to the cache, and return a failure for each shard with bad ones.
-
-    It is safe to repeat, as it writes the same files.
-    """
+    """Write a bundle's outputs, as is safe to repeat, and return a failure for each bad shard."""
     ends = np.cumsum([work.texts for work in bundle])
     if "fault" in table.column_names:
         work = bundle[np.searchsorted(ends, table["index"][0].as_py(), side="right")]

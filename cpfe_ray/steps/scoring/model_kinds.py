@@ -44,7 +44,6 @@ def _predictor(source: Any, config: JobConfig) -> Model:
 
 
 def _transformer(name: str, config: JobConfig) -> Model:
-    """Check the transformers model in a folder or on the hub, and return it as a Model."""
     if name.lower().endswith(_PICKLES) and not Path(name).is_dir():
         raise InputError(
             "loading a pickle runs whatever code it holds, so that is left to you. "

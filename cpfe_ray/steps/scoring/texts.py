@@ -32,20 +32,15 @@ class Repeats:
 
     @classmethod
     def among(cls, hashes: np.ndarray) -> "Repeats":
-        """Return two totals for a column's hashed cells: all values, and distinct values.
-
-        Empty cells and placeholders such as `[deleted]` count in neither.
-        """
+        """Count a column's hashed cells, without empty ones and placeholders like `[deleted]`."""
         values = np.sort(hashes[~np.isin(hashes, cells.PLACEHOLDER_HASHES)])
         return cls(len(values), len(values) - int((values[1:] == values[:-1]).sum()))
 
     @property
     def count(self) -> int:
-        """Return how many rows repeat an earlier row's value."""
         return self.rows - self.distinct
 
     def are_at_least(self, min_count: int, min_share: float) -> bool:
-        """Return whether the repeats reach both this count and this share of the rows."""
         return self.count >= max(min_count, min_share * self.rows)
 
 
@@ -136,7 +131,6 @@ def _hashes(shard: Shard) -> np.ndarray:
 
 
 def _truncated(shard: Shard, outputs: Outputs) -> int:
-    """Count a shard's evaluated rows whose texts were too long for the model."""
     flags = read_parquet(outputs.scores_file(shard), ["truncated"])[0].to_numpy()
     if shard.evaluated < shard.rows:
         flags = flags[shard.read(["label"])[0].to_numpy() >= 0]
