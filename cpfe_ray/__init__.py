@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cpfe_ray.api.protocol import CPFEProtocol
     from cpfe_ray.api.report import CPFEReport
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "CPFEProtocol",
     "CPFEReport",

@@ -1,4 +1,4 @@
-# From the project's root: docker build -f jobs/Dockerfile -t cpfe-ray:0.3.0 .
+# From the project's root: docker build -f jobs/Dockerfile -t cpfe-ray:0.4.0 .
 #
 # torch's wheel brings its own CUDA libraries, and the node supplies the driver. The default wheel
 # is built for CUDA 13: it needs driver 580 or later, and a T4 or newer card (no V100). For an older

@@ -18,7 +18,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: submit
-              image: registry.example.com/cpfe-ray:0.3.0
+              image: registry.example.com/cpfe-ray:0.4.0
               env:
                 - { name: RAY_API_SERVER_ADDRESS, value: "http://cpfe-head-svc:8265" }
                 - { name: RAY_AUTH_MODE, value: token }

@@ -29,7 +29,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: registry.example.com/cpfe-ray:0.3.0
+              image: registry.example.com/cpfe-ray:0.4.0
               env:
                 - name: HF_TOKEN
                   valueFrom:
@@ -48,7 +48,7 @@ spec:
           spec:
             containers:
               - name: worker
-                image: registry.example.com/cpfe-ray:0.3.0
+                image: registry.example.com/cpfe-ray:0.4.0
                 env:
                   - name: HF_TOKEN
                     valueFrom:
@@ -68,7 +68,7 @@ spec:
               - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
             containers:
               - name: worker
-                image: registry.example.com/cpfe-ray:0.3.0
+                image: registry.example.com/cpfe-ray:0.4.0
                 env:
                   - name: HF_TOKEN
                     valueFrom:
