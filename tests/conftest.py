@@ -79,9 +79,13 @@ def public_data():
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """The command line, in this process and in an empty folder."""
+def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys, in_empty_folder):
+    """The command line, in this process and in an empty folder."""
 
     def invoke(*arguments):
         with monkeypatch.context() as patch:
@@ -95,9 +99,8 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def run_job(tmp_path, monkeypatch):
+def run_job(in_empty_folder):
     """The job on a.csv and b.csv with a model object, in this process unless `cluster` says."""
-    monkeypatch.chdir(tmp_path)
 
     def invoke(model, **given):
         defaults = {"reference": "a.csv", "platform": "b.csv", "cluster": {"mode": "in_process"}}

@@ -27,6 +27,8 @@ from testkit.support import (
 )
 from testkit.word_models import log_odds
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 NAMES = np.array(CLASSES)
 SCORED = {
     name: simulate(1500, 3, skill, i)
@@ -39,11 +41,6 @@ ANSWERED = {
     for name, rows in SCORED.items()
 }
 TEXTS = {"a": text_frame(150, 0), "b": text_frame(150, 1)}
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def quick(platforms=ANSWERED, model=None, **settings):
@@ -172,6 +169,7 @@ def test_a_new_fallback_does_not_make_five_classes_many():
     assert status_of(CPFEProtocol(data, "a", 5, fallback="unsure").run()) == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["probs", "logits"])
 def test_a_new_fallback_that_rows_have_is_ranked_alike_in_a_baseline(kind):
     def run(skill, **settings):
@@ -272,6 +270,7 @@ def llm(monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_example_asks_an_llm_once_for_each_text_and_revision(llm, monkeypatch):
     def asked():
         llm.clear()

@@ -35,6 +35,8 @@ from testkit.support import (
 )
 from testkit.word_models import log_odds
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 FRAMES = {"a": text_frame(150, 0), "b": text_frame(150, 1)}
 MODULE = """
 import os, pathlib, pickle
@@ -44,11 +46,6 @@ def load():
         print(os.getpid(), file=log)
     return pickle.loads(pathlib.Path("{folder}/model.pkl").read_bytes())
 """
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def pipeline(classifier=None, labels=None):
@@ -100,6 +97,7 @@ def test_frames_tables_and_paths_of_scores_give_the_protocols_bits(score_files, 
     assert numbers(report) == numbers(expected) == numbers(CPFEReport.load("out"))
 
 
+@pytest.mark.slow
 def test_it_imports_neither_ray_nor_torch():
     program = (
         "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__');"
@@ -132,6 +130,7 @@ def test_a_named_pipeline_is_loaded_once_in_each_process(
     assert not (tmp_path / "reports/cache").exists()
 
 
+@pytest.mark.slow
 def test_only_scores_of_the_same_revision_and_texts_are_reused():
     def scored(platforms=FRAMES, kind=Judge, columns=None, **attributes):
         judge = kind(**attributes)
@@ -149,6 +148,7 @@ def test_only_scores_of_the_same_revision_and_texts_are_reused():
         assert scored(paired, columns={"text_pair": "second"}, revision="1") == expected
 
 
+@pytest.mark.slow
 def test_two_pipelines_at_one_revision_share_no_scores_and_a_tuned_threshold_is_asked_for():
     plain, strict = (
         pipeline(),

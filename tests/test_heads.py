@@ -13,12 +13,9 @@ from cpfe_ray.report.terminal import show_overview
 from cpfe_ray.storage.location import Location
 from testkit.support import numbers, score_frame, simulate, text_frame, work
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 HEADS = ["rain", "good", "slow"]
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def labelled(frame):
@@ -49,6 +46,7 @@ def scored(skills, seed):
     return pd.DataFrame(labels | {f"prob_{h}": side["probs"][:, 1] for h, side in sides.items()})
 
 
+@pytest.mark.slow
 def test_each_text_is_scored_once_and_each_head_gets_the_figures_of_its_own_run():
     model = Tagger()
     reports = audit(TEXTS, "a", model, head="*", n_boot=64, name="tagger", output="out")
@@ -60,6 +58,7 @@ def test_each_text_is_scored_once_and_each_head_gets_the_figures_of_its_own_run(
     assert set(pd.read_csv("out/index.csv")["name"]) == {f"tagger/{head}" for head in HEADS}
 
 
+@pytest.mark.slow
 def test_heads_share_one_alpha_for_their_failures():
     def status(wrong, head):
         frame = pd.DataFrame({"label": [HEADS] * 200 + [[]] * 200})
@@ -73,6 +72,7 @@ def test_heads_share_one_alpha_for_their_failures():
     assert [status(wrong, "*") for wrong in (30, 34, 40)] == ["inconclusive"] * 2 + ["fail"]
 
 
+@pytest.mark.slow
 def test_the_command_ends_with_one_table_and_the_worst_exit_code(cli):
     for seed, (name, skills) in enumerate({"a": (2, 2, 2), "b": (2, 0.5, 2)}.items()):
         scored(skills, seed).to_csv(f"{name}.csv", index=False)
@@ -91,6 +91,7 @@ def test_the_command_ends_with_one_table_and_the_worst_exit_code(cli):
     assert (outcome.code, "heads that this run lacks (good)" in outcome.text) == (2, True)
 
 
+@pytest.mark.slow
 def test_limits_and_a_map_of_labels_may_name_any_of_the_heads():
     renamed = {
         name: frame.assign(label=[[x.replace("rain", "wet") for x in row] for row in frame.label])
@@ -145,6 +146,7 @@ def test_runs_of_different_heads_are_lines_of_their_own_in_the_index(tmp_path):
     assert "tagger (good)" in page
 
 
+@pytest.mark.slow
 def test_a_sweep_of_30_runs_and_50_platforms_gets_a_table_that_fits_a_terminal(tmp_path, capsys):
     def finished(least_skill):
         skills = np.linspace(2, least_skill, 51)
@@ -162,6 +164,7 @@ def test_a_sweep_of_30_runs_and_50_platforms_gets_a_table_that_fits_a_terminal(t
     assert rows[0].split()[:2] == ["model=m17", "FAIL"]
 
 
+@pytest.mark.slow
 def test_a_sweep_has_a_line_for_each_run_even_one_without_a_report(cli, score_files):
     outcome = cli("-m", "reference=a.csv", "platform=b.csv", "n_boot=64", "columns.label=label,x")
     table = outcome.text[outcome.text.index("Run, worst first") :]

@@ -15,6 +15,7 @@ from testkit.support import audit, axes_of, from_confusion, numbers, simulate, s
 TWO, THREE = simulate(300, 2, 1.5), simulate(300, 3, 1.5)
 
 
+@pytest.mark.slow
 def test_the_library_imports_neither_ray_nor_torch():
     program = (
         "import sys; from cpfe_ray import *\n"

@@ -10,6 +10,8 @@ from cpfe_ray import InputError, audit
 from cpfe_ray.report.html import render_report
 from testkit.support import advice_of, axes_of, first_screen, status_of, stored
 
+pytestmark = pytest.mark.slow
+
 
 def expected_in(folder):
     return json.loads((folder / "expected.json").read_text())

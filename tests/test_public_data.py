@@ -57,6 +57,7 @@ def test_the_study(cli, public_data, model):
     assert report.performance["twitter"]["temperature"] == pytest.approx(best, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_roberta_against_bert(cli, public_data, tmp_path, is_shuffled):
     for seed, file in enumerate(sorted(public_data.glob("study/*/*.csv"))):
@@ -73,6 +74,7 @@ def test_roberta_against_bert(cli, public_data, tmp_path, is_shuffled):
         assert versus[name]["macro_auc"]["se"] == pytest.approx(se, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("platform", "classes", "expected", "phrase"),
     [

@@ -24,6 +24,7 @@ def test_the_job_gives_the_librarys_bits(cli, score_files, monkeypatch, chunks, 
     assert numbers(outcome.report) == numbers(expected)
 
 
+@pytest.mark.slow
 def test_every_format_gives_identical_numbers(cli, score_files, tmp_path):
     frame = score_frame(score_files["b"]).round(9)
     for folder in ("in", "in/shards"):
@@ -51,6 +52,7 @@ def test_one_table_of_many_platforms(cli, score_files):
     assert numbers(cli("reference=b", "platform=all.csv").report) == numbers(expected)
 
 
+@pytest.mark.slow
 def test_a_suite_of_ones_own(cli, score_files, tmp_path):
     frame = score_frame(score_files["b"]).rename(columns={"label": "mood"})
     frame["mood"] = frame["mood"].map({"calm": "yes", "glad": "joy", "sad": "grief"})
@@ -110,6 +112,7 @@ def test_a_recursive_glob_finds_every_depth(cli, score_files, tmp_path, pattern)
     assert list(cli("reference=a.csv", f"platform={pattern}").report.equity) == ["b", "c"]
 
 
+@pytest.mark.slow
 def test_the_map_that_the_refusal_of_a_swap_gives_mends_the_labels(cli, tmp_path):
     side, classes = support.simulate(300, 2, 2), ["pos", "neg"]
     score_frame(side, classes).to_csv("a.csv")
@@ -126,6 +129,7 @@ def test_the_map_that_the_refusal_of_a_swap_gives_mends_the_labels(cli, tmp_path
     assert "No row has these labels of label_map: 0, 1" in idle.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "phrases"),
     [
@@ -225,6 +229,7 @@ def test_the_version_is_ours_and_not_hydras(tmp_path):
     assert (outcome.code, outcome.text) == (0, f"cpfe-ray {__version__}\n")
 
 
+@pytest.mark.slow
 def test_a_dry_run_reports_every_problem_and_starts_no_ray(score_files, tmp_path):
     (tmp_path / "d.csv").write_text("label,score\n1,2\n")
     (tmp_path / "e.csv").write_text("")

@@ -35,6 +35,7 @@ def every_setting():
             yield name
 
 
+@pytest.mark.slow
 def test_a_new_field_is_a_setting_with_no_other_edit(score_files, tmp_path):
     for folder in ("cpfe_ray", "conf"):  # the command runs the copy in its working directory
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -63,6 +64,7 @@ def test_the_docs_have_a_row_for_every_setting():
     assert not missing
 
 
+@pytest.mark.slow
 def test_help_shows_every_setting_and_loads_no_heavy_library(tmp_path):
     for heavy in ("numpy", "pyarrow", "ray"):
         (tmp_path / f"{heavy}.py").write_text(f"raise SystemExit('{heavy} was imported')")

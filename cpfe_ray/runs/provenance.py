@@ -2,6 +2,7 @@
 
 import contextlib
 import platform
+from functools import cache
 from importlib import metadata
 from typing import Any, Literal
 
@@ -68,6 +69,7 @@ class ModelUsed(Record):
     shards_reused: int = 0
 
 
+@cache
 def _versions() -> dict[str, str]:
     found = {"cpfe_ray": __version__, "python": platform.python_version()}
     for package in _PACKAGES:
@@ -77,7 +79,7 @@ def _versions() -> dict[str, str]:
 
 
 class Provenance(Record):
-    versions: dict[str, str] = Field(default_factory=_versions)
+    versions: dict[str, str] = Field(default_factory=lambda: dict(_versions()))
     config: dict[str, Any] | None = None
     model: ModelUsed | None = None
     stages: list[Timing] = []

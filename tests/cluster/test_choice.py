@@ -36,6 +36,7 @@ def test_what_runs_in_process(monkeypatch, options, address, model_seconds, size
     assert runs_in_process(Cluster(**options), size, model_seconds) is expected
 
 
+@pytest.mark.slow
 def test_a_small_run_imports_no_ray_and_says_where_it_ran(score_files, tmp_path):
     for heavy in ("ray", "torch"):
         (tmp_path / f"{heavy}.py").write_text(f"raise SystemExit('{heavy} was imported')")
@@ -82,7 +83,7 @@ def test_the_products_own_guard_matches_the_tests():
 def test_every_executor_gives_the_librarys_bits_and_goes_on_with_its_history(
     cli, score_files, shared_ray, tmp_path
 ):
-    """test_existing.py compares a multi-node cluster with the library."""
+    """test_joining.py compares a multi-node cluster with the library."""
     ours = CPFEProtocol(score_files, "a", 3, classes=CLASSES).run()
     ours.save("reports")
     for name in ("in_process", "embedded"):

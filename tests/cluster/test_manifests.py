@@ -144,6 +144,7 @@ def test_the_cron_job_submits_a_gate_that_ends_before_its_pod_does(calls_of, set
     assert 0 < config.cluster.wait_s < int(limit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("date", ["date", "busybox"])
 def test_every_schedule_watches_yesterdays_traffic(calls_of, settings_of, tmp_path, date):
     (tmp_path / "bin").mkdir()

@@ -34,6 +34,7 @@ def in_company(function, threads):
     return wrapped
 
 
+@pytest.mark.slow
 def test_the_command_and_the_library_use_every_core_and_give_one_cores_bits(cli, monkeypatch):
     data = {name: support.simulate(6000, 3, 1, seed) for seed, name in enumerate("ab")}
     for name, platform in data.items():
@@ -119,6 +120,7 @@ def test_a_failed_save_leaves_no_rows_from_the_tasks_beside_it(tmp_path, monkeyp
     assert not list(tmp_path.rglob("*.parquet"))
 
 
+@pytest.mark.slow
 def test_a_model_keeps_to_the_cores_that_the_run_may_use(text_files, tmp_path):
     (tmp_path / "own.py").write_text(
         "import pathlib, torch\n"
@@ -135,6 +137,7 @@ def test_a_model_keeps_to_the_cores_that_the_run_may_use(text_files, tmp_path):
     assert [path.name for path in tmp_path.glob("threads-*")] == ["threads-1"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_a_long_task(tmp_path):
     for seed, name in enumerate("ab"):
         support.score_frame(support.simulate(300_000, 3, 1, seed)).to_csv(tmp_path / f"{name}.csv")

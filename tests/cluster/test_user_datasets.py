@@ -101,6 +101,7 @@ def test_a_files_label_names_survive_rays_reader(suite, shared_ray, score_files)
     ]
 
 
+@pytest.mark.slow
 def test_without_ray_a_dataset_is_refused_or_skipped(suite, score_files):
     entries = "a: {@few}, b: b.csv"
     suite(entries, "cluster=in_process").assert_refused('"a" is a dataset', "cluster=embedded")

@@ -140,6 +140,7 @@ def test_sorted_scores_beside_their_classes(export):
     assert "column_order" in warned(staged(export(label=[2, 1], **lists), None, False)[0])
 
 
+@pytest.mark.slow
 @given(st.lists(st.permutations(range(3)), min_size=1, max_size=8), st.booleans())
 def test_no_order_of_named_scores_changes_a_row(tmp_path, orders, is_beside):
     rows = []

@@ -71,6 +71,7 @@ def test_texts_are_kept_as_typed_in_every_format(tmp_path, name, write):
     assert rows_of(tmp_path / name) == list(zip(LABELS, TEXTS, strict=True))
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.text("ab \"',;\t|\n\ré1", min_size=1).filter(str.strip), min_size=1, max_size=20),
     st.sampled_from(",;\t|"),
@@ -249,6 +250,7 @@ def test_a_platform_column_supplies_many_and_one_bad_one_fails_alone(saved):
     assert len(rows_of(path, columns={"platform": False}, label_map={"maybe": 1})) == 4
 
 
+@pytest.mark.slow
 def test_a_large_file_with_line_breaks_is_split_into_shards_that_outlast_an_append(saved):
     texts = [f"review {i},\nwith a second line " + "and more " * (i % 40) for i in range(30_000)]
     rows = [("text", "label"), *((text, 1) for text in texts)]

@@ -74,6 +74,7 @@ def test_a_saved_datasets_bookkeeping_is_no_data(saved):
     assert (rows_of(folder), warned(staged(folder)[0])) == (ROWS, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 @pytest.mark.parametrize("keys", [["platform", "label", "day"], ["day", "label", "platform"]])
 def test_key_value_folders_are_columns(cli, tmp_path, form, keys):
@@ -143,6 +144,7 @@ def test_training_beside_test_files_shows_how_to_name_the_test_files(
     assert rows_of(advised) == [(0, name) for name in test]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["data/out", "data/out/week", "data"])
 def test_the_output_is_no_input(cli, score_files, output):
     Path("data").mkdir()

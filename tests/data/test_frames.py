@@ -74,6 +74,7 @@ def test_slices_are_named_as_pandas_prints_them_in_any_case(values, expected):
     assert slices_of(audit(SIDES["a"], SIDES["b"] | {"slices": {"part": values}})) == expected
 
 
+@pytest.mark.slow
 def test_periods_and_intervals_keep_their_names_in_a_parquet_file(tmp_path):
     A.to_csv(tmp_path / "a.csv")
     B.assign(month=MONTHS, size=BINS.astype("interval")).to_parquet(tmp_path / "b.parquet")

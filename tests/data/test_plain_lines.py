@@ -62,12 +62,14 @@ def files(draw):
     return ending.join(map(separator.join, sound + rows)) + draw(st.sampled_from(["", ending]))
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(files(), st.integers(1, 4), st.sampled_from([None, None, "none", "double"]))
 def test_generated_files_give_the_same_rows_or_the_same_error(content, batch_rows, quote):
     plain_batches(content, batch_rows, read={"quote": quote})
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.lists(PIECES, min_size=1, max_size=8).map("".join), st.integers(1, 3))
 def test_any_lines_that_pyarrow_parses_are_as_pythons_csv_module_has_them(content, width):

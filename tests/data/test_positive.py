@@ -97,6 +97,7 @@ def test_a_single_column_is_the_positive_classs_wherever_that_stands(kind):
     assert "same scores" in again["reason"]
 
 
+@pytest.mark.slow
 @given(st.integers(1, 99), st.sampled_from([0, 1]))
 def test_a_probability_on_the_threshold_is_flagged_on_either_side(percent, positive):
     side = {

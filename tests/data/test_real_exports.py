@@ -85,6 +85,7 @@ def test_any_threshold_of_six_decimals_flags_what_numpy_does(score, millionths):
     assert ((as_decimals(scores.astype(float)) >= threshold) == (scores >= threshold)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["b.jsonl", "b.json", "b.jsonl.zst"])
 @pytest.mark.parametrize("late", ["label", "language", "is_train"])
 def test_a_json_key_counts_wherever_it_first_appears(tmp_path, name, late):

@@ -62,6 +62,7 @@ def test_an_id_repeated_in_another_file_is_refused(cli, saved, dry_run):
     outcome.assert_refused('platform "b"', "2.csv, row 3", '"same"', "1.csv, row 3")
 
 
+@pytest.mark.slow
 @given(st.permutations(range(12)), st.integers(1, 11), st.booleans())
 def test_a_fingerprint_depends_on_no_order(tmp_path_factory, order, cut, has_model):
     frame = text_frame(12).assign(prob=np.linspace(0, 1, 12))
@@ -104,6 +105,7 @@ def digests(frame, path):
     return [shard.texts_digest for shard in staged(path)[0].shards]
 
 
+@pytest.mark.slow
 def test_shards_depend_on_the_texts_and_an_edit_changes_only_those_near_it(tmp_path):
     frame = text_frame(30_000, words_each=30)
     before = digests(frame, tmp_path / "p.csv")

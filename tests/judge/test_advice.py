@@ -125,6 +125,7 @@ def test_a_refit_that_would_fail_a_passing_platform_is_not_advised():
     assert (advice_of(report)["action"], advice_of(report)["remedy"]) == ("nothing", None)
 
 
+@pytest.mark.slow
 def test_few_rows_of_the_references_own_kind_never_need_retraining_or_a_fortune():
     reference = simulate(3000, 2, 1.5)
     for seed in range(1, 40):

@@ -30,6 +30,7 @@ def verdict(by_class, rows=100, platforms=1):
     return conclude(report, rules, Provenance(), None, None).platforms[1].axes["attribution"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("by_class", "options", "passed", "status", "reason"),
     [

@@ -37,6 +37,7 @@ def versus(old, new, has_rows=True, **settings):
     return audit(old, new, baseline=baseline, **GATE, **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_rows", [True, False], ids=["paired", "unpaired"])
 def test_the_gate_stops_a_model_whose_false_flags_more_than_double(has_rows):
     old, new = (with_rates(*rates, 0.1, 40_000) for rates in ((0.66, 0.019), (0.85, 0.047)))
@@ -62,6 +63,7 @@ def twenty_classes(recalls):
     return from_confusion(counts) | {"ids": np.arange(4000)}
 
 
+@pytest.mark.slow
 def test_the_gate_stops_a_model_that_loses_two_of_twenty_classes():
     old = twenty_classes([0.97, 0.97, *[0.88] * 18])
     new = twenty_classes([0.5, 0.52, *[0.94] * 18])

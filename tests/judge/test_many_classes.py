@@ -47,6 +47,7 @@ def test_the_status_follows_the_drop_in_accuracy(right, status):
     assert status_of(report) == status
 
 
+@pytest.mark.slow
 def test_the_limit_is_a_setting():
     report = audit(REFERENCE, side([42] * 40, 8), accuracy_drop_max=0.005, **ON_ANSWERS)
     assert axes_of(report)["discrimination"]["status"] == "fail"
@@ -62,6 +63,7 @@ def test_a_platform_of_hard_classes_is_held_to_the_references_recall_on_those():
     assert {axes_of(report)[axis]["status"] for axis in ON_ANSWERS["gates"]} == {"pass"}
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size=6, max_size=12))
 def test_a_perfect_classifier_loses_no_accuracy_at_any_mix(sizes):
     a, b = np.array(sizes).T + np.eye(len(sizes), dtype=int)[0]
@@ -77,6 +79,7 @@ def test_a_model_that_guesses_passes_nowhere():
     assert status_of(report) != "pass"
 
 
+@pytest.mark.slow
 def test_one_lost_class_fails_although_the_whole_holds_up():
     report = audit(REFERENCE, side([5] + [45] * 39, [45] + [5] * 39), **ON_ANSWERS)
     assert checks_of(report).status["accuracy_drop"] == "pass"
@@ -84,6 +87,7 @@ def test_one_lost_class_fails_although_the_whole_holds_up():
     assert "10% of " in advice_of(report)["observed"]
 
 
+@pytest.mark.slow
 def test_a_rare_class_blocks_a_pass_only_if_a_limit_names_it():
     rare = side([3] * 10 + [95] * 30, [0] * 10 + [5] * 30)
     reference = side([190] * 40, 10)
@@ -93,6 +97,7 @@ def test_a_rare_class_blocks_a_pass_only_if_a_limit_names_it():
     assert status_of(audit(reference, rare, recall_min={0: 0.8}, **ON_ANSWERS)) == "inconclusive"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["plain", "sample_weight", "groups", "unlabelled"])
 def test_alike_platforms_pass_and_a_worse_one_fails_under_every_design(design):
     def drawn(skill, seed):
@@ -112,6 +117,7 @@ def test_alike_platforms_pass_and_a_worse_one_fails_under_every_design(design):
     assert status_of(audit(reference, drawn(2.5, 2), **ON_ANSWERS)) == "fail"
 
 
+@pytest.mark.slow
 def test_a_slice_with_three_rows_of_each_class_fails_on_its_accuracy():
     rest, poor = side([9] * 151, 1), side([1, 2] * 75 + [1], [2, 1] * 75 + [2])
     platform = {key: np.concatenate([rest[key], poor[key]]) for key in rest}
@@ -122,6 +128,7 @@ def test_a_slice_with_three_rows_of_each_class_fails_on_its_accuracy():
     assert 'dialect is "other", it is right on 50% of texts (the rest: 90%' in first_screen(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_rows", [True, False], ids=["paired", "unpaired"])
 def test_a_new_model_is_judged_on_its_accuracy(has_rows):
     def compared(right):
@@ -195,6 +202,7 @@ def test_a_limit_on_accuracy_is_not_ignored_in_silence_among_few_classes():
     assert "needs more than five classes" in warning["message"]
 
 
+@pytest.mark.slow
 def test_weighted_recalls_of_small_classes_add_up_to_an_unbiased_accuracy():
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(400), 8)
     platform, found = from_confusion(np.eye(400, dtype=int)), []

@@ -101,6 +101,7 @@ def test_bad_arrays_are_refused(changed, message):
         CPFEProtocol(ARRAYS | changed, "ref", n_boot=64).run()
 
 
+@pytest.mark.slow
 def test_it_takes_the_setting(cli, files):
     cli(*RUN).assert_refused('there is no "label" column', "unlabelled=true")
     cli(*RUN, "unlabelled=true", "gates=[drift]").assert_refused("needs a baseline")

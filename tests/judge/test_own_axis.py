@@ -80,6 +80,7 @@ def test_its_reports_open_where_the_axis_is_unknown(added, monkeypatch, tmp_path
     assert FINDING in report._repr_html_()
 
 
+@pytest.mark.slow
 def test_the_manuals_new_measure_gets_a_limit_a_sentence_and_a_column(tmp_path):
     for folder in ("cpfe_ray", "conf"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

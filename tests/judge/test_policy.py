@@ -27,6 +27,7 @@ def policy_of(side, **settings):
     return audit(drawn(seed=99), side, **BUDGET | settings).policy["b"]
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 10**6),
     st.sampled_from([0.02, 0.1, 0.5]),
@@ -91,6 +92,7 @@ def test_a_threshold_that_passes_is_advised_before_more_labels():
     assert (status_of(report), advice_of(report)["action"]) == ("inconclusive", "threshold")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", policy.SAMPLES)
 def test_the_true_rate_is_seldom_over_the_budget(kind):
     found = [policy.trial(kind, policy.FLAGS_TOO_MANY, seed) for seed in range(100)]
@@ -160,6 +162,7 @@ def test_a_number_limits_the_positive_class_or_else_every_class():
     assert "set positive" in unnamed.to_dict()["warnings"][-1]["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positive", ["1", None])
 def test_few_groups_cannot_show_that_false_flags_are_rare(positive):
     found = [policy.passes_on_the_limit("40 groups of 50", seed, positive) for seed in range(100)]

@@ -49,6 +49,7 @@ def test_a_floor_on_recall_fails_on_few_examples_if_the_joint_interval_is_below_
     assert verdict["discrimination"]["status"] == "fail"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mix", [(0.995, 0.005), (0.6, 0.39, 0.01)])
 def test_an_unlucky_example_of_a_rare_class_is_no_failure(mix):
     reference, statuses = simulate(4000, len(mix), 1.2, mix=mix), []

@@ -169,6 +169,7 @@ def test_a_folder_with_many_unread_rows_cannot_pass(tmp_path, unread):
     assert_passes_only_as_given("unread_files", lambda **more: frames(HOME, tmp_path, **more))
 
 
+@pytest.mark.slow
 def test_a_limit_on_attribution_is_no_pass_for_a_model_without_gradients():
     sides = as_texts(HOME), as_texts(AWAY)
     assert status_of(frames(*sides, model=Reader("1"))) == "pass"

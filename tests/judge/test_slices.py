@@ -154,6 +154,7 @@ def test_a_slice_that_is_the_whole_platform_has_nothing_to_fail():
     assert report.slices().rest_recall.isna().all()
 
 
+@pytest.mark.slow
 def test_slices_are_one_family_and_widen_no_other_interval():
     edge = [[90, 10], [48, 52]]  # 0.52 against a limit of 0.72
     side = sliced(most=GOOD, edge=edge)
@@ -233,12 +234,14 @@ def test_a_few_broken_texts_could_be_chance_even_if_they_are_a_whole_slice(broke
     assert report.versus["b"]["status"] == status
 
 
+@pytest.mark.slow
 def test_an_equally_good_model_passes_with_hundreds_of_slices():
     for number in range(2):
         found = simulated.regression_trial(False, 200, number)
         assert found["passes"] == found["passes without slices"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", simulated.DESIGNS)
 def test_slices_that_are_alike_do_not_fail(design):
     assert not any(simulated.alike_trial(design, 50, n)["a slice fails"] for n in range(3))

@@ -56,6 +56,7 @@ def test_a_subset_gets_the_verdict_that_it_would_get_as_a_platform(design, is_ha
     )
 
 
+@pytest.mark.slow
 def test_a_subset_of_a_stratified_sample_has_the_error_of_repeated_sampling():
     def accuracy(seed):
         side, rng = POPULATION.draw(4000, seed), np.random.default_rng([seed, 1])

@@ -26,6 +26,7 @@ def class_sizes(least):
     return st.lists(st.tuples(*[st.integers(least, 3000)] * 2), min_size=2, max_size=4)
 
 
+@pytest.mark.slow
 @given(class_sizes(least=0))
 def test_a_perfect_classifier_never_fails_equity(sizes):
     a, b = np.array(sizes).T
@@ -38,6 +39,7 @@ def test_a_perfect_classifier_never_fails_equity(sizes):
     assert axes_of(report)["equity"]["status"] in possible
 
 
+@pytest.mark.slow
 @given(class_sizes(least=1000))
 def test_a_perfect_classifier_passes_equity_at_any_mix_once_rows_are_many(sizes):
     a, b = np.array(sizes).T
@@ -226,6 +228,7 @@ def test_macro_f1_is_unsure_of_a_rare_class_that_was_never_missed():
     assert of_common_classes / 3 < found["macro_f1_low"] < 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [50, 1000])
 def test_platforms_like_the_reference_rarely_fail(rows):
     assert verdicts.false_failures(rows, trials=10) == 0
@@ -238,6 +241,7 @@ def test_platforms_like_the_reference_pass_once_rows_are_many():
     assert [verdict["status"] for verdict in found.values()] == ["pass"] * 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", checks.CASES)
 def test_on_its_limit_a_check_is_rarely_settled(name):
     # 5%, widened by the noise of so few trials; the benchmark runs many more.
@@ -281,6 +285,7 @@ def are_within_limits(reference, platform):
     }
 
 
+@pytest.mark.slow
 def test_no_status_contradicts_the_estimates_in_300_random_audits():
     study = {"equity_on": "raw", "auc_min": None, "adjusted_f1_drop_max": None}
     seen = set()
@@ -300,6 +305,7 @@ def test_no_status_contradicts_the_estimates_in_300_random_audits():
     assert seen == {(axis, *outcome) for axis in within for outcome in outcomes}
 
 
+@pytest.mark.slow
 def test_the_gates_change_no_point_verdict_in_100_random_audits():
     limits = {
         "delta_auc_pct_max": 10,

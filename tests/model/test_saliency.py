@@ -56,6 +56,7 @@ def test_token_saliency_leaves_sparse_attention_as_it_was(tiny_model):
     assert model(**inputs).logits.detach().numpy() == pytest.approx(one_at_a_time(folder, [text]))
 
 
+@pytest.mark.slow
 def test_saliency_without_token_embeddings_is_refused_with_the_fix():
     config = transformers.CanineConfig(hidden_size=24, num_hidden_layers=1, intermediate_size=8)
     canine = transformers.CanineForSequenceClassification(config), transformers.CanineTokenizer()

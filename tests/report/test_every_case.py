@@ -66,6 +66,7 @@ def history(tmp_path_factory):
     return output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gates", GATES, ids=str)
 @pytest.mark.parametrize("baseline", BASELINES)
 def test_every_output_renders_and_a_loaded_run_gives_the_same(cli, history, baseline, gates):

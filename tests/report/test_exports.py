@@ -36,6 +36,7 @@ HOSTILE = [
 GOOD, POOR = from_confusion([[950, 50], [50, 950]]), from_confusion([[950, 50], [500, 500]])
 
 
+@pytest.mark.slow
 @given(
     st.text("ab1 _-*`\\|<>[]()&#@:~$!.", min_size=1, max_size=8).filter(
         lambda name: name == name.strip()
@@ -71,6 +72,7 @@ def assert_stays_text(name):
     return page
 
 
+@pytest.mark.slow
 def test_mlflow_takes_every_metric(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     from mlflow import MlflowClient

@@ -34,6 +34,7 @@ def everything_in(output):
     return "".join(file.read_text() for file in pages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", PRIVATE)
 def test_it_is_neither_a_weak_spot_nor_a_new_word(cli, secret):
     pieces, trait = PRIVATE[secret]

@@ -29,6 +29,7 @@ def everything_said(case, name):
     return re.sub("([ ─])+", r"\1", said)  # a table's columns are as wide as its names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("name", ["temperature", "refit", "a, b and c", "x; limit: 5).", "{}"])
 def test_a_class_name_changes_no_sentence_but_for_itself(case, name):

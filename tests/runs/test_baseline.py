@@ -57,6 +57,7 @@ def run(cli, tmp_path):
     return invoke
 
 
+@pytest.mark.slow
 def test_the_gates_exit_codes(run):
     run("good", "baseline=old").assert_refused('"old"', "no runs")
     run("old", *GATE).assert_refused("needs a baseline")
@@ -77,6 +78,7 @@ def test_the_gates_exit_codes(run):
     assert "failed on regression in all its runs" in run("bad", "baseline=bad", *GATE).text
 
 
+@pytest.mark.slow
 def test_the_reference_counts_too_unless_regression_is_no_gate(run):
     run("old")
     outcome = run("bad_at_home", "baseline=old", *GATE)
@@ -87,6 +89,7 @@ def test_the_reference_counts_too_unless_regression_is_no_gate(run):
     assert run("bad_at_home", "baseline=old", "gates=[calibration]", "fail_on=fail").code == 0
 
 
+@pytest.mark.slow
 def test_a_nightly_run_stays_red_until_its_regression_is_accepted(run):
     nightly = "name=prod", "baseline=prod", "gates=[regression]", "fail_on=inconclusive"
     first = run("old", *nightly)
@@ -99,6 +102,7 @@ def test_a_nightly_run_stays_red_until_its_regression_is_accepted(run):
     assert run("bad", *nightly).code == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_compares_each_run_with_the_baselines_run_on_its_platform(run, cli):
     files = "reference='${name}/a.csv'", "platform='${name}/b.csv','${name}/c.csv'", "n_boot=2"
     cli("-m", "name=bad,old", "baseline=old", *files).assert_refused("must come first")
@@ -111,6 +115,7 @@ def test_a_sweep_compares_each_run_with_the_baselines_run_on_its_platform(run, c
     assert outcome.code == 3
 
 
+@pytest.mark.slow
 def test_job_and_library_give_the_same_bits_from_many_files(run, monkeypatch):
     monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 20_000)
@@ -202,12 +207,14 @@ def test_an_id_that_gained_a_decimal_point_still_matches():
     assert (found["matched_by"], found["n"]) == ("id", 800)
 
 
+@pytest.mark.slow
 def test_a_platforms_bad_night_does_not_excuse_its_regression(run):
     nightly = "name=prod", "baseline=prod", *GATE
     Path("good/b.csv").write_text("")
     assert [run(model, *nightly).code for model in ("old", "good", "bad")] == [0, 4, 3]
 
 
+@pytest.mark.slow
 def test_a_strict_gate_stays_red_where_nothing_shows_that_the_model_is_as_good(run):
     strict = "name=prod", "baseline=prod", "gates=[regression]", "fail_on=inconclusive"
     run("old", *strict)
@@ -259,6 +266,7 @@ def test_the_releases_run_is_an_unpaired_baseline_by_its_models_name(cli):
     assert "the baseline has no labels for a platform of this name" in outcome.text
 
 
+@pytest.mark.slow
 def test_refusals(run):
     old = run("old").report
     two = simulate(100, 2, 1)
@@ -299,6 +307,7 @@ def test_the_margin_decides_and_a_rare_class_leaves_it_open():
     assert (found["status"], "where 10 are needed" in found["reason"]) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 def test_broken_texts_come_first(monkeypatch):
     monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 100)

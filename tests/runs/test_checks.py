@@ -30,6 +30,7 @@ def test_each_row_has_a_value_an_interval_and_a_limit_as_worked_by_hand():
     assert gates[gates].index.tolist() == ["calibration", "discrimination", "equity"]
 
 
+@pytest.mark.slow
 def test_an_axis_has_the_worst_status_of_its_checks_in_100_random_audits():
     worst_first = ["fail", "inconclusive", "pass"]
     for seed in range(100):

@@ -11,6 +11,8 @@ from cpfe_ray import InputError
 from testkit.support import from_confusion, score_frame
 from tests.nights import REFERENCE, Nightly, as_texts, labelled, traffic, watch
 
+pytestmark = pytest.mark.slow
+
 QUIET, DRIFTED = traffic(20_000, 0.04), traffic(20_000, 0.2, 1)
 CHAT, BROKEN = traffic(5000, 0.1, 2), pd.DataFrame({"prob": ["high"]})
 RIGHT = labelled(traffic(3000, 0.3, 3), 3)

@@ -12,6 +12,8 @@ from sklearn.metrics import f1_score
 from cpfe_ray import CPFEReport
 from testkit.support import ROOT, audit, from_confusion, run_command, score_frame, simulate
 
+pytestmark = pytest.mark.slow
+
 TWO = ["negative", "positive"]
 SIDES = {name: simulate(3000, 2, 1.8, seed) for seed, name in enumerate("abc")}
 NIGHTLY = "name=production", "baseline=production", "gates=[regression]"

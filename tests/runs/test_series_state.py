@@ -2,6 +2,7 @@
 
 from functools import cache, reduce
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -71,6 +72,7 @@ def test_a_failure_with_labels_stays_open_until_a_night_answers_it():
     assert step(series, night(4, answered=axes)).failures == []
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from(list(SIDES)), st.sampled_from("12")), max_size=8))
 def test_a_restart_forgets_whatever_went_before_and_a_file_forgets_nothing(events):
     series = after(*(night(number, *event) for number, event in enumerate(events)))

@@ -137,6 +137,7 @@ class Year:
         return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "nights"),
     [(0, 20), (1, 20), *(pytest.param(seed, 365, marks=pytest.mark.slow) for seed in (2, 3))],

@@ -47,6 +47,7 @@ def test_discrimination_and_calibration(sides):
     assert list(performance["class_f1"].values()) == pytest.approx(f1s)
 
 
+@pytest.mark.slow
 @given(platforms())
 def test_equity(sides):
     a, b, k = sides
@@ -70,6 +71,7 @@ def test_equity(sides):
     assert equity["fpr_gap"][0] == pytest.approx(frame.difference())
 
 
+@pytest.mark.slow
 @given(platforms(min_classes=3))
 def test_ready_is_fairscopes(sides):
     a, b, k = sides
@@ -81,6 +83,7 @@ def test_ready_is_fairscopes(sides):
         assert verdict["axes"]["equity"]["value"] == expected["axes"]["equity"]["value"]
 
 
+@pytest.mark.slow
 @given(platforms(), st.randoms())
 def test_row_order_changes_no_bit(sides, random):
     a, b, _ = sides
@@ -92,6 +95,7 @@ def test_row_order_changes_no_bit(sides, random):
         assert numbers(audit(a, given_b, **options)) == numbers(audit(a, shuffled, **options))
 
 
+@pytest.mark.slow
 @given(platforms())
 def test_status_only_softens_pass_and_intervals_hold_their_values(sides):
     report = audit(*sides[:2], n_boot=64, tpr_gap_max=0.2, f1_drop_max=0.1, **STUDY_GATES)
@@ -113,6 +117,7 @@ def test_status_only_softens_pass_and_intervals_hold_their_values(sides):
     check(report.to_dict())
 
 
+@pytest.mark.slow
 @given(st.integers(2, 6), st.sampled_from([1, 30, 400]), st.integers(0, 1000))
 def test_logits_rank_on_log_odds(k, scale, seed):
     rng = np.random.default_rng(seed)

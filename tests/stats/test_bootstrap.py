@@ -72,6 +72,7 @@ def test_any_split_gives_the_same_replicates(chunks):
     assert len(np.unique(whole[:, 0])) > 320
 
 
+@pytest.mark.slow
 def test_the_z_test_is_fairscopes_and_the_protocols():
     a, b = simulate(300, 3, 1.5), simulate(200, 3, 1.0, seed=1)
     arguments = a["y_true"], a["probs"], b["y_true"], b["probs"]

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, f1_score, roc_auc_score
 
@@ -73,6 +74,7 @@ def reported_intervals(reference, platform):
     return stored["estimates"] | of_classes
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     truth = true_values(*draw_sides(1_000_000, [0]))  # so many rows stand for the population
     covered = Counter()

@@ -49,6 +49,7 @@ def error_of(estimate, freedom):
     return (estimate["high"] - estimate["low"]) / 2 / stats.t.ppf(0.975, freedom)
 
 
+@pytest.mark.slow
 @few
 @given(seeds)
 def test_weighted_estimates_are_scikit_learns(seed):
@@ -133,6 +134,7 @@ def test_the_aucs_error_is_a_jackknifes_over_groups():
     assert found == pytest.approx(np.std(without) * 119**0.5, rel=0.03)
 
 
+@pytest.mark.slow
 def test_the_adjusted_intervals_are_as_wide_as_a_bootstrap_of_both_sides_groups():
     sides = [POPULATION.draw_groups((5,) * 3000, seed) for seed in (1, 2)]
     labelled = np.arange(15_000) % 5 < 2  # so that labelled and unlabelled rows share groups
@@ -163,6 +165,7 @@ def test_the_adjusted_intervals_are_as_wide_as_a_bootstrap_of_both_sides_groups(
     assert ours == pytest.approx(np.std(logs, axis=0), rel=0.06)
 
 
+@pytest.mark.slow
 @few
 @given(seeds, st.floats(0.01, 1000))
 def test_equal_weights_and_groups_of_one_give_the_plain_estimates(seed, weight):
@@ -179,6 +182,7 @@ def test_equal_weights_and_groups_of_one_give_the_plain_estimates(seed, weight):
         assert ends == pytest.approx([theirs[name]["low"], theirs[name]["high"]], abs=0.005)
 
 
+@pytest.mark.slow
 @few
 @given(seeds, st.sampled_from([1e-9, 0.3, 7, 1e12]))
 def test_the_weights_scale_changes_nothing(seed, scale):
@@ -189,6 +193,7 @@ def test_the_weights_scale_changes_nothing(seed, scale):
         assert ours[name] == pytest.approx(theirs[name])
 
 
+@pytest.mark.slow
 @few
 @given(seeds)
 def test_a_weight_of_2_is_a_repeated_row_and_one_of_0_no_row(seed):
@@ -198,6 +203,7 @@ def test_a_weight_of_2_is_a_repeated_row_and_one_of_0_no_row(seed):
     assert values(weighted) == pytest.approx(values(audit(REFERENCE, repeated)))
 
 
+@pytest.mark.slow
 @few
 @given(seeds)
 def test_the_order_of_rows_changes_no_bit(seed):
@@ -301,7 +307,7 @@ def test_where_only_unlabelled_rows_would_settle_it_the_report_says_so():
         ({"ids": ["x", "y", "z", "x"]}, 'row 3: its id "x" is also that of row 0'),
         ({"unlabelled": [[0.1, 0.1, 0.8]]}, "no labelled row is predicted as 2"),
         ({"unlabelled": [[5, 1, 1]]}, "unlabelled, row 0: 5 is not a probability"),
-        ({"unlabelled": True}, "unlabelled must be probs"),
+        ({"unlabelled": True}, "unlabelled: it must be probs"),
     ],
 )
 def test_bad_designs_are_refused(change, message):
@@ -343,6 +349,7 @@ def test_labelled_rows_that_are_no_random_sample_are_noticed():
     assert kinds(0.05, groups=np.arange(20_000)) == {"ungrouped_unlabelled"}
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(seeds, st.sampled_from([(300,), (150, 150), (300, *[6] * 50)]))
 def test_a_few_large_groups_give_wide_intervals_and_no_verdict(seed, sizes):

@@ -40,6 +40,7 @@ def column(found, key):
     return [found[name][key] for name in HEADLINE]
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 99), st.booleans())
 def test_differences_are_scikit_learns_in_any_order_of_rows(seed, has_weights):
@@ -54,6 +55,7 @@ def test_differences_are_scikit_learns_in_any_order_of_rows(seed, has_weights):
     assert versus(then, {key: values[order] for key, values in now.items()}) == found
 
 
+@pytest.mark.slow
 def test_errors_with_groups_and_weights_are_a_jackknifes_and_a_survey_librarys():
     then, groups = simulate(1500, 3, 1.2), np.arange(1500) // 25
     weights = np.random.default_rng(0).uniform(1, 3, 1500)

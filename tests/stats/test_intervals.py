@@ -66,6 +66,7 @@ def test_folding_keeps_equality_inside():
     assert intervals.folded(intervals.Interval(-0.2, -0.3, -0.1))[:3] == (0.2, 0.1, 0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [[0, 1, 2], [1]])
 def test_f1s_closed_form_agrees_with_resampling_rows(classes):
     confusion = np.array([[700, 60, 40], [50, 200, 30], [40, 20, 60]])

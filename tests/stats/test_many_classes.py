@@ -20,6 +20,7 @@ def designed(n_groups):
     }
 
 
+@pytest.mark.slow
 def test_each_classs_rates_have_the_errors_of_a_ratio_of_group_totals():
     side = designed(60)
     y, said, weights = side["y_true"], side["probs"].argmax(axis=1), side["sample_weight"]

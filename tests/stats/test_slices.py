@@ -21,6 +21,7 @@ def summaries(side):
     return {each.name.value: each for each in found}
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.integers(0, 1000), st.integers(2, 4), st.booleans())
 def test_every_figure_is_scikit_learns(seed, k, has_weights):
@@ -51,6 +52,7 @@ def test_every_figure_is_scikit_learns(seed, k, has_weights):
             assert row[name] == pytest.approx(expected), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("design", "sign"),
     [("groups across slices", 1), ("groups within slices", 0), ("unlabelled", -1)],

@@ -54,6 +54,7 @@ def test_arrow_splits_chunks_as_python_does(chunks):
 SPELLINGS = ["a", "A", "b,", "(b)", "B-a", "cc", "d", "7"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.lists(st.sampled_from(SPELLINGS)), min_size=1), min_size=1))
 def test_the_table_has_each_word_of_ten_texts_however_they_are_batched(batches):
     collected = TextFeatures()

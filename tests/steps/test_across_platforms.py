@@ -24,6 +24,7 @@ def files(score_files, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "plain")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reference", "platforms", "sharing"),
     [
@@ -65,6 +66,7 @@ def test_suites_in_a_dry_run(cli, entries, is_shared):
     assert (outcome.code, "its own rows" in outcome.text) == (0, is_shared), outcome.text
 
 
+@pytest.mark.slow
 def test_a_platform_column_that_splits_no_file_is_refused(cli):
     table = pd.concat(pd.read_csv(f"{name}.csv").assign(source=name) for name in "bc")
     table.to_csv("all.csv", index=False)

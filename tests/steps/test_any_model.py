@@ -25,6 +25,7 @@ def test_one_with_saliency_is_judged_on_attribution(run_job, text_files):
     assert axes_of(report)["attribution"]["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_two_samples_of_one_source_overlap_as_a_resplit_does(run_job):
     for seed, name in enumerate("ab"):
         text_frame(4000, seed).to_csv(f"{name}.csv")
@@ -56,6 +57,7 @@ def test_scores_of_the_wrong_shape_are_refused(run_job, text_files):
         run_job(Narrow())
 
 
+@pytest.mark.slow
 def test_texts_that_two_platforms_share_are_scored_once(run_job):
     texts = text_frame(600)
     texts.to_csv("a.csv")
@@ -70,6 +72,7 @@ def test_texts_that_two_platforms_share_are_scored_once(run_job):
         assert own_figures(apart, name) == own_figures(both, name)
 
 
+@pytest.mark.slow
 def test_a_rolling_window_scores_little_again(run_job):
     texts = text_frame(55_000, words_each=30)
     text_frame(50, 1).to_csv("a.csv")
@@ -81,6 +84,7 @@ def test_a_rolling_window_scores_little_again(run_job):
     assert numbers(rolled) == numbers(run_job(Words(), cache="empty"))
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_of_the_cache_changes_a_number(run_job, tmp_path):
     """About 330 flips: in the data, the footer and a column's name, in turn."""
     text_frame(60).to_csv("a.csv")

@@ -62,6 +62,7 @@ def test_bundles_are_large_enough_and_survive_a_resume(sizes, least, random):
     assert bundles_of(left, least) == unfinished
 
 
+@pytest.mark.slow
 def test_one_call_spans_files_and_platforms_and_only_a_new_file_is_scored_again(run_job, folders):
     model = Bundled()
     report = run_job(model, **FOLDERS)

@@ -57,6 +57,7 @@ def test_rows_too_many_to_group_are_evaluated_but_do_not_pass(monkeypatch):
         assert status_of(cpfe_ray.audit(frames, "a", **settings)) == status
 
 
+@pytest.mark.slow
 def test_rows_of_over_200_classes_are_grouped_like_any_others():
     classes = [f"c{index}" for index in range(201)]
     a, b = (score_frame(simulate(3000, 201, 6, seed), classes) for seed in range(2))

@@ -113,6 +113,7 @@ def test_a_bad_weight_or_group_is_refused_with_its_row(cli, sides, tmp_path, col
     outcome.assert_refused('platform "b"', "b.csv", message)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_estimated_is_refused(cli, sides, tmp_path):
     a, b = map(frame_of, sides.values())
     save({"a": a, "b": b.assign(w=0)}, tmp_path)

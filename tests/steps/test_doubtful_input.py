@@ -51,6 +51,7 @@ SPOILT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SPOILT)
 def test_a_platform_in_doubt_is_refused_until_as_given(cli, files, kind):
     SPOILT[kind](table(1)).to_csv("b.csv", index=False)
@@ -70,6 +71,7 @@ def test_a_platform_in_doubt_is_refused_until_as_given(cli, files, kind):
     assert {each["severity"] for each in stored(allowed.report, "b")["warnings"]} == {"warning"}
 
 
+@pytest.mark.slow
 def test_a_suite_lets_one_platform_through_and_a_dry_run_agrees(cli, files):
     for name in "bc":
         SPOILT["training_rows"](pd.read_csv(f"{name}.csv")).to_csv(f"{name}.csv")
@@ -108,6 +110,7 @@ def test_a_column_of_predictions_that_agrees_or_holds_no_classes_is_no_cause(col
     assert "b" in of(rounded.assign(predicted=column)).performance
 
 
+@pytest.mark.slow
 def test_a_map_that_mends_the_labels_leaves_the_predictions_alone(cli, files):
     rows = SPOILT["swapped_labels"](table(1))
     rows.assign(predicted=np.array(TWO)[1 * (rows.prob_positive > 0.5)]).to_csv("b.csv")
@@ -141,6 +144,7 @@ def test_labels_of_another_definition_fail_and_are_not_called_swapped():
     assert "swapped_labels" not in warnings_of(report, "b")
 
 
+@pytest.mark.slow
 def test_ordinary_platforms_are_not_refused():
     assert [seed for seed in range(60) if honest.doubts(seed)] == []
 
@@ -172,6 +176,7 @@ def test_rows_labelled_by_what_the_model_flagged_give_no_pass_until_that_is_corr
     assert status_of(of(rows.assign(label=rows.label[:6000]))) == "pass"
 
 
+@pytest.mark.slow
 def test_an_unnamed_column_of_weights_and_a_file_in_two_forms_give_no_pass(cli, files):
     table(1).assign(weight=[1, 5] * 1500).to_csv("b.csv")
     Path("c").mkdir()

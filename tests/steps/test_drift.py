@@ -40,6 +40,7 @@ def night(cli):
     return lambda platforms, *more: nightly(*more, **platforms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "before", "now", "status"),
     [
@@ -75,6 +76,7 @@ def test_scores_can_drift_while_the_flags_stay(drift):
     assert drift(now, drift_max=0.5)["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_slow_creep_adds_up_and_the_index_dates_it(drift, tmp_path):
     rates = 0.04 * 1.08 ** np.arange(7)
     statuses = [drift(traffic(100_000, rate, seed))["status"] for seed, rate in enumerate(rates)]
@@ -84,6 +86,7 @@ def test_a_slow_creep_adds_up_and_the_index_dates_it(drift, tmp_path):
     assert (forum.trouble, forum.since) == ("drifted", statuses.index("fail"))
 
 
+@pytest.mark.slow
 def test_the_index_shows_one_bad_night_but_no_trifle(drift, tmp_path):
     for seed, rate in enumerate((0.04, 0.044, 0.09, 0.04)):
         drift(traffic(300_000, rate, seed))
@@ -121,6 +124,7 @@ def test_a_flood_of_one_text_is_drift(drift):
     assert drift(pd.concat([with_texts(traffic(5000, 0.04, 1), 1), spam]))["status"] == "fail"
 
 
+@pytest.mark.slow
 def test_what_a_steady_night_must_still_say(watch, tmp_path):
     quiet = with_texts(traffic(30_000, 0.2))
     watch({"forum": quiet})
@@ -159,6 +163,7 @@ def test_another_threshold_starts_afresh_and_the_old_one_goes_on(drift):
     assert drift(drifted, threshold=0.5)["shares"]["1"]["before"] == 0.04
 
 
+@pytest.mark.slow
 def test_another_model_starts_afresh(tmp_path):
     data = {"ref": text_frame(300), "forum": text_frame(300, 1).drop(columns="label")}
     origins, ids = [], []
@@ -198,6 +203,7 @@ def test_an_altered_origin_is_refused(watch, tmp_path):
         watch({"forum": traffic(500, 0.04)})
 
 
+@pytest.mark.slow
 def test_new_words_are_named_and_no_other_word_is_stored(drift, tmp_path):
     drift(with_texts(traffic(30_000, 0.04), oldsecret=0.2))
     today = with_texts(traffic(30_000, 0.09), 1, oldsecret=0.2, airdrop=0.02, crypto=0.1, rare=1e-4)
@@ -223,6 +229,7 @@ def test_drift_gates_a_labelled_platform_only_if_asked(watch):
     assert "CPFEReport\nTraffic has drifted on forum. Against prod: no worse" in repr(gated)
 
 
+@pytest.mark.slow
 def test_drift_then_labels_then_acceptance(night, cli, tmp_path):
     calm, truth = traffic(30_000, 0.1, 5), labelled(traffic(30_000, 0.3, 1))
     assert night({"forum": traffic(30_000, 0.1), "chat": calm}).code == 0
@@ -261,6 +268,7 @@ def test_the_command_to_draw_holds_no_secret(night, monkeypatch):
     assert outcome.report.to_dict()["draw_command"].endswith(" 'cache=***' to_label=400")
 
 
+@pytest.mark.slow
 def test_a_platform_or_its_own_labels_cannot_go_missing(night):
     forum, chat = labelled(traffic(2000, 0.2)), traffic(2000, 0.2, 1)
     assert [night({"forum": forum, "chat": chat}).code for _ in range(2)] == [0, 0]

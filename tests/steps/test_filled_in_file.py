@@ -14,6 +14,8 @@ from testkit.support import (
 )
 from tests.steps.labelling import RUN, latest, read, run_with
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_file_that_a_spreadsheet_saved_again_gives_the_same_report(cli, sheet):
     expected = numbers(run_with(cli, sheet[:100]).report)

@@ -37,6 +37,7 @@ def predicted(rows):
     return np.array(CLASSES)[rows.filter(like="prob_").to_numpy(float).argmax(1)]
 
 
+@pytest.mark.slow
 def test_a_first_round_makes_no_run_and_splits_equally(cli, truth, tmp_path):
     outcome = cli(*RUN, "to_label=120")
     assert (outcome.code, "The file holds texts" in outcome.text) == (0, True)
@@ -57,6 +58,7 @@ def test_a_first_round_makes_no_run_and_splits_equally(cli, truth, tmp_path):
     assert len(latest(tmp_path).merge(sheet)) < 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_ray", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
     cli, sheet, truth, tmp_path, on_ray, request
@@ -93,6 +95,7 @@ def test_a_second_round_stands_alone_and_gives_the_librarys_numbers(
         assert numbers(report)["b"][key] == numbers(expected)["b"][key]
 
 
+@pytest.mark.slow
 def test_another_model_is_audited_on_the_same_labels_but_draws_no_round(cli, sheet, truth):
     for name in "ab":  # it never predicts sad, but for one row that has no label
         rows = truth.loc[name].drop(columns="label")
@@ -112,6 +115,7 @@ def test_another_model_is_audited_on_the_same_labels_but_draws_no_round(cli, she
     assert len(list((outcome.output / "runs").iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_no_label_is_lost_from_one_round_to_the_next(cli, sheet, truth, tmp_path):
     own = truth.loc["b"].assign(label=lambda rows: rows.label[:90].replace("sad", "blue"))
     own.to_csv("c.csv")
@@ -139,6 +143,7 @@ def test_a_round_that_cannot_be_drawn_is_refused(cli, truth, setting, message):
     cli(*RUN, "to_label=100", setting).assert_refused(message)
 
 
+@pytest.mark.slow
 def test_row_numbers_are_no_ids_once_the_rows_have_changed(cli, truth, tmp_path):
     for name in "ab":
         truth.loc[name].filter(like="prob_").to_csv(f"{name}.csv", index=False)
@@ -162,6 +167,7 @@ def test_later_rounds_score_no_text_again(run_job, tmp_path):
     assert report.performance["b"]["n"] == 40
 
 
+@pytest.mark.slow
 def test_a_platform_that_grew_is_judged_as_it_was_drawn_and_gets_no_further_round(cli, sheet):
     before = run_with(cli, sheet).report.performance["b"]["accuracy"]
     rows = read("b.csv")
@@ -176,12 +182,14 @@ def test_a_platform_that_grew_is_judged_as_it_was_drawn_and_gets_no_further_roun
     assert "its rows have changed since the labelled ones were drawn" in run_with(cli, sheet).text
 
 
+@pytest.mark.slow
 def test_a_file_without_rounds_is_a_first_round(cli, sheet, tmp_path):
     expected = numbers(run_with(cli, sheet).report)
     assert numbers(run_with(cli, sheet.drop(columns="round"), "to_label=60").report) == expected
     assert latest(tmp_path)["round"].tolist() == ["2"] * 60 + ["1"] * 120
 
 
+@pytest.mark.slow
 def test_each_further_round_is_paid_for(cli, sheet):
     def in_round(number, *more):
         return run_with(cli, sheet.assign(round=[1] * 119 + [number]), *more).report
@@ -255,6 +263,7 @@ def many_classes(tmp_path):
     return pd.concat(frames)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_pooled", [True, False], ids=["pooled", "from 0.3"])
 def test_rare_classes_are_one_stratum_unless_an_earlier_file_kept_them_apart(
     cli, many_classes, tmp_path, is_pooled

@@ -31,6 +31,7 @@ with staged(Location.parse("reports/cache"), is_shared=sys.argv[1] == "shared") 
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["local", "shared"])
 def test_a_killed_drivers_texts_go_with_the_next_run_and_a_live_ones_stay(
     cli, score_files, tmp_path, monkeypatch, kind

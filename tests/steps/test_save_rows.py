@@ -99,6 +99,7 @@ def test_a_run_that_breaks_leaves_no_rows(cli, score_files, monkeypatch, tmp_pat
     assert not list(tmp_path.rglob("*.parquet"))
 
 
+@pytest.mark.slow
 def test_examples_are_each_classs_surest_errors_and_only_in_the_page(cli, score_files, monkeypatch):
     monkeypatch.setattr(save_rows, "_FILE_BYTES", 1)
     monkeypatch.setattr(shards, "_SCORE_SHARD_BYTES", 5000)

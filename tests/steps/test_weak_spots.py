@@ -104,6 +104,7 @@ def test_a_word_of_the_harder_class_is_no_weak_spot():
     assert found(frame) == []
 
 
+@pytest.mark.slow
 def test_a_significant_but_small_excess_is_no_weak_spot():
     frame = texts(40_000)
     frame.loc[:19_999, "text"] = frame.text[:20_000].str[:-2] + "zz"

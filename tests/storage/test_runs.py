@@ -29,6 +29,7 @@ def test_load_gives_back_what_was_written_as_strict_json(report, tmp_path):
         assert loaded.deployment_readiness() == report.deployment_readiness()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("survivors", range(4))
 def test_a_kill_during_publishing_leaves_no_run(report, tmp_path, survivors):
     first = report.save(tmp_path)
@@ -54,6 +55,7 @@ def die_after_writes(report, output, survivors):
     report.save(output)
 
 
+@pytest.mark.slow
 def test_simultaneous_runs_all_survive_whole(report, tmp_path):
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         runs = list(pool.map(report.save, [tmp_path] * 12))

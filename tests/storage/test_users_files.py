@@ -77,6 +77,7 @@ def paused_at(folder, pattern):
     return process
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "point",
     ["/0/0.parquet", "rows/000001", "to_label/", "report.html", "manifest.json", "index.csv"],
@@ -101,6 +102,7 @@ def test_a_killed_run_harms_no_file_and_its_remains_go_with_the_next(
     assert {path: path.read_bytes() for path in users_files} == users_files
 
 
+@pytest.mark.slow
 def test_another_machines_remains_go_once_they_are_a_day_old(
     cli, users_files, tmp_path, monkeypatch
 ):
