@@ -38,8 +38,8 @@ _NEW_SERIES = (
     "compared with it if it has the same name and output, and that name as its baseline"
 )
 _NO_ORIGIN = (
-    "the series has no origin for it yet, with this model, threshold and positive class. Later "
-    "runs will be compared with this one"
+    "this run becomes its origin, for this model, threshold and positive class. Later runs will be "
+    "compared with it"
 )
 _GROUPED_BY = {
     GROUP: "they come in groups",

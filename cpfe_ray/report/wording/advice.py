@@ -84,7 +84,9 @@ def observed(document: Document, platform: Platform, advice: Advice) -> list[str
     else:
         found = said(whole, _asides(document, platform))[:_MOST_SENTENCES]
     found += _most_errors(document, platform, advice)
-    return [*still_failing(document, platform.name), *found, *said(in_slices), *advice.notes]
+    held = list(still_failing(document, platform.name))
+    news = (each for each in (*found, *said(in_slices)) if each not in " ".join(held))
+    return [*held, *news, *advice.notes]
 
 
 def still_failing(document: Document, name: str) -> Iterator[str]:
