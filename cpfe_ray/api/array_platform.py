@@ -179,7 +179,7 @@ def _ids(cells: pa.Array) -> np.ndarray:
 
 
 def _unknown_keys(data: Mapping[str, Any], known: Sequence[str]) -> list[Notice]:
-    """Return a warning for each unknown key, which blocks a pass if it seems to be of a design."""
+    """Warn of each unknown key. One that seems to say how rows were drawn also blocks a pass."""
 
     def notice(key: object) -> Notice:
         message = f"The key {quoted(key)} was ignored. Those that are read: {listed(known)}."

@@ -128,7 +128,7 @@ class CPFEReport:
 
     @property
     def drift(self) -> dict[str, dict[str, Any]]:
-        """Return how each platform's traffic has changed since the first run of its series."""
+        """Return how each platform's traffic has changed since its origin in the series."""
         found = {}
         for platform in self._document.all_platforms:
             if platform.drift:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from omegaconf import OmegaConf
 
 from cpfe_ray.cluster import session
 from cpfe_ray.cluster.executor import Executor
@@ -92,6 +91,8 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
 
 def cluster_settings(name: str) -> Any:
     """Return the settings of `cluster=<name>`, from a file that needs no Hydra `defaults`."""
+    from omegaconf import OmegaConf  # here, as workers import this module too
+
     files = {file.stem: file for file in sorted(CONF.glob("cluster/*.yaml"))}
     if name not in files:
         raise InputError(f"cluster is {quoted(name)}. Give one of {listed(files)}, or a dict.")

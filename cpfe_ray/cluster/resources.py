@@ -82,7 +82,7 @@ def largest_memory() -> float:
 
 
 def check_reachable(staging: Location, required_files: Mapping[Location, str]) -> None:
-    """Refuse a cluster whose workers miss the staging folder or a file, with that file's error."""
+    """Refuse workers that miss the staging folder, or a file that is mapped to its error."""
     unshared = (
         f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache to "
         "object storage, or a shared folder, that every node can use."

@@ -105,7 +105,7 @@ def _on_cpus(
 
 
 def _size(options: Cluster, capacity: int, free_capacity: int) -> int:
-    """Return the number of actors, which may exceed `capacity` only if the cluster autoscales."""
+    """Return the actors that are set, or else that can start. Only autoscaling lifts `capacity`."""
     wanted = options.actors or free_capacity
     return max(1, wanted if options.wait_s else min(wanted, capacity))
 

@@ -90,7 +90,7 @@ class PlatformRows:
 
     @property
     def uses_unlabelled(self) -> bool:
-        """Whether it has unlabelled rows, and has kept its size since any were drawn."""
+        """Whether it has unlabelled rows, and its size is as when its labels were drawn."""
         return self.tally.unlabelled > 0 and (self.drawn is None or self.drawn.is_current)
 
     def is_monitored(self, reference: str) -> bool:

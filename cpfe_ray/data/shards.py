@@ -1,4 +1,4 @@
-"""Writes checked rows as Parquet shards that any worker can read.
+"""Writes checked rows, with those of their texts that are needed, as shards for any worker.
 
 The hashes of the texts decide where a shard ends. Adding or removing rows therefore changes only
 the shards around them, and the other shards' scores are still found in the cache.

@@ -32,7 +32,7 @@ THERE = {
     "rest": "in the rest",
     "baseline": "in the baseline",
     "anchor": "in the anchor",
-    "origin": "in the first run",
+    "origin": "at the origin",
 }
 
 

@@ -1,4 +1,4 @@
-"""A platform and the reference, as every axis sees them."""
+"""What an axis is, what it is given (a platform and the reference), and what it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

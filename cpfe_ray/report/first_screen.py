@@ -178,9 +178,9 @@ def traffic(document: Document) -> Iterator[Block]:
         return Row(platform.name, status_of(document, platform), cells)
 
     if rows := [row(each) for each in document.worst_first if each.role == "monitored"]:
-        headings = "Texts", "Answer", "Share of texts", "In the first run", "On the reference"
+        headings = "Texts", "Answer", "Share of texts", "At the origin", "On the reference"
         yield Table("traffic", ["Platform", "Status", *headings], rows)
-        meaning = "Steady means that the model does what it did in the first run, right or wrong."
+        meaning = "Steady means that it does as in the first or last accepted run, right or wrong."
         yield Paragraph(meaning, "note")
 
 

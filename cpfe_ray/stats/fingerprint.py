@@ -12,6 +12,7 @@ _SAMPLED, _TELLING_ROWS, _DISTINCT = 2048, 50, 0.9
 
 
 def row_sum(labels: np.ndarray, content: np.ndarray) -> int:
+    """Return the sum of the rows' hashes, which adds up over a platform's parts."""
     return int(row_hashes(labels, content).sum())
 
 

@@ -112,6 +112,7 @@ class Predictions:
         return _content_order(self.labels, self.scores, [*last_keys, *further])
 
     def take(self, rows: np.ndarray) -> "Predictions":
+        """Return the rows at these positions. The bootstrap needs those to be ascending."""
         return replace(
             self,
             labels=self.labels[rows],

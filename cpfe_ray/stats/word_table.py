@@ -1,4 +1,4 @@
-"""Finds which texts have which words, in memory that does not grow with the rare words.
+"""Finds which texts have which words, and which words are new, in bounded memory.
 
 Chinese alone can give millions of distinct words. So words are first counted by their hashes, and
 only those whose hash is common are then kept as strings.

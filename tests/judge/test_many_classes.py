@@ -87,6 +87,13 @@ def test_one_lost_class_fails_although_the_whole_holds_up():
     assert "10% of " in advice_of(report)["observed"]
 
 
+def test_every_lost_class_is_named():
+    report = audit(
+        REFERENCE, side([5, 45, 9, 7] + [45] * 36, [45, 5, 41, 43] + [5] * 36), n_boot=64
+    )
+    assert "It misses too many texts of 3 classes: 0, 3, 2." in advice_of(report)["observed"]
+
+
 @pytest.mark.slow
 def test_a_rare_class_blocks_a_pass_only_if_a_limit_names_it():
     rare = side([3] * 10 + [95] * 30, [0] * 10 + [5] * 30)

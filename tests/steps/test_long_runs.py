@@ -119,11 +119,8 @@ def test_a_stall_is_no_batch_for_too_long_and_is_reported_once(
 ):
     from cpfe_ray.cluster import supervisor
 
-    in_batch, stuck, check = (
-        tmp_path / "in_batch",
-        tmp_path / "stuck",
-        supervisor.StallTimeout.check,
-    )
+    in_batch, stuck = tmp_path / "in_batch", tmp_path / "stuck"
+    check = supervisor.StallTimeout.check
     activity_by_batch = []
 
     def check_with_a_fast_clock(timeout, activity):
@@ -161,7 +158,6 @@ def test_a_stall_is_no_batch_for_too_long_and_is_reported_once(
     for name in "ab":
         text_frame(12 * 256).assign(text="so").to_csv(tmp_path / f"{name}.csv")
     monkeypatch.setattr(supervisor.StallTimeout, "check", check_with_a_fast_clock)
-    monkeypatch.setattr(supervisor, "POLL_SECONDS", 0.2)
     monkeypatch.setattr(supervisor, "_PULSE_SECONDS", 0)  # so that this process's is restored
     model = run_job(Slow(), cluster=ON_RAY).to_dict()["provenance"]["model"]
     assert (model["shards_scored"], len(activity_by_batch)) == (1, 3)

@@ -156,7 +156,7 @@ def table_of_rows(rows: list[list[str]], options: FileOptions) -> Table:
 def _without_blanks(
     chunk: list[list[str]], numbers: list[int], names: list[str]
 ) -> tuple[list[list[str]], list[int]]:
-    """Return the rows that are not blank with their numbers, and refuse any of another width."""
+    """Return the rows that are not blank, fitted to the header or refused, and their numbers."""
     width = len(names)
     named = max(index + 1 for index, name in enumerate(names) if name.strip())
     rows, kept_numbers = [], []

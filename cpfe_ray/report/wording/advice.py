@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from cpfe_ray.errors import texts_of
+from cpfe_ray.errors import listed, texts_of
 from cpfe_ray.report.wording.checks import Fact, sentences
 from cpfe_ray.report.wording.phrases import joined, percent
 from cpfe_ray.runs.document import Document
@@ -53,7 +53,7 @@ STEPS = {
     "check_files": "Check that its files are whole: it has under half of the rows it had then.",
     "watch": "More such rows are unlikely to settle it. Watch the next runs, or label some rows.",
     "read_more": _READ_MORE,
-    "read_more_and_restart": f"{_READ_MORE} The first run is too small as well, so accept "
+    "read_more_and_restart": f"{_READ_MORE} The origin is too small as well, so accept "
     "the first large one. That also accepts any failure on other platforms.",
 }
 _IF_TOO_WEAK = {
@@ -83,7 +83,7 @@ def observed(document: Document, platform: Platform, advice: Advice) -> list[str
         in_slices = [each for each in in_slices if each is not check]
     else:
         found = said(whole, _asides(document, platform))[:_MOST_SENTENCES]
-    found += _most_errors(document, platform, advice)
+    found += [*_failing_classes(document, platform), *_most_errors(document, platform, advice)]
     held = list(still_failing(document, platform.name))
     news = (each for each in (*found, *said(in_slices)) if each not in " ".join(held))
     return [*held, *news, *advice.notes]
@@ -94,7 +94,9 @@ def still_failing(document: Document, name: str) -> Iterator[str]:
     if failures := [each for each in document.open_failures if each.platform == name]:
         axes, first = joined([each.axis for each in failures]), failures[0]
         why = first.reason.partition(". ")[0].rstrip(".")
-        yield f"It has been failing on {axes} since {run_date(first.since)}: “{why}.”"
+        # A run of an earlier format began its reason with any check, even one that passed.
+        quote = f": “{why}.”" if first.checks else "."
+        yield f"It has been failing on {axes} since {run_date(first.since)}{quote}"
 
 
 def _unsettled(said: list[str], check: Check | None, doubt: Doubt) -> list[str]:
@@ -148,6 +150,15 @@ def _mend(document: Document, check: Check) -> str:
     if check.against in ("baseline", "anchor"):
         return f"Keep the model of {document.settings['baseline']} for now."
     return "Recalibrate its scores for this platform." if check.measure == "ece" else _RETRAIN
+
+
+def _failing_classes(document: Document, platform: Platform) -> Iterator[str]:
+    """Yield a sentence that names the failing classes among many, if there are several."""
+    failed = (check for check in platform.checks if check.status == "fail" and not check.slice)
+    indices = dict.fromkeys(c.class_index for c in failed if c.measure.startswith("recall"))
+    names = [document.classes[index] for index in indices if index is not None]
+    if document.has_many_classes and names[1:]:
+        yield f"It misses too many texts of {len(names):,} classes: {listed(names, 8)}."
 
 
 def _most_errors(document: Document, platform: Platform, advice: Advice) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Works out which cache files hold a platform's model outputs, and which are still missing."""
+"""Works out which outputs a platform needs of the model, and which of those the cache lacks."""
 
 import hashlib
 import json
