@@ -17,6 +17,7 @@ from cpfe_ray.storage.location import Location
 
 File = Callable[[], bytes]  # reads one file when it is called
 RowFiles = Sequence[File]
+_WITH_WORDS = "advice", "weak_spots", "attribution", "drift"  # no word outlives its own run
 
 
 class Kept(Record):
@@ -59,7 +60,7 @@ class StoredRun:
             platform.name: Kept(
                 run_id=document.run_id,
                 classes=document.classes,
-                figures=platform.changed(axes={}, advice=None),
+                figures=platform.changed(axes={}, **dict.fromkeys(_WITH_WORDS)),
                 files={n: self.checksums.get(n, "") for n in islice(names, platform.rows.files)},
             )
             for platform in document.platforms

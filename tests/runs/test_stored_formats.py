@@ -144,6 +144,16 @@ def test_a_stored_state_of_a_series_is_all_that_the_next_night_needs(cli):
     assert {each["since"] for each in report.to_dict()["open_failures"]} == {first}
 
 
+def test_a_series_carries_no_word_of_an_earlier_runs_texts():
+    stored = CPFEReport.load(SAMPLES[3])._stored
+    assert all(each.attribution for each in stored.document.platforms)
+    assert any(each.weak_spots for each in stored.document.platforms)
+    for kept in stored.kept().values():
+        assert (kept.figures.attribution, kept.figures.weak_spots, kept.figures.drift) == (
+            None,
+        ) * 3
+
+
 def test_a_new_threshold_does_not_end_a_drift_that_the_last_release_found(tmp_path):
     output = shutil.copytree(SERIES, tmp_path / "reports")
     for _ in range(3):
