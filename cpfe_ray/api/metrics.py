@@ -112,7 +112,10 @@ def jaccard_topk(
 def token_saliency(
     model: Any, tokenizer: Any, text: str, target: int | None = None
 ) -> dict[str, float]:
-    """Return each ordinary token's largest gradient norm for `target`, or the predicted class."""
+    """Return each token's largest gradient norm for class `target`, by default the predicted one.
+
+    Special tokens are left out. This needs the `nlp` extra.
+    """
     require_nlp()
     from cpfe_ray.model.transformers.saliency import saliency_of_text
 

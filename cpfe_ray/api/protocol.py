@@ -95,9 +95,8 @@ class CPFEProtocol:
         for key, data in platform_data.items():
             own_decision = decision.overridden(own.get(key))
             with faults_in(f"platform {quoted(key)}"):
-                read[key] = DictReader(classes, own_decision, columns, kind, checked.slices).read(
-                    data
-                )
+                reader = DictReader(classes, own_decision, columns, kind, checked.slices)
+                read[key] = reader.read(data)
         self._platforms = {key: p for key, p in read.items() if isinstance(p, PlatformArrays)}
         self._monitored = {key: p for key, p in read.items() if isinstance(p, MonitoredArrays)}
         used = list(dict.fromkeys(entry for p in self._platforms.values() for entry in p.slices))

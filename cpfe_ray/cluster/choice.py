@@ -90,7 +90,7 @@ def open_executor(options: Cluster, demand: Demand) -> Iterator[Executor]:
 
 
 def cluster_settings(name: str) -> Any:
-    """Return the settings of `cluster=<name>`, from a file that needs no Hydra `defaults`."""
+    """Return, as a dict, the settings that `cluster=<name>` changes on the command line."""
     from omegaconf import OmegaConf  # here, as workers import this module too
 
     files = {file.stem: file for file in sorted(CONF.glob("cluster/*.yaml"))}

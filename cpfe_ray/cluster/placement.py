@@ -60,7 +60,7 @@ def _large_enough(nodes: dict[str, Node], memory: int) -> dict[str, Node]:
 
 @lru_cache(maxsize=1)
 def _cached_nodes(_second: int) -> dict[str, Node]:
-    """Return, anew each second, the nodes for tasks, with the CPUs that other jobs left free."""
+    """Return the nodes for tasks, with the CPUs that other jobs left. It is kept for a second."""
     return {
         node_id: {**node, "CPU": _free_at_start.get(node_id, node).get("CPU", 0) // 1}
         for node_id, node in resources.task_nodes().items()

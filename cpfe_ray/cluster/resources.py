@@ -82,7 +82,10 @@ def largest_memory() -> float:
 
 
 def check_reachable(staging: Location, required_files: Mapping[Location, str]) -> None:
-    """Refuse workers that miss the staging folder, or a file that is mapped to its error."""
+    """Refuse a cluster whose workers cannot see the staging folder, or a file that they need.
+
+    `required_files` has the error message for each such file.
+    """
     unshared = (
         f"the cluster's workers cannot reach {staging.parent.parent}. Set output or cache to "
         "object storage, or a shared folder, that every node can use."

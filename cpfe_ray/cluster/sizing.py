@@ -105,7 +105,10 @@ def _on_cpus(
 
 
 def _size(options: Cluster, capacity: int, free_capacity: int) -> int:
-    """Return the actors that are set, or else that can start. Only autoscaling lifts `capacity`."""
+    """Return the number of actors: by default, as many as can start at once, or else one.
+
+    A number that the user sets may exceed `capacity` only if the cluster autoscales.
+    """
     wanted = options.actors or free_capacity
     return max(1, wanted if options.wait_s else min(wanted, capacity))
 

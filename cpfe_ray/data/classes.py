@@ -25,7 +25,7 @@ _ANY_CLASSES = ReadSettings([], False, [])
 
 
 def classes_in(source: Source, pieces: Sequence[Piece], reference: str) -> list[str] | Failure:
-    """Return the classes that a source's scores name or number, or else that its labels name."""
+    """Return a source's classes: those of its scores or, if it has answers, of its labels."""
     try:
         batch = _first_batch(source, pieces[0])
         columns = batch.layout.scores

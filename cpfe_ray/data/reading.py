@@ -139,7 +139,10 @@ def rows_read(parts: Parts) -> int:
 
 
 def renumber_block(parts: Parts, rows: int, has_ids: bool) -> Parts:
-    """Return a block's parts with their row numbers, and any ids made of those, after `rows`."""
+    """Return a Dataset block's parts with `rows`, the count of earlier rows, added to row numbers.
+
+    Without `has_ids`, the ids are row numbers, so they are shifted too.
+    """
 
     def renumbered(failure: Failure) -> Failure:
         return failure if failure.row is None else replace(failure, row=failure.row + rows)

@@ -52,7 +52,7 @@ class Roster:
         return [each for each in self.platforms if not each.is_monitored(self.platforms[0].name)]
 
     def updated(self, platforms: Iterable[PlatformRows]) -> "Roster":
-        """Return a roster with these platforms, or their refusals, replacing their namesakes."""
+        """Return a roster with these platforms updated. Any that is now refused is a failure."""
         changed = {platform.name: platform for platform in platforms}
         roster = replace(self, platforms=[changed.get(p.name, p) for p in self.platforms])
         return roster.without(f for p in changed.values() if (f := p.refusal(p.notices)))

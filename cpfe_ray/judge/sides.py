@@ -14,7 +14,7 @@ from cpfe_ray.stats.summary import Sizes, common_classes
 
 @dataclass(frozen=True)
 class Sides:
-    """The sizes of two samples, and what they are judged by. `against` names the second."""
+    """The sizes of two samples, with the settings and error levels that they are judged by."""
 
     platform: Sizes
     reference: Sizes
@@ -23,7 +23,7 @@ class Sides:
     n_compared: int = 1  # platforms in the report, without the reference
     n_checks: int = 1  # in the family that the joint intervals are corrected for
     _: KW_ONLY
-    against: Against = "reference"
+    against: Against = "reference"  # what the second side is
     round: int | None = None  # of labelling, the later of the two sides'; None outside the loop
     input_doubts: Sequence[Doubt] = ()  # of either side
     absent: Sequence[int] = ()  # the classes that do not occur on the platform, and are left out

@@ -66,7 +66,10 @@ def allocate(total: int, labelled: np.ndarray, left: np.ndarray, spread: np.ndar
 def _filled(
     total: int, weights: np.ndarray, earlier: np.ndarray, least: np.ndarray, most: np.ndarray
 ) -> np.ndarray:
-    """Split `total` into bounded counts that, with the `earlier` ones, best follow the weights."""
+    """Split `total` into whole counts, each between its `least` and its `most`.
+
+    Each count plus its `earlier` is as nearly proportional to its weight as those bounds allow.
+    """
 
     def at(log_level: float) -> np.ndarray:
         return np.clip(np.floor(2**log_level * weights - earlier), least, most).astype(int)

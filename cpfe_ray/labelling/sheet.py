@@ -1,4 +1,4 @@
-"""Writes the cells of the file of `to_label`, and reads it back as a spreadsheet saves it."""
+"""Writes the file of rows to label, and reads it back after a spreadsheet has saved it."""
 
 import re
 import unicodedata

@@ -91,7 +91,10 @@ def no_labels_failure(platform: PlatformRows, reference: str) -> Failure | None:
 
 
 def moved_rows_notices(strata: Strata) -> Iterator[Notice]:
-    """Yield a notice if labels that no text confirms have moved, and may be on the wrong rows."""
+    """Yield a notice if many labelled rows are now predicted as another class than when drawn.
+
+    The labels may then be on the wrong rows. There is no notice if texts have confirmed the ids.
+    """
     drawn, moved = strata.platform.drawn, strata.moved_message
     if not moved or not drawn or drawn.has_texts:
         return

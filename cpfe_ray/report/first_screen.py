@@ -180,8 +180,8 @@ def traffic(document: Document) -> Iterator[Block]:
     if rows := [row(each) for each in document.worst_first if each.role == "monitored"]:
         headings = "Texts", "Answer", "Share of texts", "At the origin", "On the reference"
         yield Table("traffic", ["Platform", "Status", *headings], rows)
-        meaning = "Steady means that it does as in the first or last accepted run, right or wrong."
-        yield Paragraph(meaning, "note")
+        meaning = "Steady means that the model does what it did at the origin, right or wrong."
+        yield Paragraph(f"The origin is the first run, or the last one accepted. {meaning}", "note")
 
 
 def thresholds(document: Document, most: int) -> Iterator[Block]:

@@ -154,7 +154,10 @@ def folded(signed: Interval) -> Interval:
 
 
 def _unseen_move(step: float, room: float, z: float) -> float:
-    """Return how far, within `room`, unseen rows could move a value that each moves by `step`."""
+    """Return how far unseen rows could move a value that one such row moves by `step`.
+
+    `room` is the distance from the value to the end of its scale, which the move never passes.
+    """
     if step <= 0 or room <= 0:
         return 0.0
     rows = room / step

@@ -107,7 +107,7 @@ class Predictions:
         return self if is_in_order else self.take(np.argsort(self.input_rows))
 
     def content_order(self, *last_keys: np.ndarray) -> np.ndarray:
-        """Return an order that the input's cannot change: by class, score and `last_keys`."""
+        """Return the order of the rows by class, score and `last_keys`, whatever the input's."""
         further = [each for each in (self.weights, self.groups) if each is not None]
         return _content_order(self.labels, self.scores, [*last_keys, *further])
 

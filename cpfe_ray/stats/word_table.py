@@ -142,7 +142,7 @@ def _incidence(columns: ArrayLike, row_starts: ArrayLike, width: int) -> sparse.
 
 
 class WordCounts(NamedTuple):
-    """How many of a sample's texts have each word at most, as many words share each hash."""
+    """How many texts have each word. Words share hashes, so each count is an upper bound."""
 
     n_texts: int
     compressed: bytes

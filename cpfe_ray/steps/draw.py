@@ -147,7 +147,10 @@ def _shares(
 
 
 def _next_round(strata: Strata, doubts: Mapping[str, Sequence[Doubt]]) -> int:
-    """Return the round of a platform's new labels. Its own are round 1 once it is evaluated."""
+    """Return the number of the round that a platform's new labels will belong to.
+
+    Labels that came in the platform's own files count as round 1 if it has been evaluated on them.
+    """
     drawn = strata.platform.drawn
     return 1 + (drawn.round if drawn else strata.platform.name in doubts)
 

@@ -25,7 +25,7 @@ _MIN_COLUMN_REPEATS, _MIN_TEXT_REPEATS = (20, 0.2), (5, 0.05)
 def group(
     platforms: Sequence[PlatformRows], n_classes: int, executor: Executor
 ) -> list[PlatformRows]:
-    """Return the platforms, grouped by a repeating author, thread or text if no setting decides."""
+    """Return the platforms, with rows grouped by author, thread or text where many share one."""
     chosen = [
         each
         for each in platforms

@@ -161,7 +161,7 @@ def _latest(output: Location) -> tuple[Location, dict[str, Any] | None]:
 
 
 def find_run(place: Location) -> tuple[Location, dict[str, str]]:
-    """Return a run's folder and checksums, from that folder, its report.json or its output."""
+    """Return the folder and checksums of the run at `place`, or of an output's latest run."""
     run = place.parent if place.name == "report.json" else place
     manifest = read_manifest(run)
     if manifest is None:

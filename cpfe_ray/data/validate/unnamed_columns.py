@@ -142,7 +142,7 @@ class OwnPredictions:
         )
 
     def doubts(self, source: str, classes: Sequence[str], positive: int) -> Iterator[DoubtfulInput]:
-        """Yield a doubt if the predictions of `source` are too seldom the likeliest class."""
+        """Yield a doubt if the model's own predictions often differ from the likeliest class."""
         if self.differing <= _TOLERATED_SHARE * self.rows:
             return
         fix = "Give the scores from which those predictions follow."

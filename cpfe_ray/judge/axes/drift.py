@@ -149,11 +149,8 @@ def _beyond_labels(check: Check) -> Check:
 
 
 def _advice(pair: Pair, judgement: Judgement, notes: list[str]) -> Advice:
-    survey, status, is_monitored = (
-        pair.evidence.surveyed,
-        judgement.status,
-        pair.role == "monitored",
-    )
+    survey, status = pair.evidence.surveyed, judgement.status
+    is_monitored = pair.role == "monitored"
     advice = Advice(action="check", causes=list(judgement.outside), notes=notes)
     advice.doubt = judgement.obstacle or next(iter(judgement.doubts), None)
     if status == "fail" and any(check.topic[0] == "left_out" for check in judgement.outside):

@@ -18,7 +18,10 @@ _NO_EMBEDDINGS = "this model's input embeddings cannot be reached. Set attributi
 
 
 def class_logits(logits: torch.Tensor) -> torch.Tensor:
-    """Return float32 logits by class. A lone one becomes (0, logit), to keep its sigmoid."""
+    """Return float32 logits with a column for each class.
+
+    A single logit becomes (0, logit), whose softmax equals its sigmoid.
+    """
     logits = logits.float()
     return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
 

@@ -155,8 +155,8 @@ def _mend(document: Document, check: Check) -> str:
 def _failing_classes(document: Document, platform: Platform) -> Iterator[str]:
     """Yield a sentence that names the failing classes among many, if there are several."""
     failed = (check for check in platform.checks if check.status == "fail" and not check.slice)
-    indices = dict.fromkeys(c.class_index for c in failed if c.measure.startswith("recall"))
-    names = [document.classes[index] for index in indices if index is not None]
+    topics = dict.fromkeys(check.topic for check in failed)
+    names = [document.classes[at] for rate, at in topics if rate == "recall" and at is not None]
     if document.has_many_classes and names[1:]:
         yield f"It misses too many texts of {len(names):,} classes: {listed(names, 8)}."
 

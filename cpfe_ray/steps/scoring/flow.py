@@ -108,7 +108,7 @@ def _inputs(table: pa.Table) -> Inputs:
 
 
 def _store(check: _Check, bundle: Bundle, table: pa.Table) -> list[Failure]:
-    """Write a bundle's outputs, as is safe to repeat, and return a failure for each bad shard."""
+    """Write a bundle's outputs to the cache, and return a failure for each bad shard."""
     ends = np.cumsum([work.texts for work in bundle])
     if "fault" in table.column_names:
         work = bundle[np.searchsorted(ends, table["index"][0].as_py(), side="right")]

@@ -81,7 +81,10 @@ class ScoredRows:
 def load_platform(
     platform: PlatformRows, outputs: Outputs | None, n_classes: int, with_keys: bool
 ) -> PlatformArrays:
-    """Read a platform's evaluated rows into memory, `with_keys` that match an earlier run's."""
+    """Read a platform's evaluated rows into memory. Its other rows stay in their shards.
+
+    `with_keys` also reads the ids and hashes of texts that match rows with an earlier run's.
+    """
     size, form, scored = platform.tally.rows, platform.form, ScoredRows.of(platform, outputs)
     has_key = {"id": platform.has_ids, "text_hash": form.has_texts}
     keys = [key for key in has_key if with_keys and has_key[key]]
